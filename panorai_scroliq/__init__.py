@@ -1,0 +1,10 @@
+"""Exact, out-of-core evaluation of 360° panoramas and of held-out scroll geometry.
+
+The public names are listed in ``__init__.pyi``, and each is imported at its first use.
+"""
+
+import lazy_loader
+
+__version__ = "0.1.0"
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""What both fields share: errors, hashes, declarations, pairing, protocols and summaries."""

@@ -1,0 +1,150 @@
+"""Pairing predictions with the reference by label.
+
+xarray's own alignment is not used: it joins on the intersection, and by position where there is
+no index, so a sample could drop out or meet the wrong partner unseen.
+"""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from .errors import InputError, InputTypeError, some
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """The dimensions that remain in a result, and where each prediction lies along them."""
+
+    sizes: dict[Hashable, int]
+    coords: dict[Hashable, xr.Variable]
+    positions: dict[Hashable, NDArray[np.intp]]
+    """For each reference label, the prediction's position or -1. Absent where they agree."""
+
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        """The remaining dimensions, in the order of the result."""
+        return tuple(self.sizes)
+
+    def arrange(self, variable: xr.Variable, *core_dims: Hashable) -> Any:
+        """Give a variable's data over ``dims + core_dims``, with length 1 where it has none."""
+        return variable.set_dims((*self.dims, *core_dims)).data
+
+    def reorder(self, prediction: Any) -> Any:
+        """Put arranged prediction data in the reference's order. Missing ones hold anything."""
+        for dim, positions in self.positions.items():
+            axis = self.dims.index(dim)
+            if prediction.shape[axis] > 1:
+                prediction = prediction[(slice(None),) * axis + (np.maximum(positions, 0),)]
+        return prediction
+
+    def present(self) -> NDArray[np.bool_]:
+        """Tell, over ``dims``, which items have a prediction."""
+        present = np.ones(tuple(self.sizes.values()), bool)
+        for dim, positions in self.positions.items():
+            present[(slice(None),) * self.dims.index(dim) + (positions < 0,)] = False
+        return present
+
+    def describe(self, index: tuple[int, ...]) -> str:
+        """Name one item for a message, as in ``sample 'a', model 'b'``."""
+        labels = (
+            self.coords[dim].values[i] if dim in self.coords else i
+            for dim, i in zip(self.dims, index, strict=True)
+        )
+        return ", ".join(f"{d} {str(label)!r}" for d, label in zip(self.dims, labels, strict=True))
+
+
+def as_dataset(data: Any, side: str, variable: str, builder: str) -> xr.Dataset:
+    """Accept a Dataset that has ``variable``, or a bare DataArray in its place."""
+    if isinstance(data, xr.DataArray):
+        return data.to_dataset(name=variable, promote_attrs=True)
+    if not isinstance(data, xr.Dataset):
+        raise InputTypeError(
+            f"The {side} is a {type(data).__name__}, not an xarray Dataset or DataArray. "
+            f"Label it with {builder}."
+        )
+    if variable not in data:
+        raise InputError(
+            f"The {side} has no variable {variable!r}, only {some(data.data_vars)}. "
+            f"Rename one, or build it with {builder}."
+        )
+    return data
+
+
+def pair(prediction: xr.Dataset, reference: xr.Dataset, core_dims: Collection[str]) -> Pairing:
+    """Match every dimension but ``core_dims`` by label, with the reference as the denominator."""
+    predicted = {dim: n for dim, n in prediction.sizes.items() if dim not in core_dims}
+    expected = {dim: n for dim, n in reference.sizes.items() if dim not in core_dims}
+    for side, dataset, sizes in (
+        ("prediction", prediction, predicted),
+        ("reference", reference, expected),
+    ):
+        for dim in sizes:
+            _check_unique(side, dataset, dim)
+    if empty := [dim for dim, size in (predicted | expected).items() if size == 0]:
+        raise InputError(f"There is nothing to score: {some(empty)} is empty. Select some.")
+    if unmatched := [dim for dim in expected if dim not in predicted]:
+        # Scoring one prediction against every reference would look like a complete run.
+        raise InputError(
+            f"The reference has the dimension {some(unmatched)} and the prediction has not "
+            f"(it has {list(prediction.dims)}). Rename the prediction's, add it with "
+            ".expand_dims, or select one reference."
+        )
+    _check_single_labels(prediction, reference)
+
+    positions = {}
+    for dim, size in expected.items():
+        found = _positions(prediction, reference, dim)
+        if predicted[dim] != size or (found != np.arange(size)).any():
+            positions[dim] = found
+    sizes = {dim: n for dim, n in predicted.items() if dim not in expected} | expected
+    coords = {
+        name: coord.variable
+        for dataset, dims in ((prediction, sizes.keys() - positions), (reference, expected.keys()))
+        for name, coord in dataset.coords.items()
+        if set(coord.dims) <= dims and name not in core_dims
+    }
+    return Pairing(sizes, coords, positions)
+
+
+def _check_unique(side: str, dataset: xr.Dataset, dim: Hashable) -> None:
+    if dim in dataset.coords and not (index := dataset[dim].to_index()).is_unique:
+        raise InputError(
+            f"The {side} repeats the {dim} {some(index[index.duplicated()].unique())}. "
+            "Give each its own label."
+        )
+
+
+def _check_single_labels(prediction: xr.Dataset, reference: xr.Dataset) -> None:
+    """Keep two items that were each selected with ``.sel`` or ``.isel`` from being mixed up."""
+    ours, theirs = prediction.coords.get("sample"), reference.coords.get("sample")
+    if ours is not None and theirs is not None and theirs.ndim == 0:
+        if others := [label for label in ours.values.ravel() if label != theirs.item()]:
+            raise InputError(
+                f"The prediction is of sample {some(others)} and the reference of "
+                f"{theirs.item()!r}. Select the same one, or use .drop_vars('sample')."
+            )
+
+
+def _positions(prediction: xr.Dataset, reference: xr.Dataset, dim: Hashable) -> NDArray[np.intp]:
+    if dim not in prediction.coords or dim not in reference.coords:
+        unlabelled = dim not in prediction.coords and dim not in reference.coords
+        if unlabelled and prediction.sizes[dim] == reference.sizes[dim]:
+            return np.arange(reference.sizes[dim])
+        raise InputError(
+            f"The prediction and the reference cannot be paired along {dim!r}, because "
+            f"labels are absent. Label both, with samples= or .assign_coords({dim}=...)."
+        )
+    ours, theirs = prediction[dim].to_index(), reference[dim].to_index()
+    if ours.equals(theirs):
+        return np.arange(len(theirs))
+    if len(unknown := ours.difference(theirs, sort=False)):
+        raise InputError(
+            f"The prediction has {len(unknown)} {dim} label(s) that the reference lacks: "
+            f"{some(unknown)}. The reference has {some(theirs)}. Labels must be equal, in type "
+            "too: rename them (for files, with a pattern), or select the samples to score."
+        )
+    return ours.get_indexer(theirs)

@@ -1,0 +1,135 @@
+"""From statistics to the labelled result of a per-sample evaluator."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from .metrics import Evaluator, Metric, Statistic, Sums, pool
+from .options import Options
+from .outcome import Outcome
+from .pairing import Pairing
+
+STATUS_DTYPE = np.dtype("U7")
+BIN_DIM = "lat_bin"
+# Each variable costs one task per chunk, so that many samples share a chunk of the result.
+SAMPLES_PER_CHUNK = 64
+
+
+def metric_attrs(metric: Metric, units: str | None) -> dict[str, Any]:
+    """Describe a metric in CF attrs."""
+    unit = metric.unit.format(units=units) if units or "{" not in metric.unit else ""
+    attrs = {"long_name": metric.definition, "units": unit, "better": metric.better}
+    return {name: value for name, value in attrs.items() if value}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The variables of one result, and how they are filled."""
+
+    evaluator: Evaluator
+    options: Options
+    metrics: Sequence[Metric]
+    statistics: Sequence[Statistic]
+    coords: Mapping[str, Any] = field(default_factory=dict)
+    """Labels of the dimensions that metrics and statistics add, ``lat_bin`` among them."""
+    units: str | None = None
+
+    @property
+    def _per_sample(self) -> list[Metric]:
+        return [metric for metric in self.metrics if not metric.of_set]
+
+    @property
+    def _bins(self) -> tuple[str, ...]:
+        return (BIN_DIM,) if BIN_DIM in self.coords else ()
+
+    def _shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
+        return tuple(len(self.coords[dim]) for dim in dims)
+
+    def _variables(self) -> dict[str, tuple[tuple[str, ...], Any, dict[str, Any]]]:
+        """Give each variable's own dimensions, dtype and attrs."""
+        variables: dict[str, tuple[tuple[str, ...], Any, dict[str, Any]]] = {
+            metric.name: (metric.dims, np.float64, metric_attrs(metric, self.units))
+            for metric in self._per_sample
+        }
+        variables["status"] = ((), STATUS_DTYPE, {"long_name": "ok, missing or failed"})
+        variables["reason"] = ((), object, {"long_name": "why a sample failed"})
+        for statistic in self.statistics:
+            dtype = np.int64 if statistic.counts else np.float64
+            attrs = {"long_name": statistic.definition}
+            variables[statistic.name] = (self._bins + statistic.dims, dtype, attrs)
+        return variables
+
+    def complete(self, measured: Sums, status: NDArray[Any], reason: NDArray[Any]) -> Sums:
+        """Add the metrics to a block of statistics, and blank what was not evaluated.
+
+        ``measured`` also holds the metrics that have no formula.
+        """
+        ok = status == "ok"
+
+        def where_ok(values: Any, otherwise: Any) -> Any:
+            return np.where(ok[(...,) + (None,) * (np.ndim(values) - ok.ndim)], values, otherwise)
+
+        columns = {
+            s.name: measured[s.name] if s.of_reference else where_ok(measured[s.name], 0)
+            for s in self.statistics
+        }
+        sums = pool(self.statistics, columns, ok.ndim) if self._bins else dict(columns)
+        for metric in self._per_sample:
+            values = metric.formula(sums) if metric.formula else measured[metric.name]
+            columns[metric.name] = where_ok(values, 0.0 if metric.coverage else np.nan)
+        return columns | {"status": status, "reason": reason}
+
+    def tabulate(self, outcomes: NDArray[Any]) -> Sums:
+        """Complete a block of ``Outcome`` objects. What an outcome leaves out is 0 or NaN."""
+        variables = self._variables()
+        blanks = {s.name: 0.0 for s in self.statistics}
+        blanks |= {m.name: np.nan for m in self._per_sample if not m.formula}
+        measured = {}
+        for name, blank in blanks.items():
+            dims, dtype, _ = variables[name]
+            measured[name] = np.full(outcomes.shape + self._shape(dims), blank).astype(dtype)
+        status = np.empty(outcomes.shape, STATUS_DTYPE)
+        reason = np.empty(outcomes.shape, object)
+        outcome: Outcome
+        for index, outcome in np.ndenumerate(outcomes):
+            status[index], reason[index] = outcome.status, outcome.reason
+            for name in measured.keys() & outcome.values.keys():
+                measured[name][index] = outcome.values[name]
+        return self.complete(measured, status, reason)
+
+    def from_outcomes(self, outcomes: Any, pairing: Pairing) -> xr.Dataset:
+        """Label a NumPy or dask array of ``Outcome`` objects."""
+        if not isinstance(outcomes, da.Array):
+            return self.dataset(self.tabulate(outcomes), pairing)
+        if outcomes.ndim and outcomes.chunksize[-1] < SAMPLES_PER_CHUNK:
+            outcomes = outcomes.rechunk({-1: SAMPLES_PER_CHUNK})
+        meta = np.empty((0,) * outcomes.ndim, object)
+        return self.dataset(outcomes.map_blocks(self.tabulate, meta=meta), pairing)
+
+    def dataset(self, columns: Any, pairing: Pairing) -> xr.Dataset:
+        """Label what ``complete`` gave, or a dask array with one such mapping per block."""
+        variables = {}
+        for name, (dims, dtype, attrs) in self._variables().items():
+            if isinstance(columns, da.Array):
+                ndim = columns.ndim + len(dims)
+                data = columns.map_blocks(
+                    operator.getitem,
+                    name,
+                    new_axis=list(range(columns.ndim, ndim)),
+                    chunks=columns.chunks + tuple((n,) for n in self._shape(dims)),
+                    meta=np.empty((0,) * ndim, dtype),
+                )
+            else:
+                data = np.asarray(columns[name], dtype)
+            variables[name] = xr.Variable(pairing.dims + dims, data, attrs)
+        attrs = {"evaluator": self.evaluator.name, **self.options.to_dict()}
+        attrs["metrics"] = [metric.name for metric in self.metrics]
+        if self.units:
+            attrs["units"] = self.units
+        return xr.Dataset(variables, {**pairing.coords, **self.coords}, attrs)

@@ -1,0 +1,1 @@
+"""Generated rooms and scrolls, and the demo that scores them."""

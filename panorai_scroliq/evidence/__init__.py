@@ -1,0 +1,1 @@
+"""Freezing and running protocols, archives and comparisons."""

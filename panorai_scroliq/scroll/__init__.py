@@ -1,0 +1,1 @@
+"""Evaluators of held-out scroll geometry. Nothing here opens a file."""

@@ -1,0 +1,1 @@
+"""Evaluators on the sphere. Nothing here opens a file."""
