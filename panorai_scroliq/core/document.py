@@ -1,0 +1,114 @@
+"""What protocols and records share: they are frozen JSON documents."""
+
+import dataclasses
+import html
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from .canonical import FrozenMapping, canonical_json, freeze, parse_json, thaw
+from .errors import InputError, InputTypeError, ScroliqError, some
+
+MAX_DOCUMENT_BYTES = 256 * 2**20
+_MAX_SHOWN_CHARACTERS = 300
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Document:
+    """A frozen dataclass whose identity is its canonical JSON, in which 1 is not 1.0 or true."""
+
+    _kind: ClassVar[str]
+
+    def _set(self, **normalised: Any) -> None:
+        for name, value in normalised.items():
+            object.__setattr__(self, name, value)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give a copy of every field, as JSON values."""
+        return {field.name: thaw(getattr(self, field.name)) for field in dataclasses.fields(self)}
+
+    @cached_property
+    def _json(self) -> str:
+        return canonical_json(self.to_dict())
+
+    def to_json(self) -> str:
+        """Write canonical JSON: sorted keys, no spaces and ASCII escapes."""
+        return self._json
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Self:
+        """Check and take what ``to_dict`` gave."""
+        fields = dataclasses.fields(cls)
+        if not isinstance(document, Mapping):
+            raise InputTypeError(f"A {cls._kind} is a JSON object, not {document!r:.80}.")
+        names = [field.name for field in fields]
+        if unknown := [key for key in document if key not in names]:
+            raise InputError(
+                f"A {cls._kind} has no field {some(unknown)}. Its fields are {', '.join(names)}."
+            )
+        required = [f.name for f in fields if f.default is f.default_factory is dataclasses.MISSING]
+        if absent := [name for name in required if name not in document]:
+            raise InputError(f"The {cls._kind} lacks {some(absent)}. Add it.")
+        return cls(**document)
+
+    @classmethod
+    def from_json(cls, content: str | bytes) -> Self:
+        """Check and take what ``to_json`` gave, in any layout."""
+        return cls._parse(content, f"The {cls._kind}")
+
+    @classmethod
+    def _parse(cls, content: str | bytes, source: str) -> Self:
+        if not isinstance(content, str | bytes):
+            raise InputTypeError(f"{source} must be JSON text, not {content!r:.80}.")
+        cls._check_size(len(content), source)
+        document = parse_json(content, source)
+        try:
+            return cls.from_dict(document)
+        except ScroliqError as error:
+            raise InputError(f"{source} cannot be used. {error}") from None
+
+    @classmethod
+    def _check_size(cls, size: int, source: str) -> None:
+        if size > MAX_DOCUMENT_BYTES:
+            raise InputError(
+                f"{source} has {size:,} bytes, and a {cls._kind} may have "
+                f"{MAX_DOCUMENT_BYTES:,}. Check that it is the right file."
+            )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self._json == other._json
+
+    def __hash__(self) -> int:
+        return hash(self._json)
+
+
+def frozen_object(name: str, value: Any) -> FrozenMapping:
+    """Check and copy a mapping of finite JSON."""
+    if not isinstance(value, Mapping):
+        raise InputTypeError(f"{name} must be a dict, not {value!r:.80}.")
+    return freeze(value, name)
+
+
+def brief(value: Any) -> str:
+    """Show a JSON value in a line: text as it is, and a long list cut short."""
+    shown = value if isinstance(value, str) else repr(thaw(value))
+    if len(shown) <= _MAX_SHOWN_CHARACTERS:
+        return shown
+    count = f" ({len(value):,} items)" if isinstance(value, list | tuple) else ""
+    return f"{shown[:_MAX_SHOWN_CHARACTERS]}…{count}"
+
+
+def html_table(title: str, *sections: tuple[str, Mapping[str, Any]]) -> str:
+    """Lay out headed groups of named values for a notebook. All text is escaped."""
+    left = ' style="text-align:left"'
+    rows = []
+    for heading, values in sections:
+        if heading and values:
+            rows.append(f'<tr><th colspan="2"{left}>{html.escape(heading)}</th></tr>')
+        rows += [
+            f"<tr><td{left}>{html.escape(name)}</td><td{left}>{html.escape(brief(value))}</td></tr>"
+            for name, value in values.items()
+        ]
+    caption = f"<caption{left}><b>{html.escape(title)}</b></caption>"
+    # The classes keep Jupyter from typesetting text between dollar signs.
+    return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{"".join(rows)}</table>'

@@ -1,0 +1,116 @@
+"""The frozen statement of how something is evaluated."""
+
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from .canonical import FrozenMapping
+from .document import Document, frozen_object, html_table
+from .errors import InputError, StoreError
+from .item import INTERFACE
+from .options import distinct_names, integer, text
+
+_MAX_VERSION = 2**53  # the largest integer that every JSON reader keeps exactly
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class EvaluationProtocol(Document):
+    """How something is evaluated. It is frozen all the way down, hashable and picklable.
+
+    ``freeze_protocol`` makes one for an evaluator of this package, with every option checked
+    and written out. Built directly, it can describe any evaluator.
+
+    Parameters
+    ----------
+    protocol_id : str
+        Its name.
+    version : int
+        1 or more.
+    evaluator : str
+        What measures.
+    metric_names : sequence of str
+        What a record under it holds. Unique, and not blank.
+    parameters : mapping
+        Finite JSON, which is copied. NumPy values are converted.
+    interface : str
+        The format that it was written in.
+
+    Examples
+    --------
+    >>> protocol = ps.EvaluationProtocol("depth", 1, "my-script", ["mae"], {"cap": 10})
+    >>> protocol.save("depth.json")
+    >>> ps.EvaluationProtocol.load("depth.json").fingerprint == protocol.fingerprint
+    True
+    """
+
+    _kind: ClassVar[str] = "protocol"
+
+    protocol_id: str
+    version: int
+    evaluator: str
+    metric_names: Sequence[str]
+    parameters: Mapping[str, Any] = dataclasses.field(default_factory=FrozenMapping)
+    interface: str = INTERFACE
+
+    def __post_init__(self) -> None:
+        self._set(
+            protocol_id=text("protocol_id", self.protocol_id),
+            version=integer("version", self.version, 1, _MAX_VERSION),
+            evaluator=text("evaluator", self.evaluator),
+            metric_names=distinct_names("metric_names", self.metric_names),
+            parameters=frozen_object("parameters", self.parameters),
+            interface=text("interface", self.interface),
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        """The SHA-256 of ``to_json()``, in hex."""
+        return hashlib.sha256(self.to_json().encode()).hexdigest()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write indented JSON to a local file that does not exist yet."""
+        target = _local(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            file = target.open("x", encoding="ascii", newline="\n")
+        except FileExistsError:
+            raise StoreError(
+                f"{path} exists, and a protocol is never overwritten. Choose a new name."
+            ) from None
+        try:
+            with file:
+                file.write(json.dumps(self.to_dict(), indent=2) + "\n")
+        except BaseException:
+            target.unlink()
+            raise
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a local JSON file."""
+        source = _local(path)
+        if not source.is_file():
+            raise InputError(f"{path} is not a file. Give the path of a saved protocol.")
+        cls._check_size(source.stat().st_size, str(path))
+        return cls._parse(source.read_bytes(), str(path))
+
+    def _repr_html_(self) -> str:
+        identity = {
+            "evaluator": self.evaluator,
+            "metrics": ", ".join(self.metric_names),
+            "fingerprint": self.fingerprint,
+        }
+        title = f"Protocol {self.protocol_id}, version {self.version}"
+        return html_table(title, ("", identity), ("Parameters", self.parameters))
+
+
+def _local(path: str | os.PathLike[str]) -> Path:
+    if "://" in str(path):
+        raise InputError(
+            f"{path} is a URL, and a protocol is saved to and loaded from a local file. "
+            "For other places, use to_json and from_json."
+        )
+    return Path(path).expanduser()
