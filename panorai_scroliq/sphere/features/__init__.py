@@ -1,0 +1,1 @@
+"""Features on the sphere: one-to-one matching within an angle."""

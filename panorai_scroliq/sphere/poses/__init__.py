@@ -1,0 +1,1 @@
+"""Camera poses: rotation and translation-direction errors, and their AUC."""
