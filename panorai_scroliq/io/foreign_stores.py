@@ -1,0 +1,55 @@
+"""Zarr 2 and 3 stores that other programs wrote."""
+
+import uuid
+import warnings
+
+import numpy as np
+import xarray as xr
+
+from ..core.errors import StoreError
+from .store_folder import Folder
+from .store_format import OWN_ATTRS
+
+
+def open_foreign(folder: Folder) -> xr.Dataset:
+    """Open a zarr group lazily, in its own chunks."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Object at .* is not recognized")  # a .DS_Store
+            stored = xr.open_zarr(
+                folder.location,
+                storage_options=folder.storage_options or None,
+                consolidated=False,  # it goes stale, and then hides arrays
+                chunks=None,
+                decode_cf=False,
+            )
+        for variable in stored.variables.values():
+            _drop_harmless_fill(variable)
+        dataset = xr.decode_cf(stored, decode_timedelta=False)
+    except Exception as error:  # zarr and xarray raise many kinds for metadata that they reject
+        raise StoreError(
+            f"{folder} cannot be opened as a dataset ({type(error).__name__}: {error}). It must "
+            "be a zarr group whose arrays name their dimensions, as xarray's to_zarr writes it."
+        ) from error
+    lazy = {
+        name: dataset[[name]].chunk(_own_chunks(variable), token=uuid.uuid4().hex)[name].variable
+        for name, variable in dataset.data_vars.variables.items()
+    }
+    attrs = {name: value for name, value in dataset.attrs.items() if name not in OWN_ATTRS}
+    return xr.Dataset(lazy, dataset.coords, attrs).drop_encoding()
+
+
+def _own_chunks(variable: xr.Variable) -> dict[str, int]:
+    preferred = variable.encoding.get("preferred_chunks", {})
+    return {dim: size for dim, size in preferred.items() if dim in variable.dims}
+
+
+def _drop_harmless_fill(variable: xr.Variable) -> None:
+    """Keep a fill value only where it spells NaN, as -9999 does in a float or packed array.
+
+    Read as a number, that would be scored as a measurement.
+    """
+    real = variable.dtype.kind == "f" or {"scale_factor", "add_offset"} & variable.attrs.keys()
+    for name in ("_FillValue", "missing_value"):
+        if name in variable.attrs and not (real and np.all(variable.attrs[name])):
+            del variable.attrs[name]

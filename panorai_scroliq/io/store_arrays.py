@@ -1,0 +1,196 @@
+"""One array of our stores: its zarr metadata, and its chunks.
+
+Chunks go straight through numcodecs. zarr's own reader takes a missing chunk for the fill value,
+does not say which chunk failed its checksum, and costs a copy and a trip through its event loop.
+"""
+
+import math
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import google_crc32c
+import numpy as np
+from numcodecs import Blosc, VLenUTF8
+from numpy.typing import NDArray
+
+from ..core.errors import InputTypeError, StoreError
+from .store_folder import METADATA, Folder
+
+Index = tuple[int, ...]
+
+TEXT_KINDS = "UTO"
+_COMPRESSION: dict[str, Any] = {"cname": "lz4", "clevel": 5}
+_CHECKSUM_BYTES = 4
+
+
+class ChunkError(StoreError):
+    """A chunk is missing or damaged, while the storage itself answers."""
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A variable's entry in the manifest, and the store that it lies in."""
+
+    folder: Folder
+    name: str
+    dims: list[str]
+    shape: list[int]
+    chunks: list[int]
+    dtype: str
+    """As NumPy spells it. All kinds of text are stored alike, and come back as they were."""
+    attrs: dict[str, Any]
+    coordinate: bool
+
+    @property
+    def _is_text(self) -> bool:
+        return np.dtype(self.dtype).kind in TEXT_KINDS
+
+    @property
+    def _sizes(self) -> tuple[tuple[int, ...], ...]:
+        return da.core.normalize_chunks(tuple(self.chunks), tuple(self.shape))
+
+    def indices(self) -> Iterator[Index]:
+        """List the chunks."""
+        return np.ndindex(*(-(-n // c) for n, c in zip(self.shape, self.chunks, strict=True)))
+
+    def key(self, index: Index) -> str:
+        """Name the file of a chunk."""
+        return "/".join([self.name, "c", *map(str, index)])
+
+    def region(self, index: Index) -> tuple[Any, ...]:
+        """Give the part of the array that a chunk holds."""
+        slices = (slice(i * n, (i + 1) * n) for i, n in zip(index, self.chunks, strict=True))
+        return (*slices, ...)
+
+    def metadata(self) -> bytes:
+        """Describe the array to any zarr reader."""
+        import zarr  # only writing needs it
+
+        dtype = np.dtype(self.dtype)
+        size = 1 if self._is_text else dtype.itemsize
+        files: dict[str, Any] = {}
+        zarr.create_array(
+            files,
+            shape=tuple(self.shape),
+            chunks=tuple(self.chunks),
+            dtype=str if self._is_text else dtype,
+            fill_value=np.nan if dtype.kind == "f" else None,
+            compressors=[
+                zarr.codecs.BloscCodec(**_COMPRESSION, shuffle="shuffle", typesize=size),
+                zarr.codecs.Crc32cCodec(),
+            ],
+            dimension_names=self.dims,
+            attributes=self.attrs,
+            zarr_format=3,
+        )
+        return files[METADATA].to_bytes()
+
+    def write(self, values: Any, block_id: Index) -> NDArray[np.bool_]:
+        """Write one chunk. One that another writer of the same run has written is kept."""
+        values = np.asarray(values, object if self._is_text else self.dtype)
+        if values.shape != self._shape_of(block_id):  # padding would hide the loss
+            raise StoreError(
+                f"A block of {self.name!r} has the shape {values.shape}, and its dask array "
+                f"declares {self._shape_of(block_id)}. Correct the array's chunks."
+            )
+        if values.shape != tuple(self.chunks):  # zarr stores edge chunks at full size
+            padded = np.zeros(self.chunks, values.dtype)
+            padded[tuple(map(slice, values.shape))] = values
+            values = padded
+        plain = self._encode_text(values) if self._is_text else values.ravel()
+        packed = Blosc(**_COMPRESSION, shuffle=Blosc.SHUFFLE).encode(plain)
+        self.folder.create(self.key(block_id), packed + _checksum(packed))
+        return np.ones((1,) * len(block_id), bool)
+
+    def _encode_text(self, values: NDArray[Any]) -> Any:
+        try:
+            return VLenUTF8().encode(values.flatten())
+        except (TypeError, UnicodeError) as error:
+            raise InputTypeError(
+                f"The variable {self.name!r} holds something that is not Unicode text "
+                f"({error}). Convert it to numbers or text, or drop it."
+            ) from None
+
+    def _shape_of(self, index: Index) -> tuple[int, ...]:
+        along = zip(index, self.chunks, self.shape, strict=True)
+        return tuple(min(chunk, size - i * chunk) for i, chunk, size in along)
+
+    def _fault(self, index: Index, fault: str) -> ChunkError:
+        return ChunkError(
+            f"The chunk {self.key(index)} of {self.folder} is {fault}. "
+            "Restore it from a copy, or write the store again."
+        )
+
+    def _packed(self, index: Index) -> NDArray[np.uint8]:
+        content = self.folder.read(self.key(index))
+        if content is None:
+            raise self._fault(index, "missing")
+        packed = np.frombuffer(content, np.uint8)[:-_CHECKSUM_BYTES]
+        if not packed.size or _checksum(packed) != content[-_CHECKSUM_BYTES:]:
+            raise self._fault(index, "damaged (its checksum does not match)")
+        return packed
+
+    def read(self, block_id: Index) -> NDArray[Any]:
+        """Read one chunk."""
+        packed = self._packed(block_id)
+        try:
+            if self._is_text:
+                values = VLenUTF8().decode(Blosc().decode(packed)).reshape(self.chunks)
+            else:
+                values = np.empty(self.chunks, self.dtype)
+                # Blosc would leave the rest of a larger array as it found it.
+                if int.from_bytes(packed[4:8].tobytes(), "little") != values.nbytes:
+                    raise ValueError("it has another size")
+                Blosc().decode(packed, values.reshape(-1).view(np.uint8))
+        except (ValueError, RuntimeError) as error:
+            raise self._fault(block_id, f"not one of this array ({error})") from None
+        inside = values[(*map(slice, self._shape_of(block_id)), ...)]
+        return np.asarray(inside, self.dtype, order="C")
+
+    def load(self) -> NDArray[Any]:
+        """Read the whole array now, without dask."""
+        values = np.empty(self.shape, self.dtype)
+        for index in self.indices():
+            values[self.region(index)] = self.read(index)
+        return values
+
+    def _map(self, task: Any, *arrays: da.Array, chunks: Any, dtype: Any) -> da.Array:
+        # A name of its own, or a cluster could answer with what an earlier store here held.
+        name = f"{task.__name__}-{self.name}-{uuid.uuid4().hex}"
+        meta = np.empty((0,) * len(self.shape), dtype)
+        return da.map_blocks(task, *arrays, chunks=chunks, meta=meta, dtype=dtype, name=name)
+
+    def lazy(self) -> da.Array:
+        """Give the array, to be read one chunk a task."""
+        if not math.prod(self.shape):
+            return da.from_array(self.load(), chunks=self._sizes, name=False)
+        return self._map(self.read, chunks=self._sizes, dtype=np.dtype(self.dtype))
+
+    @property
+    def _one_per_chunk(self) -> tuple[tuple[int, ...], ...]:
+        return tuple((1,) * len(sizes) for sizes in self._sizes)
+
+    def writing(self, values: da.Array) -> da.Array:
+        """Give an array with one block per chunk, whose computing writes that chunk."""
+        values = values.rechunk(self._sizes)
+        return self._map(self.write, values, chunks=self._one_per_chunk, dtype=bool)
+
+    def check(self, block_id: Index) -> NDArray[Any]:
+        """Say what is wrong with one chunk, if anything."""
+        fault = ""
+        try:
+            self.read(block_id)
+        except ChunkError as error:
+            fault = str(error)
+        return np.full((1,) * len(block_id), fault, object)
+
+    def checking(self) -> da.Array:
+        """Give, lazily, what is wrong with each chunk."""
+        return self._map(self.check, chunks=self._one_per_chunk, dtype=object)
+
+
+def _checksum(content: Any) -> bytes:
+    return google_crc32c.value(content).to_bytes(_CHECKSUM_BYTES, "little")
