@@ -2,22 +2,28 @@
 
 import uuid
 import warnings
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from zarr.storage import LocalStore
 
 from ..core.errors import StoreError
+from .files import is_url
 from .store_folder import Folder
 from .store_format import OWN_ATTRS
 
 
 def open_foreign(folder: Folder) -> xr.Dataset:
     """Open a zarr group lazily, in its own chunks."""
+    location: Any = folder.location
+    if not is_url(location):  # as text, a name with "::" would be taken for a URL
+        location = LocalStore(location, read_only=True)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Object at .* is not recognized")  # a .DS_Store
             stored = xr.open_zarr(
-                folder.location,
+                location,
                 storage_options=folder.storage_options or None,
                 consolidated=False,  # it goes stale, and then hides arrays
                 chunks=None,

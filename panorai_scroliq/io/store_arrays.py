@@ -7,6 +7,7 @@ does not say which chunk failed its checksum, and costs a copy and a trip throug
 import math
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +16,10 @@ import google_crc32c
 import numpy as np
 from numcodecs import Blosc, VLenUTF8
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from ..core.errors import InputTypeError, StoreError
-from .store_folder import METADATA, Folder
+from .store_folder import MANIFEST, METADATA, Folder
 
 Index = tuple[int, ...]
 
@@ -35,6 +37,7 @@ class StoredArray:
     """A variable's entry in the manifest, and the store that it lies in."""
 
     folder: Folder
+    store_id: str
     name: str
     dims: list[str]
     shape: list[int]
@@ -67,20 +70,21 @@ class StoredArray:
 
     def metadata(self) -> bytes:
         """Describe the array to any zarr reader."""
-        import zarr  # only writing needs it
+        from zarr import create_array  # only writing needs zarr
+        from zarr.codecs import BloscCodec, Crc32cCodec
 
         dtype = np.dtype(self.dtype)
         size = 1 if self._is_text else dtype.itemsize
         files: dict[str, Any] = {}
-        zarr.create_array(
+        create_array(
             files,
             shape=tuple(self.shape),
             chunks=tuple(self.chunks),
             dtype=str if self._is_text else dtype,
             fill_value=np.nan if dtype.kind == "f" else None,
             compressors=[
-                zarr.codecs.BloscCodec(**_COMPRESSION, shuffle="shuffle", typesize=size),
-                zarr.codecs.Crc32cCodec(),
+                BloscCodec(**_COMPRESSION, shuffle="shuffle", typesize=size),
+                Crc32cCodec(),
             ],
             dimension_names=self.dims,
             attributes=self.attrs,
@@ -97,22 +101,26 @@ class StoredArray:
                 f"declares {self._shape_of(block_id)}. Correct the array's chunks."
             )
         if values.shape != tuple(self.chunks):  # zarr stores edge chunks at full size
-            padded = np.zeros(self.chunks, values.dtype)
+            padded = np.full(self.chunks, "" if self._is_text else 0, values.dtype)
             padded[tuple(map(slice, values.shape))] = values
             values = padded
         plain = self._encode_text(values) if self._is_text else values.ravel()
         packed = Blosc(**_COMPRESSION, shuffle=Blosc.SHUFFLE).encode(plain)
+        # A task can outlive a failed write, and must not write into what takes its place.
+        if self.store_id.encode() not in (self.folder.read(MANIFEST) or b""):
+            raise StoreError(f"{self.folder} was removed while it was written. Write it again.")
         self.folder.create(self.key(block_id), packed + _checksum(packed))
         return np.ones((1,) * len(block_id), bool)
 
     def _encode_text(self, values: NDArray[Any]) -> Any:
-        try:
-            return VLenUTF8().encode(values.flatten())
-        except (TypeError, UnicodeError) as error:
-            raise InputTypeError(
-                f"The variable {self.name!r} holds something that is not Unicode text "
-                f"({error}). Convert it to numbers or text, or drop it."
-            ) from None
+        texts = values.flatten()
+        if infer_dtype(texts, skipna=False) == "string":  # the codec would take None and 0 for ""
+            with suppress(UnicodeError):
+                return VLenUTF8().encode(texts)
+        raise InputTypeError(
+            f"The variable {self.name!r} holds something that is not Unicode text. "
+            "Convert it to numbers or text, or drop it."
+        )
 
     def _shape_of(self, index: Index) -> tuple[int, ...]:
         along = zip(index, self.chunks, self.shape, strict=True)

@@ -81,7 +81,7 @@ class Store:
                 "attrs": json_attrs(variable.attrs, str(name)),
                 "coordinate": name in dataset.coords,
             }
-        return cls(folder, {FORMAT_ATTR: FORMAT, "arrays": arrays, **notes})
+        return cls(folder, {FORMAT_ATTR: FORMAT, "id": uuid.uuid4().hex, "arrays": arrays, **notes})
 
     @classmethod
     def find(cls, folder: Folder) -> Self | None:
@@ -97,8 +97,10 @@ class Store:
     @property
     def arrays(self) -> dict[str, StoredArray]:
         """The variables by name."""
-        entries = self.manifest["arrays"].items()
-        return {name: StoredArray(self.folder, name, **entry) for name, entry in entries}
+        return {
+            name: StoredArray(self.folder, self.manifest["id"], name, **entry)
+            for name, entry in self.manifest["arrays"].items()
+        }
 
     def claim(self) -> bool:
         """Take the place, unless another writer has."""
@@ -121,7 +123,8 @@ class Store:
 
     def write(self, dataset: xr.Dataset, chunks: list[Chunk]) -> None:
         """Compute and write some chunks, in one graph, so that variables share their work."""
-        arrays, tasks, keys = self.arrays, {}, []
+        arrays, keys = self.arrays, []
+        tasks: dict[str, Any] = {}
         for name, index in chunks:
             array, variable = arrays[name], dataset.variables[name]
             if variable.chunks is None:

@@ -8,7 +8,6 @@ import xarray as xr
 
 from ..core.errors import InputError, InputTypeError, StoreError, some
 from .files import Location, StorageOptions, require_new
-from .foreign_stores import open_foreign
 from .store_folder import METADATA, Folder, is_store
 from .store_format import Store, json_attrs
 
@@ -125,6 +124,8 @@ def open_store(
     if store := Store.find(folder):
         dataset = store.dataset(store.attrs())
     elif is_store(path, storage_options):
+        from .foreign_stores import open_foreign  # our own stores open without loading zarr
+
         dataset = open_foreign(folder)
     else:
         raise StoreError(
