@@ -1,0 +1,92 @@
+"""The options, statistics and metrics of semantic classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ...core.errors import InputError, some
+from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
+from ...core.options import integer, repeated, sequence
+from ..options import LabelOptions
+
+MAX_CLASSES = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassOptions(LabelOptions):
+    """Which labels exist."""
+
+    classes: int | Sequence[int]
+    """The labels, or their number if they run from 0."""
+    ignore: int | Sequence[int] | None = None
+    """Labels that are not scored in the reference, and are a miss in the prediction."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        classes: Any = self.classes
+        if isinstance(classes, Integral):
+            classes = range(integer("classes", classes, 1, MAX_CLASSES))
+        labels = _labels("classes", classes)
+        integer("The number of classes", len(labels), 1, MAX_CLASSES)
+        ignore: Any = [self.ignore] if isinstance(self.ignore, Integral) else self.ignore
+        ignored = () if ignore is None else _labels("ignore", ignore)
+        self._set(classes=labels, ignore=tuple(sorted(ignored)) or None)
+
+
+def _labels(name: str, values: Any) -> tuple[int, ...]:
+    labels = tuple(integer(name, label, -(2**31), 2**32) for label in sequence(name, values))
+    if twice := repeated(labels):
+        raise InputError(f"{name} repeats {some(twice)}. Give each label once.")
+    return labels
+
+
+STATISTICS = (
+    Statistic("supported_area", "area with support and a scored reference", of_reference=True),
+    Statistic("comparable_area", "supported area with a valid prediction"),
+    Statistic("confusion", "area by reference and predicted label", ("label", "predicted_label")),
+    Statistic("unlabelled_area", "area that was predicted as an ignored label", ("label",)),
+)
+
+
+def _hits(sums: Sums) -> Any:
+    return np.diagonal(sums["confusion"], axis1=-2, axis2=-1)
+
+
+def _reference_area(sums: Sums) -> Any:
+    return sums["confusion"].sum(-1) + sums["unlabelled_area"]
+
+
+def _iou(sums: Sums) -> Any:
+    return ratio(_hits(sums), _reference_area(sums) + sums["confusion"].sum(-2) - _hits(sums))
+
+
+def _mean_iou(sums: Sums) -> Any:
+    iou = _iou(sums)
+    return ratio(np.nansum(iou, -1), np.isfinite(iou).sum(-1))
+
+
+METRICS = (
+    Metric("miou", "mean IoU of the classes that occur on either side", "", "higher", _mean_iou),
+    Metric(
+        "accuracy",
+        "share with the right label",
+        "",
+        "higher",
+        lambda s: ratio(_hits(s).sum(-1), _reference_area(s).sum(-1)),
+    ),
+    Metric(
+        "coverage",
+        "comparable area / supported area",
+        "",
+        "higher",
+        lambda s: ratio(s["comparable_area"], s["supported_area"], 0.0),
+        empty=0.0,
+        coverage=True,
+    ),
+    Metric("iou", "intersection / union of one class", "", "higher", _iou, dims=("label",)),
+)
+
+EVALUATOR = Evaluator("class", ClassOptions, lambda _: METRICS, STATISTICS)

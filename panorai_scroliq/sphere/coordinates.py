@@ -1,0 +1,97 @@
+"""A grid as xarray coordinates, and back."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ..core.errors import InputError
+from .grid import ROUNDING_DEG, Grid
+
+# Bounds are coordinates, so that they follow a slice and give a strided one away.
+BOUNDS = {"lat": ("lat_south", "lat_north"), "lon": ("lon_west", "lon_east")}
+GRID_COORDS = ("lat", "lon", *BOUNDS["lat"], *BOUNDS["lon"])
+_SPAN = {"lat": 180.0, "lon": 360.0}
+
+
+def grid_coords(grid: Grid) -> dict[str, Any]:
+    """Give the centres and the edges of a grid's cells, with CF attrs."""
+    lat, lon = {"units": "degrees_north"}, {"units": "degrees_east"}
+    return {
+        "lat": ("lat", grid.lat(), lat | {"standard_name": "latitude", "axis": "Y"}),
+        "lon": ("lon", grid.lon(), lon | {"standard_name": "longitude", "axis": "X"}),
+        "lat_north": ("lat", grid.lat(0), lat | {"long_name": "north edge of the row"}),
+        "lat_south": ("lat", grid.lat(1), lat | {"long_name": "south edge of the row"}),
+        "lon_west": ("lon", grid.lon(0), lon | {"long_name": "west edge of the column"}),
+        "lon_east": ("lon", grid.lon(1), lon | {"long_name": "east edge of the column"}),
+    }
+
+
+def north_up(dataset: xr.Dataset, name: str) -> tuple[xr.Dataset, Grid]:
+    """Read a dataset's grid, and put north at the top and west on the left."""
+    for dim in _SPAN:
+        if not dataset.sizes.get(dim):
+            raise InputError(
+                f"The {name} has no rows or columns along {dim!r}: its dimensions are "
+                f"{dict(dataset.sizes)}. Name them with ps.erp(..., dims=...), and select "
+                f"with a slice, as in .isel({dim}=slice(3, 4))."
+            )
+    (south, north, south_up), (west, east, eastward) = (_extent(dataset, d, name) for d in _SPAN)
+    if max(north, -south) > 90 + ROUNDING_DEG or east - west > 360 + ROUNDING_DEG:
+        raise InputError(
+            f"The {name}'s cells reach latitudes {north:g} to {south:g} and longitudes {west:g} "
+            f"to {east:g}, which is more than the sphere. Coordinates must be cell centres in "
+            "degrees: let ps.erp make them."
+        )
+    flips = {"lat": south_up is True, "lon": eastward is False}
+    dataset = dataset.isel({dim: slice(None, None, -1) for dim, flip in flips.items() if flip})
+    return dataset, Grid(dataset.sizes["lat"], dataset.sizes["lon"], north, south, west, east)
+
+
+def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, bool | None]:
+    """Give the outer edges along one axis, and whether it ascends, if it has an order."""
+    span, size = _SPAN[dim], dataset.sizes[dim]
+    bounded = all(bound in dataset.coords for bound in BOUNDS[dim])
+    if dim not in dataset.coords and not bounded:
+        return -span / 2, span / 2, None
+    if bounded:
+        lower, upper = (_degrees(dataset[bound], name) for bound in BOUNDS[dim])
+        centres = _degrees(dataset[dim], name) if dim in dataset.coords else (lower + upper) / 2
+        low, high = lower.min(), upper.max()
+    elif size > 1:
+        centres = _degrees(dataset[dim], name)
+        half = np.ptp(centres) / (size - 1) / 2
+        low, high = centres.min() - half, centres.max() + half
+    else:
+        raise InputError(
+            f"The {name} has one {dim} and no cell bounds, so its area is unknown. "
+            "Build it with ps.erp, or keep the bounds when you slice."
+        )
+    ascends = None if size == 1 else bool(centres[-1] > centres[0])
+    step = (high - low) / size
+    even = low + (np.arange(size) + 0.5) * step
+    if not (step > 0 and np.abs(centres - (even if ascends else even[::-1])).max() <= ROUNDING_DEG):
+        raise InputError(
+            f"The {name}'s {dim} cells are uneven, or strided so that they leave gaps, and their "
+            "solid angles would be wrong. Take a contiguous slice, or resample and label the "
+            "result with ps.erp."
+        )
+    return (*_unround(float(low), float(high), size, span), ascends)
+
+
+def _degrees(coordinate: xr.DataArray, name: str) -> NDArray[np.float64]:
+    if coordinate.dtype.kind not in "fiu" or coordinate.ndim != 1:
+        raise InputError(
+            f"The {name}'s {coordinate.name} is not one list of degrees. Let ps.erp make it."
+        )
+    return np.asarray(coordinate, np.float64)
+
+
+def _unround(low: float, high: float, size: int, span: float) -> tuple[float, float]:
+    """Restore the exact edges of cells that were cut from a whole panorama."""
+    cells = max(round(span * size / (high - low)), 1)
+    first = round((low / span + 0.5) * cells)
+    exact = [span * (cell / cells - 0.5) for cell in (first, first + size)]
+    near = max(abs(exact[0] - low), abs(exact[1] - high)) <= ROUNDING_DEG
+    return (exact[0], exact[1]) if near else (low, high)

@@ -1,0 +1,68 @@
+"""The options, statistics and metrics of image quality."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
+from ...core.options import number
+from ..options import PanoramaOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageOptions(PanoramaOptions):
+    """The scale of the values."""
+
+    data_range: float
+    """The span of possible values: 255 for 8-bit images, 1 for images in [0, 1]."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set(data_range=number("data_range", self.data_range, 0, 1e30, above=True))
+
+
+# In the order in which the kernels write them. An area is in steradians, or in pixels.
+ERROR_STATISTICS = (
+    Statistic("supported_area", "area with support and a valid reference", of_reference=True),
+    Statistic("comparable_area", "supported area with a valid prediction"),
+    Statistic("squared_error", "weighted sum of (p - r)², as a mean of the channels"),
+)
+SSIM_STATISTICS = (
+    Statistic("window_area", "area of the centres of wholly comparable windows"),
+    Statistic("similarity", "weighted sum of the SSIM map, as a mean of the channels"),
+)
+
+
+def _mse(sums: Sums) -> Any:
+    return ratio(sums["squared_error"], sums["comparable_area"])
+
+
+def _declare(options: ImageOptions) -> list[Metric]:
+    def psnr(sums: Sums) -> Any:
+        with np.errstate(divide="ignore"):
+            return 20 * np.log10(options.data_range) - 10 * np.log10(_mse(sums))
+
+    return [
+        Metric("ws_psnr", "10 log10(data_range² / ws_mse)", "dB", "higher", psnr),
+        Metric(
+            "ws_ssim",
+            "mean SSIM of 11x11 Gaussian windows (σ 1.5)",
+            "",
+            "higher",
+            lambda s: ratio(s["similarity"], s["window_area"]),
+        ),
+        Metric("ws_mse", "mean (p - r)²", "", "lower", _mse),
+        Metric(
+            "coverage",
+            "comparable area / supported area",
+            "",
+            "higher",
+            lambda s: ratio(s["comparable_area"], s["supported_area"], 0.0),
+            empty=0.0,
+            coverage=True,
+        ),
+    ]
+
+
+EVALUATOR = Evaluator("image", ImageOptions, _declare, (*ERROR_STATISTICS, *SSIM_STATISTICS))

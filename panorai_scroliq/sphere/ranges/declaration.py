@@ -1,0 +1,201 @@
+"""The options, statistics and metrics of radial range."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ...core.errors import InputError
+from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
+from ...core.options import choice, number, sequence
+from ..options import PanoramaOptions
+
+THRESHOLD_DIM = "delta_threshold"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RangeOptions(PanoramaOptions):
+    """Applied in this order: caps, alignment, clipping."""
+
+    min_range: float | None = None
+    """A reference below this is invalid."""
+    max_range: float | None = None
+    """A reference above this is invalid."""
+    align: Literal["median", "scale", "affine", "inverse_affine"] | None = None
+    """Fit each prediction to its reference first."""
+    clip: tuple[float, float] | None = None
+    """Clamp the prediction between a low and a high bound."""
+    clip_reference: tuple[float, float] | None = None
+    """Clamp the reference between a low and a high bound, as some papers do."""
+    delta_thresholds: Sequence[float] = ()
+    """Further ratios to count, such as 1.05."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choice("align", self.align, (None, "median", "scale", "affine", "inverse_affine"))
+        if self.min_range is not None:
+            self._set(min_range=number("min_range", self.min_range, 0))
+        if self.max_range is not None:
+            self._set(max_range=number("max_range", self.max_range, self.min_range or 0))
+        self._set(clip=_bounds("clip", self.clip))
+        as_prediction: Any = self.clip_reference
+        if isinstance(as_prediction, bool) and (self.clip or not as_prediction):
+            self._set(clip_reference=self.clip if as_prediction else None)
+        self._set(clip_reference=_bounds("clip_reference", self.clip_reference))
+        if self.align == "inverse_affine" and not self.clip:
+            raise InputError(
+                "align='inverse_affine' can give an inverse range of 0 or less, which has no "
+                "range. Give clip=(low, high) too."
+            )
+        given = sequence("delta_thresholds", self.delta_thresholds)
+        thresholds = {number("delta_thresholds", t, 1, above=True) for t in given}
+        self._set(delta_thresholds=tuple(sorted(thresholds)))
+        if self.metrics is not None:
+            # What a figure cannot be read without comes with it.
+            implied = [metric.name for metric in _following_options(self)]
+            implied += ["log_coverage"] * self.asks_for(LOG_METRICS)
+            self._set(metrics=tuple(dict.fromkeys([*self.metrics, *implied])))
+
+    def asks_for(self, metrics: Sequence[Metric]) -> bool:
+        """Tell whether one of these optional metrics is wanted."""
+        return any(metric.name in (self.metrics or ()) for metric in metrics)
+
+
+def _bounds(name: str, given: Any) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    low, high = sequence(name, given, 2)
+    low = number(f"The low bound of {name}", low, 0)
+    return low, number(f"The high bound of {name}", high, low, above=True)
+
+
+# In the order in which the kernels write them. An area is in steradians, or in pixels.
+CORE_STATISTICS = (
+    Statistic("supported_area", "area with support and a valid reference", of_reference=True),
+    Statistic("comparable_area", "supported area with a valid prediction"),
+    Statistic("relative_area", "comparable area with a reference above 0"),
+    Statistic("absolute_error", "weighted sum of |p - r|"),
+    Statistic("squared_error", "weighted sum of (p - r)²"),
+    Statistic("relative_error", "weighted sum of |p - r| / r"),
+    Statistic("squared_relative_error", "weighted sum of (p - r)² / r"),
+    *(Statistic(f"delta{k}_area", f"area with a ratio under 1.25^{k}") for k in (1, 2, 3)),
+)
+COUNTS = (
+    Statistic("supported_count", "supported pixels", counts=True, of_reference=True),
+    Statistic("comparable_count", "comparable pixels", counts=True),
+    Statistic("relative_count", "comparable pixels with a reference above 0", counts=True),
+)
+LOG_STATISTICS = (
+    Statistic("log_area", "comparable area where both ranges are above 0"),
+    Statistic("log_error", "weighted sum of ln(p / r)"),
+    Statistic("absolute_log_error", "weighted sum of |ln(p / r)|"),
+    Statistic("squared_log_error", "weighted sum of ln(p / r)²"),
+    Statistic(
+        "log_error_spread",
+        "weighted sum of squared deviations of ln(p / r)",
+        centred_on=("log_error", "log_area"),
+    ),
+)
+DELTA_AREA = Statistic("delta_area", "area with a ratio under a threshold", (THRESHOLD_DIM,))
+
+
+def _mean(total: str, area: str, empty: float = math.nan) -> Callable[[Sums], Any]:
+    return lambda sums: ratio(sums[total], sums[area], empty)
+
+
+def _coverage(name: str, area: str, default: bool = True) -> Metric:
+    definition = f"{area.replace('_', ' ')} / supported area"
+    formula = _mean(area, "supported_area", 0.0)
+    return Metric(name, definition, "", "higher", formula, 0.0, default=default, coverage=True)
+
+
+def _optional(name: str, definition: str, unit: str, formula: Any = None) -> Metric:
+    return Metric(name, definition, unit, "lower", formula, default=False)
+
+
+def _rmse_log(sums: Sums) -> Any:
+    return np.sqrt(ratio(sums["squared_log_error"], sums["log_area"]))
+
+
+CORE_METRICS = (
+    _coverage("coverage", "comparable_area"),
+    Metric("mae", "mean |p - r|", "{units}", "lower", _mean("absolute_error", "comparable_area")),
+    Metric(
+        "rmse",
+        "√ mean (p - r)²",
+        "{units}",
+        "lower",
+        lambda s: np.sqrt(ratio(s["squared_error"], s["comparable_area"])),
+    ),
+    Metric("abs_rel", "mean |p - r| / r", "", "lower", _mean("relative_error", "relative_area")),
+    *(
+        Metric(
+            f"delta{k}",
+            f"share with max(p/r, r/p) < {1.25**k}",
+            "",
+            "higher",
+            _mean(f"delta{k}_area", "relative_area"),
+        )
+        for k in (1, 2, 3)
+    ),
+    _coverage("relative_coverage", "relative_area"),
+    _optional(
+        "sq_rel", "mean (p - r)² / r", "{units}", _mean("squared_relative_error", "relative_area")
+    ),
+)
+LOG_METRICS = (
+    _optional("rmse_log", "√ mean ln(p/r)²", "", _rmse_log),
+    _optional("rmse_log10", "√ mean log10(p/r)²", "", lambda s: _rmse_log(s) / math.log(10)),
+    _optional(
+        "log10",
+        "mean |log10(p/r)|",
+        "",
+        lambda s: ratio(s["absolute_log_error"], s["log_area"]) / math.log(10),
+    ),
+    _optional(
+        "silog",
+        "100 × the population deviation of ln(p/r)",
+        "",
+        lambda s: 100 * np.sqrt(ratio(s["log_error_spread"], s["log_area"])),
+    ),
+    _coverage("log_coverage", "log_area", default=False),
+)
+CONFIDENCE_METRICS = (
+    _optional("confidence_error_spearman", "rank correlation of confidence and |p - r|", ""),
+    _optional("top_confidence_quartile_mae", "mae of the most confident quarter", "{units}"),
+    Metric(
+        "bottom_confidence_quartile_mae",
+        "mae of the least confident quarter",
+        "{units}",
+        None,
+        default=False,
+    ),
+)
+
+
+def _following_options(options: RangeOptions) -> list[Metric]:
+    """Declare the metrics that exist only under an option."""
+
+    def share(position: int) -> Callable[[Sums], Any]:
+        return lambda sums: ratio(sums["delta_area"][..., position], sums["relative_area"])
+
+    metrics = [
+        Metric(f"delta_{t}", f"share with max(p/r, r/p) < {t}", "", "higher", share(position))
+        for position, t in enumerate(options.delta_thresholds)
+    ]
+    if options.align:
+        unit = "1/{units}" if options.align == "inverse_affine" else "{units}"
+        metrics.append(Metric("align_scale", "the factor that alignment fitted", "", None))
+        metrics.append(Metric("align_shift", "the offset that alignment fitted", unit, None))
+    return metrics
+
+
+def _declare(options: RangeOptions) -> list[Metric]:
+    return [*CORE_METRICS, *LOG_METRICS, *CONFIDENCE_METRICS, *_following_options(options)]
+
+
+EVALUATOR = Evaluator(
+    "range", RangeOptions, _declare, (*CORE_STATISTICS, *COUNTS, *LOG_STATISTICS, DELTA_AREA)
+)

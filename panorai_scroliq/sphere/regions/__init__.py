@@ -1,0 +1,1 @@
+"""Binary regions and their boundaries."""

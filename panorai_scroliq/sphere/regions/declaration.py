@@ -1,0 +1,105 @@
+"""The options, statistics and metrics of binary regions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
+from ...core.options import number
+from ..options import LabelOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegionOptions(LabelOptions):
+    """How near a boundary must be."""
+
+    boundary_tolerance_deg: float = 1.0
+    """The great-circle distance within which two boundary pixels match, in degrees."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        tolerance = number("boundary_tolerance_deg", self.boundary_tolerance_deg, 0, 180)
+        self._set(boundary_tolerance_deg=tolerance)
+
+
+# In the order in which the kernels write them. An area is in steradians, or in pixels.
+AREAS = (
+    Statistic("supported_area", "area with support", of_reference=True),
+    Statistic("comparable_area", "supported area where both are valid"),
+    Statistic("prediction_area", "comparable area of the predicted region"),
+    Statistic("reference_area", "comparable area of the reference region"),
+    Statistic("intersection_area", "comparable area in both regions"),
+    Statistic("union_area", "comparable area in either region"),
+)
+BOUNDARY_AREAS = (
+    Statistic("prediction_boundary_area", "area of the predicted boundary pixels"),
+    Statistic("reference_boundary_area", "area of the reference boundary pixels"),
+    Statistic("prediction_matched_area", "predicted boundary near the reference's"),
+    Statistic("reference_matched_area", "reference boundary near the prediction's"),
+)
+
+
+def _score(name: str, definition: str, formula: Callable[[Sums], Any]) -> Metric:
+    """Declare a share that is 1 for two empty regions, and undefined with nothing to compare."""
+
+    def where_comparable(sums: Sums) -> Any:
+        return np.where(sums["comparable_area"] > 0, formula(sums), np.nan)
+
+    return Metric(name, definition, "", "higher", where_comparable, empty=1.0)
+
+
+def _overlap(area: str) -> Callable[[Sums], Any]:
+    return lambda sums: ratio(sums["intersection_area"], sums[area], 1.0)
+
+
+def _matched(sums: Sums, side: str, other: str) -> Any:
+    both_empty = np.where(sums[f"{other}_boundary_area"] == 0, 1.0, 0.0)
+    return ratio(sums[f"{side}_matched_area"], sums[f"{side}_boundary_area"], both_empty)
+
+
+def _boundary_f1(sums: Sums) -> Any:
+    precision = _matched(sums, "prediction", "reference")
+    recall = _matched(sums, "reference", "prediction")
+    return ratio(2 * precision * recall, precision + recall, 0.0)
+
+
+AREA_METRICS = (
+    _score("iou", "intersection / union", _overlap("union_area")),
+    _score(
+        "dice",
+        "2 × intersection / (prediction + reference)",
+        lambda s: ratio(
+            2 * s["intersection_area"], s["prediction_area"] + s["reference_area"], 1.0
+        ),
+    ),
+    _score("precision", "intersection / prediction", _overlap("prediction_area")),
+    _score("recall", "intersection / reference", _overlap("reference_area")),
+    Metric(
+        "coverage",
+        "comparable area / support",
+        "",
+        "higher",
+        lambda s: ratio(s["comparable_area"], s["supported_area"], 0.0),
+        empty=0.0,
+        coverage=True,
+    ),
+)
+BOUNDARY_METRICS = (
+    _score(
+        "boundary_precision",
+        "share of the predicted boundary within the tolerance of the reference's",
+        lambda s: _matched(s, "prediction", "reference"),
+    ),
+    _score(
+        "boundary_recall",
+        "share of the reference boundary within the tolerance of the prediction's",
+        lambda s: _matched(s, "reference", "prediction"),
+    ),
+    _score("boundary_f1", "harmonic mean of boundary precision and recall", _boundary_f1),
+)
+
+EVALUATOR = Evaluator(
+    "region", RegionOptions, lambda _: (*AREA_METRICS, *BOUNDARY_METRICS), (*AREAS, *BOUNDARY_AREAS)
+)
