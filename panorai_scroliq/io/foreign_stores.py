@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 from zarr.storage import LocalStore
 
-from ..core.errors import StoreError
+from ..core.errors import StoreError, some
 from .files import is_url
-from .store_folder import Folder
+from .store_folder import METADATA, Folder
 from .store_format import OWN_ATTRS
 
 
@@ -37,6 +37,12 @@ def open_foreign(folder: Folder) -> xr.Dataset:
             f"{folder} cannot be opened as a dataset ({type(error).__name__}: {error}). It must "
             "be a zarr group whose arrays name their dimensions, as xarray's to_zarr writes it."
         ) from error
+    if not dataset.variables:
+        inside = [name for name in folder.names() if name != METADATA and name[0] != "."]
+        raise StoreError(
+            f"{folder} holds no arrays. If it is an archive, or another group of groups, "
+            f"add the name of one to the path: {some(inside) or 'it has none yet'}."
+        )
     lazy = {
         name: dataset[[name]].chunk(_own_chunks(variable), token=uuid.uuid4().hex)[name].variable
         for name, variable in dataset.data_vars.variables.items()

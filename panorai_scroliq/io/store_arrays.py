@@ -139,6 +139,10 @@ class StoredArray:
         packed = np.frombuffer(content, np.uint8)[:-_CHECKSUM_BYTES]
         if not packed.size or _checksum(packed) != content[-_CHECKSUM_BYTES:]:
             raise self._fault(index, "damaged (its checksum does not match)")
+        # Blosc's header has the unpacked size. It would fill a part of a larger array in silence.
+        size = math.prod(self.chunks) * np.dtype(self.dtype).itemsize
+        if not self._is_text and int.from_bytes(content[4:8], "little") != size:
+            raise self._fault(index, "not one of this array")
         return packed
 
     def read(self, block_id: Index) -> NDArray[Any]:
@@ -149,12 +153,9 @@ class StoredArray:
                 values = VLenUTF8().decode(Blosc().decode(packed)).reshape(self.chunks)
             else:
                 values = np.empty(self.chunks, self.dtype)
-                # Blosc would leave the rest of a larger array as it found it.
-                if int.from_bytes(packed[4:8].tobytes(), "little") != values.nbytes:
-                    raise ValueError("it has another size")
                 Blosc().decode(packed, values.reshape(-1).view(np.uint8))
-        except (ValueError, RuntimeError) as error:
-            raise self._fault(block_id, f"not one of this array ({error})") from None
+        except (ValueError, RuntimeError):
+            raise self._fault(block_id, "not one of this array") from None
         inside = values[(*map(slice, self._shape_of(block_id)), ...)]
         return np.asarray(inside, self.dtype, order="C")
 
@@ -190,7 +191,7 @@ class StoredArray:
         """Say what is wrong with one chunk, if anything."""
         fault = ""
         try:
-            self.read(block_id)
+            self._packed(block_id)
         except ChunkError as error:
             fault = str(error)
         return np.full((1,) * len(block_id), fault, object)

@@ -11,7 +11,8 @@ from ..core.errors import ScroliqError, StoreError
 from .files import Location, StorageOptions, filesystem, is_url, write_new
 
 METADATA = "zarr.json"
-MANIFEST = f"_manifest/{METADATA}"
+MANIFEST_GROUP = "_manifest"
+MANIFEST = f"{MANIFEST_GROUP}/{METADATA}"
 
 
 @dataclass(frozen=True)

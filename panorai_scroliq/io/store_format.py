@@ -18,36 +18,51 @@ from dask.highlevelgraph import HighLevelGraph
 from ..core.canonical import freeze, json_sha256, thaw
 from ..core.errors import InputError, InputTypeError, StoreError
 from .store_arrays import TEXT_KINDS, Index, StoredArray
-from .store_folder import MANIFEST, METADATA, Folder
+from .store_folder import MANIFEST_GROUP, METADATA, Folder
 
 FORMAT = 1
 FORMAT_ATTR = "panorai_scroliq_format"
 CHECKSUM_ATTR = "panorai_scroliq_sha256"
-OWN_ATTRS = (FORMAT_ATTR, CHECKSUM_ATTR, "coordinates")
+ARRAYS_ATTR = "panorai_scroliq_arrays_sha256"
+OWN_ATTRS = (FORMAT_ATTR, CHECKSUM_ATTR, ARRAYS_ATTR, "coordinates")
 LONG_DIMS = ("target", "pair")
 """Dimensions of which not even the coordinates are loaded at open."""
 
 Chunk = tuple[str, Index]
 
 
-def group_metadata(attrs: Mapping[str, Any]) -> bytes:
-    """Write the ``zarr.json`` of a group."""
+def create_group(folder: Folder, attrs: Mapping[str, Any]) -> bool:
+    """Write a group's attrs with our format version and their checksum, unless it exists."""
+    attrs = {**attrs, FORMAT_ATTR: FORMAT}
+    attrs[CHECKSUM_ATTR] = json_sha256(attrs)
     group = {"zarr_format": 3, "node_type": "group", "attributes": attrs}
-    return json.dumps(group, indent=1).encode()
+    return folder.create(METADATA, json.dumps(group, indent=1).encode())
 
 
-def group_attrs(content: bytes, name: object) -> dict[str, Any]:
-    """Read the attrs out of a ``zarr.json``, refusing a format that is newer than ours."""
+def read_group(folder: Folder) -> dict[str, Any] | None:
+    """Check and give the attrs that ``create_group`` wrote, if there is a group."""
+    content = folder.read(METADATA)
+    if content is None:
+        return None
     try:
-        attrs = {**json.loads(content).get("attributes", {})}
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        raise StoreError(f"{name} is damaged: it is no zarr metadata. Restore it.") from None
-    if attrs.get(FORMAT_ATTR, FORMAT) != FORMAT:
+        attrs = {**json.loads(content)["attributes"]}
+        whole = attrs.pop(CHECKSUM_ATTR, None) == json_sha256(attrs)
+    except (ValueError, TypeError, KeyError, RecursionError):
+        attrs, whole = {}, False
+    if (version := attrs.pop(FORMAT_ATTR, FORMAT)) != FORMAT:
         raise StoreError(
-            f"{name} has the format version {attrs[FORMAT_ATTR]!r:.40}, and this release reads "
-            f"version {FORMAT}. Install a newer panorai-scroliq."
+            f"{folder} has the format version {version!r:.40}, and this release reads version "
+            f"{FORMAT}. Install a newer panorai-scroliq."
         )
+    if not whole:
+        raise _edited(folder / METADATA)
     return attrs
+
+
+def _edited(what: object) -> StoreError:
+    return StoreError(
+        f"{what} was edited or damaged. Restore it from a copy. To change a store, write a new one."
+    )
 
 
 def json_attrs(attrs: Mapping[Any, Any], owner: str) -> dict[str, Any]:
@@ -81,18 +96,13 @@ class Store:
                 "attrs": json_attrs(variable.attrs, str(name)),
                 "coordinate": name in dataset.coords,
             }
-        return cls(folder, {FORMAT_ATTR: FORMAT, "id": uuid.uuid4().hex, "arrays": arrays, **notes})
+        return cls(folder, {"id": uuid.uuid4().hex, "arrays": arrays, **notes})
 
     @classmethod
     def find(cls, folder: Folder) -> Self | None:
         """Read the manifest of a store of ours, finished or not."""
-        content = folder.read(MANIFEST)
-        if content is None:
-            return None
-        manifest = group_attrs(content, folder / MANIFEST)
-        if manifest.pop(CHECKSUM_ATTR, None) != _sha256(manifest):
-            raise StoreError(f"{folder / MANIFEST} was edited or damaged. Restore it.")
-        return cls(folder, manifest)
+        manifest = read_group(folder / MANIFEST_GROUP)
+        return None if manifest is None else cls(folder, manifest)
 
     @property
     def arrays(self) -> dict[str, StoredArray]:
@@ -104,8 +114,7 @@ class Store:
 
     def claim(self) -> bool:
         """Take the place, unless another writer has."""
-        sealed = self.manifest | {CHECKSUM_ATTR: _sha256(self.manifest)}
-        return self.folder.create(MANIFEST, group_metadata(sealed))
+        return create_group(self.folder / MANIFEST_GROUP, self.manifest)
 
     def chunks(self) -> list[Chunk]:
         """List every chunk."""
@@ -146,12 +155,10 @@ class Store:
         attrs = {name: value for name, value in attrs.items() if name not in OWN_ATTRS}
         coordinates = [n for n, a in self.arrays.items() if a.coordinate and a.dims != [n]]
         attrs |= {"coordinates": " ".join(coordinates)} if coordinates else {}
-        attrs[FORMAT_ATTR] = FORMAT
-        attrs[CHECKSUM_ATTR] = self._seal(attrs)
-        return self.folder.create(METADATA, group_metadata(attrs))
+        return create_group(self.folder, attrs | {ARRAYS_ATTR: self._arrays_sha256()})
 
-    def _seal(self, attrs: Mapping[str, Any]) -> str:
-        """Hash all the metadata, which zarr's own checksums do not cover."""
+    def _arrays_sha256(self) -> str:
+        """Hash the manifest and the arrays' metadata, which zarr's checksums do not cover."""
         names = list(self.manifest["arrays"])
         files = self.folder.read_all([f"{name}/{METADATA}" for name in names])
         digests = []
@@ -162,23 +169,26 @@ class Store:
                     "Restore it from a copy, or write the store again."
                 )
             digests.append(hashlib.sha256(content).hexdigest())
-        return _sha256([attrs, self.manifest, digests])
+        return json_sha256([self.manifest, digests])
 
     def attrs(self) -> dict[str, Any]:
         """Read the attrs of the finished store, and check all its metadata."""
-        content = self.folder.read(METADATA)
-        if content is None:
+        attrs = read_group(self.folder)
+        if attrs is None:
             raise StoreError(
                 f"{self.folder} is unfinished: its writer was stopped, or is still at work. "
                 "Wait for it, or write it again."
             )
-        attrs = group_attrs(content, self.folder / METADATA)
-        if attrs.pop(CHECKSUM_ATTR, None) != self._seal(attrs):
-            raise StoreError(
-                f"The metadata (a {METADATA}) of {self.folder} was edited or damaged. Restore it "
-                "from a copy. To change a store, write a new one with write_store."
-            )
+        if attrs.get(ARRAYS_ATTR) != self._arrays_sha256():
+            raise _edited(f"The {METADATA} of an array of {self.folder}")
         return {name: value for name, value in attrs.items() if name not in OWN_ATTRS}
+
+    def verify(self) -> None:
+        """Check the metadata and every chunk."""
+        self.attrs()
+        if faults := list(self.faults().values()):
+            more = f" {len(faults) - 1:,} more are missing or damaged." if faults[1:] else ""
+            raise StoreError(faults[0] + more)
 
     def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:
         """Label the arrays, reading nothing but the short coordinates."""
@@ -191,15 +201,8 @@ class Store:
         return xr.Dataset(variables, coords, attrs)
 
 
-def _sha256(document: Any) -> str:
-    try:
-        return json_sha256(document)
-    except (ValueError, RecursionError):  # nothing that we write: it then matches no checksum
-        return ""
-
-
 def _check_name(name: Hashable) -> None:
-    reserved = (METADATA, MANIFEST.partition("/")[0])
+    reserved = (METADATA, MANIFEST_GROUP)
     if not isinstance(name, str) or name in reserved or re.search(r"^(\.|__|$)|[/\\\0]", name):
         raise InputError(f"A variable of a store cannot be named {name!r}. Rename it.")
 

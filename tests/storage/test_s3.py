@@ -1,0 +1,44 @@
+import pytest
+import s3fs
+import xarray as xr
+
+import panorai_scroliq as ps
+from panorai_scroliq.io.stores import is_store
+
+from .test_stores import assorted
+
+
+def test_a_store_on_s3_is_as_strict_as_a_local_one(s3):
+    url, options = f"{s3.url}/a [1].zarr", {"storage_options": s3.options}
+    assert not is_store(url, **options)
+    ps.write_store(assorted().chunk(), url, **options)
+    xr.testing.assert_identical(ps.open_store(url, **options).compute(), assorted())
+    xr.testing.assert_equal(xr.open_zarr(url, consolidated=False, **options).compute(), assorted())
+    with pytest.raises(ps.StoreError, match="exists"):
+        ps.write_store(assorted(), url, **options)
+    s3fs.S3FileSystem(**s3.options).rm_file(f"{url}/xyz/c/0/0")
+    with pytest.raises(ps.StoreError, match=r"xyz/c/0/0 of s3://.* is missing"):
+        ps.open_store(url, **options).compute()
+
+
+def test_a_failed_write_to_s3_removes_its_own_files_alone(s3):
+    system = s3fs.S3FileSystem(**s3.options)
+    system.pipe_file(f"{s3.url}/a1/theirs", b"kept")
+    with pytest.raises(ps.ScroliqError, match="not Unicode"):
+        ps.write_store(
+            xr.Dataset({"v": 1, "bad": ("x", [None, {}])}),
+            f"{s3.url}/a[1]",
+            storage_options=s3.options,
+        )
+    assert [path.partition("/")[2] for path in system.find(s3.url)] == ["a1/theirs"]
+
+
+def test_a_foreign_store_opens_from_s3(s3):
+    dataset = xr.Dataset({"v": ("x", [0.0, 1.0])})
+    dataset.to_zarr(f"{s3.url}/f", zarr_format=2, storage_options=s3.options)
+    xr.testing.assert_identical(ps.open_store(f"{s3.url}/f", storage_options=s3.options), dataset)
+
+
+def test_an_absent_bucket_is_our_error(s3):
+    with pytest.raises(ps.StoreError, match="could not be written"):
+        ps.write_store(assorted(), f"{s3.url}-absent/a", storage_options=s3.options)
