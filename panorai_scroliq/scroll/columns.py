@@ -1,0 +1,104 @@
+"""From arrays to the Dataset of a spec or of predictions, and back."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from ..core.errors import InputError, InputTypeError, some
+from .blocks import block_rows, chunked, column_of, is_lazy, per_block
+from .checks import DTYPES, Columns, as_column
+from .headers import Header, Kind
+
+AXES = ("x", "y", "z")
+DIMS = ("target", "axis")
+_ATTRS = {
+    "id": {"long_name": "ID of the target"},
+    "xyz": {"long_name": "position in base-resolution voxels", "units": "voxels"},
+    "status": {"long_name": "ok or failed"},
+    "reason": {"long_name": "why a prediction failed"},
+    "collection": {"long_name": "collection of the target, or empty"},
+    "order": {"long_name": "place of the target in its collection, or -1"},
+    "wind_a": {"long_name": "annotated winding number, or NaN"},
+}
+
+
+def _unwrapped(field: str, values: Any) -> Any:
+    """Give a list, a NumPy array or a dask array of known length."""
+    if isinstance(values, xr.DataArray | xr.Variable):
+        values = values.transpose(*DIMS, ..., missing_dims="ignore").data
+    if isinstance(values, list | tuple):
+        return values
+    if not hasattr(values, "__array__") or not getattr(values, "ndim", 1):
+        raise InputTypeError(f"{field} must be a list or an array, not {values!r:.80}.")
+    if isinstance(values, da.Array):
+        return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
+    if isinstance(values, np.ma.MaskedArray):  # what lies under the mask is no value
+        return values.astype(object).filled(np.nan) if field == "xyz" else values.tolist()
+    if hasattr(values, "isna") and values.ndim == 1:  # pandas
+        return values.astype(object).to_numpy(object, na_value=None)
+    return np.asarray(values)
+
+
+def _convert(field: str, rows: str, block: Columns, index: int) -> Columns:
+    values = block[field]
+    return {field: as_column(field, values, rows, block_rows(index, len(values)))}
+
+
+def as_columns(given: Mapping[str, Any], kind: Kind) -> dict[str, Any]:
+    """Give the columns their dtypes and check their shapes. If one is lazy, all become so."""
+    columns = {field: _unwrapped(field, values) for field, values in given.items()}
+    size = len(columns["id"])
+    kind.check_size(size)
+    names: Any = range(size)
+    for field, values in columns.items():
+        wanted = (size, 3) if field == "xyz" else (size,)
+        shape = getattr(values, "shape", (len(values), *wanted[1:]))
+        if shape != wanted and (size or len(values)):
+            raise InputError(
+                f"In {kind.rows}, {field} has the shape {shape}. Give {wanted}: one row per ID."
+            )
+        if not size:
+            columns[field] = np.empty(wanted, DTYPES[field])
+        elif not isinstance(values, da.Array):
+            columns[field] = as_column(field, values, kind.rows, names)
+            names = columns["id"] if field == "id" else names
+        elif values.dtype != DTYPES[field]:
+            blocks = per_block(partial(_convert, field, kind.rows), {field: values})
+            columns[field] = column_of(blocks, field, values, DTYPES[field])
+    if is_lazy(columns):
+        return {field: chunked(values) for field, values in columns.items()}
+    return columns
+
+
+def columns_of(dataset: Any, kind: Kind) -> dict[str, Any]:
+    """Take the columns out of a Dataset."""
+    if not isinstance(dataset, xr.Dataset):
+        raise InputTypeError(
+            f"The {kind.name} must be a Dataset, not a {type(dataset).__name__}. "
+            f"Use ps.read_{kind.name} or {kind.builder}."
+        )
+    kind.header(dataset.attrs)  # first, since it can tell when the two inputs are swapped
+    if absent := [field for field in kind.columns if field not in dataset.variables]:
+        raise InputError(f"There is no {some(absent)} in the {kind.name}. Use {kind.builder}.")
+    if "axis" in dataset.coords and (axes := dataset["axis"].values.tolist()) != list(AXES):
+        raise InputError(f"The axis of the {kind.name} is {axes}. It must be {list(AXES)}.")
+    fields = [f for f in (*kind.columns, *kind.optional_columns) if f in dataset.variables]
+    for field in fields:
+        wanted = DIMS if field == "xyz" else DIMS[:1]
+        if set(dims := dataset[field].dims) != set(wanted):
+            raise InputError(f"In the {kind.name}, {field} is over {dims}. It must be {wanted}.")
+    return as_columns({field: dataset[field] for field in fields}, kind)
+
+
+def labelled(columns: Columns, attrs: Header, kind: Kind) -> xr.Dataset:
+    """Label columns. The IDs are no index, which xarray would load whole."""
+    variables = {
+        field: xr.Variable(DIMS[: values.ndim], values, _ATTRS[field])
+        for field, values in columns.items()
+    }
+    coords = {field: variables.pop(field) for field in kind.optional_columns if field in columns}
+    return xr.Dataset(variables, {**coords, "axis": list(AXES)}, dict(attrs))

@@ -1,0 +1,174 @@
+"""The residuals of held-out points, as a labelled result."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.metrics import Evaluator
+from ..core.options import Options
+from .blocks import chunked, column_of, is_lazy, names_of, naming, per_block
+from .checks import Columns, align
+from .columns import AXES, DIMS
+from .declaration import POINTS
+from .digest import Verified, verified
+from .headers import PREDICTIONS, SPEC, Header, check_binding, provenance
+from .measure import measure
+
+_VARIABLES = {
+    "id": ("ID of the target", ""),
+    "status": ("ok, missing or failed", ""),
+    "reason": ("why a prediction failed", ""),
+    "reference_xyz": ("position of the target", "voxels"),
+    "xyz": ("predicted position", "voxels"),
+    "offset": ("predicted minus reference position", "voxels"),
+    "error_voxels": ("residual", "voxels"),
+    "predicted": ("whether the target has a prediction", ""),
+    "within_tolerance": ("whether the residual is at most the tolerance", ""),
+}
+
+
+def _measure(tolerance: float, block: Columns, index: int) -> Columns:
+    status, xyz = block["status"], block["xyz"]
+    if not (ok := status == "ok").all():
+        xyz = np.where(ok[:, None], xyz, np.nan)
+    measured = measure(block["reference_xyz"], xyz, tolerance, names_of(block, index))
+    return {**measured, "xyz": xyz, "status": status}
+
+
+def residual_result(
+    spec: xr.Dataset,
+    xyz: Any,
+    status: Any,
+    reason: Any,
+    *,
+    evaluator: Evaluator,
+    options: Options,
+    attrs: Header,
+    targets: Verified | None = None,
+) -> xr.Dataset:
+    """Give the result for points that are in the spec's order, as NumPy or dask arrays.
+
+    ``xyz`` counts only where ``status`` is "ok". ``attrs`` has ``prediction_sha256`` and perhaps
+    ``checkpoint_sha256`` and ``checkpoint_kind``. The spec is checked here, unless ``targets`` is
+    what ``digest.verified`` gave for it.
+    """
+    names = [metric.name for metric in evaluator.metrics(options)]
+    targets = targets or verified(spec)
+    ids, reference = targets.columns["id"], targets.columns["xyz"]
+    given = {"reference_xyz": reference, "xyz": xyz, "status": status}
+    blocks = per_block(
+        partial(_measure, targets.attrs["tolerance_voxels"]), given | naming(targets.columns)
+    )
+    columns = {
+        "id": ids,
+        "status": column_of(blocks, "status", status),
+        "reason": reason,
+        "reference_xyz": reference,
+        "xyz": column_of(blocks, "xyz", reference),
+        "offset": column_of(blocks, "offset", reference),
+        "error_voxels": column_of(blocks, "error_voxels", ids, np.float64),
+        "predicted": column_of(blocks, "predicted", ids, bool),
+        "within_tolerance": column_of(blocks, "within_tolerance", ids, bool),
+    }
+    lazy = is_lazy(columns)
+    variables = {
+        name: xr.Variable(
+            DIMS[: columns[name].ndim],
+            chunked(columns[name]) if lazy else columns[name],
+            {"long_name": long_name} | ({"units": units} if units else {}),
+        )
+        for name, (long_name, units) in _VARIABLES.items()
+    }
+    coords = {
+        name: variable.copy(data=targets.columns[name]) if name in targets.columns else variable
+        for name, variable in spec.variables.items()
+        if name in SPEC.optional_columns or (name in spec.coords and name not in variables)
+    }
+    header = {"evaluator": evaluator.name, **options.to_dict(), "metrics": names}
+    header |= provenance(targets.attrs, attrs)
+    return xr.Dataset(variables, coords | {"axis": list(AXES)}, header)
+
+
+def _all_missing(predictions: Columns, block: Columns, index: int) -> Columns:
+    return align(block["id"], predictions)
+
+
+def _in_spec_order(points: Verified, targets: Verified) -> Columns:
+    if points.id_sha256 == targets.id_sha256:
+        return points.columns
+    ids = targets.columns["id"]
+    if not is_lazy(points.columns, targets.columns):
+        return align(ids, points.columns)
+    if not len(points.columns["id"]):
+        blocks = per_block(partial(_all_missing, points.columns), {"id": ids})
+    else:
+        from .shuffle import shuffled  # dask.dataframe is slow to import
+
+        blocks = shuffled(ids, points.columns)
+    return {
+        "xyz": column_of(blocks, "xyz", targets.columns["xyz"]),
+        "status": column_of(blocks, "status", ids),
+        "reason": column_of(blocks, "reason", ids),
+    }
+
+
+def point_residuals(
+    predictions: xr.Dataset, spec: xr.Dataset, *, metrics: Sequence[str] | None = None
+) -> xr.Dataset:
+    """Measure how far each held-out target lies from its prediction.
+
+    The residual is ``|xyz - reference_xyz|``, in base-resolution voxels. A target is within
+    tolerance when that is at most the spec's ``tolerance_voxels``, as ``math.dist`` computes it.
+    Every frozen target is in the result: one without a prediction is missing.
+
+    The call reads and checks the IDs and the other labels. Lazy coordinates are read, checked and
+    scored block by block when the result is computed.
+
+    Parameters
+    ----------
+    predictions : xarray.Dataset
+        From `make_predictions` or `read_predictions`: any subset of the targets, in any order.
+    spec : xarray.Dataset
+        From `freeze_spec` or `read_spec`.
+    metrics : list of str, optional
+        What `summarize` reports, if not every metric.
+
+    Returns
+    -------
+    xarray.Dataset
+        In the spec's order: ``id``, ``status`` (ok, missing or failed), ``reason``,
+        ``reference_xyz``, ``xyz``, ``offset``, ``error_voxels`` (NaN unless ok), ``predicted`` and
+        ``within_tolerance``, with the spec's coordinates.
+
+    Examples
+    --------
+    >>> spec = ps.freeze_spec(
+    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
+    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
+    ... )
+    >>> predictions = ps.make_predictions(
+    ...     spec, ["a"], [[3, 4, 0]], checkpoint_sha256="0f" * 32, used_fit_ids=["patch-1"]
+    ... )
+    >>> result = ps.point_residuals(predictions, spec)
+    >>> result.error_voxels.values.tolist(), result.status.values.tolist()
+    ([5.0, nan], ['ok', 'missing'])
+    """
+    options = Options(metrics=metrics)
+    POINTS.metrics(options)  # a misspelt name is refused before anything is read
+    targets = verified(spec, SPEC)
+    points = verified(predictions, PREDICTIONS, ids_of=targets)
+    check_binding(points.attrs, targets.attrs)
+    found = _in_spec_order(points, targets)
+    return residual_result(
+        spec,
+        found["xyz"],
+        found["status"],
+        found["reason"],
+        evaluator=POINTS,
+        options=options,
+        attrs=points.attrs,
+        targets=targets,
+    )
