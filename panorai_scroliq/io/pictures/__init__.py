@@ -1,0 +1,1 @@
+"""One module per picture format, and what their pixels mean for each kind of panorama."""

@@ -1,0 +1,116 @@
+"""What every format gives, and the limits that all keep.
+
+A format module has ``NAME``, ``SUFFIXES``, ``SIGNATURES``, ``describe(content, key) -> Header`` and
+``decode(content, key) -> Picture``. Its ``SampleError`` goes on from the file's name: "is cut off".
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.errors import SampleError
+
+MAX_SIDE = 2**16
+MAX_PIXELS = 2**30
+MAX_CHANNELS = 4
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a file claims to hold. Nothing is decoded before this has been checked."""
+
+    height: int
+    width: int
+    channels: int
+    """Without alpha, and 3 for a palette."""
+    dtype: np.dtype[Any]
+
+    def __post_init__(self) -> None:
+        size = f"{self.width}x{self.height}"
+        if min(self.height, self.width, self.channels) < 1:
+            raise SampleError(f"claims the size {size}, which holds nothing. Export it again.")
+        if max(self.height, self.width) > MAX_SIDE or self.height * self.width > MAX_PIXELS:
+            raise SampleError(
+                f"claims the size {size}, above the limit of {MAX_SIDE:,} a side and "
+                f"{MAX_PIXELS:,} pixels. If the header is right, use ps.erp on a chunked array."
+            )
+        if self.channels > MAX_CHANNELS:
+            raise SampleError(
+                f"has {self.channels} channels, above the limit of {MAX_CHANNELS}. "
+                "Save one panorama per file, with labels in place of scores per class."
+            )
+        if self.dtype.kind not in "biuf":
+            raise SampleError(f"holds {self.dtype}, not real numbers. Save a numeric array.")
+
+    @classmethod
+    def of_array(
+        cls, shape: tuple[int, ...], dtype: np.dtype[Any], *, has_alpha: bool = False
+    ) -> "Header":
+        """Describe an array as ``Picture.of`` would arrange it."""
+        kept, channels_first = _layout(shape)
+        height, width, channels = (*kept[1:], kept[0]) if channels_first else kept
+        return cls(height, width, channels - (has_alpha or channels == 4), dtype.newbyteorder("="))
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The pixels of a file as they are stored, over (row, column, channel)."""
+
+    pixels: NDArray[Any]
+    alpha: NDArray[Any] | None = None
+    palette: NDArray[np.uint8] | None = None
+    """256 colours, if the pixels are indices."""
+
+    @classmethod
+    def of(cls, array: NDArray[Any], *, has_alpha: bool = False) -> "Picture":
+        """Arrange a decoded array. A fourth channel is always alpha."""
+        kept, channels_first = _layout(array.shape)
+        pixels = array.astype(array.dtype.newbyteorder("="), copy=False).reshape(kept)
+        if channels_first:
+            pixels = np.moveaxis(pixels, 0, -1)
+        if has_alpha or pixels.shape[2] == 4:
+            return cls(pixels[..., :-1], pixels[..., -1])
+        return cls(pixels)
+
+    @classmethod
+    def indexed(cls, indices: NDArray[Any], colors: Any) -> "Picture":
+        """Keep the indices of a palette picture beside its colours."""
+        given = np.reshape(colors, (-1, 3))[:256]
+        palette = np.zeros((256, 3), np.uint8)
+        palette[: len(given)] = given
+        return cls(indices[..., None], palette=palette)
+
+    @property
+    def header(self) -> Header:
+        """What the file turned out to hold."""
+        height, width, channels = self.pixels.shape
+        return Header(height, width, channels if self.palette is None else 3, self.pixels.dtype)
+
+
+def _layout(shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
+    """Give a shape as three axes, and tell whether the channels come first."""
+    kept = shape
+    while len(kept) > 2 and 1 in (kept[0], kept[-1]):
+        kept = kept[:-1] if kept[-1] == 1 else kept[1:]
+    if len(kept) == 2:
+        return (*kept, 1), False
+    if len(kept) != 3:
+        raise SampleError(
+            f"holds an array of shape {shape}, not (rows, columns) with perhaps an axis of "
+            "channels. Save one panorama per file."
+        )
+    return kept, kept[2] > MAX_CHANNELS and kept[0] < kept[2]
+
+
+def raw_pixels(content: bytes, start: int, count: int, dtype: Any) -> NDArray[Any]:
+    """View the uncompressed numbers that follow a header, which must fill the file."""
+    needed, found = count * np.dtype(dtype).itemsize, len(content) - start
+    if found != needed:
+        fault = "is cut off" if found < needed else "is too long"
+        raise SampleError(
+            f"{fault}: its header needs {needed:,} bytes of pixels and it has {found:,}. "
+            "Copy or export it again."
+        )
+    return np.frombuffer(content, dtype, count, start)

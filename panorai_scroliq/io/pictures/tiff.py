@@ -1,0 +1,55 @@
+"""TIFF: the first series, in strips or tiles, with any compression."""
+
+import io
+
+import numpy as np
+import tifffile
+
+from ...core.errors import SampleError
+from .picture import Header, Picture
+
+NAME = "TIFF"
+SUFFIXES = (".tif", ".tiff")
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+def describe(content: bytes, key: str | None) -> Header:
+    """Read the header."""
+    with tifffile.TiffFile(io.BytesIO(content)) as file:
+        series = file.series[0]
+        if _is_indexed(series.keyframe):
+            height, width = series.shape
+            return Header(height, width, 3, series.dtype)
+        return Header.of_array(
+            series.shape, series.dtype, has_alpha=_is_grey_with_alpha(series.keyframe)
+        )
+
+
+def decode(content: bytes, key: str | None) -> Picture:
+    """Read the pixels."""
+    with tifffile.TiffFile(io.BytesIO(content)) as file:
+        series = file.series[0]
+        first = series.keyframe
+        for page in series:
+            _require_whole(page, len(content))
+        array = series.asarray(maxworkers=1)  # dask supplies the threads
+        if _is_indexed(first):
+            return Picture.indexed(array, np.asarray(first.colormap).T >> 8)
+        return Picture.of(array, has_alpha=_is_grey_with_alpha(first))
+
+
+def _require_whole(page: tifffile.TiffPage | tifffile.TiffFrame | None, size: int) -> None:
+    """Refuse the absent strips and tiles that tifffile would fill with zeros."""
+    if page is not None and len(page.dataoffsets) >= np.prod(page.chunked):
+        segments = zip(page.dataoffsets, page.databytecounts, strict=True)
+        if all(start and length and start + length <= size for start, length in segments):
+            return
+    raise SampleError("is cut off, or lacks some strips or tiles. Copy or export it again.")
+
+
+def _is_indexed(page: tifffile.TiffPage) -> bool:
+    return page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.dtype == np.uint8
+
+
+def _is_grey_with_alpha(page: tifffile.TiffPage) -> bool:
+    return page.samplesperpixel == 2 and any(page.extrasamples)
