@@ -1,0 +1,82 @@
+"""The version 1 report on held-out points, from plain arrays."""
+
+import math
+from typing import Any
+
+from .checks import Columns, align
+from .declaration import RESIDUAL_METRICS
+from .figures import figures
+from .headers import SCHEMA_VERSION, Header, check_binding, provenance
+from .measure import measure
+
+TOOL = "scroliq-geometry-validate"
+FIT_INPUT_CHECK = (
+    "Only the declared IDs were checked against the targets, not the history of the training."
+)
+LIMITATIONS = (
+    "A residual is a distance to a reference point: it says nothing about readability, sheet "
+    "identity or topology, and disjoint IDs do not show that targets lie apart from the fit's "
+    "inputs."
+)
+_DECLARED = (
+    "volume_root",
+    "coordinate_system",
+    "spec_sha256",
+    "prediction_sha256",
+    "checkpoint_sha256",
+    "tolerance_voxels",
+    "correspondence",
+)
+_FIGURES = (
+    "expected",
+    "predicted",
+    "missing",
+    "failed",
+    "within_tolerance",
+    "within_tolerance_rate",
+    "predicted_only_median_error_voxels",
+    "predicted_only_max_error_voxels",
+)
+
+
+def report(attrs: Header, summary: Any) -> dict[str, Any]:
+    """Give the report without its targets, from a result's attrs and its figures by name."""
+    found = {name: summary[name].item() for name in _FIGURES}
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "tool": TOOL,
+        "status": "measured" if found["predicted"] == found["expected"] else "incomplete",
+        **{name: attrs[name] for name in _DECLARED if name in attrs},
+        **{name: None if math.isnan(value) else value for name, value in found.items()},
+        "fit_input_check": FIT_INPUT_CHECK,
+        "limitations": LIMITATIONS,
+    }
+
+
+def _targets(result: Columns) -> list[dict[str, Any]]:
+    fields = ("id", "reference_xyz", "status", "xyz", "reason", "within_tolerance", "error_voxels")
+    entries = []
+    for name, reference, status, xyz, reason, within, error in zip(
+        *(result[field].tolist() for field in fields), strict=True
+    ):
+        entry = {"id": name, "reference_xyz": reference, "status": status}
+        if status == "ok":
+            entry.update(xyz=xyz, within_tolerance=within, error_voxels=error)
+        elif status == "failed":
+            entry.update(reason=reason, within_tolerance=False)
+        else:
+            entry.update(within_tolerance=False)
+        entries.append(entry)
+    return sorted(entries, key=lambda entry: entry["id"])
+
+
+def full_report(
+    spec: Header, targets: Columns, predictions: Header, points: Columns
+) -> dict[str, Any]:
+    """Score checked columns that are in memory, and report on every target."""
+    check_binding(predictions, spec)
+    ids, reference = targets["id"], targets["xyz"]
+    result = {"id": ids, "reference_xyz": reference, **align(ids, points)}
+    result |= measure(reference, result["xyz"], spec["tolerance_voxels"], ids)
+    _, summary = figures(RESIDUAL_METRICS, result)
+    return report(provenance(spec, predictions), summary) | {"targets": _targets(result)}

@@ -1,0 +1,95 @@
+"""The summary of a result that has one row per target or pair."""
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.errors import InputError, InputTypeError, some
+from ..core.metrics import Evaluator
+from ..core.results import metric_attrs
+from .blocks import computed, per_block
+from .checks import Columns
+from .figures import BY, figures
+
+_COUNTS = {
+    "expected": "frozen {}s",
+    "evaluated": "{}s that were measured",
+    "missing": "{}s without a prediction",
+    "failed": "{}s that failed",
+}
+
+
+def _labels(result: xr.Dataset, by: Any, dim: str) -> xr.DataArray:
+    """Find what gives each row its group."""
+    if isinstance(by, str):
+        if by not in result.variables:
+            names = [name for name, found in result.variables.items() if found.dims == (dim,)]
+            raise InputError(
+                f"The result has no {by!r} to summarise by, only {some(names, 20)}. "
+                "Add it with .assign_coords."
+            )
+        by = result[by]
+    if not isinstance(by, xr.DataArray):
+        raise InputTypeError(f"by must be a name or a DataArray over {dim!r}, not {by!r:.80}.")
+    if by.sizes != {dim: result.sizes[dim]}:
+        raise InputError(
+            f"by has the sizes {dict(by.sizes)}. Give one label for each of the "
+            f"{result.sizes[dim]} rows along {dim!r}."
+        )
+    return by
+
+
+def _summarize(result: xr.Dataset, evaluator: Evaluator, by: xr.DataArray | None) -> xr.Dataset:
+    if further := [dim for dim in result["status"].dims if dim != evaluator.dim]:
+        dim = further[0]  # such as the runs of an archive
+        each = [_summarize(result.isel({dim: i}), evaluator, by) for i in range(result.sizes[dim])]
+        labels = {name: c.variable for name, c in result.coords.items() if c.dims == (dim,)}
+        return xr.concat(each, dim, data_vars="all", join="exact").assign_coords(labels)
+
+    columns = {
+        str(name): variable.data
+        for name, variable in result.variables.items()
+        if variable.dims == (evaluator.dim,) and name != BY
+    }
+    dims: tuple[Hashable, ...] = ()
+    if by is not None:
+        columns[BY] = by.data if hasattr(by.data, "dask") else np.asarray(by.data)
+
+    def over_blocks(
+        function: Callable[[Columns, int], Any], names: Collection[str]
+    ) -> Sequence[Any]:
+        return computed(per_block(function, {name: columns[name] for name in names}))
+
+    metrics = evaluator.metrics(evaluator.options_of(result.attrs))
+    groups, found = figures(metrics, columns, over_blocks)
+    attrs = {name: {"long_name": text.format(evaluator.dim)} for name, text in _COUNTS.items()}
+    attrs |= {metric.name: metric_attrs(metric, None) for metric in metrics}
+    if by is not None:
+        dims = ("group" if by.name is None or by.name in found else by.name,)
+    variables = {
+        name: xr.Variable(dims, values if dims else values[0], attrs.get(name))
+        for name, values in found.items()
+    }
+    header = result.attrs | {"metrics": [m.name for m in metrics if m.name in found]}
+    return xr.Dataset(variables, dict.fromkeys(dims, groups), header)
+
+
+def summarize_targets(
+    result: xr.Dataset, evaluator: Evaluator, by: str | xr.DataArray | None = None
+) -> xr.Dataset:
+    """Reduce a geometry result as its metrics declare, out of core and with exact medians.
+
+    ``by`` is the name of a coordinate or variable, or a DataArray, with one label per row. It
+    becomes the summary's dimension, sorted, with any NaN last. Besides the metrics, the summary
+    has ``expected``, ``evaluated``, ``missing``, ``failed``, ``<metric>_samples``, and the count of
+    each boolean variable that a metric averages, such as ``within_tolerance``.
+    """
+    if "status" not in result or not result["status"].sizes.get(evaluator.dim):
+        raise InputError(
+            f"The result has no status along {evaluator.dim!r}, so there is nothing to summarise. "
+            "Keep that variable, and at least one row."
+        )
+    labels = None if by is None else _labels(result, by, evaluator.dim)
+    return _summarize(result, evaluator, labels)
