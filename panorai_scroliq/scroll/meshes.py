@@ -144,7 +144,3 @@ class Surface:
     def __repr__(self) -> str:
         size = f"meshes: {len(self.names):,}, triangles: {self.triangles:,}"
         return f"<Surface in {self.volume_root!r} ({size})>"
-
-    def __dask_tokenize__(self) -> tuple[str, int]:
-        # Equal files in two places are two surfaces to a scheduler: one may be gone.
-        return self.sha256, id(self)

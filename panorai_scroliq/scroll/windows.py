@@ -99,7 +99,7 @@ def _windows(candidates: tuple[Any, ...]) -> list[dict[str, Any]]:
 def _band(band: int, windows: list[dict[str, Any]]) -> dict[str, Any]:
     # In exact fractions: of two windows, rounding would decide a tie that belongs to the lower.
     centres = [Fraction(window["z_center"]) for window in windows]
-    mean = sum(centres) / len(centres)
+    mean = sum(centres, Fraction()) / len(centres)
     nearest = min(range(len(windows)), key=lambda i: abs(centres[i] - mean))
     return {
         "band": band,

@@ -5,21 +5,23 @@ for each block and pack then loads the meshes that have such tiles, and searches
 So a task holds one block and one pack, however many there are.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.base import tokenize
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ..meshes import Grid, Part, Surface, require_voxels
+from ..blocks import BLOCK, chunked
+from ..meshes import Grid, Part, require_voxels
 from .boxes import Floats, Indices, build_tree, enclose, morton_codes, touch_tree
 from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_triangles
 
-BLOCK_POINTS = 2**20
+BLOCK_TARGETS = 4 * BLOCK
+BLOCK_POINTS = 20 * BLOCK
 PACK_TRIANGLES = 2**21
 GROUPS_PER_BLOCK = 2**14
 
@@ -151,8 +153,11 @@ def _merge(block: _Block, hits: list[tuple[Indices, Any]], record: np.dtype[Any]
     return best.reshape(block.shape)
 
 
-def _graph(surface: Surface, xyz: da.Array, record: np.dtype[Any]) -> da.Array:
-    packs = da.from_array(np.array(_packs(surface.parts)), 1, name=f"packs-{tokenize(surface)}")
+def _graph(parts: Sequence[Part], xyz: Any, record: np.dtype[Any]) -> da.Array:
+    # Blocks are large, because each one reads the meshes that it reaches.
+    size = min(BLOCK_TARGETS, BLOCK_POINTS // math.prod(xyz.shape[1:-1]))
+    xyz = chunked(xyz).rechunk((size, *xyz.shape[1:]))
+    packs = da.from_array(np.array(_packs(parts)), 1, name=False)
     opaque = {"meta": np.empty(0, object), "align_arrays": False}
     anchors = da.blockwise(
         _anchor_tree, "", packs, "p", concatenate=True, meta=np.empty((), object)
@@ -174,17 +179,11 @@ def _graph(surface: Surface, xyz: da.Array, record: np.dtype[Any]) -> da.Array:
     )
 
 
-def in_blocks(xyz: Any, points: int = 1) -> da.Array:
-    """Chunk targets for a search that asks for ``points`` each. Every block reads meshes again."""
-    size = max(BLOCK_POINTS // points, 1)
-    return xyz.rechunk((size, -1)) if isinstance(xyz, da.Array) else da.from_array(xyz, (size, -1))
-
-
-def match(surface: Surface, xyz: da.Array) -> da.Array:
+def match(parts: Sequence[Part], xyz: Any) -> da.Array:
     """Give a ``MATCH`` record for each finite point over (target, axis)."""
-    return _graph(surface, xyz, MATCH)
+    return _graph(parts, xyz, MATCH)
 
 
-def distances(surface: Surface, xyz: da.Array) -> da.Array:
+def distances(parts: Sequence[Part], xyz: Any) -> da.Array:
     """Give the distance alone, for finite points over (target, axis) or (target, draw, axis)."""
-    return da.sqrt(_graph(surface, xyz, DISTANCE)["squared"])
+    return chunked(da.sqrt(_graph(parts, xyz, DISTANCE)["squared"]))

@@ -1,0 +1,87 @@
+"""How far held-out targets lie from what the fit was given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.errors import InputError, InputTypeError
+from .columns import AXES
+from .digest import verified
+from .meshes import Part, Surface, Triangles, require_voxels
+from .nearest.search import PACK_TRIANGLES, distances
+from .surfaces import check_surface
+
+
+def point_parts(points: Any) -> list[Part]:
+    """Make points searchable: a Dataset with ``xyz``, or an array over (point, axis)."""
+    if isinstance(points, xr.Dataset) and "xyz" in points:
+        points = points["xyz"]
+    if isinstance(points, xr.DataArray) and "axis" in points.dims:
+        points = points.transpose(..., "axis")
+        points = points.sel(axis=list(AXES)) if "axis" in points.coords else points
+    try:
+        xyz = np.array(points, np.float64, order="C")
+    except (TypeError, ValueError, NotImplementedError):
+        raise InputTypeError(
+            f"A fit input is {points!r:.80}. Pass what ps.read_points or ps.read_surface returned."
+        ) from None
+    if xyz.ndim != 2 or xyz.shape[1] != 3 or not np.isfinite(xyz).all():
+        raise InputError(f"Fit inputs of shape {xyz.shape} are not finite points. Give (n, 3).")
+    require_voxels(xyz, "A fit input")
+    return [
+        Part.holding("points", Triangles.of_points(xyz[start : start + PACK_TRIANGLES]))
+        for start in range(0, len(xyz), PACK_TRIANGLES)
+    ]
+
+
+def separation(inputs: Any, spec: xr.Dataset) -> xr.DataArray:
+    """Give each target's exact distance to the nearest input of the fit.
+
+    Disjoint IDs do not make points independent: a target beside an input is easy for any fit. The
+    distance is ``min |p - target|`` over the input points and all points of the input surfaces, in
+    base-resolution voxels.
+
+    Parameters
+    ----------
+    inputs
+        What `read_points` or `read_surface` gave, an array of shape (n, 3), or a list of these.
+        Points are held in memory.
+    spec : xarray.Dataset
+        From `freeze_spec` or `read_spec`.
+
+    Returns
+    -------
+    xarray.DataArray
+        ``separation_voxels`` over ``target``, lazy, in the order of the spec and of its residuals.
+        To summarise those by it, use ``residuals.assign_coords(apart=separation >= 2)`` and
+        ``by="apart"``.
+
+    Examples
+    --------
+    >>> spec = ps.freeze_spec(
+    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
+    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
+    ... )
+    >>> ps.separation(np.array([[3, 4, 0], [10, 20, 30.5]]), spec).values
+    array([5. , 0.5])
+    """
+    targets = verified(spec)
+    parts: list[Part] = []
+    for given in inputs if _several(inputs) else [inputs]:
+        if isinstance(given, Surface):
+            check_surface(given, targets)
+        parts += given.parts if isinstance(given, Surface) else point_parts(given)
+    if not parts:
+        raise InputError("There is no fit input to measure from. Give its points or surfaces.")
+    attrs = {"long_name": "distance to the nearest input of the fit", "units": "voxels"}
+    distance = distances(parts, targets.columns["xyz"])
+    return xr.DataArray(distance, dims="target", name="separation_voxels", attrs=attrs)
+
+
+def _several(inputs: Any) -> bool:
+    """Tell a list of inputs from one input that is a list of points."""
+    return isinstance(inputs, list | tuple) and not any(
+        isinstance(item, Sequence) or getattr(item, "ndim", 2) == 1 for item in inputs[:1]
+    )

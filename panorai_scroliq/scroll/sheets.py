@@ -1,0 +1,99 @@
+"""Whether a fit puts annotated points on the right sheets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from ..core.options import Options
+from .blocks import chunked, column_of, per_block
+from .checks import TEXT, Columns
+from .meshes import Surface
+from .pairs import find_pairs, judge_pairs
+from .surface_declaration import SHEETS, SurfaceOptions
+from .surfaces import surface_residuals
+
+_OUTCOMES = ("exact", "one wrap off", "several wraps off", "unscorable")
+_LABELS = {
+    "outcome": ", ".join(_OUTCOMES),
+    "status": "ok, or failed for an unscorable pair",
+    "reason": "why a pair is unscorable",
+}
+
+
+def _label(block: Columns, index: int) -> Columns:
+    off = block["wraps_off"]
+    unscorable = np.isnan(off).astype(int)
+    return {
+        "outcome": np.array(_OUTCOMES, TEXT)[np.where(unscorable, 3, off.clip(0, 2)).astype(int)],
+        "status": np.array(["ok", "failed"], TEXT)[unscorable],
+        "reason": np.array(["", "an end is beyond the tolerance"], TEXT)[unscorable],
+    }
+
+
+def sheet_pairs(
+    surface: Surface, spec: xr.Dataset, *, metrics: Sequence[str] | None = None
+) -> xr.Dataset:
+    """Count the windings between consecutive targets of each collection, as a fit sees them.
+
+    The reference of a pair is the difference of its ``wind_a``, or 0 in a collection that has
+    none. Where a collection has some, its targets without one are left out. The prediction is
+    ``round(u_b - u_a)``, where ``u`` is the nearest mesh's winding number plus the share of its
+    columns passed outward. The two targets are taken to be under half a turn apart.
+
+    A pair is exact, one wrap off, several off, or unscorable (an end is beyond the tolerance).
+    All stay in the denominator. This is sparse evidence of sheet identity, not proof.
+
+    Parameters
+    ----------
+    surface : Surface
+        A spiral fit from `read_surface`. Meshes without winding numbers are refused.
+    spec : xarray.Dataset
+        With each target's ``collection``, and perhaps ``order`` and ``wind_a``. The call reads
+        those and the IDs, of at most 20 million targets.
+    metrics : list of str, optional
+        What `summarize` reports, if not every metric.
+
+    Returns
+    -------
+    xarray.Dataset
+        Over ``pair``: ``id``, ``first_id``, ``second_id``, ``collection``, ``outcome``,
+        ``reference_windings``, ``predicted_windings``, ``wraps_off``, ``status`` and ``reason``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from panorai_scroliq.demo.spiral import Spiral
+    >>> spiral = Spiral(windings=3)
+    >>> spiral.write_fit(Path("fit"))
+    >>> spec = ps.freeze_spec(
+    ...     ["a", "b", "c"], spiral.xyz(np.array([0.9, 1.1, 2.1]), 300), collection=["line"] * 3,
+    ...     volume_root="scan.zarr", tolerance_voxels=2, fit_ids=["patch-1"],
+    ... )
+    >>> surface = ps.read_surface("fit", volume_root="scan.zarr", level=0)
+    >>> ps.sheet_pairs(surface, spec).outcome.values.tolist()
+    ['exact', 'one wrap off']
+    """
+    options = Options(metrics=metrics)
+    names = [metric.name for metric in SHEETS.metrics(options)]
+    residuals = surface_residuals(surface, spec)
+    pairs = find_pairs(surface, spec)
+    second, ids = pairs.second, residuals["id"].values
+    variables = {
+        name: xr.Variable("pair", chunked(variable.data[second]), variable.attrs)
+        for name, variable in judge_pairs(pairs, residuals).items()
+    }
+    off, first_id, second_id = variables["wraps_off"].data, ids[pairs.first[second]], ids[second]
+    labels = per_block(_label, {"wraps_off": off})
+    described = {
+        "id": (first_id + " -> " + second_id, "ID of the pair"),
+        "first_id": (first_id, "ID of the pair's first target"),
+        "second_id": (second_id, "ID of the pair's second target"),
+        "scorable": (~np.isnan(off), "whether both ends are within tolerance"),
+        **{name: (column_of(labels, name, off, TEXT), text) for name, text in _LABELS.items()},
+    }
+    for name, (column, long_name) in described.items():
+        variables[name] = xr.Variable("pair", chunked(column), {"long_name": long_name})
+    coords = {"collection": ("pair", residuals["collection"].values[second])}
+    attrs = {k: v for k, v in residuals.attrs.items() if k not in SurfaceOptions.names()}
+    return xr.Dataset(variables, coords, attrs | {"evaluator": SHEETS.name, "metrics": names})

@@ -1,0 +1,143 @@
+"""The residuals of held-out points against the nearest point of a surface."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.errors import InputError, InputTypeError
+from .blocks import column_of, names_of, per_block
+from .checks import TEXT, Columns
+from .digest import Verified, verified
+from .displacement import with_surface_control
+from .measure import measure
+from .meshes import Surface
+from .nearest.search import match
+from .pairs import find_pairs, judge_pairs
+from .residuals import residual_result
+from .surface_declaration import CONTROL_DRAWS, SURFACE, SurfaceOptions
+
+_PLACE = {
+    "mesh": "name of the nearest mesh",
+    "row": "row of the nearest point in that mesh's grid",
+    "column": "column of the nearest point in that mesh's grid",
+    "winding": "winding number of that mesh, plus the share of its columns passed outward",
+}
+
+
+def check_surface(surface: Any, targets: Verified) -> None:
+    """Refuse what is no surface in the scan of the targets."""
+    if not isinstance(surface, Surface):
+        raise InputTypeError(
+            f"The surface is a {type(surface).__name__}. Pass what ps.read_surface returned."
+        )
+    if surface.volume_root != targets.attrs["volume_root"]:
+        raise InputError(
+            f"The volume_root of the surface is {surface.volume_root!r}, and that of the spec "
+            f"{targets.attrs['volume_root']!r}. They must be the same scan, spelled exactly alike."
+        )
+
+
+def _describe(names: Sequence[str], limit: float | None, block: Columns, index: int) -> Columns:
+    found = block["found"]
+    columns = {name: found[name].copy() for name in ("xyz", "normal", "row", "column", "winding")}
+    columns["mesh"] = np.array(names, TEXT)[found["part"]]
+    columns["status"], columns["reason"] = (
+        np.full(len(found), "ok", TEXT),
+        np.zeros(len(found), TEXT),
+    )
+    if limit is not None:
+        far = ~measure(block["xyz"], found["xyz"], limit, names_of(block, index))[
+            "within_tolerance"
+        ]
+        blanks = dict.fromkeys(("xyz", "row", "column", "winding"), np.nan)
+        reason = f"no surface within max_distance ({limit:g} voxels)"
+        for name, blank in {**blanks, "mesh": "", "status": "failed", "reason": reason}.items():
+            columns[name][far] = blank
+    return columns
+
+
+def surface_residuals(
+    surface: Surface,
+    spec: xr.Dataset,
+    *,
+    control_distance: float | None = None,
+    control_draws: int = CONTROL_DRAWS,
+    control_seed: int = 0,
+    sheets: bool = False,
+    metrics: Sequence[str] | None = None,
+) -> xr.Dataset:
+    r"""Measure how far each held-out target lies from the exact nearest point of a surface.
+
+    The residual is ``min |p - target|`` over all points ``p`` of the valid triangles, in
+    base-resolution voxels. Of equally near meshes, the lower winding or the earlier name wins. A
+    target beyond the spec's ``max_distance``, if it has one, is failed.
+
+    Nearly any point of a scroll is near some winding, so the result also holds the displaced
+    control (see `displaced_control`). Every variable is lazy, and the control costs nothing until
+    it is computed. A residual says nothing of readability, sheet identity or topology.
+
+    Parameters
+    ----------
+    surface : Surface
+        From `read_surface`, with the spec's ``volume_root``.
+    spec : xarray.Dataset
+        From `freeze_spec` or `read_spec`, of either correspondence.
+    control_distance, control_draws, control_seed
+        The ``distance``, ``draws`` and ``seed`` of `displaced_control`.
+    sheets : bool
+        Whether to add the variables and rates of `sheet_pairs`, each pair at its second target.
+    metrics : list of str, optional
+        What `summarize` reports, if not every metric. The rate always brings its control.
+
+    Returns
+    -------
+    xarray.Dataset
+        What `point_residuals` gives, and: ``mesh``; ``row`` and ``column`` in its grid (NaN for
+        OBJ); ``winding``, the position in a spiral fit; ``control_within_tolerance``, the share
+        of the draws; ``within_tolerance_drop``; and ``control_error_voxels``, of the first draw.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("sheet.obj").write_text("v 0 0 5\nv 9 0 5\nv 9 9 5\nv 0 9 5\nf 1 2 3 4")
+    >>> surface = ps.read_surface("sheet.obj", volume_root="scan.zarr", level=0)
+    >>> spec = ps.freeze_spec(
+    ...     ["a", "b"], [[4, 4, 8], [12, 4, 9]],
+    ...     volume_root="scan.zarr", tolerance_voxels=4, fit_ids=["patch-1"],
+    ... )
+    >>> ps.surface_residuals(surface, spec).error_voxels.values
+    array([3., 5.])
+    """
+    options = SurfaceOptions(
+        control_distance=control_distance,
+        control_draws=control_draws,
+        control_seed=control_seed,
+        sheets=sheets,
+        metrics=metrics,
+    )
+    targets = verified(spec)
+    check_surface(surface, targets)
+    ids, xyz = targets.columns["id"], targets.columns["xyz"]
+    names = [part.name for part in surface.parts]
+    describe = partial(_describe, names, targets.attrs.get("max_distance"))
+    blocks = per_block(describe, {"xyz": xyz, "found": match(surface.parts, xyz)})
+    result = residual_result(
+        spec,
+        column_of(blocks, "xyz", xyz),
+        column_of(blocks, "status", ids),
+        column_of(blocks, "reason", ids),
+        evaluator=SURFACE,
+        options=options,
+        attrs={"prediction_sha256": surface.sha256},
+        targets=targets,
+    )
+    for name, long_name in _PLACE.items():
+        column = column_of(blocks, name, ids, TEXT if name == "mesh" else np.float64)
+        result[name] = ("target", column, {"long_name": long_name})
+    result = with_surface_control(result, surface, column_of(blocks, "normal", xyz), options)
+    if options.sheets:
+        result = result.assign(judge_pairs(find_pairs(surface, spec), result))
+    return result.assign_attrs({f"surface_{name}": v for name, v in surface.reading.items()})
