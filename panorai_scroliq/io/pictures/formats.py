@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+from numba.core.errors import NumbaError
+
 from ...core.errors import SampleError, ScroliqError
 from . import dpt, exr, jpeg, npy, npz, pfm, png, tiff
 from .picture import Header, Picture
@@ -42,9 +44,13 @@ def _format_of(content: bytes) -> Iterator[ModuleType]:
         raise SampleError(f"{fault}. Copy or export it again.")
     try:
         yield module
-    except (ScroliqError, MemoryError):
+    except (ScroliqError, MemoryError, NumbaError):
         raise
     except Exception as error:
+        if getattr(
+            error, "errno", None
+        ):  # from the system, such as a full disk under numba's cache
+            raise
         raise SampleError(
             f"is a damaged or cut-off {module.NAME} file ({error!s:.200}). Copy or export it again."
         ) from error

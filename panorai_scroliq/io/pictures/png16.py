@@ -69,11 +69,11 @@ def _unfilter(rows: NDArray[np.uint8], pixels: NDArray[np.uint16]) -> None:
     above = np.zeros(pixels.shape[1], np.uint16)
     for y in range(len(rows)):
         method, row, out = rows[y, 0], rows[y, 1:], pixels[y]
-        high = low = corner_high = corner_low = 0
+        high = low = corner_high = corner_low = np.int64(0)
         for x in range(len(out)):
-            up_high, up_low = above[x] >> 8, above[x] & 255
+            up_high, up_low = np.int64(above[x]) >> 8, np.int64(above[x]) & 255
             if method == _NONE:
-                high = low = 0
+                high = low = np.int64(0)
             elif method == _UP:
                 high, low = up_high, up_low
             elif method == _AVERAGE:
