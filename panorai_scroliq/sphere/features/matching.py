@@ -1,0 +1,120 @@
+"""The matching with the most pairs and, among those, the least total cost, in a sparse graph.
+
+Rows join one at a time along the cheapest augmenting path (Jonker and Volgenant). A search never
+leaves its connected component and ends at the nearest free column, so the work stays local.
+
+A search that finds no free column has visited rows that outnumber their columns. Every largest
+matching pairs all those columns with some of those rows (Dulmage and Mendelsohn). They are set
+aside, so that no later search visits them, and solved afterwards from the columns' side, where no
+search can fail. No large stand-in cost for "unmatched" is needed, which would cost precision.
+"""
+
+import heapq
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from ...core.jit import kernel
+
+
+def best_matching(costs: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Give the rows and columns of the pairs. Stored zeros are edges, and stored inf is not."""
+    if costs.shape[0] > costs.shape[1]:  # fewer searches fail from the smaller side
+        columns, rows = best_matching(costs.T.tocsr())
+        return rows, columns
+    partner, surplus = _solve(costs)
+    surplus = np.flatnonzero(surplus)
+    if len(surplus):
+        chosen, _ = _solve(costs[surplus].T.tocsr())
+        partner[surplus] = -1
+        partner[surplus[chosen[chosen >= 0]]] = np.flatnonzero(chosen >= 0)
+    rows = np.flatnonzero(partner >= 0)
+    return rows, partner[rows].astype(np.intp)
+
+
+def _solve(costs: csr_array) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+    starts, columns = (np.asarray(a, np.int32) for a in (costs.indptr, costs.indices))
+    return _augment(starts, columns, costs.data, costs.shape[1])
+
+
+@kernel
+def _take_nearest(
+    starts: NDArray[np.int32], columns: NDArray[np.int32], costs: NDArray[np.float64], width: int
+) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]:
+    """Give each row a cheapest column of its own, if one is free."""
+    partner = np.full(len(starts) - 1, -1, np.int32)
+    owner = np.full(width, -1, np.int32)
+    paid = np.full(len(starts) - 1, np.inf)
+    for row in range(len(partner)):
+        best = -1
+        for edge in range(starts[row], starts[row + 1]):
+            if costs[edge] < paid[row] or (costs[edge] == paid[row] and best >= 0 <= owner[best]):
+                best, paid[row] = columns[edge], costs[edge]
+        if best >= 0 and owner[best] < 0:
+            partner[row], owner[best] = best, row
+    return partner, owner, paid
+
+
+@kernel
+def _scattered(rows: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Shuffle, the same way each time. In spatial order, rows would pile up along a front."""
+    return rows[np.argsort(rows * 2654435761 % 2**32)]
+
+
+@kernel
+def _augment(
+    starts: NDArray[np.int32], columns: NDArray[np.int32], costs: NDArray[np.float64], width: int
+) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+    """Give each row's column or -1, and tell which rows were set aside."""
+    partner, owner, paid = _take_nearest(starts, columns, costs, width)
+    # The duals: cost + price[column] - paid[row] is never negative, and is 0 for a pair.
+    price = np.zeros(width)
+    distance = np.full(width, np.inf)  # -inf once settled or set aside, which nothing improves
+    came_from = np.empty(width, np.int32)
+    touched = np.empty(width, np.int32)
+    settled_at = np.empty(width)
+    surplus = np.zeros(len(partner), np.bool_)
+    queue = [(0.0, 0)]
+
+    for source in _scattered(np.flatnonzero((partner < 0) & (paid < np.inf))):
+        queue.clear()
+        count, sink, shortest = 0, -1, np.inf
+        row, reached = source, 0.0
+        while row >= 0:
+            base = reached - paid[row]
+            for edge in range(starts[row], starts[row + 1]):
+                column = columns[edge]
+                through = base + costs[edge] + price[column]
+                if through < shortest and through < distance[column]:
+                    came_from[column] = row
+                    if owner[column] < 0:
+                        sink, shortest = column, through
+                        continue
+                    if distance[column] == np.inf:
+                        touched[count] = column
+                        count += 1
+                    distance[column] = through
+                    heapq.heappush(queue, (through, np.int64(column)))
+            row = -1
+            while row < 0 and queue and queue[0][0] < shortest:
+                reached, nearest = heapq.heappop(queue)
+                if reached == distance[nearest]:
+                    row, settled_at[nearest], distance[nearest] = owner[nearest], reached, -np.inf
+
+        if sink < 0:
+            surplus[source] = True
+            for column in touched[:count]:
+                surplus[owner[column]] = True
+            continue
+        paid[source] += shortest
+        for column in touched[:count]:
+            if distance[column] == -np.inf:
+                price[column] += shortest - settled_at[column]
+                paid[owner[column]] += shortest - settled_at[column]
+            distance[column] = np.inf
+        while sink >= 0:
+            row = came_from[sink]
+            owner[sink] = row
+            partner[row], sink = sink, partner[row]
+    return partner, surplus

@@ -1,0 +1,185 @@
+"""Labelled poses, and the relative poses of pairs of them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError, some
+from ...core.options import choice, repeated, sequence
+from ...core.pairing import as_dataset
+from ..vector_blocks import AXES, Variables, checked, labelled
+from ..vector_inputs import real_array, rotation_array
+from .declaration import CONVENTIONS, Convention
+from .kernels import relative
+
+VARIABLES: Variables = {
+    "rotation": ("row", "column"),
+    "translation": ("axis",),
+    "valid": (),
+    "fault": (),
+}
+
+
+def poses(
+    rotation: Any,
+    *,
+    translation: Any = None,
+    valid: Any = None,
+    samples: Iterable[Any] | None = None,
+    convention: Convention | None = None,
+) -> xr.Dataset:
+    """Label poses, for `pose_metrics`.
+
+    Parameters
+    ----------
+    rotation
+        (S, 3, 3) matrices or one (3, 3): NumPy, dask or a scipy ``Rotation``; or a DataArray with
+        the dimensions ``row`` and ``column`` and any others.
+    translation
+        (S, 3) vectors.
+    valid
+        (S,) booleans: False where there is no pose.
+    samples
+        The label of each pose.
+    convention
+        "camera_to_world" if x_world = R x_camera + t, and "world_to_camera" for the inverse. A
+        relative pose with x_second = R x_first + t is "world_to_camera".
+
+    Returns
+    -------
+    xarray.Dataset
+        ``rotation`` over (sample, row, column), ``valid`` and perhaps ``translation``.
+
+    Examples
+    --------
+    >>> dict(ps.poses([np.eye(3)], translation=[[0, 0, 1]], samples=["a"]).translation.sizes)
+    {'sample': 1, 'axis': 3}
+    """
+    if isinstance(rotation, xr.DataArray):
+        convention = convention or rotation.attrs.get("convention")
+    else:
+        rotation = rotation_array("rotation", rotation)
+    if translation is not None and not isinstance(translation, xr.DataArray):
+        translation = real_array("translation", translation)
+        if translation.shape[-2:] == (3, 1):  # OpenCV's recoverPose gives columns
+            translation = translation[..., 0]
+    given = {"rotation": rotation, "translation": translation, "valid": valid}
+    dataset = labelled(VARIABLES, given, samples)
+    if choice("convention", convention, (None, *CONVENTIONS)):
+        dataset.attrs["convention"] = convention
+        dataset["rotation"] = dataset["rotation"].assign_attrs(convention=convention)
+    return dataset if translation is None else dataset.assign_coords(axis=AXES)
+
+
+def convention_of(dataset: xr.Dataset) -> Convention | None:
+    """Give the convention that poses declare."""
+    declared = {**dataset["rotation"].attrs, **dataset.attrs}.get("convention")
+    return choice("convention", declared, (None, *CONVENTIONS))
+
+
+def pair_label(first: Any, second: Any) -> str:
+    """Name a pair of samples."""
+    return f"{first} -> {second}"
+
+
+def check_pairs(pairs: Any) -> list[tuple[Any, ...]]:
+    """Check a list of pairs of labels."""
+    listed = [sequence("A pair in pairs", pair, 2) for pair in sequence("pairs", pairs)]
+    if not listed:
+        raise InputError("pairs is empty. Give at least one pair of labels.")
+    if twice := repeated(pair_label(*pair) for pair in listed):
+        raise InputError(f"pairs repeats {some(twice)}. Give each pair once.")
+    if alone := [first for first, second in listed if first == second]:
+        raise InputError(f"pairs joins {some(alone)} with itself. Give two different samples.")
+    return listed
+
+
+def relative_poses(
+    poses: xr.Dataset, pairs: Iterable[Sequence[Any]], *, missing_ok: bool = False
+) -> xr.Dataset:
+    """Give the pose of each pair's second camera from its first: x_second = R x_first + t.
+
+    These do not depend on the world's frame, so two reconstructions compare without alignment.
+
+    Parameters
+    ----------
+    poses
+        A dataset from `poses` or `read_poses` that declares its convention.
+    pairs
+        The (first, second) labels of each pair. The pair's own label is "first -> second".
+    missing_ok
+        Whether a pair with a label that ``poses`` lacks is invalid, and no error. Use it for a
+        prediction, in which that pair is then missing.
+
+    Returns
+    -------
+    xarray.Dataset
+        Poses that are "world_to_camera", with each pair's first camera as the world.
+
+    Examples
+    --------
+    >>> places = [[0, 0, 0], [2, 0, 0]]
+    >>> path = ps.poses(
+    ...     [np.eye(3)] * 2, translation=places, samples=["a", "b"], convention="camera_to_world"
+    ... )
+    >>> ps.relative_poses(path, [("a", "b")]).translation.sel(sample="a -> b").values
+    array([-2.,  0.,  0.])
+    """
+    poses = checked(as_dataset(poses, "input", "rotation", "ps.poses"), VARIABLES, "input")
+    if (convention := convention_of(poses)) is None:
+        raise InputError(
+            "The poses have no declared convention, and relative poses depend on it. Declare "
+            "convention='camera_to_world' or 'world_to_camera' where they are read."
+        )
+    listed = check_pairs(pairs)
+    positions = _positions(poses, listed, missing_ok)
+    count = poses.sizes["sample"]
+    given = {"valid": xr.Variable((), True), "translation": xr.Variable("axis", np.zeros(3))}
+    given |= {str(name): array.variable for name, array in poses.data_vars.items()}
+    first, second = (
+        {
+            name: variable.set_dims({"sample": count, **variable.sizes}).isel(sample=end)
+            for name, variable in given.items()
+        }
+        for end in np.maximum(positions, 0).T
+    )
+    cores = [VARIABLES["rotation"], VARIABLES["translation"]]
+    rotation, translation = xr.apply_ufunc(
+        relative,
+        *(end[name] for end in (first, second) for name in ("rotation", "translation")),
+        kwargs={"to_world": convention == "camera_to_world"},
+        input_core_dims=cores * 2,
+        output_core_dims=cores,
+        dask="parallelized",
+        output_dtypes=[float, float],
+        dask_gufunc_kwargs={"allow_rechunk": True},
+    )
+    valid = first["valid"] & second["valid"] & xr.Variable("sample", (positions >= 0).all(1))
+    variables = {"rotation": rotation, "valid": valid}
+    if "translation" in poses:
+        variables["translation"] = translation
+    if "fault" in poses:
+        variables["fault"] = first["fault"].where(first["fault"] != "", second["fault"])
+    coords = {name: x.variable for name, x in poses.coords.items() if "sample" not in x.dims}
+    coords["sample"] = xr.Variable("sample", [pair_label(*pair) for pair in listed])
+    rotation.attrs = {"convention": "world_to_camera"}
+    return xr.Dataset(variables, coords, {**poses.attrs, **rotation.attrs})
+
+
+def _positions(poses: xr.Dataset, pairs: Sequence[Sequence[Any]], missing_ok: bool) -> Any:
+    """Give where each pair's two poses lie, or -1."""
+    labels = poses.get_index("sample") if "sample" in poses.dims else None
+    if labels is None or not labels.is_unique:
+        raise InputError("The poses need a dimension 'sample' of different labels. Label them.")
+    ends = [label for pair in pairs for label in pair]
+    positions = labels.get_indexer(ends)
+    if (positions < 0).all() or not (missing_ok or (positions >= 0).all()):
+        absent = dict.fromkeys(ends[i] for i in np.flatnonzero(positions < 0))
+        raise InputError(
+            f"The pairs name {len(absent)} sample(s) without a pose: {some(absent)}. The poses "
+            f"are of {some(labels)}. Make the labels agree or, for a prediction that lacks a few, "
+            "pass missing_ok=True."
+        )
+    return positions.reshape(-1, 2)

@@ -1,0 +1,76 @@
+"""One pose against another."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from numpy.typing import ArrayLike
+
+from ...core.errors import InputError
+from ...core.item import ItemResult
+from ..vector_inputs import both_or_neither, for_kernel, real_array, rotation_array
+from .declaration import PoseOptions
+from .kernels import CAUSES, direction_errors, find_faults, rotation_errors
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoseEvaluation(ItemResult):
+    """What `evaluate_pose` gives. Without directions, their error is ``None``."""
+
+    metric_names: ClassVar = ("rotation_error_deg", "translation_direction_error_deg")
+
+    rotation_error_deg: float
+    translation_direction_error_deg: float | None
+    translation_sign_invariant: bool
+
+
+def _pose(side: str, rotation: Any, direction: Any) -> tuple[Any, Any]:
+    rotation = for_kernel(rotation_array(f"{side}_rotation", rotation, (3, 3)))[None]
+    if direction is not None:
+        direction = real_array(f"{side}_translation_direction", direction)
+        # OpenCV's recoverPose gives a column.
+        direction = direction.ravel() if direction.shape in ((3, 1), (1, 3)) else direction
+        direction = for_kernel(real_array(f"{side}_translation_direction", direction, (3,)))[None]
+    if fault := find_faults(rotation, direction)[0]:
+        raise InputError(f"The {side} pose {CAUSES[fault]}. Mend it.")
+    return rotation, direction
+
+
+def evaluate_pose(
+    estimated_rotation: ArrayLike,
+    reference_rotation: ArrayLike,
+    *,
+    estimated_translation_direction: ArrayLike | None = None,
+    reference_translation_direction: ArrayLike | None = None,
+    translation_sign_invariant: bool = False,
+) -> PoseEvaluation:
+    """Give the angle between two rotations, and between two directions of translation.
+
+    Parameters
+    ----------
+    estimated_rotation, reference_rotation
+        3 x 3 matrices within 1e-4 of a rotation. The error is the angle of R̂ᵀR, in degrees.
+    estimated_translation_direction, reference_translation_direction
+        Vectors of any length but zero, both or neither.
+    translation_sign_invariant
+        Whether the error is the smaller of θ and 180° - θ.
+
+    Examples
+    --------
+    >>> evaluate_pose([[0, -1, 0], [1, 0, 0], [0, 0, 1]], np.eye(3)).metrics
+    {'rotation_error_deg': 90.0, 'translation_direction_error_deg': None}
+    """
+    options = PoseOptions(translation_sign_invariant=translation_sign_invariant)
+    both_or_neither(
+        estimated_translation_direction=estimated_translation_direction,
+        reference_translation_direction=reference_translation_direction,
+    )
+    ours, our_way = _pose("estimated", estimated_rotation, estimated_translation_direction)
+    theirs, their_way = _pose("reference", reference_rotation, reference_translation_direction)
+    invariant = options.translation_sign_invariant
+    return PoseEvaluation(
+        rotation_error_deg=rotation_errors(ours, theirs).item(),
+        translation_direction_error_deg=(
+            None if our_way is None else direction_errors(our_way, their_way, invariant).item()
+        ),
+        translation_sign_invariant=invariant,
+    )

@@ -1,0 +1,191 @@
+"""Labelling bearings and poses, and scoring whole samples of them block by block."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ..core.errors import InputError, some
+from ..core.metrics import Sums
+from ..core.options import repeated, sequence
+from ..core.pairing import pair
+from ..core.results import Layout
+from .vector_inputs import mask_array, real_array
+
+Variables = Mapping[str, tuple[str, ...]]
+"""The variables of a kind of dataset, the main one first, each with the dimensions of one item."""
+
+AXES = ["x", "y", "z"]
+_SIZES = {"axis": 3, "row": 3, "column": 3}
+
+
+def labelled(variables: Variables, given: Mapping[str, Any], samples: Any) -> xr.Dataset:
+    """Build a dataset from arrays over (sample, ...), or from DataArrays with any dimensions."""
+    main, core = next(iter(variables.items()))
+    first = _named(main, given[main], core, samples)
+    checked(first.to_dataset(name=main), variables, "input")
+    arrays = {main: first}
+    for name, data in given.items():
+        if name == main or data is None:
+            continue
+        dims = [dim for dim in first.dims if dim not in core] + list(variables[name])
+        if not (isinstance(data, xr.DataArray) and set(data.dims) <= set(dims)):
+            shape = tuple(first.sizes.get(dim, 3) for dim in dims)
+            if isinstance(data, xr.DataArray) and data.indexes:
+                raise InputError(f"{name} has the dimensions {data.dims}. Rename them to {dims}.")
+            data = _convert(name, data)
+            if samples is not None and shape == (1, *data.shape):
+                data = data[None]
+            data = xr.DataArray(_convert(name, data, shape), dims=dims)
+        arrays[name] = data
+    try:
+        aligned = xr.align(*arrays.values(), join="exact", copy=False)
+    except ValueError as error:
+        raise InputError(f"{some(arrays)} do not fit together ({error}). Align them.") from None
+    dataset = xr.Dataset(dict(zip(arrays, aligned, strict=True)))
+    if "valid" not in dataset:
+        dims = [dim for dim in first.dims if dim not in _SIZES]
+        like = first.data[(..., *[0] * (first.ndim - len(dims)))]
+        dataset["valid"] = dims, np.ones_like(like, bool)
+    if samples is not None:
+        dataset = dataset.assign_coords(sample=_labels(samples, dataset.sizes.get("sample", 0)))
+    return checked(dataset, variables, "input")
+
+
+def _convert(name: str, data: Any, shape: tuple[int, ...] | None = None) -> Any:
+    return (mask_array if name == "valid" else real_array)(name, data, shape)
+
+
+def _named(name: str, data: Any, core: tuple[str, ...], samples: Any) -> xr.DataArray:
+    if isinstance(data, xr.DataArray) and set(core) <= set(data.dims):
+        return data.transpose(..., *core)
+    array = real_array(name, data)
+    if array.ndim == len(core) and samples is not None:
+        array = array[None]
+    if array.ndim not in (len(core), len(core) + 1):
+        raise InputError(
+            f"{name} has the shape {array.shape}. Give an array over (sample, {', '.join(core)}), "
+            "or a DataArray with those dimensions and any others."
+        )
+    if isinstance(data, xr.DataArray) and (data.coords or "sample" in data.dims):
+        raise InputError(
+            f"{name} has the dimensions {data.dims}. Rename them to include {some(core)}."
+        )
+    return xr.DataArray(array, dims=("sample", *core)[-array.ndim :])
+
+
+def _labels(samples: Any, count: int) -> NDArray[Any]:
+    samples = samples.values if isinstance(samples, xr.DataArray) else samples
+    listed = sequence("samples", samples.tolist() if hasattr(samples, "tolist") else samples, count)
+    if len(set(listed)) < count:
+        raise InputError(f"samples repeats {some(repeated(listed))}. Give each its own label.")
+    return np.asarray(listed)
+
+
+def checked(dataset: xr.Dataset, variables: Variables, side: str) -> xr.Dataset:
+    """Keep the known variables, and check their types and dimensions."""
+    dataset = dataset[[name for name in variables if name in dataset]]
+    every_core = {dim for core in variables.values() for dim in core}
+    for name, array in dataset.data_vars.items():
+        core = variables[str(name)]
+        sizes = {dim: array.sizes[dim] for dim in every_core if dim in array.dims}
+        if sizes != {dim: _SIZES.get(dim, array.sizes.get(dim, "N")) for dim in core}:
+            wanted = "".join(f", {dim}: {_SIZES.get(dim, 'N')}" for dim in core)
+            raise InputError(
+                f"The {side}'s {name} has the dimensions {dict(array.sizes)}. "
+                f"It needs (sample{wanted})."
+            )
+        if name != "fault":
+            _convert(str(name), array)
+    order = dataset["axis"].values.tolist() if "axis" in dataset.coords else AXES
+    return dataset.sel(axis=AXES) if order != AXES and set(order) == set(AXES) else dataset
+
+
+@dataclass(frozen=True)
+class Block:
+    """Paired items as NumPy arrays, all over the same leading axes."""
+
+    prediction: Mapping[str, NDArray[Any]]
+    reference: Mapping[str, NDArray[Any]]
+    present: NDArray[np.bool_]
+    labels: Mapping[Hashable, NDArray[Any]]
+
+    def describe(self, side: str, index: Sequence[Any]) -> str:
+        """Name one item for a message, as in ``the prediction (sample 'a')``."""
+        along = zip(self.labels.items(), index, strict=True)
+        where = ", ".join(f"{dim} {str(labels[i])!r}" for (dim, labels), i in along)
+        return f"the {side} ({where})" if where else f"the {side}"
+
+
+def score_blocks(
+    score: Callable[[Block], Sums],
+    prediction: xr.Dataset,
+    reference: xr.Dataset,
+    variables: Variables,
+    layout: Layout,
+) -> xr.Dataset:
+    """Pair two checked datasets, and label the columns that ``score`` gives for each block."""
+    pairing = pair(prediction, reference, {dim for core in variables.values() for dim in core})
+    leading = tuple(f"item {i}" for i in range(len(pairing.dims)))
+    inputs: list[tuple[Any, tuple[str, ...]]] = [(pairing.present(), leading)]
+    for (dim, size), index in zip(pairing.sizes.items(), leading, strict=True):
+        labels = pairing.coords[dim].values if dim in pairing.coords else np.arange(size)
+        inputs.append((labels, (index,)))
+    keys = []
+    for side, dataset in enumerate((prediction, reference)):
+        for name in map(str, dataset.data_vars):
+            data = pairing.arrange(dataset[name].variable, *variables[name])
+            own = tuple(f"{side} {dim}" for dim in variables[name])
+            inputs.append((data if side else pairing.reorder(data), leading + own))
+            keys.append((side, name))
+    run = partial(_score_block, score, pairing.dims, keys)
+    if not any(isinstance(data, da.Array) for data, _ in inputs):
+        return layout.dataset(run(*(data for data, _ in inputs)), pairing)
+    arguments = [x for data, index in inputs for x in (_whole_items(data, index, leading), index)]
+    meta = np.empty((0,) * len(leading), object)
+    columns = da.blockwise(
+        run, leading, *arguments, concatenate=True, meta=meta, token=layout.evaluator.name
+    )
+    return layout.dataset(columns, pairing)
+
+
+def _whole_items(data: Any, index: tuple[str, ...], leading: tuple[str, ...]) -> da.Array:
+    if not isinstance(data, da.Array):
+        return da.from_array(data, chunks=-1)
+    return data.rechunk({axis: -1 for axis, name in enumerate(index) if name not in leading})
+
+
+def _score_block(
+    score: Callable[[Block], Sums],
+    dims: Sequence[Hashable],
+    keys: Sequence[tuple[int, str]],
+    present: Any,
+    *arrays: Any,
+) -> Sums:
+    present = np.asarray(present)
+    sides: tuple[dict[str, Any], ...] = {}, {}
+    for (side, name), array in zip(keys, arrays[len(dims) :], strict=True):
+        array, shape = np.asarray(array), present.shape + np.shape(array)[len(dims) :]
+        sides[side][name] = array if array.shape == shape else np.broadcast_to(array, shape)
+    return score(Block(sides[0], sides[1], present, dict(zip(dims, arrays, strict=False))))
+
+
+def drop_unless_shared(
+    name: str, wanted: bool, prediction: xr.Dataset, reference: xr.Dataset, way_out: str
+) -> tuple[xr.Dataset, xr.Dataset]:
+    """Require an optional variable on both sides or on neither, if it is wanted at all."""
+    if not wanted:
+        prediction, reference = (
+            x.drop_vars(name, errors="ignore") for x in (prediction, reference)
+        )
+    if (name in prediction) != (name in reference):
+        raise InputError(
+            f"Only the {'prediction' if name in prediction else 'reference'} has a {name}. "
+            f"Give it for both or for neither, or {way_out}."
+        )
+    return prediction, reference
