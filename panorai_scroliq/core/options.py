@@ -1,15 +1,18 @@
 """The options of an evaluator, and the checks that single values get."""
 
 import dataclasses
+import inspect
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from .canonical import thaw
 from .errors import InputError, InputTypeError, some
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -50,6 +53,19 @@ class Options:
     def to_dict(self) -> dict[str, Any]:
         """Write out every option as JSON values."""
         return {name: thaw(getattr(self, name)) for name in self.names()}
+
+
+def takes(options: type[Options]) -> Callable[[Function], Function]:
+    """Spell out a function's ``**options`` in its signature, for help and tab completion."""
+
+    def spell_out(function: Any) -> Any:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        fields = inspect.signature(options).parameters.values()
+        function.__signature__ = signature.replace(parameters=[*own, *fields])
+        return function
+
+    return spell_out
 
 
 def number(

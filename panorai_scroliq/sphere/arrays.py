@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError, InputTypeError
+from .tiles import Tile
 
 _KINDS = {
     "mask": ("b", "boolean. Make it with a comparison, such as mask > 0"),
@@ -35,8 +36,7 @@ def require_dtype(array: Any, name: str, holds: str) -> None:
         raise InputTypeError(f"{name} has the dtype {array.dtype}, and must be {wanted}.")
 
 
-def one_panorama(data: Any, name: str, holds: str, shape: tuple[int, ...] | None = None) -> Any:
-    """Check one H x W array of a one-item function."""
+def _one_panorama(data: Any, name: str, holds: str, shape: tuple[int, ...] | None = None) -> Any:
     array = np.asarray(as_array(data, name))
     if array.ndim != 2 or not array.size:
         raise InputError(
@@ -50,3 +50,18 @@ def one_panorama(data: Any, name: str, holds: str, shape: tuple[int, ...] | None
         )
     require_dtype(array, name, holds)
     return array
+
+
+def item_tile(prediction: Any, reference: Any, holds: str, **planes: Any) -> Tile:
+    """Check the arguments of a one-item function: the two values, masks and the confidence."""
+    reference = _one_panorama(reference, "reference", holds)
+    checked = {
+        name.replace("validity", "valid"): _one_panorama(
+            plane, name, "numbers" if name == "confidence" else "mask", reference.shape
+        )
+        for name, plane in planes.items()
+        if plane is not None
+    }
+    return Tile(
+        _one_panorama(prediction, "prediction", holds, reference.shape), reference, **checked
+    )

@@ -1,0 +1,66 @@
+"""The ``panorai-scroliq`` command."""
+
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from .. import __version__
+from ..core.errors import InputWarning, ScroliqError
+from .output import tell
+
+app = App(
+    name="panorai-scroliq",
+    version=__version__,
+    help="Score 360° panoramas and held-out scroll geometry against reference evidence.",
+    help_epilogue="Exit codes: 0 complete; 1 measured, with something missing, failed or out of "
+    "tolerance; 2 invalid input or an I/O failure.",
+    default_parameter=Parameter(negative=()),
+)
+for name, target in {
+    "demo": "demo:demo",
+    "score": "score:app",
+    "freeze": "freeze:app",
+    "convert": "convert:convert",
+    "runs": "runs:runs",
+    "verify": "runs:verify",
+    "compare": "compare:compare",
+    "report": "report:report",
+    "scroll": "scroll:app",
+}.items():
+    app.command(f"{__package__}.{target}", name=name)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and give its exit code. A crash never gives 1, which means "measured"."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", InputWarning)
+            warnings.showwarning = _show_warning
+            tokens = sys.argv[1:] if argv is None else argv
+            code = app(tokens, print_error=False, exit_on_error=False, result_action="return_value")
+            sys.stdout.flush()
+            return code or 0
+    except BrokenPipeError:  # the reader, such as `head`, has left; keep Python from flushing again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except CycloptsError as error:
+        error.verbose = False
+        tell(f"error: {' '.join(str(error).split())} See --help.")
+    except (ScroliqError, OSError) as error:
+        tell(f"error: {error}")
+    except MemoryError:
+        tell(
+            "error: There is not enough memory. Convert the inputs to stores, or use fewer workers."
+        )
+    except Exception:
+        traceback.print_exc()
+        tell("error: This is a fault in panorai-scroliq. Please report it with the lines above.")
+    return 2
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    tell(f"warning: {message}")

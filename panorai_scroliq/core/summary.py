@@ -1,0 +1,137 @@
+"""Reducing per-sample results to the figures of a set."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .errors import InputError, some
+from .metrics import Evaluator, Metric, pool, ratio
+from .results import BIN_DIM, metric_attrs
+
+COUNTS = ("expected", "evaluated", "missing", "failed")
+
+
+def join_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.Dataset:
+    """Concatenate the results of batches that were scored alike."""
+    settings = ["evaluator", "units", *evaluator.options.names()]
+    first = batches[0].attrs
+    for batch in batches:
+        if differ := [name for name in settings if batch.attrs.get(name) != first.get(name)]:
+            raise InputError(
+                f"The results differ in {some(differ)}, so they are not one set. "
+                "Score every batch with the same options."
+            )
+    batches = [b if "sample" in b.dims else b.expand_dims("sample") for b in batches]
+    try:
+        joined = xr.concat(
+            batches, "sample", data_vars="all", coords="different", compat="equals", join="exact"
+        )
+    except ValueError as error:
+        raise InputError(f"The results do not fit together: {error}. Label them alike.") from None
+    if "sample" in joined.indexes and not (labels := joined.indexes["sample"]).is_unique:
+        raise InputError(
+            f"The batches repeat the sample {some(labels[labels.duplicated()].unique())}, which "
+            "would count twice. Give each sample its own label, and score it once."
+        )
+    return joined
+
+
+def summarize_samples(
+    result: xr.Dataset, evaluator: Evaluator, how: str, by: Sequence[Hashable]
+) -> xr.Dataset:
+    """Reduce ``sample``, as a whole or within latitude bins and groups of samples."""
+    metrics = evaluator.metrics(evaluator.options_of(result.attrs))
+    statistics = [s.name for s in evaluator.statistics]
+    kept = [*(metric.name for metric in metrics), *statistics, "status"]
+    if "sample" not in result.dims:
+        result = result.expand_dims("sample")
+    groups = [name for name in by if name != BIN_DIM]
+    _check_groups(result, groups, BIN_DIM in by)
+    result = result.set_coords(groups)
+    result = result[[name for name in kept if name in result]].compute()
+    if BIN_DIM in by:
+        result["status"] = result.status.expand_dims({BIN_DIM: result.sizes[BIN_DIM]}, axis=-1)
+
+    summary = _grouped(result, groups, lambda part: _reduce(part, evaluator, metrics, how))
+    for metric in metrics:
+        summary[metric.name].attrs = metric_attrs(metric, result.attrs.get("units"))
+    summary.attrs = result.attrs | {"how": how}
+    return summary
+
+
+def _check_groups(result: xr.Dataset, groups: Sequence[Hashable], by_latitude: bool) -> None:
+    if by_latitude and BIN_DIM not in result.dims:
+        raise InputError("The result has no latitude bands. Score again with lat_bins=6, say.")
+    for name in groups:
+        if name not in result.variables or result[name].dims != ("sample",):
+            known = [key for key, coord in result.coords.items() if coord.dims == ("sample",)]
+            raise InputError(
+                f"by={name!r} is not a coordinate of sample. Choose from {some(known, 20)}, or "
+                f"add it with .assign_coords({name}=('sample', values))."
+            )
+        if result[name].isnull().any():
+            raise InputError(f"Some samples have no {name}, and would drop out. Give each one.")
+
+
+def _grouped(result: xr.Dataset, groups: Sequence[Hashable], reduce: Any) -> xr.Dataset:
+    if not groups:
+        return reduce(result)
+    name, *further = groups
+    members = result[name].to_series().reset_index(drop=True)
+    positions = members.groupby(members, observed=True).indices
+    parts = [_grouped(result.isel(sample=rows), further, reduce) for rows in positions.values()]
+    # Where two groupings do not meet there are no samples: counts of 0, and undefined metrics.
+    counts = {key: 0 for key, variable in parts[0].data_vars.items() if variable.dtype.kind == "i"}
+    summary = xr.concat(parts, name, data_vars="all", join="outer", fill_value=counts)
+    return summary.assign_coords({name: list(positions)})
+
+
+def _reduce(
+    result: xr.Dataset, evaluator: Evaluator, metrics: Sequence[Metric], how: str
+) -> xr.Dataset:
+    others = [dim for dim in result.status.dims if dim != "sample"]
+    by_latitude = BIN_DIM in others
+
+    def values_of(name: str, own_dims: Sequence[str] = ()) -> Any:
+        return result[name].transpose(..., "sample", *others, *own_dims).values
+
+    statistics = [s for s in evaluator.statistics if s.name in result]
+    per_sample = {s.name: values_of(s.name, s.dims) for s in statistics}
+    if BIN_DIM in result.dims and not by_latitude:
+        per_sample = pool(statistics, per_sample)
+    pooled = pool(statistics, per_sample)
+    status = values_of("status")
+    ok = status == "ok"
+
+    figures, rests_on = {}, {}
+    for metric in metrics:
+        evaluated = ok[(..., *[None] * len(metric.dims))]
+        blank = 0.0 if metric.coverage else np.nan
+        if metric.of_set:
+            each = np.zeros(ok.shape + tuple(result.sizes[dim] for dim in metric.dims))
+        elif not by_latitude:
+            each = values_of(metric.name, metric.dims)
+        else:
+            each = np.where(
+                evaluated, metric.formula(per_sample) if metric.formula else blank, blank
+            )
+        count = (~np.isnan(each)).sum(0)
+        if metric.of_set and metric.formula:
+            figure = metric.formula(pooled)
+        elif how == "mean":
+            figure = ratio(np.nansum(each, 0), count)
+        elif metric.formula:
+            figure = np.where(evaluated.any(0), metric.formula(pooled), blank)
+        else:
+            figure, count = np.full(count.shape, np.nan), np.zeros_like(count)
+        dims = (*others, *metric.dims)
+        figures[metric.name] = (dims, figure)
+        rests_on[f"{metric.name}_samples"] = (dims, count)
+
+    tallies = (np.ones_like(ok), ok, status == "missing", status == "failed")
+    counts = {name: (others, tally.sum(0)) for name, tally in zip(COUNTS, tallies, strict=True)}
+    summary = xr.Dataset(figures | counts | rests_on)
+    coords = {n: c.variable for n, c in result.coords.items() if set(c.dims) <= set(summary.dims)}
+    return summary.assign_coords(coords)

@@ -1,0 +1,23 @@
+"""One item in, one frozen result out, with the names and arguments of ``panorai.evaluation``."""
+
+from .core.protocol import EvaluationProtocol
+from .core.record import EvaluationRecord
+from .sphere.features.single import FeatureEvaluation, evaluate_features
+from .sphere.grid import solid_angle_weights
+from .sphere.poses.single import PoseEvaluation, evaluate_pose
+from .sphere.ranges.single import DepthEvaluation, evaluate_radial_range
+from .sphere.regions.single import BinaryRegionEvaluation, evaluate_binary_regions
+
+__all__ = [
+    "BinaryRegionEvaluation",
+    "DepthEvaluation",
+    "EvaluationProtocol",
+    "EvaluationRecord",
+    "FeatureEvaluation",
+    "PoseEvaluation",
+    "evaluate_binary_regions",
+    "evaluate_features",
+    "evaluate_pose",
+    "evaluate_radial_range",
+    "solid_angle_weights",
+]

@@ -1,0 +1,102 @@
+"""Taking a plan's steps over arrays of Python objects, in NumPy or in dask alike.
+
+The last two axes count a sample's tiles, down and across. The axes before them are the result's.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.graph_manipulation import clone
+from numpy.typing import NDArray
+
+from .tiles import Window, take_step
+
+
+def elementwise(function: Callable[..., Any], *arrays: Any, name: str = "score") -> Any:
+    """Apply a function to each element of broadcast arrays. Dask fuses such steps into one task."""
+    if not any(isinstance(array, da.Array) for array in arrays):
+        return _each(function, *arrays)
+    axes = tuple(range(arrays[0].ndim))
+    indexed = [item for array in arrays for item in (array, axes)]
+    return da.blockwise(partial(_each, function), axes, *indexed, meta=objects(axes), token=name)
+
+
+def objects(axes: Sequence[int]) -> NDArray[Any]:
+    """Describe an array of objects to dask, so that it need not try a function out."""
+    return np.empty((0,) * len(axes), object)
+
+
+def _each(function: Callable[..., Any], *blocks: Any) -> NDArray[Any]:
+    # A block that could not be read is its error, for every sample in it.
+    arrays = np.broadcast_arrays(*(np.asarray(block, object) for block in blocks))
+    results = np.empty(arrays[0].shape, object)
+    for index in np.ndindex(results.shape):
+        results[index] = function(*(array[index] for array in arrays))
+    return results
+
+
+def _collect(parts: da.Array, axes: int) -> da.Array:
+    """Put the elements along the last one or two axes in a list, and leave those axes 1 long."""
+    kept, new = tuple(range(parts.ndim - axes)), tuple(range(parts.ndim, parts.ndim + axes))
+    return da.blockwise(
+        partial(_as_lists, axes),
+        kept + new,
+        parts,
+        tuple(range(parts.ndim)),
+        new_axes=dict.fromkeys(new, 1),
+        concatenate=True,
+        meta=parts._meta,
+        token="collect",
+    )
+
+
+def _as_lists(axes: int, block: NDArray[Any]) -> NDArray[Any]:
+    lists = np.empty(block.shape[:-axes] + (1,) * axes, object)
+    for index in np.ndindex(block.shape[:-axes]):
+        lists[index + (0,) * axes] = block[index].ravel().tolist()
+    return lists
+
+
+class SplitSamples:
+    """Samples whose panoramas are split over chunks. It has the steps of `tiles.Sample`."""
+
+    def __init__(self, tiles: da.Array, heights: Sequence[int]) -> None:
+        self._tiles = tiles
+        self._tops = np.cumsum([0, *heights])
+        self._passes = 0
+
+    def _read(self) -> da.Array:
+        # A further pass reads again, or every tile would wait in memory for it.
+        self._passes += 1
+        return self._tiles if self._passes == 1 else clone(self._tiles, seed=self._passes)
+
+    def gather(self, each: Any, merge: Any, *given: da.Array) -> da.Array:
+        """See `tiles.Sample.gather`."""
+        parts = elementwise(partial(take_step, each), self._read(), *given)
+        return elementwise(partial(take_step, merge), _collect(parts, 2), *given, name="merge")
+
+    def windows(self, prepare: Any, join: Any, each: Any, merge: Any, halo: int) -> da.Array:
+        """See `tiles.Sample.windows`."""
+        prepared = elementwise(partial(take_step, prepare), self._read(), name="prepare")
+        bands = elementwise(partial(take_step, join), _collect(prepared, 1), name="join")
+        tops, scored = self._tops, []
+        for top, bottom in zip(tops[:-1].tolist(), tops[1:].tolist(), strict=True):
+            reach = slice(max(top - halo, 0), min(bottom + halo, int(tops[-1])))
+            first, last = np.searchsorted(tops, [reach.start, reach.stop - 1], "right") - 1
+            step = partial(_in_window, each, tops[first : last + 1], reach, slice(top, bottom))
+            near = _collect(bands[..., first : last + 1, :], 2)
+            scored.append(elementwise(partial(take_step, step), near))
+        parts = _collect(da.concatenate(scored, axis=-2), 2)
+        return elementwise(partial(take_step, merge), parts, name="merge")
+
+
+def _in_window(each: Any, tops: Sequence[int], reach: slice, rows: slice, bands: Any) -> Any:
+    cuts = [slice(max(reach.start - top, 0), reach.stop - top) for top in tops]
+    planes = tuple(
+        np.concatenate([piece[..., cut, :] for piece, cut in zip(pieces, cuts, strict=True)], -2)
+        for pieces in zip(*bands, strict=True)
+    )
+    return each(Window(planes, reach.start, rows))

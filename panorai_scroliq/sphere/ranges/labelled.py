@@ -1,0 +1,79 @@
+"""Range metrics of labelled panoramas."""
+
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from ...core.errors import InputError
+from ...core.options import takes
+from ...core.outcome import OnError
+from ..engine import checked_sides, require_same_units, score
+from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
+from .measure import UNSCALED, RangeMeasure
+
+
+@takes(RangeOptions)
+def range_metrics(
+    prediction: xr.Dataset | xr.DataArray,
+    reference: xr.Dataset | xr.DataArray,
+    *,
+    on_error: OnError = "raise",
+    **options: Any,
+) -> xr.Dataset:
+    """Score radial range, weighting each pixel by its solid angle.
+
+    Over comparable pixels, ``mae = mean |p - r|`` and ``rmse = √ mean (p - r)²``, in the
+    reference's units. Over those with r > 0, ``abs_rel = mean |p - r| / r``, and ``deltaK`` is
+    the share with ``max(p/r, r/p) < 1.25^K``. ``coverage`` is the comparable share of the valid
+    reference. A prediction with a ``confidence`` also gets its rank correlation with the error,
+    and the mean error of its top and bottom quartile.
+
+    Parameters
+    ----------
+    prediction, reference
+        Datasets from `erp`, `read_panoramas` or `open_store`, or bare DataArrays.
+    on_error
+        With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
+    **options
+        Applied in this order, and all off by default:
+
+        - ``min_range``, ``max_range``: a reference outside them is invalid.
+        - ``align``: ``"median"``, ``"scale"``, ``"affine"`` or ``"inverse_affine"``, per sample.
+        - ``clip``, ``clip_reference``: ``(low, high)`` bounds to clamp each side to.
+        - ``metrics``: those to compute, also ``sq_rel``, ``rmse_log``, ``rmse_log10``, ``log10``
+          and ``silog``. ``delta_thresholds`` adds metrics such as ``delta_1.05``.
+
+        Every evaluator of panoramas takes ``weighting`` (``"solid_angle"`` or ``"pixel"``),
+        ``max_abs_lat`` (degrees), ``lat_bins`` (a number of bands, or their edges), ``resize``
+        (``"nearest"`` or ``"bilinear"``) and ``resize_reference`` (height, width).
+
+    Returns
+    -------
+    xarray.Dataset
+        The metrics, their statistics, ``status`` and ``reason``, over ``sample`` and any other
+        dimension. It is lazy if an input is.
+
+    Examples
+    --------
+    An error in the top quarter of the rows covers 15% of the sphere:
+
+    >>> reference = np.ones((4, 8))
+    >>> prediction = reference + (np.arange(4) == 0)[:, None]
+    >>> result = ps.range_metrics(ps.erp(prediction, units="m"), ps.erp(reference, units="m"))
+    >>> round(float(result.mae), 4)
+    0.1464
+    """
+    chosen = RangeOptions.from_dict(options)
+    ours, theirs = checked_sides(RangeMeasure, prediction, reference, chosen)
+    if theirs.units == "disparity":
+        raise InputError("The reference is a disparity. Give it as a range, with its units.")
+    if ours.units not in UNSCALED:
+        require_same_units(ours, theirs)
+    confident = "confidence" in ours.dataset
+    if confident and chosen.metrics is None:
+        usual = (*EVALUATOR.metrics(chosen), *CONFIDENCE_METRICS)
+        chosen = replace(chosen, metrics=[metric.name for metric in usual])
+    measure = RangeMeasure(chosen, theirs.grid, ours.units)
+    ranked = confident and chosen.asks_for(CONFIDENCE_METRICS)
+    return score(measure, ours, theirs, on_error, with_confidence=ranked)

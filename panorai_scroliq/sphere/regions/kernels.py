@@ -1,0 +1,173 @@
+"""Boundaries on bit planes: 64 columns to a word, the westmost in the lowest bit.
+
+The distance between two pixels depends on their rows and on the difference of their columns. So
+for two rows a tolerance is a reach in columns, and one word of boundary pixels is tested against a
+whole other row in a few operations, however many boundary pixels either holds.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numpy.typing import NDArray
+
+from ...core.jit import kernel
+
+_NONE, _ONE, _ALL, _LAST = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1), np.uint64(63)
+Bits = NDArray[np.uint64]
+
+
+def pack(mask: NDArray[Any]) -> Bits:
+    """Turn a mask into words, padded with zeros."""
+    octets = np.packbits(np.ascontiguousarray(mask), axis=-1, bitorder="little")
+    if spare := -octets.shape[-1] % 8:
+        octets = np.pad(octets, [(0, 0), (0, spare)])
+    return octets.view("<u8")
+
+
+def unpack(words: Bits, width: int) -> NDArray[np.uint8]:
+    """Turn words back into a mask."""
+    return np.unpackbits(words.view(np.uint8), axis=-1, count=width, bitorder="little")
+
+
+@kernel
+def _ones(word: Any) -> int:
+    """Count a word's set bits. The compiler knows this loop as one instruction."""
+    count = 0
+    while word:
+        word &= word - _ONE
+        count += 1
+    return count
+
+
+@kernel
+def area_counts(support: Bits, comparable: Bits, prediction: Bits, reference: Bits) -> Any:
+    """Give the lines of ``AREAS``: pixel counts by row."""
+    counts = np.zeros((6, len(support)))
+    for row in range(len(support)):
+        supported = compared = predicted = true = shared = 0
+        for word in range(support.shape[1]):
+            supported += _ones(support[row, word])
+            compared += _ones(comparable[row, word])
+            predicted += _ones(prediction[row, word])
+            true += _ones(reference[row, word])
+            shared += _ones(prediction[row, word] & reference[row, word])
+        counts[0, row], counts[1, row], counts[2, row] = supported, compared, predicted
+        counts[3, row], counts[4, row], counts[5, row] = true, shared, predicted + true - shared
+    return counts
+
+
+@kernel
+def boundary(region: Bits, comparable: Bits, width: int, wraps: bool) -> Bits:
+    """Mark the comparable pixels that have a comparable 4-neighbour of the other value."""
+    height, words = region.shape
+    edges = np.zeros_like(region)
+    last_bit = np.uint64((width - 1) % 64)
+    for row in range(height):
+        inside, ok, found = region[row], comparable[row], edges[row]
+        if row + 1 < height:
+            for word in range(words):
+                differs = (inside[word] ^ region[row + 1, word]) & ok[word]
+                differs &= comparable[row + 1, word]
+                found[word] |= differs
+                edges[row + 1, word] = differs
+        carry = _NONE
+        for word in range(words):
+            east, east_ok = inside[word] >> _ONE, ok[word] >> _ONE
+            if word + 1 < words:
+                east |= inside[word + 1] << _LAST
+                east_ok |= ok[word + 1] << _LAST
+            differs = (inside[word] ^ east) & ok[word] & east_ok
+            found[word] |= differs | differs << _ONE | carry
+            carry = differs >> _LAST
+        if wraps:
+            seam = (inside[0] ^ inside[-1] >> last_bit) & ok[0] & ok[-1] >> last_bit & _ONE
+            found[0] |= seam
+            found[-1] |= seam << last_bit
+    return edges
+
+
+@kernel
+def _flanks(edges: Bits, row: int, period: float, flanks: Any) -> None:
+    """Note the columns of the nearest set bits west and east of each word, round the seam."""
+    words = edges.shape[1]
+    first, last = np.inf, -np.inf
+    for word in range(words):
+        flanks[word, 0] = last
+        if edges[row, word]:
+            last = 64.0 * word + 63 - leading_zeros(edges[row, word])
+    for word in range(words - 1, -1, -1):
+        flanks[word, 1] = first
+        if edges[row, word]:
+            first = 64.0 * word + trailing_zeros(edges[row, word])
+    for word in range(words):
+        flanks[word, 0] = max(flanks[word, 0], last - period)
+        flanks[word, 1] = min(flanks[word, 1], first + period)
+
+
+@kernel
+def _within_reach(bits: Any, west: float, east: float, reach: float) -> Any:
+    """Mark the columns of a word that its own bits or its flanks, counted from its start, reach."""
+    if west + reach >= 63 or east - reach <= 0 or (bits and reach >= 63):
+        return _ALL
+    spread = 0
+    while bits and spread < int(reach):
+        step = min(spread + 1, int(reach) - spread)
+        bits |= bits << np.uint64(step) | bits >> np.uint64(step)
+        spread += step
+    if west + reach >= 0:
+        bits |= _ALL >> np.uint64(63 - int(west + reach))
+    if east - reach <= 63:
+        bits |= _ALL << np.uint64(np.ceil(east - reach))
+    return bits
+
+
+@kernel
+def matched_counts(
+    edges: Bits, others: Bits, first: int, last: int, apart: Any, opposite: Any, period: float
+) -> NDArray[np.float64]:
+    """Count, for rows ``first`` to ``last``, the boundary pixels and those near the other boundary.
+
+    Rows i and j reach over a longitude of ``2 atan2(apart[|i - j|], opposite[i + j])``.
+    ``period`` is the number of columns in 360°.
+    """
+    height, words = edges.shape
+    counts = np.zeros((2, last - first))
+    occupied = np.zeros(height, np.bool_)
+    for row in range(height):
+        occupied[row] = np.any(others[row])
+    # Only the rows within reach are needed at any time, so their flanks are kept in a ring.
+    ring = min(2 * len(apart) - 1, height)
+    flanks, held = np.empty((ring, words, 2)), np.full(ring, -1)
+    open_words, open_bits = np.empty(words, np.intp), np.empty(words, np.uint64)
+    for row in range(first, last):
+        waiting = total = 0
+        for word in range(words):
+            if edges[row, word]:
+                open_words[waiting], open_bits[waiting] = word, edges[row, word]
+                waiting += 1
+                total += _ones(edges[row, word])
+        for turn in range(1, 2 * len(apart)):  # the nearest rows first
+            if not waiting:
+                break
+            other = row + (turn // 2 if turn % 2 else -(turn // 2))
+            if not (0 <= other < height and occupied[other]):
+                continue
+            slot = other % ring
+            if held[slot] != other:
+                _flanks(others, other, period, flanks[slot])
+                held[slot] = other
+            turned = np.arctan2(apart[turn // 2], opposite[row + other]) / np.pi
+            reach = period * (turned if opposite[row + other] else 1.0)
+            still = 0
+            for position in range(waiting):
+                word = open_words[position]
+                west, east = flanks[slot, word, 0] - 64 * word, flanks[slot, word, 1] - 64 * word
+                bits = open_bits[position] & ~_within_reach(others[other, word], west, east, reach)
+                open_words[still], open_bits[still] = word, bits
+                still += bits != _NONE
+            waiting = still
+        counts[0, row - first] = counts[1, row - first] = total
+        for position in range(waiting):
+            counts[1, row - first] -= _ones(open_bits[position])
+    return counts
