@@ -1,0 +1,64 @@
+"""Metrics as single named numbers, which is how records and comparisons hold them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.errors import InputError
+from ..core.metrics import Evaluator, Metric
+from ..core.options import Options
+from ..core.summary import COUNTS
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A metric, or its value for one class, as in ``iou[3]``."""
+
+    metric: Metric
+    label: Any = None
+
+    @property
+    def name(self) -> str:
+        """What a record or a comparison calls it."""
+        return self.metric.name if self.label is None else f"{self.metric.name}[{self.label}]"
+
+    @property
+    def pooled_name(self) -> str | None:
+        """What a record calls its pooled form, if that differs from the mean."""
+        return f"pooled_{self.name}" if self.metric.formula and not self.metric.of_set else None
+
+    def of(self, data: xr.Dataset) -> Any:
+        """Take its values out of a result or a summary. What was not measured is NaN."""
+        if self.metric.name not in data:
+            return np.nan
+        values = data[self.metric.name].values
+        return values if self.label is None else values[..., self.position(data)]
+
+    def position(self, data: xr.Dataset) -> int:
+        """Find its class along ``label``."""
+        labels = data.get_index("label") if "label" in data.dims else ()
+        if self.label not in labels:
+            raise InputError(
+                f"The result has no label {self.label}, which its classes declare. "
+                "Pass it with its labels as they were scored."
+            )
+        return labels.get_loc(self.label)  # type: ignore[union-attr]
+
+
+def figures_of(evaluator: Evaluator, options: Options) -> list[Figure]:
+    """List the figures that the options ask for."""
+    classes: Sequence[int] = getattr(options, "classes", ())
+    return [
+        Figure(metric, label)
+        for metric in evaluator.metrics(options)
+        for label in (classes if metric.dims else [None])
+    ]
+
+
+def record_names(figures: Sequence[Figure]) -> list[str]:
+    """List what a record holds: the means, the pooled forms, and the counts."""
+    pooled = [figure.pooled_name for figure in figures if figure.pooled_name]
+    return [*(figure.name for figure in figures), *pooled, *COUNTS]

@@ -1,0 +1,151 @@
+"""What a protocol may pin of its reference, and the checks that a reference then gets."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import xarray as xr
+
+from ..core.canonical import thaw
+from ..core.document import frozen_object
+from ..core.errors import InputError, some
+from ..core.metrics import Evaluator
+from ..core.options import distinct_names, sequence, text
+from ..io.reading import FIELDS_OF_KIND, Reading
+from ..scroll.digest import verified
+from ..scroll.headers import sha256
+from .digests import sample_digests, set_digest, text_labels
+
+SPLIT_PINS = ("split", "samples", "reference_digest")
+PINS = (*SPLIT_PINS, "reference_reading")
+
+
+@dataclass(frozen=True)
+class Pins:
+    """The optional parameters of a protocol that say which reference it is for."""
+
+    evaluator: Evaluator
+    split: str | None = None
+    samples: Collection[str] | None = None
+    reference_digest: str | None = None
+    reference_reading: Mapping[str, Any] | None = None
+
+    @classmethod
+    def checked(cls, evaluator: Evaluator, **given: Any) -> Self:
+        """Check the pins that are not None, so that equal choices give equal JSON."""
+        checks: dict[str, Any] = {
+            "split": text,
+            "samples": _sorted_labels,
+            "reference_digest": sha256,
+            "reference_reading": lambda name, value: _reading(evaluator, name, value),
+        }
+        pins = {name: checks[name](name, v) for name, v in given.items() if v is not None}
+        if evaluator.dim != "sample" and (idle := pins.keys() & {"samples", "reference_reading"}):
+            raise InputError(
+                f"{some(sorted(idle))} does not apply to the {evaluator.name} evaluator, since a "
+                "spec is frozen as a whole. Pin the spec as the reference."
+            )
+        return cls(evaluator, **pins)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Write out what is pinned."""
+        return {name: getattr(self, name) for name in PINS if getattr(self, name) is not None}
+
+    def bound_to(self, reference: Any) -> Self:
+        """Pin a reference, which must agree with what is pinned already."""
+        if self.evaluator.dim != "sample":
+            return replace(self, reference_digest=_spec_sha256(reference))
+        digests = sample_digests(self.evaluator.name, reference, "reference")
+        self.check_labels(digests, "reference")
+        reading = self._reading_of(reference)
+        if reading is not None:
+            self._check_reading(reading)
+        return replace(
+            self,
+            samples=_sorted_labels("The reference's samples", text_labels(digests)),
+            reference_digest=set_digest(digests),
+            reference_reading=reading or self.reference_reading,
+        )
+
+    def checked_digests(self, reference: Any) -> xr.DataArray:
+        """Refuse another reference, and give the digests of its samples."""
+        digests = sample_digests(self.evaluator.name, reference, "reference")
+        self.check_labels(digests, "reference")
+        reading = self._reading_of(reference)
+        # Equal content vouches for an array that no longer says how it was read.
+        if reading is not None or self.reference_digest is None:
+            self._check_reading(reading)
+        if self.reference_digest is not None:
+            digests = digests.compute()
+            self.check_digest(set_digest(digests))
+        return digests
+
+    def check_spec(self, spec: Any) -> None:
+        """Refuse another spec."""
+        if self.reference_digest is not None:
+            # The evaluator then checks that the content is what the attr says.
+            stated = getattr(spec, "attrs", {})
+            sealed = "content_sha256" in stated and "spec_sha256" in stated
+            self.check_digest(stated["spec_sha256"] if sealed else _spec_sha256(spec))
+
+    def check_digest(self, found: str | None) -> None:
+        """Refuse other content than is pinned."""
+        if self.reference_digest not in (None, found):
+            raise InputError(
+                f"The protocol pins a reference with the digest {self.reference_digest}, and this "
+                f"one has {found}: its content differs. Use the reference that was frozen, or "
+                "freeze a new version of the protocol."
+            )
+
+    def check_labels(self, data: xr.Dataset | xr.DataArray, name: str) -> None:
+        """Refuse another split than is pinned."""
+        if self.samples is None or sorted(labels := text_labels(data)) == list(self.samples):
+            return
+        lacking, further = set(self.samples) - set(labels), set(labels) - set(self.samples)
+        causes = [
+            f"{verb} {len(found):,} ({some(sorted(found))})"
+            for verb, found in (("lacks", lacking), ("has a further", further))
+            if found
+        ]
+        raise InputError(
+            f"The protocol pins {len(self.samples):,} samples, and the {name} is another split: it "
+            f"{' and '.join(causes) or 'repeats some'}. Select exactly the protocol's samples, or "
+            "freeze a new version of it."
+        )
+
+    def _reading_of(self, reference: Any) -> dict[str, Any] | None:
+        stated = reference.attrs.get("reading")
+        return stated and _reading(self.evaluator, "The reference's reading", stated)
+
+    def _check_reading(self, found: Mapping[str, Any] | None) -> None:
+        pinned = self.reference_reading
+        if pinned is None or pinned == found:
+            return
+        declared = {name: value for name, value in pinned.items() if value is not None}
+        if found is None:
+            cause = "does not say how it was read"
+        else:
+            names = [name for name in {**pinned, **found} if pinned.get(name) != found.get(name)]
+            cause = "was read with " + ", ".join(f"{n}={found.get(n)!r}" for n in names)
+        raise InputError(
+            f"The protocol reads the reference with {declared}, and this one {cause}. "
+            "Read it with exactly those keywords."
+        )
+
+
+def _sorted_labels(name: str, given: Any) -> tuple[str, ...]:
+    given = given.values if isinstance(given, xr.DataArray) else given
+    labels = sequence(name, given.tolist() if hasattr(given, "tolist") else given)
+    return tuple(sorted(distinct_names(name, map(str, labels))))
+
+
+def _reading(evaluator: Evaluator, name: str, given: Any) -> dict[str, Any]:
+    if evaluator.name in FIELDS_OF_KIND and isinstance(given, Mapping):
+        reading = Reading.from_dict(given)
+        reading.check_kind(evaluator.name)
+        return reading.to_dict()
+    return {key: v for key, v in thaw(frozen_object(name, given)).items() if v is not None}
+
+
+def _spec_sha256(spec: Any) -> str:
+    return verified(spec).attrs["spec_sha256"]
