@@ -9,7 +9,7 @@ import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, NoReturn
 
 from ..core.errors import InputError, ScroliqError
@@ -44,6 +44,12 @@ def _parser() -> argparse.ArgumentParser:
         help="also write the report to a new file or, if the name ends in .zarr, the residuals "
         "to a new store",
     )
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="for stores: a dask scheduler to compute on"
+    )
+    parser.add_argument(
+        "--workers", metavar="N", type=int, help="for stores: compute on this many new processes"
+    )
     return parser
 
 
@@ -59,16 +65,23 @@ def _no_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _spec_hash(spec: str) -> str:
+def _engine(arguments: argparse.Namespace) -> AbstractContextManager[None]:
+    from .running import Engine
+
+    return Engine(scheduler=arguments.scheduler, workers=arguments.workers).running()
+
+
+def _spec_hash(arguments: argparse.Namespace) -> str:
     from ..io.point_json import hash_of, is_json
 
-    if is_json(spec):
-        return hash_of(spec)
+    if is_json(arguments.spec):
+        return hash_of(arguments.spec)
     from ..io.specs import read_spec
     from ..scroll.digest import verify
 
-    verify(dataset := read_spec(spec))
-    return str(dataset.attrs["spec_sha256"])
+    with _engine(arguments):
+        verify(spec := read_spec(arguments.spec))
+    return str(spec.attrs["spec_sha256"])
 
 
 @_no_garbage_collection()
@@ -83,17 +96,17 @@ def _report_on_json(spec: str, predictions: str) -> dict[str, Any]:
 
 def _report_on_datasets(spec: str, predictions: str, store: str | None) -> dict[str, Any]:
     from ..io.specs import read_predictions, read_spec
-    from ..io.stores import open_store, write_store
+    from ..io.stores import write_store
     from ..scroll.declaration import POINTS
     from ..scroll.report import report
     from ..scroll.residuals import point_residuals
     from ..scroll.summary import summarize_targets
 
     result = point_residuals(spec=read_spec(spec), predictions=read_predictions(predictions))
+    summary = summarize_targets(result, POINTS)  # every refusal comes before the first write
     if store:
         write_store(result, store)
-        result = open_store(store)  # so that nothing is scored twice
-    return report(result.attrs, summarize_targets(result, POINTS))
+    return report(result.attrs, summary)
 
 
 def _validate(arguments: argparse.Namespace) -> tuple[bytes, int]:
@@ -106,7 +119,7 @@ def _validate(arguments: argparse.Namespace) -> tuple[bytes, int]:
     if arguments.print_spec_hash:
         if out:
             raise InputError("--out goes with --predictions. Leave it out.")
-        return f"{_spec_hash(spec)}\n".encode(), 0
+        return f"{_spec_hash(arguments)}\n".encode(), 0
     if out:
         require_new(out)
     store = out if out and out.rstrip("/\\").lower().endswith(".zarr") else None
@@ -115,7 +128,8 @@ def _validate(arguments: argparse.Namespace) -> tuple[bytes, int]:
         if store:
             _report_on_datasets(spec, predictions, store)
     else:
-        report = _report_on_datasets(spec, predictions, store)
+        with _engine(arguments):
+            report = _report_on_datasets(spec, predictions, store)
     content = encode(report)
     if out and not store:
         write_new(out, content)

@@ -6,7 +6,9 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pyarrow as pa
 import xarray as xr
+from numpy.typing import NDArray
 
 from ..core.errors import InputError, InputTypeError, some
 from .blocks import block_rows, chunked, column_of, is_lazy, per_block
@@ -24,6 +26,18 @@ _ATTRS = {
     "order": {"long_name": "place of the target in its collection, or -1"},
     "wind_a": {"long_name": "annotated winding number, or NaN"},
 }
+
+
+def arrow_text(texts: Any) -> pa.Array:
+    """Pack text into one buffer, which can be hashed and sent without a Python object per row."""
+    return pa.array(texts, pa.large_string())
+
+
+def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """Give the offsets and the UTF-8 bytes of what ``arrow_text`` packed."""
+    _, offsets, content = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1)
+    return bounds, np.frombuffer(content, np.uint8, bounds[-1])
 
 
 def _unwrapped(field: str, values: Any) -> Any:

@@ -33,7 +33,7 @@ from .blocks import (
     per_block,
 )
 from .checks import TEXT, Columns, check_held_out, check_labels, check_unique, check_xyz
-from .columns import columns_of, labelled
+from .columns import arrow_text, columns_of, labelled, text_buffers
 from .headers import PREDICTIONS, SPEC, Header, Kind, sha256
 
 
@@ -49,10 +49,9 @@ class Verified:
 
 def _sha256(values: NDArray[Any] | pa.Array) -> str:
     if isinstance(values, pa.Array):
-        _, offsets, content = values.buffers()
-        ends = np.frombuffer(offsets, np.int64, len(values) + 1)
-        digest = hashlib.sha256(np.diff(ends).astype("<i8", copy=False).data)
-        digest.update(memoryview(content)[: ends[-1]])
+        offsets, content = text_buffers(values)
+        digest = hashlib.sha256(np.diff(offsets).astype("<i8", copy=False).data)
+        digest.update(content.data)
         return digest.hexdigest()
     if values.dtype.kind == "f" and (absent := np.isnan(values)).any():
         values = np.where(absent, np.nan, values)
@@ -65,7 +64,7 @@ def _inspect(rows: str, fit_ids: pa.Array, repeats: str, block: Columns, index: 
     if "xyz" in block:
         check_xyz(block, rows, block["id"])
     arrays = {
-        name: pa.array(values, pa.large_string()) if values.dtype == TEXT else values
+        name: arrow_text(values) if values.dtype == TEXT else values
         for name, values in block.items()
     }
     ids = arrays["id"]
@@ -86,7 +85,7 @@ def _block_hashes(
 ) -> dict[str, list[str]]:
     """Read and check the columns once. With ``unique``, that includes repeated IDs."""
     repeats = "" if not unique else "here" if len(columns["id"]) <= BLOCK else "across"
-    fit_ids = pa.array(header.get("fit_ids", []), pa.large_string())
+    fit_ids = arrow_text(header.get("fit_ids", []))
     results = per_block(partial(_inspect, kind.rows, fit_ids, repeats), columns)
     if repeats == "across":
         from .ids import finish_unique  # one block needs no numba

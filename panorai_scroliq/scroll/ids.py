@@ -1,7 +1,7 @@
-"""Repeated IDs among more than fit in memory."""
+"""Bringing equal IDs together, among more than fit in memory."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain
 from operator import itemgetter
@@ -12,15 +12,18 @@ import dask.array as da
 import dask.bag as db
 import numpy as np
 import pyarrow as pa
+from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from ..core.jit import kernel
 from .blocks import computed, per_block
 from .checks import Columns, check_unique
+from .columns import arrow_text, text_buffers
 
 Hashes = NDArray[np.uint64]
+Buckets = list[tuple[int, list[tuple[int, Any]]]]
 
-_BLOCKS_PER_BUCKET = 16
+_BLOCKS_PER_BUCKET = 4
 _SUSPECTS_PER_PASS = 1000
 
 
@@ -38,10 +41,23 @@ def _hash_each(offsets: NDArray[np.int64], content: NDArray[np.uint8]) -> Hashes
 
 def hash_ids(ids: pa.Array) -> Hashes:
     """Give each ID 64 bits that every process agrees on. Different IDs may share them."""
-    _, offsets, content = ids.buffers()
-    return _hash_each(
-        np.frombuffer(offsets, np.int64, len(ids) + 1), np.frombuffer(content, np.uint8)
-    )
+    return _hash_each(*text_buffers(ids))
+
+
+def cut(values: NDArray[Any], sorted_hashes: Hashes, buckets: int) -> list[NDArray[Any]]:
+    """Cut values that are in the order of their hashes into one piece per bucket."""
+    edges = np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets)
+    return np.split(values, sorted_hashes.searchsorted(edges))
+
+
+def exchange(pieces: Sequence[Delayed], buckets: int) -> list[Delayed]:
+    """Shuffle lists of ``(bucket, piece)`` into ``Buckets``: on disk, or among the workers.
+
+    A bag's shuffle takes whole arrays as its items, and keeps nothing in memory, where that of a
+    dataframe would keep 2 GB.
+    """
+    grouped = db.from_delayed(list(pieces)).groupby(itemgetter(0), npartitions=buckets)
+    return grouped.to_delayed(optimize_graph=False)
 
 
 def _twice(parts: Iterable[Hashes]) -> Hashes:
@@ -50,14 +66,13 @@ def _twice(parts: Iterable[Hashes]) -> Hashes:
     return np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
 
 
-def _split(buckets: int, box: NDArray[Any]) -> list[tuple[int, Hashes]]:
+def _cut_hashes(buckets: int, box: NDArray[Any]) -> list[tuple[int, Hashes]]:
     hashes = np.sort(box[0]["hashes"])
-    edges = np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets)
-    return list(enumerate(np.split(hashes, np.searchsorted(hashes, edges))))
+    return list(enumerate(cut(hashes, hashes, buckets)))
 
 
-def _twice_in_bucket(bucket: tuple[int, list[tuple[int, Hashes]]]) -> Hashes:
-    return _twice(hashes for _, hashes in bucket[1])
+def _twice_in(buckets: Buckets) -> list[Hashes]:
+    return [_twice(hashes for _, hashes in pieces) for _, pieces in buckets]
 
 
 def _without_hashes(box: NDArray[Any]) -> dict[str, Any]:
@@ -65,7 +80,7 @@ def _without_hashes(box: NDArray[Any]) -> dict[str, Any]:
 
 
 def _suspects(hashes: Hashes, block: Columns, index: int) -> list[str]:
-    found = block["id"][np.isin(hash_ids(pa.array(block["id"], pa.large_string())), hashes)]
+    found = block["id"][np.isin(hash_ids(arrow_text(block["id"])), hashes)]
     # Twice is proof enough, and one ID may fill the whole store.
     return [name for name, count in Counter(found.tolist()).items() for _ in range(min(count, 2))]
 
@@ -73,18 +88,15 @@ def _suspects(hashes: Hashes, block: Columns, index: int) -> list[str]:
 def finish_unique(results: Any, ids: Any, rows: str) -> list[dict[str, Any]]:
     """Compute the results of all blocks, each with its ``hashes``, and refuse repeated IDs.
 
-    The hashes meet through dask's shuffle, on disk or on the workers. IDs are read again only if
-    two hashes are equal.
+    The IDs are read again only if two hashes are equal.
     """
     if isinstance(results, da.Array):
         boxes = results.to_delayed().tolist()
         buckets = -(-len(boxes) // _BLOCKS_PER_BUCKET)
-        pieces = db.from_delayed([dask.delayed(_split)(buckets, box) for box in boxes])
-        shared = pieces.groupby(itemgetter(0), npartitions=buckets).map(_twice_in_bucket)
+        pieces = [dask.delayed(_cut_hashes)(buckets, box) for box in boxes]
         results, twice = dask.compute(
             [dask.delayed(_without_hashes)(box) for box in boxes],
-            shared.map_partitions(list).to_delayed(optimize_graph=False),
-            optimize_graph=False,  # fusing would read each block once for either result
+            [dask.delayed(_twice_in)(part) for part in exchange(pieces, buckets)],
         )
         suspects = np.concatenate(list(chain.from_iterable(twice)))
     else:

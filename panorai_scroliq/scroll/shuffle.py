@@ -1,4 +1,4 @@
-"""Predictions of any order and subset, brought into the spec's order by dask's shuffle.
+"""Predictions of any order and subset, brought into the spec's order by dask's shuffles.
 
 Targets and predictions first meet by the hash of their ID, and are matched. Each pair then goes to
 the block of its target.
@@ -13,62 +13,63 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ..core.errors import StoreError
 from .blocks import BLOCK, block_rows, block_sizes, boxed, chunked, per_block
-from .checks import TEXT, Columns, match, place
-from .columns import AXES
-from .ids import hash_ids
+from .checks import Columns, match, place
+from .columns import AXES, arrow_text
+from .ids import Buckets, cut, exchange, hash_ids
 
-_NO_ROW = -1
-_MISSING, _OK, _FAILED = range(3)
-
-
-def _text(values: NDArray[Any]) -> pa.Array:
-    return pa.array(values, pa.large_string())
+_TARGETS = pa.schema({"id": pa.large_string(), "row": pa.int64()})
+_FOUND = {**dict.fromkeys(AXES, pa.float64()), "failed": pa.bool_(), "reason": pa.large_string()}
+_PREDICTIONS = pa.schema({"id": pa.large_string(), **_FOUND})
+_MATCHED = pa.schema({**_FOUND, "row": pa.int64()})
 
 
-def _frame(block: Columns, index: int) -> pd.DataFrame:
-    """Tabulate a block of targets, which have a row number, or of predictions, which have none."""
-    size, ids = len(block["id"]), _text(block["id"])
+def _pieces(buckets: int, block: Columns, index: int) -> list[tuple[int, pa.Table]]:
+    ids = arrow_text(block["id"])
     if "status" in block:
-        row, xyz, reason = np.full(size, _NO_ROW), block["xyz"], block["reason"]
-        status = np.where(block["status"] == "ok", _OK, _FAILED)
+        found = [*block["xyz"].T, block["status"] == "failed", arrow_text(block["reason"])]
+        table = pa.table([ids, *found], schema=_PREDICTIONS)
     else:
-        row, xyz = np.arange(size) + index * BLOCK, np.full((size, 3), np.nan)
-        status, reason = np.full(size, _MISSING), np.zeros(size, TEXT)
-    return pd.DataFrame(
-        {
-            "hash": hash_ids(ids),
-            "id": pd.arrays.ArrowStringArray(ids),
-            "row": row,
-            "status": status.astype(np.int8),
-            "reason": pd.arrays.ArrowStringArray(_text(reason)),
-            **dict(zip(AXES, xyz.T, strict=True)),
-        }
+        table = pa.table([ids, np.arange(len(ids)) + index * BLOCK], schema=_TARGETS)
+    hashes = hash_ids(ids)
+    order = hashes.argsort()
+    return [(k, table.take(rows)) for k, rows in enumerate(cut(order, hashes[order], buckets))]
+
+
+def _match(pieces: list[tuple[int, pa.Table]]) -> pa.Table:
+    """Give each target's row number, with its prediction or with nulls."""
+    targets, predictions = (
+        pa.concat_tables([schema.empty_table(), *(t for _, t in pieces if t.schema == schema)])
+        for schema in (_TARGETS, _PREDICTIONS)
     )
+    chosen = np.full(len(targets), -1)
+    rows = match(*(table["id"].to_numpy().tolist() for table in (targets, predictions)))
+    chosen[rows] = np.arange(len(rows))
+    found = predictions.drop_columns("id").take(pa.array(chosen, mask=chosen < 0))
+    return found.append_column("row", targets["row"])
 
 
-def _matched(frame: pd.DataFrame) -> pd.DataFrame:
-    """Give one row per target: its prediction under its row number, or itself."""
-    rows = frame["row"].to_numpy()
-    targets, predictions = np.flatnonzero(rows != _NO_ROW), np.flatnonzero(rows == _NO_ROW)
-    ids = frame["id"].to_numpy(object)
-    chosen = targets.copy()
-    chosen[match(ids[targets].tolist(), ids[predictions].tolist())] = predictions
-    return frame.drop(columns=["hash", "id"]).take(chosen).assign(row=rows[targets])
+def _matched(buckets: Buckets) -> pd.DataFrame:
+    table = pa.concat_tables([_MATCHED.empty_table(), *(_match(pieces) for _, pieces in buckets)])
+    filled = {"failed": False, "reason": ""}
+    for name, absent in filled.items():
+        column = pc.fill_null(table[name], absent)
+        table = table.set_column(table.schema.get_field_index(name), name, column)
+    return table.to_pandas(types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get)
 
 
 def _block(rows: range, frame: pd.DataFrame) -> NDArray[np.object_]:
     if len(frame) != len(rows):
         # A shuffle on disk that was planned without a Client, and then run on several machines.
         raise StoreError("dask's shuffle lost rows. Start the Client before ps.point_residuals.")
-    frame = frame[frame["status"] != _MISSING]
-    failed = frame["status"].to_numpy() == _FAILED
-    found = {"xyz": frame[list(AXES)].to_numpy(), "status": "ok", "reason": ""}
     positions = frame.index.to_numpy() - rows.start
-    block = place(found, positions, len(rows))
+    xyz, failed = frame[list(AXES)].to_numpy(), frame["failed"].to_numpy()
+    ok = ~np.isnan(xyz[:, 0])
+    block = place({"xyz": xyz[ok], "status": "ok", "reason": ""}, positions[ok], len(rows))
     block["status"][positions[failed]] = "failed"
     block["reason"][positions[failed]] = frame["reason"][failed].tolist()
     return boxed(block)
@@ -76,19 +77,18 @@ def _block(rows: range, frame: pd.DataFrame) -> NDArray[np.object_]:
 
 def shuffled(target_ids: Any, predictions: Columns) -> da.Array:
     """Give, lazily and for each block of targets, its ``xyz``, ``status`` and ``reason``."""
-    tables = ({"id": target_ids}, predictions)
-    frames = [
-        box[0]
-        for table in tables
-        for box in per_block(_frame, {k: chunked(v) for k, v in table.items()}).to_delayed()
-    ]
-    meta = _frame({"id": np.zeros(0, TEXT)}, 0)
     sizes = block_sizes(len(target_ids))
-    ordered = (
-        dd.from_delayed(frames, meta=meta, verify_meta=False)
-        .shuffle("hash", ignore_index=True, npartitions=len(sizes))
-        .map_partitions(_matched, meta=_matched(meta))
-        .set_index("row", divisions=[*range(0, sum(sizes), BLOCK), sum(sizes)])
+    buckets = len(sizes)
+    pieces = [
+        box[0]
+        for table in ({"id": target_ids}, predictions)
+        for box in per_block(
+            partial(_pieces, buckets), {name: chunked(column) for name, column in table.items()}
+        ).to_delayed()
+    ]
+    frames = [dask.delayed(_matched)(part) for part in exchange(pieces, buckets)]
+    ordered = dd.from_delayed(frames, meta=_matched([])).set_index(
+        "row", divisions=[*range(0, sum(sizes), BLOCK), sum(sizes)]
     )
     boxes = (
         dask.delayed(partial(_block, block_rows(index, size)))(frame)
