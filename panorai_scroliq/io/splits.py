@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from numbers import Integral
+from unicodedata import normalize
 
 from ..core.errors import InputError, some
 from ..core.options import distinct_names, sequence
@@ -14,9 +15,8 @@ Samples = Location | Iterable[str]
 
 # Only these are cut off a name: a label may hold a dot, as in "12.5" or "room.depth".
 _EXTENSION = re.compile(r"\.(png|jpe?g|tiff?|np[yz]|exr|pfm|dpt|webp|bmp|csv|txt)$", re.IGNORECASE)
-_HEADER = re.compile(
-    r"([\W_]*(rgb|image|depth|mask|gt|sample|label|id|name|file|path)s?)+\W*", re.IGNORECASE
-)
+_TITLE = r'"?(rgb|image|depth|mask|gt|sample|label|id|name|file|path)s?(_?(path|name|id))?"?'
+_HEADER = re.compile(rf"{_TITLE}([\s,;]+{_TITLE}([\s,;].*)?)?[\s,;]*", re.IGNORECASE)
 _MAX_LINE = 10_000
 
 
@@ -49,7 +49,8 @@ def select_samples(
         Whether to pass over what ``source`` lacks, as for predictions.
     """
     if isinstance(samples, str | os.PathLike):
-        known = {**(names or {}), **{label: label for label in labels}}
+        spellings = [*(names or {}).items(), *zip(labels, labels, strict=True)]
+        known = {normalize("NFC", name): label for name, label in spellings}  # macOS decomposes
         origin = f"the split {samples}"
         asked = _read_split(samples, known, column, storage_options)
     else:
@@ -74,7 +75,7 @@ def _read_split(
     asked: dict[str, str | None] = {}
     first_seen: dict[str, int] = {}
     for number, raw in enumerate(read_text(location, storage_options).splitlines(), 1):
-        line = raw.strip()
+        line = normalize("NFC", raw.strip())
         if len(line) > _MAX_LINE:
             raise InputError(
                 f"Line {number} of {location} is longer than {_MAX_LINE:,} characters. "
@@ -88,7 +89,7 @@ def _read_split(
                 f"Line {number} of {location} names several samples: {some(found)}. "
                 'Give one on each line, or the two columns "rgb depth".'
             )
-        if not found and not asked and len(line) < 40 and _HEADER.fullmatch(line):
+        if not found and not asked and _HEADER.fullmatch(line):
             continue
         label = found[0] if found else None
         if (first := first_seen.setdefault(label or line, number)) != number:

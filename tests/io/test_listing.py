@@ -130,7 +130,7 @@ def split(folder, content, known=LABELS, **options):
         "room 1.png\n./in/c.PNG\n/home/me/set/b.depth.exr\n",
         "D:\\my set\\room 1.png\nin\\c.png\nb.depth.png\n",
         "rgb depth\nrgb/room 1.jpg depth/room 1.png\nc_rgb.png  in/c.png\nb.png b.depth.png\n",
-        "rgb,depth\nr.jpg,room 1.png\nc.jpg;in/c.png\nb.jpg\tb.depth.png\n",
+        "RGB,depth_path,note\nr.jpg,room 1.png\nc.jpg;in/c.png\nb.jpg\tb.depth.png\n",
         "r.jpg room 1.png 518.8\nc.jpg in/c.png 1\nb.jpg b.depth.png 12\n",
     ],
 )
@@ -161,6 +161,11 @@ def test_the_column_decides_where_both_name_a_file(tmp_path):
 def test_unclear_split_files_are_refused(tmp_path, content, message):
     with pytest.raises(ps.InputError, match=message):
         split(tmp_path, content)
+
+
+def test_accents_match_however_they_are_composed(tmp_path):
+    assert split(tmp_path, "caf\u00e9.png", ["cafe\u0301"]) == ["cafe\u0301"]
+    assert split(tmp_path, "cafe\u0301", ["caf\u00e9"]) == ["caf\u00e9"]
 
 
 def test_lists_of_labels():

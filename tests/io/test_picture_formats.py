@@ -19,6 +19,7 @@ from .pictures import dpt, exr, npy, npz, pfm, pillow, png, put, tiff
 WHOLE = np.random.default_rng(0).integers(0, 2048, (16, 32)).astype(np.uint16)  # fits float16
 FLOAT = WHOLE.astype(np.float32)
 RGB = np.random.default_rng(1).integers(0, 256, (16, 32, 3), np.uint8)
+TILE_WIDTH = struct.pack("<HHI", 322, 4, 1)  # the TIFF tag, less its value
 
 
 def interlaced(array):
@@ -167,6 +168,7 @@ def test_a_png_must_hold_as_many_rows_as_it_claims(tmp_path, rows):
         (npy(np.zeros((13, 16, 32))), "13 channels"),
         (npy(np.zeros((0, 32))), "holds nothing"),
         (npy(np.dstack([FLOAT, FLOAT + 1])), "2 channels that differ"),
+        (FILES["tiled.tiff"].replace(TILE_WIDTH + b"\x10\0\0\0", TILE_WIDTH + b"\0\0\0@"), "tiles"),
         (dpt(FLOAT) + bytes(4), "too long"),
         (b"Pf\n2 1\n0\n" + bytes(8), "scale other than 0"),
         (pillow(RGB), "8-bit colour picture"),

@@ -47,9 +47,7 @@ def _format_of(content: bytes) -> Iterator[ModuleType]:
     except (ScroliqError, MemoryError, NumbaError):
         raise
     except Exception as error:
-        if getattr(
-            error, "errno", None
-        ):  # from the system, such as a full disk under numba's cache
+        if getattr(error, "errno", None):  # the system's, as when numba's cache fills a disk
             raise
         raise SampleError(
             f"is a damaged or cut-off {module.NAME} file ({error!s:.200}). Copy or export it again."

@@ -1,6 +1,7 @@
 """TIFF: the first series, in strips or tiles, with any compression."""
 
 import io
+import math
 
 import numpy as np
 import tifffile
@@ -12,11 +13,15 @@ NAME = "TIFF"
 SUFFIXES = (".tif", ".tiff")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
+_MAX_OVERHANG = 2**26  # numbers by which one tile may exceed the whole picture
+
 
 def describe(content: bytes, key: str | None) -> Header:
     """Read the header."""
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         series = file.series[0]
+        if math.prod(tile := series.keyframe.chunks) > series.size + _MAX_OVERHANG:
+            raise SampleError(f"claims tiles of {tile}, far larger than itself. Export it again.")
         if _is_indexed(series.keyframe):
             height, width = series.shape
             return Header(height, width, 3, series.dtype)
@@ -40,7 +45,7 @@ def decode(content: bytes, key: str | None) -> Picture:
 
 def _require_whole(page: tifffile.TiffPage | tifffile.TiffFrame | None, size: int) -> None:
     """Refuse the absent strips and tiles that tifffile would fill with zeros."""
-    if page is not None and len(page.dataoffsets) >= np.prod(page.chunked):
+    if page is not None and len(page.dataoffsets) >= math.prod(page.chunked):
         segments = zip(page.dataoffsets, page.databytecounts, strict=True)
         if all(start and length and start + length <= size for start, length in segments):
             return
