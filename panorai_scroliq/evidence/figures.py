@@ -30,6 +30,11 @@ class Figure:
         """What a record calls its pooled form, if that differs from the mean."""
         return f"pooled_{self.name}" if self.metric.formula and not self.metric.of_set else None
 
+    def is_in(self, result: xr.Dataset) -> bool:
+        """Tell whether a result has what it is made from."""
+        metric = self.metric
+        return metric.of_set or (metric.reduces[1] if metric.reduces else metric.name) in result
+
     def of(self, data: xr.Dataset) -> Any:
         """Take its values out of a result or a summary. What was not measured is NaN."""
         if self.metric.name not in data:

@@ -6,18 +6,18 @@ from typing import Any, Self
 
 import xarray as xr
 
-from ..core.canonical import thaw
-from ..core.document import frozen_object
-from ..core.errors import InputError, some
+from ..core.errors import InputError, InputTypeError, some
 from ..core.metrics import Evaluator
 from ..core.options import distinct_names, sequence, text
-from ..io.reading import FIELDS_OF_KIND, Reading
+from ..io.reading import Reading
+from ..io.vector_reading import FeatureReading, PoseReading
 from ..scroll.digest import verified
 from ..scroll.headers import sha256
 from .digests import sample_digests, set_digest, text_labels
 
 SPLIT_PINS = ("split", "samples", "reference_digest")
 PINS = (*SPLIT_PINS, "reference_reading")
+_VECTOR_READINGS = {"feature": FeatureReading, "pose": PoseReading}
 
 
 @dataclass(frozen=True)
@@ -115,18 +115,18 @@ class Pins:
 
     def _reading_of(self, reference: Any) -> dict[str, Any] | None:
         stated = reference.attrs.get("reading")
-        return stated and _reading(self.evaluator, "The reference's reading", stated)
+        return None if stated is None else _reading(self.evaluator, "The attr reading", stated)
 
     def _check_reading(self, found: Mapping[str, Any] | None) -> None:
-        pinned = self.reference_reading
-        if pinned is None or pinned == found:
-            return
+        pinned = self.reference_reading or {}
         declared = {name: value for name, value in pinned.items() if value is not None}
         if found is None:
-            cause = "does not say how it was read"
+            cause = "does not say how it was read" if declared else ""
         else:
-            names = [name for name in {**pinned, **found} if pinned.get(name) != found.get(name)]
-            cause = "was read with " + ", ".join(f"{n}={found.get(n)!r}" for n in names)
+            others = [f"{n}={found.get(n)!r}" for n in pinned if pinned[n] != found.get(n)]
+            cause = f"was read with {', '.join(others)}" if others else ""
+        if not cause:
+            return
         raise InputError(
             f"The protocol reads the reference with {declared}, and this one {cause}. "
             "Read it with exactly those keywords."
@@ -140,11 +140,17 @@ def _sorted_labels(name: str, given: Any) -> tuple[str, ...]:
 
 
 def _reading(evaluator: Evaluator, name: str, given: Any) -> dict[str, Any]:
-    if evaluator.name in FIELDS_OF_KIND and isinstance(given, Mapping):
+    if not isinstance(given, Mapping):
+        raise InputTypeError(f"{name} must be a dict of a reader's keywords, not {given!r:.80}.")
+    if evaluator.name not in _VECTOR_READINGS:
         reading = Reading.from_dict(given)
         reading.check_kind(evaluator.name)
         return reading.to_dict()
-    return {key: v for key, v in thaw(frozen_object(name, given)).items() if v is not None}
+    kind = _VECTOR_READINGS[evaluator.name]
+    if unknown := given.keys() - (known := kind().to_dict()):
+        raise InputError(f"Unknown way of reading {some(unknown)}. Use {', '.join(known)}.")
+    # These readers fill in what the file itself tells, so only what is declared is pinned.
+    return {key: value for key, value in kind(**given).to_dict().items() if value is not None}
 
 
 def _spec_sha256(spec: Any) -> str:

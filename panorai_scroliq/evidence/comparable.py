@@ -1,0 +1,226 @@
+"""Naming runs, refusing those that cannot be compared, and lining up their samples."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from ..core.document import brief
+from ..core.errors import InputError, InputTypeError, some
+from ..core.metrics import Evaluator
+from ..core.options import repeated, sequence
+from ..core.protocol import EvaluationProtocol
+from .digests import text_labels, with_sample_dim
+from .evaluators import evaluator_of
+from .pins import SPLIT_PINS
+from .protocols import protocol_of
+
+Runs = dict[str, xr.Dataset]
+
+_RUN_DIMS = ("run", "model")
+_OF_THE_REFERENCE = ("units", "volume_root", "tolerance_voxels", "correspondence", "max_distance")
+# A test set that grew has other pins, and so another version or name.
+_OF_THE_SPLIT = (*SPLIT_PINS, "protocol_id", "version")
+_FROZEN_COLUMNS = ("reference_xyz", "reference_windings")
+_ROWS_IN_MEMORY = 2**21
+_WAY_OUT = "To compare on what they share, pass common=True (--common)."
+
+
+def named_runs(runs: Any) -> Runs:
+    """Take a mapping of names to results, a list of runs, or a result over ``run`` or ``model``."""
+    if isinstance(runs, xr.Dataset):
+        pairs = list(_unstacked(runs))
+    elif isinstance(runs, Mapping):
+        pairs = list(runs.items())
+    else:
+        pairs = [(_name_of(run), run) for run in sequence("runs", runs)]
+    if not pairs:
+        raise InputError("There are no runs. Give at least one result.")
+    if twice := repeated(str(name) for name, _ in pairs):
+        raise InputError(f"Several runs are named {some(twice)}. Give each its own name.")
+    return {str(name): _checked(str(name), run) for name, run in pairs}
+
+
+def _unstacked(stack: xr.Dataset) -> Iterator[tuple[Any, xr.Dataset]]:
+    evaluator_of(stack)
+    dim = next((dim for dim in _RUN_DIMS if dim in stack.dims), None)
+    if dim is None:
+        raise InputError(
+            "This is one result, without a dimension 'model' or 'run'. Give several, as in "
+            "{'a': result_a, 'b': result_b}."
+        )
+    for position, name in enumerate(stack.get_index(dim)):
+        yield name, stack.isel({dim: position}, drop=True)
+
+
+def _name_of(run: Any) -> Any:
+    evaluator_of(run)
+    labels = [run[dim].item() for dim in _RUN_DIMS if dim in run.coords and not run[dim].ndim]
+    if not (names := [*labels, *filter(None, [run.attrs.get("run")])]):
+        raise InputError(
+            "A result in the list has no name. Give a mapping, as in {'a': result_a, ...}."
+        )
+    return names[0]
+
+
+def _checked(name: str, run: Any) -> xr.Dataset:
+    dim = evaluator_of(run).dim
+    if not isinstance(run, xr.Dataset) or "status" not in run:
+        raise InputTypeError(f"The run {name!r} has no status. Pass the result, not its summary.")
+    run = with_sample_dim(run) if dim == "sample" else run
+    if run["status"].dims != (dim,) or not run.sizes[dim]:
+        raise InputError(
+            f"The run {name!r} has the sizes {dict(run['status'].sizes)}, and needs one or more "
+            f"along {dim!r} alone. Select along the others."
+        )
+    return run
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """Runs of one protocol, with the same samples of one reference in the same order."""
+
+    evaluator: Evaluator
+    protocol: EvaluationProtocol
+    runs: Runs
+    left_out: int
+    """How many samples some run has, and not all share."""
+
+    @property
+    def attrs(self) -> Mapping[Any, Any]:
+        """The options and units, which all the runs have alike."""
+        return next(iter(self.runs.values())).attrs
+
+    @classmethod
+    def of(cls, runs: Runs, *, common: bool = False, group: str | None = None) -> "Lineup":
+        """Check and order the runs. What is compared is computed, unless it is too large."""
+        first = next(iter(runs.values()))
+        evaluator = evaluator_of(first)
+        _require_one_protocol(runs, common)
+        runs = _loaded(runs, evaluator, group)
+        if evaluator.dim != "sample" and _of_one_spec(runs, common):
+            return cls(evaluator, protocol_of(first), runs, 0)
+        return cls(evaluator, protocol_of(first), *_shared(runs, evaluator, common))
+
+
+def _terms(run: xr.Dataset, common: bool) -> dict[str, Any]:
+    """List what two comparable runs agree in."""
+    terms = protocol_of(run).to_dict()
+    terms |= terms.pop("parameters") | {name: run.attrs.get(name) for name in _OF_THE_REFERENCE}
+    return {name: value for name, value in terms.items() if not (common and name in _OF_THE_SPLIT)}
+
+
+def _require_one_protocol(runs: Runs, common: bool) -> None:
+    (first, ours), *others = ((name, _terms(run, common)) for name, run in runs.items())
+    for name, theirs in others:
+        differing = [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]
+        if "evaluator" in differing:
+            differing = ["evaluator"]
+        elif "metrics" in differing:  # these follow from it
+            differing = [k for k in differing if k not in ("metric_names", "empty_set_values")]
+        if differing:
+            causes = "; ".join(
+                f"{key} is {brief(ours.get(key))} against {brief(theirs.get(key))}"
+                for key in differing
+            )
+            way_out = "Score both under one protocol, against one reference."
+            raise InputError(
+                f"The runs {first!r} and {name!r} are not comparable: {causes}. "
+                + (_WAY_OUT if set(differing) <= set(_OF_THE_SPLIT) else way_out)
+            )
+
+
+def _loaded(runs: Runs, evaluator: Evaluator, group: str | None) -> Runs:
+    first = next(iter(runs.values()))
+    metrics = evaluator.metrics(evaluator.options_of(first.attrs))
+    wanted = [metric.reduces[1] if metric.reduces else metric.name for metric in metrics]
+    wanted += [statistic.name for statistic in evaluator.statistics]
+    wanted += ["status", "id", "reference_digest", *_FROZEN_COLUMNS]
+    kept = [
+        run[[name for name in dict.fromkeys([*wanted, group]) if name in run]]
+        for run in runs.values()
+    ]
+    if evaluator.dim == "sample" or max(r.sizes[evaluator.dim] for r in kept) <= _ROWS_IN_MEMORY:
+        kept = list(dask.compute(*kept))  # together, so that the reference is read once
+    return dict(zip(runs, kept, strict=True))
+
+
+def _of_one_spec(runs: Runs, common: bool) -> bool:
+    """Tell, out of core, whether geometry runs have the same rows already."""
+    (first, ours), *others = runs.items()
+    for name, theirs in others:
+        specs = ours.attrs.get("spec_sha256"), theirs.attrs.get("spec_sha256")
+        if specs[0] != specs[1] and not common:
+            raise InputError(
+                f"The runs {first!r} and {name!r} have different references: spec_sha256 is "
+                f"{specs[0]} against {specs[1]}. {_WAY_OUT}"
+            )
+        ids = ours["id"].data, theirs["id"].data
+        if specs[0] != specs[1] or ids[0].shape != ids[1].shape or (ids[0] != ids[1]).any():
+            return False
+    return True
+
+
+def _shared(runs: Runs, evaluator: Evaluator, common: bool) -> tuple[Runs, int]:
+    """Keep the samples with one label and one reference in all runs, sorted by label."""
+    dim = evaluator.dim
+    labels = {
+        name: pd.Index(text_labels(run) if dim == "sample" else run["id"].values.tolist())
+        for name, run in runs.items()
+    }
+    first = next(iter(runs))
+    shared = every = labels[first]
+    for name, own in labels.items():
+        if not own.is_unique:
+            raise InputError(
+                f"The run {name!r} repeats the {dim} {some(own[own.duplicated()].unique())}, "
+                "which would count twice. Keep each once."
+            )
+        if not common and len(odd := own.symmetric_difference(labels[first])):
+            raise InputError(
+                f"The runs {first!r} and {name!r} have different references: only one has the "
+                f"{dim} {some(odd)} ({len(odd):,} in all). {_WAY_OUT}"
+            )
+        shared, every = shared.intersection(own), every.union(own)
+    shared = shared.sort_values()
+    runs = {name: run.isel({dim: labels[name].get_indexer(shared)}) for name, run in runs.items()}
+
+    same = np.ones(len(shared), bool)
+    for name, run in runs.items():
+        # Against every earlier run, since some may have digests and others none.
+        for other in list(runs)[: list(runs).index(name)]:
+            same &= _same_reference(runs[other], run, evaluator)
+            if not common and not same.all():
+                raise InputError(
+                    f"The runs {other!r} and {name!r} have different references: the content of "
+                    f"the {dim} {some(shared[~same])} differs ({(~same).sum():,} in all). "
+                    + _WAY_OUT
+                )
+    if not same.any():
+        raise InputError(
+            f"The references of the runs {some(runs)} share no {dim} with the same label and "
+            "content. Score them against one reference."
+        )
+    if not same.all():
+        runs = {name: run.isel({dim: same}) for name, run in runs.items()}
+    return runs, len(every) - int(same.sum())
+
+
+def _same_reference(
+    ours: xr.Dataset, theirs: xr.Dataset, evaluator: Evaluator
+) -> NDArray[np.bool_]:
+    if "reference_digest" in ours and "reference_digest" in theirs:
+        return ours["reference_digest"].values == theirs["reference_digest"].values
+    same = np.ones(ours.sizes[evaluator.dim], bool)
+    for name in (*_FROZEN_COLUMNS, *(s.name for s in evaluator.statistics if s.of_reference)):
+        if name in ours and name in theirs:
+            one, other = (run[name].transpose(evaluator.dim, ...).values for run in (ours, theirs))
+            # Sums differ in their last digits with the chunks. Frozen coordinates never do.
+            close = np.isclose(one, other, 0 if name in _FROZEN_COLUMNS else 1e-9, 0, True)
+            same &= close.all(axis=tuple(range(1, close.ndim)))
+    return same
