@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from ..core.errors import InputTypeError, StoreError
-from .store_folder import MANIFEST, METADATA, Folder
+from .store_folder import MANIFEST, METADATA, DamageError, Folder
 
 Index = tuple[int, ...]
 
@@ -28,8 +28,8 @@ _COMPRESSION: dict[str, Any] = {"cname": "lz4", "clevel": 5}
 _CHECKSUM_BYTES = 4
 
 
-class ChunkError(StoreError):
-    """A chunk is missing or damaged, while the storage itself answers."""
+class MissingChunkError(DamageError):
+    """A chunk has no file."""
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,8 @@ class StoredArray:
         along = zip(index, self.chunks, self.shape, strict=True)
         return tuple(min(chunk, size - i * chunk) for i, chunk, size in along)
 
-    def _fault(self, index: Index, fault: str) -> ChunkError:
-        return ChunkError(
+    def _fault(self, index: Index, fault: str) -> DamageError:
+        return (MissingChunkError if fault == "missing" else DamageError)(
             f"The chunk {self.key(index)} of {self.folder} is {fault}. "
             "Restore it from a copy, or write the store again."
         )
@@ -168,7 +168,7 @@ class StoredArray:
 
     def _map(self, task: Any, *arrays: da.Array, chunks: Any, dtype: Any) -> da.Array:
         # A name of its own, or a cluster could answer with what an earlier store here held.
-        name = f"{task.__name__}-{self.name}-{uuid.uuid4().hex}"
+        name = f"store-{task.__name__}-{self.name}-{uuid.uuid4().hex}"
         meta = np.empty((0,) * len(self.shape), dtype)
         return da.map_blocks(task, *arrays, chunks=chunks, meta=meta, dtype=dtype, name=name)
 
@@ -189,11 +189,11 @@ class StoredArray:
 
     def check(self, block_id: Index) -> NDArray[Any]:
         """Say what is wrong with one chunk, if anything."""
-        fault = ""
+        fault = None
         try:
             self._packed(block_id)
-        except ChunkError as error:
-            fault = str(error)
+        except DamageError as error:
+            fault = error.with_traceback(None)
         return np.full((1,) * len(block_id), fault, object)
 
     def checking(self) -> da.Array:

@@ -1,5 +1,6 @@
 """The files of a store, on a disk or behind a URL. It loads neither xarray nor dask."""
 
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -7,12 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from ..core.errors import ScroliqError, StoreError
+from ..core.errors import InputError, ScroliqError, StoreError
 from .files import Location, StorageOptions, filesystem, is_url, write_new
 
 METADATA = "zarr.json"
 MANIFEST_GROUP = "_manifest"
 MANIFEST = f"{MANIFEST_GROUP}/{METADATA}"
+
+
+class DamageError(StoreError):
+    """The storage answers, and what it holds cannot be used."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,10 @@ class Folder:
     @classmethod
     def at(cls, path: Location, storage_options: StorageOptions = None) -> Self:
         """Name a place so that a worker with another working folder finds it too."""
+        if not isinstance(path, str | os.PathLike) or path == "":
+            raise InputError(
+                f"The place of a store is a path or a URL, not {path!r:.80}. Give one."
+            )
         location = str(path).removeprefix("file://")
         if is_url(location):
             return cls(location.rstrip("/"), storage_options and dict(storage_options))

@@ -17,8 +17,8 @@ from dask.highlevelgraph import HighLevelGraph
 
 from ..core.canonical import freeze, json_sha256, thaw
 from ..core.errors import InputError, InputTypeError, StoreError
-from .store_arrays import TEXT_KINDS, Index, StoredArray
-from .store_folder import MANIFEST_GROUP, METADATA, Folder
+from .store_arrays import TEXT_KINDS, Index, MissingChunkError, StoredArray
+from .store_folder import MANIFEST_GROUP, METADATA, DamageError, Folder
 
 FORMAT = 1
 FORMAT_ATTR = "panorai_scroliq_format"
@@ -50,7 +50,7 @@ def read_group(folder: Folder) -> dict[str, Any] | None:
     except (ValueError, TypeError, KeyError, RecursionError):
         attrs, whole = {}, False
     if (version := attrs.pop(FORMAT_ATTR, FORMAT)) != FORMAT:
-        raise StoreError(
+        raise DamageError(
             f"{folder} has the format version {version!r:.40}, and this release reads version "
             f"{FORMAT}. Install a newer panorai-scroliq."
         )
@@ -59,8 +59,8 @@ def read_group(folder: Folder) -> dict[str, Any] | None:
     return attrs
 
 
-def _edited(what: object) -> StoreError:
-    return StoreError(
+def _edited(what: object) -> DamageError:
+    return DamageError(
         f"{what} was edited or damaged. Restore it from a copy. To change a store, write a new one."
     )
 
@@ -120,7 +120,7 @@ class Store:
         """List every chunk."""
         return [(name, index) for name, array in self.arrays.items() for index in array.indices()]
 
-    def faults(self) -> dict[Chunk, str]:
+    def faults(self) -> dict[Chunk, DamageError]:
         """Read every chunk, and say what is wrong with those that are missing or damaged."""
         checks = {n: a.checking() for n, a in self.arrays.items() if math.prod(a.shape)}
         return {
@@ -129,6 +129,20 @@ class Store:
             for index, fault in np.ndenumerate(faults)
             if fault
         }
+
+    def require_chunks(self) -> None:
+        """Refuse a store in which a chunk is missing or damaged."""
+        if faults := list(self.faults().values()):
+            more = f" Further chunks at fault: {len(faults) - 1:,}." if faults[1:] else ""
+            raise DamageError(f"{faults[0]}{more}")
+
+    def discard_damage(self) -> list[Chunk]:
+        """Delete the chunks that a power cut tore, and list all that the store then lacks."""
+        faults, arrays = self.faults(), self.arrays
+        for (name, index), fault in faults.items():
+            if not isinstance(fault, MissingChunkError):  # another writer may have added it since
+                self.folder.remove(arrays[name].key(index))
+        return list(faults)
 
     def write(self, dataset: xr.Dataset, chunks: list[Chunk]) -> None:
         """Compute and write some chunks, in one graph, so that variables share their work."""
@@ -164,7 +178,7 @@ class Store:
         digests = []
         for name, content in zip(names, files, strict=True):
             if content is None:
-                raise StoreError(
+                raise DamageError(
                     f"The array {name!r} of {self.folder} is missing. "
                     "Restore it from a copy, or write the store again."
                 )
@@ -186,9 +200,7 @@ class Store:
     def verify(self) -> None:
         """Check the metadata and every chunk."""
         self.attrs()
-        if faults := list(self.faults().values()):
-            more = f" {len(faults) - 1:,} more are missing or damaged." if faults[1:] else ""
-            raise StoreError(faults[0] + more)
+        self.require_chunks()
 
     def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:
         """Label the arrays, reading nothing but the short coordinates."""

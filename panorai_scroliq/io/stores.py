@@ -7,6 +7,7 @@ from contextlib import suppress
 import xarray as xr
 
 from ..core.errors import InputError, InputTypeError, StoreError, some
+from ..scroll.blocks import BLOCK
 from .files import Location, StorageOptions, require_new
 from .store_folder import METADATA, Folder, is_store
 from .store_format import Store, json_attrs
@@ -14,7 +15,7 @@ from .store_format import Store, json_attrs
 __all__ = ["is_store", "open_store", "write_store"]
 
 PIXELS_PER_CHUNK = 2**21
-ROWS_PER_CHUNK = 2**19
+ROWS_PER_CHUNK = BLOCK  # so that targets are hashed and scored as they are read
 VALUES_PER_CHUNK = 2**22
 
 
