@@ -44,6 +44,8 @@ class Engine:
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,
+                # Without a dashboard it still serves HTTP, by default on every interface.
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                 silence_logs=logging.CRITICAL,  # a task's error is reported once, by the command
             )
             address = stack.enter_context(cluster)
