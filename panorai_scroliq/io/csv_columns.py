@@ -73,12 +73,7 @@ class Columns:
             for row in np.flatnonzero(~np.isfinite(values[:, i])).tolist():
                 cause = f"is {cells[row]!r:.40}, not a finite number" if cells[row] else "is empty"
                 found.setdefault(row, f"{self.where(row, name)} {cause}. Mend or delete the row.")
-        if faults is not None:
-            faults.update(found | faults)
-            values[list(found)] = np.nan
-        elif found:
-            raise InputError(found[min(found)])
-        return values
+        return settle_faults(values, found, faults)
 
     def _overlong_rows(self) -> Faults:
         width = len(self.names)
@@ -109,6 +104,18 @@ class Columns:
                 "a thousands separator. Save the file with decimal points and no such separators."
             )
         return {name: [c.replace(",", ".") for c in cells] for name, cells in columns.items()}
+
+
+def settle_faults(
+    values: NDArray[np.float64], found: Faults, faults: Faults | None
+) -> NDArray[np.float64]:
+    """Raise the first fault that was found, or add them all to ``faults`` and blank their rows."""
+    if faults is not None:
+        faults.update(found | faults)
+        values[list(found)] = np.nan
+    elif found:
+        raise InputError(found[min(found)])
+    return values
 
 
 def _floats(cells: Sequence[str]) -> NDArray[np.float64]:

@@ -23,8 +23,8 @@ def best_matching(costs: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]
     if costs.shape[0] > costs.shape[1]:  # fewer searches fail from the smaller side
         columns, rows = best_matching(costs.T.tocsr())
         return rows, columns
-    partner, surplus = _solve(costs)
-    surplus = np.flatnonzero(surplus)
+    partner, set_aside = _solve(costs)
+    surplus = np.flatnonzero(set_aside)
     if len(surplus):
         chosen, _ = _solve(costs[surplus].T.tocsr())
         partner[surplus] = -1
@@ -49,7 +49,8 @@ def _take_nearest(
     for row in range(len(partner)):
         best = -1
         for edge in range(starts[row], starts[row + 1]):
-            if costs[edge] < paid[row] or (costs[edge] == paid[row] and best >= 0 <= owner[best]):
+            taken = best >= 0 and owner[best] >= 0
+            if costs[edge] < paid[row] or (taken and costs[edge] == paid[row]):
                 best, paid[row] = columns[edge], costs[edge]
         if best >= 0 and owner[best] < 0:
             partner[row], owner[best] = best, row
@@ -75,7 +76,7 @@ def _augment(
     touched = np.empty(width, np.int32)
     settled_at = np.empty(width)
     surplus = np.zeros(len(partner), np.bool_)
-    queue = [(0.0, 0)]
+    queue = [(0.0, np.int64(0))]  # for numba to infer the type from
 
     for source in _scattered(np.flatnonzero((partner < 0) & (paid < np.inf))):
         queue.clear()
