@@ -81,14 +81,14 @@ def write_tifxyz(folder: Path, xyz: NDArray[Any], **meta: Any) -> None:
 def write_scroll(folder: Path) -> None:
     """Write ``fit/`` and ``annotations.json``, replacing those of an earlier call.
 
-    The fit ripples about the sheet. In the upper half of the scroll it also slips outward by a
+    The fit ripples about the sheet. In the upper half of the scroll it also slips inward by a
     whole winding, which small residuals hide and sheet pairs show.
     """
     spiral = Spiral()
 
     def misfit(turns: Floats, z: Floats) -> Floats:
         slip = np.clip((turns - 6.3) / 0.2, 0, 1) * np.clip((z - 380) / 40, 0, 1)
-        return 0.8 * np.sin(17 * turns + z / 45) + spiral.gap * slip
+        return 0.8 * np.sin(17 * turns + z / 45) - spiral.gap * slip
 
     spiral.write_fit(folder / "fit", misfit)
     (folder / "annotations.json").write_text(json.dumps(spiral.collections(count=200)))

@@ -13,14 +13,12 @@ MAX_OBJ_BYTES = 2_000_000_000
 
 _CONTINUED = re.compile(rb"\\[ \t]*\r?\n")
 _COMMENT = re.compile(rb"#[^\r\n]*")
-_TEXTURE_AND_NORMAL = re.compile(rb"/\S*")
 
 
 def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Give the vertices, and the triangles as vertex numbers from 0. A polygon becomes a fan."""
     content = _COMMENT.sub(b"", content.removeprefix(codecs.BOM_UTF8))
-    # Python would read 1_0 as 10.
-    content = _TEXTURE_AND_NORMAL.sub(b"", content).lower().replace(b"_", b"?")
+    content = content.lower().replace(b"_", b"?")  # Python would read 1_0 as 10
     coordinates, corners = array("d"), array("q")
     for number, line in enumerate(_CONTINUED.sub(b" ", content).splitlines(), 1):
         fields = line.split()
@@ -28,7 +26,8 @@ def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[
             if fields and fields[0] == b"v":
                 coordinates.extend((float(fields[1]), float(fields[2]), float(fields[3])))
             elif fields and fields[0] == b"f":
-                corners.extend(_fan(list(map(int, fields[1:])), len(coordinates) // 3))
+                polygon = [int(corner.partition(b"/")[0]) for corner in fields[1:]]
+                corners.extend(_fan(polygon, len(coordinates) // 3))
         except (ValueError, IndexError, OverflowError):
             raise InputError(
                 f"{name}, line {number} is {line[:80].decode('latin-1')!r}. A vertex needs three "

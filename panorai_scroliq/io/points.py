@@ -1,6 +1,6 @@
 """Reading annotated points."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import PurePath
 
 import numpy as np
@@ -68,9 +68,9 @@ def read_points(
     Returns
     -------
     xarray.Dataset
-        Over ``point``: ``xyz`` in base-resolution voxels; ``id``, which is ``file/collection/point``
-        for VC3D, with the file's name less its extension; ``collection``, which is
-        ``file/collection`` or empty; ``collection_name``; ``order`` within the collection; and
+        Over ``point``: ``xyz`` in base-resolution voxels; ``id``, which for VC3D is
+        ``file/collection/point``, with the file's name less its extension; ``collection``, which
+        is ``file/collection`` or empty; ``collection_name``; ``order`` within the collection; and
         ``wind_a``, NaN where there is none.
 
     Examples
@@ -81,12 +81,22 @@ def read_points(
     array([[ 2.,  4.,  6.],
            [ 8., 10., 12.]])
     """
-    sources, level = as_locations(path), checked_level(level)
+    sources = as_locations(path)
+    if (points := points_if_any(sources, level, storage_options)) is None:
+        raise InputError(f"There is no point in {some(sources)}. Check the path.")
+    return points
+
+
+def points_if_any(
+    sources: Sequence[Location], level: int, storage_options: StorageOptions = None
+) -> xr.Dataset | None:
+    """Read files of points, which may all be empty."""
+    level = checked_level(level)
     if twice := repeated(PurePath(source).stem for source in sources):
         raise InputError(f"Several files are named {some(twice)}, so IDs would clash. Rename one.")
     points = [point for source in sources for point in _read(source, storage_options)]
     if not points:
-        raise InputError(f"There is no point in {some(sources)}. Check the path.")
+        return None
     ids, xyz, collections, names, orders, windings = zip(*points, strict=True)
     if twice := repeated(ids):
         raise InputError(

@@ -15,7 +15,7 @@ from .tifxyz import Tifxyz
 
 @dataclass(frozen=True)
 class Winding:
-    """What a winding's neighbours need of it. Its end columns have their rows in the usual order."""
+    """What a winding's neighbours need of it. The rows of its two ends are never reversed."""
 
     name: str
     folder: str

@@ -129,11 +129,11 @@ def _no_points() -> Table:
 
 
 def _vertices(patch: Part) -> Table:
-    """List a patch's valid vertices. Every other row runs backward, so that pairs are neighbours."""
+    """List a patch's valid vertices. Odd rows run backward, so that pairs are neighbours."""
     mesh = patch.load()
     if not isinstance(mesh, Grid):
         raise InputError(f"{patch.name} has no grid to take targets from. Hold out tifxyz patches.")
-    row, column = np.indices(mesh.xyz.shape[:2])
+    row, column = np.meshgrid(*map(np.arange, mesh.xyz.shape[:2]), indexing="ij")
     column[1::2] = column[1::2, ::-1]
     valid = ~np.isnan(mesh.xyz[row, column, 0])
     row, column = row[valid], column[valid]

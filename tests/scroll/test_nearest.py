@@ -1,23 +1,21 @@
-import dask.array as da
 import igl
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from panorai_scroliq.scroll.meshes import Grid, Outline, Part, Surface, Triangles
+from panorai_scroliq.scroll.meshes import Grid, Outline, Part, Triangles
 from panorai_scroliq.scroll.nearest import search
 
 from .surface_cases import brute_force, flat, grid_triangles
 
 
 def surface_of(*meshes):
-    return Surface(tuple(Part.holding(f"m{i}", m) for i, m in enumerate(meshes)), "scan", "digest")
+    return [Part.holding(f"m{i}", mesh) for i, mesh in enumerate(meshes)]
 
 
-def matched(surface, points, chunk=-1):
-    xyz = da.from_array(np.array(points, float), (chunk, -1))
-    return search.match(surface, xyz).compute(scheduler="sync")
+def matched(parts, points):
+    return search.match(parts, np.array(points, float)).compute(scheduler="sync")
 
 
 def crumpled(rng, rows, columns, holes=0.1):
@@ -80,7 +78,8 @@ def test_ties_do_not_depend_on_packs_or_blocks(monkeypatch, rng, pack, chunk):
     whole = matched(surface, points)
     assert (whole["part"] == abs(points[:, 2:] - heights).argmin(axis=1)).all()
     monkeypatch.setattr(search, "PACK_TRIANGLES", pack)
-    assert matched(surface, points, chunk).tobytes() == whole.tobytes()
+    monkeypatch.setattr(search, "BLOCK_TARGETS", chunk)
+    assert matched(surface, points).tobytes() == whole.tobytes()
 
 
 def test_a_mesh_out_of_reach_is_never_loaded():
@@ -89,7 +88,7 @@ def test_a_mesh_out_of_reach_is_never_loaded():
 
     near = Part.holding("near", Grid(flat()))
     far = Part("far", refuse, Outline.of(Grid(flat(z=900))))
-    surface = Surface((far, near), "scan", "digest")
+    surface = [far, near]
     assert matched(surface, [[110, 110, 53]])["squared"] == 9
     with pytest.raises(AssertionError, match="loaded"):
         matched(surface, [[110, 110, 800]])

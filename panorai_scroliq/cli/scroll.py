@@ -1,0 +1,14 @@
+"""``panorai-scroliq scroll``: from annotations and a fit to held-out evidence."""
+
+from collections.abc import Callable
+
+from cyclopts import App
+
+from .scroll_checks import control, separation, sheets
+from .scroll_files import export, targets
+from .scroll_score import score
+
+app = App(name="scroll", help="Judge a scroll fit on held-out points.")
+_IN_ORDER: list[Callable[..., int]] = [targets, score, separation, control, sheets, export]
+for position, command in enumerate(_IN_ORDER):
+    app.command(command, sort_key=position)

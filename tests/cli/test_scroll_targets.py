@@ -1,0 +1,118 @@
+import json
+
+import numpy as np
+import pytest
+
+import panorai_scroliq as ps
+from panorai_scroliq.demo.spiral import write_tifxyz
+from panorai_scroliq.io.point_json import hash_of
+
+from ..scroll.surface_cases import ROOT, flat
+
+
+@pytest.fixture
+def targets(command, tmp_path, monkeypatch):
+    """Ten collections of four points: collection c is at x = 100 c, with z from 0 to 30."""
+    monkeypatch.chdir(tmp_path)
+    collections = {
+        str(c): {
+            "name": f"line {c}",
+            "color": [c, 0, 0],
+            "points": {str(i): {"p": [100 * c, 0, 10 * i], "wind_a": i} for i in range(4)},
+        }
+        for c in range(10)
+    }
+    document = {"vc_pointcollections_json_version": "1", "collections": collections}
+    (tmp_path / "marks.json").write_text(json.dumps(document))
+
+    def run(*flags, inputs=("marks.json",), out="split", level=0):
+        common = ["--volume-root", ROOT, "--level", level, "--tolerance", 3, "--json"]
+        return command("scroll", "targets", "--inputs", *inputs, *common, "--out", out, *flags)
+
+    return run
+
+
+def ids(folder="split"):
+    return ps.read_spec(f"{folder}/spec.json").id.values.tolist()
+
+
+def test_whole_collections_are_held_out_and_the_rest_keeps_its_form(targets, tmp_path):
+    ran = targets("--hold-out", "line 2", "marks/7", "--z-range", 10, 30, "--max-distance", 50)
+    assert ran.code == 0
+    assert ids() == ["marks/2/1", "marks/2/2", "marks/7/1", "marks/7/2"]
+    spec = ps.read_spec("split/spec.json")
+    assert ran.json["split"]["spec_sha256"] == spec.spec_sha256 == hash_of("split/spec.json")
+    assert ran.json["split"]["dropped_outside_z_range"] == 4
+    assert (spec.correspondence, spec.max_distance) == ("nearest_surface", 50)
+    assert (spec.wind_a.values.tolist(), len(spec.fit_ids)) == ([1, 2, 1, 2], 8)
+    original = json.loads((tmp_path / "marks.json").read_text())
+    del original["collections"]["2"], original["collections"]["7"]
+    assert json.loads((tmp_path / "split/fit_inputs/marks.json").read_text()) == original
+
+
+def test_a_share_is_seeded(targets):
+    for out, seed in ("a", 1), ("b", 1), ("c", 2):
+        assert targets("--share", 0.3, "--seed", seed, out=out).json["split"]["targets"] == 12
+    assert ids("a") == ids("b") != ids("c")
+
+
+def test_targets_near_other_points_or_patches_are_dropped(targets, command, tmp_path):
+    (tmp_path / "more.csv").write_text("id,x,y,z\nnear,200,1,0\nat the limit,200,2,10\n")
+    write_tifxyz(tmp_path / "patches" / "p", flat(31, (150, 250), (-50, 50)))
+    ran = targets("--hold-out", "line 2", inputs=["marks.json", "more.csv", "patches"])
+    assert (ids(), ran.json["split"]["dropped_too_near"]) == (["marks/2/1", "marks/2/2"], 2)
+    check = ["scroll", "separation", "--spec", "split/spec.json", "--level", 0, "--json"]
+    rest = command(*check, "--inputs", "split/fit_inputs", "--out", "distances.csv")
+    assert (rest.code, rest.json["separation"]["smallest_separation_voxels"]) == (0, 2)
+    assert (tmp_path / "distances.csv").read_text().split()[1:] == [
+        "marks/2/1,2.0",
+        f"marks/2/2,{104**0.5}",
+    ]
+    assert command(*check, "--inputs", "split/fit_inputs", "--min-distance", 2.1).code == 1
+    assert command(*check, "--inputs", "marks.json").json["separation"]["too_near"] == 2
+
+
+def test_a_patch_is_one_collection(targets, tmp_path):
+    grid = flat(50, (0, 10, 20), (0, 10))
+    grid[0, 2] = -1
+    write_tifxyz(tmp_path / "patches" / "held", grid)
+    write_tifxyz(tmp_path / "patches" / "kept", flat(90))
+    assert targets("--share", 0.5, "--z-range", 0, 120, inputs=["patches"], level=1).code == 0
+    assert ids() == ["held/0/0", "held/0/1", "held/1/2", "held/1/1", "held/1/0"]
+    np.testing.assert_equal(ps.read_spec("split/spec.json").xyz[2].values, [40, 20, 100])
+    rest = tmp_path / "split" / "fit_inputs" / "patches"
+    assert [folder.name for folder in rest.iterdir()] == ["kept"]
+    assert (rest / "kept/x.tif").read_bytes() == (tmp_path / "patches/kept/x.tif").read_bytes()
+
+
+def test_csv_points_without_collections_stand_alone(targets, tmp_path):
+    (tmp_path / "more.csv").write_text("id,x,y,z\na,0,0,0\nb,9,9,9\n")
+    assert targets("--hold-out", "b", inputs=["more.csv"]).code == 0
+    assert ids() == ["b"]
+    assert (tmp_path / "split/fit_inputs/more.csv").read_text() == "id,x,y,z\na,0,0,0\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--share", 0.3, "--z-range", 500, 600], "No target is left"),
+        (["--hold-out", "line 1", "--z-range", 500, 600], "No target is left"),
+        (["--hold-out", "line 1", "--min-distance", 101], "No target is left"),
+        (["--hold-out", "line 11"], "No collection is called 'line 11'"),
+        (["--share", 1], "nothing is left to fit"),
+        (["--share", 30], "--share"),
+        (["--share", 0.3, "--z-range", 9, 1], "--z-range"),
+        (["--share", 0.3, "--hold-out", "line 1"], "either"),
+        (["--share", 0.3, "--max-distance", 0], "max_distance"),
+        ([], "either"),
+    ],
+)
+def test_a_refusal_writes_nothing(targets, tmp_path, flags, message):
+    ran = targets(*flags)
+    assert (ran.code, ran.out) == (2, "")
+    assert message in ran.err
+    assert [path.name for path in tmp_path.iterdir()] == ["marks.json"]
+
+
+def test_a_split_is_never_overwritten(targets):
+    assert [targets("--share", 0.3, "--seed", seed).code for seed in (1, 2)] == [0, 2]
