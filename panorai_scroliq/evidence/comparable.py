@@ -101,22 +101,23 @@ class Lineup:
         """Check and order the runs. What is compared is computed, unless it is too large."""
         first = next(iter(runs.values()))
         evaluator = evaluator_of(first)
-        _require_one_protocol(runs, common)
+        require_one_protocol(runs, common)
         runs = _loaded(runs, evaluator, group)
         if evaluator.dim != "sample" and _of_one_spec(runs, common):
             return cls(evaluator, protocol_of(first), runs, 0)
         return cls(evaluator, protocol_of(first), *_shared(runs, evaluator, common))
 
 
-def _terms(run: xr.Dataset, common: bool) -> dict[str, Any]:
+def terms_of(run: xr.Dataset, common: bool) -> dict[str, Any]:
     """List what two comparable runs agree in."""
     terms = protocol_of(run).to_dict()
     terms |= terms.pop("parameters") | {name: run.attrs.get(name) for name in _OF_THE_REFERENCE}
     return {name: value for name, value in terms.items() if not (common and name in _OF_THE_SPLIT)}
 
 
-def _require_one_protocol(runs: Runs, common: bool) -> None:
-    (first, ours), *others = ((name, _terms(run, common)) for name, run in runs.items())
+def require_one_protocol(runs: Runs, common: bool) -> None:
+    """Refuse runs that were scored differently, and name what differs."""
+    (first, ours), *others = ((name, terms_of(run, common)) for name, run in runs.items())
     for name, theirs in others:
         differing = [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]
         if "evaluator" in differing:

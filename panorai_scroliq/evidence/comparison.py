@@ -100,15 +100,5 @@ def compare(
         "paired": ("metric", [f.samples for f in paired], f"{item}s behind the difference"),
         "drawn": ("metric", [f.units for f in paired], "independent units behind the interval"),
     }
-    attrs = {
-        "evaluator": lineup.evaluator.name,
-        "protocol": lineup.protocol.to_json(),
-        "protocol_fingerprint": lineup.protocol.fingerprint,
-        "weighting": lineup.attrs.get("weighting"),
-        "how": how,
-        "baseline": baseline,
-        "group": group,
-        "left_out": lineup.left_out,
-        **vars(settings),
-    }
+    attrs = {"baseline": baseline, "group": group, **vars(settings)}
     return standings(lineup, figures, how).assign(with_long_names(variables)).assign_attrs(attrs)

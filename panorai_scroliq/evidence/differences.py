@@ -102,7 +102,7 @@ class Differences:
     def _paired(self, estimators: Sequence[Estimator], sizes: Floats) -> list[Paired]:
         values = np.concatenate([estimate(np.ones((1, len(sizes)))) for estimate in estimators])
         columns = zip(values.T, self._half_widths(estimators, sizes, True).T, sizes.T, strict=True)
-        return [Paired(v, half, int(n.sum()), np.count_nonzero(n)) for v, half, n in columns]
+        return [Paired(v, half, int(n.sum()), int((n > 0).sum())) for v, half, n in columns]
 
     def _total(self, function: Callable[[Columns, int], Floats], columns: Columns) -> Floats:
         """Add what a function gives for each block of rows, a few blocks at a time."""
@@ -129,7 +129,8 @@ class Differences:
         paired = self._rows["paired"]
         drawn, units = np.unique(self._units.of(self._rows, 0)[paired], return_inverse=True)
         if not len(drawn):
-            return [Paired(*np.full((2, len(self._runs)), np.nan), 0, 0)] * len(figures)
+            undefined = np.full(len(self._runs), np.nan)
+            return [Paired(undefined, undefined, 0, 0)] * len(figures)
         estimators = [self._pooler(run, figures, units, len(drawn)) for run in self._runs]
         poolable = [figure.metric.formula is not None for figure in figures]
         found = self._paired(estimators, np.outer(np.bincount(units), poolable).astype(float))

@@ -7,11 +7,13 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, some
-from ..core.options import choice, distinct_names, repeated, sequence
+from ..core.options import choice, distinct_names
 from ..core.summary import COUNTS
-from .comparable import Lineup, Runs, named_runs
-from .protocols import protocol_of
+from .comparable import Lineup, named_runs
+from .grouping import by_protocol
 from .standings import chosen_figures, standings, with_long_names
+
+_KEPT = ("value", "place", *COUNTS, "complete", "coverage", "unequal_coverage")
 
 
 def sensitivity(
@@ -31,7 +33,7 @@ def sensitivity(
     ----------
     runs
         A mapping of each protocol's name to its runs, in any form that `compare` takes; or a list
-        of an archive's runs, in which the ``label`` of a run names its model.
+        of an archive's runs, where one model's runs have one label, or else equal predictions.
     how, metrics, common
         As in `compare`. By default, the metrics are those that all protocols have.
 
@@ -62,7 +64,13 @@ def sensitivity(
     choice("how", how, ("mean", "pooled"))
     if isinstance(runs, xr.Dataset):
         raise InputError("This is one result. Give a mapping of each protocol's name to its runs.")
-    grouped = runs if isinstance(runs, Mapping) else by_protocol(sequence("runs", runs))
+    grouped: Any = runs
+    if not isinstance(runs, Mapping):
+        named = named_runs(runs)
+        grouped = {
+            protocol: {model: named[name] for model, name in own.items()}
+            for protocol, own in by_protocol(named, common=common).items()
+        }
     if len(grouped) < 2:
         raise InputError("There are fewer than two protocols. For one, use ps.compare.")
     protocols = distinct_names("The protocols", map(str, grouped))
@@ -73,20 +81,24 @@ def sensitivity(
             "Select the runs of one."
         )
     tables = [standings(lineup, chosen_figures(lineup, metrics), how) for lineup in lineups]
-    table = _joined(tables).assign_coords(
-        protocol=list(protocols),
-        fingerprint=("protocol", [lineup.protocol.fingerprint for lineup in lineups]),
-    )
+    return across_protocols(dict(zip(protocols, tables, strict=True)))
 
+
+def across_protocols(tables: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """Find the flips among the standings, or the comparisons, of one evaluator's protocols."""
+    fingerprints = [table.attrs["protocol_fingerprint"] for table in tables.values()]
+    table = _joined([table[list(_KEPT)] for table in tables.values()])
+    table = table.assign_coords(protocol=list(tables), fingerprint=("protocol", fingerprints))
     place = table["place"].transpose("protocol", "metric", "run").values
-    ahead = (place[..., None] < place[..., None, :]).any(axis=0)
-    flipped = ahead & ahead.swapaxes(1, 2)
+    lead = place[..., None] - place[..., None, :]
+    flipped = (lead < 0).any(axis=0) & (lead > 0).any(axis=0)
     variables = {
         "flipped": (("metric", "run", "other"), flipped, "whether each leads under some protocol"),
         "flips": ("metric", flipped.sum(axis=(1, 2)) // 2, "pairs of models whose order flips"),
     }
     table = table.assign(with_long_names(variables)).assign_coords(other=table["run"].values)
-    return table.assign_attrs(evaluator=evaluators.pop(), how=how)
+    table.attrs = {name: table.attrs[name] for name in ("evaluator", "how")}
+    return table
 
 
 def _joined(tables: Sequence[xr.Dataset]) -> xr.Dataset:
@@ -97,28 +109,3 @@ def _joined(tables: Sequence[xr.Dataset]) -> xr.Dataset:
     absent = dict.fromkeys(COUNTS, 0) | {"complete": False, "unequal_coverage": False}
     tables = [t.sel(metric=shared.values).reindex(run=models, fill_value=absent) for t in tables]
     return xr.concat(tables, "protocol", data_vars="all", coords="minimal", compat="override")
-
-
-def by_protocol(runs: Sequence[xr.Dataset]) -> dict[str, Runs]:
-    """Sort runs by the name of their protocol, and then by their model's label."""
-    protocols = {p.fingerprint: p for p in map(protocol_of, runs)}
-    alike = repeated(protocol.protocol_id for protocol in protocols.values())
-    names = {
-        fingerprint: p.protocol_id + f" v{p.version} {fingerprint[:8]}" * (p.protocol_id in alike)
-        for fingerprint, p in protocols.items()
-    }
-    grouped: dict[str, Runs] = {name: {} for name in names.values()}
-    for run in runs:
-        protocol = names[protocol_of(run).fingerprint]
-        if not (model := run.attrs.get("label") or run.attrs.get("run")):
-            raise InputError(
-                "A result in the list has no label. Give a mapping, as in "
-                "{'protocol': {'a': result_a, 'b': result_b}, ...}."
-            )
-        if model in grouped[protocol]:
-            raise InputError(
-                f"Several runs under the protocol {protocol!r} have the label {model!r}. "
-                "Select one run of each model."
-            )
-        grouped[protocol][model] = run
-    return grouped

@@ -71,8 +71,16 @@ def standings(lineup: Lineup, figures: Sequence[Figure], how: Any) -> xr.Dataset
     described = [metric_attrs(figure.metric, units) for figure in figures]
     coords: dict[str, Any] = {"run": list(lineup.runs), "metric": [f.name for f in figures]}
     for name, attr in (("definition", "long_name"), ("units", "units"), ("better", "better")):
-        coords[name] = ("metric", [attrs.get(attr, "") for attrs in described])
-    return xr.Dataset(with_long_names(variables), coords)
+        coords[name] = ("metric", [own.get(attr, "") for own in described])
+    attrs = {
+        "evaluator": lineup.evaluator.name,
+        "protocol": lineup.protocol.to_json(),
+        "protocol_fingerprint": lineup.protocol.fingerprint,
+        "weighting": lineup.attrs.get("weighting"),
+        "how": how,
+        "left_out": lineup.left_out,
+    }
+    return xr.Dataset(with_long_names(variables), coords, attrs)
 
 
 def with_long_names(variables: dict[str, Any]) -> dict[str, xr.Variable]:
