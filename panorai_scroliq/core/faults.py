@@ -15,7 +15,7 @@ from dask.task_spec import Task, TaskRef
 
 from .errors import SampleError
 
-FALLIBLE = ("read-", "decode-")
+FALLIBLE = "decode-"
 """How the names of the dask layers begin whose tasks may raise ``SampleError``."""
 
 

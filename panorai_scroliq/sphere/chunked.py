@@ -12,6 +12,7 @@ import numpy as np
 from dask.graph_manipulation import clone
 from numpy.typing import NDArray
 
+from ..core.faults import tolerant
 from .tiles import Window, take_step
 
 
@@ -24,13 +25,34 @@ def elementwise(function: Callable[..., Any], *arrays: Any, name: str = "score")
     return da.blockwise(partial(_each, function), axes, *indexed, meta=objects(axes), token=name)
 
 
+def keeping_faults(array: da.Array) -> da.Array:
+    """Put the error in each element of a block that cannot be read, and do not raise it."""
+    guarded = tolerant(array)
+    if guarded is array:
+        return array
+    shaped = da.zeros(array.shape, chunks=array.chunks, dtype=bool)
+    return elementwise(_first, guarded, shaped, name="faults")
+
+
+def _first(element: Any, _: Any) -> Any:
+    return element
+
+
+def per_sample(array: Any) -> Any:
+    """Drop the last two axes, once each sample has a single element."""
+    if not isinstance(array, da.Array):
+        return array[..., 0, 0]
+    axes = tuple(range(array.ndim))
+    only = partial(np.squeeze, axis=(-2, -1))
+    return da.blockwise(only, axes[:-2], array, axes, concatenate=True, meta=objects(axes[:-2]))
+
+
 def objects(axes: Sequence[int]) -> NDArray[Any]:
     """Describe an array of objects to dask, so that it need not try a function out."""
     return np.empty((0,) * len(axes), object)
 
 
 def _each(function: Callable[..., Any], *blocks: Any) -> NDArray[Any]:
-    # A block that could not be read is its error, for every sample in it.
     arrays = np.broadcast_arrays(*(np.asarray(block, object) for block in blocks))
     results = np.empty(arrays[0].shape, object)
     for index in np.ndindex(results.shape):

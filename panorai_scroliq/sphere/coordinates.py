@@ -18,9 +18,11 @@ _SPAN = {"lat": 180.0, "lon": 360.0}
 def grid_coords(grid: Grid) -> dict[str, Any]:
     """Give the centres and the edges of a grid's cells, with CF attrs."""
     lat, lon = {"units": "degrees_north"}, {"units": "degrees_east"}
+    rows = {"standard_name": "latitude", "axis": "Y", "cell_size": grid.lat_step}
+    columns = {"standard_name": "longitude", "axis": "X", "cell_size": grid.lon_step}
     return {
-        "lat": ("lat", grid.lat(), lat | {"standard_name": "latitude", "axis": "Y"}),
-        "lon": ("lon", grid.lon(), lon | {"standard_name": "longitude", "axis": "X"}),
+        "lat": ("lat", grid.lat(), lat | rows),
+        "lon": ("lon", grid.lon(), lon | columns),
         "lat_north": ("lat", grid.lat(0), lat | {"long_name": "north edge of the row"}),
         "lat_south": ("lat", grid.lat(1), lat | {"long_name": "south edge of the row"}),
         "lon_west": ("lon", grid.lon(0), lon | {"long_name": "west edge of the column"}),
@@ -55,13 +57,15 @@ def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, boo
     bounded = all(bound in dataset.coords for bound in BOUNDS[dim])
     if dim not in dataset.coords and not bounded:
         return -span / 2, span / 2, None
-    if bounded:
+    cell_size = dataset[dim].attrs.get("cell_size") if dim in dataset.coords else None
+    # `.chunk()` makes the bounds lazy too, and then the attr saves computing them.
+    if bounded and not (cell_size and dataset[BOUNDS[dim][0]].chunks):
         lower, upper = (_degrees(dataset[bound], name) for bound in BOUNDS[dim])
         centres = _degrees(dataset[dim], name) if dim in dataset.coords else (lower + upper) / 2
         low, high = lower.min(), upper.max()
-    elif size > 1:
+    elif cell_size or size > 1:
         centres = _degrees(dataset[dim], name)
-        half = np.ptp(centres) / (size - 1) / 2
+        half = (cell_size or np.ptp(centres) / (size - 1)) / 2
         low, high = centres.min() - half, centres.max() + half
     else:
         raise InputError(

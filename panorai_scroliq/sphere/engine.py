@@ -9,12 +9,11 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, SampleError
-from ..core.faults import tolerant
 from ..core.options import choice
 from ..core.outcome import OnError, Outcome
 from ..core.pairing import Pairing, pair
 from ..core.results import BIN_DIM, Layout
-from .chunked import SplitSamples, elementwise
+from .chunked import SplitSamples, elementwise, keeping_faults, per_sample
 from .coordinates import GRID_COORDS, grid_coords
 from .grid import TIE_DEG, Grid
 from .options import PanoramaOptions
@@ -95,7 +94,7 @@ def score(
         our_tiling = _tiling(prediction.grid, []) if resized else tiling
     our_pieces, their_pieces = cut(ours, len(own), our_tiling), cut(theirs, len(own), tiling)
     if tiling and on_error == "record":
-        our_pieces = tolerant(our_pieces)
+        our_pieces = keeping_faults(our_pieces)
     places = _places(pairing, tiling or _tiling(measure.grid, []))
     make = partial(_tile, measure, resized)
     inputs = (pairing.reorder(our_pieces), their_pieces, places)
@@ -120,7 +119,7 @@ def score(
         measure.coords() | _band_coords(options.lat_bins),
         reference.units,
     )
-    return layout.from_outcomes(outcomes[..., 0, 0], pairing)
+    return layout.from_outcomes(per_sample(outcomes), pairing)
 
 
 def _tiling(grid: Grid, arrays: list[Any]) -> tuple[tuple[int, ...], ...]:
