@@ -4,6 +4,8 @@ Statistics add; a metric is a small function of their sums. Results, summaries, 
 plots and the reference page all read these declarations.
 """
 
+import pkgutil
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -81,6 +83,12 @@ class Evaluator:
             )
         asked = {*options.metrics, "coverage"}
         return [metric for metric in declared.values() if metric.name in asked]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle by name, as a class is, since formulas may be lambdas."""
+        module = sys.modules[self.options.__module__]
+        (name,) = (name for name, value in vars(module).items() if value is self)
+        return pkgutil.resolve_name, (f"{module.__name__}:{name}",)
 
     def options_of(self, attrs: Mapping[Any, Any]) -> Any:
         """Rebuild the options from a result's attrs or a protocol's parameters."""

@@ -40,6 +40,14 @@ class Layout:
     """Labels of the dimensions that metrics and statistics add, ``lat_bin`` among them."""
     units: str | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Keep metrics by name, so that a lazy result can be pickled."""
+        return vars(self) | {"metrics": [metric.name for metric in self.metrics]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        declared = {m.name: m for m in state["evaluator"].declare(state["options"])}
+        vars(self).update(state, metrics=[declared[name] for name in state["metrics"]])
+
     @property
     def _per_sample(self) -> list[Metric]:
         return [metric for metric in self.metrics if not metric.of_set]
