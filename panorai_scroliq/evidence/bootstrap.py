@@ -49,9 +49,9 @@ class Bootstrap:
     def half_widths(self, estimator: Estimator, sizes: Floats, *, smooth: bool = True) -> Floats:
         """Give half the width of each column's interval, or NaN with fewer than two units.
 
-        This is the symmetric bootstrap-t interval, and at least Student's interval on the
-        bootstrap's standard error. That alone serves a figure that is not ``smooth``, such as a
-        median. ``sizes`` counts the samples over (unit, column).
+        This is the symmetric bootstrap-t interval, or Student's where that is wider. A figure that
+        is not ``smooth``, such as a median, gets Student's on the bootstrap's standard error.
+        ``sizes`` counts the samples over (unit, column).
         """
         n = len(sizes)
         used = np.count_nonzero(sizes, axis=0)
@@ -60,37 +60,39 @@ class Bootstrap:
         rng = np.random.default_rng(self.seed)
         draws = rng.multinomial(n, np.full(n, 1 / n), self.resamples).astype(float)
         with np.errstate(all="ignore"):
-            error = _deviation(_in_batches(estimator, draws)) * np.sqrt(used / (used - 1))
-            half = special.stdtrit(used - 1, (1 + self.confidence) / 2) * error
+            figures = _in_batches(estimator, draws)
+            factor = special.stdtrit(used - 1, (1 + self.confidence) / 2)
+            factor *= np.sqrt(used / (used - 1))
             if smooth:
-                half = np.maximum(half, self._studentised(estimator, sizes, draws))
+                error, t = _studentised(estimator, sizes, draws, figures)
+                factor = np.fmax(factor, pd.DataFrame(t).quantile(self.confidence).to_numpy())
+            else:
+                error = pd.DataFrame(figures).std(ddof=0).to_numpy()
+            half = factor * error
         return np.where((used > 1) & np.isfinite(half), half, np.nan)
 
-    def _studentised(self, estimator: Estimator, sizes: Floats, draws: Floats) -> Floats:
-        """Scale the standard error by a quantile of |t|, on the jackknife's linear scores."""
-        n, total = len(sizes), sizes.sum(0)
-        left_out = _in_batches(estimator, 1 - np.eye(n))
-        scores = (estimator(np.ones((1, n))) - left_out) * (total - sizes)
-        scores -= sizes * scores.sum(0) / total
-        squares = (scores**2).sum(0)
-        drawn = draws @ scores
-        shift = drawn / (draws @ sizes)
-        spread = draws @ scores**2 - 2 * shift * (draws @ (scores * sizes))
-        spread += shift**2 * (draws @ sizes**2)
-        # A resample of equal values has no standard error, and says nothing about t.
-        t = np.where(spread > 1e-9 * squares, np.abs(drawn) / np.sqrt(spread), np.nan)
-        quantile = pd.DataFrame(t).quantile(self.confidence).fillna(0).to_numpy()
-        return quantile * np.sqrt(squares) / total
+
+def _studentised(
+    estimator: Estimator, sizes: Floats, draws: Floats, figures: Floats
+) -> tuple[Floats, Floats]:
+    """Give the standard error, and each resample's |t|, from the jackknife's linear scores."""
+    n, total = len(sizes), sizes.sum(0)
+    estimate = estimator(np.ones((1, n)))
+    scores = (estimate - _in_batches(estimator, 1 - np.eye(n))) * (total - sizes)
+    scores -= sizes * scores.sum(0) / total
+    squares = (scores**2).sum(0)
+    drawn = draws @ sizes
+    shift = draws @ scores / drawn
+    spread = draws @ scores**2 - 2 * shift * (draws @ (scores * sizes))
+    spread += shift**2 * (draws @ sizes**2)
+    t = np.abs(figures - estimate) * drawn / np.sqrt(spread)
+    # A resample of equal values has no standard error, and says nothing about t.
+    return np.sqrt(squares) / total, np.where(spread > 1e-9 * squares, t, np.nan)
 
 
 def _in_batches(estimator: Estimator, draws: Floats) -> Floats:
     starts = range(0, len(draws), _RESAMPLES_AT_ONCE)
     return np.concatenate([estimator(draws[i : i + _RESAMPLES_AT_ONCE]) for i in starts])
-
-
-def _deviation(figures: Floats) -> Floats:
-    """Give each column's standard deviation over the resamples in which it is defined."""
-    return np.ma.masked_invalid(figures).std(0).filled(np.nan)
 
 
 def unit_sums(values: NDArray[Any], units: NDArray[np.intp], count: int) -> Floats:

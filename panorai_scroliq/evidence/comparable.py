@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -147,7 +146,7 @@ def _loaded(runs: Runs, evaluator: Evaluator, group: str | None) -> Runs:
         for run in runs.values()
     ]
     if evaluator.dim == "sample" or max(r.sizes[evaluator.dim] for r in kept) <= _ROWS_IN_MEMORY:
-        kept = list(dask.compute(*kept))  # together, so that the reference is read once
+        kept = [run.compute() for run in kept]
     return dict(zip(runs, kept, strict=True))
 
 
@@ -192,16 +191,14 @@ def _shared(runs: Runs, evaluator: Evaluator, common: bool) -> tuple[Runs, int]:
     runs = {name: run.isel({dim: labels[name].get_indexer(shared)}) for name, run in runs.items()}
 
     same = np.ones(len(shared), bool)
+    known = next((name for name, run in runs.items() if "reference_digest" in run), first)
     for name, run in runs.items():
-        # Against every earlier run, since some may have digests and others none.
-        for other in list(runs)[: list(runs).index(name)]:
-            same &= _same_reference(runs[other], run, evaluator)
-            if not common and not same.all():
-                raise InputError(
-                    f"The runs {other!r} and {name!r} have different references: the content of "
-                    f"the {dim} {some(shared[~same])} differs ({(~same).sum():,} in all). "
-                    + _WAY_OUT
-                )
+        same &= _same_reference(runs[known], run, evaluator)
+        if not common and not same.all():
+            raise InputError(
+                f"The runs {known!r} and {name!r} have different references: the content of the "
+                f"{dim} {some(shared[~same])} differs ({(~same).sum():,} in all). {_WAY_OUT}"
+            )
     if not same.any():
         raise InputError(
             f"The references of the runs {some(runs)} share no {dim} with the same label and "

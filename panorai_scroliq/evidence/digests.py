@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from itertools import count, islice
 from typing import Any
 
 import dask.array as da
@@ -68,8 +69,7 @@ def _of_panoramas(side: Side, tolerate: bool) -> xr.Variable:
         "units": side.units,
     }
     axes = tuple(range(len(items) + 2))
-    segments = {axes[-1]: lambda width: -(-width // hashing.SEGMENT)}
-    hashes = _over_blocks(hashing.segment_hashes, arrays, axes, segments)
+    hashes = _over_blocks(hashing.segment_hashes, arrays, axes, {axes[-1]: hashing.segments})
     finish = partial(hashing.panorama_digests, hashing.header_bytes(header))
     if not isinstance(hashes, da.Array):
         return xr.Variable(items, finish(hashes))
@@ -110,14 +110,14 @@ def _over_blocks(
     """Apply a function to blocks along the shared ``axes``, with all further axes whole."""
     if not any(isinstance(array, da.Array) for array in arrays.values()):
         return function(arrays, len(axes))
-    indexed = []
-    for name, array in arrays.items():
+    indexed, unused = [], count(len(axes))
+    for array in arrays.values():
         further = range(len(axes), array.ndim)
         if isinstance(array, da.Array):
             array = array.rechunk(dict.fromkeys(further, -1))
         else:
             array = da.from_array(array, -1, name=False)
-        indexed += [array, (*axes, *(f"{name} {axis}" for axis in further))]
+        indexed += [array, (*axes, *islice(unused, len(further)))]
     return da.blockwise(
         partial(_by_name, function, list(arrays), len(axes)),
         axes,

@@ -26,6 +26,11 @@ def header_bytes(header: Mapping[str, Any]) -> bytes:
     return canonical_json(header).encode() + b"\n"
 
 
+def segments(width: int) -> int:
+    """Count the pieces of a row."""
+    return -(-width // SEGMENT)
+
+
 def _row_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     """Give the little-endian bytes of each element of the first axis."""
     flat = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
@@ -51,7 +56,7 @@ def segment_hashes(arrays: Arrays, ndim: int) -> Objects:
     *items, height, width = shape = np.broadcast_shapes(*(a.shape[:ndim] for a in arrays.values()))
     full = {name: np.broadcast_to(a, shape + a.shape[ndim:]) for name, a in arrays.items()}
     full = dict.fromkeys(("valid", "support"), np.broadcast_to(True, shape)) | full
-    hashes = np.empty((*items, height, -(-width // SEGMENT)), object)
+    hashes = np.empty((*items, height, segments(width)), object)
     step = _SLAB_PIXELS // min(width, SEGMENT)
     for *item, segment in np.ndindex(*items, hashes.shape[-1]):
         columns = slice(segment * SEGMENT, (segment + 1) * SEGMENT)
