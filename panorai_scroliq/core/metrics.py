@@ -58,6 +58,10 @@ class Metric:
     reduces: tuple[Literal["mean", "median", "max"], str] | None = None
     """For geometry: the reduction and the per-target variable that give it, skipping NaN."""
 
+    def unit_in(self, units: str | None) -> str:
+        """Give its unit for an input in ``units``. It is empty where those are unknown."""
+        return self.unit.format(units=units) if units or "{" not in self.unit else ""
+
 
 @dataclass(frozen=True)
 class Evaluator:

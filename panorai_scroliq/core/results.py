@@ -23,8 +23,11 @@ SAMPLES_PER_CHUNK = 64
 
 def metric_attrs(metric: Metric, units: str | None) -> dict[str, Any]:
     """Describe a metric in CF attrs."""
-    unit = metric.unit.format(units=units) if units or "{" not in metric.unit else ""
-    attrs = {"long_name": metric.definition, "units": unit, "better": metric.better}
+    attrs = {
+        "long_name": metric.definition,
+        "units": metric.unit_in(units),
+        "better": metric.better,
+    }
     return {name: value for name, value in attrs.items() if value}
 
 

@@ -8,6 +8,7 @@ import xarray as xr
 
 from .errors import InputError, some
 from .metrics import Evaluator, Metric, pool, ratio
+from .options import repeated
 from .results import BIN_DIM, metric_attrs
 
 COUNTS = ("expected", "evaluated", "missing", "failed")
@@ -47,8 +48,8 @@ def summarize_samples(
     kept = [*(metric.name for metric in metrics), *statistics, "status"]
     if "sample" not in result.dims:
         result = result.expand_dims("sample")
+    check_groups(result, by)
     groups = [name for name in by if name != BIN_DIM]
-    _check_groups(result, groups, BIN_DIM in by)
     result = result.set_coords(groups)
     result = result[[name for name in kept if name in result]].compute()
     if BIN_DIM in by:
@@ -61,10 +62,13 @@ def summarize_samples(
     return summary
 
 
-def _check_groups(result: xr.Dataset, groups: Sequence[Hashable], by_latitude: bool) -> None:
-    if by_latitude and BIN_DIM not in result.dims:
+def check_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
+    """Refuse a breakdown that a result does not allow."""
+    if twice := repeated(by):
+        raise InputError(f"by repeats {some(twice)}. Give each name once.")
+    if BIN_DIM in by and BIN_DIM not in result.dims:
         raise InputError("The result has no latitude bands. Score again with lat_bins=6, say.")
-    for name in groups:
+    for name in set(by) - {BIN_DIM}:
         if name not in result.variables or result[name].dims != ("sample",):
             known = [key for key, coord in result.coords.items() if coord.dims == ("sample",)]
             raise InputError(

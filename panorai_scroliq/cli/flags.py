@@ -1,0 +1,119 @@
+"""Flags that are made from declarations, so that an option is written down once."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Annotated, Any, get_args, get_origin
+
+from cyclopts import Parameter
+from docstring_parser import parse_from_object
+
+from ..core.errors import InputError
+from ..evidence.evaluators import EVALUATORS
+from ..io.reading import FIELDS_OF_KIND, Reading
+from ..io.vector_reading import FeatureReading, PoseReading
+
+_VECTOR_READINGS = {"feature": FeatureReading, "pose": PoseReading}
+
+
+@dataclasses.dataclass(frozen=True)
+class Flags:
+    """The fields of a dataclass as one group of flags. A flag that is not given is left out."""
+
+    declaration: type
+    group: str
+    prefix: str = ""
+    only: Collection[str] | None = None
+
+    @property
+    def _fields(self) -> list[dataclasses.Field[Any]]:
+        fields = dataclasses.fields(self.declaration)
+        return [field for field in fields if self.only is None or field.name in self.only]
+
+    def parameters(self) -> list[inspect.Parameter]:
+        """Give a keyword for each field, with its docstring as the help."""
+        bases = [base for base in self.declaration.__mro__ if dataclasses.is_dataclass(base)]
+        helps = {p.arg_name: p.description for b in bases for p in parse_from_object(b).params}
+        parameters = []
+        for field in self._fields:
+            several = _item_type(field.type) is not None
+            note = _default_note(field.default)
+            flag = Parameter(
+                group=self.group,
+                help=f"{helps[field.name]}{note}",
+                consume_multiple=several,
+                metavar="VALUE..." if several else None,
+            )
+            plain = str if field.type is Any else field.type
+            annotation = Annotated[(list[str] if several else plain) | None, flag]  # type: ignore[valid-type, operator]
+            name, kind = self.prefix + field.name, inspect.Parameter.KEYWORD_ONLY
+            parameters.append(inspect.Parameter(name, kind, default=None, annotation=annotation))
+        return parameters
+
+    def given(self, flags: Mapping[str, Any]) -> dict[str, Any]:
+        """Pick this group's values out of a command's keywords."""
+        return {
+            field.name: _converted(value, field.type, self.prefix + field.name)
+            for field in self._fields
+            if (value := flags.get(self.prefix + field.name)) is not None
+        }
+
+
+def option_flags(evaluator: str) -> Flags:
+    """Give the flags of an evaluator's options."""
+    return Flags(EVALUATORS[evaluator].options, "Options")
+
+
+def reading_flags(evaluator: str, side: str) -> Flags:
+    """Give the flags that say how the files of the prediction or of the reference are read."""
+    group, prefix = f"Reading the {side}", f"{side}_"
+    if evaluator in _VECTOR_READINGS:
+        return Flags(_VECTOR_READINGS[evaluator], group, prefix)
+    return Flags(Reading, group, prefix, FIELDS_OF_KIND.get(evaluator, ()))
+
+
+def command_for(
+    function: Callable[..., int], evaluator: str, *groups: Flags, without: Collection[str] = ()
+) -> Callable[..., int]:
+    """Turn ``function(evaluator, *, ..., **flags)`` into the command of one evaluator."""
+
+    def command(**keywords: Any) -> int:
+        return function(evaluator, **keywords)
+
+    _, *own, _ = inspect.signature(function).parameters.values()
+    parameters = [parameter for parameter in own if parameter.name not in without]
+    parameters += [parameter for group in groups for parameter in group.parameters()]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = (function.__doc__ or "").format(evaluator=evaluator)
+    return command
+
+
+def _default_note(default: Any) -> str:
+    if default is dataclasses.MISSING:
+        return " Required."
+    values = default if isinstance(default, tuple) else [default]
+    return f" Default: {' '.join(map(str, values))}." if default else ""
+
+
+def _item_type(annotation: Any) -> Any:
+    """Give the type of a list's items, if a field may be a list."""
+    for choice in (annotation, *get_args(annotation)):
+        if get_origin(choice) in (Sequence, tuple):
+            return get_args(choice)[0]
+    return None
+
+
+def _converted(value: Any, annotation: Any, name: str) -> Any:
+    """Read a list, whose items are parted by spaces or commas. One whole number may be a count."""
+    if (item_type := _item_type(annotation)) is None:
+        return value
+    words = [word for token in value for word in token.replace(",", " ").split()]
+    try:
+        if int in get_args(annotation) and len(words) == 1 and words[0].isdecimal():
+            return int(words[0])
+        return [item_type(word) for word in words]
+    except ValueError:
+        wanted = "whole numbers" if item_type is int else "numbers"
+        flag = "--" + name.replace("_", "-")
+        raise InputError(f"{flag} is {' '.join(value)!r}. Give {wanted}.") from None

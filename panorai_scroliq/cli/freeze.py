@@ -1,0 +1,73 @@
+"""The command ``freeze``."""
+
+from typing import Any
+
+from cyclopts import App
+
+from ..core.errors import InputError
+from ..io.files import require_new, write_new
+from .flags import command_for, option_flags, reading_flags
+from .output import tell
+from .running import Engine
+from .score import SCORED, not_for
+
+app = App(name="freeze", help="Write a protocol, before any held-out result is opened.")
+
+
+def _freeze(
+    evaluator: str,
+    *,
+    out: str,
+    protocol_id: str,
+    version: int = 1,
+    split: str | None = None,
+    reference: str | None = None,
+    samples: str | None = None,
+    pairs: str | None = None,
+    engine: Engine = Engine(),
+    **flags: Any,
+) -> int:
+    """Freeze how {evaluator} predictions are scored, and print the fingerprint.
+
+    Parameters
+    ----------
+    out
+        The new JSON file.
+    protocol_id
+        The protocol's name.
+    version
+        Its version.
+    split
+        The name of the split, such as test.
+    reference
+        Pin this reference: its labels, and the digest of its content.
+    samples
+        A split file that selects among the reference's samples.
+    pairs
+        A file with two labels on each line: the reference is their relative poses.
+    """
+    from ..evidence.protocols import freeze_protocol
+    from .inputs import Source
+
+    require_new(out)
+    reading = reading_flags(evaluator, "reference").given(flags)
+    choices: dict[str, Any] = {"protocol_id": protocol_id, "version": version, "split": split}
+    choices |= option_flags(evaluator).given(flags) | {"reference_reading": reading or None}
+    protocol = freeze_protocol(evaluator, **choices)
+    if reference is not None:
+        with engine.running("Reading the reference"):
+            pinned = Source(evaluator, reference, reading, pairs).as_reference(samples, {})
+            protocol = freeze_protocol(evaluator, reference=pinned, **choices)
+    elif samples or pairs:
+        raise InputError("A split selects among the reference's samples. Give --reference too.")
+    write_new(out, protocol.to_json().encode())
+    tell(f"Wrote {out}. Commit it, or its fingerprint:")
+    print(protocol.fingerprint)
+    return 0
+
+
+for _name in SCORED:
+    _groups = option_flags(_name), reading_flags(_name, "reference")
+    app.command(
+        command_for(_freeze, _name, *_groups, without=not_for(_name)), name=_name, version_flags=[]
+    )
