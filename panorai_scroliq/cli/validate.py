@@ -84,7 +84,6 @@ def _spec_hash(arguments: argparse.Namespace) -> str:
     return str(spec.attrs["spec_sha256"])
 
 
-@_no_garbage_collection()
 def _report_on_json(spec: str, predictions: str) -> dict[str, Any]:
     from ..io.point_json import read_document
     from ..scroll.headers import PREDICTIONS, SPEC
@@ -109,9 +108,15 @@ def _report_on_datasets(spec: str, predictions: str, store: str | None) -> dict[
     return report(result.attrs, summary)
 
 
+def _verdict(report: dict[str, Any]) -> tuple[bytes, int]:
+    from ..io.point_json import encode
+
+    return encode(report), int(report["within_tolerance"] < report["expected"])
+
+
 def _validate(arguments: argparse.Namespace) -> tuple[bytes, int]:
     from ..io.files import require_new, write_new
-    from ..io.point_json import encode, is_json
+    from ..io.point_json import is_json
 
     spec, predictions, out = arguments.spec, arguments.predictions, arguments.out
     if "" in (spec, predictions, out):  # as from a shell variable that is not set
@@ -124,16 +129,16 @@ def _validate(arguments: argparse.Namespace) -> tuple[bytes, int]:
         require_new(out)
     store = out if out and out.rstrip("/\\").lower().endswith(".zarr") else None
     if is_json(spec) and is_json(predictions):
-        report = _report_on_json(spec, predictions)
+        with _no_garbage_collection():
+            content, code = _verdict(_report_on_json(spec, predictions))
         if store:
             _report_on_datasets(spec, predictions, store)
     else:
         with _engine(arguments):
-            report = _report_on_datasets(spec, predictions, store)
-    content = encode(report)
+            content, code = _verdict(_report_on_datasets(spec, predictions, store))
     if out and not store:
         write_new(out, content)
-    return content, int(report["within_tolerance"] < report["expected"])
+    return content, code
 
 
 def _print(content: bytes) -> None:

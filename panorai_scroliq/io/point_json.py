@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -87,11 +88,12 @@ def _columns(entries: Any, kind: Kind) -> Columns:
         row = next(row for row, entry in enumerate(entries) if not isinstance(entry, dict))
         raise InputError(f"{describe(kind.rows, row)} must be an object, not {entries[row]!r:.80}.")
     columns: dict[str, Any] = {}
-    for field in (*kind.columns, *kind.optional_columns):
+    keys = set(chain.from_iterable(entries)) if kind.optional_columns else set()
+    for field in (*kind.columns, *(name for name in kind.optional_columns if name in keys)):
         if field == "reason":  # beside another status it is a further key, of any type
             values = [e.get(field) if e["status"] == "failed" else None for e in entries]
         else:
-            values = [entry.get(field) for entry in entries]
+            values = list(map(dict.get, entries, repeat(field)))
         if field in kind.columns or values.count(None) < len(values):
             names = columns.get("id", range(len(entries)))
             columns[field] = as_column(field, values, kind.rows, names)

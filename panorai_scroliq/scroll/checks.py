@@ -60,8 +60,8 @@ def as_column(field: str, values: Any, rows: str, names: Names) -> NDArray[Any]:
         if values.dtype.kind in {"f": "iuf", "i": "i", "T": ""}[dtype.kind]:
             return values.astype(dtype)
         values = values.tolist()
-    if field in ABSENT:
-        values = [ABSENT[field] if value is None else value for value in values]
+    if (absent := ABSENT.get(field)) is not None:
+        values = [absent if value is None else value for value in values]
     convert, wanted = _CONVERTERS.get(field, (_texts, "Unicode text"))
     if (column := convert(values)) is not None:
         return column
@@ -169,33 +169,39 @@ def check_rows(columns: Columns, rows: str, fit_ids: Collection[str] = ()) -> No
     check_xyz(columns, rows, columns["id"])
     ids = columns["id"].tolist()
     check_unique(ids, rows)
-    check_held_out(ids, fit_ids)
+    if fit_ids:
+        check_held_out(ids, fit_ids)
 
 
-def match(target_ids: list[str], prediction_ids: list[str]) -> NDArray[np.intp]:
-    """Give the row of each prediction's target. Neither list has a repeat."""
-    if target_ids == prediction_ids:
-        return np.arange(len(target_ids))
-    row_of = dict(zip(target_ids, range(len(target_ids)), strict=True))
-    rows = np.fromiter(map(row_of.get, prediction_ids, repeat(-1)), np.intp, len(prediction_ids))
-    advice = "IDs are exact text: case and spaces count."
-    refuse_any(rows < 0, "predictions", prediction_ids, f"is not a target of the spec. {advice}")
-    return rows
+def check_matches(rows: NDArray[np.integer], name_of: Callable[[int], str]) -> None:
+    """Refuse a prediction whose target's row is -1, and two that share a row."""
+    if len(unknown := np.flatnonzero(rows < 0)):
+        raise InputError(
+            f"{describe('predictions', name_of(unknown[0]))} is not a target of the spec. "
+            "IDs are exact text: case and spaces count."
+        )
+    sharing = np.flatnonzero(np.bincount(rows)[rows] > 1)
+    check_unique([name_of(prediction) for prediction in sharing], "predictions")
 
 
-def place(predictions: Columns, rows: NDArray[np.intp], size: int) -> dict[str, NDArray[Any]]:
-    """Put each prediction in the row of its target. The other targets are missing."""
-    placed = {
+def all_missing(size: int) -> dict[str, NDArray[Any]]:
+    """Give the ``xyz``, ``status`` and ``reason`` of targets that have no prediction."""
+    return {
         "xyz": np.full((size, 3), np.nan),
         "status": np.full(size, "missing", TEXT),
         "reason": np.zeros(size, TEXT),
     }
-    for field, column in placed.items():
-        column[rows] = predictions[field]
-    return placed
 
 
 def align(target_ids: NDArray[Any], predictions: Columns) -> dict[str, NDArray[Any]]:
     """Give ``xyz``, ``status`` and ``reason`` in the order of the targets."""
-    rows = match(target_ids.tolist(), predictions["id"].tolist())
-    return place(predictions, rows, len(target_ids))
+    targets, ids = target_ids.tolist(), predictions["id"].tolist()
+    if targets == ids:
+        return {field: predictions[field] for field in all_missing(0)}
+    row_of = dict(zip(targets, range(len(targets)), strict=True))
+    rows = np.fromiter(map(row_of.get, ids, repeat(-1)), np.intp, len(ids))
+    check_matches(rows, ids.__getitem__)
+    aligned = all_missing(len(targets))
+    for field, column in aligned.items():
+        column[rows] = predictions[field]
+    return aligned

@@ -51,7 +51,7 @@ def _unwrapped(field: str, values: Any) -> Any:
     if isinstance(values, da.Array):
         return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
     if isinstance(values, np.ma.MaskedArray):  # what lies under the mask is no value
-        return values.astype(object).filled(np.nan) if field == "xyz" else values.tolist()
+        return values.tolist()
     if hasattr(values, "isna") and values.ndim == 1:  # pandas
         return values.astype(object).to_numpy(object, na_value=None)
     return np.asarray(values)

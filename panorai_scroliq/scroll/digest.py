@@ -55,7 +55,9 @@ def _sha256(values: NDArray[Any] | pa.Array) -> str:
         return digest.hexdigest()
     if values.dtype.kind == "f" and (absent := np.isnan(values)).any():
         values = np.where(absent, np.nan, values)
-    return hashlib.sha256(np.ascontiguousarray(values, values.dtype.newbyteorder("<"))).hexdigest()
+    return hashlib.sha256(
+        np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data
+    ).hexdigest()
 
 
 def _inspect(rows: str, fit_ids: pa.Array, repeats: str, block: Columns, index: int) -> Columns:
@@ -133,10 +135,10 @@ def _confirm(kind: Kind, expected: list[str], block: Columns, index: int) -> Col
     return block
 
 
-def verified(dataset: xr.Dataset, kind: Kind = SPEC, *, ids_of: Verified | None = None) -> Verified:
+def verified(dataset: xr.Dataset, kind: Kind = SPEC, *, unique: bool = True) -> Verified:
     """Recompute the digest and run every check. Lazy coordinates stay unread until they are used.
 
-    ``ids_of`` is a spec: predictions that prove to have its IDs need no search for repeats.
+    Without ``unique``, the search for repeated IDs is left to the caller.
     """
     columns = columns_of(dataset, kind)
     attrs, header, size = dataset.attrs, kind.header(dataset.attrs), len(columns["id"])
@@ -150,10 +152,7 @@ def verified(dataset: xr.Dataset, kind: Kind = SPEC, *, ids_of: Verified | None 
     expected = [sha256("xyz_sha256", value) for value in expected]
 
     labels = {name: values for name, values in columns.items() if name != "xyz"}
-    likely_unique = ids_of is not None and len(ids_of.columns["id"]) == size
-    blocks = _block_hashes(labels, header, kind, unique=not likely_unique)
-    if likely_unique and ids_of is not None and blocks["id"] != ids_of.id_sha256:
-        _block_hashes({"id": columns["id"]}, header, kind)
+    blocks = _block_hashes(labels, header, kind, unique)
     source = None if identity == digest else identity
     if _digest(header, size, {**blocks, "xyz": expected}, source) != digest:
         raise _changed(kind, "the header, the rows or their order")

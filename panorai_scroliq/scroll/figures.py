@@ -130,7 +130,7 @@ def figures(
         return ratio(sums["sum", column], sums["samples", column])
 
     found = {name: sums["count", name].astype(np.int64) for name in ("expected", *_COUNTS)}
-    if (sum(found[name] for name in _COUNTS) != found["expected"]).any():
+    if np.any(sum(found[name] for name in _COUNTS) != found["expected"]):
         raise InputError(
             "The result has a status other than ok, missing and failed. To summarise a part of "
             "it, select rows with .isel or give by=; .where blanks them."

@@ -56,7 +56,8 @@ def exchange(pieces: Sequence[Delayed], buckets: int) -> list[Delayed]:
     A bag's shuffle takes whole arrays as its items, and keeps nothing in memory, where that of a
     dataframe would keep 2 GB.
     """
-    grouped = db.from_delayed(list(pieces)).groupby(itemgetter(0), npartitions=buckets)
+    bag = db.from_delayed(list(pieces))
+    grouped = bag.groupby(itemgetter(0), npartitions=buckets, blocksize=buckets)
     return grouped.to_delayed(optimize_graph=False)
 
 

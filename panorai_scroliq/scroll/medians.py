@@ -21,7 +21,7 @@ class Runs(NamedTuple):
     group: Codes
     low: NDArray[Any]
     high: NDArray[Any]
-    count: Codes
+    size: Codes
 
 
 def _sorted(values: NDArray[Any], codes: Codes) -> tuple[NDArray[Any], Codes]:
@@ -57,14 +57,14 @@ def clipped(values: NDArray[Any], codes: Codes, low: NDArray[Any], high: NDArray
 def middles(parts: Sequence[Runs], groups: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """Give lower and upper bounds on the two middle values of each group, each as (2, groups)."""
     runs = Runs(*map(np.concatenate, zip(*parts, strict=True)))
-    sizes = np.bincount(runs.group, runs.count, groups).astype(np.int64)
+    sizes = np.bincount(runs.group, runs.size, groups).astype(np.int64)
     filled = sizes > 0
     ranks = (np.cumsum(sizes) - sizes + np.stack([(sizes - 1) // 2, sizes // 2]))[:, filled]
 
     def select(values: NDArray[Any]) -> NDArray[Any]:
         order = np.argsort(values) if groups == 1 else np.lexsort((values, runs.group))
         found = np.full((2, groups), np.nan)
-        found[:, filled] = values[order[np.cumsum(runs.count[order]).searchsorted(ranks, "right")]]
+        found[:, filled] = values[order[np.cumsum(runs.size[order]).searchsorted(ranks, "right")]]
         return found
 
     low = select(runs.low)

@@ -1,6 +1,7 @@
 """The version 1 report on held-out points, from plain arrays."""
 
 import math
+from operator import itemgetter
 from typing import Any
 
 from .checks import Columns, align
@@ -61,13 +62,14 @@ def _targets(result: Columns) -> list[dict[str, Any]]:
     ):
         entry = {"id": name, "reference_xyz": reference, "status": status}
         if status == "ok":
-            entry.update(xyz=xyz, within_tolerance=within, error_voxels=error)
+            entry["xyz"] = xyz
         elif status == "failed":
-            entry.update(reason=reason, within_tolerance=False)
-        else:
-            entry.update(within_tolerance=False)
+            entry["reason"] = reason
+        entry["within_tolerance"] = within
+        if status == "ok":
+            entry["error_voxels"] = error
         entries.append(entry)
-    return sorted(entries, key=lambda entry: entry["id"])
+    return sorted(entries, key=itemgetter("id"))
 
 
 def full_report(

@@ -10,7 +10,7 @@ import xarray as xr
 from ..core.metrics import Evaluator
 from ..core.options import Options
 from .blocks import chunked, column_of, is_lazy, names_of, naming, per_block
-from .checks import Columns, align
+from .checks import Columns, align, all_missing
 from .columns import AXES, DIMS
 from .declaration import POINTS
 from .digest import Verified, verified
@@ -83,7 +83,9 @@ def residual_result(
         for name, (long_name, units) in _VARIABLES.items()
     }
     coords = {
-        name: variable.copy(data=targets.columns[name]) if name in targets.columns else variable
+        name: variable.copy(data=targets.columns[str(name)])
+        if name in targets.columns
+        else variable
         for name, variable in spec.variables.items()
         if name in SPEC.optional_columns or (name in spec.coords and name not in variables)
     }
@@ -92,8 +94,8 @@ def residual_result(
     return xr.Dataset(variables, coords | {"axis": list(AXES)}, header)
 
 
-def _all_missing(predictions: Columns, block: Columns, index: int) -> Columns:
-    return align(block["id"], predictions)
+def _all_missing(block: Columns, index: int) -> Columns:
+    return all_missing(len(block["id"]))
 
 
 def _in_spec_order(points: Verified, targets: Verified) -> Columns:
@@ -103,7 +105,7 @@ def _in_spec_order(points: Verified, targets: Verified) -> Columns:
     if not is_lazy(points.columns, targets.columns):
         return align(ids, points.columns)
     if not len(points.columns["id"]):
-        blocks = per_block(partial(_all_missing, points.columns), {"id": ids})
+        blocks = per_block(_all_missing, {"id": ids})
     else:
         from .shuffle import shuffled  # dask.dataframe is slow to import
 
@@ -159,7 +161,7 @@ def point_residuals(
     options = Options(metrics=metrics)
     POINTS.metrics(options)  # a misspelt name is refused before anything is read
     targets = verified(spec, SPEC)
-    points = verified(predictions, PREDICTIONS, ids_of=targets)
+    points = verified(predictions, PREDICTIONS, unique=False)  # matching finds the repeats
     check_binding(points.attrs, targets.attrs)
     found = _in_spec_order(points, targets)
     return residual_result(

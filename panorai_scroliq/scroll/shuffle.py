@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import StoreError
 from .blocks import BLOCK, block_rows, block_sizes, boxed, chunked, per_block
-from .checks import Columns, match, place
+from .checks import TEXT, Columns, check_matches
 from .columns import AXES, arrow_text
 from .ids import Buckets, cut, exchange, hash_ids
 
@@ -46,8 +46,10 @@ def _match(pieces: list[tuple[int, pa.Table]]) -> pa.Table:
         pa.concat_tables([schema.empty_table(), *(t for _, t in pieces if t.schema == schema)])
         for schema in (_TARGETS, _PREDICTIONS)
     )
+    ids = predictions["id"]
+    rows = pc.index_in(ids, targets["id"]).fill_null(-1).to_numpy()
+    check_matches(rows, lambda prediction: ids[prediction].as_py())
     chosen = np.full(len(targets), -1)
-    rows = match(*(table["id"].to_numpy().tolist() for table in (targets, predictions)))
     chosen[rows] = np.arange(len(rows))
     found = predictions.drop_columns("id").take(pa.array(chosen, mask=chosen < 0))
     return found.append_column("row", targets["row"])
@@ -55,24 +57,21 @@ def _match(pieces: list[tuple[int, pa.Table]]) -> pa.Table:
 
 def _matched(buckets: Buckets) -> pd.DataFrame:
     table = pa.concat_tables([_MATCHED.empty_table(), *(_match(pieces) for _, pieces in buckets)])
-    filled = {"failed": False, "reason": ""}
-    for name, absent in filled.items():
-        column = pc.fill_null(table[name], absent)
-        table = table.set_column(table.schema.get_field_index(name), name, column)
-    return table.to_pandas(types_mapper={pa.large_string(): pd.StringDtype("pyarrow")}.get)
+    kinds = {pa.large_string(): pd.StringDtype("pyarrow"), pa.bool_(): pd.BooleanDtype()}
+    return table.to_pandas(types_mapper=kinds.get)
 
 
 def _block(rows: range, frame: pd.DataFrame) -> NDArray[np.object_]:
-    if len(frame) != len(rows):
+    size = len(rows)
+    if not np.array_equal(frame.index, np.arange(rows.start, rows.stop)):
         # A shuffle on disk that was planned without a Client, and then run on several machines.
         raise StoreError("dask's shuffle lost rows. Start the Client before ps.point_residuals.")
-    positions = frame.index.to_numpy() - rows.start
-    xyz, failed = frame[list(AXES)].to_numpy(), frame["failed"].to_numpy()
-    ok = ~np.isnan(xyz[:, 0])
-    block = place({"xyz": xyz[ok], "status": "ok", "reason": ""}, positions[ok], len(rows))
-    block["status"][positions[failed]] = "failed"
-    block["reason"][positions[failed]] = frame["reason"][failed].tolist()
-    return boxed(block)
+    failed = frame["failed"].to_numpy(bool, na_value=False)
+    status, reason = np.full(size, "ok", TEXT), np.zeros(size, TEXT)
+    status[frame["failed"].isna().to_numpy()] = "missing"
+    status[failed] = "failed"
+    reason[failed] = frame["reason"][failed].tolist()
+    return boxed({"xyz": frame[list(AXES)].to_numpy(copy=True), "status": status, "reason": reason})
 
 
 def shuffled(target_ids: Any, predictions: Columns) -> da.Array:

@@ -1,8 +1,9 @@
 """The summary of a result that has one row per target or pair."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
+import dask
 import numpy as np
 import xarray as xr
 
@@ -13,12 +14,32 @@ from .blocks import computed, per_block
 from .checks import Columns
 from .figures import BY, figures
 
+_PERSISTED_ROWS = 2**25
 _COUNTS = {
     "expected": "frozen {}s",
     "evaluated": "{}s that were measured",
     "missing": "{}s without a prediction",
     "failed": "{}s that failed",
 }
+
+
+class _Passes:
+    """Runs the passes of a summary. The first keeps what a second needs, if that is small."""
+
+    def __init__(self, columns: Columns, read_twice: Collection[str]) -> None:
+        self._columns = dict(columns)
+        small = len(columns["status"]) <= _PERSISTED_ROWS
+        self._keep = [name for name in read_twice if small and name in columns]
+
+    def __call__(
+        self, function: Callable[[Columns, int], Any], names: Collection[str]
+    ) -> list[Any]:
+        results = per_block(function, {name: self._columns[name] for name in names})
+        if self._keep:  # or a shuffle, or a search of surfaces, would run again
+            results, *kept = dask.persist(results, *(self._columns[name] for name in self._keep))
+            self._columns.update(zip(self._keep, kept, strict=True))
+            self._keep = []
+        return computed(results)
 
 
 def _labels(result: xr.Dataset, by: Any, dim: str) -> xr.DataArray:
@@ -57,13 +78,9 @@ def _summarize(result: xr.Dataset, evaluator: Evaluator, by: xr.DataArray | None
     if by is not None:
         columns[BY] = by.data if hasattr(by.data, "dask") else np.asarray(by.data)
 
-    def over_blocks(
-        function: Callable[[Columns, int], Any], names: Collection[str]
-    ) -> Sequence[Any]:
-        return computed(per_block(function, {name: columns[name] for name in names}))
-
     metrics = evaluator.metrics(evaluator.options_of(result.attrs))
-    groups, found = figures(metrics, columns, over_blocks)
+    twice = {m.reduces[1] for m in metrics if m.reduces and m.reduces[0] == "median"}
+    groups, found = figures(metrics, columns, _Passes(columns, twice))
     attrs = {name: {"long_name": text.format(evaluator.dim)} for name, text in _COUNTS.items()}
     attrs |= {metric.name: metric_attrs(metric, None) for metric in metrics}
     if by is not None:

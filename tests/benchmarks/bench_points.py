@@ -23,12 +23,13 @@ COMMAND = str(Path(sys.executable).with_name("scroliq-geometry-validate"))
 HEADER = {"schema_version": 1, "volume_root": "scan.zarr", "coordinate_system": "base_voxel_xyz"}
 FROZEN = {"tolerance_voxels": 4, "fit_ids": [f"patch-{i}" for i in range(100)]}
 FITTED = {"checkpoint_sha256": "0f" * 32, "used_fit_ids": FROZEN["fit_ids"]}
+PATCHES = np.array([f"patch-{i}" for i in range(10_000)], TEXT)
+POINTS = np.array([f"/p{i}" for i in range(10_000)], TEXT)
 
 
 # Every column is a function of the target's number, so that any order can be made in blocks.
 def ids_of(rows):
-    patches = np.strings.add("patch-", (rows // 1000).astype(TEXT))
-    return np.strings.add(np.strings.add(patches, "/p"), (rows % 1000).astype(TEXT))
+    return PATCHES[rows // 10_000] + POINTS[rows % 10_000]
 
 
 def spread(rows, steps):
@@ -45,7 +46,9 @@ def points_of(rows):
 
 
 def reasons_of(rows):
-    return np.where(rows % 100 == 99, "off the mesh", "").astype(TEXT)
+    reasons = np.zeros(len(rows), TEXT)
+    reasons[rows % 100 == 99] = "off the mesh"
+    return reasons
 
 
 def errors_of(rows):

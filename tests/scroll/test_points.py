@@ -13,6 +13,7 @@ import pytest
 import xarray as xr
 
 import panorai_scroliq as ps
+from panorai_scroliq.scroll import digest
 from panorai_scroliq.scroll.digest import verify
 from tests.scroll.held_out import TEXT, freeze, lazy, names, predict, summary_of
 
@@ -182,6 +183,29 @@ def test_no_score_can_be_had_around_the_digest(name, side, spec):
         result[name][0].compute()
 
 
+@pytest.mark.parametrize("chunk", [False, True])
+@pytest.mark.parametrize(
+    ("targets", "predicted", "cause"),
+    [
+        ({"ids": ["a", "a"]}, {"ids": ["a", "a"]}, "In targets, the id 'a' is repeated"),
+        ({"ids": ["a", "fit-b"]}, {}, "'fit-b' is among the fit_ids"),
+        ({"xyz": [[0, 0, 0], None]}, {}, "In targets, ID 'b' has no xyz"),
+        ({}, {"ids": ["b", "b"]}, "In predictions, the id 'b' is repeated"),
+        ({}, {"xyz": [[0, 0, 0], None]}, "In predictions, ID 'b' has no xyz"),
+        ({}, {"reasons": ["", "lost"]}, "ID 'b' failed, yet has an xyz"),
+    ],
+)
+def test_a_right_digest_excuses_no_check(targets, predicted, cause, chunk, monkeypatch):
+    arrays = {"ids": TWO[0], "xyz": TWO[1]}
+    with monkeypatch.context() as careless_writer:
+        for check in ("check_unique", "check_held_out", "check_xyz"):
+            careless_writer.setattr(digest, check, lambda *arguments: None)
+        spec = freeze(**arrays | targets)
+        inputs = predict(spec, **arrays | predicted), spec
+    with pytest.raises(ps.InputError, match=cause):
+        summary_of(*(data.chunk(target=1) if chunk else data for data in inputs))
+
+
 def test_a_spec_without_its_digest_cannot_keep_its_name(spec):
     trimmed = spec.isel(target=[0]).copy()
     del trimmed.attrs["content_sha256"]
@@ -206,7 +230,7 @@ def test_a_spec_without_its_digest_cannot_keep_its_name(spec):
         ({"xyz": np.ones((2, 3), complex)}, "three finite numbers"),
         ({"xyz": [[0, 0, 0], [1, 2, 10**400]]}, "ID 'b' has the xyz"),
         ({"xyz": [[0, 0, 0], [1, 2, np.inf]]}, "ID 'b' has no xyz"),
-        ({"xyz": np.ma.masked_equal(TWO[1], 20)}, "ID 'b' has no xyz"),
+        ({"xyz": np.ma.masked_equal(TWO[1], 20)}, "ID 'b' has the xyz .10, None"),
         ({"fit_ids": "fit-a"}, "fit_ids must be a list"),
         ({"tolerance_voxels": np.nan}, "tolerance_voxels"),
         ({"max_distance": 0}, "max_distance"),

@@ -1,13 +1,12 @@
 """More than one block of targets, on threads and on worker processes."""
 
-import dask
 import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client
 
 import panorai_scroliq as ps
-from panorai_scroliq.scroll import figures, ids
+from panorai_scroliq.scroll import figures, ids, summary
 from panorai_scroliq.scroll.blocks import BLOCK
 from panorai_scroliq.scroll.declaration import POINTS
 from panorai_scroliq.scroll.summary import summarize_targets
@@ -37,6 +36,8 @@ def stores(tmp_path_factory):
 @pytest.mark.parametrize("order", ["in order", "subset"])
 def test_threads_and_workers_agree_with_numpy(order, stores, cluster, monkeypatch):
     monkeypatch.setattr(figures, "KEPT_VALUES", 1000)
+    if order == "in order":  # as for more rows than a summary keeps
+        monkeypatch.setattr(summary, "_PERSISTED_ROWS", 0)
     folder, errors = stores[0], stores[1][order]
 
     def score():
@@ -46,12 +47,12 @@ def test_threads_and_workers_agree_with_numpy(order, stores, cluster, monkeypatc
         np.testing.assert_allclose(result.error_voxels, errors, rtol=1e-14)
         return summarize_targets(result, POINTS)
 
-    summary = score()
-    assert summary.predicted_only_median_error_voxels == pytest.approx(np.nanmedian(errors), 1e-14)
-    assert (summary.expected, summary.within_tolerance) == (SIZE, (errors <= 5).sum())
-    assert summary.missing == (0 if order == "in order" else SIZE - 9000)
+    found = score()
+    assert found.predicted_only_median_error_voxels == pytest.approx(np.nanmedian(errors), 1e-14)
+    assert (found.expected, found.within_tolerance) == (SIZE, (errors <= 5).sum())
+    assert found.missing == (0 if order == "in order" else SIZE - 9000)
     with Client(cluster):
-        xr.testing.assert_identical(score(), summary)
+        xr.testing.assert_identical(score(), found)
 
 
 def test_the_digest_does_not_depend_on_chunking(stores):
@@ -99,5 +100,5 @@ def test_an_edit_is_found_in_its_block_and_whole_blocks_cannot_be_trimmed(stores
     moved = spec.assign(xyz=spec.xyz + xr.DataArray(np.arange(SIZE) == SIZE - 1, dims="target"))
     with pytest.raises(ps.InputError, match=f"rows {BLOCK} to {SIZE - 1}"):
         summary_of(predictions, moved)
-    with dask.config.set(scheduler="sync"), pytest.raises(ps.InputError, match="number of rows"):
+    with pytest.raises(ps.InputError, match="number of rows"):
         summary_of(predictions, spec.isel(target=slice(BLOCK)))
