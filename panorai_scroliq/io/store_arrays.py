@@ -9,11 +9,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import dask.array as da
 import google_crc32c
 import numpy as np
+from dask.layers import ArrayBlockIdDep
 from numcodecs import Blosc, VLenUTF8
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
@@ -47,7 +49,7 @@ class StoredArray:
     attrs: dict[str, Any]
     coordinate: bool
 
-    @property
+    @cached_property
     def _is_text(self) -> bool:
         return np.dtype(self.dtype).kind in TEXT_KINDS
 
@@ -92,13 +94,13 @@ class StoredArray:
         )
         return files[METADATA].to_bytes()
 
-    def write(self, values: Any, block_id: Index) -> NDArray[np.bool_]:
+    def write(self, values: Any, index: Index) -> NDArray[np.bool_]:
         """Write one chunk. One that another writer of the same run has written is kept."""
         values = np.asarray(values, object if self._is_text else self.dtype)
-        if values.shape != self._shape_of(block_id):  # padding would hide the loss
+        if values.shape != self._shape_of(index):  # padding would hide the loss
             raise StoreError(
                 f"A block of {self.name!r} has the shape {values.shape}, and its dask array "
-                f"declares {self._shape_of(block_id)}. Correct the array's chunks."
+                f"declares {self._shape_of(index)}. Correct the array's chunks."
             )
         if values.shape != tuple(self.chunks):  # zarr stores edge chunks at full size
             padded = np.full(self.chunks, "" if self._is_text else 0, values.dtype)
@@ -109,8 +111,8 @@ class StoredArray:
         # A task can outlive a failed write, and must not write into what takes its place.
         if self.store_id.encode() not in (self.folder.read(MANIFEST) or b""):
             raise StoreError(f"{self.folder} was removed while it was written. Write it again.")
-        self.folder.create(self.key(block_id), packed + _checksum(packed))
-        return np.ones((1,) * len(block_id), bool)
+        self.folder.create(self.key(index), packed + _checksum(packed))
+        return np.ones((1,) * len(index), bool)
 
     def _encode_text(self, values: NDArray[Any]) -> Any:
         texts = values.flatten()
@@ -145,9 +147,9 @@ class StoredArray:
             raise self._fault(index, "not one of this array")
         return packed
 
-    def read(self, block_id: Index) -> NDArray[Any]:
+    def read(self, index: Index) -> NDArray[Any]:
         """Read one chunk."""
-        packed = self._packed(block_id)
+        packed = self._packed(index)
         try:
             if self._is_text:
                 values = VLenUTF8().decode(Blosc().decode(packed)).reshape(self.chunks)
@@ -155,8 +157,8 @@ class StoredArray:
                 values = np.empty(self.chunks, self.dtype)
                 Blosc().decode(packed, values.reshape(-1).view(np.uint8))
         except (ValueError, RuntimeError):
-            raise self._fault(block_id, "not one of this array") from None
-        inside = values[(*map(slice, self._shape_of(block_id)), ...)]
+            raise self._fault(index, "not one of this array") from None
+        inside = values[(*map(slice, self._shape_of(index)), ...)]
         return np.asarray(inside, self.dtype, order="C")
 
     def load(self) -> NDArray[Any]:
@@ -167,10 +169,20 @@ class StoredArray:
         return values
 
     def _map(self, task: Any, *arrays: da.Array, chunks: Any, dtype: Any) -> da.Array:
-        # A name of its own, or a cluster could answer with what an earlier store here held.
-        name = f"store-{task.__name__}-{self.name}-{uuid.uuid4().hex}"
-        meta = np.empty((0,) * len(self.shape), dtype)
-        return da.map_blocks(task, *arrays, chunks=chunks, meta=meta, dtype=dtype, name=name)
+        """Call ``task(*blocks, index)`` for each chunk, in a layer that dask fuses with others."""
+        axes = tuple(range(len(self.shape)))
+        given = (*arrays, ArrayBlockIdDep(self._sizes))
+        return da.blockwise(
+            task,
+            axes,
+            *(item for array in given for item in (array, axes)),
+            adjust_chunks=dict(enumerate(chunks)),
+            align_arrays=False,
+            meta=np.empty((0,) * len(axes), dtype),
+            dtype=dtype,
+            # A name of its own, or a cluster could answer with what an earlier store here held.
+            name=f"store-{task.__name__}-{self.name}-{uuid.uuid4().hex}",
+        )
 
     def lazy(self) -> da.Array:
         """Give the array, to be read one chunk a task."""
@@ -187,14 +199,14 @@ class StoredArray:
         values = values.rechunk(self._sizes)
         return self._map(self.write, values, chunks=self._one_per_chunk, dtype=bool)
 
-    def check(self, block_id: Index) -> NDArray[Any]:
+    def check(self, index: Index) -> NDArray[Any]:
         """Say what is wrong with one chunk, if anything."""
         fault = None
         try:
-            self._packed(block_id)
+            self._packed(index)
         except DamageError as error:
             fault = error.with_traceback(None)
-        return np.full((1,) * len(block_id), fault, object)
+        return np.full((1,) * len(index), fault, object)
 
     def checking(self) -> da.Array:
         """Give, lazily, what is wrong with each chunk."""

@@ -62,7 +62,8 @@ class Folder:
         absent = suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError)
         with self._reporting("read", key), absent:
             if not is_url(self.location):
-                return Path(self.location, key).read_bytes()
+                with open(f"{self.location}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
+                    return file.readall()
             system, path = filesystem(self.location, self.storage_options)
             return system.cat_file(f"{path}/{key}")
         return None
