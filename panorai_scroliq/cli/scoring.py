@@ -128,7 +128,8 @@ class Job:
 
         if protocol is None and self.archive is not None:
             # Only a protocol's result has the digests by which a run resumes.
-            protocol = freeze_protocol(evaluator, protocol_id=AD_HOC, **self.options)
+            frozen = {"reference_reading": reference.attrs.get("reading"), **self.options}
+            protocol = freeze_protocol(evaluator, protocol_id=AD_HOC, **frozen)
         if protocol is not None:
             result = evaluate(protocol, prediction, reference, on_error="record")
         else:

@@ -54,9 +54,13 @@ def summary_rows(summary: xr.Dataset) -> list[Row]:
 
 
 def sample_rows(result: xr.Dataset) -> list[Row]:
-    """Give a row for each sample or target: its status and its figures."""
-    if evaluator_of(result).dim == "sample":
+    """Give a row for each sample or target: its status, its figures and the counts behind them."""
+    evaluator = evaluator_of(result)
+    if evaluator.dim == "sample":
         measured = {figure.name: _column(result, figure) for figure in _figures(result)}
+        counts = [s.name for s in evaluator.statistics if s.counts and not s.dims]
+        bands = [BIN_DIM] if BIN_DIM in result.dims else []
+        measured |= {name: result[name].sum(bands) for name in counts if name in result}
     else:
         measured = {n: result[n] for n in ("error_voxels", "within_tolerance") if n in result}
     known = {name: result[name] for name in ("id", "status") if name in result.variables}
@@ -119,7 +123,7 @@ def summary_table(summary: xr.Dataset, *, wide: bool = False) -> Table:
 def sample_table(result: xr.Dataset) -> Table:
     """Give a line to each sample or target. Reasons are long, and so are notes."""
     rows, headings = sample_rows(result), _headings(result)
-    names = [name for name in rows[0] if name != "reason"]
+    names = [name for name in rows[0] if name != "reason" and not name.endswith("_count")]
     lines = [[row[name] for name in names] for row in rows]
     title = f"{result.attrs['evaluator']}: each {evaluator_of(result).dim}"
     notes = [f"{row[names[0]]}: {row['reason']}" for row in rows if row["reason"]]
