@@ -177,7 +177,7 @@ def check_matches(rows: NDArray[np.integer], name_of: Callable[[int], str]) -> N
     """Refuse a prediction whose target's row is -1, and two that share a row."""
     if len(unknown := np.flatnonzero(rows < 0)):
         raise InputError(
-            f"{describe('predictions', name_of(unknown[0]))} is not a target of the spec. "
+            f"{describe('predictions', name_of(int(unknown[0])))} is not a target of the spec. "
             "IDs are exact text: case and spaces count."
         )
     sharing = np.flatnonzero(np.bincount(rows)[rows] > 1)
