@@ -238,7 +238,7 @@ def test_a_record_has_each_class_and_none_for_what_is_undefined():
 
 def test_a_record_never_claims_what_the_result_is_not():
     result = range_run([1, 2], frozen("range", split="test", samples=["s0000", "s0001"]))
-    for changed, given, message in [
+    for changed, fields, message in [
         (result.isel(sample=[0]), {}, "another split"),
         (result, {"split": "val"}, "split is 'val'"),
         (result.expand_dims(model=["a", "b"]), {}, "one model"),
@@ -246,7 +246,7 @@ def test_a_record_never_claims_what_the_result_is_not():
         (ps.summarize(result), {}, "unsummarised"),
     ]:
         with pytest.raises(ps.InputError, match=message):
-            ps.make_record(changed, **given)
+            ps.make_record(changed, **fields)
 
 
 @pytest.mark.parametrize("evaluator", EVALUATORS)
