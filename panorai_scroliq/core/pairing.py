@@ -102,9 +102,9 @@ def pair(prediction: xr.Dataset, reference: xr.Dataset, core_dims: Collection[st
             positions[dim] = found
     sizes = {dim: n for dim, n in predicted.items() if dim not in expected} | expected
     coords = {
-        name: coord.variable
+        name: coord
         for dataset, dims in ((prediction, sizes.keys() - positions), (reference, expected.keys()))
-        for name, coord in dataset.coords.items()
+        for name, coord in dataset.coords.variables.items()
         if set(coord.dims) <= dims and name not in core_dims
     }
     return Pairing(sizes, coords, positions)
@@ -120,12 +120,12 @@ def _check_unique(side: str, dataset: xr.Dataset, dim: Hashable) -> None:
 
 def _check_single_labels(prediction: xr.Dataset, reference: xr.Dataset) -> None:
     """Keep two items that were each selected with ``.sel`` or ``.isel`` from being mixed up."""
-    ours, theirs = prediction.coords.get("sample"), reference.coords.get("sample")
+    ours, theirs = prediction.variables.get("sample"), reference.variables.get("sample")
     if ours is not None and theirs is not None and theirs.ndim == 0:
-        if others := [label for label in ours.values.ravel() if label != theirs.item()]:
+        if others := [label for label in ours.values.ravel() if label != theirs.values]:
             raise InputError(
                 f"The prediction is of sample {some(others)} and the reference of "
-                f"{theirs.item()!r}. Select the same one, or use .drop_vars('sample')."
+                f"{theirs.values.item()!r}. Select the same one, or use .drop_vars('sample')."
             )
 
 

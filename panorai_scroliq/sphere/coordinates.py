@@ -46,25 +46,31 @@ def north_up(dataset: xr.Dataset, name: str) -> tuple[xr.Dataset, Grid]:
             f"to {east:g}, which is more than the sphere. Coordinates must be cell centres in "
             "degrees: let ps.erp make them."
         )
-    flips = {"lat": south_up is True, "lon": eastward is False}
-    dataset = dataset.isel({dim: slice(None, None, -1) for dim, flip in flips.items() if flip})
+    for dim, backward in (("lat", south_up is True), ("lon", eastward is False)):
+        dataset = dataset.isel({dim: slice(None, None, -1)}) if backward else dataset
     return dataset, Grid(dataset.sizes["lat"], dataset.sizes["lon"], north, south, west, east)
 
 
 def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, bool | None]:
     """Give the outer edges along one axis, and whether it ascends, if it has an order."""
-    span, size = _SPAN[dim], dataset.sizes[dim]
-    bounded = all(bound in dataset.coords for bound in BOUNDS[dim])
-    if dim not in dataset.coords and not bounded:
+    span, size, variables = _SPAN[dim], dataset.sizes[dim], dataset.variables
+    bounded = all(bound in variables for bound in BOUNDS[dim])
+    if dim not in variables and not bounded:
         return -span / 2, span / 2, None
-    cell_size = dataset[dim].attrs.get("cell_size") if dim in dataset.coords else None
+
+    def degrees(key: str) -> NDArray[np.float64]:
+        if variables[key].dtype.kind not in "fiu" or variables[key].dims != (dim,):
+            raise InputError(f"The {name}'s {key} is not degrees along {dim}. Let ps.erp make it.")
+        return np.asarray(variables[key].values, np.float64)
+
+    cell_size = variables[dim].attrs.get("cell_size") if dim in variables else None
     # `.chunk()` makes the bounds lazy too, and then the attr saves computing them.
-    if bounded and not (cell_size and dataset[BOUNDS[dim][0]].chunks):
-        lower, upper = (_degrees(dataset[bound], name) for bound in BOUNDS[dim])
-        centres = _degrees(dataset[dim], name) if dim in dataset.coords else (lower + upper) / 2
+    if bounded and not (cell_size and variables[BOUNDS[dim][0]].chunks):
+        lower, upper = map(degrees, BOUNDS[dim])
+        centres = degrees(dim) if dim in variables else (lower + upper) / 2
         low, high = lower.min(), upper.max()
     elif cell_size or size > 1:
-        centres = _degrees(dataset[dim], name)
+        centres = degrees(dim)
         half = (cell_size or np.ptp(centres) / (size - 1)) / 2
         low, high = centres.min() - half, centres.max() + half
     else:
@@ -82,14 +88,6 @@ def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, boo
             "result with ps.erp."
         )
     return (*_unround(float(low), float(high), size, span), ascends)
-
-
-def _degrees(coordinate: xr.DataArray, name: str) -> NDArray[np.float64]:
-    if coordinate.dtype.kind not in "fiu" or coordinate.ndim != 1:
-        raise InputError(
-            f"The {name}'s {coordinate.name} is not one list of degrees. Let ps.erp make it."
-        )
-    return np.asarray(coordinate, np.float64)
 
 
 def _unround(low: float, high: float, size: int, span: float) -> tuple[float, float]:

@@ -8,28 +8,28 @@ from numpy.typing import NDArray
 from ..core.jit import kernel
 
 # Neighbours mostly share a code. Counted in one place, each would wait for the one before.
-LANES = 4
+LANES = 8
 
 
 @kernel
 def add_row(codes: Any, weight: float, counts: Any, histogram: Any) -> None:
     """Add one row's codes. Counting first keeps the rounding of the sums small.
 
-    ``counts`` is scratch space of ``(LANES, len(histogram))`` zeros, and is left so.
+    ``counts`` is scratch space of ``LANES * len(histogram)`` zeros, and is left so.
     """
-    whole = len(codes) - len(codes) % LANES
-    for start in range(0, whole, LANES):
+    # Unsigned indices spare each access the check for a negative one.
+    groups = len(codes) // LANES
+    for group in range(groups):
         for lane in range(LANES):
-            counts[lane, codes[np.uintp(start + lane)]] += 1
-    for code in codes[whole:]:
-        counts[0, code] += 1
+            counts[np.uintp(codes[np.uintp(group * LANES + lane)] * LANES + lane)] += 1
+    for code in codes[groups * LANES :]:
+        counts[code * LANES] += 1
     few_cells = len(histogram) <= len(codes)
     for visit in range(len(histogram) if few_cells else len(codes)):
-        cell = np.uintp(visit) if few_cells else np.uintp(codes[visit])
-        count = 0
+        cell, count = visit if few_cells else np.intp(codes[visit]), 0
         for lane in range(LANES):
-            count += counts[lane, cell]
-            counts[lane, cell] = 0
+            count += counts[np.uintp(cell * LANES + lane)]
+            counts[np.uintp(cell * LANES + lane)] = 0
         histogram[cell] += count * weight
 
 

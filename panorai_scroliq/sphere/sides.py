@@ -32,14 +32,15 @@ class Side:
     def of(cls, data: Any, name: str, holds: str, own_dims: Sequence[str] = ()) -> "Side":
         """Check a Dataset or a bare DataArray, without reading a pixel."""
         dataset = as_dataset(data, name, "value", "ps.erp")
-        dataset = dataset.reset_coords([key for key in _HOLDS if key in dataset.coords])
-        dataset = dataset[[key for key in ("value", *_HOLDS) if key in dataset]]
+        if set(dataset.data_vars) != (used := dataset.variables.keys() & {"value", *_HOLDS}):
+            dataset = dataset.reset_coords(used & set(dataset.coords))[sorted(used)]
         if "channel" in dataset.dims and "channel" not in own_dims:
             raise InputError(f"The {name} has channels. Select one, with .isel(channel=0).")
-        for key, variable in dataset.data_vars.items():
-            require_dtype(variable, f"The {name}'s {key}", _HOLDS.get(str(key), holds))
+        for key, kind in {"value": holds, **_HOLDS}.items():
+            if key in used:
+                require_dtype(dataset.variables[key], f"The {name}'s {key}", kind)
         # The dataset's own attr comes first: it is the one that users set after a conversion.
-        units = dataset.attrs.get("units") or dataset.value.attrs.get("units")
+        units = dataset.attrs.get("units") or dataset.variables["value"].attrs.get("units")
         return cls(*north_up(dataset, name), units)
 
     def arrays(
@@ -48,8 +49,7 @@ class Side:
         """Give each variable over the result's dimensions, then rows and columns."""
         plane = dict(zip(("lat", "lon"), self.grid.shape, strict=True))
         arrays = {}
-        for key, labelled in self.dataset.data_vars.items():
-            variable = labelled.variable
+        for key, variable in self.dataset.data_vars.variables.items():
             if key == "confidence" and not with_confidence:
                 continue
             if key != "value" and "channel" in variable.dims:

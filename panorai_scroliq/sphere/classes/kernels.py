@@ -35,7 +35,7 @@ def label_pairs(
     height, width = reference.shape
     slots, masked = np.uint32(span + 3), np.uint32(span + 2)
     areas = np.zeros(slots * slots)
-    counts, codes = np.zeros((LANES, len(areas)), np.int32), np.empty(width, np.uint32)
+    counts, codes = np.zeros(LANES * len(areas), np.int32), np.empty(width, np.uint32)
     for row in range(height):
         predicted, true = prediction[row], reference[row]
         true_ok, predicted_ok = supported[row % len(supported)], valid[row % len(valid)]

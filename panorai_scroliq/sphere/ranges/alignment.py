@@ -79,7 +79,7 @@ class Alignment:
             return scale, mean_y - scale * mean_x
 
     def _histograms(self, tile: Tile) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-        histograms, counts = np.zeros((2, _BINS + 1)), np.zeros((LANES, _BINS + 1), np.int32)
+        histograms, counts = np.zeros((2, _BINS + 1)), np.zeros(LANES * (_BINS + 1), np.int32)
         for strip in self.strips(tile):
             weights = frozen(self.weights(strip.rows))
             for histogram, (_, codes) in zip(histograms, _binned(strip), strict=True):

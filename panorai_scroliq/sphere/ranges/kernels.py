@@ -15,26 +15,25 @@ from ...core.jit import summing_kernel
 @summing_kernel
 def error_sums(
     prediction: Any, reference: Any, support: Any, reference_valid: Any, valid: Any, lowest: float
-) -> tuple[NDArray[np.float64], int]:
-    """Give the lines of ``CORE_STATISTICS``, and the number of values that cannot be ranges."""
+) -> tuple[NDArray[np.float64], bool]:
+    """Give the lines of ``CORE_STATISTICS``, and whether some value may be no range."""
     height, width = reference.shape
     sums = np.empty((10, height))
-    bad = 0
+    suspect = False
     for row in range(height):
         predicted, true = prediction[row], reference[row]
         covered = support[row % len(support)]
         true_ok = reference_valid[row % len(reference_valid)]
         predicted_ok = valid[row % len(valid)]
         supported = comparable = relative = within1 = within2 = within3 = 0
-        absolute = squared = absolute_relative = squared_relative = 0.0
+        absolute = squared = absolute_relative = squared_relative = witness = 0.0
         for column in range(width):
             p, r = np.float64(predicted[column]), np.float64(true[column])
             is_supported = covered[column] & true_ok[column]
             is_comparable = is_supported & predicted_ok[column]
             is_relative = is_comparable & (r > 0)
-            bad += (is_supported & ~((r >= 0) & (r < np.inf))) | (
-                is_comparable & ~((p >= lowest) & (p < np.inf))
-            )
+            suspect |= (is_supported & (r < 0)) | (is_comparable & (p < lowest))
+            witness += r if is_supported else 0.0
             error = abs(p - r) if is_comparable else 0.0
             relative_error = error / r if is_relative else 0.0
             quotient = (p if p > r else r) / (r if p > r else p)
@@ -49,11 +48,13 @@ def error_sums(
             within1 += positive & (quotient < 1.25)
             within2 += positive & (quotient < 1.25**2)
             within3 += positive & (quotient < 1.25**3)
+        # A NaN or an infinity shows in the sums, which is cheaper than testing each value.
+        suspect |= not witness + absolute < np.inf
         sums[0, row], sums[1, row], sums[2, row] = supported, comparable, relative
         sums[3, row], sums[4, row] = absolute, squared
         sums[5, row], sums[6, row] = absolute_relative, squared_relative
         sums[7, row], sums[8, row], sums[9, row] = within1, within2, within3
-    return sums, bad
+    return sums, suspect
 
 
 @summing_kernel

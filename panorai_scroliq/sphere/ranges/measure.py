@@ -77,8 +77,8 @@ class RangeMeasure(Measure[RangeOptions]):
         return Alignment(str(self.options.align), disparity, self._capped_strips, self.weights)
 
     def _plain_sums(self, tile: Tile) -> Part:
-        per_row, bad = self._core_sums(tile, lowest=0.0)
-        fault = self._check(tile, lowest=0.0) if bad else ""
+        per_row, suspect = self._core_sums(tile, lowest=0.0)
+        fault = self._check(tile, lowest=0.0) if suspect else ""
         return self._with_confidence(tile, self.total(tile.rows, per_row), fault)
 
     def _adjusted_sums(self, tile: Tile, *fit: Any) -> Part:
@@ -120,15 +120,15 @@ class RangeMeasure(Measure[RangeOptions]):
             reference = reference.clip(*options.clip_reference)
         return replace(strip, prediction=prediction, reference=reference, prediction_valid=valid)
 
-    def _core_sums(self, tile: Tile, lowest: float) -> tuple[dict[str, Any], int]:
+    def _core_sums(self, tile: Tile, lowest: float) -> tuple[dict[str, Any], bool]:
         width = tile.reference.shape[1]
         masks = (tile.support, tile.reference_valid, tile.prediction_valid)
         values = as_floats(tile.prediction), as_floats(tile.reference)
-        sums, bad = error_sums(*values, *[as_mask(mask, width) for mask in masks], lowest)
+        sums, suspect = error_sums(*values, *[as_mask(mask, width) for mask in masks], lowest)
         per_row = self.weighted(tile.rows, CORE_STATISTICS, sums)
         for count, line in zip(COUNTS, sums[:3].astype(np.int64), strict=True):
             per_row[count.name] = line
-        return per_row, bad
+        return per_row, suspect
 
     def _further_sums(self, strip: Tile) -> dict[str, Any]:
         options, p, r = self.options, strip.prediction, strip.reference
