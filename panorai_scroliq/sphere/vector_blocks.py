@@ -102,6 +102,8 @@ def checked(dataset: xr.Dataset, variables: Variables, side: str) -> xr.Dataset:
             )
         if name != "fault":
             _convert(str(name), array)
+    if "fault" in dataset and dataset["fault"].dtype == object:
+        dataset["fault"] = dataset["fault"].fillna("")  # xarray.concat pads it with NaN
     order = dataset["axis"].values.tolist() if "axis" in dataset.coords else AXES
     return dataset.sel(axis=AXES) if order != AXES and set(order) == set(AXES) else dataset
 

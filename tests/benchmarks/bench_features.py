@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 import panorai_scroliq as ps
 from panorai_scroliq.sphere.features.single import evaluate_features
 
-from .harness import Row, best_times, duration, faster, in_new_process, time_ratio
+from .harness import Row, best_times, faster, in_new_process, time_ratio
 
 
 def directions(count, seed):
@@ -81,7 +81,7 @@ def bench_refusal(scratch):
     except ps.InputError:
         refusal = time.perf_counter() - start
     else:
-        raise AssertionError(f"not refused after {duration(time.perf_counter() - start)}")
+        raise AssertionError("not refused")
     yield time_ratio(
         "Refusing 30 billion candidates, against matching 1 million", refusal, usual, 2
     )

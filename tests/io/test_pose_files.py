@@ -146,6 +146,13 @@ def test_a_faulty_row_can_fail_its_sample_alone(write, tmp_path):
     assert ps.read_poses(path, samples=["1.5"]).sizes["sample"] == 1
 
 
+def test_one_model_s_fault_is_not_another_s(write):
+    sound = ps.read_poses(write("a.txt", TUM))
+    faulty = ps.read_poses(write("b.txt", TUM.replace("6.5", "?")), on_error="record")
+    result = ps.pose_metrics(xr.concat([sound, faulty], "model"), sound, on_error="record")
+    assert result.status.values.tolist() == [["ok", "ok"], ["ok", "failed"]]
+
+
 def test_rows_marked_invalid_may_hold_anything(write):
     poses = ps.read_poses(write("a.csv", "sample,qw,qx,qy,qz,valid\na,1,0,0,0,TRUE\nb,,,,,0"))
     assert poses.valid.values.tolist() == [True, False]

@@ -39,15 +39,16 @@ class Cells:
 
     def order(self, points: NDArray[np.float64], *tiebreaks: NDArray[Any]) -> NDArray[np.intp]:
         """Sort points by cell, in a way that does not depend on the order in which they came."""
-        keys = self.keys(points)
-        order = np.argsort(keys)
-        keys = keys[order]
-        shared = np.zeros(len(keys), bool)
-        shared[1:] = keys[1:] == keys[:-1]
-        shared[:-1] |= shared[1:]
-        crowd = order[shared]
-        by = (crowd, *(values[crowd] for values in tiebreaks), *points[crowd].T, keys[shared])
-        order[shared] = crowd[np.lexsort(by)]
+        keys, x = self.keys(points), points[:, 0]
+        order = np.argsort(x)
+        order = order[np.argsort(keys[order], kind="stable")]
+        # Sorting all by every value would take three times as long, and few share an x.
+        tied = np.zeros(len(keys), bool)
+        tied[1:] = np.diff(x[order]) == 0
+        tied[:-1] |= tied[1:]
+        ties = order[tied]
+        by = (ties, *(values[ties] for values in tiebreaks), *points[ties].T[::-1], keys[ties])
+        order[tied] = ties[np.lexsort(by)]
         return order
 
     def candidates(self, rows: NDArray[np.float64], columns: NDArray[np.float64]) -> csr_array:

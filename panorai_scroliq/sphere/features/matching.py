@@ -34,8 +34,13 @@ def best_matching(costs: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
 def _solve(costs: csr_array) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-    starts, columns = (np.asarray(a, np.int32) for a in (costs.indptr, costs.indices))
-    return _augment(starts, columns, costs.data, costs.shape[1])
+    """Give each row's column or -1, and tell which rows were set aside."""
+    graph = np.asarray(costs.indptr, np.int32), np.asarray(costs.indices, np.int32), costs.data
+    partner, owner, paid = _take_nearest(*graph, costs.shape[1])
+    waiting = np.flatnonzero((partner < 0) & (paid < np.inf))
+    # Shuffled, the same way each time: in spatial order, rows would pile up along a front.
+    waiting = waiting[np.argsort(waiting * 2654435761 % 2**32)]
+    return partner, _augment(*graph, waiting, partner, owner, paid)
 
 
 @kernel
@@ -58,17 +63,17 @@ def _take_nearest(
 
 
 @kernel
-def _scattered(rows: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Shuffle, the same way each time. In spatial order, rows would pile up along a front."""
-    return rows[np.argsort(rows * 2654435761 % 2**32)]
-
-
-@kernel
 def _augment(
-    starts: NDArray[np.int32], columns: NDArray[np.int32], costs: NDArray[np.float64], width: int
-) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-    """Give each row's column or -1, and tell which rows were set aside."""
-    partner, owner, paid = _take_nearest(starts, columns, costs, width)
+    starts: NDArray[np.int32],
+    columns: NDArray[np.int32],
+    costs: NDArray[np.float64],
+    sources: NDArray[np.intp],
+    partner: NDArray[np.int32],
+    owner: NDArray[np.int32],
+    paid: NDArray[np.float64],
+) -> NDArray[np.bool_]:
+    """Add the source rows to a matching, in place, and tell which rows were set aside."""
+    width = len(owner)
     # The duals: cost + price[column] - paid[row] is never negative, and is 0 for a pair.
     price = np.zeros(width)
     distance = np.full(width, np.inf)  # -inf once settled or set aside, which nothing improves
@@ -78,7 +83,7 @@ def _augment(
     surplus = np.zeros(len(partner), np.bool_)
     queue = [(0.0, np.int64(0))]  # for numba to infer the type from
 
-    for source in _scattered(np.flatnonzero((partner < 0) & (paid < np.inf))):
+    for source in sources:
         queue.clear()
         count, sink, shortest = 0, -1, np.inf
         row, reached = source, 0.0
@@ -118,4 +123,4 @@ def _augment(
             row = came_from[sink]
             owner[sink] = row
             partner[row], sink = sink, partner[row]
-    return partner, surplus
+    return surplus
