@@ -1,0 +1,67 @@
+"""The command ``report``."""
+
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from ..core.errors import InputError
+from ..io.files import require_new
+from .output import tell
+from .running import Engine
+
+
+def report(
+    *runs: str,
+    out: str = "report.html",
+    title: str = "Evaluation report",
+    baseline: str | None = None,
+    how: Literal["mean", "pooled"] = "mean",
+    group: str | None = None,
+    common: Annotated[bool, Parameter(show_default=False)] = False,
+    engine: Engine = Engine(),
+) -> int:
+    """Write one self-contained HTML page of runs. Exits 1 if a run is incomplete.
+
+    It has the protocol, completeness, figures, plots, worst samples and limitations. Runs that
+    share a protocol are compared.
+
+    Parameters
+    ----------
+    runs
+        An archive, perhaps followed by the names or labels of some of its runs; or result stores.
+    out
+        The page to write. It must not exist yet.
+    title
+        The page's heading.
+    baseline
+        The run that the others are measured from, if not the first.
+    how
+        The mean of the per-sample metrics, or the metric of the pooled statistics.
+    group
+        A coordinate, such as a building or a collection, whose groups are resampled whole.
+    common
+        Take the samples that the references share, as when a test set grew.
+    """
+    from ..evidence.archive import Archive, is_archive
+    from ..evidence.study import open_runs
+    from ..io.store_folder import Folder
+    from ..plot.report import write_report
+
+    if not runs:
+        raise InputError("There is nothing to report on. Give an archive, or result stores.")
+    require_new(out)
+    with engine.running("Reporting"):
+        opened, _ = open_runs(runs)
+        archived = opened if is_archive(Folder.at(runs[0])) else ()
+        complete = write_report(
+            opened,
+            out,
+            title=title,
+            how=how,
+            baseline=baseline,
+            group=group,
+            common=common,
+            records={name: Archive(runs[0]).record(name) for name in archived},
+        )
+    tell(f"Wrote {out}." + ("" if complete else " Some runs are incomplete, and it says which."))
+    return 0 if complete else 1

@@ -1,0 +1,12 @@
+from .confidence import error_by_confidence as error_by_confidence
+from .intervals import comparison as comparison
+from .maps import boundary_map as boundary_map
+from .maps import error_map as error_map
+from .maps import region_map as region_map
+from .overviews import overview as overview
+from .report import write_report as write_report
+from .samples import error_by_latitude as error_by_latitude
+from .samples import pose_recall as pose_recall
+from .scrolls import residual_cross_section as residual_cross_section
+from .scrolls import residual_curve as residual_curve
+from .scrolls import residuals_along_z as residuals_along_z

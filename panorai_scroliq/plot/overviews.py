@@ -1,0 +1,101 @@
+"""A result at a glance, in a notebook or at the prompt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import xarray as xr
+
+from ..core.options import choice, integer
+from ..evidence.comparison_tables import comparison_tables, sensitivity_table
+from ..evidence.result_tables import summary_table
+from ..evidence.summaries import summarize
+from ..io.tables import Table
+from .intervals import is_comparison
+from .markup import table_html, table_text
+from .runs import Results, loaded, runs_of
+from .worst import worst_tables
+
+MAX_WORST = 1000
+
+
+@dataclass(frozen=True, repr=False)
+class Overview:
+    """Tables that show as HTML in a notebook, and as text anywhere else."""
+
+    _tables: Sequence[Table]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(table_text, self._tables))
+
+    def _repr_html_(self) -> str:
+        # The classes keep Jupyter from typesetting text between dollar signs.
+        tables = "".join(map(table_html, self._tables))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{tables}</div>'
+
+
+def overview(
+    result: Results, *, how: Literal["mean", "pooled"] = "mean", worst: int = 5
+) -> Overview:
+    """Show a result's figures, how they were averaged, its completeness and its worst samples.
+
+    Parameters
+    ----------
+    result
+        A result of any evaluator, or a mapping of names to such; or what `summarize`, `compare`
+        or `sensitivity` returned. A lazy one is computed.
+    how
+        For a result: the mean of the per-sample metrics, or the metric of the pooled statistics.
+    worst
+        How many samples or targets to list.
+
+    Returns
+    -------
+    object
+        It shows as HTML in a notebook, and as text when printed.
+
+    Examples
+    --------
+    >>> reference = ps.erp(np.ones((2, 4, 8)), samples=["hall", "yard"], units="m")
+    >>> prediction = ps.erp(np.full((1, 4, 8), 1.5), samples=["hall"])
+    >>> ps.plot.overview(ps.range_metrics(prediction, reference, metrics=["mae"]))
+    range: mean over the samples, weighted by solid angle
+    metric       value  samples
+    coverage ↑  0.5000        2
+    mae (m) ↓   0.5000        1
+    1 of 2 samples evaluated, 1 missing, 0 failed.
+    <BLANKLINE>
+    Not evaluated
+    sample  status   reason
+    yard    missing
+    <BLANKLINE>
+    Worst samples, by mae
+    sample  mae (m) ↓  coverage ↑
+    hall       0.5000      1.0000
+    """
+    choice("how", how, ("mean", "pooled"))
+    count = integer("worst", worst, 0, MAX_WORST)
+    if isinstance(result, xr.Dataset) and "status" not in result:
+        if is_comparison(result):
+            return Overview(comparison_tables(_unselected(result, "run", "metric")))
+        if "flips" in result:
+            return Overview([sensitivity_table(_unselected(result, "protocol", "run", "metric"))])
+        if "expected" in result:
+            return Overview([summary_table(result)])
+    tables = []
+    for name, run in runs_of(result).items():
+        run = loaded(run)
+        summary = summary_table(summarize(run, how))
+        tables.append(replace(summary, title=f"{name}, {summary.title}") if name else summary)
+        tables += worst_tables(run, count) if count else []
+    return Overview(tables)
+
+
+def _unselected(data: xr.Dataset, *dims: str) -> xr.Dataset:
+    """Bring back each dimension that ``.sel`` took one label of."""
+    for dim in dims:
+        if dim not in data.dims:
+            data = data.expand_dims(dim)
+            described = [n for n in ("definition", "units", "better") if dim == "metric"]
+            data = data.assign_coords({n: (dim, [data[n].item()]) for n in described})
+    return data

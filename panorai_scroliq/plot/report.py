@@ -1,0 +1,210 @@
+"""One self-contained HTML page for a run, or for a comparison of runs."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from typing import Any, Literal
+
+import xarray as xr
+from matplotlib.axes import Axes
+
+from .. import __version__
+from ..core.errors import InputError, some
+from ..core.options import choice, text
+from ..core.record import EvaluationRecord
+from ..evidence.comparable import Runs
+from ..evidence.comparison_tables import cautions, comparison_tables, sensitivity_table
+from ..evidence.grouping import by_protocol
+from ..evidence.result_tables import summary_table
+from ..evidence.study import Study
+from ..evidence.summaries import summarize
+from ..io.files import Location, StorageOptions, require_new, write_new
+from .limitations import OF_A_COMPARISON, OF_ALL, limitations
+from .markup import bullets, element, escape, table_html
+from .report_facts import definitions_table, protocol_table, provenance_table
+from .report_plots import Plot, interval_plots, place_plots, run_plots
+from .runs import Results, loaded, runs_of
+from .worst import worst_tables
+
+WORST = 10
+MAX_RUNS = 100
+# Even if some text slipped through unescaped, a browser would run and fetch nothing.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def write_report(
+    runs: Results,
+    path: Location,
+    *,
+    title: str = "Evaluation report",
+    how: Literal["mean", "pooled"] = "mean",
+    baseline: str | None = None,
+    group: str | None = None,
+    common: bool = False,
+    records: Mapping[str, EvaluationRecord] | None = None,
+    plots: Mapping[str, Callable[[Axes], Any]] | None = None,
+    storage_options: StorageOptions = None,
+) -> bool:
+    """Write one HTML page that needs no other file, no script and no network.
+
+    Each protocol gets a section with its runs' completeness, figures, plots, worst samples and
+    limitations. Runs that share a protocol are compared, as by `compare`.
+
+    Parameters
+    ----------
+    runs
+        A result of any evaluator, a mapping of names to results, or a list of an archive's runs.
+    path
+        A file or a URL that does not exist yet.
+    title
+        The page's heading.
+    how, baseline, group, common
+        As in `compare`.
+    records
+        The records of runs, by name, to show which model and which inputs each is of.
+    plots
+        Further plots for the top of the page: by caption, a function that draws in given axes.
+    storage_options
+        What fsspec needs for a URL.
+
+    Returns
+    -------
+    bool
+        Whether every run is complete.
+
+    Examples
+    --------
+    >>> prediction, reference = ps.erp(np.full((4, 8), 1.5)), ps.erp(np.ones((4, 8)), units="m")
+    >>> maps = {"Where it errs": lambda ax: ps.plot.error_map(prediction, reference, ax=ax)}
+    >>> ps.plot.write_report(ps.range_metrics(prediction, reference), "report.html", plots=maps)
+    True
+    """
+    text("title", title)
+    choice("how", how, ("mean", "pooled"))
+    require_new(path, storage_options)
+    named = runs_of(runs)
+    if len(named) > MAX_RUNS:
+        raise InputError(f"A report takes {MAX_RUNS} runs, and these are {len(named)}. Name some.")
+    grouped = by_protocol(named, common=common)
+    compared = any(len(own) > 1 for own in grouped.values())
+    if not compared and (baseline is not None or group is not None):
+        raise InputError(
+            "baseline and group are for a comparison, and no two of these runs share a protocol. "
+            "Leave them out, or give more runs."
+        )
+    study = Study({}, [], [])
+    named = {name: loaded(run, digests=compared) for name, run in named.items()}
+    if compared:
+        settings: Any = {"baseline": baseline, "common": common, "how": how, "group": group}
+        study = Study.of(named, chosen=False, **settings)
+    sections = [
+        _Section(
+            protocol,
+            {model: named[name] for model, name in own.items()},
+            {model: summarize(named[name], how) for model, name in own.items()},
+            {model: (records or {}).get(name) for model, name in own.items()},
+            study.comparisons.get(protocol),
+            how,
+        )
+        for protocol, own in grouped.items()
+    ]
+    further = [Plot(caption, draw, 4.2) for caption, draw in (plots or {}).items()]
+    page = "\n".join(_page(title, sections, study, further))
+    write_new(path, page.encode(), storage_options)
+    return not any(section.lacks() for section in sections)
+
+
+def _page(title: str, sections: list["_Section"], study: Study, plots: list[Plot]) -> Iterator[str]:
+    yield '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+    yield f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+    yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    yield f"<style>{files(__package__).joinpath('report.css').read_text()}</style>"
+    yield f"{element('title', title)}</head><body>{element('h1', title)}"
+    yield _paragraph("note", f"panorai-scroliq {__version__}. ↑: higher is better. ↓: lower is.")
+    if len(sections) > 1:
+        links = (
+            f'<li><a href="#section-{number}">{escape(section.heading)}</a></li>'
+            for number, section in enumerate(sections)
+        )
+        yield f"<ul>{''.join(links)}</ul>"
+    yield _grid(plots)
+    for number, section in enumerate(sections):
+        yield f'<h2 id="section-{number}">{escape(section.heading)}</h2>'
+        yield from section.html()
+    if study.sensitivities:
+        yield element("h2", "Does the protocol decide the order?")
+        yield from (table_html(sensitivity_table(one)) for one in study.sensitivities)
+    yield "</body></html>\n"
+
+
+def _paragraph(kind: str, sentence: str) -> str:
+    return f'<p class="{kind}">{escape(sentence)}</p>'
+
+
+def _grid(plots: Iterable[Plot]) -> str:
+    pictures = "".join(plot.html() for plot in plots)
+    return f'<div class="plots">{pictures}</div>' if pictures else ""
+
+
+def _folded(heading: str, content: str) -> str:
+    return f"<details>{element('summary', heading)}{content}</details>"
+
+
+@dataclass(frozen=True)
+class _Section:
+    """The runs of one protocol, by the names of their models."""
+
+    protocol: str
+    runs: Runs
+    summaries: Runs
+    records: Mapping[str, EvaluationRecord | None]
+    comparison: xr.Dataset | None
+    how: str
+
+    @property
+    def _first(self) -> xr.Dataset:
+        return next(iter(self.runs.values()))
+
+    @property
+    def heading(self) -> str:
+        subject = f"{self._first.attrs['evaluator'].capitalize()}, protocol {self.protocol}"
+        return f"{subject}: {some(self.runs)}" if any(self.runs) else subject
+
+    def lacks(self) -> list[str]:
+        """Say, for each incomplete run, what it lacks."""
+        return [
+            (f"{name} is incomplete: " if name else "Incomplete: ") + summary_table(one).notes[0]
+            for name, one in self.summaries.items()
+            if one["evaluated"] < one["expected"]
+        ]
+
+    def html(self) -> Iterator[str]:
+        yield from (_paragraph("caution", sentence) for sentence in self.lacks())
+        first = summary_table(next(iter(self.summaries.values())))
+        if not self.lacks():
+            each = "Every run is complete" if len(self.runs) > 1 else "Complete"
+            yield _paragraph("complete", f"{each}: {first.notes[0]}")
+        if self.comparison is None:
+            yield table_html(replace(first, notes=()))
+        else:
+            yield from self._compared(self.comparison)
+        yield _grid(run_plots(self.runs, self.how))
+        for name, run in self.runs.items():
+            yield element("h3", f"Where to look in {name}" if name else "Where to look")
+            yield _grid(place_plots(run))
+            yield from map(table_html, worst_tables(run, WORST))
+            if (provenance := provenance_table(run, self.records[name])).rows:
+                yield _folded("Where this run came from", table_html(provenance))
+        yield element("h3", "How it was measured")
+        yield table_html(definitions_table(self._first))
+        yield table_html(protocol_table(self._first))
+        yield element("h3", "Limitations")
+        of_intervals = [] if self.comparison is None else [OF_A_COMPARISON]
+        yield bullets([*limitations(self._first), *of_intervals, OF_ALL])
+
+    def _compared(self, comparison: xr.Dataset) -> Iterator[str]:
+        warnings = cautions(comparison)
+        yield from (_paragraph("caution", sentence) for sentence in warnings)
+        for table in comparison_tables(comparison):
+            yield table_html(replace(table, notes=[n for n in table.notes if n not in warnings]))
+        yield _grid(interval_plots(comparison))
