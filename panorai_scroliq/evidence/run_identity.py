@@ -21,6 +21,7 @@ from .protocols import protocol_of
 
 RUN_ATTRS = ("run", "time", "record")
 MAX_NAME_BYTES = 200
+SAMPLES_PER_GRAPH = 2048
 
 _MEANINGS = {
     "protocol": "the protocol",
@@ -51,7 +52,7 @@ class Identified:
             )
         attrs = {name: value for name, value in result.attrs.items() if name not in RUN_ATTRS}
         attrs |= {"protocol": protocol.to_json(), "protocol_fingerprint": protocol.fingerprint}
-        result = result.assign(result[[name for name in DIGESTS if name in result]].compute())
+        result = result.assign(_digests(result))
         result.attrs = json_attrs(attrs, "result")
         prediction, reference = input_digests(result)
         if prediction is None:  # only its own values can tell it from another
@@ -84,6 +85,20 @@ class Identified:
         differing = [key for key in _MEANINGS if other.get(key) != self.identity[key]]
         causes = [key for key in differing if key != "result"] or differing
         return " and ".join(_MEANINGS[key] for key in causes) or None
+
+
+def samples_at_once(count: int) -> int:
+    """Bound a graph, of which dask holds some 15 kB a sample, but let there be few graphs."""
+    return max(SAMPLES_PER_GRAPH, count // 32)
+
+
+def _digests(result: xr.Dataset) -> dict[str, xr.Variable]:
+    digests = result[[name for name in DIGESTS if name in result]].reset_coords(drop=True)
+    if count := digests.sizes.get("sample"):
+        step = samples_at_once(count)
+        parts = [digests.isel(sample=slice(i, i + step)).compute() for i in range(0, count, step)]
+        digests = xr.concat(parts, "sample", data_vars="minimal")
+    return {str(name): array.variable for name, array in digests.compute().items()}
 
 
 def _sha256(variable: xr.Variable) -> str | None:

@@ -1,7 +1,8 @@
 """Writing one run of an archive, or going on with one that was stopped."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -10,10 +11,10 @@ import xarray as xr
 from ..core.errors import StoreError, some
 from ..core.record import EvaluationRecord
 from ..io.store_folder import MANIFEST_GROUP, METADATA, Folder
-from ..io.store_format import Store
+from ..io.store_format import Chunk, Store
 from ..io.stores import chunk_lengths
 from .records import make_record
-from .run_identity import Identified
+from .run_identity import Identified, samples_at_once
 
 
 def write_run(folder: Folder, run: Identified, backend: str, fields: Mapping[str, Any]) -> None:
@@ -23,7 +24,8 @@ def write_run(folder: Folder, run: Identified, backend: str, fields: Mapping[str
     """
     store, new = _claimed(folder, run)
     if folder.read(METADATA) is None:
-        store.write(run.result, store.chunks() if new else store.discard_damage())
+        for chunks in _by_graph(store, store.chunks() if new else store.discard_damage()):
+            store.write(run.result, chunks)
         # From what was stored, so that nothing is scored twice.
         record = make_record(store.dataset(run.result.attrs), **fields)
         store.require_chunks()
@@ -65,6 +67,18 @@ def _batches(result: xr.Dataset) -> dict[Hashable, int]:
     return lengths | {
         dim: min(max(sizes), lengths[dim]) for dim, sizes in result["status"].chunksizes.items()
     }
+
+
+def _by_graph(store: Store, chunks: list[Chunk]) -> Iterable[list[Chunk]]:
+    """Group chunks by runs of samples. Targets stay in one graph, as they may share a shuffle."""
+    arrays, groups = store.arrays, defaultdict(list)
+    for name, index in chunks:
+        array, number = arrays[name], 0
+        if "sample" in array.dims:
+            axis = array.dims.index("sample")
+            number = array.region(index)[axis].start // samples_at_once(array.shape[axis])
+        groups[number].append((name, index))
+    return groups.values()
 
 
 def _require_fields(folder: Folder, record: EvaluationRecord, fields: Mapping[str, Any]) -> None:

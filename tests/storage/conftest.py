@@ -3,6 +3,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from panorai_scroliq.core import results
+
+from .scenes import write_folders
+
 
 class Server:
     """moto's S3 on loopback. Its objects outlive a stop, as those of a real service do."""
@@ -53,3 +57,16 @@ def s3(s3_server):
     name = uuid.uuid4().hex
     s3fs.S3FileSystem(**options).call_s3("create_bucket", Bucket=name)
     return Bucket(f"s3://{name}", options, s3_server)
+
+
+@pytest.fixture
+def rooms(tmp_path, monkeypatch):
+    """Two folders of twelve panoramas, which are scored in three batches."""
+    monkeypatch.setattr(results, "SAMPLES_PER_CHUNK", 4)
+    write_folders(tmp_path / "rooms")
+    return tmp_path / "rooms"
+
+
+@pytest.fixture
+def place(tmp_path):
+    return tmp_path / "archive.zarr"
