@@ -180,7 +180,7 @@ def check_matches(rows: NDArray[np.integer], name_of: Callable[[int], str]) -> N
             f"{describe('predictions', name_of(int(unknown[0])))} is not a target of the spec. "
             "IDs are exact text: case and spaces count."
         )
-    sharing = np.flatnonzero(np.bincount(rows)[rows] > 1)
+    sharing = np.flatnonzero(np.bincount(rows)[rows] > 1).tolist()
     check_unique([name_of(prediction) for prediction in sharing], "predictions")
 
 

@@ -22,16 +22,7 @@ from numpy.typing import NDArray
 
 from ..core.canonical import json_sha256
 from ..core.errors import InputError
-from .blocks import (
-    BLOCK,
-    block_sizes,
-    column_of,
-    computed,
-    is_lazy,
-    names_of,
-    naming,
-    per_block,
-)
+from .blocks import BLOCK, block_sizes, column_of, computed, is_lazy, names_of, naming, per_block
 from .checks import TEXT, Columns, check_held_out, check_labels, check_unique, check_xyz
 from .columns import arrow_text, columns_of, labelled, text_buffers
 from .headers import PREDICTIONS, SPEC, Header, Kind, sha256
@@ -55,13 +46,12 @@ def _sha256(values: NDArray[Any] | pa.Array) -> str:
         return digest.hexdigest()
     if values.dtype.kind == "f" and (absent := np.isnan(values)).any():
         values = np.where(absent, np.nan, values)
-    return hashlib.sha256(
-        np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data
-    ).hexdigest()
+    little_endian = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+    return hashlib.sha256(little_endian.data).hexdigest()
 
 
 def _inspect(rows: str, fit_ids: pa.Array, repeats: str, block: Columns, index: int) -> Columns:
-    """Check a block and hash its columns."""
+    """Check a block and hash its columns. Repeats are sought "here", "across" blocks, or not."""
     check_labels(block, rows, index * BLOCK)
     if "xyz" in block:
         check_xyz(block, rows, block["id"])
