@@ -68,7 +68,7 @@ def read_points(
     Returns
     -------
     xarray.Dataset
-        Over ``point``: ``xyz`` in base-resolution voxels; ``id``, which for VC3D is
+        Over ``target``: ``xyz`` in base-resolution voxels; ``id``, which for VC3D is
         ``file/collection/point``, with the file's name less its extension; ``collection``, which
         is ``file/collection`` or empty; ``collection_name``; ``order`` within the collection; and
         ``wind_a``, NaN where there is none.
@@ -107,11 +107,11 @@ def points_if_any(
     except UnicodeError:
         raise InputError(f"A name in {some(sources)} is not valid Unicode. Rename it.") from None
     variables = {
-        "xyz": (("point", "axis"), to_base_voxels(np.array(xyz), level, some(sources))),
-        "id": ("point", texts[0]),
-        "collection": ("point", texts[1]),
-        "collection_name": ("point", texts[2]),
-        "order": ("point", np.array(orders, np.int64)),
-        "wind_a": ("point", np.array(windings)),
+        "xyz": (("target", "axis"), to_base_voxels(np.array(xyz), level, some(sources))),
+        "id": ("target", texts[0]),
+        "collection": ("target", texts[1]),
+        "collection_name": ("target", texts[2]),
+        "order": ("target", np.array(orders, np.int64)),
+        "wind_a": ("target", np.array(windings)),
     }
     return xr.Dataset(variables, {"axis": ["x", "y", "z"]})

@@ -6,7 +6,6 @@ The draws of a target depend on the seed and on its row in the spec, never on ch
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -28,16 +27,18 @@ def _directions(rng: np.random.Generator, count: int) -> Floats:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def _move_targets(options: SurfaceOptions, distance: float, block: Columns, index: int) -> Columns:
-    xyz, normals = block["xyz"], block["normal"].copy()
+def _move_targets(options: SurfaceOptions, tolerance: float, block: Columns, index: int) -> Columns:
+    """Give the moved points, and how far to look from each: only the first draw keeps residuals."""
+    xyz, normals, distance = block["xyz"], block["normal"].copy(), options.distance_for(tolerance)
     degenerate = np.isnan(normals[:, 0])
-    moved = np.empty((len(xyz), options.control_draws, 3))
+    moved = np.empty((len(xyz), options.control_draws, 4))
     for draw in range(options.control_draws):
         rng = _stream(options, index, draw)
         offsets = rng.uniform(-distance, distance, (len(xyz), 1))
         if degenerate.any():  # a line or a point has no normal, so any direction will do
             normals[degenerate] = _directions(rng, len(xyz))[degenerate]
-        moved[:, draw] = xyz + offsets * normals
+        moved[:, draw, :3] = xyz + offsets * normals
+        moved[:, draw, 3] = tolerance if draw else block["distance"] + abs(offsets[:, 0])
     return {"moved": moved}
 
 
@@ -60,13 +61,14 @@ def _shaped(*shape: int) -> Floats:
 
 
 def with_surface_control(
-    result: xr.Dataset, surface: Surface, normals: da.Array, options: SurfaceOptions
+    result: xr.Dataset, surface: Surface, nearest: Columns, options: SurfaceOptions
 ) -> xr.Dataset:
-    """Move each target along the surface's normal, and match it again."""
-    distance = options.distance_for(result.attrs["tolerance_voxels"])
-    columns = {"xyz": result["reference_xyz"].data, "normal": normals}
-    blocks = per_block(partial(_move_targets, options, distance), columns)
-    moved = column_of(blocks, "moved", _shaped(len(normals), options.control_draws, 3))
+    """Move each target along the surface's normal, and match it again.
+
+    ``nearest`` has each target's ``xyz``, and the ``distance`` and ``normal`` of its triangle.
+    """
+    blocks = per_block(partial(_move_targets, options, result.attrs["tolerance_voxels"]), nearest)
+    moved = column_of(blocks, "moved", _shaped(result.sizes["target"], options.control_draws, 4))
     errors = distances(surface.parts, moved)
     matched = errors <= result.attrs.get("max_distance", np.inf)
     return _with_control(result, np.where(matched, errors, np.nan))

@@ -83,6 +83,7 @@ class Outline:
     """What is kept of a mesh between searches: about a byte for every seven triangles."""
 
     triangles: int
+    vertices: int
     tiles: Floats
     """Each tile's box, then one of its vertices, which bounds the distance from above."""
 
@@ -94,7 +95,7 @@ class Outline:
         central = (starts + np.append(starts[1:], len(leaves))) // 2
         anchors = mesh.vertices[leaves[central, 0, 0]]
         tiles = np.hstack([enclose(boxes[:, :3], boxes[:, 3:], starts), anchors])
-        return cls(int(np.count_nonzero(leaves[..., 0] >= 0)), tiles)
+        return cls(int(np.count_nonzero(leaves[..., 0] >= 0)), len(mesh.vertices), tiles)
 
 
 @dataclass(frozen=True, slots=True)

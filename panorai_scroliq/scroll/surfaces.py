@@ -43,6 +43,7 @@ def check_surface(surface: Any, targets: Verified) -> None:
 def _describe(names: Sequence[str], limit: float | None, block: Columns, index: int) -> Columns:
     found = block["found"]
     columns = {name: found[name].copy() for name in ("xyz", "normal", "row", "column", "winding")}
+    columns["distance"] = np.sqrt(found["squared"])
     columns["mesh"] = np.array(names, TEXT)[found["part"]]
     columns["status"], columns["reason"] = (
         np.full(len(found), "ok", TEXT),
@@ -137,7 +138,12 @@ def surface_residuals(
     for name, long_name in _PLACE.items():
         column = column_of(blocks, name, ids, TEXT if name == "mesh" else np.float64)
         result[name] = ("target", column, {"long_name": long_name})
-    result = with_surface_control(result, surface, column_of(blocks, "normal", xyz), options)
+    nearest = {
+        "xyz": xyz,
+        "normal": column_of(blocks, "normal", xyz),
+        "distance": column_of(blocks, "distance", ids, np.float64),
+    }
+    result = with_surface_control(result, surface, nearest, options)
     if options.sheets:
         result = result.assign(judge_pairs(find_pairs(surface, spec), result))
     return result.assign_attrs({f"surface_{name}": v for name, v in surface.reading.items()})

@@ -82,7 +82,8 @@ def test_the_demo_fit_has_small_residuals_and_slips_by_a_winding(scroll):
     assert ran.json["separation"]["passed"] is ran.json["run"]["revision"] is None
     alone = scroll("sheets", "--out", "pairs.csv", surface="fit")
     assert (alone.code, alone.json["sheets"]) == (1, ran.json["sheets"])
-    assert scroll("control", surface="fit").json["control"] == pytest.approx(ran.json["control"])
+    drop = scroll("control", surface="fit").json["control"]["control_drop"]
+    assert drop == pytest.approx(ran.json["control"]["control_drop"])
 
 
 def test_a_leak_fails_and_the_targets_that_lie_apart_get_their_own_figures(scroll, tmp_path):

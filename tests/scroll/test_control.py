@@ -31,6 +31,13 @@ def test_a_true_fit_passes_at_a_tight_tolerance(fit, rng):
     assert (rate, drop) == (1, pytest.approx(0.75, abs=0.02))
 
 
+def test_the_first_draw_looks_further_than_the_others_and_misses_nothing(tmp_path):
+    spec = spec_of([[110, 110, 150]] * 4000, 1)
+    control = ps.displaced_control(written(tmp_path, flat()), spec, distance=50)
+    spread = np.quantile(control.control_error_voxels, [0, 0.5, 1])
+    np.testing.assert_allclose(spread, [50, 100, 150], atol=5)
+
+
 def test_unrelated_targets_fail(fit, rng):
     spec = spec_of(targets(rng, rng.uniform(-6.5, 6.5, 2000)), 3)
     rate, _, drop = figures(ps.displaced_control(fit, spec))

@@ -7,7 +7,7 @@ import xarray as xr
 from distributed import Client
 
 import panorai_scroliq as ps
-from panorai_scroliq.demo.spiral import Spiral
+from panorai_scroliq.demo.spiral import Spiral, write_tifxyz
 from panorai_scroliq.scroll import displacement
 from panorai_scroliq.scroll.nearest import search
 
@@ -96,6 +96,23 @@ def test_chunks_packs_and_worker_processes_change_nothing(tmp_path, rng, monkeyp
     with Client(cluster):
         result = ps.surface_residuals(read(tmp_path), spec, sheets=True).compute()
     xr.testing.assert_identical(result, expected)
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "options", "figure"),
+    [
+        ("surface", {"control_distance": 1, "sheets": True}, "control_rate"),
+        ("sheets", {}, "one_wrap_off_rate"),
+    ],
+)
+def test_a_protocol_runs_into_an_archive(tmp_path, evaluator, options, figure):
+    write_tifxyz(tmp_path / "fit" / "w000", flat(50))
+    write_tifxyz(tmp_path / "fit" / "w001", flat(70))
+    spec = spec_of([[110, 110, 50], [110, 110, 70]], collection=["c", "c"])
+    protocol = ps.freeze_protocol(evaluator, protocol_id="fits", reference=spec, **options)
+    archive = ps.Archive(tmp_path / "runs.zarr")
+    name = archive.add(ps.evaluate(protocol, read(tmp_path / "fit"), spec))
+    assert archive.record(name).metrics[figure] == 1
 
 
 @pytest.mark.parametrize(

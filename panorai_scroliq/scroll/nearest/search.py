@@ -23,7 +23,7 @@ from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_trian
 BLOCK_TARGETS = 4 * BLOCK
 BLOCK_POINTS = 20 * BLOCK
 PACK_TRIANGLES = 2**21
-GROUPS_PER_BLOCK = 2**14
+GROUPS_PER_BLOCK = 2**16
 
 DISTANCE = np.dtype([("squared", "f8"), ("part", "i4")])
 MATCH = np.dtype(
@@ -54,15 +54,19 @@ class _Block:
     order: Indices
     points: Floats
     reach: Floats
+    groups: Floats
+    """A box around all that each run of ``group_size`` points can reach."""
+    group_size: int
     nodes: Floats
-    """A tree of boxes that holds all that the points can reach."""
+    """The tree of those boxes."""
 
 
 def _packs(parts: Sequence[Part]) -> list[_Pack]:
     """Group neighbours: windings by their number, and patches along a space-filling curve."""
     curve = morton_codes(np.array([part.outline.tiles[0, 6:] for part in parts]))
     order = np.argsort(np.where([part.winding is None for part in parts], curve, -1), kind="stable")
-    sizes = np.array([parts[number].outline.triangles for number in order])
+    # A grid that is mostly holes still takes its full room.
+    sizes = np.array([max(p.outline.triangles, 2 * p.outline.vertices) for p in parts])[order]
     pack_of = (np.cumsum(sizes) - sizes) // PACK_TRIANGLES
     groups = map(np.sort, np.split(order, np.flatnonzero(np.diff(pack_of)) + 1))
     return [_Pack(numbers, [parts[number] for number in numbers]) for numbers in groups]
@@ -73,15 +77,18 @@ def _anchor_tree(packs: NDArray[Any]) -> KDTree:
 
 
 def _sort_block(xyz: Floats, anchors: KDTree) -> _Block:
-    points = np.ascontiguousarray(xyz, np.float64).reshape(-1, 3)
+    rows = xyz.reshape(-1, xyz.shape[-1])
+    points = np.ascontiguousarray(rows[:, :3], np.float64)
     require_voxels(points, "A target")
     order = np.argsort(morton_codes(points))
     points = points[order]
     # Any vertex bounds the distance from above, so a roughly nearest one will do.
-    reach = anchors.query(points, eps=0.5)[0] * (1 + 1e-9) + 1e-3
-    starts = np.arange(0, len(points), len(points) // GROUPS_PER_BLOCK + 1)
+    reach = rows[order, 3] if rows.shape[1] > 3 else anchors.query(points, eps=0.5)[0]
+    reach = reach * (1 + 1e-9) + 1e-3
+    size = len(points) // GROUPS_PER_BLOCK + 1
+    starts = np.arange(0, len(points), size)
     groups = enclose(points - reach[:, None], points + reach[:, None], starts)
-    return _Block(xyz.shape[:-1], order, points, reach, build_tree(groups)[0])
+    return _Block(xyz.shape[:-1], order, points, reach, groups, size, build_tree(groups)[0])
 
 
 @dataclass(frozen=True)
@@ -121,13 +128,18 @@ def _search(block: _Block, packs: NDArray[Any], record: np.dtype[Any]) -> tuple[
     if loaded is None:
         return np.empty(0, np.int64), np.empty(0, record)
     vertices, leaves = loaded.vertices, loaded.leaves
-    tree = build_tree(leaf_boxes(vertices, leaves))
-    squared, triangle = nearest_triangles(block.points, block.reach, vertices, leaves, *tree)
-    hit = np.flatnonzero(triangle >= 0)
-    corners = leaves[np.divmod(triangle[hit], LEAF_TRIANGLES)]
+    nodes, order = build_tree(leaf_boxes(vertices, leaves))
+    near = np.flatnonzero(
+        touch_tree(nodes, block.groups).repeat(block.group_size)[: len(block.order)]
+    )
+    squared, triangle = nearest_triangles(
+        block.points[near], block.reach[near], vertices, leaves, nodes, order
+    )
+    hit, squared, triangle = (column[triangle >= 0] for column in (near, squared, triangle))
+    corners = leaves[np.divmod(triangle, LEAF_TRIANGLES)]
     owner = np.searchsorted(loaded.parts[:, 1], corners[:, 0], side="right") - 1
     found = np.empty(len(hit), record)
-    found["squared"], found["part"] = squared[hit], loaded.parts[owner, 0]
+    found["squared"], found["part"] = squared, loaded.parts[owner, 0]
     if record == MATCH:
         _, first, columns, first_column, winding, per_column = loaded.parts[owner].T
         found["xyz"], weights, found["normal"] = locate(block.points[hit], vertices, corners)
@@ -185,5 +197,8 @@ def match(parts: Sequence[Part], xyz: Any) -> da.Array:
 
 
 def distances(parts: Sequence[Part], xyz: Any) -> da.Array:
-    """Give the distance alone, for finite points over (target, axis) or (target, draw, axis)."""
+    """Give the distance alone, for finite points over (target, axis) or (target, draw, axis).
+
+    A fourth value along the axis says how far to look. A distance beyond that may be infinite.
+    """
     return chunked(da.sqrt(_graph(parts, xyz, DISTANCE)["squared"]))
