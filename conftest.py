@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import dask
@@ -79,3 +81,15 @@ def command(capsys):
             return json.loads(self.out)
 
     return Ran
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory):
+    """The folder in which `panorai-scroliq demo` ran as a program, and what it printed."""
+    folder = tmp_path_factory.mktemp("demo")
+    code = "import sys; from panorai_scroliq.cli.main import main; sys.exit(main())"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "demo"], cwd=folder, capture_output=True, encoding="utf-8"
+    )
+    assert done.returncode == 0, done.stderr
+    return folder, done.stdout

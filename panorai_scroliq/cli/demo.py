@@ -1,0 +1,62 @@
+"""The command ``demo``: a tour of the other commands, on generated data."""
+
+import shlex
+from itertools import count
+from pathlib import Path
+
+_ROOMS = "--reference {0}/rooms/reference.zarr --archive {0}/results.zarr"
+_SCAN = "--volume-root demo-scroll.zarr --level 0"
+_TOUR = {
+    "A model that is sharp at the horizon and poor at the poles": [
+        f"score range --prediction {{0}}/rooms/planar.zarr {_ROOMS} --run planar"
+    ],
+    "Its rival, and which of the two is better": [
+        f"score range --prediction {{0}}/rooms/spherical.zarr {_ROOMS} --run spherical",
+        "compare {0}/results.zarr --metrics abs_rel rmse delta1",
+    ],
+    "The furniture as a region, with its boundary": [
+        "score region --prediction {0}/furniture/planar.zarr "
+        "--reference {0}/furniture/reference.zarr"
+    ],
+    "A scroll fit that slips by a winding: most residuals are small, and sheet pairs show it": [
+        f"scroll targets --inputs {{0}}/scroll/annotations.json {_SCAN} --tolerance 2 "
+        "--share 0.3 --out {0}/scroll/split",
+        f"scroll score --spec {{0}}/scroll/split/spec.json --surface {{0}}/scroll/fit {_SCAN} "
+        "--inputs {0}/scroll/split/fit_inputs --inputs-level 0 "
+        "--archive {0}/scroll/results.zarr --run slipped",
+    ],
+    "A page to open in a browser": ["report {0}/results.zarr --out {0}/report.html"],
+}
+
+
+def demo(*, out: Path = Path()) -> int:
+    """Generate rooms and a scroll with imperfect predictions, score them, and write a report.
+
+    Each command is shown as it runs. Nothing is downloaded or overwritten.
+
+    Parameters
+    ----------
+    out
+        Where to make the folder panorai-demo. If that name is taken, it gets a number.
+    """
+    from ..demo.files import write_inputs
+    from .main import main
+
+    folder = _new_folder(out.expanduser())
+    print(f"Generating rooms and a scroll in {folder}. A first run also compiles the kernels.")
+    write_inputs(folder)
+    for heading, commands in _TOUR.items():
+        print(f"\n\n# {heading}")
+        for command in commands:
+            arguments = [word.format(folder) for word in command.split()]
+            print(f"\n$ panorai-scroliq {shlex.join(arguments)}\n", flush=True)
+            if main(arguments) == 2:  # 1 is a finding, and the scroll is meant to give one
+                return 2
+    return 0
+
+
+def _new_folder(parent: Path) -> Path:
+    names = (f"panorai-demo-{number}".removesuffix("-1") for number in count(1))
+    folder = next(parent / name for name in names if not (parent / name).exists())
+    folder.mkdir(parents=True)
+    return folder

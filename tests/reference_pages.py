@@ -1,0 +1,69 @@
+"""`python -m tests.reference_pages` rewrites the tables that the docs take from the code."""
+
+import inspect
+import re
+from pathlib import Path
+
+import panorai_scroliq as ps
+from panorai_scroliq.evidence.evaluators import EVALUATORS
+from panorai_scroliq.io.tables import Table, as_markdown
+
+DOCS = Path(__file__).parents[1] / "docs"
+# Options under which every kind of metric is declared.
+OPTIONS = {
+    "range": {"align": "affine", "delta_thresholds": [1.05]},
+    "class": {"classes": 2},
+    "image": {"data_range": 1},
+    "feature": {"threshold_deg": 1},
+    "pose": {"thresholds_deg": [5]},
+}
+
+
+def metric_table(name):
+    evaluator = EVALUATORS[name]
+    rows = [
+        [
+            metric.name + " *" * (not metric.default),
+            metric.definition,
+            metric.unit_in("input") or "-",
+            metric.better or "-",
+            "undefined" if metric.empty is None else f"{metric.empty:g}",
+            "yes" if metric.formula or metric.reduces else "no",
+        ]
+        for metric in evaluator.declare(evaluator.options(**OPTIONS.get(name, {})))
+    ]
+    return as_markdown(Table(["Metric", "Formula", "Unit", "Better", "Empty set", "Pools"], rows))
+
+
+def name_table(module_name):
+    module = ps if module_name == "ps" else getattr(ps, module_name)
+    lines = ["| Name | What it does |", "|---|---|"]
+    for name in sorted(module.__all__, key=str.lower):
+        if not inspect.ismodule(item := getattr(module, name)):
+            summary = inspect.getdoc(item).split("\n\n")[0].replace("``", "`").replace("\n", " ")
+            lines.append(f"| `{name}{arguments(item)}` | {summary.replace('|', '&#124;')} |")
+    return "\n".join(lines) + "\n"
+
+
+def arguments(item):
+    if isinstance(item, type):
+        return ""
+    parameters = inspect.signature(item).parameters.values()
+    needed = [p.name for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    return f"({', '.join(needed + ['...'] * (len(needed) < len(parameters)))})"
+
+
+PAGES = {"metrics.md": metric_table, "api.md": name_table}
+
+
+def updated(name):
+    def fill(found):
+        return f"<!-- generated: {found[1]} -->\n{PAGES[name](found[1])}<!-- end -->"
+
+    page = (DOCS / name).read_text("utf-8")
+    return re.sub(r"<!-- generated: (\w+) -->.*?<!-- end -->", fill, page, flags=re.S)
+
+
+if __name__ == "__main__":
+    for page_name in PAGES:
+        (DOCS / page_name).write_text(updated(page_name), "utf-8")

@@ -1,0 +1,74 @@
+"""The manual says what the package does. Its Python examples run as doctests."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import panorai_scroliq as ps
+from panorai_scroliq.cli import validate
+from panorai_scroliq.cli.main import app, main
+
+from . import reference_pages
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def commands(page, language):
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    lines = "".join(blocks).replace("\\\n", " ").splitlines()
+    prompt = "$ " if language == "console" else "panorai-scroliq "
+    return [shlex.split(line.removeprefix("$ "), True) for line in lines if line.startswith(prompt)]
+
+
+def pages_with(language):
+    found = [page for page in PAGES[1:] if commands(page, language)]
+    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
+
+
+@pages_with("console")
+def test_console_examples_run(page, demo_run, tmp_path, monkeypatch, capsys):
+    shutil.copytree(demo_run[0], tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    programs = {"panorai-scroliq": main, "scroliq-geometry-validate": validate.main}
+    for program, *arguments in commands(page, "console"):
+        assert programs[program](arguments) in (0, 1), capsys.readouterr().err
+
+
+def test_the_readme_runs_from_top_to_bottom(demo_run, tmp_path, monkeypatch, capsys):
+    shutil.copytree(demo_run[0], tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    assert {main(arguments) for _, *arguments in commands(PAGES[0], "console")} == {0}
+    (script,) = re.findall(r"^```python\n(.*?)^```", PAGES[0].read_text("utf-8"), re.M | re.S)
+    capsys.readouterr()
+    exec(script, {})
+    assert 0.02 < float(capsys.readouterr().out) < 0.04
+
+
+@pages_with("sh")
+def test_other_examples_use_flags_that_exist(page):
+    for _, *arguments in commands(page, "sh"):
+        own = arguments[: arguments.index(">")] if ">" in arguments else arguments
+        function, _, _ = app.parse_args(own, exit_on_error=False, print_error=False)
+        assert function.__module__.startswith("panorai_scroliq.cli")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)[^)]*\)", page.read_text("utf-8"))
+    assert [t for t in targets if "://" not in t and not (page.parent / t).exists()] == []
+
+
+@pytest.mark.parametrize("name", reference_pages.PAGES)
+def test_reference_pages_follow_the_declarations(name):
+    written = (ROOT / "docs" / name).read_text("utf-8")
+    assert written == reference_pages.updated(name), "run: python -m tests.reference_pages"
+
+
+def test_every_public_function_has_an_example():
+    public = [getattr(module, name) for module in (ps, ps.plot) for name in module.__all__]
+    functions = [item for item in public if callable(item) and not isinstance(item, type)]
+    assert [function.__name__ for function in functions if ">>>" not in function.__doc__] == []
