@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from ..core.errors import InputError
-from ..io.files import require_new
+from ..io.files import is_url, require_new
 from ..io.reading import Kind, Reading
 from ..io.store_folder import is_store
 from .output import tell
@@ -46,7 +46,8 @@ def convert(
     if not source or not destination:  # as from a shell variable that is not set
         raise InputError("A path is empty. Give a source and a destination.")
     suffix = PurePosixPath(destination).suffix.lower()
-    require_new(destination)
+    if not is_url(destination):  # a URL is checked by write_store, which can report an outage
+        require_new(destination)
     stored = is_store(source)
     with engine.running("Converting"):
         if not stored and not source.lower().endswith(".json"):

@@ -96,12 +96,9 @@ class StoredArray:
 
     def write(self, values: Any, index: Index) -> NDArray[np.bool_]:
         """Write one chunk. One that another writer of the same run has written is kept."""
-        values = np.asarray(values, object if self._is_text else self.dtype)
-        if values.shape != self._shape_of(index):  # padding would hide the loss
-            raise StoreError(
-                f"A block of {self.name!r} has the shape {values.shape}, and its dask array "
-                f"declares {self._shape_of(index)}. Correct the array's chunks."
-            )
+        values = np.asarray(values)
+        self._require_declared(values, index)
+        values = values.astype(object if self._is_text else self.dtype, copy=False)
         if values.shape != tuple(self.chunks):  # zarr stores edge chunks at full size
             padded = np.full(self.chunks, "" if self._is_text else 0, values.dtype)
             padded[tuple(map(slice, values.shape))] = values
@@ -113,6 +110,19 @@ class StoredArray:
             raise StoreError(f"{self.folder} was removed while it was written. Write it again.")
         self.folder.create(self.key(index), packed + _checksum(packed))
         return np.ones((1,) * len(index), bool)
+
+    def _require_declared(self, values: NDArray[Any], index: Index) -> None:
+        """Refuse a block that padding or casting would change, as a lazy array may compute."""
+        shape, dtype = self._shape_of(index), np.dtype(self.dtype)
+        if dtype.kind == "U" and values.dtype != dtype:
+            fits = np.array_equal(values.astype(dtype), values)
+        else:
+            fits = self._is_text or np.can_cast(values.dtype, dtype, "same_kind")
+        if values.shape != shape or not fits:
+            raise InputTypeError(
+                f"A block of {self.name!r} is {values.dtype} of shape {values.shape}, and its dask "
+                f"array declares {dtype} of shape {shape}. Correct the array's dtype or chunks."
+            )
 
     def _encode_text(self, values: NDArray[Any]) -> Any:
         texts = values.flatten()

@@ -42,3 +42,22 @@ def test_a_foreign_store_opens_from_s3(s3):
 def test_an_absent_bucket_is_our_error(s3):
     with pytest.raises(ps.StoreError, match="could not be written"):
         ps.write_store(assorted(), f"{s3.url}-absent/a", storage_options=s3.options)
+
+
+def test_the_commands_reach_s3_through_the_environment(s3, command, monkeypatch, tmp_path):
+    settings = {
+        "AWS_ENDPOINT_URL": s3.options["endpoint_url"],
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_CONFIG_FILE": str(tmp_path / "none"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
+        "NO_PROXY": "127.0.0.1",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
+    s3fs.S3FileSystem.clear_instance_cache()  # an instance keeps the endpoint that it began with
+    ps.write_store(xr.Dataset({"v": ("x", [1, 2])}), tmp_path / "a")
+    assert command("convert", tmp_path / "a", f"{s3.url}/a").code == 0
+    assert command("verify", f"{s3.url}/a").code == 0
+    assert ps.open_store(f"{s3.url}/a", storage_options=s3.options).v.values.tolist() == [1, 2]

@@ -242,6 +242,10 @@ def test_a_full_disk_leaves_nothing(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def misdeclared(values, dtype):
+    return xr.Dataset({"v": ("x", da.from_delayed(dask.delayed(np.array)(values), (2,), dtype))})
+
+
 @pytest.mark.parametrize(
     ("dataset", "message"),
     [
@@ -253,6 +257,9 @@ def test_a_full_disk_leaves_nothing(tmp_path, monkeypatch):
         (xr.Dataset({"v": ("x", np.array([None, "a"]))}), "not Unicode text"),
         (xr.Dataset({"v": ("x", np.array(["\ud800"]))}), "not Unicode text"),
         (xr.Dataset({"v": ("x", [b"a"])}), "cannot hold"),
+        (misdeclared([0.5, 1.5], int), "declares int64"),
+        (misdeclared(["a", "long"], "U2"), "declares <U2"),
+        (misdeclared([1], int), r"declares int64 of shape \(2,\)"),
         (xr.Dataset(attrs={"a": {1}}), "not JSON"),
     ],
 )
