@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from ..core.errors import InputError
 from ..core.options import choice
 from ..evidence.comparison_tables import comparison_tables
+from ..evidence.evaluators import evaluator_of
 from . import style
 from .runs import axis_name, most_telling
 
@@ -69,9 +70,10 @@ def comparison(compared: xr.Dataset, metric: str | None = None, *, ax: Axes | No
     ax.margins(x=0.1)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     axis = axis_name(f"difference in {metric}", one["units"].item(), one["better"].item())
+    item = evaluator_of(compared).dim
     title = (
         f"{metric} against the baseline\n"
-        f"{attrs['confidence'] * 100:g}% interval, from {int(one['paired']):,} pairs"
+        f"{attrs['confidence'] * 100:g}% interval, on {int(one['paired']):,} shared {item}s"
     )
     style.label(ax, title, axis, "")
     return ax

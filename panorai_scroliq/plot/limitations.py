@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import xarray as xr
 
+from ..evidence.result_tables import summary_table
 from ..scroll.report import FIT_INPUT_CHECK, LIMITATIONS
+from .style import percent
 
 OF_ALL = (
     "This page shows what was measured. It does not show that the reference was truly held out, "
@@ -14,6 +16,7 @@ OF_A_COMPARISON = (
     "An interval covers the choice of test samples alone, not another training run or another kind "
     "of scene. Of many intervals, some exclude zero by chance."
 )
+_LEAST_DROP = 0.1
 _COMPARABLE = (
     "Figures are of the pixels that both sides mark valid, so read each beside its coverage."
 )
@@ -29,16 +32,34 @@ _OF_EVALUATOR = {
     "surface": [
         LIMITATIONS,
         "Nearly any point is near some winding. Read the rate beside the displaced control's: a "
-        "drop under about 0.1 means that this tolerance cannot tell the fit from chance.",
+        f"drop under about {_LEAST_DROP} means that the fit is not told from chance.",
     ],
     "sheets": [_PAIRS],
 }
+
+
+def doubts(run: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
+    """Give what in a run's own evidence speaks against taking its figures as they stand."""
+    if summary["evaluated"] < summary["expected"]:
+        yield f"Incomplete: {summary_table(summary).notes[0]}"
+    if "control_drop" in summary and (drop := float(summary["control_drop"])) < _LEAST_DROP:
+        yield f"The control's drop is {drop:.3f}: this tolerance cannot tell the fit from chance."
+    if "exact_pair_rate" in summary and (exact := float(summary["exact_pair_rate"])) < 1:
+        yield f"Only {percent(exact)} of the sheet pairs are exact, however small the residuals."
+    least = run.attrs.get("min_distance", 0)
+    if "separation_voxels" in run and (near := int((run["separation_voxels"] < least).sum())):
+        yield f"{near:,} target(s) lie nearer than {least:g} voxels to the inputs of the fit."
 
 
 def limitations(run: xr.Dataset) -> Iterator[str]:
     """Give the sentences that apply to a run, under its options."""
     attrs = run.attrs
     yield from _OF_EVALUATOR.get(attrs["evaluator"], ())
+    if attrs["evaluator"] == "points" and attrs.get("correspondence") == "nearest_surface":
+        yield (
+            "These are nearest points of a surface, without the displaced control, so the rate "
+            "may be chance. The command scroll score judges the surface itself."
+        )
     if attrs.get("sheets"):
         yield _PAIRS
     if attrs.get("align"):

@@ -6,6 +6,7 @@ from typing import Literal
 
 import xarray as xr
 
+from ..core.errors import InputError
 from ..core.options import choice, integer
 from ..evidence.comparison_tables import comparison_tables, sensitivity_table
 from ..evidence.result_tables import summary_table
@@ -77,9 +78,9 @@ def overview(
     count = integer("worst", worst, 0, MAX_WORST)
     if isinstance(result, xr.Dataset) and "status" not in result:
         if is_comparison(result):
-            return Overview(comparison_tables(_unselected(result, "run", "metric")))
+            return Overview(comparison_tables(_whole(result, "run", "metric")))
         if "flips" in result:
-            return Overview([sensitivity_table(_unselected(result, "protocol", "run", "metric"))])
+            return Overview([sensitivity_table(_whole(result, "protocol", "run", "metric"))])
         if "expected" in result:
             return Overview([summary_table(result)])
     tables = []
@@ -91,11 +92,10 @@ def overview(
     return Overview(tables)
 
 
-def _unselected(data: xr.Dataset, *dims: str) -> xr.Dataset:
-    """Bring back each dimension that ``.sel`` took one label of."""
-    for dim in dims:
-        if dim not in data.dims:
-            data = data.expand_dims(dim)
-            described = [n for n in ("definition", "units", "better") if dim == "metric"]
-            data = data.assign_coords({n: (dim, [data[n].item()]) for n in described})
+def _whole(data: xr.Dataset, *dims: str) -> xr.Dataset:
+    if absent := [dim for dim in dims if dim not in data.dims]:
+        raise InputError(
+            f"This has lost its dimension {absent[0]!r}. "
+            f"Select with a list, as in .sel({absent[0]}=[...])."
+        )
     return data

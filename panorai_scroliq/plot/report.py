@@ -19,7 +19,7 @@ from ..evidence.result_tables import summary_table
 from ..evidence.study import Study
 from ..evidence.summaries import summarize
 from ..io.files import Location, StorageOptions, require_new, write_new
-from .limitations import OF_A_COMPARISON, OF_ALL, limitations
+from .limitations import OF_A_COMPARISON, OF_ALL, doubts, limitations
 from .markup import bullets, element, escape, table_html
 from .report_facts import definitions_table, protocol_table, provenance_table
 from .report_plots import Plot, interval_plots, place_plots, run_plots
@@ -111,7 +111,7 @@ def write_report(
     further = [Plot(caption, draw, 4.2) for caption, draw in (plots or {}).items()]
     page = "\n".join(_page(title, sections, study, further))
     write_new(path, page.encode(), storage_options)
-    return not any(section.lacks() for section in sections)
+    return all(section.complete for section in sections)
 
 
 def _page(title: str, sections: list["_Section"], study: Study, plots: list[Plot]) -> Iterator[str]:
@@ -120,7 +120,8 @@ def _page(title: str, sections: list["_Section"], study: Study, plots: list[Plot
     yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
     yield f"<style>{files(__package__).joinpath('report.css').read_text()}</style>"
     yield f"{element('title', title)}</head><body>{element('h1', title)}"
-    yield _paragraph("note", f"panorai-scroliq {__version__}. ↑: higher is better. ↓: lower is.")
+    arrows = "↑ means that higher is better, and ↓ that lower is."
+    yield _paragraph("note", f"Made by panorai-scroliq {__version__}. {arrows}")
     if len(sections) > 1:
         links = (
             f'<li><a href="#section-{number}">{escape(section.heading)}</a></li>'
@@ -128,8 +129,11 @@ def _page(title: str, sections: list["_Section"], study: Study, plots: list[Plot
         )
         yield f"<ul>{''.join(links)}</ul>"
     yield _grid(plots)
+    evaluators = [section.evaluator for section in sections]
     for number, section in enumerate(sections):
         yield f'<h2 id="section-{number}">{escape(section.heading)}</h2>'
+        if len(section.runs) == 1 and evaluators.count(section.evaluator) > 1:
+            yield _paragraph("caution", "Not compared, since no other run has this protocol.")
         yield from section.html()
     if study.sensitivities:
         yield element("h2", "Does the protocol decide the order?")
@@ -166,24 +170,26 @@ class _Section:
         return next(iter(self.runs.values()))
 
     @property
+    def evaluator(self) -> str:
+        return self._first.attrs["evaluator"]
+
+    @property
     def heading(self) -> str:
-        subject = f"{self._first.attrs['evaluator'].capitalize()}, protocol {self.protocol}"
+        subject = f"{self.evaluator.capitalize()}, protocol {self.protocol}"
         return f"{subject}: {some(self.runs)}" if any(self.runs) else subject
 
-    def lacks(self) -> list[str]:
-        """Say, for each incomplete run, what it lacks."""
-        return [
-            (f"{name} is incomplete: " if name else "Incomplete: ") + summary_table(one).notes[0]
-            for name, one in self.summaries.items()
-            if one["evaluated"] < one["expected"]
-        ]
+    @property
+    def complete(self) -> bool:
+        return all(one["evaluated"] == one["expected"] for one in self.summaries.values())
 
     def html(self) -> Iterator[str]:
-        yield from (_paragraph("caution", sentence) for sentence in self.lacks())
         first = summary_table(next(iter(self.summaries.values())))
-        if not self.lacks():
-            each = "Every run is complete" if len(self.runs) > 1 else "Complete"
-            yield _paragraph("complete", f"{each}: {first.notes[0]}")
+        if self.complete:
+            counts = first.notes[0] if len(self.runs) == 1 else "no run lacks anything."
+            yield _paragraph("complete", f"Complete: {counts}")
+        for name, run in self.runs.items():
+            for doubt in doubts(run, self.summaries[name]):
+                yield _paragraph("caution", f"{name}. {doubt}" if len(self.runs) > 1 else doubt)
         if self.comparison is None:
             yield table_html(replace(first, notes=()))
         else:

@@ -22,9 +22,8 @@ _OF_THE_RECORD = (
 )
 
 
-def _facts(title: str, facts: Mapping[str, Any]) -> Table:
-    rows = [[name, "not set" if value is None else brief(value)] for name, value in facts.items()]
-    return Table(["", ""], rows, title)
+def _facts(title: str, facts: Mapping[str, Any], *notes: str) -> Table:
+    return Table(["", ""], [[name, brief(value)] for name, value in facts.items()], title, notes)
 
 
 def protocol_table(run: xr.Dataset) -> Table:
@@ -32,7 +31,10 @@ def protocol_table(run: xr.Dataset) -> Table:
     protocol = protocol_of(run)
     identity = {"evaluator": protocol.evaluator, "fingerprint": protocol.fingerprint}
     title = f"Protocol {protocol.protocol_id}, version {protocol.version}"
-    return _facts(title, identity | dict(protocol.parameters))
+    parameters = dict(sorted(protocol.parameters.items()))
+    unset = [name for name, value in parameters.items() if value is None or value == ()]
+    given = {name: value for name, value in parameters.items() if name not in unset}
+    return _facts(title, identity | given, *[f"Not set: {', '.join(unset)}."] * bool(unset))
 
 
 def definitions_table(run: xr.Dataset) -> Table:

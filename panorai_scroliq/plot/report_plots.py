@@ -24,9 +24,9 @@ from .markup import escape
 from .runs import most_telling, sample_figure
 
 _MOST_INTERVALS = 6
-_MOST_CLASSES = 60
+_MOST_BARS = 120
 # The browser sets the text, so that it can show a name in any script.
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "report", "font.size": 10.0}
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "report", "font.size": 11.0}
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def interval_plots(comparison: xr.Dataset) -> Iterator[Plot]:
 
 def run_plots(runs: Runs, how: Any) -> Iterator[Plot]:
     """Plot runs of one protocol together."""
-    first, height = next(iter(runs.values())), 4.2 + 0.2 * len(runs)
+    first, height = next(iter(runs.values())), 4.2 + 0.25 * len(runs)
     evaluator = evaluator_of(first)
     if evaluator.dim == "sample":
         caption = "How the samples differ. A mean can hide a few bad ones."
@@ -84,7 +84,7 @@ def run_plots(runs: Runs, how: Any) -> Iterator[Plot]:
     if "pose_error_deg" in first:
         caption = "A curve that rises sooner is better. The AUC is the area under it."
         yield Plot(caption, _of(samples.pose_recall, runs), height)
-    if "iou" in first and 0 < first.sizes.get("label", 0) <= _MOST_CLASSES:
+    if "iou" in first and 0 < first.sizes.get("label", 0) * len(runs) <= _MOST_BARS:
         ious = {name: summarize(run, how)["iou"].to_series() for name, run in runs.items()}
         rows = {f"class {c}": [iou[c] for iou in ious.values()] for c in first["label"].values}
         draw = partial(_bars, runs, rows, "Each class", "iou, higher is better")
@@ -94,7 +94,7 @@ def run_plots(runs: Runs, how: Any) -> Iterator[Plot]:
         caption = "The further the curve lies above its control, the less of it is chance."
         if "control_error_voxels" not in first:
             caption = "A curve that rises sooner is better. Missing targets keep it below 100%."
-        yield Plot(caption, _of(scrolls.residual_curve, runs), height + 0.2 * len(runs))
+        yield Plot(caption, _of(scrolls.residual_curve, runs), height + 0.3 * len(runs))
     if "pair_exact" in first:
         yield _sheet_pairs(runs)
 

@@ -62,7 +62,7 @@ def error_by_latitude(
             raise InputError(f"{figure.name} is not kept by latitude. Choose another metric.")
         metric, lines[name] = figure.name, summarize(run, how, by=BIN_DIM).sortby(BIN_DIM)
 
-    ax, entries = style.axes(ax), []
+    ax, entries = style.axes(ax, legend_rows=len(runs)), []
     for (name, summary), look in zip(lines.items(), style.run_styles(), strict=False):
         edges = np.c_[summary[f"{BIN_DIM}_south"], summary[f"{BIN_DIM}_north"]].ravel()
         (line,) = ax.plot(np.repeat(figure.of(summary), 2), edges, linewidth=2, **look)
@@ -117,7 +117,7 @@ def pose_recall(results: Results, *, max_deg: float | None = None, ax: Axes | No
         require_variables(run, "pose_error_deg", "reference_count")
         runs[name] = run[["pose_error_deg", "reference_count"]].compute()
 
-    ax, entries = style.axes(ax), []
+    ax, entries = style.axes(ax, legend_rows=len(runs)), []
     for (name, run), look in zip(runs.items(), style.run_styles(), strict=False):
         errors = run["pose_error_deg"].values[run["reference_count"].values > 0]
         angles, shares = _cumulative(errors[errors < end], len(errors))
@@ -152,8 +152,8 @@ def sample_values(runs: Runs, ax: Axes) -> None:
     table = figure.of(values.to_dataset())
     finite = np.ma.masked_invalid(table)
     few = table.shape[1] <= _NAMED_SAMPLES
-    merit = finite.mean(axis=0) * (1 if figure.metric.better == "higher" else -1)
-    worst_first = np.argsort(merit.filled(-np.inf), kind="stable")
+    merit = table * (1 if figure.metric.better == "higher" else -1)
+    worst_first = np.argsort(np.where(np.isnan(merit), -np.inf, merit).min(axis=0), kind="stable")
 
     entries = []
     for row, (name, look) in enumerate(zip(runs, style.run_styles(), strict=False)):

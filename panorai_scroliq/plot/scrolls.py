@@ -59,11 +59,13 @@ def residual_curve(results: Results, *, ax: Axes | None = None) -> Axes:
     tolerance, edges = first.attrs["tolerance_voxels"], residual_edges(first)
     found = {name: Histograms.of(run) for name, run in runs.items()}
 
-    ax, entries, drawn = style.axes(ax), [], []
+    ax, entries, drawn = style.axes(ax, legend_rows=2 * len(runs)), [], []
     for (name, counts), look in zip(found.items(), style.run_styles(), strict=False):
         targets, lost = int(counts.fit.sum()), int(counts.fit[-1])
         rate = style.percent(counts.fit[:-1][edges <= tolerance].sum() / targets)
         words = f"{style.short(name) or 'fit'}: {rate} of {targets:,} within tolerance"
+        if counts.control is None and runs[name].attrs.get("correspondence") == "nearest_surface":
+            words += " (no control: this may be chance)"
         curves = [(counts.fit, look, words + (f", {lost:,} missing or failed" if lost else ""))]
         if counts.control is not None:
             chance = f"its displaced control (chance): {style.percent(counts.control_rate)}"
@@ -214,9 +216,8 @@ def residual_cross_section(
         linewidths=0,
         rasterized=True,
     )
-    bar = ax.figure.colorbar(dots, ax=ax, extend="max", label="mean residual (voxels)")
-    bar.set_ticks([0, tolerance, 2 * tolerance])
-    bar.set_ticklabels(["0", f"{tolerance:g}\ntolerance", f"{2 * tolerance:g}"])
+    name = f"mean residual (voxels), with a tolerance of {tolerance:g}"
+    ax.figure.colorbar(dots, ax=ax, extend="max", label=name, ticks=tolerance * np.arange(5) / 2)
     if lost := int((cells.targets - cells.predicted).sum()):
         where = (cells.x[~shown], cells.y[~shown], size)
         crosses = ax.scatter(*where, style.BLACK, marker="x", linewidths=0.8, rasterized=True)

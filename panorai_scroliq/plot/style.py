@@ -28,11 +28,12 @@ def run_styles() -> Iterator[dict[str, Any]]:
         yield {"color": colour, "linestyle": dashes}
 
 
-def axes(ax: Axes | None, size: tuple[float, float] = (7, 4.2)) -> Axes:
-    """Take the given axes, or make a figure of a size in inches."""
+def axes(ax: Axes | None, size: tuple[float, float] = (7, 4.2), legend_rows: int = 0) -> Axes:
+    """Take the given axes, or make a figure of a size in inches, plus room for its legend."""
     if ax is None:
         from matplotlib import pyplot
 
+        size = (size[0], size[1] + 0.2 * legend_rows)
         return pyplot.subplots(figsize=size, layout="constrained")[1]
     if not isinstance(ax, Axes):
         raise InputTypeError(f"ax is a {type(ax).__name__}. Give one matplotlib Axes.")
