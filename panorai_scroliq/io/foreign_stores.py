@@ -1,9 +1,9 @@
 """Zarr 2 and 3 stores that other programs wrote."""
 
-import uuid
 import warnings
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 from zarr.storage import LocalStore
@@ -44,16 +44,35 @@ def open_foreign(folder: Folder) -> xr.Dataset:
             f"add the name of one to the path: {some(inside) or 'it has none yet'}."
         )
     lazy = {
-        name: dataset[[name]].chunk(_own_chunks(variable), token=uuid.uuid4().hex)[name].variable
+        name: (variable.dims, _Reader(variable, f"{name!r} of {folder}").lazy(), variable.attrs)
         for name, variable in dataset.data_vars.variables.items()
     }
     attrs = {name: value for name, value in dataset.attrs.items() if name not in OWN_ATTRS}
     return xr.Dataset(lazy, dataset.coords, attrs).drop_encoding()
 
 
-def _own_chunks(variable: xr.Variable) -> dict[str, int]:
-    preferred = variable.encoding.get("preferred_chunks", {})
-    return {dim: size for dim, size in preferred.items() if dim in variable.dims}
+class _Reader:
+    """A stored variable as dask takes it, which names itself if it cannot be read."""
+
+    def __init__(self, variable: xr.Variable, name: str) -> None:
+        self._variable, self._name = variable, name
+        self.shape, self.dtype, self.ndim = variable.shape, variable.dtype, variable.ndim
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            return self._variable[key].values
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec and each backend has errors of its own
+            raise StoreError(
+                f"The array {self._name} could not be read ({error}). Check the storage, or "
+                "restore the store from a copy."
+            ) from error
+
+    def lazy(self) -> da.Array:
+        own = self._variable.encoding.get("preferred_chunks", {})
+        chunks = tuple(own.get(dim, -1) for dim in self._variable.dims)
+        return da.from_array(self, chunks, name=False, meta=np.empty((0,) * self.ndim, self.dtype))
 
 
 def _drop_harmless_fill(variable: xr.Variable) -> None:

@@ -1,5 +1,6 @@
 import errno
 import json
+import pickle
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -318,6 +319,16 @@ def test_foreign_packed_values_are_unpacked(tmp_path, zarr_format):
     packing = {"v": {"dtype": "uint16", "scale_factor": 0.5, "_FillValue": 65535}}
     dataset.to_zarr(tmp_path / "f", zarr_format=zarr_format, encoding=packing, consolidated=False)
     xr.testing.assert_identical(ps.open_store(tmp_path / "f"), dataset)
+
+
+def test_a_foreign_chunk_that_cannot_be_decoded_is_our_error(tmp_path):
+    dataset = assorted()[["special", "id", "scalar"]].reset_coords(drop=True)
+    dataset.to_zarr(tmp_path / "f", consolidated=False)
+    sent = pickle.loads(pickle.dumps(ps.open_store(tmp_path / "f")))
+    xr.testing.assert_identical(sent.compute(), dataset)
+    DAMAGE["truncated"](tmp_path / "f/special/c/0")
+    with pytest.raises(ps.StoreError, match=r"'special' of .* could not be read"):
+        sent.compute()
 
 
 def test_a_part_saved_with_plain_xarray_opens_as_foreign(store, tmp_path):
