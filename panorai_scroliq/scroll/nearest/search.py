@@ -135,7 +135,8 @@ def _search(block: _Block, packs: NDArray[Any], record: np.dtype[Any]) -> tuple[
     squared, triangle = nearest_triangles(
         block.points[near], block.reach[near], vertices, leaves, nodes, order
     )
-    hit, squared, triangle = (column[triangle >= 0] for column in (near, squared, triangle))
+    reached = triangle >= 0
+    hit, squared, triangle = near[reached], squared[reached], triangle[reached]
     corners = leaves[np.divmod(triangle, LEAF_TRIANGLES)]
     owner = np.searchsorted(loaded.parts[:, 1], corners[:, 0], side="right") - 1
     found = np.empty(len(hit), record)
