@@ -62,7 +62,7 @@ def frame(ax: Axes, grid: Grid, projection: str, title: str) -> None:
         ax.plot(lon / 90 * np.cos(theta), np.sin(theta), **faint)
     middle = (grid.west + grid.east) / 2
     ax.set_xticks(meridians / 90, [_degrees(middle + lon) for lon in meridians])
-    ax.set_yticks(heights, [_degrees(value) for value in parallels])
+    ax.set_yticks(heights, [_degrees(value) for value in parallels.tolist()])
     ax.set(xlim=(-2.01, 2.01), ylim=(-1.01, 1.01), frame_on=False)
     x_name = "longitude at the equator (°), in Mollweide's equal-area projection"
     style.label(ax, title, x_name, "latitude (°)", grid=False)

@@ -59,7 +59,8 @@ def residual_curve(results: Results, *, ax: Axes | None = None) -> Axes:
     tolerance, edges = first.attrs["tolerance_voxels"], residual_edges(first)
     found = {name: Histograms.of(run) for name, run in runs.items()}
 
-    ax, entries, drawn = style.axes(ax, legend_rows=2 * len(runs)), [], []
+    ax, drawn = style.axes(ax, legend_rows=2 * len(runs)), []
+    entries: list[style.Entry] = []
     for (name, counts), look in zip(found.items(), style.run_styles(), strict=False):
         targets, lost = int(counts.fit.sum()), int(counts.fit[-1])
         rate = style.percent(counts.fit[:-1][edges <= tolerance].sum() / targets)
@@ -144,22 +145,22 @@ def residuals_along_z(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     ax, steps = style.axes(ax), np.repeat(z, 2)[1:-1]
     low, median, high = (np.repeat(quantile(share), 2) for share in (0.1, 0.5, 0.9))
     spread = ax.fill_between(steps, low, high, color=style.SKY, alpha=0.4, linewidth=0)
-    entries = [
-        (*ax.plot(steps, median, color=style.BLUE, linewidth=2), "median"),
+    entries: list[style.Entry] = [
+        (ax.plot(steps, median, color=style.BLUE, linewidth=2)[0], "median"),
         (spread, "10% to 90% of the residuals"),
-        (*ax.plot(centres, quantile(1), "^", color=style.VERMILION, markersize=4), "largest"),
+        (ax.plot(centres, quantile(1), "^", color=style.VERMILION, markersize=4)[0], "largest"),
         _tolerance(ax.axhline, tolerance),
     ]
     bottom, top = _span(edges, counts.sum(axis=0), tolerance)
     bottom = np.fmin.reduce(median / 1.5, initial=bottom)
     if lost.any():
         marks = ax.plot(centres[lost > 0], np.full((lost > 0).sum(), top), "x", color=style.BLACK)
-        entries.append((*marks, f"band with missing or failed targets ({lost.sum():,} in all)"))
+        entries.append((marks[0], f"band with missing or failed targets ({lost.sum():,} in all)"))
         top *= (top / bottom) ** 0.05
     ax.set(yscale="log", ylim=(bottom, top), xlim=(z[0], z[-1]))
     _plain_numbers(ax.yaxis)
     style.label(ax, "Residuals along the scroll", "z (voxels)", _RESIDUAL)
-    style.legend(ax, entries)  # type: ignore[arg-type]
+    style.legend(ax, entries)
     return ax
 
 

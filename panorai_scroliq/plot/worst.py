@@ -37,7 +37,7 @@ def worst_tables(run: xr.Dataset, count: int) -> list[Table]:
     """List some of what was not evaluated, with reasons, and the worst of the rest."""
     if evaluator_of(run).dim == "sample":
         run = run.assign_coords(sample=run.get_index("sample"))
-        lost = {"id": run["sample"].values, **_columns(run, "status", "reason")}
+        lost: Columns = {"id": run["sample"].values, **_columns(run, "status", "reason")}
         tables = [_not_evaluated(lost, "sample", count), _worst_samples(run, count)]
     else:
         lost = _columns(run, "id", "status", "reason")
