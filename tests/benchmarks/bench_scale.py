@@ -1,23 +1,29 @@
 """Many panoramas in stores, and worker processes."""
 
+import time
+from pathlib import Path
+
 import dask.array as da
 import numpy as np
 import xarray as xr
-from distributed import Client, LocalCluster
 
 import panorai_scroliq as ps
 
 from .harness import Row, best_times, faster, in_new_process, time_ratio
 
 ERROR = 0.25
-WAYS = {
-    "summarised": "mae = float(ps.summarize(ps.range_metrics(prediction, reference)).mae)",
-    "into an archive": """
-protocol = ps.freeze_protocol("range", protocol_id="scale")
-archive = ps.Archive(folder + "/archive")
-result = ps.evaluate(protocol, prediction, reference, on_error="record")
-mae = archive.record(archive.add(result)).metrics["mae"]""",
-}
+SIDES = ("prediction", "reference")
+
+
+def summarised(prediction, reference, folder):
+    return float(ps.summarize(ps.range_metrics(prediction, reference)).mae)
+
+
+def archived(prediction, reference, folder):
+    protocol = ps.freeze_protocol("range", protocol_id="scale")
+    archive = ps.Archive(folder / "archive")
+    result = ps.evaluate(protocol, prediction, reference, on_error="record")
+    return archive.record(archive.add(result)).metrics["mae"]
 
 
 def write_stores(folder, count, height):
@@ -35,39 +41,41 @@ def write_stores(folder, count, height):
         ps.write_store(dataset, folder / side)
 
 
-def score_in_new_process(folder, way):
-    done = in_new_process(f"""
-import time
-import numpy as np
-import panorai_scroliq as ps
+def time_per_sample(folder, way):
+    def seconds_each(samples):
+        start = time.perf_counter()
+        sides = [ps.open_store(Path(folder, side)).isel(sample=samples) for side in SIDES]
+        assert abs(way(*sides, Path(folder)) - ERROR) < 1e-9
+        return (time.perf_counter() - start) / sides[0].sizes["sample"]
 
-folder = {str(folder)!r}
-warm = ps.erp(np.ones((4, 8), "f4"), valid=np.ones((4, 8), bool))
-ps.Archive, ps.summarize(ps.range_metrics(warm, warm))  # imports are no cost of a sample
-start = time.perf_counter()
-prediction, reference = (ps.open_store(folder + side) for side in ("/prediction", "/reference"))
-{WAYS[way]}
-assert abs(mae - {ERROR}) < 1e-9
-print((time.perf_counter() - start) / reference.sizes["sample"])""")
+    seconds_each(slice(2))  # imports and kernels would flatter the larger set
+    return seconds_each(slice(None))
+
+
+def score_in_new_process(folder, way):
+    call = f"time_per_sample({str(folder)!r}, {way.__name__})"
+    done = in_new_process(f"from {__name__} import *\nprint({call})")
     return float(done.output), done.peak_mb
 
 
 def bench_many_panoramas(scratch, few=1_000, many=10_000):
     for count in (few, many):
         write_stores(scratch / str(count), count, 256)
-    for way in WAYS:
-        work = f"{many:,} panoramas of 512x256 {way}, against {few:,}"
-        (small_time, small_peak), (time, peak) = (
+    for way in (summarised, archived):
+        work = f"{many:,} panoramas of 512x256 {way.__name__}, against {few:,}"
+        (small_time, small_peak), (large_time, peak) = (
             score_in_new_process(scratch / str(count), way) for count in (few, many)
         )
         detail = f"{peak:.0f} MB against {small_peak:.0f} MB"
         yield Row(f"{work}: peak RSS", peak / small_peak, "x", detail, at_most=1.3)
-        yield time_ratio(f"{work}: per sample", time, small_time, at_most=1.2)
+        yield time_ratio(f"{work}: per sample", large_time, small_time, at_most=1.2)
 
 
 def bench_two_workers(scratch, count=200):
+    from distributed import Client, LocalCluster  # not above, where it would pad the peak RSS
+
     write_stores(scratch, count, 1024)
-    prediction, reference = (ps.open_store(scratch / side) for side in ("prediction", "reference"))
+    prediction, reference = (ps.open_store(scratch / side) for side in SIDES)
     masks = (side.assign(value=side.value > 5) for side in (prediction, reference))
     results = {
         "range": ps.range_metrics(prediction, reference),
