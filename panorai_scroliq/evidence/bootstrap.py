@@ -49,8 +49,8 @@ class Bootstrap:
     def half_widths(self, estimator: Estimator, sizes: Floats, *, smooth: bool = True) -> Floats:
         """Give half the width of each column's interval, or NaN with fewer than two units.
 
-        This is the symmetric bootstrap-t interval, or Student's where that is wider. A figure that
-        is not ``smooth``, such as a median, gets Student's on the bootstrap's standard error.
+        This is the symmetric bootstrap-t interval, kept between once and twice Student's. A figure
+        that is not ``smooth``, such as a median, gets Student's on the bootstrap's standard error.
         ``sizes`` counts the samples over (unit, column).
         """
         n = len(sizes)
@@ -65,6 +65,8 @@ class Bootstrap:
             factor *= np.sqrt(used / (used - 1))
             if smooth:
                 error, t = _studentised(estimator, sizes, draws, figures)
+                # A resample that misses the few units that differ has a t without bound.
+                t = np.minimum(t, 2 * factor)
                 factor = np.fmax(factor, pd.DataFrame(t).quantile(self.confidence).to_numpy())
             else:
                 error = pd.DataFrame(figures).std(ddof=0).to_numpy()
@@ -80,14 +82,12 @@ def _studentised(
     estimate = estimator(np.ones((1, n)))
     scores = (estimate - _in_batches(estimator, 1 - np.eye(n))) * (total - sizes)
     scores -= sizes * scores.sum(0) / total
-    squares = (scores**2).sum(0)
     drawn = draws @ sizes
     shift = draws @ scores / drawn
     spread = draws @ scores**2 - 2 * shift * (draws @ (scores * sizes))
     spread += shift**2 * (draws @ sizes**2)
-    t = np.abs(figures - estimate) * drawn / np.sqrt(spread)
-    # A resample of equal values has no standard error, and says nothing about t.
-    return np.sqrt(squares) / total, np.where(spread > 1e-9 * squares, t, np.nan)
+    t = np.abs(figures - estimate) * drawn / np.sqrt(np.maximum(spread, 0))
+    return np.sqrt((scores**2).sum(0)) / total, t
 
 
 def _in_batches(estimator: Estimator, draws: Floats) -> Floats:

@@ -121,8 +121,10 @@ def require_one_protocol(runs: Runs, common: bool) -> None:
         differing = [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]
         if "evaluator" in differing:
             differing = ["evaluator"]
-        elif "metrics" in differing:  # these follow from it
+        elif "metrics" in differing:  # these follow from it, and it may from another option
             differing = [k for k in differing if k not in ("metric_names", "empty_set_values")]
+            if set(differing) - {"metrics", *_OF_THE_SPLIT}:
+                differing.remove("metrics")
         if differing:
             causes = "; ".join(
                 f"{key} is {brief(ours.get(key))} against {brief(theirs.get(key))}"

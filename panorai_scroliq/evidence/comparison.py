@@ -31,7 +31,7 @@ def compare(
 
     A difference is ``run - baseline`` on the samples that all runs evaluated, since dropping hard
     samples improves a mean. Its interval is a seeded, paired, symmetric bootstrap-t interval,
-    widened to Student's where that is wider. It reports; it does not promote.
+    kept between once and twice the width of Student's. It reports; it does not promote.
 
     Parameters
     ----------

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from itertools import count, islice
 from typing import Any
 
 import dask.array as da
@@ -13,6 +12,7 @@ from ..core.canonical import json_sha256
 from ..core.errors import SampleError
 from ..core.faults import tolerant
 from ..core.pairing import as_dataset, pair
+from ..core.rereading import reread
 from ..sphere.features.dataset import VARIABLES as FEATURE_VARIABLES
 from ..sphere.poses.dataset import VARIABLES as POSE_VARIABLES
 from ..sphere.poses.dataset import convention_of
@@ -57,10 +57,8 @@ def _of_panoramas(side: Side, tolerate: bool) -> xr.Variable:
         own = ["channel"] * ("channel" in variable.dims)
         if own and name in ("valid", "support"):
             variable, own = variable.all("channel"), []
-        data = variable.set_dims({**variable.sizes, **plane}).set_dims([*items, *plane, *own]).data
-        if isinstance(data, da.Array) and data.numblocks[len(items) + 1] > 1:
-            data = data.rechunk({len(items) + 1: hashing.SEGMENT})
-        arrays[name] = data
+        variable = variable.set_dims({**variable.sizes, **plane})
+        arrays[name] = variable.set_dims([*items, *plane, *own]).data
     edges = (grid.north, grid.south, grid.west, grid.east)
     header = {
         "shape": [*grid.shape, dataset.sizes.get("channel", 1)],
@@ -69,14 +67,21 @@ def _of_panoramas(side: Side, tolerate: bool) -> xr.Variable:
         "units": side.units,
     }
     axes = tuple(range(len(items) + 2))
-    hashes = _over_blocks(hashing.segment_hashes, arrays, axes, {axes[-1]: hashing.segments})
+    tiled = any(a.numblocks[axes[-1]] > 1 for a in arrays.values() if isinstance(a, da.Array))
+    step, parts = hashing.SEGMENT if tiled else grid.width, []
+    for start in range(0, grid.width, step):  # a task hashes whole rows, or one segment of them
+        columns = (*[slice(None)] * axes[-1], slice(start, start + step))
+        cut = {name: array[columns] for name, array in arrays.items()}
+        parts.append(_over_blocks(hashing.segment_hashes, cut, axes[-1], hashing.segments(step)))
+    hashes = np.concatenate(parts, axis=-1)
     finish = partial(hashing.panorama_digests, hashing.header_bytes(header))
     if not isinstance(hashes, da.Array):
         return xr.Variable(items, finish(hashes))
     hashes = _filled_where_unreadable(hashes, None) if tolerate else hashes
     meta = np.empty((0,) * len(items), object)
     digests = da.blockwise(finish, axes[:-2], hashes, axes, concatenate=True, meta=meta)
-    return xr.Variable(items, digests)
+    # A tile that is shared with the scoring would wait in memory for its neighbours.
+    return xr.Variable(items, reread(digests, "digest") if tiled else digests)
 
 
 def _of_vectors(
@@ -93,7 +98,7 @@ def _of_vectors(
     convention = convention_of(dataset) if "rotation" in dataset else None
     header = hashing.header_bytes({"numbers": numbers, "convention": convention})
     hash_block = partial(hashing.vector_digests, header, numbers)
-    digests = _over_blocks(hash_block, arrays, tuple(range(len(items))))
+    digests = _over_blocks(hash_block, arrays, len(items))
     if tolerate and isinstance(digests, da.Array):
         digests = _filled_where_unreadable(digests, hashing.UNREADABLE)
     if side == "prediction" and "rotation" in arrays and "valid" in arrays:
@@ -104,27 +109,24 @@ def _of_vectors(
 def _over_blocks(
     function: Callable[[hashing.Arrays, int], Any],
     arrays: Mapping[str, Any],
-    axes: tuple[int, ...],
-    adjust_chunks: Mapping[int, Any] | None = None,
+    ndim: int,
+    new_axis: int | None = None,
 ) -> Any:
-    """Apply a function to blocks along the shared ``axes``, with all further axes whole."""
+    """Apply a function to blocks along the first axes, with all further axes whole."""
     if not any(isinstance(array, da.Array) for array in arrays.values()):
-        return function(arrays, len(axes))
-    indexed, unused = [], count(len(axes))
+        return function(arrays, ndim)
+    axes, indexed = tuple(range(ndim)), []
     for array in arrays.values():
-        further = range(len(axes), array.ndim)
-        if isinstance(array, da.Array):
-            array = array.rechunk(dict.fromkeys(further, -1))
-        else:
-            array = da.from_array(array, -1, name=False)
-        indexed += [array, (*axes, *islice(unused, len(further)))]
+        array = array if isinstance(array, da.Array) else da.from_array(array, -1, name=False)
+        indexed += [array, (*axes, *range(ndim + 1, array.ndim + 1))]
+    new_axes = {} if new_axis is None else {ndim: new_axis}
     return da.blockwise(
-        partial(_by_name, function, list(arrays), len(axes)),
-        axes,
+        partial(_by_name, function, list(arrays), ndim),
+        (*axes, *new_axes),
         *indexed,
-        adjust_chunks=adjust_chunks,
+        new_axes=new_axes,
         concatenate=True,
-        meta=np.empty((0,) * len(axes), object),
+        meta=np.empty((0,) * (ndim + len(new_axes)), object),
         token="hash",
     )
 

@@ -52,7 +52,8 @@ def _hash_rows(slab: Arrays) -> list[bytes]:
 
 
 def segment_hashes(arrays: Arrays, ndim: int) -> Objects:
-    """Hash panoramas whose first ``ndim`` axes end with (row, column), over (..., row, segment)."""
+    """Hash panoramas whose first ``ndim`` axes end with the rows, over (..., row, segment)."""
+    ndim += 1
     *items, height, width = shape = np.broadcast_shapes(*(a.shape[:ndim] for a in arrays.values()))
     full = {name: np.broadcast_to(a, shape + a.shape[ndim:]) for name, a in arrays.items()}
     full = dict.fromkeys(("valid", "support"), np.broadcast_to(True, shape)) | full

@@ -1,6 +1,6 @@
 """All that can be compared among some stored runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -26,22 +26,22 @@ def open_runs(sources: Sequence[str]) -> tuple[Runs, bool]:
     first, *others = sources
     if is_archive(Folder.at(first)):
         archive = Archive(first)
-        finished = archive.runs().index.tolist()
+        finished = archive.runs()["algorithm_id"].to_dict()
         if not (others or finished):
             raise InputError(f"{first} has no finished run. Add some, with score --archive.")
-        names = [name for given in others for name in _matching(given, finished)] or finished
+        names = [name for given in others for name in _matching(given, finished)] or list(finished)
         return named_runs([archive.open(name) for name in names]), bool(others)
     if twice := repeated(sources):
         raise InputError(f"{some(twice)} is given twice. Give each result once.")
     stems = [PurePosixPath(source).name.removesuffix(".zarr") for source in sources]
-    names = sources if repeated(stems) else stems
+    names = list(sources) if repeated(stems) else stems
     return dict(zip(names, map(_open_result, sources), strict=True)), True
 
 
-def _matching(given: str, finished: Sequence[str]) -> list[str]:
-    """Take a run's name, or a label, which stands for every run that has it."""
-    labelled = [name for name in finished if label_of(name) == given]
-    return [given] if given in finished or not labelled else labelled
+def _matching(given: str, algorithms: Mapping[str, str]) -> list[str]:
+    """Take a run's name, or a label or a model, which stands for every run that has it."""
+    labelled = [name for name, model in algorithms.items() if given in (label_of(name), model)]
+    return [given] if given in algorithms or not labelled else labelled
 
 
 def _open_result(source: str) -> xr.Dataset:

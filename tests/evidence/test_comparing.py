@@ -32,6 +32,12 @@ def test_the_interval_of_normal_differences_is_that_of_the_paired_t_test(rng):
     assert (mae.units.item(), mae.better.item()) == ("m", "lower")
 
 
+def test_models_that_differ_on_two_samples_get_an_interval_of_that_size(rng):
+    new = 1 + rng.normal(0, 1e-4, 20) + (np.arange(20) < 2)
+    mae = ps.compare({"old": range_run(np.ones(20)), "new": range_run(new)}).sel(metric="mae")
+    assert -0.25 < mae.low[1] < 0 < mae.high[1] < 0.45
+
+
 def test_only_the_seed_changes_an_interval(rng):
     runs = {name: range_run(rng.random(20)) for name in "ab"}
     expected = ps.compare(runs)

@@ -5,8 +5,11 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
+from distributed import Client
 
 import panorai_scroliq as ps
+from panorai_scroliq.evidence import hashing
 from panorai_scroliq.evidence.digests import input_digests, sample_digests
 
 from .scenes import PER_SAMPLE, frozen, lazy, random_side
@@ -129,10 +132,11 @@ def folders(tmp_path, rng):
     return lambda side: ps.read_panoramas(tmp_path / side, encoding="structured3d")
 
 
-def test_an_unreadable_prediction_fails_alone(folders, tmp_path):
+@pytest.mark.parametrize("chunks", [{}, {"lon": 3, "lat": 2}])
+def test_an_unreadable_prediction_fails_alone(folders, tmp_path, chunks):
     damaged = tmp_path / "prediction" / "b.npy"
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    sides = folders("prediction"), folders("reference")
+    sides = folders("prediction").chunk(chunks), folders("reference")
     result = ps.evaluate(frozen("range"), *sides, on_error="record").compute()
     assert result.status.values.tolist() == ["ok", "failed", "ok"]
     assert [len(digest) for digest in result.prediction_digest.values[::2]] == [64, 64]
@@ -150,6 +154,28 @@ def test_a_converted_store_passes_for_its_files(folders, tmp_path, command):
         for reference in (folders("reference"), ps.open_store(store))
     ]
     assert input_digests(results[0]) == input_digests(results[1])
+
+
+def test_tiles_do_not_pile_up_while_scores_and_digests_are_computed(monkeypatch):
+    monkeypatch.setattr(hashing, "SEGMENT", 16)
+    tiles = ps.erp(da.random.default_rng(0).random((64, 128), chunks=8))
+    held = []
+
+    def count(key, value, graph, state, worker):
+        held.append(sum(getattr(v, "shape", ()) == (8, 8) for v in state["cache"].values()))
+
+    with Callback(posttask=count):
+        ps.evaluate(frozen("range"), tiles, tiles).compute(scheduler="sync")
+    assert max(held) < 16
+
+
+def test_worker_processes_give_the_same_digests(folders, cluster):
+    result = ps.evaluate(
+        frozen("range"), folders("prediction"), folders("reference").chunk(lon=3), on_error="record"
+    )
+    with Client(cluster):
+        remote = input_digests(result)
+    assert remote == input_digests(result)
 
 
 def test_digests_do_not_score_and_share_one_read_with_the_scores():
