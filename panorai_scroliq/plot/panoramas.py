@@ -36,6 +36,9 @@ def one_sample(prediction: Any, reference: Any, sample: Any) -> tuple[Any, Any]:
     """Select a sample by its label, on each side that has several."""
     if sample is None:
         return prediction, reference
+    if np.size(sample) != 1:
+        raise InputError(f"A map shows one sample, and sample is {sample!r:.80}. Give one label.")
+    sample = np.ravel(sample)[0]
     return _selected(prediction, "prediction", sample), _selected(reference, "reference", sample)
 
 
@@ -45,8 +48,8 @@ def _selected(data: Any, side: str, sample: Any) -> Any:
     if "sample" not in data.dims:
         data = data.expand_dims("sample")
     labels = data.get_index("sample")
-    if not len(rows := np.flatnonzero([label == sample for label in labels])):
-        raise InputError(f"The {side} has no sample {sample!r}. It has {some(labels)}.")
+    if not len(rows := np.flatnonzero(labels == sample)):
+        raise InputError(f"The {side} has no sample {some([sample])}. It has {some(labels)}.")
     return data.isel(sample=rows)
 
 

@@ -14,6 +14,7 @@ from . import style
 
 Projection = Literal["erp", "equal_area"]
 _MOLLWEIDE_PIXELS = (600, 1200)
+_FLATTEST = 0.3
 
 
 def check_projection(projection: Any) -> None:
@@ -48,7 +49,13 @@ def _mollweide(cells: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
 def frame(ax: Axes, grid: Grid, projection: str, title: str) -> None:
     """Add the title, and the scales of longitude and latitude."""
     if projection == "erp":
-        for axis, bins in ((ax.xaxis, 6), (ax.yaxis, 6 if grid.north - grid.south > 90 else 3)):
+        shape = (grid.north - grid.south) / (grid.east - grid.west)
+        if not _FLATTEST <= shape <= 1:  # a thin slice is stretched, or it would be a line
+            ax.set(aspect="auto", box_aspect=np.clip(shape, _FLATTEST, 1))
+        for axis, bins in (
+            (ax.xaxis, 6 if shape < 1 else 4),
+            (ax.yaxis, 6 if shape > _FLATTEST else 3),
+        ):
             axis.set_major_locator(MaxNLocator(bins, steps=[1, 1.5, 3, 4.5, 6, 9, 10]))
         style.label(ax, title, "longitude (°)", "latitude (°)", grid=False)
         return

@@ -185,7 +185,7 @@ class _Section:
     def html(self) -> Iterator[str]:
         first = summary_table(next(iter(self.summaries.values())))
         if self.complete:
-            counts = first.notes[0] if len(self.runs) == 1 else "no run lacks anything."
+            counts = first.notes[0] if len(self.runs) == 1 else "nothing is missing or failed."
             yield _paragraph("complete", f"Complete: {counts}")
         for name, run in self.runs.items():
             for doubt in doubts(run, self.summaries[name]):

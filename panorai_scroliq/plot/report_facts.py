@@ -49,5 +49,7 @@ def definitions_table(run: xr.Dataset) -> Table:
 def provenance_table(run: xr.Dataset, record: EvaluationRecord | None) -> Table:
     """List where a run came from, as far as it and its record tell."""
     facts = {name: run.attrs.get(name) for name in _OF_THE_RUN}
+    if "separation_voxels" in run:
+        facts["smallest_separation_voxels"] = f"{float(run['separation_voxels'].min()):.4g}"
     facts |= {name: getattr(record, name, None) for name in _OF_THE_RECORD}
     return _facts("", {name: value for name, value in facts.items() if value})

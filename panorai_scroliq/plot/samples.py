@@ -167,6 +167,7 @@ def sample_values(runs: Runs, ax: Axes) -> None:
         note = f" ({hidden:,} without a finite value)" if hidden else ""
         entries.append((line, style.short(name or "samples") + note))
     axis = figure_axis(figure, first)
+    ax.locator_params("x", nbins=5)
     if few:
         style.name_rows(ax, [style.short(s) for s in values.get_index("sample")[worst_first]])
         style.label(ax, f"{figure.name} of each sample, worst first", axis, "")

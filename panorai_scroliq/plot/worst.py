@@ -107,7 +107,10 @@ def _worst_targets(run: xr.Dataset, key: str, count: int) -> Table:
     title, names = _RANKINGS[key]
     found = _first(_columns(run, *names), partial(_above_zero, key), count)
     cells = [[_target_cell(name, value) for value in found[name].tolist()] for name in found]
-    return Table([_TARGET_COLUMNS[name] for name in found], list(zip(*cells, strict=True)), title)
+    at_target = key == "wraps_off" and "target" in run.dims
+    notes = ["A pair is listed at its second target."] if at_target else []
+    rows = list(zip(*cells, strict=True))
+    return Table([_TARGET_COLUMNS[name] for name in found], rows, title, notes)
 
 
 def _target_cell(name: str, value: Any) -> Any:
