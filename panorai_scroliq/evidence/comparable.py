@@ -10,12 +10,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..core.document import brief
-from ..core.errors import InputError, InputTypeError, some
+from ..core.errors import InputError, some
 from ..core.metrics import Evaluator
 from ..core.options import repeated, sequence
 from ..core.protocol import EvaluationProtocol
 from .digests import text_labels, with_sample_dim
 from .evaluators import evaluator_of
+from .figures import require_whole
 from .pins import SPLIT_PINS
 from .protocols import protocol_of
 
@@ -68,9 +69,8 @@ def _name_of(run: Any) -> Any:
 
 
 def _checked(name: str, run: Any) -> xr.Dataset:
+    require_whole(run, f"The run {name!r}")
     dim = evaluator_of(run).dim
-    if not isinstance(run, xr.Dataset) or "status" not in run:
-        raise InputTypeError(f"The run {name!r} has no status. Pass the result, not its summary.")
     run = with_sample_dim(run) if dim == "sample" else run
     if run["status"].dims != (dim,) or not run.sizes[dim]:
         raise InputError(

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.errors import InputError
+from ..core.errors import InputError, some
 from ..core.metrics import Evaluator, Metric
 from ..core.options import Options
 from ..core.summary import COUNTS
+from .evaluators import evaluator_of
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,17 @@ def figures_of(evaluator: Evaluator, options: Options) -> list[Figure]:
         for metric in evaluator.metrics(options)
         for label in (classes if metric.dims else [None])
     ]
+
+
+def require_whole(result: xr.Dataset, name: str) -> None:
+    """Refuse a summary, or a result whose variables were dropped: both keep a result's attrs."""
+    evaluator = evaluator_of(result)
+    if not isinstance(result, xr.Dataset) or "status" not in result:
+        raise InputError(f"{name} has no status. Pass the whole result, unsummarised.")
+    figures = figures_of(evaluator, evaluator.options_of(result.attrs))
+    needed = [f for f in figures if f.metric.coverage or not f.metric.reduces]
+    if absent := [figure.name for figure in needed if not figure.is_in(result)]:
+        raise InputError(f"{name} lacks {some(absent)}. Pass it with all its variables.")
 
 
 def record_names(figures: Sequence[Figure]) -> list[str]:

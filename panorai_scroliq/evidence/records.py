@@ -14,7 +14,7 @@ from ..core.record import EvaluationRecord
 from ..core.summary import COUNTS
 from ..io.tables import json_ready
 from .digests import input_digests, text_labels
-from .figures import figures_of
+from .figures import figures_of, require_whole
 from .protocols import protocol_of, unpack
 from .summaries import summarize
 
@@ -78,8 +78,7 @@ def make_record(
     """
     protocol = protocol_of(result)
     evaluator, options, pins = unpack(protocol)
-    if "status" not in result:
-        raise InputError("This has no status, so it is no whole result. Pass it unsummarised.")
+    require_whole(result, "The result")
     if further := [dim for dim in result["status"].dims if dim != evaluator.dim]:
         raise InputError(
             f"A record is of one model, and this result has the dimension {some(further)}. "

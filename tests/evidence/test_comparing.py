@@ -142,7 +142,8 @@ def test_infinite_psnr_has_a_place_and_no_interval():
         (lambda: range_run([1, 2]).assign_attrs(units="mm"), "units is m against mm"),
         (lambda: range_run([1, 2]).isel(sample=[0, 1, 1]), "repeats"),
         (lambda: points_run(spec_of(2), [1, 2]), "evaluator is range against points"),
-        (lambda: ps.summarize(range_run([1, 2])), "summary"),
+        (lambda: ps.summarize(range_run([1, 2])), "unsummarised"),
+        (lambda: range_run([1, 2])[["mae", "status"]], "lacks 'coverage'"),
         (lambda: "b.zarr", "not a result"),
     ],
 )
