@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Self
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 
@@ -96,9 +97,19 @@ def _digests(result: xr.Dataset) -> dict[str, xr.Variable]:
     digests = result[[name for name in DIGESTS if name in result]].reset_coords(drop=True)
     if count := digests.sizes.get("sample"):
         step = samples_at_once(count)
-        parts = [digests.isel(sample=slice(i, i + step)).compute() for i in range(0, count, step)]
+        parts = [_computed(digests.isel(sample=slice(i, i + step))) for i in range(0, count, step)]
         digests = xr.concat(parts, "sample", data_vars="minimal")
     return {str(name): array.variable for name, array in digests.compute().items()}
+
+
+def _computed(part: xr.Dataset) -> xr.Dataset:
+    """Compute a slice from its own tasks. To optimise, dask would build those of every sample."""
+    culled = {name: array.data for name, array in part.items()}
+    for name, data in culled.items():
+        if isinstance(data, da.Array):
+            graph = data.dask.cull({(data.name, *index) for index in np.ndindex(data.numblocks)})
+            culled[name] = da.Array(graph, data.name, data.chunks, meta=data._meta)
+    return part.copy(data=culled).compute(optimize_graph=False)
 
 
 def _sha256(variable: xr.Variable) -> str | None:
