@@ -6,6 +6,7 @@ alignment and the checks of values are the very ones that scoring uses, tile by 
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ def cell_shape(grid: Grid) -> tuple[int, int]:
     return min(grid.height, MAX_CELLS[0]), min(grid.width, MAX_CELLS[1])
 
 
+@lru_cache(maxsize=256)
 def _starts(first: int, size: int, pixels: int, cells: int) -> tuple[int, NDArray[np.intp]]:
     """Give the cell of the first of some pixels, and where each cell begins among them."""
     codes = (2 * np.arange(first, first + size) + 1) * cells // (2 * pixels)
@@ -47,7 +49,10 @@ def _patch(measure: Measure[Any], top: int, left: int, layers: Sequence[Any]) ->
     cell_rows, cell_columns = cell_shape(grid)
     row, down = _starts(top, height, grid.height, cell_rows)
     column, across = _starts(left, width, grid.width, cell_columns)
-    by_row = np.stack([np.add.reduceat(layer, across, axis=1, dtype=float) for layer in layers])
+    by_row = np.zeros((len(layers), height, len(across)))
+    for sums, layer in zip(by_row, layers, strict=True):
+        if layer.dtype.kind == "f" or layer.any():  # most strips lack most states
+            sums[:] = np.add.reduceat(layer, across, axis=1, dtype=float)
     by_row *= measure.weights(slice(top, top + height))[:, None]
     return row, column, np.add.reduceat(by_row, down, axis=1)
 

@@ -27,18 +27,19 @@ _KEPT, _SHOWN = 512, 20
 
 def _regrouped(groups: Groups, count: int) -> Groups:
     """Merge into at most ``count`` groups of about equal weight, keeping ties together."""
-    confidence, weight, error = groups[:, np.argsort(groups[0])]
+    confidence, weight, error = groups.take(np.argsort(groups[0]), axis=1)
     if not len(weight):
         return groups
-    starts = np.flatnonzero(np.diff(confidence, prepend=-np.inf))
-    confidence, (weight, error) = confidence[starts], np.add.reduceat([weight, error], starts, 1)
-    middles = (weight.cumsum() - weight / 2) / weight.sum()
-    codes = np.minimum((middles * count).astype(int), count - 1)
-    starts = np.flatnonzero(np.diff(codes, prepend=-1))
+    goals = weight.sum() * np.arange(count) / count
+    cuts = confidence.take(np.searchsorted(weight.cumsum() - weight / 2, goals), mode="clip")
+    # A cut inside a run of equal confidences moves to its start. A run that was cut twice is a
+    # group of its own, so it is cut at its end too.
+    ends = np.searchsorted(confidence, cuts[1:][cuts[1:] == cuts[:-1]], "right")
+    starts = np.union1d(np.searchsorted(confidence, cuts), ends[ends < len(weight)])
     # Measured from each group's first, so that a confidence that is alone keeps its last bit.
     first = confidence[starts]
     above = weight * (confidence - np.repeat(first, np.diff(starts, append=len(weight))))
-    above, weight, error = np.add.reduceat([above, weight, error], starts, axis=1)
+    above, weight, error = (np.add.reduceat(line, starts) for line in (above, weight, error))
     return np.array([first + above / weight, weight, error])
 
 

@@ -165,3 +165,12 @@ def test_refusals(rng):
         ps.plot.error_by_confidence(
             prediction.assign(confidence=prediction.lat * np.inf), reference
         )
+
+
+def test_a_common_confidence_keeps_a_point_of_its_own():
+    confidence = np.repeat([[0.0, 0.5, 0.75, 1.0]], [30, 938, 2, 30], axis=1)
+    prediction = ps.erp(2 - confidence, confidence=confidence)
+    ax = ps.plot.error_by_confidence(prediction, ps.erp(np.ones((1, 1000))))
+    x, y = ax.lines[0].get_data()
+    assert x[:2].tolist() == [0, 0.5] and x[-1] > 0.9
+    np.testing.assert_allclose(y, 1 - x)
