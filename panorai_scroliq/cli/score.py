@@ -84,14 +84,14 @@ def _score(
     if "lat_bin" in (by or ()) and "lat_bins" in EVALUATORS[evaluator].options.names():
         options.setdefault("lat_bins", DEFAULT_LAT_BINS)
     protocols = [load_protocol(path, evaluator) for path in protocol or ()]
-    sources = (
+    ours, theirs = (
         Source(evaluator, path, reading_flags(evaluator, side).given(flags), pairs)
         for side, path in (("prediction", prediction), ("reference", reference))
     )
     how = how or ("pooled" if evaluator == "class" else "mean")
-    job = Job(*sources, samples, options, how, by or (), archive, run, model)
+    job = Job(ours, theirs, samples, options, how, by or (), archive, run, model)
     with engine.running():
-        scored = [job.score(one) for one in protocols or [None]]
+        scored = [job.score(one) for one in protocols] or [job.score(None)]
     return show(scored, output, per_sample)
 
 

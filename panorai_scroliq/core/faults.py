@@ -25,7 +25,7 @@ def tolerant(array: da.Array) -> da.Array:
     Only a fallible layer and what depends on it are rewritten, under new names. Every other
     error, such as an outage, still raises.
     """
-    graph = array.__dask_graph__()
+    graph: Any = array.__dask_graph__()
     exposed = {name for name in graph.layers if name.startswith(FALLIBLE)}
     while more := {user for name in exposed for user in graph.dependents[name]} - exposed:
         exposed |= more

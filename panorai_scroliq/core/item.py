@@ -21,7 +21,7 @@ class ItemResult:
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> Self:
         """Take the fields out of a mapping, as Python values, with ``None`` for NaN."""
-        fields = {}
+        fields: dict[str, Any] = {}
         for name in cls.__dataclass_fields__.keys() & values.keys():
             value = values[name]
             if hasattr(value, "item"):

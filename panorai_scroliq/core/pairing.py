@@ -121,12 +121,13 @@ def _check_unique(side: str, dataset: xr.Dataset, dim: Hashable) -> None:
 def _check_single_labels(prediction: xr.Dataset, reference: xr.Dataset) -> None:
     """Keep two items that were each selected with ``.sel`` or ``.isel`` from being mixed up."""
     ours, theirs = prediction.variables.get("sample"), reference.variables.get("sample")
-    if ours is not None and theirs is not None and theirs.ndim == 0:
-        if others := [label for label in ours.values.ravel() if label != theirs.values]:
-            raise InputError(
-                f"The prediction is of sample {some(others)} and the reference of "
-                f"{theirs.values.item()!r}. Select the same one, or use .drop_vars('sample')."
-            )
+    if ours is None or theirs is None or theirs.ndim:
+        return
+    if others := [label for label in ours.values.ravel() if label != theirs.values]:
+        raise InputError(
+            f"The prediction is of sample {some(others)} and the reference of "
+            f"{theirs.values.item()!r}. Select the same one, or use .drop_vars('sample')."
+        )
 
 
 def _positions(prediction: xr.Dataset, reference: xr.Dataset, dim: Hashable) -> NDArray[np.intp]:

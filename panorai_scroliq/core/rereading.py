@@ -12,11 +12,14 @@ def reread(array: da.Array, tag: str) -> da.Array:
     Dask's own ``clone`` leaves the tasks of slices and rechunks pointing at the old keys.
     """
 
+    graph = dict(array.__dask_graph__())
+    tasks = convert_legacy_graph(graph)  # less what is persisted on a cluster, which stays shared
+
     def renamed(key: Any) -> Any:
         return (renamed(key[0]), *key[1:]) if isinstance(key, tuple) else f"{key}-{tag}"
 
-    tasks = {
-        renamed(key): task.substitute({k: renamed(k) for k in task.dependencies}, key=renamed(key))
-        for key, task in convert_legacy_graph(dict(array.__dask_graph__())).items()
-    }
-    return da.Array(tasks, renamed(array.name), array.chunks, meta=array._meta)
+    copied = {key: graph[key] for key in graph.keys() - tasks.keys()}
+    for key, task in tasks.items():
+        inputs = {need: renamed(need) for need in task.dependencies if need in tasks}
+        copied[renamed(key)] = task.substitute(inputs, key=renamed(key))
+    return da.Array(copied, renamed(array.name), array.chunks, meta=array._meta)

@@ -46,6 +46,9 @@ def summarize_samples(
     metrics = evaluator.metrics(evaluator.options_of(result.attrs))
     statistics = [s.name for s in evaluator.statistics]
     kept = [*(metric.name for metric in metrics), *statistics, "status"]
+    needed = ["status", *(metric.name for metric in metrics if not metric.of_set)]
+    if absent := [name for name in needed if name not in result]:
+        raise InputError(f"The result lacks {some(absent)}. Pass it whole, and unsummarised.")
     if "sample" not in result.dims:
         result = result.expand_dims("sample")
     check_groups(result, by)
@@ -55,7 +58,10 @@ def summarize_samples(
     if BIN_DIM in by:
         result["status"] = result.status.expand_dims({BIN_DIM: result.sizes[BIN_DIM]}, axis=-1)
 
-    summary = _grouped(result, groups, lambda part: _reduce(part, evaluator, metrics, how))
+    try:
+        summary = _grouped(result, groups, lambda part: _reduce(part, evaluator, metrics, how))
+    except KeyError as name:  # which statistics a formula needs shows only when it runs
+        raise InputError(f"The result lacks the statistic {name}. Pass it whole.") from None
     for metric in metrics:
         summary[metric.name].attrs = metric_attrs(metric, result.attrs.get("units"))
     summary.attrs = result.attrs | {"how": how}

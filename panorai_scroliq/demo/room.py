@@ -51,7 +51,7 @@ class Rooms:
         smoothed = _smooth(distance, blur)
         estimate = smoothed * np.exp(spread * noise())
         doubt = (spread + np.abs(smoothed / distance - 1)) * np.exp(0.3 * noise())
-        sample, row, column = np.indices(label.shape, sparse=True)
+        sample, row, column = np.ix_(*map(np.arange, label.shape))
         drifted = label[sample, row, (column + (2 * blur * noise()).astype(int)) % label.shape[2]]
         datasets = self._datasets(drifted, estimate)
         datasets["range"]["confidence"] = (datasets["range"].value.dims, 1 / (1 + doubt))

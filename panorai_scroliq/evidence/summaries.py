@@ -57,6 +57,8 @@ def summarize(
 
         if len(batches) > 1:
             raise InputError("A spec is frozen as a whole. Summarize each result on its own.")
+        if not (by is None or isinstance(by, str | xr.DataArray)):
+            (by,) = sequence("For targets, by", by, 1)
         return summarize_targets(batches[0], evaluator, by)
 
     joined = batches[0] if len(batches) == 1 else join_batches(batches, evaluator)

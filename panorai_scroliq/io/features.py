@@ -18,7 +18,7 @@ from ..sphere.grid import ROUNDING_DEG
 from .csv_columns import Faults
 from .files import Location, StorageOptions, filesystem
 from .listing import File, list_files
-from .panoramas import _with_groups
+from .panoramas import with_groups
 from .sample_rows import (
     LABEL_COLUMNS,
     Table,
@@ -120,7 +120,7 @@ def read_features(
         labels = selected(samples, list(files), names, source, missing_ok, storage_options)
         files = {label: files[label] for label in labels}
         dataset = _dataset(_read_folder(files, reading, on_error, storage_options))
-        dataset = _with_groups(dataset, list(files.values()))
+        dataset = with_groups(dataset, list(files.values()))
     return settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
 
 

@@ -155,10 +155,11 @@ def open_panoramas(
         dims=("sample", "lat", "lon", "channel")[: value.ndim],
         lat_range=reading.lat_range or (90, -90),
     )
-    return _with_groups(dataset, listed).assign_attrs(reading=reading.to_dict())
+    return with_groups(dataset, listed).assign_attrs(reading=reading.to_dict())
 
 
-def _with_groups(dataset: xr.Dataset, files: Sequence[File]) -> xr.Dataset:
+def with_groups(dataset: xr.Dataset, files: Sequence[File]) -> xr.Dataset:
+    """Add a pattern's named groups as coordinates of ``sample``."""
     names = [name for name in files[0].groups if name != "sample"]
     if taken := [name for name in names if name in dataset.variables or name in dataset.dims]:
         raise InputError(f"The pattern's group {some(taken)} has a reserved name. Rename it.")

@@ -5,14 +5,15 @@ The last two axes count a sample's tiles, down and across. The axes before them 
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.graph_manipulation import clone
 from numpy.typing import NDArray
 
 from ..core.faults import tolerant
+from ..core.rereading import reread
 from .tiles import Window, take_step
 
 
@@ -87,13 +88,13 @@ class SplitSamples:
 
     def __init__(self, tiles: da.Array, heights: Sequence[int]) -> None:
         self._tiles = tiles
-        self._tops = np.cumsum([0, *heights])
+        self._tops = [0, *accumulate(heights)]
         self._passes = 0
 
     def _read(self) -> da.Array:
         # A further pass reads again, or every tile would wait in memory for it.
         self._passes += 1
-        return self._tiles if self._passes == 1 else clone(self._tiles, seed=self._passes)
+        return self._tiles if self._passes == 1 else reread(self._tiles, f"pass{self._passes}")
 
     def gather(self, each: Any, merge: Any, *given: da.Array) -> da.Array:
         """See `tiles.Sample.gather`."""
@@ -105,8 +106,8 @@ class SplitSamples:
         prepared = elementwise(partial(take_step, prepare), self._read(), name="prepare")
         bands = elementwise(partial(take_step, join), _collect(prepared, 1), name="join")
         tops, scored = self._tops, []
-        for top, bottom in zip(tops[:-1].tolist(), tops[1:].tolist(), strict=True):
-            reach = slice(max(top - halo, 0), min(bottom + halo, int(tops[-1])))
+        for top, bottom in pairwise(tops):
+            reach = slice(max(top - halo, 0), min(bottom + halo, tops[-1]))
             first, last = np.searchsorted(tops, [reach.start, reach.stop - 1], "right") - 1
             step = partial(_in_window, each, tops[first : last + 1], reach, slice(top, bottom))
             near = _collect(bands[..., first : last + 1, :], 2)

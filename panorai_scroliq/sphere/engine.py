@@ -102,8 +102,8 @@ def score(
     if tiling:
         axes = tuple(range(places.ndim))
         chunks, _ = da.unify_chunks(inputs[0], axes, inputs[1], axes)
-        layout = [chunks[a] if sum(chunks[a]) == n else 1 for a, n in enumerate(places.shape)]
-        places = da.from_array(places, layout, name=False)
+        alike = [chunks[a] if sum(chunks[a]) == n else 1 for a, n in enumerate(places.shape)]
+        places = da.from_array(places, alike, name=False)
         inputs = (*inputs[:2], places)
     if tiling and places.shape[-2:] != (1, 1):
         parts = measure.plan(SplitSamples(elementwise(make, *inputs, name="tile"), tiling[0]))

@@ -33,7 +33,7 @@ class Side:
         """Check a Dataset or a bare DataArray, without reading a pixel."""
         dataset = as_dataset(data, name, "value", "ps.erp")
         if set(dataset.data_vars) != (used := dataset.variables.keys() & {"value", *_HOLDS}):
-            dataset = dataset.reset_coords(used & set(dataset.coords))[sorted(used)]
+            dataset = dataset.reset_coords(used & set(dataset.coords))[sorted(map(str, used))]
         if "channel" in dataset.dims and "channel" not in own_dims:
             raise InputError(f"The {name} has channels. Select one, with .isel(channel=0).")
         for key, kind in {"value": holds, **_HOLDS}.items():
@@ -64,7 +64,8 @@ class Side:
 
 def _known_true(mask: Any) -> bool:
     """Tell a broadcast True, which costs nothing to check, from a mask that must be read."""
-    return isinstance(mask, np.ndarray) and not any(mask.strides[-2:]) and mask[..., 0, 0].all()
+    broadcast = isinstance(mask, np.ndarray) and not any(mask.strides[-2:])
+    return broadcast and bool(mask[..., 0, 0].all())
 
 
 def cut(

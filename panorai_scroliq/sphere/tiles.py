@@ -7,6 +7,7 @@ statistics. `WholeSample` takes those steps at once, and ``chunked.py`` builds a
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, ClassVar, Generic, NoReturn, Protocol, TypeVar
 
 import numpy as np
@@ -191,7 +192,7 @@ class Measure(Generic[OptionsType]):
             return sums(slice(0, rows.stop - rows.start))
         starts = _first_rows(self.grid, self.options.lat_bins).clip(rows.start, rows.stop)
         starts = starts - rows.start
-        return _stack([sums(slice(a, b)) for a, b in zip(starts[:-1], starts[1:], strict=True)])
+        return _stack([sums(slice(a, b)) for a, b in pairwise(starts)])
 
     def total(self, rows: slice, per_row: Mapping[str, NDArray[Any]]) -> Sums:
         """Add up statistics that are given, already weighted, for each row."""

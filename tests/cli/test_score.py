@@ -215,7 +215,7 @@ def test_points_exit_1_when_one_is_out_of_tolerance(here, command):
     spec = ps.freeze_spec(["a", "b"], xyz, volume_root="v", tolerance_voxels=1, fit_ids=["f"])
     ours = {"checkpoint_sha256": "0" * 64, "used_fit_ids": ["f"]}
     ps.write_store(spec, "r")
-    ps.write_store(ps.make_predictions(spec, ["a", "b"], xyz + [[0], [2]], **ours), "p")
+    ps.write_store(ps.make_predictions(spec, ["a", "b"], np.eye(2, 3) * [0, 2, 0], **ours), "p")
     command("freeze", "points", "--protocol-id", "x", "--out", "x.json", "--reference", "r")
     for kept in ([], ["--protocol", "x.json", "--archive", "runs"]):
         ran = command("score", "points", *SIDES, *kept, "--json", "--per-sample")

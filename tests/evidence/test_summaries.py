@@ -92,6 +92,8 @@ def test_refusals(sides):
         (([result, ps.range_metrics(*sides, max_range=3)],), "differ in 'max_range'"),
         ((sides[0],), "not a result"),
         (([],), "empty"),
+        ((ps.summarize(result),), "lacks 'status'"),
+        ((result.drop_vars("squared_error"), "pooled"), "lacks the statistic 'squared_error'"),
         ((result, "median"), "how must be"),
         ((result, "mean", "room"), "'building'"),
         ((result, "mean", "lat_bin"), "lat_bins="),

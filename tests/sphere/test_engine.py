@@ -60,6 +60,27 @@ def test_worker_processes_give_the_same_result(case, cluster):
     assert_same(found, function(prediction, reference))
 
 
+def test_input_that_is_persisted_on_workers_can_be_read_again(case, cluster):
+    function, prediction, reference = case
+    with Client(cluster):
+        held = prediction.chunk(lat=9).persist()
+        found = function(held, reference, on_error="record").compute()
+    assert_same(found, function(prediction, reference))
+
+
+def test_each_pass_reads_its_own_chunks_so_that_none_waits_in_memory():
+    reads = []
+
+    def counted(block):
+        reads.append(block.shape)
+        return block
+
+    value = dask.array.ones((8, 8), chunks=(2, 8)).map_blocks(counted, meta=np.empty((0, 0)))
+    south_up = ps.erp(value).isel(lat=slice(None, None, -1))
+    ps.range_metrics(south_up, ps.erp(np.ones((8, 8))), align="median").compute()
+    assert len(reads) == 3 * 4
+
+
 def test_a_roll_in_longitude_changes_nothing(case):
     function, *sides = case
     assert_same(function(*(side.roll(lon=7) for side in sides)), function(*sides))

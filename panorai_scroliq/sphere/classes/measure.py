@@ -49,7 +49,8 @@ class ClassMeasure(Measure[ClassOptions]):
         weights, strays = frozen(self.weights(tile.rows)), []
 
         def sums(rows: slice) -> Sums:
-            in_band = [a[rows] if len(a) == len(weights) else a for a in (*values, *masks, weights)]
+            supported, valid = (mask if len(mask) == 1 else mask[rows] for mask in masks)
+            in_band = values[0][rows], values[1][rows], supported, valid, weights[rows]
             areas = label_pairs(*in_band, lowest, span, ignored)
             strays.append(areas[unknown].any() or areas[np.ix_(slots, unknown)].any())
             confusion, unlabelled = np.zeros((len(classes),) * 2), np.zeros(len(classes))

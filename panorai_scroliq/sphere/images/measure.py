@@ -32,7 +32,7 @@ class ImageMeasure(Measure[ImageOptions]):
         return sample.windows(_checked_planes, _side_by_side, self._sums, self.merge, halo)
 
     def _sums(self, window: Window) -> Sums:
-        values = [as_floats(plane) for plane in window.planes[:2]]
+        values = as_floats(window.planes[0]), as_floats(window.planes[1])
         supported, comparable = map(frozen, window.planes[2:])
         sums = error_sums(*values, supported, comparable)
         if self._with_ssim:

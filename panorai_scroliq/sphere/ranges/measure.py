@@ -122,9 +122,14 @@ class RangeMeasure(Measure[RangeOptions]):
 
     def _core_sums(self, tile: Tile, lowest: float) -> tuple[dict[str, Any], bool]:
         width = tile.reference.shape[1]
-        masks = (tile.support, tile.reference_valid, tile.prediction_valid)
-        values = as_floats(tile.prediction), as_floats(tile.reference)
-        sums, suspect = error_sums(*values, *[as_mask(mask, width) for mask in masks], lowest)
+        sums, suspect = error_sums(
+            as_floats(tile.prediction),
+            as_floats(tile.reference),
+            as_mask(tile.support, width),
+            as_mask(tile.reference_valid, width),
+            as_mask(tile.prediction_valid, width),
+            lowest,
+        )
         per_row = self.weighted(tile.rows, CORE_STATISTICS, sums)
         for count, line in zip(COUNTS, sums[:3].astype(np.int64), strict=True):
             per_row[count.name] = line
