@@ -67,7 +67,8 @@ def _twice(parts: Iterable[Hashes]) -> Hashes:
     return np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
 
 
-def _cut_hashes(buckets: int, box: NDArray[Any]) -> list[tuple[int, Hashes]]:
+def _cut_hashes(buckets: int, box: NDArray[Any], rest: Any) -> list[tuple[int, Hashes]]:
+    """Cut a block's hashes. It waits for ``rest``, or dask would keep every box for that."""
     hashes = np.sort(box[0]["hashes"])
     return list(enumerate(cut(hashes, hashes, buckets)))
 
@@ -94,10 +95,10 @@ def finish_unique(results: Any, ids: Any, rows: str) -> list[dict[str, Any]]:
     if isinstance(results, da.Array):
         boxes = results.to_delayed().tolist()
         buckets = -(-len(boxes) // _BLOCKS_PER_BUCKET)
-        pieces = [dask.delayed(_cut_hashes)(buckets, box) for box in boxes]
+        rests = [dask.delayed(_without_hashes)(box) for box in boxes]
+        pieces = list(map(dask.delayed(partial(_cut_hashes, buckets)), boxes, rests))
         results, twice = dask.compute(
-            [dask.delayed(_without_hashes)(box) for box in boxes],
-            [dask.delayed(_twice_in)(part) for part in exchange(pieces, buckets)],
+            rests, [dask.delayed(_twice_in)(part) for part in exchange(pieces, buckets)]
         )
         suspects = np.concatenate(list(chain.from_iterable(twice)))
     else:
