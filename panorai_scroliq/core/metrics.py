@@ -107,6 +107,17 @@ def ratio(numerator: Any, denominator: Any, empty: Any = np.nan) -> Any:
         return np.where(denominator != 0, numerator / denominator, empty)
 
 
+def coverage(
+    definition: str, part: str, whole: str, *, name: str = "coverage", default: bool = True
+) -> Metric:
+    """Declare the share that one statistic has of another, which is 0 of nothing."""
+
+    def share(sums: Sums) -> Any:
+        return ratio(sums[part], sums[whole], 0.0)
+
+    return Metric(name, definition, "", "higher", share, 0.0, default=default, coverage=True)
+
+
 def pool(statistics: Sequence[Statistic], parts: Sums, axis: int = 0) -> dict[str, Any]:
     """Merge the statistics of parts (rows, chunks, latitude bins or samples) along an axis."""
     pooled = {}

@@ -75,6 +75,16 @@ def require_whole(result: xr.Dataset, name: str) -> None:
         raise InputError(f"{name} lacks {some(absent)}. Pass it with all its variables.")
 
 
+def require_one_model(result: xr.Dataset) -> None:
+    """Refuse what cannot be one record or one run."""
+    require_whole(result, "The result")
+    if further := [dim for dim in result["status"].dims if dim != evaluator_of(result).dim]:
+        raise InputError(
+            f"A record or a run is of one model, and this result has the dimension "
+            f"{some(further)}. Select one, as in .isel({further[0]}=0)."
+        )
+
+
 def record_names(figures: Sequence[Figure]) -> list[str]:
     """List what a record holds: the means, the pooled forms, and the counts."""
     pooled = [figure.pooled_name for figure in figures if figure.pooled_name]

@@ -149,7 +149,8 @@ def evaluate(
     xarray.Dataset
         The evaluator's result, lazy if an input is, with the attrs ``protocol`` (its JSON) and
         ``protocol_fingerprint``. Per-sample results also have ``prediction_digest`` and
-        ``reference_digest``: the SHA-256 of each sample's content.
+        ``reference_digest``: the SHA-256 of each sample's content. The attr
+        ``prediction_reading`` says how a prediction's files were read.
 
     Examples
     --------
@@ -171,6 +172,8 @@ def evaluate(
         tolerate = on_error == "record"
         ours = sample_digests(evaluator.name, prediction, "prediction", tolerate=tolerate)
         result = with_digests(result, ours, theirs)
+        if "reading" in prediction.attrs:  # it belongs to the run, so that models still compare
+            result.attrs["prediction_reading"] = prediction.attrs["reading"]
     return result.assign_attrs(
         protocol=protocol.to_json(), protocol_fingerprint=protocol.fingerprint
     )

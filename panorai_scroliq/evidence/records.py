@@ -9,12 +9,12 @@ from typing import Any
 import xarray as xr
 
 from .. import __version__
-from ..core.errors import InputError, some
+from ..core.errors import InputError
 from ..core.record import EvaluationRecord
 from ..core.summary import COUNTS
 from ..io.tables import json_ready
 from .digests import input_digests, text_labels
-from .figures import figures_of, require_whole
+from .figures import figures_of, require_one_model
 from .protocols import protocol_of, unpack
 from .summaries import summarize
 
@@ -78,12 +78,7 @@ def make_record(
     """
     protocol = protocol_of(result)
     evaluator, options, pins = unpack(protocol)
-    require_whole(result, "The result")
-    if further := [dim for dim in result["status"].dims if dim != evaluator.dim]:
-        raise InputError(
-            f"A record is of one model, and this result has the dimension {some(further)}. "
-            f"Select one, as in .isel({further[0]}=0)."
-        )
+    require_one_model(result)
     # Attrs survive .isel, and a part must not pass for the whole split.
     pins.check_labels(result, "result")
     backend = "dask" if any(v.chunks for v in result.variables.values()) else "numpy"

@@ -11,13 +11,14 @@ import xarray as xr
 
 from .. import __version__
 from ..core.canonical import json_sha256
-from ..core.errors import InputError, some
+from ..core.errors import InputError
 from ..core.options import text
 from ..io.store_arrays import TEXT_KINDS
 from ..io.store_folder import METADATA
 from ..io.store_format import json_attrs
 from .digests import DIGESTS, input_digests
 from .evaluators import evaluator_of
+from .figures import require_one_model
 from .protocols import protocol_of
 
 RUN_ATTRS = ("run", "time", "record")
@@ -44,13 +45,7 @@ class Identified:
     def of(cls, result: xr.Dataset) -> Self:
         """Digest the inputs, which reads them once. Nothing is scored if they have digests."""
         evaluator, protocol = evaluator_of(result), protocol_of(result)
-        if "status" not in result:
-            raise InputError("This has no status, so it is no whole result. Add it unsummarised.")
-        if further := [dim for dim in result["status"].dims if dim != evaluator.dim]:
-            raise InputError(
-                f"A run is of one model, and this result has the dimension {some(further)}. "
-                f"Add each on its own, as in .isel({further[0]}=0)."
-            )
+        require_one_model(result)
         attrs = {name: value for name, value in result.attrs.items() if name not in RUN_ATTRS}
         attrs |= {"protocol": protocol.to_json(), "protocol_fingerprint": protocol.fingerprint}
         result = result.assign(_digests(result))

@@ -43,7 +43,7 @@ def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]
 def _unwrapped(field: str, values: Any) -> Any:
     """Give a list, a NumPy array or a dask array of known length."""
     if isinstance(values, xr.DataArray | xr.Variable):
-        values = values.transpose(*DIMS, ..., missing_dims="ignore").data
+        values = values.transpose(DIMS[0], ..., DIMS[1], missing_dims="ignore").data
     if isinstance(values, list | tuple):
         return values
     if not hasattr(values, "__array__") or not getattr(values, "ndim", 1):

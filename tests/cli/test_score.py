@@ -173,6 +173,15 @@ def test_protocols_fix_the_reading_the_split_and_the_options(folders, command):
     assert "content differs" in command("score", "range", *SIDES, "--protocol", "x.json").err
 
 
+def test_a_run_keeps_how_both_sides_were_read(folders, command):
+    run = command(*RANGE, "--prediction-scale", 2, "--archive", "runs", "--json").json["run"]
+    archive = ps.Archive("runs")
+    assert archive.open(run).prediction_reading["scale"] == 2
+    record = archive.record(run)
+    assert record.protocol.parameters["reference_reading"]["encoding"] == "structured3d"
+    assert record.algorithm_id == "p"
+
+
 def write_case(evaluator, here):
     """Write one sample, and give its flags with a figure that is known."""
     if evaluator == "region":

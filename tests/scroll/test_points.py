@@ -25,6 +25,13 @@ def spec():
     return freeze(*TWO, collection=["c", None], order=[0, None], wind_a=[1.5, None])
 
 
+@pytest.mark.parametrize("dims", [("point", "axis"), ("axis", "point"), ("axis", "target")])
+def test_three_labelled_points_are_not_taken_for_their_axes(dims):
+    xyz = np.arange(9.0).reshape(3, 3)
+    given = xr.DataArray(xyz if dims[0] == "point" else xyz.T, dims=dims)
+    np.testing.assert_array_equal(freeze(list("abc"), given).xyz, xyz)
+
+
 def test_every_target_is_in_the_result_in_the_order_of_the_spec():
     spec = freeze(list("abc"), np.eye(3), collection=list("xxy")).assign_coords(
         band=("target", [1, 2, 3])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError, some
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
+from ...core.metrics import Evaluator, Metric, Statistic, Sums, coverage, ratio
 from ...core.options import integer, repeated, sequence
 from ..options import LabelOptions
 
@@ -77,15 +77,7 @@ METRICS = (
         "higher",
         lambda s: ratio(_hits(s).sum(-1), _reference_area(s).sum(-1)),
     ),
-    Metric(
-        "coverage",
-        "comparable area / supported area",
-        "",
-        "higher",
-        lambda s: ratio(s["comparable_area"], s["supported_area"], 0.0),
-        empty=0.0,
-        coverage=True,
-    ),
+    coverage("comparable area / supported area", "comparable_area", "supported_area"),
     Metric("iou", "intersection / union of one class", "", "higher", _iou, dims=("label",)),
 )
 

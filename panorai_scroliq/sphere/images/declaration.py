@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
+from ...core.metrics import Evaluator, Metric, Statistic, Sums, coverage, ratio
 from ...core.options import number
 from ..options import PanoramaOptions
 
@@ -53,15 +53,7 @@ def _declare(options: ImageOptions) -> list[Metric]:
             lambda s: ratio(s["similarity"], s["window_area"]),
         ),
         Metric("ws_mse", "mean (p - r)²", "", "lower", _mse),
-        Metric(
-            "coverage",
-            "comparable area / supported area",
-            "",
-            "higher",
-            lambda s: ratio(s["comparable_area"], s["supported_area"], 0.0),
-            empty=0.0,
-            coverage=True,
-        ),
+        coverage("comparable area / supported area", "comparable_area", "supported_area"),
     ]
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
+from ...core.metrics import Evaluator, Metric, Statistic, Sums, coverage, ratio
 from ...core.options import choice, number, sequence
 from ..options import PanoramaOptions
 
@@ -101,14 +101,13 @@ LOG_STATISTICS = (
 DELTA_AREA = Statistic("delta_area", "area with a ratio under a threshold", (THRESHOLD_DIM,))
 
 
-def _mean(total: str, area: str, empty: float = math.nan) -> Callable[[Sums], Any]:
-    return lambda sums: ratio(sums[total], sums[area], empty)
+def _mean(total: str, area: str) -> Callable[[Sums], Any]:
+    return lambda sums: ratio(sums[total], sums[area])
 
 
 def _coverage(name: str, area: str, default: bool = True) -> Metric:
     definition = f"{area.replace('_', ' ')} / supported area"
-    formula = _mean(area, "supported_area", 0.0)
-    return Metric(name, definition, "", "higher", formula, 0.0, default=default, coverage=True)
+    return coverage(definition, area, "supported_area", name=name, default=default)
 
 
 def _optional(name: str, definition: str, unit: str, formula: Any = None) -> Metric:

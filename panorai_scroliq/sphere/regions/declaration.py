@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
+from ...core.metrics import Evaluator, Metric, Statistic, Sums, coverage, ratio
 from ...core.options import number
 from ..options import LabelOptions
 
@@ -76,15 +76,7 @@ AREA_METRICS = (
     ),
     _score("precision", "intersection / prediction", _overlap("prediction_area")),
     _score("recall", "intersection / reference", _overlap("reference_area")),
-    Metric(
-        "coverage",
-        "comparable area / support",
-        "",
-        "higher",
-        lambda s: ratio(s["comparable_area"], s["supported_area"], 0.0),
-        empty=0.0,
-        coverage=True,
-    ),
+    coverage("comparable area / support", "comparable_area", "supported_area"),
 )
 BOUNDARY_METRICS = (
     _score(

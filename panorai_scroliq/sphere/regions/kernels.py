@@ -91,7 +91,7 @@ def boundary(region: Bits, comparable: Bits, width: int, wraps: bool) -> Bits:
 
 @kernel
 def _flanks(edges: Bits, row: int, period: float, flanks: Any) -> None:
-    """Note the columns of the nearest set bits west and east of each word, round the seam."""
+    """Note, for a row with some bit set, the nearest such columns west and east of each word."""
     words = edges.shape[1]
     first, last = np.inf, -np.inf
     for word in range(words):
@@ -102,9 +102,8 @@ def _flanks(edges: Bits, row: int, period: float, flanks: Any) -> None:
         flanks[word, 1] = first
         if edges[row, word]:
             first = 64.0 * word + trailing_zeros(edges[row, word])
-    for word in range(words):
-        flanks[word, 0] = max(flanks[word, 0], last - period)
-        flanks[word, 1] = min(flanks[word, 1], first + period)
+    flanks[: int(first) // 64 + 1, 0] = last - period
+    flanks[int(last) // 64 :, 1] = first + period
 
 
 @kernel
@@ -125,6 +124,21 @@ def _within_reach(bits: Any, west: float, east: float, reach: float) -> Any:
 
 
 @kernel
+def _share_of_turn(apart: float, opposite: float) -> float:
+    """Give ``2 atan2(apart, opposite)`` as a share of 360°, or all of it past a pole."""
+    if not opposite:
+        return 1.0
+    if apart > 0.1 * opposite:
+        return np.arctan2(apart, opposite) / np.pi
+    # Most reaches are short, and there the series is as exact and several times quicker.
+    x = apart / opposite
+    series = 0.0
+    for power in range(15, 0, -2):
+        series = 1 / power - x * x * series
+    return x * series * (1 / np.pi)
+
+
+@kernel
 def matched_counts(
     edges: Bits, others: Bits, first: int, last: int, apart: Any, opposite: Any, period: float
 ) -> NDArray[np.float64]:
@@ -137,7 +151,10 @@ def matched_counts(
     counts = np.zeros((2, last - first))
     occupied = np.zeros(height, np.bool_)
     for row in range(height):
-        occupied[row] = np.any(others[row])
+        merged = _NONE
+        for word in range(words):
+            merged |= others[row, word]
+        occupied[row] = merged != _NONE
     # Only the rows within reach are needed at any time, so their flanks are kept in a ring.
     ring = min(2 * len(apart) - 1, height)
     flanks, held = np.empty((ring, words, 2)), np.full(ring, -1)
@@ -159,8 +176,7 @@ def matched_counts(
             if held[slot] != other:
                 _flanks(others, other, period, flanks[slot])
                 held[slot] = other
-            turned = np.arctan2(apart[turn // 2], opposite[row + other]) / np.pi
-            reach = period * (turned if opposite[row + other] else 1.0)
+            reach = period * _share_of_turn(apart[turn // 2], opposite[row + other])
             still = 0
             for position in range(waiting):
                 word = open_words[position]
