@@ -25,7 +25,7 @@ _TOUR = {
         "--inputs {0}/scroll/split/fit_inputs --inputs-level 0 "
         "--archive {0}/scroll/results.zarr --run slipped",
     ],
-    "A page to open in a browser": ["report {0}/results.zarr --out {0}/report.html"],
+    "A page to open in a browser, and a picture": ["report {0}/results.zarr --out {0}/report.html"],
 }
 
 
@@ -40,6 +40,7 @@ def demo(*, out: Path = Path()) -> int:
         Where to make the folder panorai-demo. If that name is taken, it gets a number.
     """
     from ..demo.files import write_inputs
+    from ..demo.picture import write_picture
     from .main import main
 
     folder = _new_folder(out.expanduser())
@@ -52,6 +53,7 @@ def demo(*, out: Path = Path()) -> int:
             print(f"\n$ panorai-scroliq {shlex.join(arguments)}\n", flush=True)
             if main(arguments) == 2:  # 1 is a finding, and the scroll is meant to give one
                 return 2
+    print(f"Wrote {write_picture(folder)}.")
     return 0
 
 

@@ -21,6 +21,12 @@ BIN_DIM = "lat_bin"
 SAMPLES_PER_CHUNK = 64
 
 
+def batched(outcomes: da.Array, axis: int) -> da.Array:
+    """Merge small chunks along an axis, counted from the end, if there is such an axis."""
+    small = outcomes.ndim >= -axis and outcomes.chunksize[axis] < SAMPLES_PER_CHUNK
+    return outcomes.rechunk({axis: SAMPLES_PER_CHUNK}) if small else outcomes
+
+
 def metric_attrs(metric: Metric, units: str | None) -> dict[str, Any]:
     """Describe a metric in CF attrs."""
     attrs = {
@@ -118,8 +124,7 @@ class Layout:
         """Label a NumPy or dask array of ``Outcome`` objects."""
         if not isinstance(outcomes, da.Array):
             return self.dataset(self.tabulate(outcomes), pairing)
-        if outcomes.ndim and outcomes.chunksize[-1] < SAMPLES_PER_CHUNK:
-            outcomes = outcomes.rechunk({-1: SAMPLES_PER_CHUNK})
+        outcomes = batched(outcomes, -1)
         meta = np.empty((0,) * outcomes.ndim, object)
         return self.dataset(outcomes.map_blocks(self.tabulate, meta=meta), pairing)
 

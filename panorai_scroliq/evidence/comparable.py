@@ -69,7 +69,7 @@ def _name_of(run: Any) -> Any:
 
 
 def _checked(name: str, run: Any) -> xr.Dataset:
-    require_whole(run, f"The run {name!r}")
+    require_whole(run, f"The run {name!r}" if name else "The result")
     dim = evaluator_of(run).dim
     run = with_sample_dim(run) if dim == "sample" else run
     if run["status"].dims != (dim,) or not run.sizes[dim]:

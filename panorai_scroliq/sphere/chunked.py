@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..core.faults import tolerant
 from ..core.rereading import reread
-from ..core.results import SAMPLES_PER_CHUNK
+from ..core.results import batched
 from .tiles import Window, take_step
 
 
@@ -44,8 +44,7 @@ def per_sample(array: Any) -> Any:
     """Drop the last two axes, once each sample has a single element."""
     if not isinstance(array, da.Array):
         return array[..., 0, 0]
-    if array.ndim > 2 and array.chunksize[-3] < SAMPLES_PER_CHUNK:
-        array = array.rechunk({-3: SAMPLES_PER_CHUNK})  # first, to spare a task for each sample
+    array = batched(array, -3)  # first, to spare a task for each sample
     axes = tuple(range(array.ndim))
     only = partial(np.squeeze, axis=(-2, -1))
     return da.blockwise(only, axes[:-2], array, axes, concatenate=True, meta=objects(axes[:-2]))

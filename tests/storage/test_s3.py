@@ -56,7 +56,6 @@ def test_the_commands_reach_s3_through_the_environment(s3, command, monkeypatch,
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
-    s3fs.S3FileSystem.clear_instance_cache()  # an instance keeps the endpoint that it began with
     ps.write_store(xr.Dataset({"v": ("x", [1, 2])}), tmp_path / "a")
     assert command("convert", tmp_path / "a", f"{s3.url}/a").code == 0
     assert command("verify", f"{s3.url}/a").code == 0
