@@ -143,7 +143,7 @@ class Layout:
                 )
             else:
                 data = np.asarray(columns[name], dtype)
-            variables[name] = xr.Variable(pairing.dims + dims, data, attrs)
+            variables[name] = xr.Variable(pairing.dims + dims, data, attrs, fastpath=True)
         attrs = {"evaluator": self.evaluator.name, **self.options.to_dict()}
         attrs["metrics"] = [metric.name for metric in self.metrics]
         if self.units:

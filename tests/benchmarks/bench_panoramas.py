@@ -5,6 +5,7 @@ from functools import partial
 import dask
 import dask.array as da
 import numpy as np
+import xarray as xr
 from scipy.spatial import cKDTree
 
 import panorai_scroliq as ps
@@ -137,13 +138,19 @@ def bench_range_from_stores(scratch):
     for side, path in zip(labelled(*arrays, samples=range(48)), paths, strict=True):
         ps.write_store(side, path)
 
-    def only_read():
-        variables = (v.data for path in paths for v in ps.open_store(path).values())
+    def only_read(opener):
+        variables = (v.data for path in paths for v in opener(path).values())
         corner = lambda block: block[:1, :1, :1].copy()  # noqa: E731
         dask.compute(*(v.map_blocks(corner, chunks=(1, 1, 1), meta=v._meta) for v in variables))
 
-    times = best_times(lambda: ps.range_metrics(*map(ps.open_store, paths)).compute(), only_read)
-    yield time_ratio("Range of 48 panoramas of 2048x1024 in stores, against reading", *times, 1.15)
+    ours, by_us, by_zarr = best_times(
+        lambda: ps.range_metrics(*map(ps.open_store, paths)).compute(),
+        lambda: only_read(ps.open_store),
+        lambda: only_read(partial(xr.open_zarr, consolidated=False)),
+    )
+    work = "Range of 48 stored panoramas of 2048x1024, against only reading them with"
+    yield time_ratio(f"{work} `ps.open_store`", ours, by_us, 1.15)
+    yield time_ratio("The same, against reading with `xarray.open_zarr`", ours, by_zarr, 1.15)
 
 
 def blobs(shape, shift=0.0):
@@ -202,7 +209,13 @@ def bench_regions(scratch):
         ours = partial(ps.region_metrics, *sides, boundary_tolerance_deg=tolerance)
         baseline = partial(regions_by_kd_tree, *masks, weights, tolerance)
         assert_same(ours(), baseline())
-        yield faster(work, *best_times(ours, baseline, repeat=repeat, warm=False), target)
+        bare = partial(
+            ps.evaluation.evaluate_binary_regions, *masks, boundary_tolerance_deg=tolerance
+        )
+        *times, theirs = best_times(ours, bare, baseline, repeat=repeat, warm=False)
+        yield faster(work, times[0], theirs, target)
+        if target:
+            yield faster("The same through `evaluate_binary_regions`", times[1], theirs, target)
 
 
 def bench_classes(scratch):

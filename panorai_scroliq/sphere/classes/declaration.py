@@ -37,7 +37,7 @@ class ClassOptions(LabelOptions):
 
 
 def _labels(name: str, values: Any) -> tuple[int, ...]:
-    labels = tuple(integer(name, label, -(2**31), 2**32) for label in sequence(name, values))
+    labels = tuple(integer(name, label, -(2**31), 2**31 - 1) for label in sequence(name, values))
     if twice := repeated(labels):
         raise InputError(f"{name} repeats {some(twice)}. Give each label once.")
     return labels

@@ -11,9 +11,12 @@ from ..histogram import LANES, add_row
 
 @kernel
 def _slot(label: Any, lowest: int, span: int, ignored: int) -> Any:
-    offset = np.int64(label) - lowest
-    other = span if np.int64(label) == ignored else span + 1
-    return np.uint32(offset if np.uint64(offset) < np.uint64(span) else other)
+    # In 32 bits, so that twice as many fit in a vector. No wider label is declared.
+    narrow = np.int32(label)
+    fits = narrow == label
+    offset = np.uint32(narrow - np.int32(lowest))
+    other = np.uint32(span) if fits & (narrow == np.int32(ignored)) else np.uint32(span + 1)
+    return offset if fits & (offset < np.uint32(span)) else other
 
 
 @kernel
@@ -44,6 +47,6 @@ def label_pairs(
             r = _slot(true[column], lowest, span, ignored)
             p = p if predicted_ok[column] else masked
             r = r if true_ok[column] else masked
-            codes[column] = r * slots + p
+            codes[column] = np.uint32(r * slots) + p
         add_row(codes, weights[row], counts, areas)
     return areas.reshape(span + 3, span + 3)

@@ -63,25 +63,22 @@ def area_counts(support: Bits, comparable: Bits, prediction: Bits, reference: Bi
 def boundary(region: Bits, comparable: Bits, width: int, wraps: bool) -> Bits:
     """Mark the comparable pixels that have a comparable 4-neighbour of the other value."""
     height, words = region.shape
-    edges = np.zeros_like(region)
+    edges = np.empty_like(region)
     last_bit = np.uint64((width - 1) % 64)
+    eastward = np.zeros(words + 1, np.uint64)  # where the next pixel differs, after a word of none
     for row in range(height):
         inside, ok, found = region[row], comparable[row], edges[row]
-        if row + 1 < height:
-            for word in range(words):
-                differs = (inside[word] ^ region[row + 1, word]) & ok[word]
-                differs &= comparable[row + 1, word]
-                found[word] |= differs
-                edges[row + 1, word] = differs
-        carry = _NONE
+        for word in range(words - 1):
+            east = inside[word] >> _ONE | inside[word + 1] << _LAST
+            east_ok = ok[word] >> _ONE | ok[word + 1] << _LAST
+            eastward[word + 1] = (inside[word] ^ east) & ok[word] & east_ok
+        eastward[words] = (inside[-1] ^ inside[-1] >> _ONE) & ok[-1] & ok[-1] >> _ONE
+        above, below = max(row - 1, 0), min(row + 1, height - 1)
         for word in range(words):
-            east, east_ok = inside[word] >> _ONE, ok[word] >> _ONE
-            if word + 1 < words:
-                east |= inside[word + 1] << _LAST
-                east_ok |= ok[word + 1] << _LAST
-            differs = (inside[word] ^ east) & ok[word] & east_ok
-            found[word] |= differs | differs << _ONE | carry
-            carry = differs >> _LAST
+            northward = (inside[word] ^ region[above, word]) & comparable[above, word]
+            southward = (inside[word] ^ region[below, word]) & comparable[below, word]
+            westward = eastward[word + 1] << _ONE | eastward[word] >> _LAST
+            found[word] = (northward | southward) & ok[word] | eastward[word + 1] | westward
         if wraps:
             seam = (inside[0] ^ inside[-1] >> last_bit) & ok[0] & ok[-1] >> last_bit & _ONE
             found[0] |= seam
@@ -124,31 +121,14 @@ def _within_reach(bits: Any, west: float, east: float, reach: float) -> Any:
 
 
 @kernel
-def _share_of_turn(apart: float, opposite: float) -> float:
-    """Give ``2 atan2(apart, opposite)`` as a share of 360°, or all of it past a pole."""
-    if not opposite:
-        return 1.0
-    if apart > 0.1 * opposite:
-        return np.arctan2(apart, opposite) / np.pi
-    # Most reaches are short, and there the series is as exact and several times quicker.
-    x = apart / opposite
-    series = 0.0
-    for power in range(15, 0, -2):
-        series = 1 / power - x * x * series
-    return x * series * (1 / np.pi)
+def matched_counts(edges: Bits, others: Bits, first: int, reaches: Any, period: float) -> Any:
+    """Count, by row from ``first`` on, the boundary pixels and those near the other boundary.
 
-
-@kernel
-def matched_counts(
-    edges: Bits, others: Bits, first: int, last: int, apart: Any, opposite: Any, period: float
-) -> NDArray[np.float64]:
-    """Count, for rows ``first`` to ``last``, the boundary pixels and those near the other boundary.
-
-    Rows i and j reach over a longitude of ``2 atan2(apart[|i - j|], opposite[i + j])``.
-    ``period`` is the number of columns in 360°.
+    ``reaches`` has a line for each such row: the reach, in columns, into the rows around it from
+    north to south. ``period`` is the number of columns in 360°.
     """
     height, words = edges.shape
-    counts = np.zeros((2, last - first))
+    counts, halo = np.zeros((2, len(reaches))), reaches.shape[1] // 2
     occupied = np.zeros(height, np.bool_)
     for row in range(height):
         merged = _NONE
@@ -156,27 +136,29 @@ def matched_counts(
             merged |= others[row, word]
         occupied[row] = merged != _NONE
     # Only the rows within reach are needed at any time, so their flanks are kept in a ring.
-    ring = min(2 * len(apart) - 1, height)
+    ring = 1
+    while ring < min(2 * halo + 1, height):
+        ring *= 2
     flanks, held = np.empty((ring, words, 2)), np.full(ring, -1)
     open_words, open_bits = np.empty(words, np.intp), np.empty(words, np.uint64)
-    for row in range(first, last):
+    for row in range(first, first + len(reaches)):
         waiting = total = 0
         for word in range(words):
             if edges[row, word]:
                 open_words[waiting], open_bits[waiting] = word, edges[row, word]
                 waiting += 1
                 total += _ones(edges[row, word])
-        for turn in range(1, 2 * len(apart)):  # the nearest rows first
+        for turn in range(1, 2 * halo + 2):  # the nearest rows first
             if not waiting:
                 break
             other = row + (turn // 2 if turn % 2 else -(turn // 2))
             if not (0 <= other < height and occupied[other]):
                 continue
-            slot = other % ring
+            slot = other & (ring - 1)
             if held[slot] != other:
                 _flanks(others, other, period, flanks[slot])
                 held[slot] = other
-            reach = period * _share_of_turn(apart[turn // 2], opposite[row + other])
+            reach = reaches[row - first, halo + other - row]
             still = 0
             for position in range(waiting):
                 word = open_words[position]

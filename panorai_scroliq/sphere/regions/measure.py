@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...core.metrics import Statistic, Sums
 from ..grid import TIE_DEG
@@ -44,27 +45,30 @@ class RegionMeasure(Measure[RegionOptions]):
             ours, theirs = (
                 boundary(region, comparable, self.grid.width, self.grid.wraps) for region in regions
             )
-            geometry = (own.start, own.stop, *self._reach(window.top, len(comparable)))
+            period = float(self.grid.width if self.grid.wraps else 360 / self.grid.lon_step)
+            geometry = own.start, period * self._reaches(window.rows), period
             predicted = matched_counts(ours, theirs, *geometry)
             true = matched_counts(theirs, ours, *geometry)
             counts = np.vstack([counts, predicted[0], true[0], predicted[1], true[1]])
         return self.total(window.rows, self.weighted(window.rows, self.statistics(), counts))
 
-    def _reach(self, top: int, height: int) -> tuple[Any, Any, float]:
-        """Tabulate the haversine formula, solved for the difference in longitude Δλ.
+    def _reaches(self, rows: slice) -> Any:
+        """Give, as a share of 360°, the Δλ that each row reaches in each of the rows around it.
 
         At a distance t, for latitudes with the difference d and the sum s, ``tan²(Δλ/2)`` is
         ``sin((t+d)/2) sin((t-d)/2)`` over ``cos((s+t)/2) cos((s-t)/2)``. Where the latter is not
-        positive, the reach passes over a pole and takes in the whole row.
+        positive, the reach passes over a pole and takes in the whole row. This is the haversine
+        formula, in a form that is accurate at every angle.
         """
-        grid = self.grid
+        grid, halo = self.grid, self._rows_in_reach
         t = np.radians(min(self.options.boundary_tolerance_deg + TIE_DEG, 180))
-        d = np.radians(np.arange(self._rows_in_reach + 1) * grid.lat_step)
-        s = np.radians(2 * grid.north - (2 * top + 1 + np.arange(2 * height)) * grid.lat_step)
+        d = np.radians(np.arange(-halo, halo + 1) * grid.lat_step)
+        row_sums = np.arange(2 * rows.start - halo, 2 * rows.stop + halo - 1)
+        s = np.radians(2 * grid.north - (row_sums + 1) * grid.lat_step)
         apart = np.sqrt(np.maximum(np.sin((t + d) / 2) * np.sin((t - d) / 2), 0))
         over_pole = np.abs(s) + t >= np.pi
         opposite = np.sqrt(np.where(over_pole, 0, np.cos((s + t) / 2) * np.cos((s - t) / 2)))
-        return apart, opposite, float(grid.width if grid.wraps else 360 / grid.lon_step)
+        return np.arctan2(apart, sliding_window_view(opposite, len(d))[::2]) / np.pi
 
 
 def _bit_planes(tile: Tile) -> tuple[tuple[Bits, ...], int]:
@@ -77,7 +81,9 @@ def _bit_planes(tile: Tile) -> tuple[tuple[Bits, ...], int]:
     comparable = support
     for valid in (tile.prediction_valid, tile.reference_valid):
         comparable = comparable if valid is None else comparable & pack(valid)
-    regions = (pack(region) & comparable for region in (tile.prediction, tile.reference))
+    regions = pack(tile.prediction), pack(tile.reference)
+    for region in regions:
+        region &= comparable
     return (support, comparable, *regions), width
 
 
