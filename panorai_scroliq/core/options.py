@@ -79,7 +79,7 @@ def number(
         math.inf if isinstance(value, int) and abs(value) > sys.float_info.max else float(value)
     )
     if not (math.isfinite(result) and low <= result <= high) or (above and result == low):
-        bounds = f"{'(' if above else '['}{low:g}, {high:g}]"
+        bounds = f"{'(' if above else '['}{low:g}, {high:g}{']' if high < math.inf else ')'}"
         raise InputError(f"{name} must be a finite number in {bounds}, not {result}.")
     return result + 0.0  # -0.0 would hash differently
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
@@ -37,7 +38,9 @@ class Pairing:
         """Put arranged prediction data in the reference's order. Missing ones hold anything."""
         for dim, positions in self.positions.items():
             axis = self.dims.index(dim)
-            if prediction.shape[axis] > 1:
+            if not prediction.shape[axis]:
+                prediction = _blank(prediction, axis)
+            elif prediction.shape[axis] > 1:
                 prediction = prediction[(slice(None),) * axis + (np.maximum(positions, 0),)]
         return prediction
 
@@ -55,6 +58,15 @@ class Pairing:
             for dim, i in zip(self.dims, index, strict=True)
         )
         return ", ".join(f"{d} {str(label)!r}" for d, label in zip(self.dims, labels, strict=True))
+
+
+def _blank(empty: Any, axis: int) -> Any:
+    """Give one item of zeros, to stand for every missing one where there is no prediction."""
+    shape = (*empty.shape[:axis], 1, *empty.shape[axis + 1 :])
+    if not isinstance(empty, da.Array):
+        return np.zeros(shape, empty.dtype)
+    chunks = (*empty.chunks[:axis], (1,), *empty.chunks[axis + 1 :])
+    return da.zeros(shape, dtype=empty.dtype, chunks=chunks)
 
 
 def as_dataset(data: Any, side: str, variable: str, builder: str) -> xr.Dataset:

@@ -85,7 +85,7 @@ def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, boo
         raise InputError(
             f"The {name}'s {dim} cells are uneven, or strided so that they leave gaps, and their "
             "solid angles would be wrong. Take a contiguous slice, or resample and label the "
-            "result with ps.erp."
+            "plain .data with ps.erp."
         )
     return (*_unround(float(low), float(high), size, span), ascends)
 

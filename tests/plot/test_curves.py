@@ -122,7 +122,7 @@ def test_refusals():
         (lambda: ps.plot.pose_recall(one), "range evaluator"),
         (lambda: ps.plot.comparison(one), "ps.compare"),
         (lambda: ps.plot.residual_curve(other_tolerance), "differ in tolerance_voxels"),
-        (lambda: ps.plot.residual_curve(ps.summarize(scroll)), "not its summary"),
+        (lambda: ps.plot.residual_curve(ps.summarize(scroll)), "unsummarised"),
         (lambda: ps.plot.residual_curve(scroll, ax=[]), "one matplotlib Axes"),
         (lambda: ps.plot.residuals_along_z(scroll.drop_vars("reference_xyz")), "reference_xyz"),
         (lambda: ps.plot.residual_cross_section(scroll, z_range=(5, 9)), "Widen z_range"),

@@ -87,7 +87,7 @@ def test_a_roll_in_longitude_changes_nothing(case):
 
 
 @pytest.mark.parametrize("chunks", [None, {"sample": 1}, {"lat": 9}], ids=str)
-@pytest.mark.parametrize("kept", [["d", "a"], ["c"]])
+@pytest.mark.parametrize("kept", [["d", "a"], ["c"], []])
 def test_a_missing_sample_stays_with_its_reference_area(case, chunks, kept):
     function, prediction, reference = case
     full, fewer = function(prediction, reference), prediction.sel(sample=kept)
