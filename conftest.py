@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import dask
+import matplotlib
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -15,6 +16,7 @@ import panorai_scroliq as ps
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+matplotlib.use("agg")
 
 VECTORS = Path(__file__).parent / "tests" / "vectors"
 
@@ -25,6 +27,13 @@ def _doctest_setting(request, doctest_namespace):
     doctest_namespace.update(ps=ps, np=np)
     if isinstance(request.node, pytest.DoctestItem):
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+
+
+@pytest.fixture(autouse=True)
+def _no_figure_stays_open():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ from ..evidence.result_tables import (
     table_of,
 )
 from ..evidence.summaries import summarize
-from ..io.files import read_json
+from ..io.files import is_url, read_bytes
 from ..io.panoramas import warn_of_zeros
 from ..io.tables import Table
 from .inputs import Source
@@ -33,7 +33,10 @@ NAMED_FAULTS = 5
 
 def load_protocol(path: str, evaluator: str) -> EvaluationProtocol:
     """Read a protocol for one evaluator, from a path or a URL."""
-    protocol = EvaluationProtocol.from_dict(read_json(path))
+    if is_url(path):
+        protocol = EvaluationProtocol.from_json(read_bytes(path))
+    else:
+        protocol = EvaluationProtocol.load(path)
     if protocol.evaluator != evaluator:
         raise InputError(
             f"{path} is a protocol for {protocol.evaluator!r}. Run it as `score "

@@ -104,7 +104,10 @@ class EvaluationProtocol(Document):
             "fingerprint": self.fingerprint,
         }
         title = f"Protocol {self.protocol_id}, version {self.version}"
-        return html_table(title, ("", identity), ("Parameters", self.parameters))
+        chosen = {k: v for k, v in self.parameters.items() if v is not None and k != "metrics"}
+        unset = ", ".join(name for name, value in self.parameters.items() if value is None)
+        shown = chosen | ({"(not set)": unset} if unset else {})
+        return html_table(title, ("", identity), ("Parameters", shown))
 
 
 def _local(path: str | os.PathLike[str]) -> Path:

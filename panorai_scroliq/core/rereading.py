@@ -11,7 +11,6 @@ def reread(array: da.Array, tag: str) -> da.Array:
 
     Dask's own ``clone`` leaves the tasks of slices and rechunks pointing at the old keys.
     """
-
     graph = dict(array.__dask_graph__())
     tasks = convert_legacy_graph(graph)  # less what is persisted on a cluster, which stays shared
 

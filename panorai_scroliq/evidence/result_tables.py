@@ -72,7 +72,11 @@ def sample_rows(result: xr.Dataset) -> list[Row]:
 def heading(name: str, metric: Metric, units: str | None) -> str:
     """Write a figure's name with its unit, and the way in which it is better."""
     unit = metric.unit_in(units)
-    return name + (f" ({unit})" if unit else "") + _ARROWS[metric.better]
+    return (
+        name
+        + (f" ({unit})" if unit and not name.endswith(f"_{unit}") else "")
+        + _ARROWS[metric.better]
+    )
 
 
 def _headings(data: xr.Dataset) -> dict[str, str]:
@@ -112,7 +116,8 @@ def summary_table(summary: xr.Dataset, *, wide: bool = False) -> Table:
     if not (wide or groups):
         (row,) = rows
         lines = [[text, row[name], row[f"{name}_samples"]] for name, text in headings.items()]
-        return Table(["metric", "value", f"{evaluator_of(summary).dim}s"], lines, title, notes)
+        counted = "samples" if evaluator_of(summary).dim == "sample" else "count"
+        return Table(["metric", "value", counted], lines, title, notes)
     for row in rows if BIN_DIM in groups else ():
         row[BIN_DIM] = f"{row[BIN_DIM + '_north']:g}° to {row[BIN_DIM + '_south']:g}°"
     names = [*groups, *headings, "evaluated", "expected"]

@@ -13,10 +13,11 @@ from ..core.metrics import Statistic, Sums
 from ..core.options import takes
 from ..sphere.engine import score
 from ..sphere.ranges.declaration import RangeOptions
+from ..sphere.ranges.labelled import range_sides
 from ..sphere.tiles import Part, Sample, Tile
 from . import style
 from .cells import ScoredRange
-from .panoramas import Panoramas, range_sides, whole_sphere
+from .panoramas import Panoramas, whole_sphere
 
 Groups = NDArray[np.float64]
 """Three lines over groups of pixels: mean confidence, weight, and weighted sum of errors."""

@@ -17,9 +17,10 @@ from ..core.options import choice, number, takes
 from ..sphere.engine import checked_sides
 from ..sphere.grid import Grid
 from ..sphere.ranges.declaration import RangeOptions
+from ..sphere.ranges.labelled import range_sides
 from ..sphere.regions.declaration import RegionOptions
 from . import cells, style
-from .panoramas import Panoramas, measured_alone, one_sample, range_sides, whole_sphere
+from .panoramas import Panoramas, measured_alone, one_sample, whole_sphere
 from .projections import Projection, check_projection, draw, frame
 
 Keys = Mapping[int, tuple[str, str]]

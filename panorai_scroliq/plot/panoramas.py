@@ -7,10 +7,8 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, some
-from ..sphere.engine import checked_sides, require_same_units, score
+from ..sphere.engine import score
 from ..sphere.options import PanoramaOptions
-from ..sphere.ranges.declaration import RangeOptions
-from ..sphere.ranges.measure import UNSCALED, RangeMeasure
 from ..sphere.sides import Side
 from ..sphere.tiles import Measure
 
@@ -20,16 +18,6 @@ Panoramas = xr.Dataset | xr.DataArray
 def whole_sphere(options: PanoramaOptions) -> Any:
     """Drop the options that choose among results, and change no pixel."""
     return replace(options, metrics=None, lat_bins=None)
-
-
-def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple[Side, Side]:
-    """Check both inputs and their units, without reading a pixel."""
-    ours, theirs = checked_sides(RangeMeasure, prediction, reference, options)
-    if theirs.units == "disparity":
-        raise InputError("The reference is a disparity. Give it as a range, with its units.")
-    if ours.units not in UNSCALED:
-        require_same_units(ours, theirs)
-    return ours, theirs
 
 
 def one_sample(prediction: Any, reference: Any, sample: Any) -> tuple[Any, Any]:

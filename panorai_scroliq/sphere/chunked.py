@@ -3,6 +3,7 @@
 The last two axes count a sample's tiles, down and across. The axes before them are the result's.
 """
 
+import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
@@ -10,6 +11,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.layers import ArrayValuesDep
 from numpy.typing import NDArray
 
 from ..core.faults import tolerant
@@ -18,13 +20,40 @@ from ..core.results import batched
 from .tiles import Window, take_step
 
 
-def elementwise(function: Callable[..., Any], *arrays: Any, name: str = "score") -> Any:
+def elementwise(function: Callable[..., Any], *arrays: da.Array, name: str = "score") -> da.Array:
     """Apply a function to each element of broadcast arrays. Dask fuses such steps into one task."""
-    if not any(isinstance(array, da.Array) for array in arrays):
-        return _each(function, *arrays)
     axes = tuple(range(arrays[0].ndim))
     indexed = [item for array in arrays for item in (array, axes)]
     return da.blockwise(partial(_each, function), axes, *indexed, meta=objects(axes), token=name)
+
+
+def with_known(function: Callable[..., Any], arrays: Sequence[Any], known: NDArray[Any]) -> Any:
+    """Do as `elementwise`, with a last argument that is in memory and has the full shape.
+
+    Each task carries its own part of that. As a dask array it would cost a further task each.
+    """
+    if not isinstance(arrays[0], da.Array):
+        return _each(function, *arrays, known)
+    axes = tuple(range(known.ndim))
+    common, alike = da.unify_chunks(*(item for array in arrays for item in (array, axes)))
+    chunks = tuple(
+        common[a] if sum(common[a]) == n else (1,) * n for a, n in enumerate(known.shape)
+    )
+    parts = (known[part] for part in da.core.slices_from_chunks(chunks))
+    by_block = dict(zip(np.ndindex(*map(len, chunks)), parts, strict=True))
+    return da.blockwise(
+        partial(_known_last, function),
+        axes,
+        # First, because the result takes its chunks from the first argument that has most.
+        *(item for array in (ArrayValuesDep(chunks, by_block), *alike) for item in (array, axes)),
+        align_arrays=False,
+        meta=objects(axes),
+        name=f"score-{uuid.uuid4().hex}",
+    )
+
+
+def _known_last(function: Callable[..., Any], known: Any, *blocks: Any) -> NDArray[Any]:
+    return _each(function, *blocks, known)
 
 
 def keeping_faults(array: da.Array) -> da.Array:

@@ -13,7 +13,7 @@ from ..core.options import choice
 from ..core.outcome import OnError, Outcome
 from ..core.pairing import Pairing, pair
 from ..core.results import BIN_DIM, Layout
-from .chunked import SplitSamples, elementwise, keeping_faults, per_sample
+from .chunked import SplitSamples, keeping_faults, per_sample, with_known
 from .coordinates import GRID_COORDS, grid_coords
 from .grid import TIE_DEG, Grid
 from .options import PanoramaOptions
@@ -22,7 +22,7 @@ from .sides import Side, cut
 from .tiles import Measure, Part, Tile, WholeSample, both, sample_error
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Place:
     """Which sample a tile is of, and where in it."""
 
@@ -97,19 +97,12 @@ def score(
         our_pieces = keeping_faults(our_pieces)
     places = _places(pairing, tiling or _tiling(measure.grid, []))
     make = partial(_tile, measure, resized)
-    inputs = (pairing.reorder(our_pieces), their_pieces, places)
-    finish = partial(_outcome, on_error)
-    if tiling:
-        axes = tuple(range(places.ndim))
-        chunks, _ = da.unify_chunks(inputs[0], axes, inputs[1], axes)
-        alike = [chunks[a] if sum(chunks[a]) == n else 1 for a, n in enumerate(places.shape)]
-        places = da.from_array(places, alike, name=False)
-        inputs = (*inputs[:2], places)
+    pieces, finish = (pairing.reorder(our_pieces), their_pieces), partial(_outcome, on_error)
     if tiling and places.shape[-2:] != (1, 1):
-        parts = measure.plan(SplitSamples(elementwise(make, *inputs, name="tile"), tiling[0]))
-        outcomes = elementwise(finish, parts, places[..., :1, :1], name="finish")
+        parts = measure.plan(SplitSamples(with_known(make, pieces, places), tiling[0]))
+        outcomes = with_known(finish, [parts], places[..., :1, :1])
     else:
-        outcomes = elementwise(partial(_score_whole, measure, make, finish), *inputs)
+        outcomes = with_known(partial(_score_whole, measure, make, finish), pieces, places)
 
     layout = Layout(
         measure.evaluator,

@@ -9,8 +9,19 @@ from ...core.errors import InputError
 from ...core.options import takes
 from ...core.outcome import OnError
 from ..engine import checked_sides, require_same_units, score
+from ..sides import Side
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
 from .measure import UNSCALED, RangeMeasure
+
+
+def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple[Side, Side]:
+    """Check both inputs and their units, without reading a pixel."""
+    ours, theirs = checked_sides(RangeMeasure, prediction, reference, options)
+    if theirs.units == "disparity":
+        raise InputError("The reference is a disparity. Give it as a range, with its units.")
+    if ours.units not in UNSCALED:
+        require_same_units(ours, theirs)
+    return ours, theirs
 
 
 @takes(RangeOptions)
@@ -65,11 +76,7 @@ def range_metrics(
     0.1464
     """
     chosen = RangeOptions.from_dict(options)
-    ours, theirs = checked_sides(RangeMeasure, prediction, reference, chosen)
-    if theirs.units == "disparity":
-        raise InputError("The reference is a disparity. Give it as a range, with its units.")
-    if ours.units not in UNSCALED:
-        require_same_units(ours, theirs)
+    ours, theirs = range_sides(prediction, reference, chosen)
     confident = "confidence" in ours.dataset
     if confident and chosen.metrics is None:
         usual = (*EVALUATOR.metrics(chosen), *CONFIDENCE_METRICS)
