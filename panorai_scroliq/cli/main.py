@@ -1,5 +1,6 @@
 """The ``panorai-scroliq`` command."""
 
+import io
 import os
 import sys
 import traceback
@@ -37,6 +38,8 @@ for name, target in {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and give its exit code. A crash never gives 1, which means "measured"."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it could not write "↑"
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", InputWarning)

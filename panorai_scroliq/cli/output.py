@@ -42,7 +42,7 @@ class Output:
 
 def tell(message: str) -> None:
     """Say something to the person at the terminal, apart from the output."""
-    print(printable(message), file=sys.stderr)
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
 
 
 def _print_in_terminal(table: Table, gap: bool) -> None:

@@ -77,19 +77,22 @@ class Scored:
             document["samples"] = sample_rows(self.result)
         return document
 
+    def rows(self, per_sample: bool) -> list[dict[str, Any]]:
+        """Give the finest rows that were asked for: samples, groups or the summary."""
+        summary = self.summary if self.breakdown is None else self.breakdown
+        name = protocol_of(self.result).protocol_id
+        named = {} if name == AD_HOC else {"protocol": name}
+        rows = sample_rows(self.result) if per_sample else summary_rows(summary)
+        return [named | row for row in rows]
+
     def tables(self, form: str, per_sample: bool) -> list[Table]:
-        """Give the tables, the summary last. CSV has one header, and so gets the finest alone."""
+        """Give the tables, the summary last."""
         summaries = [s for s in (self.breakdown, self.summary) if s is not None]
         protocol = protocol_of(self.result)
-        frozen = protocol.protocol_id != AD_HOC
-        if form == "csv":
-            rows = sample_rows(self.result) if per_sample else summary_rows(summaries[0])
-            named = {"protocol": protocol.protocol_id} if frozen else {}
-            return [table_of([named | row for row in rows])]
         tables = [sample_table(self.result)] if per_sample else []
         tables += [summary_table(summary, wide=form != "table") for summary in summaries]
         notes = [*tables[-1].notes, *_changed_options(self.result)]
-        if frozen:
+        if protocol.protocol_id != AD_HOC:
             name = f"{protocol.protocol_id}, version {protocol.version}"
             notes.append(f"Protocol {name} ({protocol.fingerprint[:10]}).")
         if self.run and form == "table":
@@ -169,6 +172,8 @@ def show(scored: Sequence[Scored], output: Output, per_sample: bool) -> int:
     if output.format == "json":
         documents = [one.document(per_sample) for one in scored]
         output.show([], documents if len(documents) > 1 else documents[0])
+    elif output.format == "csv":  # one header, also for protocols with different metrics
+        output.show([table_of([row for one in scored for row in one.rows(per_sample)])], None)
     else:
         output.show([t for one in scored for t in one.tables(output.format, per_sample)], None)
     incomplete = [one.result for one in scored if "sample" in one.result.dims and not one.passed]

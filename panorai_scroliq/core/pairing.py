@@ -117,7 +117,7 @@ def pair(prediction: xr.Dataset, reference: xr.Dataset, core_dims: Collection[st
         name: coord
         for dataset, dims in ((prediction, sizes.keys() - positions), (reference, expected.keys()))
         for name, coord in dataset.coords.variables.items()
-        if set(coord.dims) <= dims and name not in core_dims
+        if set(coord.dims) <= dims and name not in core_dims and (coord.ndim or name not in sizes)
     }
     return Pairing(sizes, coords, positions)
 

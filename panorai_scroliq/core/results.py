@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from .errors import InputError, some
 from .metrics import Evaluator, Metric, Statistic, Sums, pool
 from .options import Options
 from .outcome import Outcome
@@ -144,6 +145,11 @@ class Layout:
             else:
                 data = np.asarray(columns[name], dtype)
             variables[name] = xr.Variable(pairing.dims + dims, data, attrs, fastpath=True)
+        if taken := pairing.coords.keys() & (variables.keys() | self.coords.keys()):
+            raise InputError(
+                f"The coordinate {some(taken)} has a name that the result needs. "
+                "Rename it, or the pattern's group that made it."
+            )
         attrs = {"evaluator": self.evaluator.name, **self.options.to_dict()}
         attrs["metrics"] = [metric.name for metric in self.metrics]
         if self.units:

@@ -31,11 +31,6 @@ def join_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.Data
         )
     except ValueError as error:
         raise InputError(f"The results do not fit together: {error}. Label them alike.") from None
-    if "sample" in joined.indexes and not (labels := joined.indexes["sample"]).is_unique:
-        raise InputError(
-            f"The batches repeat the sample {some(labels[labels.duplicated()].unique())}, which "
-            "would count twice. Give each sample its own label, and score it once."
-        )
     return joined
 
 
@@ -55,6 +50,7 @@ def summarize_samples(
     groups = [name for name in by if name != BIN_DIM]
     result = result.set_coords(groups)
     result = result[[name for name in kept if name in result]].compute()
+    _require_one_set(result, BIN_DIM in by)
     if BIN_DIM in by:
         result["status"] = result.status.expand_dims({BIN_DIM: result.sizes[BIN_DIM]}, axis=-1)
 
@@ -68,12 +64,32 @@ def summarize_samples(
     return summary
 
 
+def _require_one_set(result: xr.Dataset, by_latitude: bool) -> None:
+    """Refuse what concatenating or selecting left of results, where it would bend a figure."""
+    if "sample" in result.indexes and not (labels := result.indexes["sample"]).is_unique:
+        raise InputError(
+            f"The results repeat the sample {some(labels[labels.duplicated()].unique())}, which "
+            "would count twice. Give each sample its own label, and score it once."
+        )
+    if result.status.isnull().any():
+        raise InputError(
+            "Some samples have no status, as after an outer join, and would drop out unseen. "
+            "Score every model against the same reference."
+        )
+    edges = result.attrs.get("lat_bins")
+    if edges is not None and not by_latitude and result.sizes.get(BIN_DIM) != len(edges) - 1:
+        raise InputError(
+            "Some latitude bands were dropped, and the samples' metrics are still of all. "
+            "Summarize the whole result with by='lat_bin', and select from that."
+        )
+
+
 def check_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
     """Refuse a breakdown that a result does not allow."""
     if twice := repeated(by):
         raise InputError(f"by repeats {some(twice)}. Give each name once.")
     if BIN_DIM in by and BIN_DIM not in result.dims:
-        raise InputError("The result has no latitude bands. Score again with lat_bins=6, say.")
+        raise InputError("The result has no latitude bands. Score, or freeze, with lat_bins=6.")
     for name in set(by) - {BIN_DIM}:
         if name not in result.variables or result[name].dims != ("sample",):
             known = [key for key, coord in result.coords.items() if coord.dims == ("sample",)]

@@ -5,6 +5,7 @@ from typing import Any
 
 import xarray as xr
 
+from ..core.errors import InputError, some
 from ..core.metrics import Metric
 from ..core.results import BIN_DIM
 from ..core.summary import COUNTS
@@ -29,9 +30,11 @@ def _column(data: xr.Dataset, figure: Figure, suffix: str = "") -> xr.DataArray:
 
 def _rows(columns: Mapping[str, xr.DataArray], like: xr.DataArray) -> list[Row]:
     """Give a row for each element of ``like``: its labels, and then the columns."""
-    labels = {str(dim): like[dim] for dim in like.dims if "id" not in columns}
+    labels = {str(dim): like[dim] for dim in like.dims if dim not in ("target", "pair")}
     if BIN_DIM in labels:
         labels |= {edge: like[edge] for edge in (f"{BIN_DIM}_north", f"{BIN_DIM}_south")}
+    if taken := labels.keys() & columns.keys():
+        raise InputError(f"The coordinate {some(taken)} has the name of a column. Rename it.")
     flat = {
         name: column.variable.set_dims(like.sizes).values.ravel().tolist()
         for name, column in (labels | dict(columns)).items()
@@ -63,7 +66,7 @@ def sample_rows(result: xr.Dataset) -> list[Row]:
         measured |= {name: result[name].sum(bands) for name in counts if name in result}
     else:
         measured = {n: result[n] for n in ("error_voxels", "within_tolerance") if n in result}
-    known = {name: result[name] for name in ("id", "status") if name in result.variables}
+    known = {name: result[name] for name in ["id"] * (evaluator.dim != "sample") + ["status"]}
     computed = xr.Dataset(known | measured | {"reason": result["reason"]}).compute()
     order = [*known, *measured, "reason"]
     return _rows({name: computed[name] for name in order}, computed["status"])
@@ -104,7 +107,8 @@ def _completeness(summary: xr.Dataset) -> str:
 
 def table_of(rows: Sequence[Row], title: str = "", notes: Sequence[str] = ()) -> Table:
     """Lay rows out under their keys."""
-    return Table(list(rows[0]), [list(row.values()) for row in rows], title, notes)
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    return Table(columns, [[row.get(name) for name in columns] for row in rows], title, notes)
 
 
 def summary_table(summary: xr.Dataset, *, wide: bool = False) -> Table:

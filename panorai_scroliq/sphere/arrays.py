@@ -8,7 +8,10 @@ from ..core.errors import InputError, InputTypeError
 from .tiles import Tile
 
 _KINDS = {
-    "mask": ("b", "boolean. Make it with a comparison, such as mask > 0"),
+    "mask": (
+        "b",
+        "boolean. Make it with a comparison, such as mask > 0 (.where and outer joins make floats)",
+    ),
     "numbers": ("fiu", "real numbers. Convert it with .astype(float)"),
     "labels": ("iu", "integer labels. Convert it with .astype(int)"),
 }

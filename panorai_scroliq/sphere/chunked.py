@@ -15,7 +15,7 @@ from dask.layers import ArrayValuesDep
 from numpy.typing import NDArray
 
 from ..core.faults import tolerant
-from ..core.rereading import reread
+from ..core.rereading import first, reread
 from ..core.results import batched
 from .tiles import Window, take_step
 
@@ -62,11 +62,7 @@ def keeping_faults(array: da.Array) -> da.Array:
     if guarded is array:
         return array
     shaped = da.zeros(array.shape, chunks=array.chunks, dtype=bool)
-    return elementwise(_first, guarded, shaped, name="faults")
-
-
-def _first(element: Any, _: Any) -> Any:
-    return element
+    return elementwise(first, guarded, shaped, name="faults")
 
 
 def per_sample(array: Any) -> Any:
@@ -122,14 +118,16 @@ class SplitSamples:
         self._tops = [0, *accumulate(heights)]
         self._passes = 0
 
-    def _read(self) -> da.Array:
+    def _read(self, after: da.Array | None = None) -> da.Array:
         # A further pass reads again, or every tile would wait in memory for it.
         self._passes += 1
-        return self._tiles if self._passes == 1 else reread(self._tiles, f"pass{self._passes}")
+        return (
+            self._tiles if self._passes == 1 else reread(self._tiles, f"pass{self._passes}", after)
+        )
 
     def gather(self, each: Any, merge: Any, *given: da.Array) -> da.Array:
         """See `tiles.Sample.gather`."""
-        parts = elementwise(partial(take_step, each), self._read(), *given)
+        parts = elementwise(partial(take_step, each), self._read(*given[:1]), *given)
         return elementwise(partial(take_step, merge), _collect(parts, 2), *given, name="merge")
 
     def windows(self, prepare: Any, join: Any, each: Any, merge: Any, halo: int) -> da.Array:
@@ -139,9 +137,9 @@ class SplitSamples:
         tops, scored = self._tops, []
         for top, bottom in pairwise(tops):
             reach = slice(max(top - halo, 0), min(bottom + halo, tops[-1]))
-            first, last = np.searchsorted(tops, [reach.start, reach.stop - 1], "right") - 1
-            step = partial(_in_window, each, tops[first : last + 1], reach, slice(top, bottom))
-            near = _collect(bands[..., first : last + 1, :], 2)
+            north, south = np.searchsorted(tops, [reach.start, reach.stop - 1], "right") - 1
+            step = partial(_in_window, each, tops[north : south + 1], reach, slice(top, bottom))
+            near = _collect(bands[..., north : south + 1, :], 2)
             scored.append(elementwise(partial(take_step, step), near))
         parts = _collect(da.concatenate(scored, axis=-2), 2)
         return elementwise(partial(take_step, merge), parts, name="merge")

@@ -59,7 +59,8 @@ def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, boo
         return -span / 2, span / 2, None
 
     def degrees(key: str) -> NDArray[np.float64]:
-        if variables[key].dtype.kind not in "fiu" or variables[key].dims != (dim,):
+        radians = str(variables[key].attrs.get("units")).lower().startswith("rad")
+        if radians or variables[key].dtype.kind not in "fiu" or variables[key].dims != (dim,):
             raise InputError(f"The {name}'s {key} is not degrees along {dim}. Let ps.erp make it.")
         return np.asarray(variables[key].values, np.float64)
 

@@ -117,6 +117,7 @@ def solid_angle(dataset: xr.Dataset | xr.DataArray) -> xr.DataArray:
 
 
 def _labels(samples: Any) -> list[Any]:
+    samples = samples.values if isinstance(samples, xr.DataArray) else samples
     labels = list(sequence("samples", samples.tolist() if hasattr(samples, "tolist") else samples))
     if twice := repeated(labels):
         raise InputError(f"samples repeats {some(twice)}. Give each its own label.")
@@ -124,6 +125,8 @@ def _labels(samples: Any) -> list[Any]:
 
 
 def _name_axes(value: Any, labels: list[Any] | None, dims: Any) -> xr.DataArray:
+    if isinstance(value, xr.DataArray):  # their coordinates may say that south is up
+        value = value.rename({d: d[:3] for d in ("latitude", "longitude") if d in value.dims})
     if isinstance(value, xr.DataArray) and dims is None and {"lat", "lon"} <= set(value.dims):
         labelled = value
     else:
@@ -144,6 +147,12 @@ def _name_axes(value: Any, labels: list[Any] | None, dims: Any) -> xr.DataArray:
         raise InputError(
             f"There are {len(labels)} labels in samples and {labelled.sizes['sample']} samples "
             f"in value, of the shape {labelled.shape}. Give one label for each."
+        )
+    own = labelled.indexes["sample"].tolist() if "sample" in labelled.indexes else []
+    if own != labels and set(own) & set(labels):
+        raise InputError(
+            f"value has the samples {some(own)}, and samples is {some(labels)}. "
+            "Leave samples out, or put value in that order with .sel."
         )
     return labelled.assign_coords(sample=labels)
 

@@ -49,7 +49,7 @@ def checked_sides(
     same_area = ours.grid.covers_same_area(theirs.grid)
     if not same_area or (ours.grid.shape != theirs.grid.shape and not options.resize):
         way_out = (
-            "Declare resize or resize_reference (--resize, --resize-reference)"
+            "Declare resize (--resize) for the prediction, or resize_reference to its size"
             if same_area
             else "Give both the same lat_range, or slice them alike"
         )

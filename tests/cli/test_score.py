@@ -1,8 +1,10 @@
 """The commands score and freeze, as users run them."""
 
+import contextlib
 import csv
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -80,7 +82,7 @@ def test_missing_and_faulty_predictions_are_named_and_exit_1(folders, command):
         ([*RANGE, "--run", "x"], "--archive"),
         ([*RANGE, "--colour"], "--colour"),
         ([*RANGE, "--json", "--format", "csv"], "contradicts"),
-        ([*RANGE, "--protocol", "absent.json"], "absent.json does not exist"),
+        ([*RANGE, "--protocol", "absent.json"], "absent.json is not a file"),
         ([*RANGE, "--prediction-units", "mm"], "'mm'"),
         (["score", "range", "--prediction", "p"], "--reference"),
         (["score", "range", "--prediction", "p", "--reference", "nowhere"], "nowhere"),
@@ -102,6 +104,31 @@ def test_a_crash_never_exits_1(folders, command, monkeypatch):
 def test_two_single_files_pair_whatever_their_names(folders, command):
     files = ["--prediction", "p/c.npy", "--reference", "r/a.png", "--reference-scale", 0.001]
     assert command("score", "range", *files, "--json").json["summary"]["mae"] == pytest.approx(0.3)
+
+
+def test_stores_never_pair_against_their_labels_unseen(here, command):
+    ones = ps.erp(np.ones((2, 2, 4)), samples=["a", "b"])
+    stores = {"r": ones, "b": ones.sel(sample=["b"]), "a": ones.sel(sample=["a"])}
+    stores |= {f"bare{n}": ones.drop_vars("sample").isel(sample=slice(n)) for n in (1, 2)}
+    for name, dataset in stores.items():
+        ps.write_store(dataset, name)
+    (here / "split.txt").write_text("a")
+
+    def score(prediction, reference, *more):
+        return command(
+            "score", "range", "--prediction", prediction, "--reference", reference, *more
+        )
+
+    assert score("b", "r", "--samples", "split.txt").code == 2
+    assert "'b' is scored against 'a'" in score("b", "a").err
+    assert "without labels" in score("bare1", "bare2").err
+    assert score("bare2", "bare2").code == 0
+
+
+def test_a_group_may_be_named_id(folders, command):
+    (folders / "p/a.npy").unlink()
+    ran = command(*RANGE, "--reference-pattern", "(?P<id>.)", "--per-sample", "--format", "csv")
+    assert (ran.code, ran.out.splitlines()[1][:9], ran.err) == (1, "a,missing", "missing: a.\n")
 
 
 def test_undeclared_zeros_in_the_reference_get_a_warning(here, command):
@@ -165,6 +192,9 @@ def test_protocols_fix_the_reading_the_split_and_the_options(folders, command):
         "score", "range", *SIDES, "--protocol", "x.json", "--protocol", "y.json", "--json"
     )
     assert [one["summary"]["mae"] for one in both.json] == pytest.approx([0.15, 0])
+    as_csv = ["--protocol", "x.json", "--protocol", "y.json", "--format", "csv"]
+    rows = csv.DictReader(io.StringIO(command("score", "range", *SIDES, *as_csv).out))
+    assert [row["protocol"] for row in rows] == ["x", "y"]
     assert both.json[0]["protocol_fingerprint"] == protocol.fingerprint
     assert command("freeze", "range", "--protocol-id", "z", "--out", "x.json").code == 2
     assert "fixes every option" in command(*RANGE, "--protocol", "x.json", "--max-range", 5).err
@@ -246,6 +276,28 @@ def test_help_loads_nothing_heavy(arguments):
     )
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert done.stdout.endswith("0 set()\n"), done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_a_progress_bar_and_a_pipe_gets_utf_8(folders):
+    code = "import sys; from panorai_scroliq.cli.main import main; sys.exit(main())"
+    screen, terminal = os.openpty()
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252", "TERM": "xterm"}
+    with subprocess.Popen(
+        [sys.executable, "-c", code, *RANGE],
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env=environment,
+    ) as running:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):  # how Linux ends a terminal's output
+            while more := os.read(screen, 4096):
+                shown += more
+        out = running.stdout.read().decode()
+    os.close(screen)
+    assert (running.returncode, b"Scoring" in shown, b"100%" in shown) == (0, True, True)
+    assert "coverage ↑" in out and "Scoring" not in out
 
 
 def assert_as_expected(found, expected):

@@ -40,6 +40,7 @@ def test_a_slice_scores_like_a_mask(sides):
         lambda d: d.isel(lat=slice(None, None, -1)),
         lambda d: d.isel(lon=slice(None, None, -1)).transpose("lon", "lat"),
         lambda d: d.value,
+        lambda d: ps.erp(d.value[::-1].reset_coords(drop=True).rename(lat="latitude")),
         lambda d: d.reset_coords(drop=True).assign_coords(lat=d.lat.values.astype("f4")),
         lambda d: xr.DataArray(d.value.values, dims=("lat", "lon")),
         lambda d: ps.erp(d.value.isel(lat=slice(None, None, -1))),
@@ -64,6 +65,8 @@ def test_the_same_grid_in_another_form_gives_the_same_score(sides, restate):
             lambda d: d.reset_coords(drop=True).assign_coords(lat=np.linspace(90, -90, 14)),
             "centres",
         ),
+        (lambda d: d.assign_coords(lat=d.lat.assign_attrs(units="radians")), "not degrees"),
+        (lambda d: d.assign_coords(mae=1), "name that the result needs"),
         (lambda d: d.rename(value="depth"), "no variable 'value'"),
     ],
 )
@@ -77,6 +80,14 @@ def test_another_grid_is_refused(sides):
         ps.range_metrics(ps.erp(np.ones((14, 22)), lat_range=(60, -60)), sides[1], resize="nearest")
     with pytest.raises(ps.InputError, match=r"11x7 pixels.*22x14 pixels.*resize"):
         ps.range_metrics(ps.erp(np.ones((7, 11))), sides[1])
+
+
+def test_labels_that_an_array_has_are_never_swapped():
+    batch = ps.erp(np.ones((2, 2, 4)), samples=["a", "b"])
+    xr.testing.assert_identical(ps.erp(batch.value.values, samples=batch.sample), batch)
+    with pytest.raises(ps.InputError, match="'b', 'a', and samples is 'a', 'b'"):
+        ps.erp(batch.value[::-1], samples=["a", "b"])
+    assert ps.range_metrics(batch.isel(sample=[0]), batch.isel(sample=0)).sample == "a"
 
 
 def test_a_training_batch_stays_lazy(no_compute):

@@ -126,12 +126,14 @@ def test_refusals_come_at_once(units, options, words, no_compute):
         ps.range_metrics(prediction, reference, **options)
 
 
-@pytest.mark.parametrize(("align", "value"), [("affine", 0.1), ("scale", 0), ("median", 0)])
+@pytest.mark.parametrize(
+    ("align", "value"), [("affine", 0.1), ("scale", 0), ("median", 0), ("inverse_affine", -1)]
+)
 def test_no_alignment_fails_the_sample(scene, align, value):
-    reference = scene[1]
+    reference, options = scene[1], {"align": align, "clip": (0.1, 20)}
     with pytest.raises(ps.InputError, match="no solution"):
-        score(np.full_like(reference, value), reference, align=align)
-    result = score(np.full_like(reference, value), reference, align=align, on_error="record")
+        score(np.full_like(reference, value), reference, **options)
+    result = score(np.full_like(reference, value), reference, on_error="record", **options)
     assert (result.status, result.coverage) == ("failed", 0)
     assert_close(result, {"mae": np.nan, "supported_area": 4 * np.pi})
 

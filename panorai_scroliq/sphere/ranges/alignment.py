@@ -50,10 +50,12 @@ class Alignment:
             return prediction
         return 1 / np.maximum(prediction, np.finfo(float).tiny)
 
-    def _moments(self, tile: Tile) -> NDArray[np.float64]:
-        lines = []
+    def _moments(self, tile: Tile) -> tuple[NDArray[np.float64], bool]:
+        """Give the moments by row, and whether any pixel is comparable."""
+        lines, comparable = [], False
         for strip in self.strips(tile):
             x, y, kept = strip.prediction, strip.reference, strip.comparable()
+            comparable = comparable or kept is None or bool(kept.any())
             if self.method == "inverse_affine":
                 kept = both(kept, y > 0 if self.disparity else (x > 0) & (y > 0))
                 with np.errstate(all="ignore"):
@@ -61,13 +63,15 @@ class Alignment:
             sums = moments(frozen(x), frozen(y), as_mask(kept, x.shape[-1]))
             sums[[0, 3, 4]] *= self.weights(strip.rows)
             lines.append(sums)
-        return np.concatenate(lines, axis=1)
+        return np.concatenate(lines, axis=1), comparable
 
-    def _least_squares(self, parts: list[NDArray[np.float64]]) -> Any:
-        weight, x, y, xx, xy = np.concatenate(parts, axis=1)
+    def _least_squares(self, parts: list[Any]) -> Any:
+        lines, comparable = zip(*parts, strict=True)
+        weight, x, y, xx, xy = np.concatenate(lines, axis=1)
         total = weight.sum()
         if not total:
-            return _NO_FIT
+            cause = "or its reference is 0 or less"
+            return _no_solution(self.method, cause) if any(comparable) else _NO_FIT
         with np.errstate(all="ignore"):  # bad values are reported by the pass that scores them
             # A fit through the origin measures from there, and the others from the means.
             mean_x, mean_y = (0, 0) if self.method == "scale" else weight @ np.c_[x, y] / total
