@@ -29,7 +29,8 @@ def reread(array: da.Array, tag: str, after: da.Array | None = None) -> da.Array
         task = task.substitute(inputs, key=renamed(key))
         copied[task.key] = Task(task.key, first, task, gates[key]) if key in gates else task
     name = renamed(array.name)
-    layers = HighLevelGraph.from_collections(name, copied, [] if after is None else [after])
+    awaited: list[Any] = [] if after is None else [after]
+    layers = HighLevelGraph.from_collections(name, copied, awaited)
     return da.Array(layers, name, array.chunks, meta=array._meta)
 
 
