@@ -5,9 +5,10 @@ does not say which chunk failed its checksum, and costs a copy and a trip throug
 """
 
 import math
+import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,6 +29,26 @@ Index = tuple[int, ...]
 TEXT_KINDS = "UTO"
 _COMPRESSION: dict[str, Any] = {"cname": "lz4", "clevel": 5}
 _CHECKSUM_BYTES = 4
+_WRITES: list[str] = []
+"""The store of each chunk that a thread of this process is writing."""
+_WRITE_ENDED = threading.Condition()
+
+
+@contextmanager
+def _under_way(store_id: str) -> Iterator[None]:
+    _WRITES.append(store_id)
+    try:
+        yield
+    finally:
+        with _WRITE_ENDED:
+            _WRITES.remove(store_id)
+            _WRITE_ENDED.notify_all()
+
+
+def await_writes(store_id: str) -> None:
+    """Wait for the chunks that are being written: dask raises an error without doing so."""
+    with _WRITE_ENDED:
+        _WRITE_ENDED.wait_for(lambda: store_id not in _WRITES)
 
 
 class MissingChunkError(DamageError):
@@ -106,9 +127,10 @@ class StoredArray:
         plain = self._encode_text(values) if self._is_text else values.ravel()
         packed = Blosc(**_COMPRESSION, shuffle=Blosc.SHUFFLE).encode(plain)
         # A task can outlive a failed write, and must not write into what takes its place.
-        if self.store_id.encode() not in (self.folder.read(MANIFEST) or b""):
-            raise StoreError(f"{self.folder} was removed while it was written. Write it again.")
-        self.folder.create(self.key(index), packed + _checksum(packed))
+        with _under_way(self.store_id):
+            if self.store_id.encode() not in (self.folder.read(MANIFEST) or b""):
+                raise StoreError(f"{self.folder} was removed while it was written. Write it again.")
+            self.folder.create(self.key(index), packed + _checksum(packed))
         return np.ones((1,) * len(index), bool)
 
     def _require_declared(self, values: NDArray[Any], index: Index) -> None:

@@ -9,7 +9,8 @@ import xarray as xr
 from ..core.errors import InputError, InputTypeError, StoreError, some
 from ..scroll.blocks import BLOCK
 from .files import Location, StorageOptions, require_new
-from .store_folder import METADATA, Folder, is_store
+from .store_arrays import await_writes
+from .store_folder import MANIFEST, METADATA, Folder, is_store
 from .store_format import Store, json_attrs
 
 __all__ = ["is_store", "open_store", "write_store"]
@@ -71,6 +72,8 @@ def _fill(store: Store, dataset: xr.Dataset, attrs: Mapping[str, object]) -> Non
         store.finish(attrs)
     except BaseException:
         with suppress(StoreError):  # the first error says more
+            store.folder.remove(MANIFEST)  # from here on, no further chunk is begun
+            await_writes(store.manifest["id"])
             store.folder.remove()
         raise
 

@@ -2,11 +2,14 @@ import errno
 import json
 import pickle
 import shutil
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Barrier, Event
 
 import dask
+import dask.array
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -19,6 +22,7 @@ from hypothesis import strategies as st
 
 import panorai_scroliq as ps
 from panorai_scroliq.io import stores
+from panorai_scroliq.io.store_folder import Folder
 from panorai_scroliq.io.stores import is_store
 
 TEXT = ["", " a ", "ü\n日本", "=1+1", "nul\0inside", "0", "nan"]
@@ -350,3 +354,27 @@ def test_what_is_no_dataset_is_explained(store, tmp_path):
         ps.open_store(store, names={"value": "xyz"})
     with pytest.raises(ps.InputError, match="conflicts"):
         ps.open_store(store, names={"id": "xyz"})
+
+
+def test_a_chunk_that_is_under_way_when_a_write_fails_is_removed_too(tmp_path, monkeypatch):
+    begun, written, create = threading.Event(), threading.Event(), Folder.create
+
+    def slowly(folder, key, content):
+        if key != "v/c/0":
+            return create(folder, key, content)
+        begun.set()
+        time.sleep(0.3)
+        create(folder, key, content)
+        return written.set()
+
+    def fail(block):
+        begun.wait(10)
+        raise ConnectionError
+
+    monkeypatch.setattr(Folder, "create", slowly)
+    good = dask.array.ones(2)
+    dataset = xr.Dataset({"v": ("x", good), "w": ("x", good.map_blocks(fail, meta=good._meta))})
+    with dask.config.set(num_workers=2), pytest.raises(ConnectionError):
+        ps.write_store(dataset, tmp_path / "a")
+    assert written.wait(10)
+    assert list(tmp_path.iterdir()) == []
