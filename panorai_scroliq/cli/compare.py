@@ -13,7 +13,7 @@ from .running import Engine
 def compare(
     *runs: str,
     baseline: str | None = None,
-    how: Literal["mean", "pooled"] = "mean",
+    how: Literal["mean", "pooled"] | None = None,
     group: str | None = None,
     metrics: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     common: Annotated[bool, Parameter(show_default=False)] = False,
@@ -35,7 +35,8 @@ def compare(
     baseline
         The run that the others are measured from, if not the first.
     how
-        The mean of the per-sample metrics, or the metric of the pooled statistics.
+        The mean of the per-sample metrics, or the metric of the pooled statistics. The default
+        is what each protocol holds, and else the mean.
     group
         A coordinate, such as a building or a collection, whose groups are resampled whole.
     metrics
@@ -71,7 +72,7 @@ def compare(
     comparisons = study.comparisons.values()
     if output.format == "csv":  # one table, which programs can read
         rows: list[dict[str, Any]] = [
-            {"protocol": protocol, "how": how, "baseline": comparison.attrs["baseline"], **row}
+            {"protocol": protocol, **{n: comparison.attrs[n] for n in ("how", "baseline")}, **row}
             for protocol, comparison in study.comparisons.items()
             for row in views.comparison_rows(comparison)
         ]
@@ -86,5 +87,8 @@ def compare(
     }
     output.show(tables, document)
     if study.alone:
-        tell(f"Not compared, since no other run has the same protocol: {some(study.alone, 20)}.")
+        tell(
+            "Not compared, since no other run has the same protocol and reference: "
+            f"{some(study.alone, 20)}."
+        )
     return 0 if all(one["complete"].all() for one in comparisons) else 1

@@ -11,9 +11,7 @@ from docstring_parser import parse_from_object
 from ..core.errors import InputError
 from ..evidence.evaluators import EVALUATORS
 from ..io.reading import FIELDS_OF_KIND, Reading
-from ..io.vector_reading import FeatureReading, PoseReading
-
-_VECTOR_READINGS = {"feature": FeatureReading, "pose": PoseReading}
+from ..io.vector_reading import VECTOR_READINGS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,14 +59,15 @@ class Flags:
 
 def option_flags(evaluator: str) -> Flags:
     """Give the flags of an evaluator's options."""
-    return Flags(EVALUATORS[evaluator].options, "Options")
+    options = EVALUATORS[evaluator].options
+    return Flags(options, "Options", only=options.offered())
 
 
 def reading_flags(evaluator: str, side: str) -> Flags:
     """Give the flags that say how the files of the prediction or of the reference are read."""
     group, prefix = f"Reading the {side}", f"{side}_"
-    if evaluator in _VECTOR_READINGS:
-        return Flags(_VECTOR_READINGS[evaluator], group, prefix)
+    if evaluator in VECTOR_READINGS:
+        return Flags(VECTOR_READINGS[evaluator], group, prefix)
     return Flags(Reading, group, prefix, FIELDS_OF_KIND.get(evaluator, ()))
 
 

@@ -15,7 +15,7 @@ def report(
     out: str = "report.html",
     title: str = "Evaluation report",
     baseline: str | None = None,
-    how: Literal["mean", "pooled"] = "mean",
+    how: Literal["mean", "pooled"] | None = None,
     group: str | None = None,
     common: Annotated[bool, Parameter(show_default=False)] = False,
     engine: Engine = Engine(),
@@ -36,7 +36,8 @@ def report(
     baseline
         The run that the others are measured from, if not the first.
     how
-        The mean of the per-sample metrics, or the metric of the pooled statistics.
+        The mean of the per-sample metrics, or the metric of the pooled statistics. The default
+        is what each protocol holds, and else the mean.
     group
         A coordinate, such as a building or a collection, whose groups are resampled whole.
     common

@@ -103,7 +103,9 @@ class Scored:
 def _changed_options(result: xr.Dataset) -> list[str]:
     """Say which options are on, since figures under other options do not compare."""
     names = EVALUATORS[result.attrs["evaluator"]].options.names()
-    values = {n: result.attrs[n] for n in names if n not in ("metrics", "weighting", "lat_bins")}
+    values = {
+        n: result.attrs.get(n) for n in names if n not in ("metrics", "weighting", "lat_bins")
+    }
     on = [f"{n}={v}" for n, v in values.items() if v is not None and v is not False and v != []]
     return [f"Options: {', '.join(on)}."] if on else []
 

@@ -7,22 +7,78 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from .canonical import thaw
 from .errors import InputError, InputTypeError, some
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+OF_PRESETS = {"set by": "presets"}
+"""The metadata of a field that presets set. It is no flag, and no signature shows it."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options:
-    """Every choice that can change an evaluator's figures.
+class Choices:
+    """Named choices that protocols keep as JSON, and that become the flags of a command.
 
     A subclass checks and normalises its fields in ``__post_init__``, so that equal choices give
-    equal JSON. The fields become the attrs of a result, the parameters of a protocol and, with
-    their docstrings, the flags of a command.
+    equal JSON. A field's docstring is its flag's help.
     """
+
+    always_written: ClassVar[tuple[str, ...]] = ()
+    """The fields that this class had when it was released. The list never changes.
+
+    Any other field is left out of the JSON while it has its default, so adding one changes no
+    fingerprint. Its default must therefore do what was done before it existed.
+    """
+    _noun: ClassVar[str] = "option"
+
+    def _set(self, **normalised: Any) -> None:
+        for name, value in normalised.items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        """List the fields."""
+        return [field.name for field in dataclasses.fields(cls)]
+
+    @classmethod
+    def offered(cls) -> list[str]:
+        """List the fields that users set, as flags or keywords."""
+        return [field.name for field in dataclasses.fields(cls) if field.metadata != OF_PRESETS]
+
+    @classmethod
+    def written_names(cls) -> list[str]:
+        """List the fields that the JSON always has, with those of the base classes."""
+        return [name for base in cls.__mro__ for name in vars(base).get("always_written", ())]
+
+    @classmethod
+    def from_dict(cls, given: Mapping[str, Any]) -> Self:
+        """Check choices that were given by name."""
+        if unknown := [name for name in given if name not in cls.names()]:
+            known = ", ".join(cls.offered())
+            raise InputError(f"Unknown {cls._noun} {some(unknown)}. Use {known}.")
+        for field in dataclasses.fields(cls):
+            if field.default is dataclasses.MISSING and field.name not in given:
+                raise InputError(f"The {cls._noun} {field.name} has no default. Give it.")
+        return cls(**given)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Write the choices as JSON values."""
+        written = self.written_names()
+        values = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return {
+            field.name: value.to_dict() if isinstance(value, Choices) else thaw(value)
+            for field, value in values
+            if field.name in written or value != field.default
+        }
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(Choices):
+    """Every choice that can change an evaluator's figures. They are the attrs of its result."""
+
+    always_written = ("metrics",)
 
     metrics: Sequence[str] | None = None
     """The metrics to compute, if not the usual ones."""
@@ -31,29 +87,6 @@ class Options:
         if self.metrics is not None:
             self._set(metrics=distinct_names("metrics", self.metrics))
 
-    def _set(self, **normalised: Any) -> None:
-        for name, value in normalised.items():
-            object.__setattr__(self, name, value)
-
-    @classmethod
-    def names(cls) -> list[str]:
-        """List the options."""
-        return [field.name for field in dataclasses.fields(cls)]
-
-    @classmethod
-    def from_dict(cls, given: Mapping[str, Any]) -> Self:
-        """Check options that were given by name."""
-        if unknown := [name for name in given if name not in cls.names()]:
-            raise InputError(f"Unknown option {some(unknown)}. Use {', '.join(cls.names())}.")
-        for field in dataclasses.fields(cls):
-            if field.default is dataclasses.MISSING and field.name not in given:
-                raise InputError(f"The option {field.name} has no default. Give it.")
-        return cls(**given)
-
-    def to_dict(self) -> dict[str, Any]:
-        """Write out every option as JSON values."""
-        return {name: thaw(getattr(self, name)) for name in self.names()}
-
 
 def takes(options: type[Options]) -> Callable[[Function], Function]:
     """Spell out a function's ``**options`` in its signature, for help and tab completion."""
@@ -61,8 +94,9 @@ def takes(options: type[Options]) -> Callable[[Function], Function]:
     def spell_out(function: Any) -> Any:
         signature = inspect.signature(function)
         *own, _ = signature.parameters.values()
-        fields = inspect.signature(options).parameters.values()
-        function.__signature__ = signature.replace(parameters=[*own, *fields])
+        fields = inspect.signature(options).parameters
+        offered = [fields[name] for name in options.offered()]
+        function.__signature__ = signature.replace(parameters=[*own, *offered])
         return function
 
     return spell_out

@@ -1,22 +1,30 @@
 """Reducing per-sample results to the figures of a set."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import xarray as xr
 
 from .errors import InputError, some
 from .metrics import Evaluator, Metric, pool, ratio
-from .options import repeated
+from .options import choice, repeated
 from .results import BIN_DIM, metric_attrs
 
 COUNTS = ("expected", "evaluated", "missing", "failed")
+Averaging = Literal["mean", "pooled"]
+
+
+def averaging(how: str | None, result: xr.Dataset) -> Averaging:
+    """Give the averaging that was asked for, or else the protocol's, or else the mean."""
+    return choice(
+        "how", result.attrs.get("how", "mean") if how is None else how, get_args(Averaging)
+    )
 
 
 def join_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.Dataset:
     """Concatenate the results of batches that were scored alike."""
-    settings = ["evaluator", "units", *evaluator.options.names()]
+    settings = ["evaluator", "units", "how", *evaluator.options.names()]
     first = batches[0].attrs
     for batch in batches:
         if differ := [name for name in settings if batch.attrs.get(name) != first.get(name)]:

@@ -1,7 +1,7 @@
 """Naming runs, refusing those that cannot be compared, and lining up their samples."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from ..core.canonical import thaw
 from ..core.document import brief
 from ..core.errors import InputError, some
 from ..core.metrics import Evaluator
@@ -21,6 +22,8 @@ from .pins import SPLIT_PINS
 from .protocols import protocol_of
 
 Runs = dict[str, xr.Dataset]
+Rows = dict[str, NDArray[np.intp]]
+"""For each run, the positions of the samples that all share, in the order of their labels."""
 
 _RUN_DIMS = ("run", "model")
 _OF_THE_REFERENCE = ("units", "volume_root", "tolerance_voxels", "correspondence", "max_distance")
@@ -29,6 +32,10 @@ _OF_THE_SPLIT = (*SPLIT_PINS, "protocol_id", "version")
 _FROZEN_COLUMNS = ("reference_xyz", "reference_windings")
 _ROWS_IN_MEMORY = 2**21
 _WAY_OUT = "To compare on what they share, pass common=True (--common)."
+
+
+class IncomparableError(InputError):
+    """Runs differ in their protocol or in their reference."""
 
 
 def named_runs(runs: Any) -> Runs:
@@ -100,23 +107,40 @@ class Lineup:
         """Check and order the runs. What is compared is computed, unless it is too large."""
         first = next(iter(runs.values()))
         evaluator = evaluator_of(first)
-        require_one_protocol(runs, common)
+        _require_one_protocol(runs, common)  # before anything is computed
         runs = _loaded(runs, evaluator, group)
-        if evaluator.dim != "sample" and _of_one_spec(runs, common):
-            return cls(evaluator, protocol_of(first), runs, 0)
-        return cls(evaluator, protocol_of(first), *_shared(runs, evaluator, common))
+        rows, left_out = require_comparable(runs, common)
+        if rows is not None:
+            runs = {name: run.isel({evaluator.dim: rows[name]}) for name, run in runs.items()}
+        return cls(evaluator, protocol_of(first), runs, left_out)
 
 
-def terms_of(run: xr.Dataset, common: bool) -> dict[str, Any]:
-    """List what two comparable runs agree in."""
+def require_comparable(runs: Runs, common: bool = False) -> tuple[Rows | None, int]:
+    """Refuse runs that differ in protocol or reference. Nothing else decides that.
+
+    Give the rows that they share, or None where those are alike already, and how many samples
+    ``common`` leaves out.
+    """
+    _require_one_protocol(runs, common)
+    evaluator = evaluator_of(next(iter(runs.values())))
+    if evaluator.dim != "sample" and _of_one_spec(runs, common):
+        return None, 0
+    return _shared(runs, evaluator, common)
+
+
+def _terms_of(run: xr.Dataset, common: bool) -> dict[str, Any]:
+    """List what two comparable runs agree in. An option that is left out has its default."""
     terms = protocol_of(run).to_dict()
-    terms |= terms.pop("parameters") | {name: run.attrs.get(name) for name in _OF_THE_REFERENCE}
+    parameters = terms.pop("parameters")
+    options = evaluator_of(run).options
+    later = [f for f in fields(options) if f.name not in options.written_names()]
+    terms |= {field.name: thaw(field.default) for field in later} | parameters
+    terms |= {name: run.attrs.get(name) for name in _OF_THE_REFERENCE}
     return {name: value for name, value in terms.items() if not (common and name in _OF_THE_SPLIT)}
 
 
-def require_one_protocol(runs: Runs, common: bool) -> None:
-    """Refuse runs that were scored differently, and name what differs."""
-    (first, ours), *others = ((name, terms_of(run, common)) for name, run in runs.items())
+def _require_one_protocol(runs: Runs, common: bool) -> None:
+    (first, ours), *others = ((name, _terms_of(run, common)) for name, run in runs.items())
     for name, theirs in others:
         differing = [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]
         if "evaluator" in differing:
@@ -131,9 +155,10 @@ def require_one_protocol(runs: Runs, common: bool) -> None:
                 for key in differing
             )
             way_out = "Score both under one protocol, against one reference."
-            raise InputError(
-                f"The runs {first!r} and {name!r} are not comparable: {causes}. "
-                + (_WAY_OUT if set(differing) <= set(_OF_THE_SPLIT) else way_out)
+            what = "references" if set(differing) <= set(_OF_THE_REFERENCE) else "protocols"
+            raise IncomparableError(
+                f"The runs {first!r} and {name!r} have different {what}, and are not comparable: "
+                f"{causes}. " + (_WAY_OUT if set(differing) <= set(_OF_THE_SPLIT) else way_out)
             )
 
 
@@ -158,7 +183,7 @@ def _of_one_spec(runs: Runs, common: bool) -> bool:
     for name, theirs in others:
         specs = ours.attrs.get("spec_sha256"), theirs.attrs.get("spec_sha256")
         if specs[0] != specs[1] and not common:
-            raise InputError(
+            raise IncomparableError(
                 f"The runs {first!r} and {name!r} have different references: spec_sha256 is "
                 f"{specs[0]} against {specs[1]}. {_WAY_OUT}"
             )
@@ -168,9 +193,10 @@ def _of_one_spec(runs: Runs, common: bool) -> bool:
     return True
 
 
-def _shared(runs: Runs, evaluator: Evaluator, common: bool) -> tuple[Runs, int]:
-    """Keep the samples with one label and one reference in all runs, sorted by label."""
+def _shared(runs: Runs, evaluator: Evaluator, common: bool) -> tuple[Rows, int]:
+    """Find the samples that have one label and one reference in all runs."""
     dim = evaluator.dim
+    runs = {name: with_sample_dim(run) if dim == "sample" else run for name, run in runs.items()}
     labels = {
         name: pd.Index(text_labels(run) if dim == "sample" else run["id"].values.tolist())
         for name, run in runs.items()
@@ -184,43 +210,48 @@ def _shared(runs: Runs, evaluator: Evaluator, common: bool) -> tuple[Runs, int]:
                 "which would count twice. Keep each once."
             )
         if not common and len(odd := own.symmetric_difference(labels[first])):
-            raise InputError(
+            raise IncomparableError(
                 f"The runs {first!r} and {name!r} have different references: only one has the "
                 f"{dim} {some(odd)} ({len(odd):,} in all). {_WAY_OUT}"
             )
         shared, every = shared.intersection(own), every.union(own)
     shared = shared.sort_values()
-    runs = {name: run.isel({dim: labels[name].get_indexer(shared)}) for name, run in runs.items()}
+    rows = {name: own.get_indexer(shared) for name, own in labels.items()}
 
     same = np.ones(len(shared), bool)
     known = next((name for name, run in runs.items() if "reference_digest" in run), first)
     for name, run in runs.items():
-        same &= _same_reference(runs[known], run, evaluator)
+        same &= _same_reference(runs[known], rows[known], run, rows[name], evaluator)
         if not common and not same.all():
-            raise InputError(
+            raise IncomparableError(
                 f"The runs {known!r} and {name!r} have different references: the content of the "
                 f"{dim} {some(shared[~same])} differs ({(~same).sum():,} in all). {_WAY_OUT}"
             )
     if not same.any():
-        raise InputError(
+        raise IncomparableError(
             f"The references of the runs {some(runs)} share no {dim} with the same label and "
             "content. Score them against one reference."
         )
-    if not same.all():
-        runs = {name: run.isel({dim: same}) for name, run in runs.items()}
-    return runs, len(every) - int(same.sum())
+    return {name: own[same] for name, own in rows.items()}, len(every) - int(same.sum())
 
 
 def _same_reference(
-    ours: xr.Dataset, theirs: xr.Dataset, evaluator: Evaluator
+    one: xr.Dataset, its_rows: Any, other: xr.Dataset, other_rows: Any, evaluator: Evaluator
 ) -> NDArray[np.bool_]:
-    if "reference_digest" in ours and "reference_digest" in theirs:
-        return ours["reference_digest"].values == theirs["reference_digest"].values
-    same = np.ones(ours.sizes[evaluator.dim], bool)
+    """Compare references by their digests or, without those, by what the runs keep of them."""
+
+    def columns(name: str) -> Iterator[NDArray[Any]]:
+        for run, rows in ((one, its_rows), (other, other_rows)):
+            yield run[name].transpose(evaluator.dim, ...).values[rows]
+
+    same = np.ones(len(its_rows), bool)
+    if one is other:
+        return same
+    if "reference_digest" in one and "reference_digest" in other:
+        return np.equal(*columns("reference_digest"))
     for name in (*_FROZEN_COLUMNS, *(s.name for s in evaluator.statistics if s.of_reference)):
-        if name in ours and name in theirs:
-            one, other = (run[name].transpose(evaluator.dim, ...).values for run in (ours, theirs))
+        if name in one and name in other:
             # Sums differ in their last digits with the chunks. Frozen coordinates never do.
-            close = np.isclose(one, other, 0 if name in _FROZEN_COLUMNS else 1e-9, 0, True)
+            close = np.isclose(*columns(name), 0 if name in _FROZEN_COLUMNS else 1e-9, 0, True)  # type: ignore[call-overload]
             same &= close.all(axis=tuple(range(1, close.ndim)))
     return same

@@ -1,12 +1,12 @@
 """Whether one run is really better than another."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 import numpy as np
 import xarray as xr
 
 from ..core.options import choice, integer, number, text
+from ..core.summary import Averaging, averaging
 from .bootstrap import Bootstrap
 from .comparable import Lineup, named_runs
 from .differences import Differences
@@ -19,7 +19,7 @@ def compare(
     runs: Mapping[str, xr.Dataset] | Sequence[xr.Dataset] | xr.Dataset,
     *,
     baseline: str | None = None,
-    how: Literal["mean", "pooled"] = "mean",
+    how: Averaging | None = None,
     group: str | None = None,
     metrics: Sequence[str] | None = None,
     common: bool = False,
@@ -41,7 +41,8 @@ def compare(
     baseline
         The run that the others are measured from, if not the first.
     how
-        The mean of the per-sample metrics, or the metric of the pooled statistics.
+        The mean of the per-sample metrics, or the metric of the pooled statistics. The default
+        is what the protocol holds, and else the mean.
     group
         A coordinate such as a building or a collection, whose groups are drawn whole. Neighbours
         are not independent, and drawing them one by one gives too narrow an interval.
@@ -74,7 +75,6 @@ def compare(
     >>> round(float(mae.difference), 9), bool(mae.high < 0), int(mae.place)
     (-0.5, True, 1)
     """
-    choice("how", how, ("mean", "pooled"))
     settings = Bootstrap(
         number("confidence", confidence, 0.5, 0.999),
         integer("resamples", resamples, 100, MAX_RESAMPLES),
@@ -85,6 +85,7 @@ def compare(
     names = list(named)
     baseline = choice("baseline", names[0] if baseline is None else str(baseline), names)
     lineup = Lineup.of(named, common=choice("common", common, (False, True)), group=group)
+    how = averaging(how, named[baseline])
     figures = chosen_figures(lineup, metrics)
     paired = Differences(lineup, baseline, group, settings).of(figures, how)
 

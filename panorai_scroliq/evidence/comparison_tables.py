@@ -14,6 +14,11 @@ from .evaluators import EVALUATORS
 
 FEW_UNITS = 10
 _ARROWS = {"higher": " ↑", "lower": " ↓", "": ""}
+_AVERAGED = {
+    "mean": "Means over the samples",
+    "pooled": "Pooled over the samples",
+    "by protocol": "Means or pooled, as each protocol holds",
+}
 
 
 def _headings(data: xr.Dataset) -> list[str]:
@@ -42,7 +47,7 @@ def _method(data: xr.Dataset) -> str:
     item = EVALUATORS[data.attrs["evaluator"]].dim
     if item != "sample":
         return f"Rates are over all frozen {item}s."
-    how = "Means over the samples" if data.attrs["how"] == "mean" else "Pooled over the samples"
+    how = _AVERAGED[data.attrs["how"]]
     weighting = data.attrs.get("weighting")
     return f"{how}, weighted by {weighting.replace('_', ' ')}." if weighting else f"{how}."
 

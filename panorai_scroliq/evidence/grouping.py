@@ -2,29 +2,42 @@
 
 import re
 
-from ..core.canonical import json_sha256
+import xarray as xr
+
 from ..core.options import repeated
-from .comparable import Runs, terms_of
+from .comparable import IncomparableError, Runs, require_comparable
 from .digests import input_digests
 from .protocols import protocol_of
 
 
 def by_protocol(runs: Runs, *, common: bool = False) -> dict[str, dict[str, str]]:
-    """Give the name of each run, by the name of its protocol and then of its model."""
-    groups: dict[str, Runs] = {}
+    """Group comparable runs: each one's name, by the name of its protocol and of its model."""
+    groups: list[Runs] = []
     for name, run in runs.items():
-        groups.setdefault(json_sha256(terms_of(run, common)), {})[name] = run
-    ids = {key: protocol_of(next(iter(own.values()))).protocol_id for key, own in groups.items()}
-    alike = repeated(ids.values())
-    models = _models(list(groups.values()))
+        if group := next((own for own in groups if _belongs(name, run, own, common)), None):
+            group[name] = run
+        else:
+            groups.append({name: run})
+    protocols = [protocol_of(next(iter(own.values()))) for own in groups]
+    alike = repeated(protocol.protocol_id for protocol in protocols)
+    models = _models(groups)
     grouped: dict[str, dict[str, str]] = {}
-    for key, own in groups.items():
-        fingerprint = protocol_of(next(iter(own.values()))).fingerprint
-        title = f"{ids[key]} {fingerprint[:10]}" if ids[key] in alike else ids[key]
+    for protocol, own in zip(protocols, groups, strict=True):
+        title = protocol.protocol_id
+        title = f"{title} {protocol.fingerprint[:10]}" if title in alike else title
         title = f"{title} ({len(grouped) + 1})" if title in grouped else title
         twice = repeated(models[name] for name in own)
         grouped[title] = {n if models[n] in twice else models[n]: n for n in own}
     return grouped
+
+
+def _belongs(name: str, run: xr.Dataset, group: Runs, common: bool) -> bool:
+    first = next(iter(group))
+    try:
+        require_comparable({first: group[first], name: run}, common)
+    except IncomparableError:
+        return False
+    return True
 
 
 def label_of(name: str) -> str | None:

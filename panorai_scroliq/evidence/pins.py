@@ -10,14 +10,13 @@ from ..core.errors import InputError, InputTypeError, some
 from ..core.metrics import Evaluator
 from ..core.options import distinct_names, sequence, text
 from ..io.reading import Reading
-from ..io.vector_reading import FeatureReading, PoseReading
+from ..io.vector_reading import VECTOR_READINGS
 from ..scroll.digest import verified
 from ..scroll.headers import sha256
 from .digests import sample_digests, set_digest, text_labels
 
 SPLIT_PINS = ("split", "samples", "reference_digest")
 PINS = (*SPLIT_PINS, "reference_reading")
-_VECTOR_READINGS = {"feature": FeatureReading, "pose": PoseReading}
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,10 @@ class Pins:
         if found is None:
             cause = "does not say how it was read" if declared else ""
         else:
-            others = [f"{n}={found.get(n)!r}" for n in pinned if pinned[n] != found.get(n)]
+            # A pinned reading that lacks a later flag has it off.
+            first = VECTOR_READINGS.get(self.evaluator.name, Reading).written_names()
+            names = [*pinned, *(n for n in found if pinned and n not in (*pinned, *first))]
+            others = [f"{n}={found.get(n)!r}" for n in names if pinned.get(n) != found.get(n)]
             cause = f"was read with {', '.join(others)}" if others else ""
         if not cause:
             return
@@ -142,15 +144,13 @@ def _sorted_labels(name: str, given: Any) -> tuple[str, ...]:
 def _reading(evaluator: Evaluator, name: str, given: Any) -> dict[str, Any]:
     if not isinstance(given, Mapping):
         raise InputTypeError(f"{name} must be a dict of a reader's keywords, not {given!r:.80}.")
-    if evaluator.name not in _VECTOR_READINGS:
+    if evaluator.name not in VECTOR_READINGS:
         reading = Reading.from_dict(given)
         reading.check_kind(evaluator.name)
         return reading.to_dict()
-    kind = _VECTOR_READINGS[evaluator.name]
-    if unknown := given.keys() - (known := kind().to_dict()):
-        raise InputError(f"Unknown way of reading {some(unknown)}. Use {', '.join(known)}.")
     # These readers fill in what the file itself tells, so only what is declared is pinned.
-    return {key: value for key, value in kind(**given).to_dict().items() if value is not None}
+    fields = VECTOR_READINGS[evaluator.name].from_dict(given).to_dict()
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _spec_sha256(spec: Any) -> str:

@@ -14,6 +14,7 @@ from ..core.metrics import Evaluator
 from ..core.options import Options, choice, text
 from ..core.outcome import OnError
 from ..core.protocol import EvaluationProtocol
+from ..core.summary import Averaging
 from .digests import sample_digests, with_digests
 from .evaluators import EVALUATORS, evaluator_of, function_of
 from .figures import figures_of, record_names
@@ -33,6 +34,7 @@ def freeze_protocol(
     samples: Iterable[Any] | None = None,
     reference: xr.Dataset | xr.DataArray | None = None,
     reference_reading: Mapping[str, Any] | None = None,
+    how: Averaging | None = None,
     **options: Any,
 ) -> EvaluationProtocol:
     """Check an evaluator's options, and freeze them before any held-out result is opened.
@@ -56,6 +58,8 @@ def freeze_protocol(
     reference_reading
         How the reference's files must be read, as keywords of its reader, such as
         ``{"encoding": "stanford2d3d"}``.
+    how
+        The averaging, ``"mean"`` or ``"pooled"``, that summaries and comparisons take by default.
     **options
         Those of the evaluator's function, such as `range_metrics`.
 
@@ -74,7 +78,19 @@ def freeze_protocol(
     pins = Pins.checked(declared, split=split, samples=samples, reference_reading=reference_reading)
     if reference is not None:
         pins = pins.bound_to(reference)
-    return dataclasses.replace(unpinned, parameters={**unpinned.parameters, **pins.to_dict()})
+    parameters = {**unpinned.parameters, **pins.to_dict(), **_averaging(declared, how)}
+    return dataclasses.replace(unpinned, parameters=parameters)
+
+
+def _averaging(evaluator: Evaluator, how: str | None) -> dict[str, str]:
+    if how is None:
+        return {}
+    if evaluator.dim != "sample":
+        raise InputError(
+            f"how does not apply to the {evaluator.name} evaluator, whose figures are over all "
+            f"{evaluator.dim}s. Leave it out."
+        )
+    return {"how": choice("how", how, get_args(Averaging))}
 
 
 def _evaluator_named(name: str) -> Evaluator:
@@ -112,8 +128,9 @@ def unpack(protocol: EvaluationProtocol) -> tuple[Evaluator, Options, Pins]:
     if protocol.evaluator not in EVALUATORS:
         raise refusal(f"is for {protocol.evaluator!r}, which is none of {', '.join(EVALUATORS)}")
     evaluator, parameters = EVALUATORS[protocol.evaluator], protocol.parameters
-    required = [*evaluator.options.names(), _CONVENTIONS]
-    if unknown := [name for name in parameters if name not in (*required, *PINS)]:
+    required = [*evaluator.options.written_names(), _CONVENTIONS]
+    known = (*evaluator.options.names(), _CONVENTIONS, "how", *PINS)
+    if unknown := [name for name in parameters if name not in known]:
         raise refusal(f"has the unknown option {some(unknown)}")
     if absent := [name for name in required if name not in parameters]:
         raise refusal(f"does not state {some(absent)}")
@@ -123,6 +140,7 @@ def unpack(protocol: EvaluationProtocol) -> tuple[Evaluator, Options, Pins]:
         raise refusal(f"has other {_CONVENTIONS} than {thaw(ours.parameters[_CONVENTIONS])}")
     if differing := set(protocol.metric_names) ^ set(ours.metric_names):
         raise refusal(f"and its options disagree on the metric_names {some(sorted(differing))}")
+    _averaging(evaluator, parameters.get("how"))
     pins = Pins.checked(evaluator, **{name: parameters.get(name) for name in PINS})
     return evaluator, options, pins
 
@@ -175,7 +193,9 @@ def evaluate(
         if "reading" in prediction.attrs:  # it belongs to the run, so that models still compare
             result.attrs["prediction_reading"] = prediction.attrs["reading"]
     return result.assign_attrs(
-        protocol=protocol.to_json(), protocol_fingerprint=protocol.fingerprint
+        _averaging(evaluator, protocol.parameters.get("how")),
+        protocol=protocol.to_json(),
+        protocol_fingerprint=protocol.fingerprint,
     )
 
 

@@ -88,7 +88,7 @@ def make_record(
     pins.check_digest(theirs)
 
     figures = figures_of(evaluator, options)
-    mean = summarize(result)
+    mean = summarize(result, "mean")
     pooled = summarize(result, "pooled") if evaluator.dim == "sample" else mean
     metrics = {figure.name: figure.of(mean) for figure in figures}
     metrics |= {figure.pooled_name: figure.of(pooled) for figure in figures if figure.pooled_name}

@@ -2,20 +2,24 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
+import numpy as np
 import xarray as xr
 
-from ..core.errors import InputError
 from ..scroll.headers import SPEC
-from .digests import input_digests
-from .protocols import protocol_of
+from .comparable import require_comparable
+from .evaluators import evaluator_of
 
 _OF_THE_REFERENCE = ("id", "reference_xyz", "reference_digest", *SPEC.optional_columns)
 
 
 def stack(runs: Mapping[str, xr.Dataset]) -> xr.Dataset:
     """Join what all the runs hold. Text attrs in which they differ become coordinates."""
-    first = next(iter(runs.values()))
-    _require_comparable(runs)
+    first_name, first = next(iter(runs.items()))
+    dim, (rows, _) = evaluator_of(first).dim, require_comparable(dict(runs))
+    if rows is not None and all(dim in run.dims for run in runs.values()):
+        order = np.argsort(rows[first_name])
+        labels = {dim: first[dim].variable} if dim in first.indexes else {}
+        runs = {n: run.isel({dim: rows[n][order]}).assign_coords(labels) for n, run in runs.items()}
     common = [name for name in first.variables if all(name in run for run in runs.values())]
     ordered = [
         run.drop_vars(run.variables.keys() - set(common)).reindex(first.indexes)
@@ -47,23 +51,3 @@ def stack(runs: Mapping[str, xr.Dataset]) -> xr.Dataset:
 def _is_shared(name: Hashable, runs: Sequence[xr.Dataset]) -> bool:
     first, *others = (run.variables[name] for run in runs)
     return name in _OF_THE_REFERENCE or (first.chunks is None and all(map(first.equals, others)))
-
-
-def _require_comparable(runs: Mapping[str, xr.Dataset]) -> None:
-    traits = {
-        name: {
-            "protocols": protocol_of(run).fingerprint,
-            "samples": (dict(run["status"].sizes), set(run.indexes.get("sample", ()))),
-            "references": input_digests(run)[1],
-            "units": run.attrs.get("units"),
-        }
-        for name, run in runs.items()
-    }
-    first, *others = traits
-    for other in others:
-        for trait, value in traits[first].items():
-            if traits[other][trait] != value:
-                raise InputError(
-                    f"The runs {first!r} and {other!r} have different {trait}, so their figures "
-                    "do not compare. Stack runs of one protocol and one reference."
-                )

@@ -1,14 +1,14 @@
 """Whether the order of models depends on the protocol."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, some
-from ..core.options import choice, distinct_names
-from ..core.summary import COUNTS
+from ..core.options import distinct_names
+from ..core.summary import COUNTS, Averaging
 from .comparable import Lineup, named_runs
 from .grouping import by_protocol
 from .standings import chosen_figures, standings, with_long_names
@@ -19,7 +19,7 @@ _KEPT = ("value", "place", *COUNTS, "complete", "coverage", "unequal_coverage")
 def sensitivity(
     runs: Mapping[str, Any] | Sequence[xr.Dataset],
     *,
-    how: Literal["mean", "pooled"] = "mean",
+    how: Averaging | None = None,
     metrics: Sequence[str] | None = None,
     common: bool = False,
 ) -> xr.Dataset:
@@ -61,7 +61,6 @@ def sensitivity(
     >>> mae.place.values.tolist(), int(mae.flips)
     ([[1.0, 2.0], [2.0, 1.0]], 1)
     """
-    choice("how", how, ("mean", "pooled"))
     if isinstance(runs, xr.Dataset):
         raise InputError("This is one result. Give a mapping of each protocol's name to its runs.")
     grouped: Any = runs
@@ -97,7 +96,10 @@ def across_protocols(tables: Mapping[str, xr.Dataset]) -> xr.Dataset:
         "flips": ("metric", flipped.sum(axis=(1, 2)) // 2, "pairs of models whose order flips"),
     }
     table = table.assign(with_long_names(variables)).assign_coords(other=table["run"].values)
-    table.attrs = {name: table.attrs[name] for name in ("evaluator", "how")}
+    ways = [one.attrs["how"] for one in tables.values()]
+    table.attrs = {"evaluator": table.attrs["evaluator"], "how": ways[0]}
+    if len(set(ways)) > 1:
+        table = table.assign_coords(how=("protocol", ways)).assign_attrs(how="by protocol")
     return table
 
 

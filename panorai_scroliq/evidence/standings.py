@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..core.errors import InputError, some
 from ..core.options import distinct_names
 from ..core.results import metric_attrs
-from ..core.summary import COUNTS
+from ..core.summary import COUNTS, averaging
 from ..scroll.surface_declaration import CONTROL_METRICS
 from .comparable import Lineup
 from .figures import Figure, figures_of
@@ -50,6 +50,7 @@ def gap(ours: Any, theirs: Any) -> NDArray[np.float64]:
 
 def standings(lineup: Lineup, figures: Sequence[Figure], how: Any) -> xr.Dataset:
     """Give each run's summary, over ``run`` and ``metric``."""
+    how = averaging(how, next(iter(lineup.runs.values())))
     summaries = [summarize(run, how) for run in lineup.runs.values()]
     values = np.array([[figure.of(summary) for figure in figures] for summary in summaries], float)
     counts = {name: np.array([int(summary[name]) for summary in summaries]) for name in COUNTS}

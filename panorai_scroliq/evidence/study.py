@@ -12,7 +12,7 @@ from ..core.options import choice, repeated
 from ..io.store_folder import Folder, is_store
 from ..io.stores import open_store
 from .archive import Archive, is_archive
-from .comparable import Runs, named_runs, require_one_protocol
+from .comparable import Runs, named_runs, require_comparable
 from .comparison import compare
 from .grouping import by_protocol, label_of
 from .sensitivity import across_protocols
@@ -60,7 +60,7 @@ class Study:
     comparisons: dict[str, xr.Dataset]
     sensitivities: list[xr.Dataset]
     alone: list[str]
-    """The runs that no other run shares a protocol with."""
+    """The runs that no other run shares a protocol and a reference with."""
 
     @classmethod
     def of(
@@ -80,7 +80,7 @@ class Study:
         groups = {protocol: own for protocol, own in grouped.items() if len(own) > 1}
         alone = [name for own in grouped.values() if len(own) == 1 for name in own.values()]
         if alone and (chosen or not groups):
-            require_one_protocol({alone[0]: runs[alone[0]]} | runs, common)
+            require_comparable({alone[0]: runs[alone[0]]} | runs, common)
         models = {key: m for own in groups.values() for m, run in own.items() for key in (m, run)}
         model = None if baseline is None else models[choice("baseline", baseline, list(models))]
 

@@ -1,19 +1,19 @@
 """The figures of a whole set, for every evaluator."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import xarray as xr
 
 from ..core.errors import InputError
-from ..core.options import choice, sequence
-from ..core.summary import join_batches, summarize_samples
+from ..core.options import sequence
+from ..core.summary import Averaging, averaging, join_batches, summarize_samples
 from .evaluators import evaluator_of
 
 
 def summarize(
     result: xr.Dataset | Iterable[xr.Dataset],
-    how: Literal["mean", "pooled"] = "mean",
+    how: Averaging | None = None,
     by: str | Sequence[str] | xr.DataArray | None = None,
 ) -> xr.Dataset:
     """Compute the figures of a whole set, with its completeness.
@@ -27,7 +27,8 @@ def summarize(
         A result, or a list of results such as a training loop's batches. A lazy one is computed.
     how
         ``"mean"`` is the mean of the per-sample metrics. ``"pooled"`` is the metric of the
-        summed statistics, and NaN for a metric that has none, such as a median.
+        summed statistics, and NaN for a metric that has none, such as a median. The default is
+        what the protocol holds, and else the mean.
     by
         A coordinate of ``sample`` (or of ``target``), or ``"lat_bin"`` for a result that was
         scored with ``lat_bins``. Per-sample results take a list of them too.
@@ -47,11 +48,11 @@ def summarize(
     >>> [float(ps.summarize(result, how).mae) for how in ("mean", "pooled")]
     [0.5, 0.25]
     """
-    choice("how", how, ("mean", "pooled"))
     batches = [result] if isinstance(result, xr.Dataset) else sequence("result", result)
     if not batches:
         raise InputError("The list of results is empty. Score at least one batch.")
     evaluator, *_ = [evaluator_of(batch) for batch in batches]
+    how = averaging(how, batches[0])
     if evaluator.dim != "sample":
         from ..scroll.summary import summarize_targets
 

@@ -5,11 +5,11 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from ..core.canonical import FrozenMapping, thaw
-from ..core.errors import InputError, InputTypeError, some
-from ..core.options import choice, integer, number, sequence, text
+from ..core.canonical import FrozenMapping
+from ..core.errors import InputError, InputTypeError
+from ..core.options import Choices, choice, integer, number, sequence, text
 from .files import read_json
 from .listing import compile_pattern
 
@@ -45,8 +45,14 @@ FIELDS_OF_KIND: Mapping[str, tuple[str, ...]] = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Reading:
-    """What is declared about the files of one side. Equal choices give equal JSON."""
+class Reading(Choices):
+    """What is declared about the files of one side."""
+
+    always_written = (
+        *("encoding", "scale", "invalid", "units", "pattern"),
+        *("lat_range", "threshold", "colors", "key"),
+    )
+    _noun = "way of reading"
 
     encoding: str | None = None
     """How a dataset stores range: stanford2d3d, matterport3d, structured3d or 3d60."""
@@ -70,25 +76,18 @@ class Reading:
     def __post_init__(self) -> None:
         for name, check in _CHECKS.items():
             if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, check(value))
+                self._set(**{name: check(value)})
         if self.encoding is not None:
             if self.scale is not None or self.units not in (None, "m"):
                 raise InputError(
                     f"The encoding {self.encoding} fixes the scale, and gives metres ('m'). "
                     "Give either the encoding, or scale, invalid and units."
                 )
-            object.__setattr__(self, "units", "m")
-
-    @classmethod
-    def from_dict(cls, given: Mapping[str, Any]) -> Self:
-        """Check choices that were given by name, as in a protocol."""
-        if unknown := [name for name in given if name not in _CHECKS]:
-            raise InputError(f"Unknown way of reading {some(unknown)}. Use {', '.join(_CHECKS)}.")
-        return cls(**given)
+            self._set(units="m")
 
     def to_dict(self) -> dict[str, Any]:
-        """Write out every field as finite JSON, in the form that ``read_panoramas`` takes."""
-        fields = {name: thaw(getattr(self, name)) for name in _CHECKS}
+        """Write the fields as finite JSON, in the form that ``read_panoramas`` takes."""
+        fields = super().to_dict()
         if self.invalid is not None:
             fields["invalid"] = [x if math.isfinite(x) else str(x) for x in self.invalid]
         return fields
@@ -97,7 +96,7 @@ class Reading:
         """Refuse what would have no effect on this kind of panorama."""
         used = FIELDS_OF_KIND[choice("kind", kind, list(FIELDS_OF_KIND))]
         if idle := [
-            name for name in _CHECKS if name not in used and getattr(self, name) is not None
+            n for n, value in self.to_dict().items() if n not in used and value is not None
         ]:
             raise InputError(
                 f"{idle[0]} does not apply to {kind} files. Leave it out, or change the kind."

@@ -3,9 +3,8 @@
 import dataclasses
 from typing import Any, Literal, get_args
 
-from ..core.canonical import thaw
 from ..core.errors import InputError
-from ..core.options import choice
+from ..core.options import Choices, choice
 from ..sphere.grid import Grid
 from ..sphere.poses.declaration import Convention
 from .listing import compile_pattern
@@ -16,19 +15,19 @@ Coordinates = Literal["bearings", "lonlat", "pixels"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _Declared:
+class _Declared(Choices):
+    _noun = "way of reading"
+
     def _choose(self, **literals: Any) -> None:
         for name, literal in literals.items():
             choice(name, getattr(self, name), (None, *get_args(literal)))
-
-    def to_dict(self) -> dict[str, Any]:
-        """Write out every field as JSON, in the form that the reader takes."""
-        return {field.name: thaw(getattr(self, field.name)) for field in dataclasses.fields(self)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PoseReading(_Declared):
     """What is declared about a file of poses."""
+
+    always_written = ("format", "convention", "quaternion_order")
 
     format: PoseFormat | None = None
     """The file's format, where neither its name nor its header tells."""
@@ -45,6 +44,8 @@ class PoseReading(_Declared):
 class FeatureReading(_Declared):
     """What is declared about files of features."""
 
+    always_written = ("coordinates", "shape", "lat_range", "pattern")
+
     coordinates: Coordinates | None = None
     """Which columns give the directions, where a file has several kinds."""
     shape: tuple[int, int] | None = None
@@ -60,9 +61,8 @@ class FeatureReading(_Declared):
             compile_pattern(self.pattern)
         if self.shape is not None:
             grid = Grid.band(self.shape, (90, -90) if self.lat_range is None else self.lat_range)
-            object.__setattr__(self, "shape", grid.shape)
-            object.__setattr__(self, "lat_range", (grid.north, grid.south))
-            object.__setattr__(self, "coordinates", self.coordinates or "pixels")
+            self._set(shape=grid.shape, lat_range=(grid.north, grid.south))
+            self._set(coordinates=self.coordinates or "pixels")
         if (self.coordinates == "pixels") != (self.shape is not None) or (
             self.lat_range is not None and self.shape is None
         ):
@@ -70,3 +70,6 @@ class FeatureReading(_Declared):
                 "Pixels need the panoramas' shape (H, W), and shape and lat_range apply to pixels "
                 "alone. Give the shape, or leave them out."
             )
+
+
+VECTOR_READINGS: dict[str, type[Choices]] = {"feature": FeatureReading, "pose": PoseReading}

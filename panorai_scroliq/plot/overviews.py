@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import xarray as xr
 
 from ..core.errors import InputError
-from ..core.options import choice, integer
+from ..core.options import integer
+from ..core.summary import Averaging
 from ..evidence.comparison_tables import comparison_tables, sensitivity_table
 from ..evidence.result_tables import summary_table
 from ..evidence.summaries import summarize
@@ -35,9 +35,7 @@ class Overview:
         return f'<div class="tex2jax_ignore mathjax_ignore">{tables}</div>'
 
 
-def overview(
-    result: Results, *, how: Literal["mean", "pooled"] = "mean", worst: int = 5
-) -> Overview:
+def overview(result: Results, *, how: Averaging | None = None, worst: int = 5) -> Overview:
     """Show a result's figures, how they were averaged, its completeness and its worst samples.
 
     Parameters
@@ -47,6 +45,7 @@ def overview(
         or `sensitivity` returned. A lazy one is computed.
     how
         For a result: the mean of the per-sample metrics, or the metric of the pooled statistics.
+        The default is what its protocol holds, and else the mean.
     worst
         How many samples or targets to list.
 
@@ -74,7 +73,6 @@ def overview(
     sample  mae (m) ↓  coverage ↑
     hall       0.5000      1.0000
     """
-    choice("how", how, ("mean", "pooled"))
     count = integer("worst", worst, 0, MAX_WORST)
     if isinstance(result, xr.Dataset) and "status" not in result:
         if is_comparison(result):

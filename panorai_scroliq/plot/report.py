@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
 
 from .. import __version__
 from ..core.errors import InputError, some
-from ..core.options import choice, text
+from ..core.options import text
 from ..core.record import EvaluationRecord
+from ..core.summary import Averaging, averaging
 from ..evidence.comparable import Runs
 from ..evidence.comparison_tables import cautions, comparison_tables, sensitivity_table
 from ..evidence.grouping import by_protocol
@@ -37,7 +38,7 @@ def write_report(
     path: Location,
     *,
     title: str = "Evaluation report",
-    how: Literal["mean", "pooled"] = "mean",
+    how: Averaging | None = None,
     baseline: str | None = None,
     group: str | None = None,
     common: bool = False,
@@ -80,11 +81,11 @@ def write_report(
     True
     """
     text("title", title)
-    choice("how", how, ("mean", "pooled"))
     require_new(path, storage_options)
     named = runs_of(runs)
     if len(named) > MAX_RUNS:
         raise InputError(f"A report takes {MAX_RUNS} runs, and these are {len(named)}. Name some.")
+    named = {name: loaded(run, digests=len(named) > 1) for name, run in named.items()}
     grouped = by_protocol(named, common=common)
     compared = any(len(own) > 1 for own in grouped.values())
     if not compared and (baseline is not None or group is not None):
@@ -93,7 +94,6 @@ def write_report(
             "Leave them out, or give more runs."
         )
     study = Study({}, [], [])
-    named = {name: loaded(run, digests=compared) for name, run in named.items()}
     if compared:
         settings: Any = {"baseline": baseline, "common": common, "how": how, "group": group}
         study = Study.of(named, chosen=False, **settings)
@@ -133,7 +133,9 @@ def _page(title: str, sections: list["_Section"], study: Study, plots: list[Plot
     for number, section in enumerate(sections):
         yield f'<h2 id="section-{number}">{escape(section.heading)}</h2>'
         if len(section.runs) == 1 and evaluators.count(section.evaluator) > 1:
-            yield _paragraph("caution", "Not compared, since no other run has this protocol.")
+            yield _paragraph(
+                "caution", "Not compared, since no other run has this protocol and reference."
+            )
         yield from section.html()
     if study.sensitivities:
         yield element("h2", "Does the protocol decide the order?")
@@ -163,7 +165,7 @@ class _Section:
     summaries: Runs
     records: Mapping[str, EvaluationRecord | None]
     comparison: xr.Dataset | None
-    how: str
+    how: Averaging | None
 
     @property
     def _first(self) -> xr.Dataset:
@@ -194,7 +196,7 @@ class _Section:
             yield table_html(replace(first, notes=()))
         else:
             yield from self._compared(self.comparison)
-        yield _grid(run_plots(self.runs, self.how))
+        yield _grid(run_plots(self.runs, averaging(self.how, self._first)))
         for name, run in self.runs.items():
             yield element("h3", f"Where to look in {name}" if name else "Where to look")
             yield _grid(place_plots(run))

@@ -1,6 +1,6 @@
 """Plots of results that have a row for each sample."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..core.errors import InputError
 from ..core.options import number
 from ..core.results import BIN_DIM
+from ..core.summary import Averaging
 from ..evidence.comparable import Runs
 from ..evidence.result_tables import method
 from ..evidence.summaries import summarize
@@ -26,7 +27,7 @@ def error_by_latitude(
     results: Results,
     metric: str | None = None,
     *,
-    how: Literal["mean", "pooled"] = "mean",
+    how: Averaging | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot a metric in each band of latitude, with north up, as ``summarize(by="lat_bin")`` has it.
@@ -38,7 +39,8 @@ def error_by_latitude(
     metric
         By default ``abs_rel``, ``iou``, ``miou`` or ``ws_psnr``.
     how
-        The mean of the per-sample metrics, or the metric of the pooled statistics.
+        The mean of the per-sample metrics, or the metric of the pooled statistics. The default
+        is what the protocol holds, and else the mean.
     ax
         The axes to draw in, if not those of a new figure.
 
@@ -62,6 +64,7 @@ def error_by_latitude(
             raise InputError(f"{figure.name} is not kept by latitude. Choose another metric.")
         metric, lines[name] = figure.name, summarize(run, how, by=BIN_DIM).sortby(BIN_DIM)
 
+    require_alike(lines, "how")
     ax, entries = style.axes(ax, legend_rows=len(runs)), []
     for (name, summary), look in zip(lines.items(), style.run_styles(), strict=False):
         edges = np.c_[summary[f"{BIN_DIM}_south"], summary[f"{BIN_DIM}_north"]].ravel()

@@ -73,6 +73,8 @@ _PAIR_COVERAGE = Metric(
 class SurfaceOptions(Options):
     """The options of ``surface_residuals``. The tolerance is frozen with the spec."""
 
+    always_written = ("control_distance", "control_draws", "control_seed", "sheets")
+
     control_distance: float | None = None
     """How far the control moves a target at most, in voxels, if not four tolerances."""
     control_draws: int = CONTROL_DRAWS

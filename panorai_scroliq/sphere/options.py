@@ -16,6 +16,8 @@ MAX_SIDE = 2**17
 class PanoramaOptions(Options):
     """How pixels are weighted, which rows count, and what may be resampled."""
 
+    always_written = ("weighting", "max_abs_lat", "lat_bins", "resize", "resize_reference")
+
     weighting: Literal["solid_angle", "pixel"] = "solid_angle"
     """Weigh pixels by their area on the sphere, or all alike, as most papers do."""
     max_abs_lat: float | None = None

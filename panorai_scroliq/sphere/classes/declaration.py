@@ -19,6 +19,8 @@ MAX_CLASSES = 1024
 class ClassOptions(LabelOptions):
     """Which labels exist."""
 
+    always_written = ("classes", "ignore")
+
     classes: int | Sequence[int]
     """The labels, or their number if they run from 0."""
     ignore: int | Sequence[int] | None = None

@@ -15,6 +15,8 @@ SCALE_METRICS = ("median_scale_error_levels", "maximum_scale_error_levels")
 class FeatureOptions(Options):
     """How features are matched."""
 
+    always_written = ("threshold_deg",)
+
     threshold_deg: float
     """The largest angle between two matched features, in degrees."""
 

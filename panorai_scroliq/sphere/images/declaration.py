@@ -14,6 +14,8 @@ from ..options import PanoramaOptions
 class ImageOptions(PanoramaOptions):
     """The scale of the values."""
 
+    always_written = ("data_range",)
+
     data_range: float
     """The span of possible values: 255 for 8-bit images, 1 for images in [0, 1]."""
 

@@ -33,6 +33,8 @@ def check_thresholds(thresholds_deg: Any) -> tuple[float, ...]:
 class PoseOptions(Options):
     """How poses are compared."""
 
+    always_written = ("translation_sign_invariant", "thresholds_deg", "compare_as")
+
     translation_sign_invariant: bool = False
     """Count opposite translations as equal, as an essential matrix does."""
     thresholds_deg: Sequence[float] = (5.0, 10.0, 20.0)

@@ -19,6 +19,15 @@ THRESHOLD_DIM = "delta_threshold"
 class RangeOptions(PanoramaOptions):
     """Applied in this order: caps, alignment, clipping."""
 
+    always_written = (
+        "min_range",
+        "max_range",
+        "align",
+        "clip",
+        "clip_reference",
+        "delta_thresholds",
+    )
+
     min_range: float | None = None
     """A reference below this is invalid."""
     max_range: float | None = None

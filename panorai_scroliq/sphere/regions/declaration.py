@@ -15,6 +15,8 @@ from ..options import LabelOptions
 class RegionOptions(LabelOptions):
     """How near a boundary must be."""
 
+    always_written = ("boundary_tolerance_deg",)
+
     boundary_tolerance_deg: float = 1.0
     """The great-circle distance within which two boundary pixels match, in degrees."""
 
