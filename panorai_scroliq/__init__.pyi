@@ -10,6 +10,7 @@ from .evidence.archive import Archive as Archive
 from .evidence.comparison import compare as compare
 from .evidence.protocols import evaluate as evaluate
 from .evidence.protocols import freeze_protocol as freeze_protocol
+from .evidence.protocols import paper_protocol as paper_protocol
 from .evidence.records import make_record as make_record
 from .evidence.sensitivity import sensitivity as sensitivity
 from .evidence.summaries import summarize as summarize

@@ -2,7 +2,9 @@
 
 import dataclasses
 import inspect
+from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from typing import Annotated, Any, get_args, get_origin
 
 from cyclopts import Parameter
@@ -30,9 +32,7 @@ class Flags:
 
     def parameters(self) -> list[inspect.Parameter]:
         """Give a keyword for each field, with its docstring as the help."""
-        bases = [base for base in self.declaration.__mro__ if dataclasses.is_dataclass(base)]
-        helps = {p.arg_name: p.description for b in bases for p in parse_from_object(b).params}
-        parameters = []
+        helps, parameters = ChainMap(*map(_docstrings, self.declaration.__mro__)), []
         for field in self._fields:
             several = _item_type(field.type) is not None
             note = _default_note(field.default)
@@ -55,6 +55,14 @@ class Flags:
             for field in self._fields
             if (value := flags.get(self.prefix + field.name)) is not None
         }
+
+
+@cache
+def _docstrings(declaration: type) -> dict[str, str | None]:
+    documented = (
+        parse_from_object(declaration).params if dataclasses.is_dataclass(declaration) else ()
+    )
+    return {field.arg_name: field.description for field in documented}
 
 
 def option_flags(evaluator: str) -> Flags:

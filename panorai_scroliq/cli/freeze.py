@@ -1,6 +1,7 @@
 """The command ``freeze``."""
 
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 from cyclopts import App
 
@@ -24,6 +25,8 @@ def _freeze(
     reference: str | None = None,
     samples: str | None = None,
     pairs: str | None = None,
+    how: Literal["mean", "pooled"] | None = None,
+    paper: str | None = None,
     engine: Engine = Engine(),
     **flags: Any,
 ) -> int:
@@ -45,19 +48,25 @@ def _freeze(
         A split file that selects among the reference's samples.
     pairs
         A file with two labels on each line: the reference is their relative poses.
+    how
+        The averaging that summaries and comparisons take by default.
+    paper
+        Start from this preset, which the other options change.
     """
-    from ..evidence.protocols import freeze_protocol
+    from ..evidence.protocols import freeze_protocol, paper_protocol
     from .inputs import Source
 
     require_new(out)
     reading = reading_flags(evaluator, "reference").given(flags)
     choices: dict[str, Any] = {"protocol_id": protocol_id, "version": version, "split": split}
     choices |= option_flags(evaluator).given(flags) | {"reference_reading": reading or None}
-    protocol = freeze_protocol(evaluator, **choices)
+    choices |= {"how": how} if how else {}
+    frozen = partial(paper_protocol, paper) if paper else partial(freeze_protocol, evaluator)
+    protocol = frozen(**choices)
     if reference is not None:
         with engine.running("Reading the reference"):
             pinned = Source(evaluator, reference, reading, pairs).as_reference(samples, {})
-            protocol = freeze_protocol(evaluator, reference=pinned, **choices)
+            protocol = frozen(reference=pinned, **choices)
     elif samples or pairs:
         raise InputError("A split selects among the reference's samples. Give --reference too.")
     write_new(out, protocol.to_json().encode())

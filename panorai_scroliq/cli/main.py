@@ -1,5 +1,7 @@
 """The ``panorai-scroliq`` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -25,6 +27,7 @@ app = App(
 for name, target in {
     "demo": "demo:demo",
     "score": "score:app",
+    "papers": "papers:papers",
     "freeze": "freeze:app",
     "convert": "convert:convert",
     "runs": "runs:runs",
@@ -40,6 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and give its exit code. A crash never gives 1, which means "measured"."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it could not write "↑"
         sys.stdout.reconfigure(encoding="utf-8")
+    if argv is None:  # as a program, which spent a tenth of its time looking for cycles
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", InputWarning)

@@ -1,6 +1,6 @@
 """The commands ``runs`` and ``verify``."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
@@ -47,7 +47,10 @@ def runs(
     if output.format == "csv" or not rows:
         tables = [_table(rows, ["run", *table.columns])]
     else:
-        tables = [_of_protocol(alike) for _, alike in table.groupby("fingerprint", sort=False)]
+        tables = [
+            _of_protocol(alike, opened.record(alike.index[0]).protocol.parameters)
+            for _, alike in table.groupby("fingerprint", sort=False)
+        ]
     output.show(tables, {"runs": rows, "unfinished": unfinished, "removed": removed})
     if clean:
         tell(f"Removed {some(removed, 20)}." if removed else "There was no unfinished run.")
@@ -63,16 +66,21 @@ def _table(rows: Sequence[Any], columns: Sequence[str], **text: Any) -> Table:
     return Table(columns, [[row[column] for column in columns] for row in rows], **text)
 
 
-def _of_protocol(alike: "pd.DataFrame") -> Table:
+def _of_protocol(alike: "pd.DataFrame", parameters: Mapping[str, Any]) -> Table:
     from ..core.summary import COUNTS
+    from ..presets.papers import cautions_of
 
     metrics = alike.select_dtypes(float).dropna(axis="columns", how="all")
     shown = [name for name in metrics if not name.startswith("pooled_") and "[" not in name]
+    notes = ["Means over the samples."] if any("pooled_" in name for name in metrics) else []
+    if parameters.get("how") == "pooled":
+        alike = alike.assign(**{name: alike.get(f"pooled_{name}", alike[name]) for name in shown})
+        notes = ["Pooled over the samples."]
     return _table(
         alike.reset_index().to_dict("records"),
         ["run", "time", *COUNTS, *shown[:_METRICS_SHOWN]],
         title="{evaluator}, protocol {protocol_id} ({fingerprint:.10})".format(**alike.iloc[0]),
-        notes=["Means over the samples."] if any("pooled_" in name for name in metrics) else [],
+        notes=notes + cautions_of(parameters),
     )
 
 

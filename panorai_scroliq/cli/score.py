@@ -19,7 +19,8 @@ _OUTPUT, _RUN = Parameter(group="Output"), Parameter(group="Run")
 
 def not_for(evaluator: str) -> list[str]:
     """List the flags of ``score`` and ``freeze`` that an evaluator has no use for."""
-    return ["pairs"] * (evaluator != "pose") + ["samples", "how"] * (evaluator == "points")
+    idle = ["pairs"] * (evaluator != "pose") + ["paper"] * (evaluator != "range")
+    return idle + ["samples", "how"] * (evaluator == "points")
 
 
 def _score(
@@ -30,6 +31,7 @@ def _score(
     samples: str | None = None,
     pairs: str | None = None,
     protocol: list[str] | None = None,
+    paper: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     how: Annotated[Literal["mean", "pooled"] | None, _OUTPUT] = None,
     by: Annotated[list[str] | None, _OUTPUT] = None,
     per_sample: Annotated[bool, _OUTPUT, Parameter(show_default=False)] = False,
@@ -54,9 +56,12 @@ def _score(
         A file with two labels on each line: compare their relative poses.
     protocol
         A frozen protocol, in place of the options. Repeat it to get several tables.
+    paper
+        Score as a paper's script does: one or more of the presets that `papers` lists, or all.
+        An option beside it changes the script.
     how
         The mean of the samples' metrics, or the metric of all pixels or items pooled. The default
-        is the mean, and pooled for classes.
+        is what the protocol holds, or else the mean, and pooled for classes.
     by
         Break the summary down by lat_bin, or by a coordinate such as a pattern's named group.
     per_sample
@@ -69,7 +74,7 @@ def _score(
         The model's name in the run's record, if not the name of the prediction's folder.
     """
     from .inputs import Source
-    from .scoring import Job, load_protocol, show
+    from .scoring import Job, chosen_protocols, show
 
     options = option_flags(evaluator).given(flags)
     if protocol and options:
@@ -79,19 +84,19 @@ def _score(
         )
     if archive is None and (run or model):
         raise InputError("--run and --model describe a run in an archive. Give --archive too.")
-    if run and len(protocol or ()) > 1:
-        raise InputError("--run names one run, and each protocol makes its own. Leave it out.")
     if "lat_bin" in (by or ()) and "lat_bins" in EVALUATORS[evaluator].options.names():
         options.setdefault("lat_bins", DEFAULT_LAT_BINS)
-    protocols = [load_protocol(path, evaluator) for path in protocol or ()]
+    protocols = chosen_protocols(evaluator, protocol or (), paper or (), options, how)
+    if run and len(protocols) > 1:
+        raise InputError("--run names one run, and each protocol makes its own. Leave it out.")
+
     ours, theirs = (
         Source(evaluator, path, reading_flags(evaluator, side).given(flags), pairs)
         for side, path in (("prediction", prediction), ("reference", reference))
     )
-    how = how or ("pooled" if evaluator == "class" else "mean")
     job = Job(ours, theirs, samples, options, how, by or (), archive, run, model)
     with engine.running():
-        scored = [job.score(one) for one in protocols] or [job.score(None)]
+        scored = job.score(protocols, with_solid_angle=output.format not in ("json", "csv"))
     return show(scored, output, per_sample)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,7 +20,12 @@ def _compile(function: Function, **flags: Any) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function with strict IEEE arithmetic."""
-    return _compile(function)
+    return _compile(function, fastmath=False)  # or it would inherit its caller's
+
+
+def pixel_step(function: Function) -> Function:
+    """Compile, strictly, a function of single numbers that becomes part of its caller's loop."""
+    return _compile(function, fastmath=False, forceinline=True)
 
 
 def summing_kernel(function: Function) -> Function:
@@ -28,3 +34,16 @@ def summing_kernel(function: Function) -> Function:
     Full ``fastmath`` would delete the checks for NaN.
     """
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def _wide_vectors(typing_context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        # llvmlite's own add() knows only the attributes that have no value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+        return context.get_dummy_value()
+
+    return numba.types.none(), generate
+
+
+prefer_wide_vectors: Any = intrinsic(_wide_vectors)
+"""Let the calling kernel use 512-bit vectors, which LLVM avoids on Intel's processors."""

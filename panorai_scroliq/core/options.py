@@ -78,7 +78,7 @@ class Choices:
 class Options(Choices):
     """Every choice that can change an evaluator's figures. They are the attrs of its result."""
 
-    always_written = ("metrics",)
+    always_written: ClassVar[tuple[str, ...]] = ("metrics",)
 
     metrics: Sequence[str] | None = None
     """The metrics to compute, if not the usual ones."""

@@ -1,37 +1,89 @@
 """Reading an input again, so that its chunks need not wait in memory for a second use."""
 
+import uuid
 from collections.abc import Mapping
+from dataclasses import is_dataclass
+from functools import reduce
 from typing import Any
 
 import dask.array as da
+import google_crc32c
 import numpy as np
 from dask._task_spec import convert_legacy_graph
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
+from numpy.typing import NDArray
+
+from .errors import InputError
 
 
-def reread(array: da.Array, tag: str, after: da.Array | None = None) -> da.Array:
-    """Give the same array, sharing no task with any other that has another tag.
+def reread(array: da.Array, after: da.Array | None = None) -> da.Array:
+    """Give the same array from tasks of its own, and refuse a block that has changed meanwhile.
 
-    No block is read before the block of ``after`` that is broadcast to it is done. Dask's own
-    ``clone`` and ``bind`` leave the tasks of slices and rechunks pointing at the old keys.
+    No block is read before the block of ``after`` that is broadcast to it is done.
     """
-    graph = dict(array.__dask_graph__())
-    tasks = convert_legacy_graph(graph)  # less what is persisted on a cluster, which stays shared
+    ones = tuple((1,) * blocks for blocks in array.numblocks)
+    checksums = array.map_blocks(
+        _checksum_block, chunks=ones, meta=np.empty((0,) * array.ndim, int)
+    )
+    axes = tuple(range(array.ndim))
+    again = _copied(array, uuid.uuid4().hex, after)
+    return da.blockwise(
+        *(_unchanged, axes, again, axes, checksums, axes),
+        align_arrays=False,
+        adjust_chunks=dict(enumerate(array.chunks)),
+        meta=array._meta,
+    )
+
+
+def _checksum(value: Any, so_far: int = 0) -> int:
+    """Give the CRC32C of an array, or of those in the fields of the objects that it holds."""
+    if is_dataclass(value):
+        return reduce(lambda crc, field: _checksum(field, crc), vars(value).values(), so_far)
+    if not isinstance(value, np.ndarray):
+        return so_far
+    if value.dtype == object:
+        return reduce(lambda crc, item: _checksum(item, crc), value.flat, so_far)
+    return google_crc32c.extend(so_far, np.ravel(value).view(np.uint8))
+
+
+def _checksum_block(block: Any) -> NDArray[Any]:
+    return np.full((1,) * np.ndim(block), _checksum(block))
+
+
+def _unchanged(block: Any, checksum: NDArray[Any]) -> Any:
+    if _checksum(block) != checksum.item():
+        raise InputError(
+            "An input changed between two passes over one large panorama, so no figure would be "
+            "of either version. Wait until nothing writes to it, and score it again."
+        )
+    return block
+
+
+def _copied(array: da.Array, tag: str, after: da.Array | None) -> da.Array:
+    """Rename every task. Dask's own ``clone`` leaves slices and rechunks at the old keys."""
+    graph: Any = array.__dask_graph__()
+    tasks = convert_legacy_graph(dict(graph))  # less what is persisted on a cluster
     gates = {} if after is None else _gates(array, tasks, after)
 
     def renamed(key: Any) -> Any:
         return (renamed(key[0]), *key[1:]) if isinstance(key, tuple) else f"{key}-{tag}"
 
-    copied = {key: graph[key] for key in graph.keys() - tasks.keys()}
-    for key, task in tasks.items():
-        inputs = {need: renamed(need) for need in task.dependencies if need in tasks}
-        task = task.substitute(inputs, key=renamed(key))
-        copied[task.key] = Task(task.key, first, task, gates[key]) if key in gates else task
-    name = renamed(array.name)
-    awaited: list[Any] = [] if after is None else [after]
-    layers = HighLevelGraph.from_collections(name, copied, awaited)
-    return da.Array(layers, name, array.chunks, meta=array._meta)
+    def copy(key: Any) -> Any:
+        inputs = {need: renamed(need) for need in tasks[key].dependencies if need in tasks}
+        task = tasks[key].substitute(inputs, key=renamed(key))
+        return Task(task.key, first, task, gates[key]) if key in gates else task
+
+    awaited: Any = HighLevelGraph({}, {}) if after is None else after.__dask_graph__()
+    layers, needs = dict(awaited.layers), dict(awaited.dependencies)
+    for name, layer in graph.layers.items():  # apart, since a layer's name says if it may fail
+        copied = {renamed(key): copy(key) for key in layer if key in tasks}
+        layers[renamed(name)] = copied | {key: layer[key] for key in layer if key not in tasks}
+        needs[renamed(name)] = set(map(renamed, graph.dependencies[name]))
+        if after is not None and not gates.keys().isdisjoint(layer):
+            needs[renamed(name)].add(after.name)
+    copies = HighLevelGraph(layers, needs)
+    return da.Array(copies, renamed(array.name), array.chunks, meta=array._meta)
 
 
 def first(value: Any, _: Any) -> Any:

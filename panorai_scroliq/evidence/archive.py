@@ -3,10 +3,9 @@
 import html
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import dask
 import pandas as pd
 import xarray as xr
 
@@ -17,13 +16,13 @@ from ..core.record import EvaluationRecord
 from ..core.summary import COUNTS
 from ..io.files import Location, StorageOptions
 from ..io.store_folder import MANIFEST_GROUP, METADATA, DamageError, Folder
-from ..io.store_format import Store, create_group, read_group
+from ..io.store_format import Store, read_group
+from .checkpoints import checkpoint_files
 from .records import make_record
-from .run_identity import Identified, checked_name
+from .run_identity import ARCHIVE_ATTR, checked_name
 from .run_stacking import stack
-from .run_writing import write_run
+from .run_writing import write_runs
 
-ARCHIVE_ATTR = "panorai_scroliq_archive"
 _ABOUT = ("time", "evaluator", "protocol_id", "fingerprint", "algorithm_id", *COUNTS)
 
 
@@ -67,8 +66,9 @@ class Archive:
     ) -> str:
         """Compute a result into a new run, or resume its unfinished one, and give the run's name.
 
-        The inputs are read once for their digests, and then only the batches that are not yet
-        stored are scored. If the same run is there already, nothing is scored.
+        The figures and the digests come from one read of the inputs. A resume scores only the
+        batches that are not kept, or whose inputs changed. If the same run is there already,
+        nothing is scored.
 
         Parameters
         ----------
@@ -83,17 +83,7 @@ class Archive:
         **record_fields
             Those of `make_record`, such as ``algorithm_id``.
         """
-        _check_record_fields(record_fields)
-        name = None if name is None else checked_name(name)
-        label = record_fields.get("algorithm_id") if label is None else label
-        label = None if label is None else text("label", label)
-        exists = self._exists()  # a wrong place is refused before the inputs are read
-        run = Identified.of(result)
-        if not exists:
-            create_group(self._folder, {ARCHIVE_ATTR: True})
-        name = name or run.default_name(label)
-        backend = "dask" if dask.is_dask_collection(result) else "numpy"
-        write_run(self._folder / name, run, backend, record_fields)
+        (name,), _ = add_together(self, [result], name, label, record_fields)
         return name
 
     def runs(self) -> pd.DataFrame:
@@ -155,7 +145,9 @@ class Archive:
     def unfinished(self) -> list[str]:
         """List the runs whose writers were stopped, or are still at work."""
         begun = (name for name in self._names() if not self._is_finished(name))
-        return [name for name in begun if MANIFEST_GROUP in (self._folder / name).names()]
+        claimed = {name for name in begun if MANIFEST_GROUP in (self._folder / name).names()}
+        scoring = set(checkpoint_files(self._folder).values())
+        return sorted(claimed | {name for name in scoring if not self._is_finished(name)})
 
     def clean(self) -> list[str]:
         """Delete the unfinished runs, and give their names. Do it when no writer is at work."""
@@ -168,6 +160,8 @@ class Archive:
                     folder.remove(entry)
                 folder.remove()
                 removed.append(name)
+        for checkpoint in checkpoint_files(self._folder):
+            self._folder.remove(checkpoint)
         return removed
 
     def _exists(self) -> bool:
@@ -196,6 +190,8 @@ class Archive:
             return store
         if self._is_finished(name):
             raise DamageError(f"{folder} has no {MANIFEST_GROUP}. Restore it from a copy.")
+        if name in self.unfinished():
+            raise StoreError(f"{folder} is unfinished. Add its result again, which resumes it.")
         raise StoreError(
             f"{self._folder} has no run {name!r}. It has {some(self._names(), 10) or 'none'}."
         )
@@ -221,6 +217,23 @@ class Archive:
             '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x:auto">'
             f"<p><b>{html.escape(title)}</b></p>{table if len(runs) else ''}</div>"
         )
+
+
+def add_together(
+    archive: Archive,
+    results: Sequence[xr.Dataset],
+    name: str | None,
+    label: str | None,
+    record_fields: dict[str, Any],
+    beside: Sequence[xr.Dataset] = (),
+) -> tuple[list[str], list[xr.Dataset]]:
+    """Add results from one read of their inputs, and compute those ``beside`` them from it too."""
+    _check_record_fields(record_fields)
+    name = None if name is None else checked_name(name)
+    label = record_fields.get("algorithm_id") if label is None else label
+    label = None if label is None else text("label", label)
+    archive._exists()  # a wrong place is refused before the inputs are read
+    return write_runs(archive._folder, results, name, label, record_fields, beside)
 
 
 def is_archive(folder: Folder) -> bool:

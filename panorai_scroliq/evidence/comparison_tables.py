@@ -10,7 +10,9 @@ from ..core.errors import some
 from ..core.protocol import EvaluationProtocol
 from ..core.summary import COUNTS
 from ..io.tables import Table, json_ready
+from ..presets.papers import cautions_of
 from .evaluators import EVALUATORS
+from .result_tables import script_name
 
 FEW_UNITS = 10
 _ARROWS = {"higher": " ↑", "lower": " ↓", "": ""}
@@ -55,7 +57,7 @@ def _method(data: xr.Dataset) -> str:
 def cautions(comparison: xr.Dataset) -> list[str]:
     """Say, in sentences, what a reader must know before trusting a comparison."""
     item, names = EVALUATORS[comparison.attrs["evaluator"]].dim, comparison["run"].values
-    found = []
+    found = cautions_of(EvaluationProtocol.from_json(comparison.attrs["protocol"]).parameters)
     if len(incomplete := names[~comparison["complete"].values]):
         found.append(f"Incomplete, and so not ranked: {some(incomplete, 20)}.")
     if len(unequal := names[comparison["unequal_coverage"].values]):
@@ -76,6 +78,10 @@ def comparison_tables(comparison: xr.Dataset) -> list[Table]:
     attrs, names = comparison.attrs, comparison["run"].values.tolist()
     protocol = EvaluationProtocol.from_json(attrs["protocol"])
     item, headings = EVALUATORS[attrs["evaluator"]].dim, _headings(comparison)
+    metrics = comparison["metric"].values.tolist()
+    headings = [
+        h + script_name(m, protocol.parameters) for h, m in zip(headings, metrics, strict=True)
+    ]
     by_metric = [comparison.isel(metric=i) for i in range(len(headings))]
     rows = [
         [heading, *one["value"].values.tolist(), _order(one["place"])]
@@ -141,6 +147,7 @@ def sensitivity_table(sensitivity: xr.Dataset) -> Table:
         notes.append("No order flips.")
     if not sensitivity["complete"].all():
         notes.append("A run that is incomplete or absent under a protocol is not ranked there.")
+    notes += sensitivity.attrs.get("cautions", [])
     columns = ["metric", "protocol", *sensitivity["run"].values.tolist(), "best first", "order"]
     return Table(columns, rows, f"{sensitivity.attrs['evaluator']}, across protocols", notes)
 

@@ -7,6 +7,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.core import flatten
 
 from ..core.canonical import json_sha256
 from ..core.errors import SampleError
@@ -16,7 +17,7 @@ from ..core.rereading import reread
 from ..sphere.features.dataset import VARIABLES as FEATURE_VARIABLES
 from ..sphere.poses.dataset import VARIABLES as POSE_VARIABLES
 from ..sphere.poses.dataset import convention_of
-from ..sphere.sides import Side
+from ..sphere.sides import Side, known_true
 from ..sphere.vector_blocks import checked
 from . import hashing
 from .evaluators import evaluator_of
@@ -54,6 +55,8 @@ def _of_panoramas(side: Side, tolerate: bool) -> xr.Variable:
     arrays = {}
     for name in map(str, dataset.data_vars):
         variable = dataset[name].variable
+        if name in ("valid", "support") and known_true(variable.data):
+            continue
         own = ["channel"] * ("channel" in variable.dims)
         if own and name in ("valid", "support"):
             variable, own = variable.all("channel"), []
@@ -68,6 +71,8 @@ def _of_panoramas(side: Side, tolerate: bool) -> xr.Variable:
     }
     axes = tuple(range(len(items) + 2))
     tiled = any(a.numblocks[axes[-1]] > 1 for a in arrays.values() if isinstance(a, da.Array))
+    if tiled:  # a tile that is shared with the scoring would wait in memory for its neighbours
+        arrays = {name: reread(a) if isinstance(a, da.Array) else a for name, a in arrays.items()}
     step, parts = hashing.SEGMENT if tiled else grid.width, []
     for start in range(0, grid.width, step):  # a task hashes whole rows, or one segment of them
         columns = (*[slice(None)] * axes[-1], slice(start, start + step))
@@ -80,8 +85,7 @@ def _of_panoramas(side: Side, tolerate: bool) -> xr.Variable:
     hashes = _filled_where_unreadable(hashes, None) if tolerate else hashes
     meta = np.empty((0,) * len(items), object)
     digests = da.blockwise(finish, axes[:-2], hashes, axes, concatenate=True, meta=meta)
-    # A tile that is shared with the scoring would wait in memory for its neighbours.
-    return xr.Variable(items, reread(digests, "digest") if tiled else digests)
+    return xr.Variable(items, digests)
 
 
 def _of_vectors(
@@ -118,6 +122,7 @@ def _over_blocks(
     axes, indexed = tuple(range(ndim)), []
     for array in arrays.values():
         array = array if isinstance(array, da.Array) else da.from_array(array, -1, name=False)
+        array = array.rechunk(dict.fromkeys(range(ndim, array.ndim), -1))
         indexed += [array, (*axes, *range(ndim + 1, array.ndim + 1))]
     new_axes = {} if new_axis is None else {ndim: new_axis}
     return da.blockwise(
@@ -125,14 +130,15 @@ def _over_blocks(
         (*axes, *new_axes),
         *indexed,
         new_axes=new_axes,
-        concatenate=True,
         meta=np.empty((0,) * (ndim + len(new_axes)), object),
         token="hash",
     )
 
 
 def _by_name(function: Any, names: Sequence[str], ndim: int, *blocks: Any) -> Any:
-    return function(dict(zip(names, map(np.asarray, blocks), strict=True)), ndim)
+    # Each comes alone in nested lists, which dask's concatenate=True would copy it out of.
+    arrays = (np.asarray(next(flatten([block]))) for block in blocks)
+    return function(dict(zip(names, arrays, strict=True)), ndim)
 
 
 def _filled_where_unreadable(array: da.Array, fill: str | None) -> da.Array:

@@ -66,18 +66,13 @@ class Pins:
             reference_reading=reading or self.reference_reading,
         )
 
-    def checked_digests(self, reference: Any) -> xr.DataArray:
-        """Refuse another reference, and give the digests of its samples."""
-        digests = sample_digests(self.evaluator.name, reference, "reference")
+    def check_reference(self, reference: Any, digests: xr.DataArray) -> None:
+        """Refuse other labels or another way of reading, without reading a sample."""
         self.check_labels(digests, "reference")
         reading = self._reading_of(reference)
         # Equal content vouches for an array that no longer says how it was read.
         if reading is not None or self.reference_digest is None:
             self._check_reading(reading)
-        if self.reference_digest is not None:
-            digests = digests.compute()
-            self.check_digest(set_digest(digests))
-        return digests
 
     def check_spec(self, spec: Any) -> None:
         """Refuse another spec."""

@@ -1,7 +1,7 @@
 """Freezing a protocol for one of our evaluators, and running exactly that."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, get_args
 
@@ -15,7 +15,8 @@ from ..core.options import Options, choice, text
 from ..core.outcome import OnError
 from ..core.protocol import EvaluationProtocol
 from ..core.summary import Averaging
-from .digests import sample_digests, with_digests
+from ..presets.papers import paper_named
+from .digests import sample_digests, set_digest, with_digests
 from .evaluators import EVALUATORS, evaluator_of, function_of
 from .figures import figures_of, record_names
 from .pins import PINS, Pins
@@ -80,6 +81,43 @@ def freeze_protocol(
         pins = pins.bound_to(reference)
     parameters = {**unpinned.parameters, **pins.to_dict(), **_averaging(declared, how)}
     return dataclasses.replace(unpinned, parameters=parameters)
+
+
+def paper_protocol(name: str, **changes: Any) -> EvaluationProtocol:
+    """Give the protocol that computes what a paper's depth script does, in metres.
+
+    It holds the script's mask, steps, metrics and averaging. ``panorai-scroliq papers`` lists them.
+
+    Parameters
+    ----------
+    name
+        The preset, such as ``"unifuse"``.
+    **changes
+        Options of `range_metrics`, or ``how``, in place of the script's own. The protocol is then
+        named ``NAME-changed``. The other keywords of `freeze_protocol`, such as ``reference``,
+        change no figure and keep the name.
+
+    Returns
+    -------
+    EvaluationProtocol
+
+    Examples
+    --------
+    HoHoNet clamps both sides to 10 m:
+
+    >>> protocol = ps.paper_protocol("hohonet")
+    >>> result = ps.evaluate(protocol, ps.erp([[9.0, 12.0]]), ps.erp([[10.0, 30.0]]))
+    >>> float(ps.summarize(result).mae), ps.paper_protocol("hohonet", max_range=8).protocol_id
+    (0.5, 'hohonet-changed')
+    """
+    paper = paper_named(name)
+    own = freeze_protocol("range", protocol_id=paper.name, **paper.keywords)
+    keywords: dict[str, Any] = {"protocol_id": paper.name, **paper.keywords, **changes}
+    protocol = freeze_protocol("range", **keywords)
+    unpinned = {key: value for key, value in protocol.parameters.items() if key not in PINS}
+    if "protocol_id" in changes or unpinned == dict(own.parameters):
+        return protocol
+    return dataclasses.replace(protocol, protocol_id=f"{paper.name}-changed")
 
 
 def _averaging(evaluator: Evaluator, how: str | None) -> dict[str, str]:
@@ -178,25 +216,62 @@ def evaluate(
     >>> result.rmse.values.round(9).tolist(), result.status.values.tolist()
     ([2.0, nan], ['ok', 'missing'])
     """
-    evaluator, options, pins = unpack(protocol)
+    (result,) = evaluate_together([protocol], prediction, reference, on_error)
+    if "reference_digest" in result and "reference_digest" in protocol.parameters:
+        # The result's own digests stay lazy, so that they are of the bytes that are scored.
+        digests = sample_digests(protocol.evaluator, reference, "reference")
+        require_pinned_content(result, set_digest(digests))
+    return result
+
+
+def evaluate_together(
+    protocols: Sequence[EvaluationProtocol],
+    prediction: Any,
+    reference: Any,
+    on_error: OnError,
+    *,
+    with_inputs: bool = True,
+) -> list[xr.Dataset]:
+    """Give the results of protocols of one evaluator, which share their inputs' digests.
+
+    Nothing is read, so the caller must `require_pinned_content`. Without ``with_inputs``, there
+    are digests only if a protocol pins the content.
+    """
+    unpacked = [unpack(protocol) for protocol in protocols]
     choice("on_error", on_error, get_args(OnError))
-    score = function_of(evaluator.name)
+    evaluator = unpacked[0][0]
+    score, results = function_of(evaluator.name), []
     if evaluator.dim != "sample":
-        pins.check_spec(reference)
-        result = score(prediction, reference, **options.to_dict())
+        for _, options, pins in unpacked:
+            pins.check_spec(reference)
+            results.append(score(prediction, reference, **options.to_dict()))
     else:
-        theirs = pins.checked_digests(reference)
-        result = score(prediction, reference, on_error=on_error, **options.to_dict())
-        tolerate = on_error == "record"
-        ours = sample_digests(evaluator.name, prediction, "prediction", tolerate=tolerate)
-        result = with_digests(result, ours, theirs)
+        theirs = sample_digests(evaluator.name, reference, "reference")
+        for _, options, pins in unpacked:
+            pins.check_reference(reference, theirs)
+            results.append(score(prediction, reference, on_error=on_error, **options.to_dict()))
+        if with_inputs or any(pins.reference_digest for *_, pins in unpacked):
+            tolerate = on_error == "record"
+            ours = sample_digests(evaluator.name, prediction, "prediction", tolerate=tolerate)
+            results = [with_digests(result, ours, theirs) for result in results]
         if "reading" in prediction.attrs:  # it belongs to the run, so that models still compare
-            result.attrs["prediction_reading"] = prediction.attrs["reading"]
-    return result.assign_attrs(
-        _averaging(evaluator, protocol.parameters.get("how")),
-        protocol=protocol.to_json(),
-        protocol_fingerprint=protocol.fingerprint,
-    )
+            reading = prediction.attrs["reading"]
+            results = [result.assign_attrs(prediction_reading=reading) for result in results]
+    return [
+        result.assign_attrs(
+            _averaging(evaluator, protocol.parameters.get("how")),
+            protocol=protocol.to_json(),
+            protocol_fingerprint=protocol.fingerprint,
+        )
+        for protocol, result in zip(protocols, results, strict=True)
+    ]
+
+
+def require_pinned_content(result: xr.Dataset, reference_digest: str | None) -> None:
+    """Refuse a result whose reference has other labels or content than its protocol pins."""
+    pins = unpack(protocol_of(result))[2]
+    pins.check_labels(result, "result")
+    pins.check_digest(reference_digest)
 
 
 _parsed = lru_cache(maxsize=4)(EvaluationProtocol.from_json)  # a million labels take seconds

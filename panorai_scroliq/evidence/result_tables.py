@@ -10,6 +10,7 @@ from ..core.metrics import Metric
 from ..core.results import BIN_DIM
 from ..core.summary import COUNTS
 from ..io.tables import Table
+from ..presets.papers import cautions_of, paper_of
 from .evaluators import evaluator_of
 from .figures import Figure, figures_of
 
@@ -83,7 +84,16 @@ def heading(name: str, metric: Metric, units: str | None) -> str:
 
 
 def _headings(data: xr.Dataset) -> dict[str, str]:
-    return {f.name: heading(f.name, f.metric, data.attrs.get("units")) for f in _figures(data)}
+    return {
+        f.name: heading(f.name, f.metric, data.attrs.get("units")) + script_name(f.name, data.attrs)
+        for f in _figures(data)
+    }
+
+
+def script_name(name: str, options: Mapping[Any, Any]) -> str:
+    """Give what goes beside a figure that a preset's script has another name for."""
+    own = paper.columns.get(name, name) if (paper := paper_of(options)) else name
+    return "" if own == name else f" [{own}]"
 
 
 def method(summary: xr.Dataset) -> str:
@@ -115,7 +125,7 @@ def summary_table(summary: xr.Dataset, *, wide: bool = False) -> Table:
     """Give a line to each metric or, if ``wide`` or broken down, a column."""
     rows, headings = summary_rows(summary), _headings(summary)
     title = f"{summary.attrs['evaluator']}: {method(summary)}"
-    notes = [_completeness(summary)]
+    notes = [_completeness(summary), *cautions_of(summary.attrs)]
     groups = [str(dim) for dim in summary["expected"].dims]
     if not (wide or groups):
         (row,) = rows

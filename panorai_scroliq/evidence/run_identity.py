@@ -2,28 +2,28 @@
 
 import hashlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import dask.array as da
 import numpy as np
 import xarray as xr
 
 from .. import __version__
+from ..core.batches import compute_together
 from ..core.canonical import json_sha256
 from ..core.errors import InputError
 from ..core.options import text
 from ..io.store_arrays import TEXT_KINDS
-from ..io.store_folder import METADATA
-from ..io.store_format import json_attrs
+from ..io.store_folder import METADATA, Folder
+from ..io.store_format import create_group, json_attrs
 from .digests import DIGESTS, input_digests
 from .evaluators import evaluator_of
 from .figures import require_one_model
 from .protocols import protocol_of
 
+ARCHIVE_ATTR = "panorai_scroliq_archive"
 RUN_ATTRS = ("run", "time", "record")
 MAX_NAME_BYTES = 200
-SAMPLES_PER_GRAPH = 2048
 
 _MEANINGS = {
     "protocol": "the protocol",
@@ -43,17 +43,16 @@ class Identified:
 
     @classmethod
     def of(cls, result: xr.Dataset) -> Self:
-        """Digest the inputs, which reads them once. Nothing is scored if they have digests."""
+        """Take all that can be known without reading the inputs of a result that has digests."""
         evaluator, protocol = evaluator_of(result), protocol_of(result)
         require_one_model(result)
         attrs = {name: value for name, value in result.attrs.items() if name not in RUN_ATTRS}
         attrs |= {"protocol": protocol.to_json(), "protocol_fingerprint": protocol.fingerprint}
-        result = result.assign(_digests(result))
+        result = result.copy()
         result.attrs = json_attrs(attrs, "result")
-        prediction, reference = input_digests(result)
-        if prediction is None:  # only its own values can tell it from another
-            result = result.compute()
-        vouched = prediction is not None and evaluator.dim == "sample"
+        vouched = DIGESTS[0] in result and evaluator.dim == "sample"
+        if not vouched and input_digests(result)[0] is None:
+            result = result.compute()  # only its own values can tell it from another
         variables = {
             str(name): (
                 list(map(str, variable.dims)),
@@ -62,14 +61,24 @@ class Identified:
             )
             for name, variable in result.variables.items()
         }
-        identity = {
+        identity: dict[str, str | None] = {
             "protocol": protocol.fingerprint,
-            "prediction": prediction,
-            "reference": reference,
             "package_version": __version__,
             "result": json_sha256([variables, result.attrs]),
         }
         return cls(result, identity)
+
+    def with_inputs(self, result: xr.Dataset | None = None) -> Self:
+        """Add the digests of the inputs: those of its computed result, or else from a read."""
+        if result is None and "sample" in self.result.dims and DIGESTS[0] in self.result:
+            digests = self.result[[name for name in DIGESTS if name in self.result]]
+            (found,) = compute_together([digests])
+        else:
+            found = self.result if result is None else result
+        inputs = dict(zip(("prediction", "reference"), input_digests(found), strict=True))
+        return replace(
+            self, result=self.result if result is None else result, identity=self.identity | inputs
+        )
 
     def default_name(self, label: str | None) -> str:
         """Join a label, made safe for paths, to a hash of the protocol and the inputs."""
@@ -77,34 +86,17 @@ class Identified:
         return "-".join([*words, json_sha256(self.identity)[:10]])
 
     def difference(self, other: dict[str, Any]) -> str | None:
-        """Say in what another run's identity differs, if in anything."""
-        differing = [key for key in _MEANINGS if other.get(key) != self.identity[key]]
+        """Say in what another run's identity differs, of what is known of this one."""
+        differing = [
+            key for key in _MEANINGS if other.get(key) != self.identity.get(key, other.get(key))
+        ]
         causes = [key for key in differing if key != "result"] or differing
         return " and ".join(_MEANINGS[key] for key in causes) or None
 
 
-def samples_at_once(count: int) -> int:
-    """Bound a graph, of which dask holds some 15 kB a sample, but let there be few graphs."""
-    return max(SAMPLES_PER_GRAPH, count // 32)
-
-
-def _digests(result: xr.Dataset) -> dict[str, xr.Variable]:
-    digests = result[[name for name in DIGESTS if name in result]].reset_coords(drop=True)
-    if count := digests.sizes.get("sample"):
-        step = samples_at_once(count)
-        parts = [_computed(digests.isel(sample=slice(i, i + step))) for i in range(0, count, step)]
-        digests = xr.concat(parts, "sample", data_vars="minimal")
-    return {str(name): array.variable for name, array in digests.compute().items()}
-
-
-def _computed(part: xr.Dataset) -> xr.Dataset:
-    """Compute a slice from its own tasks. To optimise, dask would build those of every sample."""
-    culled = {name: array.data for name, array in part.items()}
-    for name, data in culled.items():
-        if isinstance(data, da.Array):
-            graph = data.dask.cull({(data.name, *index) for index in np.ndindex(data.numblocks)})
-            culled[name] = da.Array(graph, data.name, data.chunks, meta=data._meta)
-    return part.copy(data=culled).compute(optimize_graph=False)
+def create_archive(folder: Folder) -> None:
+    """Write the root of an archive, unless it is there."""
+    create_group(folder, {ARCHIVE_ATTR: True})
 
 
 def _sha256(variable: xr.Variable) -> str | None:

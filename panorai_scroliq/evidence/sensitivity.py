@@ -8,7 +8,9 @@ import xarray as xr
 
 from ..core.errors import InputError, some
 from ..core.options import distinct_names
+from ..core.protocol import EvaluationProtocol
 from ..core.summary import COUNTS, Averaging
+from ..presets.papers import cautions_of
 from .comparable import Lineup, named_runs
 from .grouping import by_protocol
 from .standings import chosen_figures, standings, with_long_names
@@ -98,6 +100,9 @@ def across_protocols(tables: Mapping[str, xr.Dataset]) -> xr.Dataset:
     table = table.assign(with_long_names(variables)).assign_coords(other=table["run"].values)
     ways = [one.attrs["how"] for one in tables.values()]
     table.attrs = {"evaluator": table.attrs["evaluator"], "how": ways[0]}
+    protocols = [EvaluationProtocol.from_json(one.attrs["protocol"]) for one in tables.values()]
+    if cautions := [line for protocol in protocols for line in cautions_of(protocol.parameters)]:
+        table.attrs["cautions"] = list(dict.fromkeys(cautions))
     if len(set(ways)) > 1:
         table = table.assign_coords(how=("protocol", ways)).assign_attrs(how="by protocol")
     return table

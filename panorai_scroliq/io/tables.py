@@ -20,10 +20,9 @@ class Table:
 
     def numeric_columns(self) -> list[bool]:
         """Tell which columns hold no text, and so are aligned on the right."""
-        return [
-            not any(isinstance(row[column], str) for row in self.rows)
-            for column in range(len(self.columns))
-        ]
+        by_column = ([row[i] for row in self.rows] for i in range(len(self.columns)))
+        filled = ([cell for cell in cells if cell != ""] or cells for cells in by_column)
+        return [not any(isinstance(cell, str) for cell in cells) for cells in filled]
 
 
 def json_ready(value: Any) -> Any:

@@ -1,10 +1,10 @@
 """Reducing a panorama of any size to the cells of a picture, on the evaluators' own engine.
 
-Each class here is an evaluator's `Measure` with one more statistic. So pairing, resizing, caps,
-alignment and the checks of values are the very ones that scoring uses, tile by tile.
+Each class here is a `Measure` that adds one statistic to an evaluator's. So pairing, resizing,
+caps, alignment and the checks of values are the very ones that scoring uses, tile by tile.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ..core.metrics import Statistic, Sums
 from ..sphere.grid import Grid
+from ..sphere.ranges.declaration import RangeOptions
 from ..sphere.ranges.measure import RangeMeasure
 from ..sphere.regions.kernels import boundary, unpack
 from ..sphere.regions.measure import RegionMeasure
@@ -87,36 +88,55 @@ def _coords(grid: Grid, layers: int) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class ScoredRange(RangeMeasure):
-    """Range, with a further pass over the values as they were scored."""
+class BesideRange(Measure[RangeOptions]):
+    """A further statistic of the prepared ranges, beside those that score them."""
 
-    def scored_strips(self, tile: Tile, scored: Sums) -> Iterator[Tile]:
-        """Cut a tile up, with the caps, the alignment that was fitted, and the clipping."""
-        fit = (scored["align_scale"], scored["align_shift"]) if self.options.align else None
-        return (self._adjust(strip, fit) for strip in self._capped_strips(tile))
+    scoring: RangeMeasure
+
+    evaluator = RangeMeasure.evaluator
+
+    def plan(self, sample: Sample) -> Any:
+        """Score the sample, and then read it again as it was prepared."""
+        preparation = self.scoring.preparation
+        sample, fit = preparation.fitted(sample)
+        scored = self.scoring.scored(sample.then(_without_confidence), fit)
+        return sample.then(preparation.applied, *fit).gather(self.of_tile, self.of_sample, scored)
+
+    def of_tile(self, prepared: Tile, scored: Sums) -> Any:
+        """Reduce one tile."""
+        raise NotImplementedError
+
+    def of_sample(self, tiles: list[Any], scored: Sums) -> Sums:
+        """Add the further statistic to the sample's."""
+        raise NotImplementedError
+
+
+def _without_confidence(tile: Tile) -> Tile:
+    return replace(tile, confidence=None)
 
 
 @dataclass(frozen=True)
-class ErrorCells(ScoredRange):
+class ErrorCells(BesideRange):
     """Each cell's weight by state, and its weighted sum of errors."""
 
     relative: bool = False
 
     def statistics(self) -> Sequence[Statistic]:
         """Add the cells."""
-        return (*super().statistics(), CELLS)
+        return (*self.scoring.statistics(), CELLS)
 
     def coords(self) -> dict[str, Any]:
         """Number the cells."""
-        return super().coords() | _coords(self.grid, ERROR + 1)
+        return self.scoring.coords() | _coords(self.grid, ERROR + 1)
 
-    def plan(self, sample: Sample) -> Any:
-        """Score the sample, and then read it again for the picture."""
-        return sample.gather(self._cells, _with_cells, super().plan(sample))
-
-    def _cells(self, tile: Tile, scored: Sums) -> Patch:
+    def of_tile(self, prepared: Tile, scored: Sums) -> Patch:
+        """Sum one tile's cells."""
         with np.errstate(all="ignore"):  # what lies under a false mask may be anything
-            return _joined(map(self._of_strip, self.scored_strips(tile, scored)))
+            return _joined(map(self._of_strip, prepared.strips()))
+
+    def of_sample(self, tiles: list[Patch], scored: Sums) -> Sums:
+        """Join the tiles' cells."""
+        return _with_cells(tiles, scored)
 
     def _of_strip(self, strip: Tile) -> Patch:
         error = np.abs(strip.prediction - strip.reference)

@@ -13,10 +13,11 @@ from ..core.metrics import Statistic, Sums
 from ..core.options import takes
 from ..sphere.engine import score
 from ..sphere.ranges.declaration import RangeOptions
-from ..sphere.ranges.labelled import range_sides
-from ..sphere.tiles import Part, Sample, Tile
+from ..sphere.ranges.labelled import range_measure, range_sides
+from ..sphere.ranges.measure import confidence_columns, confidence_fault
+from ..sphere.tiles import Part, Tile
 from . import style
-from .cells import ScoredRange
+from .cells import BesideRange
 from .panoramas import Panoramas, whole_sphere
 
 Groups = NDArray[np.float64]
@@ -45,38 +46,28 @@ def _regrouped(groups: Groups, count: int) -> Groups:
 
 
 @dataclass(frozen=True)
-class _ConfidenceGroups(ScoredRange):
+class _ConfidenceGroups(BesideRange):
     """Unlike the ranks of `range_metrics`, these groups never need a whole sample at once."""
 
     def statistics(self) -> Sequence[Statistic]:
-        return (*super().statistics(), _GROUPS)
+        return (*self.scoring.statistics(), _GROUPS)
 
     def coords(self) -> dict[str, Any]:
-        return super().coords() | {"line": np.arange(3), "group": np.arange(_KEPT)}
+        return self.scoring.coords() | {"line": np.arange(3), "group": np.arange(_KEPT)}
 
-    def plan(self, sample: Sample) -> Any:
-        return sample.gather(self._of_tile, self._of_sample, super().plan(sample))
-
-    def _with_confidence(self, tile: Tile, sums: Sums, fault: str) -> Part:
-        if tile.confidence is not None and not fault:
-            fault = tile.complaint("confidence", ~np.isfinite(tile.confidence), tile.comparable())
-        return Part(sums, fault)
-
-    def _of_tile(self, tile: Tile, scored: Sums) -> Groups:
+    def of_tile(self, prepared: Tile, scored: Sums) -> Groups | Part:
+        if prepared.confidence is None:  # a missing sample
+            return np.empty((3, 0))
+        if fault := confidence_fault(prepared):
+            return Part(np.empty((3, 0)), fault)
         with np.errstate(all="ignore"):  # bad values were reported by the pass that scored them
-            strips = [self._of_strip(strip) for strip in self.scored_strips(tile, scored)]
-            return _regrouped(np.hstack(strips), _KEPT)
+            return _regrouped(np.hstack([*map(self._of_strip, prepared.strips())]), _KEPT)
 
     def _of_strip(self, strip: Tile) -> Groups:
-        if strip.confidence is None:  # a missing sample
-            return np.empty((3, 0))
-        kept = np.isfinite(strip.confidence)
-        kept = kept if (comparable := strip.comparable()) is None else kept & comparable
-        weight = np.repeat(self.weights(strip.rows), kept.sum(axis=1))
-        error = np.abs(strip.prediction - strip.reference)[kept]
-        return _regrouped(np.array([strip.confidence[kept], weight, weight * error]), _KEPT)
+        confidence, error, weight = confidence_columns(strip, self.weights(strip.rows))
+        return _regrouped(np.array([confidence, weight, weight * error]), _KEPT)
 
-    def _of_sample(self, tiles: list[Groups], scored: Sums) -> Sums:
+    def of_sample(self, tiles: list[Groups], scored: Sums) -> Sums:
         groups = _regrouped(np.hstack(tiles), _KEPT)
         return {**scored, _GROUPS.name: np.pad(groups, [(0, 0), (0, _KEPT - groups.shape[1])])}
 
@@ -115,7 +106,7 @@ def error_by_confidence(
     own = ours.dataset.sizes.keys() - theirs.dataset.dims
     if models := [dim for dim in own if ours.dataset.sizes[dim] > 1]:
         raise InputError(f"The prediction has several along {models[0]!r}. Select one.")
-    measure = _ConfidenceGroups(chosen, theirs.grid, ours.units)
+    measure = _ConfidenceGroups(chosen, theirs.grid, range_measure(chosen, ours, theirs))
     result = score(measure, ours, theirs, "raise", with_confidence=True)
     result = result[[_GROUPS.name, "supported_area"]].compute()
     groups = result[_GROUPS.name].transpose("line", ...).values.reshape(3, -1)

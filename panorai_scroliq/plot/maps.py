@@ -17,7 +17,7 @@ from ..core.options import choice, number, takes
 from ..sphere.engine import checked_sides
 from ..sphere.grid import Grid
 from ..sphere.ranges.declaration import RangeOptions
-from ..sphere.ranges.labelled import range_sides
+from ..sphere.ranges.labelled import range_measure, range_sides
 from ..sphere.regions.declaration import RegionOptions
 from . import cells, style
 from .panoramas import Panoramas, measured_alone, one_sample, whole_sphere
@@ -102,7 +102,8 @@ def error_map(
     chosen = whole_sphere(RangeOptions.from_dict(options))
     ours, theirs = range_sides(*one_sample(prediction, reference, sample), chosen)
     grid, relative = theirs.grid, choice("relative", relative, (False, True))
-    result = measured_alone(cells.ErrorCells(chosen, grid, ours.units, relative), ours, theirs)
+    measure = cells.ErrorCells(chosen, grid, range_measure(chosen, ours, theirs), relative)
+    result = measured_alone(measure, ours, theirs)
     layers = result[cells.CELLS.name].values
     state = _state(layers)
     error = ratio(layers[cells.ERROR], layers[cells.COMPARABLE] * (state == cells.COMPARABLE))

@@ -20,6 +20,7 @@ from ..evidence.result_tables import summary_table
 from ..evidence.study import Study
 from ..evidence.summaries import summarize
 from ..io.files import Location, StorageOptions, require_new, write_new
+from ..presets.papers import cautions_of
 from .limitations import OF_A_COMPARISON, OF_ALL, doubts, limitations
 from .markup import bullets, element, escape, table_html
 from .report_facts import definitions_table, protocol_table, provenance_table
@@ -189,6 +190,7 @@ class _Section:
         if self.complete:
             counts = first.notes[0] if len(self.runs) == 1 else "nothing is missing or failed."
             yield _paragraph("complete", f"Complete: {counts}")
+        yield from (_paragraph("caution", line) for line in cautions_of(self._first.attrs))
         for name, run in self.runs.items():
             for doubt in doubts(run, self.summaries[name]):
                 yield _paragraph("caution", f"{name}. {doubt}" if len(self.runs) > 1 else doubt)
@@ -211,8 +213,8 @@ class _Section:
         yield bullets([*limitations(self._first), *of_intervals, OF_ALL])
 
     def _compared(self, comparison: xr.Dataset) -> Iterator[str]:
-        warnings = cautions(comparison)
-        yield from (_paragraph("caution", sentence) for sentence in warnings)
+        warnings, said = cautions(comparison), cautions_of(self._first.attrs)  # said at the top
+        yield from (_paragraph("caution", line) for line in warnings if line not in said)
         for table in comparison_tables(comparison):
             yield table_html(replace(table, notes=[n for n in table.notes if n not in warnings]))
         yield _grid(interval_plots(comparison))

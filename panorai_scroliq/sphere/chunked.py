@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ..core.faults import tolerant
 from ..core.rereading import first, reread
 from ..core.results import batched
-from .tiles import Window, take_step
+from .tiles import Window, changed, take_step
 
 
 def elementwise(function: Callable[..., Any], *arrays: da.Array, name: str = "score") -> da.Array:
@@ -113,28 +113,34 @@ def _as_lists(axes: int, block: NDArray[Any]) -> NDArray[Any]:
 class SplitSamples:
     """Samples whose panoramas are split over chunks. It has the steps of `tiles.Sample`."""
 
-    def __init__(self, tiles: da.Array, heights: Sequence[int]) -> None:
-        self._tiles = tiles
-        self._tops = [0, *accumulate(heights)]
-        self._passes = 0
+    def __init__(self, read: Callable[[da.Array | None], da.Array], heights: Sequence[int]) -> None:
+        self._read, self._heights = read, heights
 
-    def _read(self, after: da.Array | None = None) -> da.Array:
-        # A further pass reads again, or every tile would wait in memory for it.
-        self._passes += 1
-        return (
-            self._tiles if self._passes == 1 else reread(self._tiles, f"pass{self._passes}", after)
-        )
+    @classmethod
+    def of(cls, tiles: da.Array, heights: Sequence[int]) -> "SplitSamples":
+        """Take tiles that are read anew for each pass, or all would wait in memory for the next."""
+        unread = [tiles]
+        return cls(lambda after: unread.pop() if unread else reread(tiles, after), heights)
+
+    def then(self, change: Any, *given: da.Array) -> "SplitSamples":
+        """See `tiles.Sample.then`."""
+
+        def read(after: da.Array | None) -> da.Array:
+            tiles = self._read(next(iter(given), None) if after is None else after)
+            return elementwise(partial(changed, change), tiles, *given, name="change")
+
+        return SplitSamples(read, self._heights)
 
     def gather(self, each: Any, merge: Any, *given: da.Array) -> da.Array:
         """See `tiles.Sample.gather`."""
-        parts = elementwise(partial(take_step, each), self._read(*given[:1]), *given)
+        parts = elementwise(partial(take_step, each), self._read(next(iter(given), None)), *given)
         return elementwise(partial(take_step, merge), _collect(parts, 2), *given, name="merge")
 
     def windows(self, prepare: Any, join: Any, each: Any, merge: Any, halo: int) -> da.Array:
         """See `tiles.Sample.windows`."""
-        prepared = elementwise(partial(take_step, prepare), self._read(), name="prepare")
+        prepared = elementwise(partial(take_step, prepare), self._read(None), name="prepare")
         bands = elementwise(partial(take_step, join), _collect(prepared, 1), name="join")
-        tops, scored = self._tops, []
+        tops, scored = [0, *accumulate(self._heights)], []
         for top, bottom in pairwise(tops):
             reach = slice(max(top - halo, 0), min(bottom + halo, tops[-1]))
             north, south = np.searchsorted(tops, [reach.start, reach.stop - 1], "right") - 1

@@ -6,12 +6,16 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.base import tokenize
 
 from ..core.errors import InputError, some
 from ..core.options import repeated, sequence, text
 from .arrays import as_array, require_dtype
 from .coordinates import GRID_COORDS, grid_coords, north_up
 from .grid import Grid, row_solid_angles
+
+ALL_TRUE = "all-true-"
+"""How the name of a lazy mask begins that need not be computed."""
 
 
 def erp(
@@ -199,5 +203,8 @@ def _beside(data: Any, name: str, value: xr.DataArray, pixels: xr.DataArray) -> 
 def _all_true(like: xr.Variable) -> xr.Variable:
     """Make a mask that takes no memory, and that the kernels know to skip."""
     if like.chunks:
-        return xr.Variable(like.dims, da.ones(like.shape, chunks=like.chunks, dtype=bool))
+        name = f"{ALL_TRUE}{tokenize(like.chunks)}"
+        return xr.Variable(
+            like.dims, da.ones(like.shape, dtype=bool, chunks=like.chunks, name=name)
+        )
     return xr.Variable(like.dims, np.broadcast_to(True, like.shape))

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.system import CPU_COUNT
 
 from ..core.errors import InputError, SampleError
 from ..core.options import choice
@@ -99,10 +101,11 @@ def score(
     make = partial(_tile, measure, resized)
     pieces, finish = (pairing.reorder(our_pieces), their_pieces), partial(_outcome, on_error)
     if tiling and places.shape[-2:] != (1, 1):
-        parts = measure.plan(SplitSamples(with_known(make, pieces, places), tiling[0]))
+        parts = measure.plan(SplitSamples.of(with_known(make, pieces, places), tiling[0]))
         outcomes = with_known(finish, [parts], places[..., :1, :1])
     else:
-        outcomes = with_known(partial(_score_whole, measure, make, finish), pieces, places)
+        threads = 0 if tiling else dask.config.get("num_workers", None) or CPU_COUNT
+        outcomes = with_known(partial(_score_whole, measure, make, finish, threads), pieces, places)
 
     layout = Layout(
         measure.evaluator,
@@ -170,9 +173,15 @@ def _tile(measure: Measure[Any], resized: bool, ours: Any, theirs: Any, place: _
 
 
 def _score_whole(
-    measure: Measure[Any], make: Any, finish: Any, ours: Any, theirs: Any, place: _Place
+    measure: Measure[Any],
+    make: Any,
+    finish: Any,
+    threads: int,
+    ours: Any,
+    theirs: Any,
+    place: _Place,
 ) -> Outcome:
-    return finish(measure.plan(WholeSample(make(ours, theirs, place))), place)
+    return finish(measure.plan(WholeSample(make(ours, theirs, place), threads)), place)
 
 
 def _outcome(on_error: OnError, part: Part, place: _Place) -> Outcome:

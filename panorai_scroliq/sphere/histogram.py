@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..core.jit import kernel
 
@@ -31,10 +30,3 @@ def add_row(codes: Any, weight: float, counts: Any, histogram: Any) -> None:
             count += counts[np.uintp(cell * LANES + lane)]
             counts[np.uintp(cell * LANES + lane)] = 0
         histogram[cell] += count * weight
-
-
-@kernel
-def add_rows(codes: Any, weights: NDArray[np.float64], counts: Any, histogram: Any) -> None:
-    """Add several rows' codes."""
-    for row in range(len(codes)):
-        add_row(codes[row], weights[row], counts, histogram)

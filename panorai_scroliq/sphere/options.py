@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from ..core.errors import InputError
 from ..core.options import Options, choice, integer, number, sequence
@@ -16,7 +16,13 @@ MAX_SIDE = 2**17
 class PanoramaOptions(Options):
     """How pixels are weighted, which rows count, and what may be resampled."""
 
-    always_written = ("weighting", "max_abs_lat", "lat_bins", "resize", "resize_reference")
+    always_written: ClassVar[tuple[str, ...]] = (
+        "weighting",
+        "max_abs_lat",
+        "lat_bins",
+        "resize",
+        "resize_reference",
+    )
 
     weighting: Literal["solid_angle", "pixel"] = "solid_angle"
     """Weigh pixels by their area on the sphere, or all alike, as most papers do."""

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..core.jit import kernel, pixel_step
 from .grid import Grid
-from .tiles import Mask
+from .tiles import Mask, as_floats, as_mask
 
 
 def corner_nearest(source: int, target: int) -> NDArray[np.intp]:
@@ -23,24 +24,45 @@ def resample(
     """
     height, width = planes[0].shape[-2:]
     down, across = _centres(height, target.height)[rows], _centres(width, target.width)[columns]
-    nearest = (..., down.astype(np.intp)[:, None], across.astype(np.intp))
-    nearest_valid = None if valid is None else valid[nearest]
-    if method == "nearest":
-        return [plane[nearest] for plane in planes], nearest_valid
 
-    totals, weight = [np.float64(0)] * len(planes), np.float64(0)
-    for row, row_share in _neighbours(down, height, wraps=False):
-        for column, column_share in _neighbours(across, width, target.wraps):
-            corner = (..., row[:, None], column)
-            share = np.outer(row_share, column_share) * (True if valid is None else valid[corner])
-            weight = weight + share
-            # A valid infinity turns into NaN here, and is reported when it is scored.
-            with np.errstate(invalid="ignore"):
-                totals = [
-                    total + share * np.where(share > 0, plane[corner], 0)
-                    for total, plane in zip(totals, planes, strict=True)
-                ]
-    return [total / np.where(weight > 0, weight, 1) for total in totals], nearest_valid
+    def nearest(plane: NDArray[Any]) -> NDArray[Any]:
+        return plane.take(down.astype(np.intp), -2).take(across.astype(np.intp), -1)
+
+    def blend(plane: NDArray[Any]) -> NDArray[Any]:
+        neighbours = _neighbours(down, height, False), _neighbours(across, width, target.wraps)
+        blended = np.empty((*plane.shape[:-2], len(down), len(across)))
+        for channel in np.ndindex(plane.shape[:-2]):
+            _blend(as_floats(plane[channel]), as_mask(valid, width), *neighbours, blended[channel])
+        return blended
+
+    resampled = [(nearest if method == "nearest" else blend)(plane) for plane in planes]
+    return resampled, None if valid is None else nearest(valid)
+
+
+@pixel_step
+def _between(first: float, second: float, first_weight: float, second_weight: float) -> float:
+    """Blend two values. Equal ones stay exactly that, and one without weight is left out."""
+    blended = first + second_weight / (first_weight + second_weight) * (second - first)
+    return first if second_weight == 0 else second if first_weight == 0 else blended
+
+
+@kernel
+def _blend(plane: Any, valid: Any, down: Any, across: Any, blended: Any) -> None:
+    """Blend two rows, and then the columns of the result."""
+    values, weights = np.empty(plane.shape[1]), np.empty(plane.shape[1])
+    wests, easts, east_shares = across
+    for row in range(len(blended)):
+        north, south, share = down[0][row], down[1][row], down[2][row]
+        above, below, out = plane[north], plane[south], blended[row]
+        above_ok, below_ok = valid[north % len(valid)], valid[south % len(valid)]
+        for column in range(len(values)):
+            upper, lower = (1 - share) * above_ok[column], share * below_ok[column]
+            weights[column] = upper + lower
+            values[column] = _between(np.float64(above[column]), below[column], upper, lower)
+        for column in range(len(out)):
+            west, east, share = wests[column], easts[column], east_shares[column]
+            shares = (1 - share) * weights[west], share * weights[east]
+            out[column] = _between(values[west], values[east], *shares)
 
 
 def _centres(source: int, target: int) -> NDArray[np.float64]:
@@ -48,7 +70,8 @@ def _centres(source: int, target: int) -> NDArray[np.float64]:
     return (2 * np.arange(target) + 1) * source / (2 * target)
 
 
-def _neighbours(centres: NDArray[np.float64], size: int, wraps: bool) -> list[tuple[Any, Any]]:
+def _neighbours(centres: NDArray[np.float64], size: int, wraps: bool) -> tuple[Any, Any, Any]:
+    """Give the source pixel before and after each centre, and the share of the second."""
     before, share = np.divmod(centres - 0.5, 1)
-    pairs = ((before.astype(np.intp), 1 - share), (before.astype(np.intp) + 1, share))
-    return [(index % size if wraps else index.clip(0, size - 1), part) for index, part in pairs]
+    first, second = (i % size if wraps else i.clip(0, size - 1) for i in (before, before + 1))
+    return first.astype(np.uint32), second.astype(np.uint32), share

@@ -15,6 +15,7 @@ from ..core.pairing import Pairing, as_dataset
 from .arrays import require_dtype
 from .chunked import objects
 from .coordinates import north_up
+from .dataset import ALL_TRUE
 from .grid import Grid
 
 _HOLDS = {"valid": "mask", "support": "mask", "confidence": "numbers"}
@@ -56,16 +57,20 @@ class Side:
                 variable = variable.all("channel")
             if not plane.keys() <= set(variable.dims):
                 variable = variable.set_dims({**variable.sizes, **plane})
+            if key in ("valid", "support") and known_true(variable.data):
+                continue
             array = pairing.arrange(variable, *(own_dims if key == "value" else ()), *plane)
-            if key in ("value", "confidence") or not _known_true(array):
-                arrays[str(key)] = array
+            arrays[str(key)] = array
         return arrays
 
 
-def _known_true(mask: Any) -> bool:
+def known_true(mask: Any) -> bool:
     """Tell a broadcast True, which costs nothing to check, from a mask that must be read."""
-    broadcast = isinstance(mask, np.ndarray) and not any(mask.strides[-2:])
-    return broadcast and bool(mask[..., 0, 0].all())
+    if isinstance(mask, da.Array):
+        return mask.name.startswith(ALL_TRUE)
+    if not isinstance(mask, np.ndarray) or mask.ndim < 2 or any(mask.strides[-2:]):
+        return False
+    return bool(mask[..., 0, 0].all())
 
 
 def cut(
@@ -101,7 +106,7 @@ def _by_sample(names: Sequence[str], own_axes: int, *blocks: NDArray[Any]) -> ND
     arrays = {
         name: np.broadcast_to(block, shape + block.shape[-n:])
         for name, block, n in zip(names, blocks, cores, strict=True)
-        if name in ("value", "confidence") or not _known_true(block)
+        if name in ("value", "confidence") or not known_true(block)
     }
     pieces = np.empty((*shape, 1, 1), object)
     for index in np.ndindex(shape):

@@ -5,6 +5,7 @@ statistics. `WholeSample` takes those steps at once, and ``chunked.py`` builds a
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
@@ -22,7 +23,13 @@ Mask = NDArray[np.bool_] | None
 """None is true everywhere."""
 STRIP_PIXELS = 2**16
 """Temporary arrays of this size stay in the processor's cache."""
+BAND_PIXELS = 2**20
+"""A panorama in memory is shared among threads in bands of this size, on every machine alike."""
 OptionsType = TypeVar("OptionsType", bound=PanoramaOptions)
+
+# glibc returns freed memory to the system unless it has seen a larger block freed, and then each
+# panorama's arrays cost more in page faults than in arithmetic. This is the largest that it heeds.
+np.empty(2**25 - 2**13, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Tile:
     left: int = 0
     name: str = ""
     fault: str = ""
-    """Why the prediction could not be read. It is then invalid everywhere."""
+    """The first fault of the prediction. One that could not be read is invalid everywhere."""
 
     @property
     def rows(self) -> slice:
@@ -54,10 +61,16 @@ class Tile:
         """Mark where there is support and both sides are valid."""
         return both(self.supported(), self.prediction_valid)
 
-    def strips(self) -> Iterator["Tile"]:
+    def planes(self) -> tuple[NDArray[Any], ...]:
+        """Prepare for a kernel: both sides' numbers, the support, and both sides' validity."""
+        masks = self.support, self.reference_valid, self.prediction_valid
+        ready = (as_mask(mask, self.reference.shape[-1]) for mask in masks)
+        return as_floats(self.prediction), as_floats(self.reference), *ready
+
+    def strips(self, pixels: int = STRIP_PIXELS) -> Iterator["Tile"]:
         """Cut the tile into a few rows at a time."""
         height, width = self.reference.shape[-2:]
-        step = max(STRIP_PIXELS // width, 1)
+        step = max(pixels // width, 1)
         arrays = {name: a for name, a in vars(self).items() if isinstance(a, np.ndarray)}
         for start in range(0, height, step):
             cut: Any = {name: a[..., start : start + step, :] for name, a in arrays.items()}
@@ -112,6 +125,12 @@ def take_step(function: Callable[..., Any], *inputs: Any) -> Part:
     return Part(value, next(filter(None, faults), ""))
 
 
+def changed(change: Callable[..., Any], tile: Tile, *given: Part) -> Tile:
+    """Take a step from a tile to a tile, which keeps the first fault."""
+    part = take_step(change, tile, *given)
+    return replace(part.value, fault=part.fault)
+
+
 @dataclass(frozen=True)
 class Window:
     """Full-width rows from ``top`` on. Those in ``rows`` are scored; the rest is their halo."""
@@ -126,6 +145,9 @@ class Sample(Protocol):
 
     def gather(self, each: Callable[..., Any], merge: Callable[..., Any], *given: Any) -> Any:
         """Read the sample once: ``merge([each(tile, *given), ...], *given)``."""
+
+    def then(self, change: Callable[..., Any], *given: Any) -> "Sample":
+        """Give the sample whose tiles are ``change(tile, *given)``, such as aligned ones."""
 
     def windows(
         self,
@@ -143,10 +165,21 @@ class WholeSample:
     """A sample that is one tile."""
 
     tile: Tile
+    threads: int = 0
+    """How many threads share a large tile. It is 0 where dask supplies them."""
 
     def gather(self, each: Any, merge: Any, *given: Part) -> Part:
         """See `Sample.gather`."""
-        return take_step(merge, [take_step(each, self.tile, *given)], *given)
+        if not self.threads or self.tile.reference.size <= BAND_PIXELS:
+            return take_step(merge, [take_step(each, self.tile, *given)], *given)
+        with ThreadPoolExecutor(self.threads) as pool:
+            bands = self.tile.strips(BAND_PIXELS)
+            parts = list(pool.map(lambda band: take_step(each, band, *given), bands))
+        return take_step(merge, parts, *given)
+
+    def then(self, change: Any, *given: Part) -> "WholeSample":
+        """See `Sample.then`."""
+        return replace(self, tile=changed(change, self.tile, *given))
 
     def windows(self, prepare: Any, join: Any, each: Any, merge: Any, halo: int) -> Part:
         """See `Sample.windows`."""

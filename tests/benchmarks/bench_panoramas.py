@@ -118,10 +118,10 @@ def bench_range_peers(scratch):
 def bench_range_of_one_item(scratch):
     p, r, support, known, valid = arrays = range_pair((512, 1024))
     masks = {"support": support, "reference_validity": known, "prediction_validity": valid}
-    bare = [frozen(array) for array in arrays]
+    bare = tuple(frozen(array) for array in arrays)
     whole, kernel = best_times(
         lambda: ps.evaluation.evaluate_radial_range(p, r, units="m", **masks),
-        lambda: error_sums(*bare, 0.0),
+        lambda: error_sums(bare, None, None, None, 0.0, None, np.empty(0)),
         repeat=300,
     )
     work = "`evaluate_radial_range` on 1024x512: overhead against its kernel"

@@ -61,9 +61,9 @@ def edited(protocol, **parameters):
 
 @pytest.mark.parametrize("evaluator", EVALUATORS)
 def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
-    names = EVALUATORS[evaluator].options.names()
-    plain = frozen(evaluator)
-    assert set(plain.parameters) == {*names, "empty_set_values"}
+    options, plain = EVALUATORS[evaluator].options, frozen(evaluator)
+    names = options.offered()
+    assert set(plain.parameters) == {*options.written_names(), "empty_set_values"}
     changed = [frozen(evaluator, **{name: ANOTHER_VALUE[name]}) for name in names]
     changed += [frozen(evaluator, version=2), frozen(evaluator, split="test")]
     assert len({protocol.fingerprint for protocol in (plain, *changed)}) == len(changed) + 1

@@ -9,6 +9,8 @@ from .pinned import pinned
 
 # Their default of `how` may be spelled otherwise. test_release_files.py pins what it does.
 AVERAGING = {"ps.summarize", "ps.compare", "ps.sensitivity", "panorai-scroliq compare"}
+AVERAGING |= {"ps.plot.overview", "ps.plot.write_report", "ps.plot.error_by_latitude"}
+AVERAGING |= {"panorai-scroliq report"}
 
 signatures, flags = functools.cache(interface.signatures), functools.cache(interface.flags)
 

@@ -43,6 +43,7 @@ def range_metrics(p, r, w, supported, valid):
         "log_coverage": w[positive].sum() / w[supported].sum(),
         "mae": mean(error[comparable], w[comparable]),
         "rmse": mean(error[comparable] ** 2, w[comparable]) ** 0.5,
+        "mse": mean(error[comparable] ** 2, w[comparable]),
         "abs_rel": mean(error[relative] / r[relative], w[relative]),
         "sq_rel": mean(error[relative] ** 2 / r[relative], w[relative]),
         "rmse_log": mean(log**2, w[positive]) ** 0.5,

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 import panorai_scroliq as ps
+from panorai_scroliq.sphere import tiles
 
 from . import brute_force
 from .brute_force import assert_close
 
 EVERY = ["mae", "rmse", "abs_rel", "delta1", "delta2", "delta3", "relative_coverage"]
-EVERY += ["sq_rel", "rmse_log", "rmse_log10", "log10", "silog"]
+EVERY += ["sq_rel", "mse", "rmse_log", "rmse_log10", "log10", "silog"]
 CHUNKS = [None, {}, {"lat": 5}, {"lat": 4, "lon": 7}]
 
 
@@ -69,6 +71,49 @@ def test_confidence_with_ties(scene, rng, chunks, options):
     result = ps.range_metrics(chunked(prediction, chunks), ps.erp(r), **options).compute()
     w = brute_force.weights(r.shape)[valid]
     assert_close(result, brute_force.confidence_metrics(confidence[valid], abs(p - r)[valid], w))
+
+
+@pytest.mark.parametrize("align", ["median", "affine"])
+def test_threads_that_share_a_panorama_change_nothing(scene, monkeypatch, align):
+    p, r, *_ = scene
+    sides, options = (ps.erp(p, confidence=r), ps.erp(r)), {"align": align, "lat_bins": 3}
+    whole = ps.range_metrics(*sides, **options)
+    monkeypatch.setattr(tiles, "BAND_PIXELS", 100)
+    xr.testing.assert_allclose(ps.range_metrics(*sides, **options), whole, rtol=1e-12)
+    p[7, 3] = p[11, 0] = np.nan
+    with pytest.raises(ps.InputError, match="row 7, column 3"):
+        ps.range_metrics(*sides, **options)
+
+
+@pytest.mark.parametrize("spread", [1e-9, 1e-3, 1, 30])
+def test_logarithms_are_right_to_the_last_digits(rng, spread):
+    r = rng.lognormal(0, 30, (3, 37))
+    p = r * rng.lognormal(0, spread, r.shape)
+    logs = np.log(p.astype(np.longdouble) / r)
+    result = score(p, r, metrics=["rmse_log", "silog"], weighting="pixel")
+    expected = [np.sqrt((logs**2).mean()), 100 * logs.std()]
+    np.testing.assert_allclose([result.rmse_log, result.silog], expected, 1e-14 + 1e-19 / spread)
+
+
+@pytest.mark.parametrize("chunks", CHUNKS, ids=str)
+@pytest.mark.parametrize("kind", ["ties", "one bin", "beyond float32", "signed"])
+def test_a_median_is_exact(rng, kind, chunks):
+    p, r = {
+        "ties": rng.integers(1, 4, (2, 12, 20)),
+        "one bin": 1 + 1e-13 * rng.random((2, 12, 20)),
+        "beyond float32": rng.lognormal(0, 1, (2, 12, 20)) * [[[1e-60]], [[1e60]]],
+        "signed": rng.uniform([[[-1]], [[0]]], 9, (2, 12, 20)),
+    }[kind]
+    sides = (chunked(ps.erp(side), chunks) for side in (p, r))
+    result = ps.range_metrics(*sides, align="median", clip=(0, 1e99)).compute()
+    w = brute_force.weights(r.shape).ravel()
+    ours, theirs = (brute_force.quantile(side.ravel(), w, 0.5) for side in (p, r))
+    assert result.align_scale == theirs / ours
+
+
+def test_bilinear_resizing_keeps_a_constant_exactly():
+    result = score(np.full((7, 13), 0.1), np.full((16, 32), 0.1), resize="bilinear")
+    assert result.mae == 0
 
 
 def test_strips_of_a_large_panorama_add_up(rng):

@@ -40,6 +40,11 @@ def chunks_of(run):
     return {path: file for path, file in files_of(run).items() if path.name.isdigit()}
 
 
+def batches_of(run):
+    files = files_of(run.parent).items()
+    return {path: file for path, file in files if path.match(f".{run.name}.*.batch")}
+
+
 def main(rooms, place):
     results.SAMPLES_PER_CHUNK = 4
     archive, result, moments = ps.Archive(place), scored(rooms), random.Random(0)
@@ -52,7 +57,9 @@ def main(rooms, place):
         kept, moment = {}, 0.0
         while write(archive, result, name, moment := moment + moments.random() * whole_run / 5):
             now = chunks_of(place / name)
-            assert now.items() >= kept.items(), "a finished chunk was written again"
+            if not (place / name / "zarr.json").exists():
+                now |= batches_of(place / name)
+                assert now.items() >= kept.items(), "a finished batch or chunk was written again"
             kept = now
             stored_at_kills.append(len(kept))
             assert (name in archive.runs().index) == (place / name / "zarr.json").exists()

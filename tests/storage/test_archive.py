@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import panorai_scroliq as ps
-from panorai_scroliq.evidence import run_identity
+from panorai_scroliq.core import batches
 from panorai_scroliq.evidence.run_identity import Identified, checked_name
 
 from .scenes import assert_same_run, files_of, points, scored, write_folders
@@ -33,7 +33,7 @@ def test_a_run_is_its_result_with_a_record(rooms, place):
 def test_many_samples_are_scored_in_several_graphs(rooms, place, monkeypatch):
     archive = ps.Archive(place)
     archive.add(scored(rooms), name="one")
-    monkeypatch.setattr(run_identity, "SAMPLES_PER_GRAPH", 5)
+    monkeypatch.setattr(batches, "SAMPLES_PER_GRAPH", 5)
     archive.add(scored(rooms), name="several")
     assert_same_run(archive.open("several"), scored(rooms))
     assert archive.record("several") == archive.record("one")
@@ -154,10 +154,10 @@ def test_a_damaged_run_is_an_error_and_never_a_score(rooms, place, damage):
     archive = ps.Archive(place)
     for name in "ab":
         archive.add(scored(rooms), name=name)
-    DAMAGE[damage](place / "b/mae/c/1")
-    with pytest.raises(ps.StoreError, match=r"1 of the 2 runs.*\n.*mae/c/1 of .*/b is"):
+    DAMAGE[damage](place / "b/mae/c/0")
+    with pytest.raises(ps.StoreError, match=r"1 of the 2 runs.*\n.*mae/c/0 of .*/b is"):
         archive.verify()
-    with pytest.raises(ps.StoreError, match="mae/c/1"):
+    with pytest.raises(ps.StoreError, match="mae/c/0"):
         ps.summarize(archive.open("b"))
 
 

@@ -151,11 +151,11 @@ def test_a_run_and_a_result_of_several_models_become_rows(command, rooms, place,
 
 def test_convert_explains_mistakes_and_writes_nothing(command, rooms, place, tmp_path):
     ps.Archive(place).add(scored(rooms), name="a")
-    DAMAGE["flipped"](place / "a/mae/c/2")
+    DAMAGE["flipped"](place / "a/mae/c/0")
     (tmp_path / "other.json").write_text('{"schema_version": 1}')
     before = set(tmp_path.iterdir())
     for source, destination, flags, message in [
-        (place / "a", "new.csv", [], "mae/c/2"),
+        (place / "a", "new.csv", [], "mae/c/0"),
         (place, "new.csv", [], "add the name of one"),
         (place / "a", "other.json", [], "exists"),
         (place / "a", "new.zarr", ["--scale", 2], "do not apply"),

@@ -6,18 +6,22 @@ import os
 import signal
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client
 
 import panorai_scroliq as ps
 from panorai_scroliq.core import results
+from panorai_scroliq.io.listing import File
 
-from .scenes import assert_same_run, files_of, points, scored, write_folders
+from .scenes import assert_same_run, files_of, points, scored
 
 
 def interfering(result, action):
@@ -67,32 +71,58 @@ def test_a_resume_scores_only_what_is_lacking(rooms, place, monkeypatch):
     with pytest.raises(ps.StoreError, match="unfinished"):
         archive.open(name)
     batches.clear()
-    assert archive.add(scored(rooms)) == name
+    name = archive.add(scored(rooms))
     assert len(batches) == 2
+    assert {path.name for path in place.iterdir()} == {"zarr.json", name}
     assert_same_run(archive.open(name), scored(rooms))
 
 
-def test_a_resume_mends_a_torn_chunk_and_may_be_chunked_otherwise(rooms, place):
+@pytest.mark.parametrize("chunks", [{}, {"sample": 5}], ids=str)
+def test_a_resume_mends_a_torn_batch_and_may_be_chunked_otherwise(rooms, place, chunks):
     archive = ps.Archive(place)
     stopped(archive, scored(rooms), name="a")
-    (torn,) = (place / "a/mae/c").iterdir()
-    torn.write_bytes(b"")
-    archive.add(scored(rooms).chunk(sample=5), name="a")
+    (torn,) = place.glob(".a.*.batch")
+    torn.write_bytes(torn.read_bytes()[:100])
+    archive.add(scored(rooms).chunk(chunks) if chunks else scored(rooms), name="a")
     assert_same_run(archive.open("a"), scored(rooms))
+    assert not list(place.glob(".*"))
 
 
-def test_a_resume_is_refused_if_the_inputs_or_the_protocol_changed(rooms, place):
-    archive = ps.Archive(place)
+@pytest.mark.parametrize("changed", ["reference", "prediction", "protocol"])
+def test_a_resume_keeps_no_figure_of_what_has_changed(rooms, place, changed):
+    archive, options = ps.Archive(place), {"max_range": 5} if changed == "protocol" else {}
     stopped(archive, scored(rooms), name="a")
-    before = files_of(place)
-    with pytest.raises(ps.StoreError, match="cannot be resumed: the protocol changed"):
-        archive.add(scored(rooms, max_range=5), name="a")
-    for side in ("reference", "prediction"):
-        write_folders(rooms)
-        np.save(rooms / side / "s11.npy", np.ones((4, 8)))
-        with pytest.raises(ps.StoreError, match=f"cannot be resumed: the {side} changed"):
-            archive.add(scored(rooms), name="a")
-    assert files_of(place) == before
+    for file in (rooms / changed).glob("*.npy"):
+        np.save(file, np.load(file) + 1)
+    archive.add(scored(rooms, **options), name="a")
+    assert_same_run(archive.open("a"), scored(rooms, **options))
+
+
+def test_a_figure_and_its_digest_are_of_the_same_bytes(rooms, place, monkeypatch):
+    """A training job rewrites each prediction as soon as it has been read."""
+    before, read, reads = scored(rooms).compute(), File.read, Counter()
+
+    def read_and_rewrite(file, *arguments):
+        content = read(file, *arguments)
+        reads[file.location] += 1
+        if "prediction" in Path(file.location).parts:
+            np.save(file.location, np.load(file.location) + 10)
+        return content
+
+    result, archive = scored(rooms), ps.Archive(place)
+    monkeypatch.setattr(File, "read", read_and_rewrite)
+    assert_same_run(archive.open(archive.add(result)), before)
+    assert list(reads.values()) == [1] * 24
+
+
+def test_a_split_panorama_that_changes_between_two_passes_is_refused():
+    calls = count(1)
+    drifting = da.ones((4, 8), chunks=2).map_blocks(
+        lambda b: b * next(calls), meta=np.empty((0, 0))
+    )
+    result = ps.range_metrics(ps.erp(drifting), ps.erp(np.ones((4, 8))), align="scale")
+    with pytest.raises(ps.InputError, match="changed between two passes"):
+        result.compute()
 
 
 def test_cleaning_removes_unfinished_runs_and_nothing_else(rooms, place):
@@ -109,11 +139,11 @@ def test_cleaning_removes_unfinished_runs_and_nothing_else(rooms, place):
         archive.add(scored(rooms), name="notes")
 
 
-def test_a_writer_whose_run_is_cleaned_away_fails(rooms, place):
+def test_a_writer_whose_batches_are_cleaned_away_still_finishes(rooms, place):
     archive = ps.Archive(place)
-    with pytest.raises(ps.StoreError, match="removed"), dask.config.set(scheduler="synchronous"):
-        archive.add(interfering(scored(rooms), lambda _: archive.clean()))
-    assert [path.name for path in place.iterdir()] == ["zarr.json"]
+    with dask.config.set(scheduler="synchronous"):
+        name = archive.add(interfering(scored(rooms), lambda _: archive.clean()))
+    assert_same_run(archive.open(name), scored(rooms))
 
 
 def test_a_full_disk_at_any_write_leaves_earlier_runs_whole(place, monkeypatch):

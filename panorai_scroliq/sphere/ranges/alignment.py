@@ -1,71 +1,44 @@
 """Fitting a prediction to its reference, per sample, also when the sample is split over tiles."""
 
-from collections.abc import Callable, Iterator
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..histogram import LANES, add_rows
-from ..tiles import Part, Sample, Tile, as_mask, both, frozen
-from .kernels import moments
-from .quantiles import SLACK, distinct, reached
+from ..tiles import Part, Sample, Tile
+from . import kernels
+from .quantiles import SLACK, distinct
 
+Bounds = tuple[float, float]
 CONSTANT = 1e-12
 """A prediction whose variance is at most this share of its squared mean is constant."""
-_BINS = 2**16
+_MOST_KEPT = 2**18
 _NO_FIT = (np.nan, np.nan)
 
 
 @dataclass(frozen=True)
-class Alignment:
-    """One of the four alignments. A fit is a pair (scale, shift), NaN with nothing to fit to."""
+class LeastSquares:
+    """The fit of a scale, or of a scale and a shift, in one pass over the sample."""
 
     method: str
-    disparity: bool
-    strips: Callable[[Tile], Iterator[Tile]]
-    """Cuts a tile into float64 strips, with the caps applied."""
-    weights: Callable[[slice], NDArray[np.float64]]
+    caps: Bounds | None
+    weights: NDArray[np.float64]
+    """Of one pixel in each row."""
+    disparity: bool = False
 
     def fit(self, sample: Sample) -> Any:
-        """Read the sample once for least squares, and twice for the medians."""
-        if self.method != "median":
-            return sample.gather(self._moments, self._least_squares)
-        # No tile is kept: a histogram finds each median's bin, and that bin alone is sorted.
-        bins = sample.gather(self._histograms, _median_bins)
-        return sample.gather(self._inside_bins, _ratio_of_medians, bins)
-
-    def apply(self, prediction: NDArray[Any], fit: Any, clip: Any) -> NDArray[Any]:
-        """Give the aligned range."""
-        scale, shift = fit
-        if self.method != "inverse_affine":
-            return scale * prediction + shift
-        low, high = np.array(clip)
-        return 1 / np.clip(scale * self._inverse(prediction) + shift, 1 / high, 1 / low)
-
-    def _inverse(self, prediction: NDArray[Any]) -> NDArray[Any]:
-        """Invert a range. One of 0 or less has no inverse, and counts as the nearest there is."""
-        if self.disparity:
-            return prediction
-        return 1 / np.maximum(prediction, np.finfo(float).tiny)
+        """Give (scale, shift), which are NaN with nothing to fit to."""
+        return sample.gather(self._moments, self._solve)
 
     def _moments(self, tile: Tile) -> tuple[NDArray[np.float64], bool]:
-        """Give the moments by row, and whether any pixel is comparable."""
-        lines, comparable = [], False
-        for strip in self.strips(tile):
-            x, y, kept = strip.prediction, strip.reference, strip.comparable()
-            comparable = comparable or kept is None or bool(kept.any())
-            if self.method == "inverse_affine":
-                kept = both(kept, y > 0 if self.disparity else (x > 0) & (y > 0))
-                with np.errstate(all="ignore"):
-                    x, y = self._inverse(x), 1 / y
-            sums = moments(frozen(x), frozen(y), as_mask(kept, x.shape[-1]))
-            sums[[0, 3, 4]] *= self.weights(strip.rows)
-            lines.append(sums)
-        return np.concatenate(lines, axis=1), comparable
+        is_range = not self.disparity if self.method == "inverse_affine" else None
+        sums, comparable = kernels.moments(tile.planes(), self.caps, is_range)
+        sums[[0, 3, 4]] *= self.weights[tile.rows]
+        return sums, comparable
 
-    def _least_squares(self, parts: list[Any]) -> Any:
+    def _solve(self, parts: list[Any]) -> Any:
         lines, comparable = zip(*parts, strict=True)
         weight, x, y, xx, xy = np.concatenate(lines, axis=1)
         total = weight.sum()
@@ -82,61 +55,74 @@ class Alignment:
             scale = covariance / variance
             return scale, mean_y - scale * mean_x
 
+
+@dataclass(frozen=True)
+class MedianRatio:
+    """The ratio of the exact weighted medians, in two passes that keep no tile.
+
+    A histogram finds each median's bin, and a selection among that bin's values finds the median.
+    """
+
+    caps: Bounds | None
+    weights: NDArray[np.int64]
+    """Whole numbers, so that their sums are exact in any order."""
+    midpoint: bool
+    """Whether two middle values give their mean, and not the lower."""
+
+    @classmethod
+    def of(
+        cls, caps: Bounds | None, weights: NDArray[np.float64], width: int, midpoint: bool = False
+    ) -> "MedianRatio":
+        """Spread 2^62 over the pixels, given the weight of one in each row."""
+        whole = np.rint(weights * (2.0**62 / (weights.sum() * width))).astype(np.int64)
+        return cls(caps, whole, midpoint)
+
+    def fit(self, sample: Sample) -> Any:
+        """Give (scale, 0), or NaN with nothing to fit to."""
+        return sample.gather(self._inside, self._ratio, sample.gather(self._histograms, self._bins))
+
     def _histograms(self, tile: Tile) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-        histograms, counts = np.zeros((2, _BINS + 1)), np.zeros(LANES * (_BINS + 1), np.int32)
-        for strip in self.strips(tile):
-            weights = frozen(self.weights(strip.rows))
-            for histogram, (_, codes) in zip(histograms, _binned(strip), strict=True):
-                add_rows(codes, weights, counts, histogram)
-        return [(np.flatnonzero(h[:_BINS]), h[:_BINS][h[:_BINS] != 0]) for h in histograms]
+        found = kernels.histograms(tile.planes(), self.caps, self.weights[tile.rows])
+        return [(bins := np.flatnonzero(side != 0), side[bins]) for side in found]
 
-    def _inside_bins(self, tile: Tile, bins: Any) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-        found: list[list[Any]] = [[], []]
-        for strip in self.strips(tile) if bins else ():
-            for side, (values, codes), (code, _) in zip(found, _binned(strip), bins, strict=True):
-                inside = codes == code
-                weights = np.repeat(self.weights(strip.rows), inside.sum(axis=1))
-                side.append(distinct(values[inside], weights))
-        return [_merged(side) for side in found if side]
+    def _bins(self, parts: list[Any]) -> tuple[tuple[Any, list[int]], ...]:
+        """Give each side's first and last bin of interest, and the weights to reach in them."""
+        sides = []
+        for side in zip(*parts, strict=True):
+            bins, weights = _joined(side) if len(side) == 1 else distinct(*_joined(side))
+            if len(bins):
+                cumulative = np.cumsum(weights)
+                shares = (0.5 - SLACK, 0.5 + SLACK)[: 1 + self.midpoint]
+                goals = [math.ceil(share * int(cumulative[-1])) for share in shares]
+                found = np.searchsorted(cumulative, goals)[[0, -1]]
+                before = int(weights[: found[0]].sum())
+                sides.append((bins[found], [goal - before for goal in goals]))
+        return tuple(sides)
 
+    def _inside(self, tile: Tile, sides: Any) -> Any:
+        if not sides:
+            return ()
+        bins = np.array([bins for bins, _ in sides])
+        found = kernels.inside_bins(tile.planes(), self.caps, self.weights[tile.rows], bins)
+        # A huge, flat scene has most of its pixels in one bin, and they must not all be kept.
+        return [distinct(*side) if len(side[0]) > _MOST_KEPT else side for side in found]
 
-def _binned(strip: Tile) -> Iterator[tuple[NDArray[Any], NDArray[np.uint32]]]:
-    """Give both sides with an ascending 16-bit code of each value, or _BINS if it is left out."""
-    comparable = strip.comparable()
-    for values in (strip.prediction, strip.reference):
-        with np.errstate(all="ignore"):
-            bits = values.astype(np.float32).view(np.int32) >> 16
-        codes = ((bits ^ (bits >> 16 & 0x7FFF)) + _BINS // 2).view(np.uint32)
-        yield values, codes if comparable is None else np.where(comparable, codes, _BINS)
-
-
-def _merged(parts: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    return distinct(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _median_bins(parts: list[Any]) -> tuple[tuple[int, float], ...]:
-    """Give each side's bin that holds the median, and the weight still to go inside it."""
-    bins = []
-    for side in zip(*parts, strict=True):
-        codes, weights = _merged(side)
-        if len(codes):
-            goal = (0.5 - SLACK) * weights.sum()
-            position = reached(weights, goal)
-            bins.append((int(codes[position]), goal - weights[:position].sum()))
-    return tuple(bins)
+    def _ratio(self, parts: list[Any], sides: Any) -> Any:
+        if not sides:
+            return _NO_FIT
+        predicted, true = (
+            sum(kernels.select(values, weights, goal) for goal in goals) / len(goals)
+            for (values, weights), (_, goals) in zip(
+                map(_joined, zip(*parts, strict=True)), sides, strict=True
+            )
+        )
+        if predicted <= 0:
+            return _no_solution("median", f"has the median {predicted:g}")
+        return true / predicted, 0.0
 
 
-def _ratio_of_medians(parts: list[Any], bins: Any) -> Any:
-    if not bins:
-        return _NO_FIT
-    sides = map(_merged, zip(*parts, strict=True))
-    predicted, true = (
-        float(values[reached(weights, goal)])
-        for (values, weights), (_, goal) in zip(sides, bins, strict=True)
-    )
-    if predicted <= 0:
-        return _no_solution("median", f"has the median {predicted:g}")
-    return true / predicted, 0.0
+def _joined(parts: Any) -> tuple[NDArray[Any], ...]:
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _no_solution(method: str, cause: str) -> Part:

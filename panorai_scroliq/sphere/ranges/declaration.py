@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ...core.errors import InputError
 from ...core.metrics import Evaluator, Metric, Statistic, Sums, coverage, ratio
-from ...core.options import choice, number, sequence
+from ...core.options import OF_PRESETS, choice, number, sequence
 from ..options import PanoramaOptions
+from .script import Script
 
 THRESHOLD_DIM = "delta_threshold"
 
@@ -40,6 +41,8 @@ class RangeOptions(PanoramaOptions):
     """Clamp the reference between a low and a high bound, as some papers do."""
     delta_thresholds: Sequence[float] = ()
     """Further ratios to count, such as 1.05."""
+    script: Script | None = field(default=None, metadata=OF_PRESETS)
+    """The rules of a paper's script."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,6 +61,8 @@ class RangeOptions(PanoramaOptions):
                 "align='inverse_affine' can give an inverse range of 0 or less, which has no "
                 "range. Give clip=(low, high) too."
             )
+        if self.script is not None:
+            self._set(script=self._checked_script(self.script))
         given = sequence("delta_thresholds", self.delta_thresholds)
         thresholds = {number("delta_thresholds", t, 1, above=True) for t in given}
         self._set(delta_thresholds=tuple(sorted(thresholds)))
@@ -66,6 +71,22 @@ class RangeOptions(PanoramaOptions):
             implied = [metric.name for metric in _following_options(self)]
             implied += ["log_coverage"] * self.asks_for(LOG_METRICS)
             self._set(metrics=tuple(dict.fromkeys([*self.metrics, *implied])))
+
+    def _checked_script(self, given: Any) -> Script:
+        script = given if isinstance(given, Script) else Script.from_dict(given)
+        if script.reweighs and self.lat_bins is not None:
+            raise InputError(
+                f"The script of {script.paper} has means of the whole image, which bands do not "
+                "add up to. Leave lat_bins (--by lat_bin) out, or take another preset."
+            )
+        if script.median_after_fit and self.align != "inverse_affine":
+            raise InputError(f"The script of {script.paper} has its own align. Leave it out.")
+        if script.by_maxima and (self.align or self.clip or self.clip_reference):
+            raise InputError(
+                f"The script of {script.paper} rescales both sides itself. Leave align, clip and "
+                "clip_reference out."
+            )
+        return script
 
     def asks_for(self, metrics: Sequence[Metric]) -> bool:
         """Tell whether one of these optional metrics is wanted."""
@@ -123,10 +144,6 @@ def _optional(name: str, definition: str, unit: str, formula: Any = None) -> Met
     return Metric(name, definition, unit, "lower", formula, default=False)
 
 
-def _rmse_log(sums: Sums) -> Any:
-    return np.sqrt(ratio(sums["squared_log_error"], sums["log_area"]))
-
-
 CORE_METRICS = (
     _coverage("coverage", "comparable_area"),
     Metric("mae", "mean |p - r|", "{units}", "lower", _mean("absolute_error", "comparable_area")),
@@ -152,16 +169,22 @@ CORE_METRICS = (
     _optional(
         "sq_rel", "mean (p - r)² / r", "{units}", _mean("squared_relative_error", "relative_area")
     ),
+    _optional("mse", "mean (p - r)²", "{units}²", _mean("squared_error", "comparable_area")),
 )
+
+
+def _log_means(area: str) -> tuple[Metric, ...]:
+    squared, absolute = _mean("squared_log_error", area), _mean("absolute_log_error", area)
+    ten = math.log(10)
+    return (
+        _optional("rmse_log", "√ mean ln(p/r)²", "", lambda s: np.sqrt(squared(s))),
+        _optional("rmse_log10", "√ mean log10(p/r)²", "", lambda s: np.sqrt(squared(s)) / ten),
+        _optional("log10", "mean |log10(p/r)|", "", lambda s: absolute(s) / ten),
+    )
+
+
 LOG_METRICS = (
-    _optional("rmse_log", "√ mean ln(p/r)²", "", _rmse_log),
-    _optional("rmse_log10", "√ mean log10(p/r)²", "", lambda s: _rmse_log(s) / math.log(10)),
-    _optional(
-        "log10",
-        "mean |log10(p/r)|",
-        "",
-        lambda s: ratio(s["absolute_log_error"], s["log_area"]) / math.log(10),
-    ),
+    *_log_means("log_area"),
     _optional(
         "silog",
         "100 × the population deviation of ln(p/r)",
@@ -193,7 +216,7 @@ def _following_options(options: RangeOptions) -> list[Metric]:
         Metric(f"delta_{t}", f"share with max(p/r, r/p) < {t}", "", "higher", share(position))
         for position, t in enumerate(options.delta_thresholds)
     ]
-    if options.align:
+    if options.align and not (options.script and options.script.median_after_fit):
         unit = "1/{units}" if options.align == "inverse_affine" else "{units}"
         metrics.append(Metric("align_scale", "the factor that alignment fitted", "", None))
         metrics.append(Metric("align_shift", "the offset that alignment fitted", unit, None))
@@ -201,7 +224,15 @@ def _following_options(options: RangeOptions) -> list[Metric]:
 
 
 def _declare(options: RangeOptions) -> list[Metric]:
-    return [*CORE_METRICS, *LOG_METRICS, *CONFIDENCE_METRICS, *_following_options(options)]
+    metrics = [*CORE_METRICS, *LOG_METRICS, *CONFIDENCE_METRICS, *_following_options(options)]
+    return [_in_script(m, options.script) for m in metrics] if options.script else metrics
+
+
+def _in_script(metric: Metric, script: Script) -> Metric:
+    if script.reference_peak or (script.by_maxima and metric.name == "sq_rel"):
+        metric = replace(metric, unit="")
+    at_full_weight = _log_means("relative_area") if script.log_floor else ()
+    return next((other for other in at_full_weight if other.name == metric.name), metric)
 
 
 EVALUATOR = Evaluator(

@@ -1,39 +1,114 @@
-"""The loops over range pixels. Each reads its arrays once, and gives unweighted sums by row.
+"""The loops over range pixels. Each reads a tile once, and prepares its pixels on the way.
 
-They select and never branch, so that they vectorise, and they sum in float64. A mask of one row
-stands for every row.
+They select and never branch, so that they vectorise, and they sum in float64. They take:
+
+- ``planes``: the prediction, the reference, the support, and the validity of the reference and of
+  the prediction. A mask of one row stands for every row.
+- ``caps``: the least and the greatest valid reference.
+- ``inverse``: whether the prediction is a range, a scale and a shift of its inverse, and the low
+  and high bounds of the result.
+- ``linear``: a scale and a shift of the prediction, its bounds, and the reference's bounds.
+
+A step that is None is compiled away. They share one file because numba's cache does not notice a
+change to a function in another.
 """
 
+import math
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.jit import summing_kernel
+from ...core.jit import kernel, pixel_step, prefer_wide_vectors, summing_kernel
+
+CORE_LINES, LOG_LINES = 10, 5
+BINS = 2**16
+TINY = sys.float_info.min
+_LN_2 = math.log(2)
+
+
+@pixel_step
+def _within(r: Any, caps: Any) -> Any:
+    """Test the caps. NaN is outside none, and so stays an error."""
+    return True if caps is None else (not r < caps[0]) & (not r > caps[1])
+
+
+@pixel_step
+def _clamped(value: Any, low: Any, high: Any) -> Any:
+    value = low if value < low else value
+    return high if value > high else value
+
+
+@pixel_step
+def _adjusted(p: Any, r: Any, inverse: Any, linear: Any) -> Any:
+    if inverse is not None:
+        is_range, scale, shift, low, high = inverse
+        # A range of 0 or less has no inverse, and counts as the nearest there is.
+        p = 1 / _clamped(p, TINY, np.inf) if is_range else p
+        p = 1 / _clamped(scale * p + shift, low, high)
+    if linear is not None:
+        scale, shift, low, high, reference_low, reference_high = linear
+        p, r = _clamped(scale * p + shift, low, high), _clamped(r, reference_low, reference_high)
+    return p, r
+
+
+@pixel_step
+def _rows(planes: Any, row: int) -> Any:
+    p, r, support, known, valid = planes
+    return (
+        p[row],
+        r[row],
+        support[row % len(support)],
+        known[row % len(known)],
+        valid[row % len(valid)],
+    )
+
+
+@kernel
+def adjusted_planes(planes: Any, caps: Any, inverse: Any, linear: Any) -> Any:
+    """Give both sides as `error_sums` sees them, and where the reference is valid."""
+    shape = planes[1].shape
+    prediction, reference, capped = np.empty(shape), np.empty(shape), np.empty(shape, np.bool_)
+    for row in range(shape[0]):
+        predicted, true, _, known, _ = _rows(planes, row)
+        for column in range(shape[1]):
+            p, r = np.float64(predicted[column]), np.float64(true[column])
+            capped[row, column] = known[column] & _within(r, caps)
+            prediction[row, column], reference[row, column] = _adjusted(p, r, inverse, linear)
+    return prediction, reference, capped
 
 
 @summing_kernel
 def error_sums(
-    prediction: Any, reference: Any, support: Any, reference_valid: Any, valid: Any, lowest: float
+    planes: Any, caps: Any, inverse: Any, linear: Any, lowest: float, log_floor: Any, ratios: Any
 ) -> tuple[NDArray[np.float64], bool]:
-    """Give the lines of ``CORE_STATISTICS``, and whether some value may be no range."""
-    height, width = reference.shape
-    sums = np.empty((10, height))
+    """Give unweighted sums by row, and whether some value may be no range.
+
+    The lines are those of ``CORE_STATISTICS``, then of ``LOG_STATISTICS`` over the predictions
+    above ``log_floor``, then a count for each of the ``ratios``. No prediction may be below
+    ``lowest``.
+    """
+    prefer_wide_vectors()
+    height, width = planes[1].shape
+    sums = np.empty((CORE_LINES + LOG_LINES + len(ratios), height))
+    # One prepared row, which stays in the cache for the logarithms and the further ratios.
+    p_row, r_row, scratch = np.empty(width), np.empty(width), np.empty(width)
     suspect = False
     for row in range(height):
-        predicted, true = prediction[row], reference[row]
-        covered = support[row % len(support)]
-        true_ok = reference_valid[row % len(reference_valid)]
-        predicted_ok = valid[row % len(valid)]
+        predicted, true, covered, known, valid = _rows(planes, row)
         supported = comparable = relative = within1 = within2 = within3 = 0
         absolute = squared = absolute_relative = squared_relative = witness = 0.0
         for column in range(width):
             p, r = np.float64(predicted[column]), np.float64(true[column])
-            is_supported = covered[column] & true_ok[column]
-            is_comparable = is_supported & predicted_ok[column]
-            is_relative = is_comparable & (r > 0)
+            is_supported = covered[column] & known[column] & _within(r, caps)
+            is_comparable = is_supported & valid[column]
             suspect |= (is_supported & (r < 0)) | (is_comparable & (p < lowest))
             witness += r if is_supported else 0.0
+            if linear is not None:  # whose bounds would hide an infinity
+                witness += p if is_comparable else 0.0
+            p, r = _adjusted(p, r, inverse, linear)
+            is_relative = is_comparable & (r > 0)
             error = abs(p - r) if is_comparable else 0.0
             relative_error = error / r if is_relative else 0.0
             quotient = (p if p > r else r) / (r if p > r else p)
@@ -48,56 +123,191 @@ def error_sums(
             within1 += positive & (quotient < 1.25)
             within2 += positive & (quotient < 1.25**2)
             within3 += positive & (quotient < 1.25**3)
+            if log_floor is not None:
+                p_row[column], r_row[column] = p if positive else 0.0, r
         # A NaN or an infinity shows in the sums, which is cheaper than testing each value.
-        suspect |= not witness + absolute < np.inf
-        sums[0, row], sums[1, row], sums[2, row] = supported, comparable, relative
-        sums[3, row], sums[4, row] = absolute, squared
-        sums[5, row], sums[6, row] = absolute_relative, squared_relative
-        sums[7, row], sums[8, row], sums[9, row] = within1, within2, within3
+        suspect |= not abs(witness) + absolute < np.inf
+        line = sums[:, row]
+        line[0], line[1], line[2] = supported, comparable, relative
+        line[3], line[4], line[5], line[6] = absolute, squared, absolute_relative, squared_relative
+        line[7], line[8], line[9] = within1, within2, within3
+        if log_floor is not None:
+            if log_floor < np.inf:
+                _log_sums(p_row, r_row, log_floor, scratch, line[CORE_LINES:])
+            if len(ratios):
+                _count_within(p_row, r_row, ratios, scratch, line[CORE_LINES + LOG_LINES :])
     return sums, suspect
 
 
 @summing_kernel
-def log_sums(logarithm: Any, kept: Any) -> NDArray[np.float64]:
-    """Give the lines of ``LOG_STATISTICS`` from ln(p / r)."""
-    height, width = logarithm.shape
-    sums = np.empty((5, height))
-    for row in range(height):
-        values, ok = logarithm[row], kept[row]
-        count, total, absolute, squared, spread = 0, 0.0, 0.0, 0.0, 0.0
-        for column in range(width):
-            value = values[column] if ok[column] else 0.0
-            count += ok[column]
-            total += value
-            absolute += abs(value)
-            squared += value * value
-        mean = total / max(count, 1)
-        for column in range(width):
-            deviation = values[column] - mean if ok[column] else 0.0
+def _log_sums(p_row: Any, r_row: Any, floor: float, logs: Any, line: Any) -> None:
+    """Sum ln(p / r). ``math.log`` would keep the loop from vectorising, so it is a series.
+
+    The bits of p and r give a power of two that brings p / r within 2^±0.6 of 1. There,
+    ln(x) = 2 atanh(s) with s = (x - 1) / (x + 1), and ten terms reach the last bit.
+    """
+    prefer_wide_vectors()
+    count, total, absolute, squared = 0, 0.0, 0.0, 0.0
+    for column in range(len(p_row)):
+        p = p_row[column]
+        p_bits, r_bits = np.float64(p).view(np.int64), np.float64(r_row[column]).view(np.int64)
+        power = (p_bits - r_bits + 2**51) >> 52
+        near = np.int64(r_bits + (power << 52)).view(np.float64)
+        s = (p - near) / (p + near)
+        s2 = s * s
+        s4 = s2 * s2
+        even = 2 + s4 * (2 / 5 + s4 * (2 / 9 + s4 * (2 / 13 + s4 * (2 / 17))))
+        odd = 2 / 3 + s4 * (2 / 7 + s4 * (2 / 11 + s4 * (2 / 15 + s4 * (2 / 19))))
+        log = power * _LN_2 + s * (even + s2 * odd) if p > floor else 0.0
+        logs[column] = log
+        count += p > floor
+        total += log
+        absolute += abs(log)
+        squared += log * log
+    mean = total / max(count, 1)
+    spread = squared - total * mean
+    if spread < squared / 100:  # the difference has lost digits
+        spread = 0.0
+        for column in range(len(p_row)):
+            deviation = logs[column] - mean if p_row[column] > floor else 0.0
             spread += deviation * deviation
-        sums[0, row], sums[1, row], sums[2, row] = count, total, absolute
-        sums[3, row], sums[4, row] = squared, spread
-    return sums
+    line[0], line[1], line[2], line[3], line[4] = count, total, absolute, squared, spread
+
+
+@kernel
+def _count_within(p_row: Any, r_row: Any, ratios: Any, quotients: Any, line: Any) -> None:
+    for column in range(len(p_row)):
+        p, r = p_row[column], r_row[column]
+        quotients[column] = (p if p > r else r) / (r if p > r else p) if p > 0 else np.inf
+    for position, ratio in enumerate(ratios):
+        count = 0
+        for column in range(len(p_row)):
+            count += quotients[column] < ratio
+        line[position] = count
 
 
 @summing_kernel
-def moments(x: Any, y: Any, kept: Any) -> NDArray[np.float64]:
-    """Give each row's count, means of x and y, and centred sums of x² and xy."""
-    height, width = x.shape
-    sums = np.empty((5, height))
+def moments(planes: Any, caps: Any, is_range: Any) -> tuple[NDArray[np.float64], bool]:
+    """Give each row's count, means of x and y, and centred sums of x² and xy.
+
+    x is the prediction and y the reference. Unless ``is_range`` is None, y is the inverse, and so
+    is x if it is true. Also tell whether any pixel is comparable.
+    """
+    prefer_wide_vectors()
+    height, width = planes[1].shape
+    sums, xs, ys = np.empty((5, height)), np.empty(width), np.empty(width)
+    kept, any_comparable = np.empty(width, np.bool_), False
     for row in range(height):
-        xs, ys, ok = x[row], y[row], kept[row % len(kept)]
+        predicted, true, covered, known, valid = _rows(planes, row)
         count, total_x, total_y, xx, xy = 0, 0.0, 0.0, 0.0, 0.0
         for column in range(width):
-            count += ok[column]
-            total_x += xs[column] if ok[column] else 0.0
-            total_y += ys[column] if ok[column] else 0.0
+            x, y = np.float64(predicted[column]), np.float64(true[column])
+            ok = covered[column] & known[column] & valid[column] & _within(y, caps)
+            any_comparable |= ok
+            if is_range is not None:
+                ok &= (y > 0) & ((x > 0) | (not is_range))
+                x, y = 1 / _clamped(x, TINY, np.inf) if is_range else x, 1 / y
+            xs[column], ys[column], kept[column] = x, y, ok
+            count += ok
+            total_x += x if ok else 0.0
+            total_y += y if ok else 0.0
         mean_x, mean_y = total_x / max(count, 1), total_y / max(count, 1)
         for column in range(width):
-            dx = xs[column] - mean_x if ok[column] else 0.0
-            dy = ys[column] - mean_y if ok[column] else 0.0
+            dx = xs[column] - mean_x if kept[column] else 0.0
+            dy = ys[column] - mean_y if kept[column] else 0.0
             xx += dx * dx
             xy += dx * dy
         sums[0, row], sums[1, row], sums[2, row] = count, mean_x, mean_y
         sums[3, row], sums[4, row] = xx, xy
-    return sums
+    return sums, any_comparable
+
+
+@pixel_step
+def _bin(value: Any) -> Any:
+    """Give the first 16 bits of a value as float32, in a form that ascends with it."""
+    bits = np.float32(value).view(np.int32) >> 16
+    return np.uint32((bits ^ (bits >> 16 & 0x7FFF)) + BINS // 2)
+
+
+@kernel
+def _bin_row(planes: Any, caps: Any, row: int, p_bins: Any, r_bins: Any) -> None:
+    """Find the bins of one row. What is not comparable gets the bin ``BINS``."""
+    prefer_wide_vectors()
+    predicted, true, covered, known, valid = _rows(planes, row)
+    for column in range(len(true)):
+        p, r = predicted[column], true[column]
+        ok = covered[column] & known[column] & valid[column] & _within(np.float64(r), caps)
+        p_bins[column] = _bin(p) if ok else np.uint32(BINS)
+        r_bins[column] = _bin(r) if ok else np.uint32(BINS)
+
+
+@kernel
+def histograms(planes: Any, caps: Any, weights: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Give the weight in each bin, of the prediction and of the reference."""
+    height, width = planes[1].shape
+    half = (width + 1) // 2
+    found = np.zeros((2, BINS + 1), np.int64)
+    p_bins, r_bins = np.full(2 * half, BINS, np.uint32), np.full(2 * half, BINS, np.uint32)
+    p_found, r_found, p_east, r_east = found[0], found[1], p_bins[half:], r_bins[half:]
+    for row in range(height):
+        _bin_row(planes, caps, row, p_bins, r_bins)
+        weight = weights[row]
+        # Neighbours mostly share a bin, and each would wait for the one before.
+        for column in range(half):
+            p_found[p_bins[column]] += weight
+            r_found[r_bins[column]] += weight
+            p_found[p_east[column]] += weight
+            r_found[r_east[column]] += weight
+    return found[:, :BINS]
+
+
+@kernel
+def inside_bins(planes: Any, caps: Any, weights: NDArray[np.int64], bins: Any) -> Any:
+    """List each side's values from one bin to another, with their weights."""
+    height, width = planes[1].shape
+    p_bins, r_bins = np.empty(width, np.uint32), np.empty(width, np.uint32)
+    # Room that is never written to takes no memory.
+    values, held = np.empty((2, height * width)), np.empty((2, height * width), np.int64)
+    p_count = r_count = 0
+    for row in range(height):
+        _bin_row(planes, caps, row, p_bins, r_bins)
+        p, r, weight = planes[0][row], planes[1][row], weights[row]
+        p_count = _append(p, p_bins, bins[0], weight, values[0], held[0], p_count)
+        r_count = _append(r, r_bins, bins[1], weight, values[1], held[1], r_count)
+    return (
+        (values[0, :p_count].copy(), held[0, :p_count].copy()),
+        (values[1, :r_count].copy(), held[1, :r_count].copy()),
+    )
+
+
+@kernel
+def _append(row: Any, bins: Any, wanted: Any, weight: int, values: Any, held: Any, at: int) -> int:
+    first, span = np.uint32(wanted[0]), np.uint32(wanted[1] - wanted[0])
+    for column in range(len(row)):
+        if np.uint32(bins[column] - first) <= span:
+            values[at], held[at] = row[column], weight
+            at += 1
+    return at
+
+
+@kernel
+def select(values: NDArray[np.float64], weights: NDArray[np.int64], goal: int) -> float:
+    """Give the least value with at least the weight ``goal`` at or below it, by quickselect."""
+    values, weights, count = values.copy(), weights.copy(), len(values)
+    pivot, state = np.nan, 1
+    while count:
+        state = state * 48271 % (2**31 - 1)  # a fixed place would be slow on a wall's profile
+        pivot, below, equal = values[state % count], 0, 0
+        for i in range(count):
+            below += weights[i] if values[i] < pivot else 0
+            equal += weights[i] if values[i] == pivot else 0
+        if below < goal <= below + equal:
+            break
+        lower, kept = goal <= below, 0
+        goal -= 0 if lower else below + equal
+        for i in range(count):
+            value = values[i]
+            values[kept], weights[kept] = value, weights[i]
+            kept += value < pivot if lower else value > pivot
+        count = kept
+    return pivot

@@ -11,7 +11,10 @@ from ...core.outcome import OnError
 from ..engine import checked_sides, require_same_units, score
 from ..sides import Side
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
+from .imitation import ScriptMeasure
 from .measure import UNSCALED, RangeMeasure
+
+_METRES = ("m", "metre", "metres", "meter", "meters")
 
 
 def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple[Side, Side]:
@@ -22,6 +25,19 @@ def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple
     if ours.units not in UNSCALED:
         require_same_units(ours, theirs)
     return ours, theirs
+
+
+def range_measure(options: RangeOptions, prediction: Side, reference: Side) -> RangeMeasure:
+    """Give the measure of the options, which may hold a paper's script."""
+    if options.script is None:
+        return RangeMeasure(options, reference.grid, prediction.units)
+    for units in (reference.units, prediction.units):
+        if units not in (None, *_METRES, *UNSCALED):
+            raise InputError(
+                f"The script of {options.script.paper} takes metres, and an input is in "
+                f"{units!r}. Scale it to metres, and declare the units 'm'."
+            )
+    return ScriptMeasure(options, reference.grid, prediction.units)
 
 
 @takes(RangeOptions)
@@ -52,8 +68,8 @@ def range_metrics(
         - ``min_range``, ``max_range``: a reference outside them is invalid.
         - ``align``: ``"median"``, ``"scale"``, ``"affine"`` or ``"inverse_affine"``, per sample.
         - ``clip``, ``clip_reference``: ``(low, high)`` bounds to clamp each side to.
-        - ``metrics``: those to compute, also ``sq_rel``, ``rmse_log``, ``rmse_log10``, ``log10``
-          and ``silog``. ``delta_thresholds`` adds metrics such as ``delta_1.05``.
+        - ``metrics``: those to compute, also ``sq_rel``, ``mse``, ``rmse_log``, ``rmse_log10``,
+          ``log10`` and ``silog``. ``delta_thresholds`` adds metrics such as ``delta_1.05``.
 
         Every evaluator of panoramas takes ``weighting`` (``"solid_angle"`` or ``"pixel"``),
         ``max_abs_lat`` (degrees), ``lat_bins`` (a number of bands, or their edges), ``resize``
@@ -81,6 +97,6 @@ def range_metrics(
     if confident and chosen.metrics is None:
         usual = (*EVALUATOR.metrics(chosen), *CONFIDENCE_METRICS)
         chosen = replace(chosen, metrics=[metric.name for metric in usual])
-    measure = RangeMeasure(chosen, theirs.grid, ours.units)
+    measure = range_measure(chosen, ours, theirs)
     ranked = confident and chosen.asks_for(CONFIDENCE_METRICS)
     return score(measure, ours, theirs, on_error, with_confidence=ranked)

@@ -1,17 +1,16 @@
 """From tiles of range to statistics."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...core.errors import InputError
 from ...core.metrics import Statistic, Sums
-from ..tiles import Measure, Part, Sample, Tile, as_floats, as_mask, both, frozen
-from .alignment import Alignment
+from ..tiles import Measure, Part, Sample, Tile
 from .declaration import (
     CONFIDENCE_METRICS,
     CORE_STATISTICS,
@@ -23,32 +22,50 @@ from .declaration import (
     THRESHOLD_DIM,
     RangeOptions,
 )
-from .kernels import error_sums, log_sums
+from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums
+from .preparation import Fit, Preparation
 from .quantiles import confidence_figures
 
 UNSCALED = ("relative", "disparity")
 """The units of a prediction that is a range only after alignment."""
-_ANY_FINITE = -sys.float_info.max
 _RANKED = "ranked"
+
+
+def unmet_need(options: RangeOptions, prediction_units: str | None) -> str:
+    """Say what the options lack for a prediction in these units, if anything."""
+    if prediction_units == "disparity" and options.align != "inverse_affine":
+        return (
+            "The prediction is a disparity, known up to a scale and a shift. "
+            "Give align='inverse_affine' and clip=(low, high)."
+        )
+    if prediction_units == "relative" and not options.align:
+        return "The prediction is relative. Give an alignment, as in align='median'."
+    return ""
 
 
 @dataclass(frozen=True)
 class RangeMeasure(Measure[RangeOptions]):
-    """Radial range. Without options, one kernel reads each tile once."""
+    """Radial range. After any alignment is fitted, one kernel reads each tile once."""
 
     prediction_units: str | None = None
 
     evaluator = EVALUATOR
 
     def __post_init__(self) -> None:
-        align, units = self.options.align, self.prediction_units
-        if units == "disparity" and align != "inverse_affine":
-            raise InputError(
-                "The prediction is a disparity, known up to a scale and a shift. "
-                "Give align='inverse_affine' and clip=(low, high)."
-            )
-        if units == "relative" and not align:
-            raise InputError("The prediction is relative. Give an alignment, as in align='median'.")
+        if need := unmet_need(self.options, self.prediction_units):
+            raise InputError(need)
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        """The caps, the alignment and the clipping."""
+        weights = self.weights(slice(0, self.grid.height))
+        disparity = self.prediction_units == "disparity"
+        return Preparation.of(self.options, weights, self.grid.width, disparity)
+
+    @cached_property
+    def _log_floor(self) -> float:
+        """Predictions above this have a logarithm. It is infinite where none is wanted."""
+        return TINY if self.options.asks_for(LOG_METRICS) else math.inf
 
     def statistics(self) -> Sequence[Statistic]:
         """List the statistics that the options need."""
@@ -63,115 +80,38 @@ class RangeMeasure(Measure[RangeOptions]):
 
     def plan(self, sample: Sample) -> Any:
         """Fit the alignment, if there is one, and then sum the errors."""
-        options = self.options
-        capped = options.min_range is not None or options.max_range is not None
-        adjusted = capped or options.align or options.clip or options.clip_reference
-        if not (adjusted or options.delta_thresholds or options.asks_for(LOG_METRICS)):
-            return sample.gather(self._plain_sums, self._finish)
-        fit = [self._alignment.fit(sample)] if options.align else []
-        return sample.gather(self._adjusted_sums, self._finish, *fit)
+        return self.scored(*self.preparation.fitted(sample))
 
-    @property
-    def _alignment(self) -> Alignment:
-        disparity = self.prediction_units == "disparity"
-        return Alignment(str(self.options.align), disparity, self._capped_strips, self.weights)
+    def scored(self, sample: Sample, fit: Sequence[Any]) -> Any:
+        """Sum the errors of what `Preparation.fitted` gave."""
+        return sample.gather(self._of_tile, self._of_sample, *fit)
 
-    def _plain_sums(self, tile: Tile) -> Part:
-        per_row, suspect = self._core_sums(tile, lowest=0.0)
-        fault = self._check(tile, lowest=0.0) if suspect else ""
-        return self._with_confidence(tile, self.total(tile.rows, per_row), fault)
-
-    def _adjusted_sums(self, tile: Tile, *fit: Any) -> Part:
-        options = self.options
-        signed = options.clip or options.align == "affine"
-        parts = []
-        for strip in self._capped_strips(tile):
-            fault = self._check(strip, _ANY_FINITE if signed else 0.0)
-            # What lies under a false mask may overflow or be NaN.
-            with np.errstate(all="ignore"):
-                strip = self._adjust(strip, *fit)
-                per_row = self._core_sums(strip, _ANY_FINITE)[0] | self._further_sums(strip)
-            parts.append(self._with_confidence(strip, per_row, fault))
-        per_row = {name: np.concatenate([p.value[name] for p in parts]) for name in parts[0].value}
-        ranked = {_RANKED: per_row.pop(_RANKED)} if _RANKED in per_row else {}
-        faults = (part.fault for part in parts if part.fault)
-        return Part({**self.total(tile.rows, per_row), **ranked}, next(faults, ""))
-
-    def _capped_strips(self, tile: Tile) -> Iterator[Tile]:
-        low, high = self.options.min_range, self.options.max_range
-        for strip in tile.strips():
-            reference, valid = frozen(strip.reference, np.float64), strip.reference_valid
-            # NaN is outside no cap, and stays an error.
-            valid = both(valid, None if low is None else ~(reference < low))
-            valid = both(valid, None if high is None else ~(reference > high))
-            prediction = frozen(strip.prediction, np.float64)
-            yield replace(strip, prediction=prediction, reference=reference, reference_valid=valid)
-
-    def _adjust(self, strip: Tile, fit: Any = None) -> Tile:
-        options, prediction, reference = self.options, strip.prediction, strip.reference
-        valid = strip.prediction_valid
-        if fit:
-            prediction = self._alignment.apply(prediction, fit, options.clip)
-            if np.isnan(fit[0]):  # nothing could be fitted, so nothing is comparable
-                valid = np.zeros(prediction.shape, bool)
-        if options.clip:
-            prediction = prediction.clip(*options.clip)
-        if options.clip_reference:
-            reference = reference.clip(*options.clip_reference)
-        return replace(strip, prediction=prediction, reference=reference, prediction_valid=valid)
-
-    def _core_sums(self, tile: Tile, lowest: float) -> tuple[dict[str, Any], bool]:
-        width = tile.reference.shape[1]
-        sums, suspect = error_sums(
-            as_floats(tile.prediction),
-            as_floats(tile.reference),
-            as_mask(tile.support, width),
-            as_mask(tile.reference_valid, width),
-            as_mask(tile.prediction_valid, width),
-            lowest,
-        )
-        per_row = self.weighted(tile.rows, CORE_STATISTICS, sums)
-        for count, line in zip(COUNTS, sums[:3].astype(np.int64), strict=True):
+    def sums(self, tile: Tile, preparation: Preparation, fit: Fit | None = None) -> Part:
+        """Give the statistics of one tile, with any fault of its prediction."""
+        ratios, logs = np.array(self.options.delta_thresholds, float), self._log_floor < math.inf
+        log_floor = self._log_floor if logs or len(ratios) else None
+        steps = preparation.for_kernel(tile, fit)
+        lines, suspect = error_sums(*steps, preparation.lowest, log_floor, ratios)
+        core, logarithms, within = np.split(lines, [CORE_LINES, CORE_LINES + LOG_LINES])
+        per_row = self.weighted(tile.rows, CORE_STATISTICS, core)
+        for count, line in zip(COUNTS, core[:3].astype(np.int64), strict=True):
             per_row[count.name] = line
-        return per_row, suspect
-
-    def _further_sums(self, strip: Tile) -> dict[str, Any]:
-        options, p, r = self.options, strip.prediction, strip.reference
-        logs, per_row = options.asks_for(LOG_METRICS), {}
-        if logs or options.delta_thresholds:
-            positive = as_mask(both(strip.comparable(), (p > 0) & (r > 0)), r.shape[1])
         if logs:
-            per_row = self.weighted(strip.rows, LOG_STATISTICS, log_sums(np.log(p / r), positive))
-        if options.delta_thresholds:
-            quotient = np.maximum(p, r) / np.minimum(p, r)
-            counts = [(positive & (quotient < t)).sum(axis=1) for t in options.delta_thresholds]
-            per_row[DELTA_AREA.name] = (np.array(counts) * self.weights(strip.rows)).T
-        return per_row
+            per_row |= self.weighted(tile.rows, LOG_STATISTICS, logarithms)
+        if len(ratios):
+            per_row[DELTA_AREA.name] = (within * self.weights(tile.rows)).T
+        suspect = suspect or bool(fit and math.isnan(fit[0]))  # a bad value spoils a fit
+        return Part(self.total(tile.rows, per_row), preparation.fault(tile) if suspect else "")
 
-    def _check(self, tile: Tile, lowest: float) -> str:
-        """Refuse a bad reference, and describe a bad prediction."""
-
-        def outside(values: NDArray[Any], low: float) -> NDArray[np.bool_]:
-            return ~((values >= np.float64(low)) & (values < np.inf))
-
-        if complaint := tile.complaint("reference", outside(tile.reference, 0), tile.supported()):
-            tile.refuse(complaint)
-        return tile.complaint("prediction", outside(tile.prediction, lowest), tile.comparable())
-
-    def _with_confidence(self, tile: Tile, sums: Sums, fault: str) -> Part:
-        """Add the confidence, error and weight of each comparable pixel, for ranking."""
+    def _of_tile(self, tile: Tile, fit: Fit | None = None) -> Part:
+        part = self.sums(tile, self.preparation, fit)
         if tile.confidence is None:
-            return Part(sums, fault)
-        comparable = tile.comparable()
-        fault = fault or tile.complaint("confidence", ~np.isfinite(tile.confidence), comparable)
-        kept = np.broadcast_to(True if comparable is None else comparable, tile.reference.shape)
-        with np.errstate(invalid="ignore"):
-            error = np.abs(np.subtract(tile.prediction[kept], tile.reference[kept], dtype=float))
-        weights = np.repeat(self.weights(tile.rows), kept.sum(axis=1))
-        ranked = np.column_stack([tile.confidence[kept], error, weights])
-        return Part({**sums, _RANKED: ranked}, fault)
+            return part
+        tile = self.preparation.applied(tile, fit)
+        ranked = {_RANKED: np.column_stack(confidence_columns(tile, self.weights(tile.rows)))}
+        return Part({**part.value, **ranked}, part.fault or confidence_fault(tile))
 
-    def _finish(self, parts: list[Sums], fit: Any = None) -> Sums:
+    def _of_sample(self, parts: list[Sums], fit: Fit | None = None) -> Sums:
         ranked = [part[_RANKED] for part in parts if _RANKED in part]
         if ranked:
             parts = [{name: v for name, v in part.items() if name != _RANKED} for part in parts]
@@ -182,3 +122,17 @@ class RangeMeasure(Measure[RangeOptions]):
         if fit:
             values["align_scale"], values["align_shift"] = fit
         return values
+
+
+def confidence_columns(prepared: Tile, weights: Any) -> tuple[Any, Any, Any]:
+    """Give the confidence, the error and the weight of each comparable pixel."""
+    kept: Any = prepared.comparable()
+    with np.errstate(invalid="ignore"):
+        error = np.abs(prepared.prediction[kept] - prepared.reference[kept])
+    return np.asarray(prepared.confidence)[kept], error, np.repeat(weights, kept.sum(axis=1))
+
+
+def confidence_fault(prepared: Tile) -> str:
+    """Describe a confidence that is not finite where it counts."""
+    bad = ~np.isfinite(np.asarray(prepared.confidence))
+    return prepared.complaint("confidence", bad, prepared.comparable())

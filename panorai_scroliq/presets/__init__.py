@@ -1,0 +1,1 @@
+"""Published conventions by name, as data."""

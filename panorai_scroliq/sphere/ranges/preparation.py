@@ -1,0 +1,94 @@
+"""What happens to ranges before they are compared: caps, alignment and clipping, in that order.
+
+`Preparation.fitted` takes the passes that an alignment needs. What is left is a few numbers, which
+a kernel applies as it reads, or which `Preparation.applied` turns into plain tiles for any other
+figure or plot. Resizing comes before all this, in the engine, since every evaluator has it.
+"""
+
+import math
+import sys
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..tiles import Sample, Tile
+from .alignment import Bounds, LeastSquares, MedianRatio
+from .declaration import RangeOptions
+from .kernels import adjusted_planes
+
+UNBOUNDED = (-math.inf, math.inf)
+ANY_FINITE = -sys.float_info.max
+Fit = tuple[float, float]
+"""A scale and a shift, which are NaN where there was nothing to fit to."""
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The steps from a sample's values to the ranges that are compared."""
+
+    caps: Bounds | None = None
+    alignment: LeastSquares | MedianRatio | None = None
+    clip: Bounds | None = None
+    clip_reference: Bounds | None = None
+    lowest: float = 0.0
+    """A prediction below this is a fault."""
+
+    @classmethod
+    def of(
+        cls, options: RangeOptions, weights: NDArray[np.float64], width: int, disparity: bool
+    ) -> "Preparation":
+        """Take the steps from the options, given the weight of one pixel in each row."""
+        low, high, caps = options.min_range, options.max_range, None
+        if low is not None or high is not None:
+            caps = (-math.inf if low is None else low, math.inf if high is None else high)
+        alignment: LeastSquares | MedianRatio | None = None
+        if options.align == "median":
+            alignment = MedianRatio.of(caps, weights, width)
+        elif options.align:
+            alignment = LeastSquares(options.align, caps, weights, disparity)
+        lowest = ANY_FINITE if options.clip or options.align == "affine" else 0.0
+        return cls(caps, alignment, options.clip, options.clip_reference, lowest)
+
+    def fitted(self, sample: Sample) -> tuple[Sample, list[Any]]:
+        """Give the sample to go on with, and its fit in a list, which is empty without one."""
+        return sample, [self.alignment.fit(sample)] if self.alignment else []
+
+    def for_kernel(self, tile: Tile, fit: Fit | None = None) -> tuple[Any, Any, Any, Any]:
+        """Give the kernels' arguments ``planes``, ``caps``, ``inverse`` and ``linear``."""
+        inverse = linear = None
+        scale, shift = fit or (1.0, 0.0)
+        alignment, clip = self.alignment, self.clip or UNBOUNDED
+        if isinstance(alignment, LeastSquares) and alignment.method == "inverse_affine":
+            bounds = 1 / clip[1], 1 / clip[0] if clip[0] else math.inf
+            inverse, scale, shift = (not alignment.disparity, scale, shift, *bounds), 1.0, 0.0
+        if fit or self.clip or self.clip_reference:
+            linear = (float(scale), float(shift), *clip, *(self.clip_reference or UNBOUNDED))
+        return _comparable_under(fit, tile).planes(), self.caps, inverse, linear
+
+    def applied(self, tile: Tile, fit: Fit | None = None) -> Tile:
+        """Give a tile of the float64 ranges that are compared, with the caps in its validity."""
+        prediction, reference, capped = adjusted_planes(*self.for_kernel(tile, fit))
+        tile = _comparable_under(fit, tile)
+        return replace(tile, prediction=prediction, reference=reference, reference_valid=capped)
+
+    def fault(self, tile: Tile) -> str:
+        """Refuse a bad reference, and describe a bad prediction."""
+
+        def outside(values: NDArray[Any], low: float) -> NDArray[np.bool_]:
+            return ~((values >= np.float64(low)) & (values < np.inf))
+
+        tile = Preparation(self.caps).applied(tile) if self.caps else tile
+        if complaint := tile.complaint("reference", outside(tile.reference, 0), tile.supported()):
+            tile.refuse(complaint)
+        return tile.complaint(
+            "prediction", outside(tile.prediction, self.lowest), tile.comparable()
+        )
+
+
+def _comparable_under(fit: Fit | None, tile: Tile) -> Tile:
+    """Leave nothing comparable where nothing could be fitted."""
+    if fit and math.isnan(fit[0]):
+        return replace(tile, prediction_valid=np.zeros(tile.reference.shape, bool))
+    return tile
