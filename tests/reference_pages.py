@@ -7,6 +7,7 @@ from pathlib import Path
 import panorai_scroliq as ps
 from panorai_scroliq.evidence.evaluators import EVALUATORS
 from panorai_scroliq.io.tables import Table, as_markdown
+from panorai_scroliq.presets.papers import papers
 
 DOCS = Path(__file__).parents[1] / "docs"
 # Options under which every kind of metric is declared.
@@ -53,7 +54,22 @@ def arguments(item):
     return f"({', '.join(needed + ['...'] * (len(needed) < len(parameters)))})"
 
 
-PAGES = {"metrics.md": metric_table, "api.md": name_table}
+def paper_sections(_):
+    lines = []
+    for paper in papers().values():
+        columns = ", ".join(f"`{own}` is `{name}`" for name, own in paper.columns.items())
+        lines += [
+            f"### {paper.name}",
+            "",
+            f"[{paper.repository}, {paper.file}]({paper.source})",
+            "",
+        ]
+        lines += [*(f"{number}. {step}" for number, step in enumerate(paper.steps(), 1)), ""]
+        lines += [line for text in (f"Its {columns}.", *paper.notes) for line in (text, "")]
+    return "\n".join(lines)
+
+
+PAGES = {"metrics.md": metric_table, "api.md": name_table, "papers.md": paper_sections}
 
 
 def updated(name):

@@ -38,7 +38,8 @@ def _row_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def _hash_rows(slab: Arrays) -> list[bytes]:
-    masks = [slab["valid"], slab["support"]]
+    everywhere = np.ones(slab["value"].shape[:2], bool)
+    masks = [slab.get(name, everywhere) for name in ("valid", "support")]
     usable = masks[0] & masks[1]
     whole = usable.all()
     parts = [np.packbits(mask, axis=1) for mask in masks]
@@ -56,7 +57,6 @@ def segment_hashes(arrays: Arrays, ndim: int) -> Objects:
     ndim += 1
     *items, height, width = shape = np.broadcast_shapes(*(a.shape[:ndim] for a in arrays.values()))
     full = {name: np.broadcast_to(a, shape + a.shape[ndim:]) for name, a in arrays.items()}
-    full = dict.fromkeys(("valid", "support"), np.broadcast_to(True, shape)) | full
     hashes = np.empty((*items, height, segments(width)), object)
     step = _SLAB_PIXELS // min(width, SEGMENT)
     for *item, segment in np.ndindex(*items, hashes.shape[-1]):
