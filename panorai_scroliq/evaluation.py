@@ -3,7 +3,7 @@
 from .core.protocol import EvaluationProtocol
 from .core.record import EvaluationRecord
 from .sphere.features.single import FeatureEvaluation, evaluate_features
-from .sphere.grid import solid_angle_weights
+from .sphere.geometry.grid import solid_angle_weights
 from .sphere.poses.single import PoseEvaluation, evaluate_pose
 from .sphere.ranges.single import DepthEvaluation, evaluate_radial_range
 from .sphere.regions.single import BinaryRegionEvaluation, evaluate_binary_regions

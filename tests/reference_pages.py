@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 import panorai_scroliq as ps
-from panorai_scroliq.evidence.evaluators import EVALUATORS
-from panorai_scroliq.io.tables import Table, as_markdown
+from panorai_scroliq.core.table import Table
 from panorai_scroliq.presets.papers import papers
+from panorai_scroliq.registry import EVALUATORS
+from panorai_scroliq.report.tables.formats import as_markdown
 
 DOCS = Path(__file__).parents[1] / "docs"
 # Options under which every kind of metric is declared.

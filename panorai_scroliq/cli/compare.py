@@ -1,13 +1,12 @@
 """The command ``compare``."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from ..core.errors import InputError, some
-from ..io.tables import Table
+from .cluster import Cluster
 from .output import Output, tell
-from .running import Engine
 
 
 def compare(
@@ -20,7 +19,7 @@ def compare(
     confidence: float = 0.95,
     resamples: int = 2000,
     seed: int = 0,
-    engine: Engine = Engine(),
+    cluster: Cluster = Cluster(),
     output: Output = Output(),
 ) -> int:
     """Compare runs, with an interval for each difference. Exits 1 if a run is incomplete.
@@ -50,14 +49,15 @@ def compare(
     seed
         The seed of the resamples.
     """
-    from ..evidence import comparison_tables as views
-    from ..evidence.study import Study, open_runs
+    from ..evidence.compare.sensitivity import Comparisons
+    from ..evidence.stored_runs import open_runs
+    from ..report.tables import comparisons as views
 
     if not runs:
         raise InputError("There is nothing to compare. Give an archive, or several result stores.")
-    with engine.running("Comparing"):
+    with cluster.running("Comparing"):
         opened, chosen = open_runs(runs)
-        study = Study.of(
+        found = Comparisons.of(
             opened,
             chosen=chosen,
             baseline=baseline,
@@ -69,26 +69,16 @@ def compare(
             resamples=resamples,
             seed=seed,
         )
-    comparisons = study.comparisons.values()
-    if output.format == "csv":  # one table, which programs can read
-        rows: list[dict[str, Any]] = [
-            {"protocol": protocol, **{n: comparison.attrs[n] for n in ("how", "baseline")}, **row}
-            for protocol, comparison in study.comparisons.items()
-            for row in views.comparison_rows(comparison)
-        ]
-        tables = [Table(list(rows[0]), [[row[name] for name in rows[0]] for row in rows])]
-    else:
-        tables = [table for one in comparisons for table in views.comparison_tables(one)]
-        tables += map(views.sensitivity_table, study.sensitivities)
+    comparisons = found.comparisons.values()
     document = {
         "comparisons": [views.comparison_document(one) for one in comparisons],
-        "sensitivities": [views.sensitivity_document(one) for one in study.sensitivities],
-        "not_compared": study.alone,
+        "sensitivities": [views.sensitivity_document(one) for one in found.sensitivities],
+        "not_compared": found.alone,
     }
-    output.show(tables, document)
-    if study.alone:
+    output.show(views.all_tables(found, flat=output.format == "csv"), document)
+    if found.alone:
         tell(
             "Not compared, since no other run has the same protocol and reference: "
-            f"{some(study.alone, 20)}."
+            f"{some(found.alone, 20)}."
         )
     return 0 if all(one["complete"].all() for one in comparisons) else 1

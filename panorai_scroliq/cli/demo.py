@@ -39,8 +39,7 @@ def demo(*, out: Path = Path()) -> int:
     out
         Where to make the folder panorai-demo. If that name is taken, it gets a number.
     """
-    from ..demo.files import write_inputs
-    from ..demo.picture import write_picture
+    from ..demo.files import write_inputs, write_picture
     from .main import main
 
     folder = _new_folder(out.expanduser())

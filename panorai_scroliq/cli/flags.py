@@ -5,15 +5,17 @@ import inspect
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
-from cyclopts import Parameter
+from cyclopts import App, Parameter
 from docstring_parser import parse_from_object
 
 from ..core.errors import InputError
-from ..evidence.evaluators import EVALUATORS
-from ..io.reading import FIELDS_OF_KIND, Reading
-from ..io.vector_reading import VECTOR_READINGS
+from ..core.evaluator import SIDES, Evaluator, resolve
+from ..registry import EVALUATORS
+
+if TYPE_CHECKING:
+    from ..io.sources import Source
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Flags:
         return [field for field in fields if self.only is None or field.name in self.only]
 
     def parameters(self) -> list[inspect.Parameter]:
-        """Give a keyword for each field, with its docstring as the help."""
+        """Return a keyword for each field, with its docstring as the help."""
         helps, parameters = ChainMap(*map(_docstrings, self.declaration.__mro__)), []
         for field in self._fields:
             several = _item_type(field.type) is not None
@@ -65,34 +67,49 @@ def _docstrings(declaration: type) -> dict[str, str | None]:
     return {field.arg_name: field.description for field in documented}
 
 
-def option_flags(evaluator: str) -> Flags:
-    """Give the flags of an evaluator's options."""
-    options = EVALUATORS[evaluator].options
-    return Flags(options, "Options", only=options.offered())
+def option_flags(evaluator: Evaluator) -> Flags:
+    """Return the flags of an evaluator's options."""
+    return Flags(evaluator.options, "Options", only=evaluator.options.offered())
 
 
-def reading_flags(evaluator: str, side: str) -> Flags:
-    """Give the flags that say how the files of the prediction or of the reference are read."""
-    group, prefix = f"Reading the {side}", f"{side}_"
-    if evaluator in VECTOR_READINGS:
-        return Flags(VECTOR_READINGS[evaluator], group, prefix)
-    return Flags(Reading, group, prefix, FIELDS_OF_KIND.get(evaluator, ()))
+def reading_flags(evaluator: Evaluator, side: str) -> Flags:
+    """Return the flags that say how the files of the prediction or of the reference are read."""
+    inputs = evaluator.inputs
+    fields = inputs.reading_fields if side in inputs.sides else ()
+    return Flags(resolve(inputs.reading), f"Reading the {side}", f"{side}_", fields)
 
 
-def command_for(
-    function: Callable[..., int], evaluator: str, *groups: Flags, without: Collection[str] = ()
+def source_of(evaluator: Evaluator, side: str, path: str, flags: Mapping[str, Any]) -> "Source":
+    """Return one side, with what its flags declare."""
+    selection = {"pairs": flags["pairs"]} if flags.get("pairs") else {}
+    source: Any = evaluator.inputs.source
+    return resolve(source)(evaluator, path, reading_flags(evaluator, side).given(flags), selection)
+
+
+def add_commands(app: App, function: Callable[..., int], sides: Sequence[str], **how: Any) -> None:
+    """Make a command of ``function(evaluator, *, ..., **flags)`` for each one that reads files."""
+    for evaluator in EVALUATORS.values():
+        if evaluator.inputs.source:
+            groups = option_flags(evaluator), *(reading_flags(evaluator, side) for side in sides)
+            app.command(_command(function, evaluator, groups), name=evaluator.name, **how)
+
+
+def _command(
+    function: Callable[..., int], evaluator: Evaluator, groups: Sequence[Flags]
 ) -> Callable[..., int]:
-    """Turn ``function(evaluator, *, ..., **flags)`` into the command of one evaluator."""
+    without = {"pairs", "paper", *SIDES} - {*evaluator.flags, *evaluator.inputs.sides}
+    without |= set() if evaluator.rows.averaged else {"samples", "how"}
+    absent = dict.fromkeys(without & inspect.signature(function).parameters.keys())
 
     def command(**keywords: Any) -> int:
-        return function(evaluator, **keywords)
+        return function(evaluator, **absent, **keywords)
 
     _, *own, _ = inspect.signature(function).parameters.values()
     parameters = [parameter for parameter in own if parameter.name not in without]
     parameters += [parameter for group in groups for parameter in group.parameters()]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    command.__doc__ = (function.__doc__ or "").format(evaluator=evaluator)
+    command.__doc__ = (function.__doc__ or "").format(evaluator=evaluator.name)
     return command
 
 
@@ -104,7 +121,7 @@ def _default_note(default: Any) -> str:
 
 
 def _item_type(annotation: Any) -> Any:
-    """Give the type of a list's items, if a field may be a list."""
+    """Return the type of a list's items, if a field may be a list."""
     for choice in (annotation, *get_args(annotation)):
         if get_origin(choice) in (Sequence, tuple):
             return get_args(choice)[0]

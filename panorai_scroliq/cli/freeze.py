@@ -6,17 +6,17 @@ from typing import Any, Literal
 from cyclopts import App
 
 from ..core.errors import InputError
-from ..io.files import require_new, write_new
-from .flags import command_for, option_flags, reading_flags
+from ..core.evaluator import Evaluator
+from ..io.paths.files import require_new, write_new
+from .cluster import Cluster
+from .flags import add_commands, option_flags, reading_flags, source_of
 from .output import tell
-from .running import Engine
-from .score import SCORED, not_for
 
 app = App(name="freeze", help="Write a protocol, before any held-out result is opened.")
 
 
 def _freeze(
-    evaluator: str,
+    evaluator: Evaluator,
     *,
     out: str,
     protocol_id: str,
@@ -27,7 +27,7 @@ def _freeze(
     pairs: str | None = None,
     how: Literal["mean", "pooled"] | None = None,
     paper: str | None = None,
-    engine: Engine = Engine(),
+    cluster: Cluster = Cluster(),
     **flags: Any,
 ) -> int:
     """Freeze how {evaluator} predictions are scored, and print the fingerprint.
@@ -53,20 +53,20 @@ def _freeze(
     paper
         Start from this preset, which the other options change.
     """
-    from ..evidence.protocols import freeze_protocol, paper_protocol
-    from .inputs import Source
+    from ..evidence.protocols.freezing import freeze_protocol
+    from ..evidence.protocols.papers import paper_protocol
 
     require_new(out)
     reading = reading_flags(evaluator, "reference").given(flags)
     choices: dict[str, Any] = {"protocol_id": protocol_id, "version": version, "split": split}
     choices |= option_flags(evaluator).given(flags) | {"reference_reading": reading or None}
     choices |= {"how": how} if how else {}
-    frozen = partial(paper_protocol, paper) if paper else partial(freeze_protocol, evaluator)
+    frozen = partial(paper_protocol, paper) if paper else partial(freeze_protocol, evaluator.name)
     protocol = frozen(**choices)
     if reference is not None:
-        with engine.running("Reading the reference"):
-            pinned = Source(evaluator, reference, reading, pairs).as_reference(samples, {})
-            protocol = frozen(reference=pinned, **choices)
+        with cluster.running("Reading the reference"):
+            pinned = source_of(evaluator, "reference", reference, flags | {"pairs": pairs})
+            protocol = frozen(reference=pinned.as_reference(samples, {}), **choices)
     elif samples or pairs:
         raise InputError("A split selects among the reference's samples. Give --reference too.")
     write_new(out, protocol.to_json().encode())
@@ -75,8 +75,4 @@ def _freeze(
     return 0
 
 
-for _name in SCORED:
-    _groups = option_flags(_name), reading_flags(_name, "reference")
-    app.command(
-        command_for(_freeze, _name, *_groups, without=not_for(_name)), name=_name, version_flags=[]
-    )
+add_commands(app, _freeze, ["reference"], version_flags=[])

@@ -40,7 +40,7 @@ for name, target in {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and give its exit code. A crash never gives 1, which means "measured"."""
+    """Run one command, and return its exit code. A crash never gives 1, which means "measured"."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it could not write "↑"
         sys.stdout.reconfigure(encoding="utf-8")
     if argv is None:  # as a program, which spent a tenth of its time looking for cycles

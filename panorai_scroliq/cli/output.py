@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from ..core.errors import InputError
-from ..io.tables import Table, as_csv, as_latex, as_markdown, cell_text, json_ready, printable
+from ..core.table import Table, json_ready, printable
+from ..report.tables.formats import as_csv, as_latex, as_markdown, print_in_terminal
 
 
 @Parameter(name="*", group="Output")
@@ -34,7 +35,7 @@ class Output:
             print(json.dumps(json_ready(document), indent=2))
         elif self.format == "table":
             for number, table in enumerate(tables):
-                _print_in_terminal(table, gap=number > 0)
+                print_in_terminal(table, gap=number > 0)
         else:
             write = {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}[self.format]
             print("\n".join(map(write, tables)), end="")
@@ -43,25 +44,3 @@ class Output:
 def tell(message: str) -> None:
     """Say something to the person at the terminal, apart from the output."""
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
-
-
-def _print_in_terminal(table: Table, gap: bool) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table as Grid
-    from rich.text import Text
-
-    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name, right in zip(table.columns, table.numeric_columns(), strict=True):
-        grid.add_column(Text(printable(name)), justify="right" if right else "left")
-    for row in table.rows:
-        grid.add_row(*(Text(cell_text(cell)) for cell in row))
-    # As wide as the table needs: a number that is cut or folded reads as another number.
-    console = Console(width=100_000)
-    if gap:
-        console.print()
-    if table.title:
-        console.print(Text(printable(table.title), style="bold"))
-    console.print(grid)
-    for note in table.notes:
-        console.print(Text(printable(note), style="dim"))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..io.tables import Table
+from ..core.table import Table
 from ..presets.papers import Paper, paper_named
 from ..presets.papers import papers as presets
 from .output import Output

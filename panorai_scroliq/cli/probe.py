@@ -7,9 +7,9 @@ import traceback
 from collections.abc import Sequence
 
 from ..core.errors import ScroliqError
-from ..io.files import read_json, write_new
-from ..io.tables import printable
-from ..scroll.windows import split_windows
+from ..core.table import printable
+from ..io.paths.files import read_json, write_new
+from ..scroll.splitting.windows import split_windows
 
 PROGRAM = "scrollq-geometry-probe"
 
@@ -30,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command, and give its exit code."""
+    """Run the command, and return its exit code."""
     try:
         given = _parser().parse_args(argv)
         report = split_windows(read_json(given.pool), given.scroll, given.bands, given.core_depth)

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from ..core.errors import InputError
-from ..io.files import require_new
+from ..io.paths.files import require_new
+from .cluster import Cluster
 from .output import tell
-from .running import Engine
 
 
 def report(
@@ -18,7 +18,7 @@ def report(
     how: Literal["mean", "pooled"] | None = None,
     group: str | None = None,
     common: Annotated[bool, Parameter(show_default=False)] = False,
-    engine: Engine = Engine(),
+    cluster: Cluster = Cluster(),
 ) -> int:
     """Write one self-contained HTML page of runs. Exits 1 if a run is incomplete.
 
@@ -43,15 +43,15 @@ def report(
     common
         Take the samples that the references share, as when a test set grew.
     """
-    from ..evidence.archive import Archive, is_archive
-    from ..evidence.study import open_runs
-    from ..io.store_folder import Folder
-    from ..plot.report import write_report
+    from ..evidence.archive.archive import Archive, is_archive
+    from ..evidence.stored_runs import open_runs
+    from ..io.store.folder import Folder
+    from ..report.page import write_report
 
     if not runs:
         raise InputError("There is nothing to report on. Give an archive, or result stores.")
     require_new(out)
-    with engine.running("Reporting"):
+    with cluster.running("Reporting"):
         opened, _ = open_runs(runs)
         archived = opened if is_archive(Folder.at(runs[0])) else ()
         complete = write_report(

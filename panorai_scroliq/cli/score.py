@@ -5,26 +5,19 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from ..core.errors import InputError, some
-from ..evidence.evaluators import EVALUATORS
-from .flags import command_for, option_flags, reading_flags
-from .output import Output
-from .running import Engine
+from ..core.evaluator import SIDES, Evaluator
+from .cluster import Cluster
+from .flags import add_commands, option_flags, source_of
+from .output import Output, tell
 
-SCORED = ("range", "region", "class", "image", "feature", "pose", "points")
 DEFAULT_LAT_BINS = 6
 
 app = App(name="score", help="Score predictions against their reference.")
 _OUTPUT, _RUN = Parameter(group="Output"), Parameter(group="Run")
 
 
-def not_for(evaluator: str) -> list[str]:
-    """List the flags of ``score`` and ``freeze`` that an evaluator has no use for."""
-    idle = ["pairs"] * (evaluator != "pose") + ["paper"] * (evaluator != "range")
-    return idle + ["samples", "how"] * (evaluator == "points")
-
-
 def _score(
-    evaluator: str,
+    evaluator: Evaluator,
     *,
     prediction: str,
     reference: str,
@@ -39,7 +32,7 @@ def _score(
     archive: Annotated[str | None, _RUN] = None,
     run: Annotated[str | None, _RUN] = None,
     model: Annotated[str | None, _RUN] = None,
-    engine: Engine = Engine(),
+    cluster: Cluster = Cluster(),
     **flags: Any,
 ) -> int:
     """Score {evaluator} predictions.
@@ -73,8 +66,9 @@ def _score(
     model
         The model's name in the run's record, if not the name of the prediction's folder.
     """
-    from .inputs import Source
-    from .scoring import Job, chosen_protocols, show
+    from ..evidence.job import Job, chosen_protocols
+    from ..report.tables import scores
+    from ..report.tables.results import table_of
 
     options = option_flags(evaluator).given(flags)
     if protocol and options:
@@ -84,25 +78,30 @@ def _score(
         )
     if archive is None and (run or model):
         raise InputError("--run and --model describe a run in an archive. Give --archive too.")
-    if "lat_bin" in (by or ()) and "lat_bins" in EVALUATORS[evaluator].options.names():
+    if "lat_bin" in (by or ()) and "lat_bins" in evaluator.options.names():
         options.setdefault("lat_bins", DEFAULT_LAT_BINS)
-    protocols = chosen_protocols(evaluator, protocol or (), paper or (), options, how)
+    protocols = chosen_protocols(evaluator.name, protocol or (), paper or (), options, how)
     if run and len(protocols) > 1:
         raise InputError("--run names one run, and each protocol makes its own. Leave it out.")
 
-    ours, theirs = (
-        Source(evaluator, path, reading_flags(evaluator, side).given(flags), pairs)
-        for side, path in (("prediction", prediction), ("reference", reference))
-    )
-    job = Job(ours, theirs, samples, options, how, by or (), archive, run, model)
-    with engine.running():
+    sides = zip(evaluator.inputs.sides, (prediction, reference), strict=False)
+    sources = [source_of(evaluator, side, path, flags | {"pairs": pairs}) for side, path in sides]
+    job = Job(evaluator, sources, samples, options, how, by or (), archive, run, model)
+    with cluster.running():
         scored = job.score(protocols, with_solid_angle=output.format not in ("json", "csv"))
-    return show(scored, output, per_sample)
+    if output.format == "json":
+        documents = [scores.score_document(one, per_sample) for one in scored]
+        output.show([], documents if len(documents) > 1 else documents[0])
+    elif output.format == "csv":  # one header, also for protocols with different metrics
+        output.show(
+            [table_of([r for one in scored for r in scores.score_rows(one, per_sample)])], None
+        )
+    else:
+        output.show(scores.score_tables(scored, output.format, per_sample), None)
+    asked_for = [one for one in scored if not one.yardstick]
+    for line in scores.fault_lines(asked_for):
+        tell(line)
+    return int(not all(one.passed for one in asked_for))
 
 
-for _name in SCORED:
-    _groups = [reading_flags(_name, side) for side in ("prediction", "reference")]
-    app.command(
-        command_for(_score, _name, option_flags(_name), *_groups, without=not_for(_name)),
-        name=_name,
-    )
+add_commands(app, _score, SIDES)

@@ -5,12 +5,11 @@ heavier than NumPy is imported at all.
 """
 
 import argparse
-import gc
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from typing import NoReturn
 
 from ..core.errors import InputError, ScroliqError
 
@@ -53,92 +52,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """JSON has no cycles, and looking for them takes as long as parsing it."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+def _cluster(arguments: argparse.Namespace) -> AbstractContextManager[None]:
+    from .cluster import Cluster
 
-
-def _engine(arguments: argparse.Namespace) -> AbstractContextManager[None]:
-    from .running import Engine
-
-    return Engine(scheduler=arguments.scheduler, workers=arguments.workers).running()
-
-
-def _spec_hash(arguments: argparse.Namespace) -> str:
-    from ..io.point_json import hash_of, is_json
-
-    if is_json(arguments.spec):
-        return hash_of(arguments.spec)
-    from ..io.specs import read_spec
-    from ..scroll.digest import verify
-
-    with _engine(arguments):
-        verify(spec := read_spec(arguments.spec))
-    return str(spec.attrs["spec_sha256"])
-
-
-def _report_on_json(spec: str, predictions: str) -> dict[str, Any]:
-    from ..io.point_json import read_document
-    from ..scroll.headers import PREDICTIONS, SPEC
-    from ..scroll.report import full_report
-
-    frozen, predicted = read_document(spec, SPEC), read_document(predictions, PREDICTIONS)
-    return full_report(frozen.header, frozen.columns, predicted.header, predicted.columns)
-
-
-def _report_on_datasets(spec: str, predictions: str, store: str | None) -> dict[str, Any]:
-    from ..io.specs import read_predictions, read_spec
-    from ..io.stores import write_store
-    from ..scroll.declaration import POINTS
-    from ..scroll.report import report
-    from ..scroll.residuals import point_residuals
-    from ..scroll.summary import summarize_targets
-
-    result = point_residuals(spec=read_spec(spec), predictions=read_predictions(predictions))
-    summary = summarize_targets(result, POINTS)  # every refusal comes before the first write
-    if store:
-        write_store(result, store)
-    return report(result.attrs, summary)
-
-
-def _verdict(report: dict[str, Any]) -> tuple[bytes, int]:
-    from ..io.point_json import encode
-
-    return encode(report), int(report["within_tolerance"] < report["expected"])
+    return Cluster(scheduler=arguments.scheduler, workers=arguments.workers).running()
 
 
 def _validate(arguments: argparse.Namespace) -> tuple[bytes, int]:
-    from ..io.files import require_new, write_new
-    from ..io.point_json import is_json
+    from ..evidence.validation import spec_hash, validate
 
     spec, predictions, out = arguments.spec, arguments.predictions, arguments.out
     if "" in (spec, predictions, out):  # as from a shell variable that is not set
         raise InputError("A path is empty. Give it, or leave its flag out.")
-    if arguments.print_spec_hash:
-        if out:
-            raise InputError("--out goes with --predictions. Leave it out.")
-        return f"{_spec_hash(arguments)}\n".encode(), 0
+    if not arguments.print_spec_hash:
+        return validate(spec, predictions, out, lambda: _cluster(arguments))
     if out:
-        require_new(out)
-    store = out if out and out.rstrip("/\\").lower().endswith(".zarr") else None
-    if is_json(spec) and is_json(predictions):
-        with _no_garbage_collection():
-            content, code = _verdict(_report_on_json(spec, predictions))
-        if store:
-            _report_on_datasets(spec, predictions, store)
-    else:
-        with _engine(arguments):
-            content, code = _verdict(_report_on_datasets(spec, predictions, store))
-    if out and not store:
-        write_new(out, content)
-    return content, code
+        raise InputError("--out goes with --predictions. Leave it out.")
+    return f"{spec_hash(spec, lambda: _cluster(arguments))}\n".encode(), 0
 
 
 def _print(content: bytes) -> None:
@@ -153,7 +83,7 @@ def _print(content: bytes) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command, and give its exit code. Only a measurement gives 0 or 1."""
+    """Run the command, and return its exit code. Only a measurement gives 0 or 1."""
     try:
         content, code = _validate(_parser().parse_args(argv))
         _print(content)

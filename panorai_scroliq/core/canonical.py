@@ -14,6 +14,10 @@ from .errors import InputError, InputTypeError
 MAX_NESTING = 64
 
 
+UNREADABLE = "unreadable"
+"""What stands for the digest of a sample that could not be read."""
+
+
 def canonical_json(document: Any) -> str:
     """Write JSON with sorted keys, no spaces, ASCII escapes and no NaN."""
     return json.dumps(document, sort_keys=True, separators=(",", ":"), allow_nan=False)
@@ -22,6 +26,11 @@ def canonical_json(document: Any) -> str:
 def json_sha256(document: Any) -> str:
     """Hash the canonical JSON of a document."""
     return hashlib.sha256(canonical_json(document).encode()).hexdigest()
+
+
+def header_bytes(header: Mapping[str, Any]) -> bytes:
+    """Write what every sample's hash begins with."""
+    return canonical_json(header).encode() + b"\n"
 
 
 class FrozenMapping(Mapping[str, Any]):

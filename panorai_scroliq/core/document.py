@@ -1,7 +1,7 @@
-"""What protocols and records share: they are frozen JSON documents."""
+"""Frozen JSON values: what protocols, records and the results of one item share."""
 
 import dataclasses
-import html
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -10,7 +10,6 @@ from .canonical import FrozenMapping, canonical_json, freeze, parse_json, thaw
 from .errors import InputError, InputTypeError, ScroliqError, some
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
-_MAX_SHOWN_CHARACTERS = 300
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,7 +23,7 @@ class Document:
             object.__setattr__(self, name, value)
 
     def to_dict(self) -> dict[str, Any]:
-        """Give a copy of every field, as JSON values."""
+        """Return a copy of every field, as JSON values."""
         return {field.name: thaw(getattr(self, field.name)) for field in dataclasses.fields(self)}
 
     @cached_property
@@ -89,26 +88,33 @@ def frozen_object(name: str, value: Any) -> FrozenMapping:
     return freeze(value, name)
 
 
-def brief(value: Any) -> str:
-    """Show a JSON value in a line: text as it is, and a long list cut short."""
-    shown = value if isinstance(value, str) else repr(thaw(value))
-    if len(shown) <= _MAX_SHOWN_CHARACTERS:
-        return shown
-    count = f" ({len(value):,} items)" if isinstance(value, list | tuple) else ""
-    return f"{shown[:_MAX_SHOWN_CHARACTERS]}…{count}"
+INTERFACE = "panorai-scroliq/v1"
 
 
-def html_table(title: str, *sections: tuple[str, Mapping[str, Any]]) -> str:
-    """Lay out headed groups of named values for a notebook. All text is escaped."""
-    left = ' style="text-align:left"'
-    rows = []
-    for heading, values in sections:
-        if heading and values:
-            rows.append(f'<tr><th colspan="2"{left}>{html.escape(heading)}</th></tr>')
-        rows += [
-            f"<tr><td{left}>{html.escape(name)}</td><td{left}>{html.escape(brief(value))}</td></tr>"
-            for name, value in values.items()
-        ]
-    caption = f"<caption{left}><b>{html.escape(title)}</b></caption>"
-    # The classes keep Jupyter from typesetting text between dollar signs.
-    return f'<table class="tex2jax_ignore mathjax_ignore">{caption}{"".join(rows)}</table>'
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ItemResult:
+    """What the results of the one-item functions share. An undefined metric is ``None``."""
+
+    metric_names: ClassVar[tuple[str, ...]] = ()
+
+    interface: str = INTERFACE
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Self:
+        """Take the fields out of a mapping, as Python values, with ``None`` for NaN."""
+        fields: dict[str, Any] = {}
+        for name in cls.__dataclass_fields__.keys() & values.keys():
+            value = values[name]
+            if hasattr(value, "item"):
+                value = value.item()
+            fields[name] = None if isinstance(value, float) and math.isnan(value) else value
+        return cls(**fields)
+
+    @property
+    def metrics(self) -> Mapping[str, float | None]:
+        """The metrics by name, read-only."""
+        return FrozenMapping((name, getattr(self, name)) for name in self.metric_names)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every field as JSON values."""
+        return {field.name: thaw(getattr(self, field.name)) for field in dataclasses.fields(self)}

@@ -47,3 +47,18 @@ def _wide_vectors(typing_context: Any) -> Any:
 
 prefer_wide_vectors: Any = intrinsic(_wide_vectors)
 """Let the calling kernel use 512-bit vectors, which LLVM avoids on Intel's processors."""
+
+
+def _counting_zeros(instruction: str) -> Any:
+    def typed(typing_context: Any, word: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            undefined_at_zero = context.get_constant(numba.types.boolean, False)
+            return getattr(builder, instruction)(*arguments, undefined_at_zero)
+
+        return word(word), generate
+
+    return intrinsic(typed)
+
+
+leading_zeros, trailing_zeros = _counting_zeros("ctlz"), _counting_zeros("cttz")
+"""In a kernel: the number of zero bits above, and below, the set bits of a word."""

@@ -1,22 +1,30 @@
-"""How statistics, metrics and evaluators are declared.
+"""How statistics and metrics are declared.
 
 Statistics add; a metric is a small function of their sums. Results, summaries, protocols, tables,
 plots and the reference page all read these declarations.
 """
 
-import pkgutil
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from .errors import InputError, some
-from .options import Options
+from .errors import InputError
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 Sums = Mapping[str, Any]
 """Statistics by name: NumPy arrays or scalars, with their own axes (``Statistic.dims``) last."""
+
+
+COUNTS = ("expected", "evaluated", "missing", "failed")
+
+
+Averaging = Literal["mean", "pooled"]
+
+BIN_DIM = "lat_bin"
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,9 @@ class Metric:
     empty: float | None = None
     """Its value when there is nothing to measure. None is undefined."""
     dims: tuple[str, ...] = ()
+    """An axis of its own, such as the classes, if it has one."""
+    labels: Sequence[Hashable] = ()
+    """The labels along that axis. Records and comparisons hold a number for each."""
     default: bool = True
     """Whether it is computed when ``metrics`` names none."""
     coverage: bool = False
@@ -57,46 +68,19 @@ class Metric:
     """Whether it exists for a set of samples alone: it is in summaries, and always pooled."""
     reduces: tuple[Literal["mean", "median", "max"], str] | None = None
     """For geometry: the reduction and the per-target variable that give it, skipping NaN."""
+    interval: bool = True
+    """Whether a bootstrap is valid for its pooled form. For an extreme, none is."""
+    companions: tuple[str, ...] = ()
+    """The metrics that it cannot be read without, and that a comparison shows beside it."""
+
+    @property
+    def variable(self) -> str:
+        """The variable of a result that holds it, or that it reduces."""
+        return self.reduces[1] if self.reduces else self.name
 
     def unit_in(self, units: str | None) -> str:
-        """Give its unit for an input in ``units``. It is empty where those are unknown."""
+        """Return its unit for an input in ``units``. It is empty where those are unknown."""
         return self.unit.format(units=units) if units or "{" not in self.unit else ""
-
-
-@dataclass(frozen=True)
-class Evaluator:
-    """All that the rest of the package needs to know about one kind of evaluation."""
-
-    name: str
-    options: type[Options]
-    declare: Callable[[Any], Sequence[Metric]]
-    """Every metric that can be asked for under the given options."""
-    statistics: Sequence[Statistic] = ()
-    dim: str = "sample"
-    """The dimension that a summary reduces."""
-
-    def metrics(self, options: Options) -> list[Metric]:
-        """Select the metrics that the options ask for. Coverage is never left out."""
-        declared = {metric.name: metric for metric in self.declare(options)}
-        if options.metrics is None:
-            return [metric for metric in declared.values() if metric.default]
-        if unknown := [name for name in options.metrics if name not in declared]:
-            raise InputError(
-                f"The {self.name} evaluator has no metric {some(unknown)}. "
-                f"Choose from {', '.join(declared)}."
-            )
-        asked = {*options.metrics, "coverage"}
-        return [metric for metric in declared.values() if metric.name in asked]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle by name, as a class is, since formulas may be lambdas."""
-        module = sys.modules[self.options.__module__]
-        (name,) = (name for name, value in vars(module).items() if value is self)
-        return pkgutil.resolve_name, (f"{module.__name__}:{name}",)
-
-    def options_of(self, attrs: Mapping[Any, Any]) -> Any:
-        """Rebuild the options from a result's attrs or a protocol's parameters."""
-        return self.options.from_dict({k: attrs[k] for k in self.options.names() if k in attrs})
 
 
 def ratio(numerator: Any, denominator: Any, empty: Any = np.nan) -> Any:
@@ -133,3 +117,53 @@ def pool(statistics: Sequence[Statistic], parts: Sums, axis: int = 0) -> dict[st
         merged = values.max(axis, initial=0) if statistic.merge == "max" else values.sum(axis)
         pooled[statistic.name] = merged
     return pooled
+
+
+def metric_attrs(metric: Metric, units: str | None) -> dict[str, Any]:
+    """Describe a metric in CF attrs."""
+    attrs = {
+        "long_name": metric.definition,
+        "units": metric.unit_in(units),
+        "better": metric.better,
+    }
+    return {name: value for name, value in attrs.items() if value}
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A metric as one number: itself, or its value at one label of its axis, as in ``iou[3]``."""
+
+    metric: Metric
+    label: Hashable = None
+
+    @property
+    def name(self) -> str:
+        """What a record or a comparison calls it."""
+        return self.metric.name if self.label is None else f"{self.metric.name}[{self.label}]"
+
+    @property
+    def pooled_name(self) -> str | None:
+        """What a record calls its pooled form, if that differs from the mean."""
+        return f"pooled_{self.name}" if self.metric.formula and not self.metric.of_set else None
+
+    def is_in(self, result: "xr.Dataset") -> bool:
+        """Tell whether a result has what it is made from."""
+        return self.metric.of_set or self.metric.variable in result
+
+    def of(self, data: "xr.Dataset") -> Any:
+        """Take its values out of a result or a summary. What was not measured is NaN."""
+        if self.metric.name not in data:
+            return np.nan
+        values = data[self.metric.name].values
+        return values if self.label is None else values[..., self.position(data)]
+
+    def position(self, data: "xr.Dataset") -> int:
+        """Find its label along the metric's axis."""
+        (dim,) = self.metric.dims
+        labels = data.get_index(dim).tolist() if dim in data.dims else []
+        if self.label not in labels:
+            raise InputError(
+                f"The result has no {dim} {self.label}, which its options declare. "
+                "Pass it with its labels as they were scored."
+            )
+        return labels.index(self.label)

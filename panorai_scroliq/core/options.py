@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import math
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -87,6 +88,21 @@ class Options(Choices):
         if self.metrics is not None:
             self._set(metrics=distinct_names("metrics", self.metrics))
 
+    def limitations(self) -> Iterable[str]:
+        """Say what figures under these options do not show."""
+        return ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Reading(Choices):
+    """What is declared about the files of one side."""
+
+    _noun = "way of reading"
+
+    def pinned(self) -> dict[str, Any]:
+        """Return what a protocol keeps: only what is declared, since files may tell the rest."""
+        return {name: value for name, value in self.to_dict().items() if value is not None}
+
 
 def takes(options: type[Options]) -> Callable[[Function], Function]:
     """Spell out a function's ``**options`` in its signature, for help and tab completion."""
@@ -166,3 +182,32 @@ def distinct_names(name: str, values: Any) -> tuple[str, ...]:
 def repeated(values: Iterable[Any]) -> list[Any]:
     """List the values that occur more than once."""
     return [value for value, count in Counter(values).items() if count > 1]
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """Check the regular expression that makes labels."""
+    try:
+        return re.compile(text("pattern", pattern))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise InputError(
+            f"The pattern {pattern!r:.200} is not a regular expression ({error}). "
+            r"Write one such as '(.*)_depth'; a glob belongs in the path."
+        ) from None
+
+
+def hex_digest(name: str, value: Any) -> str:
+    """Check the spelling of a hash."""
+    if not re.fullmatch("[0-9a-f]{64}", text(name, value)):
+        raise InputError(f"{name} must be 64 lowercase hex digits, not {value!r:.80}.")
+    return str(value)
+
+
+def sample_labels(samples: Any, count: int | None = None) -> list[Any]:
+    """Check the labels of samples, perhaps of a given number: a list or any array, none twice."""
+    samples = samples.values if hasattr(samples, "dims") else samples
+    labels = list(
+        sequence("samples", samples.tolist() if hasattr(samples, "tolist") else samples, count)
+    )
+    if twice := repeated(labels):
+        raise InputError(f"samples repeats {some(twice)}. Give each its own label.")
+    return labels

@@ -4,7 +4,7 @@ xarray's own alignment is not used: it joins on the intersection, and by positio
 no index, so a sample could drop out or meet the wrong partner unseen.
 """
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +31,7 @@ class Pairing:
         return tuple(self.sizes)
 
     def arrange(self, variable: xr.Variable, *core_dims: Hashable) -> Any:
-        """Give a variable's data over ``dims + core_dims``, with length 1 where it has none."""
+        """Return a variable's data over ``dims + core_dims``, with length 1 where it has none."""
         return variable.set_dims((*self.dims, *core_dims)).data
 
     def reorder(self, prediction: Any) -> Any:
@@ -61,7 +61,7 @@ class Pairing:
 
 
 def _blank(empty: Any, axis: int) -> Any:
-    """Give one item of zeros, to stand for every missing one where there is no prediction."""
+    """Return one item of zeros, to stand for every missing one where there is no prediction."""
     shape = (*empty.shape[:axis], 1, *empty.shape[axis + 1 :])
     if not isinstance(empty, da.Array):
         return np.zeros(shape, empty.dtype)
@@ -132,13 +132,13 @@ def _check_unique(side: str, dataset: xr.Dataset, dim: Hashable) -> None:
 
 def _check_single_labels(prediction: xr.Dataset, reference: xr.Dataset) -> None:
     """Keep two items that were each selected with ``.sel`` or ``.isel`` from being mixed up."""
-    ours, theirs = prediction.variables.get("sample"), reference.variables.get("sample")
-    if ours is None or theirs is None or theirs.ndim:
+    given, wanted = prediction.variables.get("sample"), reference.variables.get("sample")
+    if given is None or wanted is None or wanted.ndim:
         return
-    if others := [label for label in ours.values.ravel() if label != theirs.values]:
+    if others := [label for label in given.values.ravel() if label != wanted.values]:
         raise InputError(
             f"The prediction is of sample {some(others)} and the reference of "
-            f"{theirs.values.item()!r}. Select the same one, or use .drop_vars('sample')."
+            f"{wanted.values.item()!r}. Select the same one, or use .drop_vars('sample')."
         )
 
 
@@ -151,13 +151,19 @@ def _positions(prediction: xr.Dataset, reference: xr.Dataset, dim: Hashable) -> 
             f"The prediction and the reference cannot be paired along {dim!r}, because "
             f"labels are absent. Label both, with samples= or .assign_coords({dim}=...)."
         )
-    ours, theirs = prediction[dim].to_index(), reference[dim].to_index()
-    if ours.equals(theirs):
-        return np.arange(len(theirs))
-    if len(unknown := ours.difference(theirs, sort=False)):
+    given, wanted = prediction[dim].to_index(), reference[dim].to_index()
+    if given.equals(wanted):
+        return np.arange(len(wanted))
+    if len(unknown := given.difference(wanted, sort=False)):
         raise InputError(
             f"The prediction has {len(unknown)} {dim} label(s) that the reference lacks: "
-            f"{some(unknown)}. The reference has {some(theirs)}. Labels must be equal, in type "
+            f"{some(unknown)}. The reference has {some(wanted)}. Labels must be equal, in type "
             "too: rename them (for files, with a pattern), or select the samples to score."
         )
-    return ours.get_indexer(theirs)
+    return given.get_indexer(wanted)
+
+
+def over_items(values: Any, dims: Sequence[Hashable], dataset: xr.Dataset) -> xr.DataArray:
+    """Label one value for each item of a dataset, with the labels by which items pair."""
+    labels = {n: coord.variable for n, coord in dataset.coords.items() if n in (*dims, "sample")}
+    return xr.DataArray(xr.Variable(dims, values), labels)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from .canonical import FrozenMapping
-from .document import Document, frozen_object, html_table
+from .document import INTERFACE, Document, frozen_object
 from .errors import InputError, StoreError
-from .item import INTERFACE
 from .options import distinct_names, integer, text
+from .table import facts_table, notebook_html
 
 _MAX_VERSION = 2**53  # the largest integer that every JSON reader keeps exactly
 
@@ -107,7 +107,7 @@ class EvaluationProtocol(Document):
         chosen = {k: v for k, v in self.parameters.items() if v is not None and k != "metrics"}
         unset = ", ".join(name for name, value in self.parameters.items() if value is None)
         shown = chosen | ({"(not set)": unset} if unset else {})
-        return html_table(title, ("", identity), ("Parameters", shown))
+        return notebook_html(facts_table(title, identity), facts_table("Parameters", shown))
 
 
 def _local(path: str | os.PathLike[str]) -> Path:

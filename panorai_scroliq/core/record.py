@@ -1,16 +1,15 @@
 """The frozen statement of what was measured."""
 
 import dataclasses
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from .canonical import FrozenMapping
-from .document import Document, frozen_object, html_table
+from .document import INTERFACE, Document, frozen_object
 from .errors import InputError, InputTypeError, some
-from .item import INTERFACE
-from .options import choice, number, sequence, text
+from .options import choice, hex_digest, number, sequence, text
 from .protocol import EvaluationProtocol
+from .table import facts_table, notebook_html
 
 _STATUSES = ("evaluated", "abstained", "failed")
 _NAMES = (
@@ -98,15 +97,17 @@ class EvaluationRecord(Document):
             metrics=_metrics(self.metrics, self.protocol),
             status=choice("status", text("status", self.status), _STATUSES),
             reasons=tuple(text("A reason", item) for item in sequence("reasons", self.reasons)),
-            artifact_sha256=_checksum(self.artifact_sha256),
         )
+        if self.artifact_sha256 is not None:
+            checksum = text("artifact_sha256", self.artifact_sha256).lower()
+            self._set(artifact_sha256=hex_digest("artifact_sha256", checksum))
         if self.status == "evaluated" and self.reasons:
             raise InputError("An evaluated record has no reasons. Drop them or change the status.")
         if self.status != "evaluated" and not self.reasons:
             raise InputError(f"A record with the status {self.status!r} needs reasons. Give one.")
 
     def to_dict(self) -> dict[str, Any]:
-        """Give a copy of every field as JSON values, and ``protocol_fingerprint``."""
+        """Return a copy of every field as JSON values, and ``protocol_fingerprint``."""
         return super().to_dict() | {
             "protocol": self.protocol.to_dict(),
             "protocol_fingerprint": self.protocol.fingerprint,
@@ -137,11 +138,10 @@ class EvaluationRecord(Document):
             "reference": self.reference_id,
             "split": self.split,
         }
-        return html_table(
-            f"Record of {self.algorithm_id} on {self.subject_id}",
-            ("", about),
-            ("Metrics", self.metrics),
-            ("Configuration", self.algorithm_config),
+        return notebook_html(
+            facts_table(f"Record of {self.algorithm_id} on {self.subject_id}", about),
+            facts_table("Metrics", self.metrics),
+            facts_table("Configuration", self.algorithm_config),
         )
 
 
@@ -156,11 +156,3 @@ def _metrics(given: Any, protocol: EvaluationProtocol) -> FrozenMapping:
         if value is not None:
             number(f"metrics[{name!r}]", value)
     return FrozenMapping((name, metrics[name]) for name in protocol.metric_names)
-
-
-def _checksum(given: Any) -> str | None:
-    if given is None:
-        return None
-    if not re.fullmatch("[0-9a-fA-F]{64}", text("artifact_sha256", given)):
-        raise InputError(f"artifact_sha256 must be 64 hex digits, not {given!r:.80}.")
-    return str(given).lower()

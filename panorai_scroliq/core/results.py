@@ -1,9 +1,9 @@
-"""From statistics to the labelled result of a per-sample evaluator."""
+"""From the statistics of each sample to the labelled result of an evaluator."""
 
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import dask.array as da
 import numpy as np
@@ -11,13 +11,24 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from .errors import InputError, some
-from .metrics import Evaluator, Metric, Statistic, Sums, pool
+from .evaluator import Evaluator
+from .metrics import BIN_DIM, Metric, Statistic, Sums, metric_attrs, pool
 from .options import Options
-from .outcome import Outcome
 from .pairing import Pairing
 
+OnError = Literal["raise", "record"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The statistics of one sample, with the metrics that are measured directly."""
+
+    values: Sums
+    status: Literal["ok", "missing", "failed"] = "ok"
+    reason: str = ""
+
+
 STATUS_DTYPE = np.dtype("U7")
-BIN_DIM = "lat_bin"
 # Each variable costs one task per chunk, so that many samples share a chunk of the result.
 SAMPLES_PER_CHUNK = 64
 
@@ -26,16 +37,6 @@ def batched(outcomes: da.Array, axis: int) -> da.Array:
     """Merge small chunks along an axis, counted from the end, if there is such an axis."""
     small = outcomes.ndim >= -axis and outcomes.chunksize[axis] < SAMPLES_PER_CHUNK
     return outcomes.rechunk({axis: SAMPLES_PER_CHUNK}) if small else outcomes
-
-
-def metric_attrs(metric: Metric, units: str | None) -> dict[str, Any]:
-    """Describe a metric in CF attrs."""
-    attrs = {
-        "long_name": metric.definition,
-        "units": metric.unit_in(units),
-        "better": metric.better,
-    }
-    return {name: value for name, value in attrs.items() if value}
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Layout:
         return tuple(len(self.coords[dim]) for dim in dims)
 
     def _variables(self) -> dict[str, tuple[tuple[str, ...], Any, dict[str, Any]]]:
-        """Give each variable's own dimensions, dtype and attrs."""
+        """Return each variable's own dimensions, dtype and attrs."""
         variables: dict[str, tuple[tuple[str, ...], Any, dict[str, Any]]] = {
             metric.name: (metric.dims, np.float64, metric_attrs(metric, self.units))
             for metric in self._per_sample
@@ -144,7 +145,7 @@ class Layout:
                 )
             else:
                 data = np.asarray(columns[name], dtype)
-            variables[name] = xr.Variable(pairing.dims + dims, data, attrs, fastpath=True)
+            variables[name] = xr.Variable(pairing.dims + dims, data, attrs)
         if taken := pairing.coords.keys() & (variables.keys() | self.coords.keys()):
             raise InputError(
                 f"The coordinate {some(taken)} has a name that the result needs. "

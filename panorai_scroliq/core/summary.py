@@ -1,28 +1,25 @@
 """Reducing per-sample results to the figures of a set."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, Literal, get_args
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, get_args
 
 import numpy as np
 import xarray as xr
 
 from .errors import InputError, some
-from .metrics import Evaluator, Metric, pool, ratio
-from .options import choice, repeated
-from .results import BIN_DIM, metric_attrs
-
-COUNTS = ("expected", "evaluated", "missing", "failed")
-Averaging = Literal["mean", "pooled"]
+from .evaluator import Evaluator
+from .metrics import BIN_DIM, COUNTS, Averaging, Metric, metric_attrs, pool, ratio
+from .options import choice, repeated, sequence
 
 
 def averaging(how: str | None, result: xr.Dataset) -> Averaging:
-    """Give the averaging that was asked for, or else the protocol's, or else the mean."""
+    """Return the averaging that was asked for, or else the protocol's, or else the mean."""
     return choice(
         "how", result.attrs.get("how", "mean") if how is None else how, get_args(Averaging)
     )
 
 
-def join_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.Dataset:
+def _joined_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.Dataset:
     """Concatenate the results of batches that were scored alike."""
     settings = ["evaluator", "units", "how", *evaluator.options.names()]
     first = batches[0].attrs
@@ -32,28 +29,30 @@ def join_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.Data
                 f"The results differ in {some(differ)}, so they are not one set. "
                 "Score every batch with the same options."
             )
-    batches = [b if "sample" in b.dims else b.expand_dims("sample") for b in batches]
+    batches = [evaluator.rows.expanded(batch) for batch in batches]
     try:
-        joined = xr.concat(
+        return xr.concat(
             batches, "sample", data_vars="all", coords="different", compat="equals", join="exact"
         )
     except ValueError as error:
         raise InputError(f"The results do not fit together: {error}. Label them alike.") from None
-    return joined
 
 
 def summarize_samples(
-    result: xr.Dataset, evaluator: Evaluator, how: str, by: Sequence[Hashable]
+    batches: Sequence[xr.Dataset], evaluator: Evaluator, how: str, by: Any
 ) -> xr.Dataset:
     """Reduce ``sample``, as a whole or within latitude bins and groups of samples."""
-    metrics = evaluator.metrics(evaluator.options_of(result.attrs))
+    result = batches[0] if len(batches) == 1 else _joined_batches(batches, evaluator)
+    if isinstance(by, xr.DataArray):
+        result, by = result.assign_coords({by.name or "group": by}), [by.name or "group"]
+    by = sequence("by", [] if by is None else [by] if isinstance(by, str) else by)
+    metrics = evaluator.metrics_of(result.attrs)
     statistics = [s.name for s in evaluator.statistics]
     kept = [*(metric.name for metric in metrics), *statistics, "status"]
     needed = ["status", *(metric.name for metric in metrics if not metric.of_set)]
     if absent := [name for name in needed if name not in result]:
         raise InputError(f"The result lacks {some(absent)}. Pass it whole, and unsummarised.")
-    if "sample" not in result.dims:
-        result = result.expand_dims("sample")
+    result = evaluator.rows.expanded(result)
     check_groups(result, by)
     groups = [name for name in by if name != BIN_DIM]
     result = result.set_coords(groups)
@@ -109,7 +108,9 @@ def check_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
             raise InputError(f"Some samples have no {name}, and would drop out. Give each one.")
 
 
-def _grouped(result: xr.Dataset, groups: Sequence[Hashable], reduce: Any) -> xr.Dataset:
+def _grouped(
+    result: xr.Dataset, groups: Sequence[Hashable], reduce: Callable[[xr.Dataset], xr.Dataset]
+) -> xr.Dataset:
     if not groups:
         return reduce(result)
     name, *further = groups

@@ -8,9 +8,9 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from ..sphere.bearings import lonlat_to_bearings
-from ..sphere.dataset import erp
-from ..sphere.grid import Grid
+from ..sphere.geometry.bearings import lonlat_to_bearings
+from ..sphere.geometry.grid import Grid
+from ..sphere.panoramas.dataset import erp
 
 WALL, FLOOR, CEILING, FURNITURE, WINDOW = range(5)
 MODELS = ("planar", "spherical")
@@ -25,7 +25,7 @@ class Rooms:
     height: int = 256
 
     def reference(self) -> dict[str, xr.Dataset]:
-        """Give the true ``range``, ``class`` and ``region`` (the furniture).
+        """Return the true ``range``, ``class`` and ``region`` (the furniture).
 
         A window returns no range, and the tripod hides the floor below the camera.
         """
@@ -37,7 +37,7 @@ class Rooms:
         return {kind: data.assign_coords(building=buildings) for kind, data in datasets.items()}
 
     def prediction(self, model: str) -> dict[str, xr.Dataset]:
-        """Give the same as one of `MODELS` sees it, with a confidence for the range."""
+        """Return the same as one of `MODELS` sees it, with a confidence for the range."""
         distance, label = self._cast()
         rng = np.random.default_rng(MODELS.index(model))
         polar = np.abs(self._grid.lat()[:, None] / 90)
@@ -82,7 +82,7 @@ def _smooth(stack: NDArray[Any], sigma: float) -> NDArray[Any]:
 
 
 def _room(rays: NDArray[Any], seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Give the range and the class that each ray meets, from a camera 1.5 m above the floor."""
+    """Return the range and the class that each ray meets, from a camera 1.5 m above the floor."""
     rng = np.random.default_rng(seed)
     (west, back), (east, front) = -rng.uniform(2.5, 5, 2), rng.uniform(2.5, 5, 2)
     _, distance = _box(rays, [west, -1.5, back], [east, 1.3, front])
@@ -100,6 +100,6 @@ def _room(rays: NDArray[Any], seed: int) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 def _box(rays: NDArray[Any], low: Any, high: Any) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Give the distances at which rays from the origin enter and leave a box."""
+    """Return the distances at which rays from the origin enter and leave a box."""
     first, second = (np.array(corner, np.float32)[:, None, None] / rays for corner in (low, high))
     return np.minimum(first, second).max(axis=0), np.maximum(first, second).min(axis=0)

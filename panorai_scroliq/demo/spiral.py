@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from ..io.point_collections import VERSION_KEY
+from ..io.scroll.collections import VERSION_KEY
 
 VOLUME_ROOT = "demo-scroll.zarr"
 
@@ -32,7 +32,7 @@ class Spiral:
     height: float = 600.0
 
     def xyz(self, turns: Any, z: Any, outward: Any = 0.0) -> Floats:
-        """Give the point at a position along the sheet and a height, or ``outward`` of it."""
+        """Return the point at a position along the sheet and a height, or ``outward`` of it."""
         angle = 2 * np.pi * turns
         radius = self.core_radius + self.gap * turns + outward + 8 * np.cos(2 * angle + z / 200)
         centre = 2 * (self.core_radius + self.gap * self.windings)

@@ -1,14 +1,15 @@
-"""The figures of a whole set, for every evaluator."""
+"""The figures of a whole set, and the checks that a result is whole."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import xarray as xr
 
-from ..core.errors import InputError
+from ..core.errors import InputError, some
+from ..core.evaluator import resolve
+from ..core.metrics import Averaging
 from ..core.options import sequence
-from ..core.summary import Averaging, averaging, join_batches, summarize_samples
-from .evaluators import evaluator_of
+from ..core.summary import averaging
+from ..registry import evaluator_of
 
 
 def summarize(
@@ -53,18 +54,25 @@ def summarize(
         raise InputError("The list of results is empty. Score at least one batch.")
     evaluator, *_ = [evaluator_of(batch) for batch in batches]
     how = averaging(how, batches[0])
-    if evaluator.dim != "sample":
-        from ..scroll.summary import summarize_targets
+    return resolve(evaluator.rows.summarize)(batches, evaluator, how, by)
 
-        if len(batches) > 1:
-            raise InputError("A spec is frozen as a whole. Summarize each result on its own.")
-        if not (by is None or isinstance(by, str | xr.DataArray)):
-            (by,) = sequence("For targets, by", by, 1)
-        return summarize_targets(batches[0], evaluator, by)
 
-    joined = batches[0] if len(batches) == 1 else join_batches(batches, evaluator)
-    groups: Any = [] if by is None else [by] if isinstance(by, str) else by
-    if isinstance(by, xr.DataArray):
-        groups = [by.name or "group"]
-        joined = joined.assign_coords({groups[0]: by})
-    return summarize_samples(joined, evaluator, how, sequence("by", groups))
+def require_whole(result: xr.Dataset, name: str) -> None:
+    """Refuse a summary, or a result whose variables were dropped: both keep a result's attrs."""
+    evaluator = evaluator_of(result)
+    if not isinstance(result, xr.Dataset) or "status" not in result:
+        raise InputError(f"{name} has no status. Pass the whole result, unsummarised.")
+    scalars = evaluator.scalars_of(result.attrs)
+    needed = [f for f in scalars if f.metric.coverage or not f.metric.reduces]
+    if absent := [scalar.name for scalar in needed if not scalar.is_in(result)]:
+        raise InputError(f"{name} lacks {some(absent)}. Pass it with all its variables.")
+
+
+def require_one_model(result: xr.Dataset) -> None:
+    """Refuse what cannot be one record or one run."""
+    require_whole(result, "The result")
+    if further := [dim for dim in result["status"].dims if dim != evaluator_of(result).rows.dim]:
+        raise InputError(
+            f"A record or a run is of one model, and this result has the dimension "
+            f"{some(further)}. Select one, as in .isel({further[0]}=0)."
+        )

@@ -12,6 +12,19 @@ from ..core.errors import InputError, some
 from ..core.options import text
 from ..sphere.ranges.script import Script
 
+COLUMNS = (
+    "abs_rel",
+    "sq_rel",
+    "mae",
+    "rmse",
+    "rmse_log",
+    "rmse_log10",
+    "delta1",
+    "delta2",
+    "delta3",
+)
+"""What several scripts report. Other figures get a column where there is room, and else a note."""
+
 
 @dataclass(frozen=True)
 class Paper:
@@ -96,7 +109,7 @@ class Paper:
 
 @cache
 def papers() -> Mapping[str, Paper]:
-    """Give every preset by name."""
+    """Return every preset by name."""
     entries = tomllib.loads((files(__package__) / "papers.toml").read_text("utf-8"))
     usual: dict[str, Any] = {"options": {"weighting": "pixel", "how": "mean"}, "script": {}}
     found: dict[str, Paper] = {}
@@ -120,11 +133,11 @@ def paper_named(name: str) -> Paper:
 
 
 def paper_of(options: Mapping[Any, Any]) -> Paper | None:
-    """Give the preset behind a result's attrs or a protocol's parameters, if there is one."""
+    """Return the preset behind a result's attrs or a protocol's parameters, if there is one."""
     return papers().get((options.get("script") or {}).get("paper", ""))
 
 
 def cautions_of(options: Mapping[Any, Any]) -> list[str]:
-    """Give the line that goes with the figures of a preset, if it needs one."""
+    """Return the line that goes with the figures of a preset, if it needs one."""
     paper = paper_of(options)
     return [f"{paper.name}: {paper.caution}"] if paper and paper.caution else []

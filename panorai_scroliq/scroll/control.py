@@ -3,10 +3,10 @@
 import xarray as xr
 
 from ..core.errors import InputError
+from ..mesh.surface import Surface
+from .declaration import CONTROL_DRAWS, SurfaceOptions
 from .displacement import with_point_control
-from .meshes import Surface
 from .residuals import point_residuals
-from .surface_declaration import CONTROL_DRAWS, SurfaceOptions
 from .surfaces import surface_residuals
 
 

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .blocks import column_of, names_of, per_block
-from .checks import Columns
-from .measure import measure
-from .meshes import Surface
-from .nearest.boxes import Floats
-from .nearest.search import distances
-from .surface_declaration import SurfaceOptions
+from ..core.table import Columns
+from ..engine.blocks import column_of, per_block
+from ..mesh.boxes import Floats
+from ..mesh.nearest import distances
+from ..mesh.surface import Surface
+from .declaration import SurfaceOptions
+from .distance import residuals_of
+from .spec.columns import names_of
 
 
 def _stream(options: SurfaceOptions, block: int, draw: int) -> np.random.Generator:
@@ -28,7 +29,7 @@ def _directions(rng: np.random.Generator, count: int) -> Floats:
 
 
 def _move_targets(options: SurfaceOptions, tolerance: float, block: Columns, index: int) -> Columns:
-    """Give the moved points, and how far to look from each: only the first draw keeps residuals."""
+    """Return the moved points, and how far to look from each: only the first draw keeps residuals."""
     xyz, normals, distance = block["xyz"], block["normal"].copy(), options.distance_for(tolerance)
     degenerate = np.isnan(normals[:, 0])
     moved = np.empty((len(xyz), options.control_draws, 4))
@@ -49,7 +50,7 @@ def _move_predictions(
     errors = np.empty((len(xyz), options.control_draws))
     for draw in range(options.control_draws):
         moved = xyz + distance * _directions(_stream(options, index, draw), len(xyz))
-        errors[:, draw] = measure(reference, moved, tolerance, names_of(block, index))[
+        errors[:, draw] = residuals_of(reference, moved, tolerance, names_of(block, index))[
             "error_voxels"
         ]
     return {"errors": errors}

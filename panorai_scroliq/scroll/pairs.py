@@ -9,9 +9,9 @@ import pandas as pd
 import xarray as xr
 
 from ..core.errors import InputError, some
-from .blocks import chunked
-from .meshes import Surface
-from .nearest.boxes import Floats, Indices
+from ..engine.blocks import chunked
+from ..mesh.boxes import Floats, Indices
+from ..mesh.surface import Surface
 
 MAX_PAIRED_TARGETS = 20_000_000
 
@@ -85,7 +85,7 @@ def find_pairs(surface: Surface, spec: xr.Dataset) -> Pairs:
 
 
 def judge_pairs(pairs: Pairs, residuals: xr.Dataset) -> dict[str, Any]:
-    """Give lazy variables over ``target``, each NaN where no pair ends."""
+    """Return lazy variables over ``target``, each NaN where no pair ends."""
     position = residuals["winding"].where(residuals["within_tolerance"]).data
     reference = chunked(pairs.reference)
     paired = ~np.isnan(reference)

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.metrics import Evaluator
+from ..core.evaluator import Evaluator
 from ..core.options import Options
-from .blocks import chunked, column_of, is_lazy, names_of, naming, per_block
-from .checks import Columns, align, all_missing
-from .columns import AXES, DIMS
+from ..core.table import Columns
+from ..engine.blocks import chunked, column_of, is_lazy, per_block
 from .declaration import POINTS
-from .digest import Verified, verified
-from .headers import PREDICTIONS, SPEC, Header, check_binding, provenance
-from .measure import measure
+from .distance import residuals_of
+from .spec.checks import align, all_missing
+from .spec.columns import AXES, DIMS, names_of, naming
+from .spec.digest import Verified, verified
+from .spec.headers import PREDICTIONS, SPEC, Attrs, check_binding, provenance
 
 _VARIABLES = {
     "id": ("ID of the target", ""),
@@ -30,11 +31,11 @@ _VARIABLES = {
 }
 
 
-def _measure(tolerance: float, block: Columns, index: int) -> Columns:
+def _measure_block(tolerance: float, block: Columns, index: int) -> Columns:
     status, xyz = block["status"], block["xyz"]
     if not (ok := status == "ok").all():
         xyz = np.where(ok[:, None], xyz, np.nan)
-    measured = measure(block["reference_xyz"], xyz, tolerance, names_of(block, index))
+    measured = residuals_of(block["reference_xyz"], xyz, tolerance, names_of(block, index))
     return {**measured, "xyz": xyz, "status": status}
 
 
@@ -46,10 +47,10 @@ def residual_result(
     *,
     evaluator: Evaluator,
     options: Options,
-    attrs: Header,
+    attrs: Attrs,
     targets: Verified | None = None,
 ) -> xr.Dataset:
-    """Give the result for points that are in the spec's order, as NumPy or dask arrays.
+    """Return the result for points that are in the spec's order, as NumPy or dask arrays.
 
     ``xyz`` counts only where ``status`` is "ok". ``attrs`` has ``prediction_sha256`` and perhaps
     ``checkpoint_sha256`` and ``checkpoint_kind``. The spec is checked here, unless ``targets`` is
@@ -60,7 +61,7 @@ def residual_result(
     ids, reference = targets.columns["id"], targets.columns["xyz"]
     given = {"reference_xyz": reference, "xyz": xyz, "status": status}
     blocks = per_block(
-        partial(_measure, targets.attrs["tolerance_voxels"]), given | naming(targets.columns)
+        partial(_measure_block, targets.attrs["tolerance_voxels"]), given | naming(targets.columns)
     )
     columns = {
         "id": ids,
@@ -107,7 +108,7 @@ def _in_spec_order(points: Verified, targets: Verified) -> Columns:
     if not len(points.columns["id"]):
         blocks = per_block(_all_missing, {"id": ids})
     else:
-        from .shuffle import shuffled  # dask.dataframe is slow to import
+        from .spec.shuffle import shuffled
 
         blocks = shuffled(ids, points.columns)
     return {

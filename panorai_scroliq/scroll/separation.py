@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, InputTypeError
-from .columns import AXES
-from .digest import verified
-from .meshes import Part, Surface, Triangles, require_voxels
-from .nearest.search import PACK_TRIANGLES, distances
+from ..mesh.nearest import PACK_TRIANGLES, distances
+from ..mesh.surface import Part, Surface, TriangleMesh, require_voxels
+from .spec.columns import AXES
+from .spec.digest import verified
 from .surfaces import check_surface
 
 
@@ -31,13 +31,13 @@ def point_parts(points: Any) -> list[Part]:
         raise InputError(f"Fit inputs of shape {xyz.shape} are not finite points. Give (n, 3).")
     require_voxels(xyz, "A fit input")
     return [
-        Part.holding("points", Triangles.of_points(xyz[start : start + PACK_TRIANGLES]))
+        Part.holding("points", TriangleMesh.of_points(xyz[start : start + PACK_TRIANGLES]))
         for start in range(0, len(xyz), PACK_TRIANGLES)
     ]
 
 
 def separation(inputs: Any, spec: xr.Dataset) -> xr.DataArray:
-    """Give each target's exact distance to the nearest input of the fit.
+    """Return each target's exact distance to the nearest input of the fit.
 
     Disjoint IDs do not make points independent: a target beside an input is easy for any fit. The
     distance is ``min |p - target|`` over the input points and all points of the input surfaces, in

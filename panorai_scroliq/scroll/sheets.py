@@ -6,11 +6,12 @@ import numpy as np
 import xarray as xr
 
 from ..core.options import Options
-from .blocks import chunked, column_of, per_block
-from .checks import TEXT, Columns
-from .meshes import Surface
+from ..core.table import Columns
+from ..engine.blocks import chunked, column_of, per_block
+from ..mesh.surface import Surface
+from .declaration import SHEETS, SurfaceOptions
 from .pairs import find_pairs, judge_pairs
-from .surface_declaration import SHEETS, SurfaceOptions
+from .spec.checks import TEXT
 from .surfaces import surface_residuals
 
 _OUTCOMES = ("exact", "one wrap off", "several wraps off", "unscorable")

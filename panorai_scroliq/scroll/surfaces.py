@@ -8,16 +8,18 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, InputTypeError
-from .blocks import column_of, names_of, per_block
-from .checks import TEXT, Columns
-from .digest import Verified, verified
+from ..core.table import Columns
+from ..engine.blocks import column_of, per_block
+from ..mesh.nearest import match
+from ..mesh.surface import Surface
+from .declaration import CONTROL_DRAWS, SURFACE, SurfaceOptions
 from .displacement import with_surface_control
-from .measure import measure
-from .meshes import Surface
-from .nearest.search import match
+from .distance import residuals_of
 from .pairs import find_pairs, judge_pairs
 from .residuals import residual_result
-from .surface_declaration import CONTROL_DRAWS, SURFACE, SurfaceOptions
+from .spec.checks import TEXT
+from .spec.columns import names_of
+from .spec.digest import Verified, verified
 
 _PLACE = {
     "mesh": "name of the nearest mesh",
@@ -50,7 +52,7 @@ def _describe(names: Sequence[str], limit: float | None, block: Columns, index: 
         np.zeros(len(found), TEXT),
     )
     if limit is not None:
-        far = ~measure(block["xyz"], found["xyz"], limit, names_of(block, index))[
+        far = ~residuals_of(block["xyz"], found["xyz"], limit, names_of(block, index))[
             "within_tolerance"
         ]
         blanks = dict.fromkeys(("xyz", "row", "column", "winding"), np.nan)

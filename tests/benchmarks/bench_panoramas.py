@@ -9,8 +9,8 @@ import xarray as xr
 from scipy.spatial import cKDTree
 
 import panorai_scroliq as ps
+from panorai_scroliq.sphere.panoramas.tiles import frozen
 from panorai_scroliq.sphere.ranges.kernels import error_sums
-from panorai_scroliq.sphere.tiles import frozen
 
 from .harness import Row, best_times, duration, faster, in_new_process, time_ratio
 

@@ -8,7 +8,7 @@ from dask.system import CPU_COUNT
 from PIL import Image
 
 import panorai_scroliq as ps
-from panorai_scroliq.io.pictures import png
+from panorai_scroliq.io.pictures.formats import png
 
 from .harness import Row, best_times, in_new_process, time_ratio
 

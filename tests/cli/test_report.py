@@ -7,7 +7,7 @@ import pytest
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
 
-from ..plot.scenes import NAMES, Page, points, poses, ranges
+from ..report.scenes import NAMES, Page, points, poses, ranges
 
 
 def read(path):

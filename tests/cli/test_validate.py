@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 import panorai_scroliq as ps
-from panorai_scroliq.cli import validate as command_module
 from panorai_scroliq.cli.validate import main
-from tests.scroll.held_out import CASES, case_name, save, unchecked
+
+from ..scroll.held_out import CASES, case_name, save, unchecked
 
 GOOD = CASES[0]
 PROSE = ("fit_input_check", "limitations")
@@ -219,7 +219,7 @@ def test_a_crash_never_exits_1(error, tmp_path, validate, monkeypatch):
     def crash(*arguments):
         raise error
 
-    monkeypatch.setattr(command_module, "_report_on_json", crash)
+    monkeypatch.setattr("panorai_scroliq.evidence.validation._report_on_json", crash)
     ran = validate(*as_json(tmp_path))
     assert (ran.code, ran.out) == (2, "")
 

@@ -8,8 +8,6 @@ import numpy as np
 import xarray as xr
 
 import panorai_scroliq as ps
-from panorai_scroliq.scroll.declaration import POINTS
-from panorai_scroliq.scroll.summary import summarize_targets
 
 CASES = json.loads((Path(__file__).parents[1] / "vectors" / "held_out.json").read_text())["cases"]
 TEXT = np.dtypes.StringDType()
@@ -43,7 +41,7 @@ def predict(spec, ids, xyz, **changes):
 
 
 def summary_of(predictions, spec, by=None):
-    return summarize_targets(ps.point_residuals(predictions, spec), POINTS, by)
+    return ps.summarize(ps.point_residuals(predictions, spec), by=by)
 
 
 def unchecked(document, rows):

@@ -13,9 +13,10 @@ import pytest
 import xarray as xr
 
 import panorai_scroliq as ps
-from panorai_scroliq.scroll import digest
-from panorai_scroliq.scroll.digest import verify
-from tests.scroll.held_out import TEXT, freeze, lazy, names, predict, summary_of
+from panorai_scroliq.scroll.spec import digest
+from panorai_scroliq.scroll.spec.digest import verify
+
+from .held_out import TEXT, freeze, lazy, names, predict, summary_of
 
 TWO = (["a", "b"], [[0, 0, 0], [10, 20, 30]])
 

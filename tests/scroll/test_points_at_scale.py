@@ -6,11 +6,11 @@ import xarray as xr
 from distributed import Client
 
 import panorai_scroliq as ps
-from panorai_scroliq.scroll import figures, ids, summary
-from panorai_scroliq.scroll.blocks import BLOCK
-from panorai_scroliq.scroll.declaration import POINTS
-from panorai_scroliq.scroll.summary import summarize_targets
-from tests.scroll.held_out import freeze, lazy, names, predict, summary_of
+from panorai_scroliq.engine.blocks import BLOCK
+from panorai_scroliq.scroll.spec import ids
+from panorai_scroliq.scroll.summary import dataset, reductions
+
+from .held_out import freeze, lazy, names, predict, summary_of
 
 SIZE = BLOCK + 1000
 
@@ -35,9 +35,9 @@ def stores(tmp_path_factory):
 
 @pytest.mark.parametrize("order", ["in order", "subset"])
 def test_threads_and_workers_agree_with_numpy(order, stores, cluster, monkeypatch):
-    monkeypatch.setattr(figures, "KEPT_VALUES", 1000)
+    monkeypatch.setattr(reductions, "KEPT_VALUES", 1000)
     if order == "in order":  # as for more rows than a summary keeps
-        monkeypatch.setattr(summary, "_PERSISTED_ROWS", 0)
+        monkeypatch.setattr(dataset, "_PERSISTED_ROWS", 0)
     folder, errors = stores[0], stores[1][order]
 
     def score():
@@ -45,7 +45,7 @@ def test_threads_and_workers_agree_with_numpy(order, stores, cluster, monkeypatc
             ps.read_predictions(folder / order), ps.read_spec(folder / "spec")
         )
         np.testing.assert_allclose(result.error_voxels, errors, rtol=1e-14)
-        return summarize_targets(result, POINTS)
+        return ps.summarize(result)
 
     found = score()
     assert found.predicted_only_median_error_voxels == pytest.approx(np.nanmedian(errors), 1e-14)

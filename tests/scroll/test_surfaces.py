@@ -8,8 +8,8 @@ from distributed import Client
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral, write_tifxyz
+from panorai_scroliq.mesh import nearest
 from panorai_scroliq.scroll import displacement
-from panorai_scroliq.scroll.nearest import search
 
 from .surface_cases import ROOT, flat, read, spec_of, written
 
@@ -90,8 +90,8 @@ def test_chunks_packs_and_worker_processes_change_nothing(tmp_path, rng, monkeyp
     expected = ps.surface_residuals(
         read(tmp_path), spec_of(xyz, 2, **labels), sheets=True
     ).compute()
-    monkeypatch.setattr(search, "BLOCK_TARGETS", 70)
-    monkeypatch.setattr(search, "PACK_TRIANGLES", 1000)
+    monkeypatch.setattr(nearest, "BLOCK_TARGETS", 70)
+    monkeypatch.setattr(nearest, "PACK_TRIANGLES", 1000)
     spec = spec_of(da.from_array(xyz, (33, 2)), 2, **labels)
     with Client(cluster):
         result = ps.surface_residuals(read(tmp_path), spec, sheets=True).compute()

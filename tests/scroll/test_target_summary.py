@@ -1,4 +1,5 @@
 import statistics
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,16 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import panorai_scroliq as ps
-from panorai_scroliq.core.metrics import Evaluator, Metric
-from panorai_scroliq.core.options import Options
-from panorai_scroliq.scroll import figures
-from panorai_scroliq.scroll.declaration import POINTS
-from panorai_scroliq.scroll.summary import summarize_targets
-from tests.scroll.held_out import freeze, predict
+from panorai_scroliq.core.metrics import Metric
+from panorai_scroliq.scroll.declaration import SHEETS
+from panorai_scroliq.scroll.summary import reductions
+from panorai_scroliq.scroll.summary.dataset import summarize_whole
+
+from .held_out import freeze, predict
 
 METRICS = [Metric(how, how, "", None, reduces=(how, "value")) for how in ("mean", "median", "max")]
 ABSENT = Metric("absent", "of a column that is not there", "", None, reduces=("mean", "other"))
-PAIRS = Evaluator("pairs", Options, lambda options: [*METRICS, ABSENT], dim="pair")
+PAIRS = replace(SHEETS, declare=lambda options: [*METRICS, ABSENT])
 MEDIAN = "predicted_only_median_error_voxels"
 
 values = st.one_of(st.floats(-1e6, 1e6), st.sampled_from([0.0, 1.0, np.nan]))
@@ -36,8 +37,8 @@ def test_blocks_and_sketches_agree_with_the_standard_library(rows, block, kept):
         return [function({k: columns[k][s : s + block] for k in names}, i) for i, s in starts]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(figures, "KEPT_VALUES", kept)
-        labels, found = figures.figures(METRICS, columns, over_blocks)
+        patch.setattr(reductions, "KEPT_VALUES", kept)
+        labels, found = reductions.reduce_rows(METRICS, columns, over_blocks)
     assert labels.tolist() == sorted(set(by))
     for i, label in enumerate(labels):
         group = value[(by == label) & ~np.isnan(value)].tolist()
@@ -53,7 +54,9 @@ def test_blocks_and_sketches_agree_with_the_standard_library(rows, block, kept):
 
 def test_any_evaluator_is_reduced_as_it_declares():
     result = xr.Dataset({"status": ("pair", ["ok", "ok"]), "value": ("pair", [1.7e308, 1.5e308])})
-    only_median = summarize_targets(result.assign_attrs(metrics=["median", "absent"]), PAIRS)
+    only_median = summarize_whole(
+        [result.assign_attrs(metrics=["median", "absent"])], PAIRS, "mean", None
+    )
     assert only_median["median"] == 1.6e308
     assert only_median.attrs["metrics"] == ["median"]
 
@@ -67,7 +70,7 @@ def result():
 
 
 def test_the_figures_are_those_of_the_report(result):
-    summary = summarize_targets(result, POINTS)
+    summary = ps.summarize(result)
     assert {name: summary[name].item() for name in summary if "samples" not in name} == {
         "expected": 5,
         "evaluated": 3,
@@ -87,20 +90,20 @@ def test_the_figures_are_those_of_the_report(result):
 @pytest.mark.parametrize("chunk", [False, True])
 def test_groups(result, chunk):
     result = result.chunk(target=2) if chunk else result
-    by_name = summarize_targets(result, POINTS, "collection")
+    by_name = ps.summarize(result, by="collection")
     assert by_name[MEDIAN].to_series().to_dict() == {"x": 2, "y": 5}
     band = (result.reference_xyz.sel(axis="z") // 256).rename("band")
-    rates = summarize_targets(result, POINTS, band).within_tolerance_rate
+    rates = ps.summarize(result, by=band).within_tolerance_rate
     assert rates.to_series().to_dict() == {0: 1 / 2, 1: 1 / 3}
-    with_nan = summarize_targets(result, POINTS, "wind_a")
+    with_nan = ps.summarize(result, by="wind_a")
     np.testing.assert_array_equal(with_nan.wind_a, [1, 2, np.nan])
     np.testing.assert_array_equal(with_nan[MEDIAN], [5, np.nan, 2])
-    assert summarize_targets(result, POINTS, "predicted").expected.values.tolist() == [2, 3]
+    assert ps.summarize(result, by="predicted").expected.values.tolist() == [2, 3]
 
 
 def test_stacked_runs_are_summarised_apart(result):
     runs = xr.concat([result, result.assign(error_voxels=result.error_voxels * 2)], "run")
-    summary = summarize_targets(runs.assign_coords(run=["one", "two"]), POINTS, "collection")
+    summary = ps.summarize(runs.assign_coords(run=["one", "two"]), by="collection")
     assert summary[MEDIAN].sel(collection="y").to_series().to_dict() == {"one": 5, "two": 10}
 
 
@@ -117,4 +120,4 @@ def test_what_cannot_be_summarised(result):
         ),
     ]:
         with pytest.raises(ps.ScroliqError, match=cause):
-            summarize_targets(changed, POINTS, by)
+            ps.summarize(changed, by=by)

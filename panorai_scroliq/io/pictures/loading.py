@@ -13,9 +13,10 @@ from dask.task_spec import Task
 from numpy.typing import NDArray
 
 from ...core.errors import SampleError
-from ..files import StorageOptions
-from ..listing import File
-from . import formats
+from ...engine.mapping import meta
+from ..paths.files import StorageOptions
+from ..paths.listing import File
+from . import decoding
 from .meaning import Meaning
 from .picture import Header
 
@@ -52,11 +53,11 @@ def common_header(
 def _header_of(file: File, meaning: Meaning, storage_options: StorageOptions) -> Header:
     content = file.read(storage_options, HEADER_BYTES)
     if len(content) == HEADER_BYTES:
-        if not formats.needs_whole_file(content):
+        if not decoding.needs_whole_file(content):
             with suppress(SampleError):  # metadata may put the size further in
-                return formats.describe(content, meaning.reading.key)
+                return decoding.describe(content, meaning.reading.key)
         content = file.read(storage_options)
-    return formats.describe(content, meaning.reading.key)
+    return decoding.describe(content, meaning.reading.key)
 
 
 @contextmanager
@@ -76,12 +77,12 @@ class Loader:
     storage_options: StorageOptions
 
     def arrays(self, files: Sequence[File]) -> tuple[da.Array, da.Array | None]:
-        """Give the values and, if anything is declared invalid, the validity."""
+        """Return the values and, if anything is declared invalid, the validity."""
         reading, common = self.meaning.reading, self.common
         identities = "\n".join(f"{file.location!r} {file.stamp}" for file in files)
         token = tokenize(type(self.meaning).__name__, reading.to_dict(), repr(common), identities)
         # Plain tasks, because dask would fuse a blockwise layer into each band and decode again.
-        # The name tells core.faults that they may raise SampleError.
+        # The name tells engine.internals that they may raise SampleError.
         name = f"decode-{token}"
         tasks = {(name, i): Task((name, i), self.stored, file) for i, file in enumerate(files)}
         stored = da.Array(tasks, name, ((1,) * len(files),), meta=np.empty(0, object))
@@ -98,7 +99,7 @@ class Loader:
                 new_axes=axes,
                 adjust_chunks={"y": heights},
                 name=f"{label}-{token}",
-                meta=np.empty((0,) * len(index), dtype),
+                meta=meta(len(index), dtype),
                 align_arrays=False,
             )
 
@@ -113,8 +114,8 @@ class Loader:
         """Read, check and decode one file."""
         content, key = file.read(self.storage_options), self.meaning.reading.key
         with _blaming(file), np.errstate(invalid="ignore"):
-            self._require_common(formats.describe(content, key))
-            picture = formats.decode(content, key)
+            self._require_common(decoding.describe(content, key))
+            picture = decoding.decode(content, key)
             self._require_common(picture.header)
             return self.meaning.stored(picture)
 

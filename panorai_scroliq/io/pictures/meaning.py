@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import SampleError, some
-from ..reading import ENCODINGS, LABEL_LIMIT, Reading
 from .picture import Header, Picture
+from .reading import ENCODINGS, LABEL_LIMIT, PanoramaReading
 
 Array = NDArray[Any]
 
@@ -22,7 +22,7 @@ Array = NDArray[Any]
 class Meaning:
     """What all kinds share."""
 
-    reading: Reading
+    reading: PanoramaReading
     has_channels: ClassVar[bool] = False
     split_column: ClassVar[int] = 1
     """This kind's column in a split file of "rgb depth"."""
@@ -144,7 +144,7 @@ class Classes(Meaning):
         return stored
 
     def values(self, stored: Array) -> Array:
-        """Give the labels one dtype."""
+        """Convert the labels to int32."""
         if stored.dtype.kind == "f":  # what is invalid may not fit
             stored = np.where(np.abs(stored, dtype=np.float64) <= LABEL_LIMIT, stored, 0)
         return stored.astype(np.int32, order="C")
@@ -191,14 +191,6 @@ class Image(Meaning):
         if stored.dtype.kind in "iu" and self.reading.scale is None:
             return stored.copy()
         return super().values(stored)
-
-
-MEANINGS: dict[str, type[Meaning]] = {
-    "range": Range,
-    "region": Region,
-    "class": Classes,
-    "image": Image,
-}
 
 
 def _one_channel(picture: Picture, way_out: str) -> Array:

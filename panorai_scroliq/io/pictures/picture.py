@@ -90,7 +90,7 @@ class Picture:
 
 
 def _layout(shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
-    """Give a shape as three axes, and tell whether the channels come first."""
+    """Return a shape as three axes, and tell whether the channels come first."""
     kept = shape
     while len(kept) > 2 and 1 in (kept[0], kept[-1]):
         kept = kept[:-1] if kept[-1] == 1 else kept[1:]
@@ -110,7 +110,7 @@ def raw_pixels(content: bytes, start: int, count: int, dtype: Any) -> NDArray[An
     if found != needed:
         fault = "is cut off" if found < needed else "is too long"
         raise SampleError(
-            f"{fault}: its header needs {needed:,} bytes of pixels and it has {found:,}. "
+            f"{fault}: its header needs {needed:,} bytes of numbers and it has {found:,}. "
             "Copy or export it again."
         )
     return np.frombuffer(content, dtype, count, start)

@@ -1,16 +1,17 @@
 """The options, statistics and metrics of semantic classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ...core.errors import InputError, some
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, coverage, ratio
+from ...core.evaluator import Evaluator
+from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
 from ...core.options import integer, repeated, sequence
-from ..options import LabelOptions
+from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, LabelOptions, Panoramas
 
 MAX_CLASSES = 1024
 
@@ -80,7 +81,22 @@ METRICS = (
         lambda s: ratio(_hits(s).sum(-1), _reference_area(s).sum(-1)),
     ),
     coverage("comparable area / supported area", "comparable_area", "supported_area"),
-    Metric("iou", "intersection / union of one class", "", "higher", _iou, dims=("label",)),
 )
 
-EVALUATOR = Evaluator("class", ClassOptions, lambda _: METRICS, STATISTICS)
+_IOU = Metric("iou", "intersection / union of one class", "", "higher", _iou, dims=("label",))
+
+EVALUATOR = Evaluator(
+    "class",
+    ClassOptions,
+    lambda options: (*METRICS, replace(_IOU, labels=options.classes)),
+    STATISTICS,
+    function="sphere.classes.evaluate:class_metrics",
+    inputs=Panoramas(
+        meaning="io.pictures.meaning:Classes",
+        holds="labels",
+        reading_fields=("colors", *READING_FIELDS),
+    ),
+    how="pooled",
+    limitations=(COMPARABLE_ONLY, "A class that occurs on neither side stays out of miou."),
+    views="sphere.classes.plots:ClassViews",
+)

@@ -1,4 +1,4 @@
-"""The loop over labelled pixels."""
+"""The loops over labelled pixels: a histogram whose weight depends on the row alone."""
 
 from typing import Any
 
@@ -6,7 +6,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.jit import kernel
-from ..histogram import LANES, add_row
+
+# Neighbours mostly share a code. Counted in one place, each would wait for the one before.
+LANES = 8
+
+
+@kernel
+def add_row(codes: Any, weight: float, counts: Any, histogram: Any) -> None:
+    """Add one row's codes. Counting first keeps the rounding of the sums small.
+
+    ``counts`` is scratch space of ``LANES * len(histogram)`` zeros, and is left so.
+    """
+    # Unsigned indices spare each access the check for a negative one.
+    groups = len(codes) // LANES
+    for group in range(groups):
+        for lane in range(LANES):
+            counts[np.uintp(codes[np.uintp(group * LANES + lane)] * LANES + lane)] += 1
+    for code in codes[groups * LANES :]:
+        counts[code * LANES] += 1
+    few_cells = len(histogram) <= len(codes)
+    for visit in range(len(histogram) if few_cells else len(codes)):
+        cell, count = visit if few_cells else np.intp(codes[visit]), 0
+        for lane in range(LANES):
+            count += counts[np.uintp(cell * LANES + lane)]
+            counts[np.uintp(cell * LANES + lane)] = 0
+        histogram[cell] += count * weight
 
 
 @kernel
@@ -30,7 +54,7 @@ def label_pairs(
     span: int,
     ignored: int,
 ) -> NDArray[np.float64]:
-    """Give the area of each pair of a reference slot and a predicted slot.
+    """Return the area of each pair of a reference slot and a predicted slot.
 
     The labels from ``lowest`` on fill ``span`` slots. Three follow: the label ``ignored``, any
     other label, and masked out. A mask of one row stands for every row.

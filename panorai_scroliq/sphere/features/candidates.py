@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 
 from ...core.errors import InputError
 from ...core.jit import kernel
-from ..angles import angle_between
-from ..grid import TIE_DEG
+from ..geometry.angles import angle_between
+from ..geometry.grid import TIE_DEG
 
 MAX_CANDIDATES = 50_000_000
 # Evenly spread features take about four tests for each candidate.
@@ -33,7 +33,7 @@ class Cells:
         self.side = int(2 / self.width) + 4
 
     def keys(self, points: NDArray[np.float64]) -> NDArray[np.int64]:
-        """Give each point's cell."""
+        """Return each point's cell."""
         x, y, z = ((points + 1) / self.width + 1).astype(np.int64).T
         return (x * self.side + y) * self.side + z
 
@@ -52,7 +52,7 @@ class Cells:
         return order
 
     def candidates(self, rows: NDArray[np.float64], columns: NDArray[np.float64]) -> csr_array:
-        """Give the angle of each near pair of sorted points, and inf for one just out of reach."""
+        """Return the angle of each near pair of sorted points, and inf for one just out of reach."""
         starts = np.zeros(len(rows) + 1, np.int32)
         points = rows, self.keys(rows), columns, self.keys(columns), self.side, self.reach**2
         found = np.empty(4 * len(rows), np.int32)

@@ -8,15 +8,10 @@ import xarray as xr
 
 from ...core.errors import InputError
 from ...core.options import sequence
-from ..vector_blocks import AXES, Variables, labelled
-from ..vector_inputs import mask_array, real_array
+from ..geometry.arrays import mask_array, real_array
+from ..vectors.dataset import AXES, vector_dataset
+from .declaration import VARIABLES
 
-VARIABLES: Variables = {
-    "bearing": ("feature", "axis"),
-    "valid": ("feature",),
-    "scale": ("feature",),
-    "fault": (),
-}
 MAX_PADDING = 100_000_000
 
 
@@ -59,7 +54,7 @@ def features(
     elif _is_list_of_sets(bearings):
         bearings, valid, scales = _padded(bearings, valid, scales)
     given = {"bearing": bearings, "valid": valid, "scale": scales}
-    dataset = labelled(VARIABLES, given, samples).assign_coords(axis=AXES)
+    dataset = vector_dataset(VARIABLES, given, samples).assign_coords(axis=AXES)
     # With an index, xarray.concat can pad the features of several models.
     return dataset.assign_coords(feature=dataset.get_index("feature"))
 

@@ -1,14 +1,28 @@
 """The options, statistics and metrics of the feature evaluator."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
-from ...core.options import Options, number
+from ...core.errors import InputError
+from ...core.evaluator import Evaluator
+from ...core.metrics import Metric, Statistic, Sums, ratio
+from ...core.options import Options, Reading, choice, compile_pattern, number
+from ..geometry.grid import Grid
+from ..vectors.declaration import Variables, Vectors
 
 SCALE_METRICS = ("median_scale_error_levels", "maximum_scale_error_levels")
+
+
+VARIABLES: Variables = {
+    "bearing": ("feature", "axis"),
+    "valid": ("feature",),
+    "scale": ("feature",),
+    "fault": (),
+}
+
+Coordinates = Literal["bearings", "lonlat", "pixels"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +37,38 @@ class FeatureOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set(threshold_deg=number("threshold_deg", self.threshold_deg, 0, 180))
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureReading(Reading):
+    """What is declared about files of features."""
+
+    always_written = ("coordinates", "shape", "lat_range", "pattern")
+
+    coordinates: Coordinates | None = None
+    """Which columns give the directions, where a file has several kinds."""
+    shape: tuple[int, int] | None = None
+    """The height and width of the panoramas, for features that are given as pixels."""
+    lat_range: tuple[float, float] | None = None
+    """For pixels of a band: its north and south edges in degrees, if not 90 and -90."""
+    pattern: str | None = None
+    """A regular expression that selects files by their path. Its groups make the label."""
+
+    def __post_init__(self) -> None:
+        choice("coordinates", self.coordinates, (None, *get_args(Coordinates)))
+        if self.pattern is not None:
+            compile_pattern(self.pattern)
+        if self.shape is not None:
+            grid = Grid.band(self.shape, (90, -90) if self.lat_range is None else self.lat_range)
+            self._set(shape=grid.shape, lat_range=(grid.north, grid.south))
+            self._set(coordinates=self.coordinates or "pixels")
+        if (self.coordinates == "pixels") != (self.shape is not None) or (
+            self.lat_range is not None and self.shape is None
+        ):
+            raise InputError(
+                "Pixels need the panoramas' shape (H, W), and shape and lat_range apply to pixels "
+                "alone. Give the shape, or leave them out."
+            )
 
 
 STATISTICS = (
@@ -82,6 +128,7 @@ METRICS = (
         "degree",
         "lower",
         lambda s: np.where(s["matched_count"] > 0, s["largest_angle_deg"], np.nan),
+        interval=False,
     ),
     Metric(
         "median_scale_error_levels",
@@ -95,7 +142,23 @@ METRICS = (
         "octave",
         "lower",
         lambda s: np.where(s["scaled_count"] > 0, s["largest_scale_error"], np.nan),
+        interval=False,
     ),
 )
 
-EVALUATOR = Evaluator("feature", FeatureOptions, lambda options: METRICS, STATISTICS)
+INPUTS = Vectors(
+    variables=VARIABLES,
+    builder="ps.features",
+    reader="sphere.features.files:read_features",
+    reading=FeatureReading,
+)
+EVALUATOR = Evaluator(
+    "feature",
+    FeatureOptions,
+    lambda _: METRICS,
+    STATISTICS,
+    function="sphere.features.evaluate:feature_metrics",
+    inputs=INPUTS,
+    headline="repeatability",
+    limitations=("Features are matched by position alone, so this says nothing of descriptors.",),
+)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from ...core.errors import SampleError
 from ...core.jit import kernel
-from ..angles import unit
-from ..vector_inputs import for_kernel
+from ..geometry.angles import unit
+from ..geometry.arrays import for_kernel
 from .candidates import Cells
 from .matching import best_matching
 
@@ -66,15 +66,15 @@ def valid_features(name: str, bearings: Any, valid: Any = None, scales: Any = No
 def match(
     prediction: FeatureSet, reference: FeatureSet, threshold_deg: float
 ) -> tuple[dict[str, Any], NDArray[np.intp]]:
-    """Give the statistics and medians, and the (predicted, reference) pairs in no set order."""
+    """Return the statistics and medians, and the (predicted, reference) pairs in no set order."""
     cells = Cells(threshold_deg)
     prediction, reference = prediction.in_order_of(cells), reference.in_order_of(cells)
     candidates = cells.candidates(prediction.bearings, reference.bearings)
-    ours, theirs = best_matching(candidates)
-    angles = candidates[ours, theirs] if len(ours) else np.empty(0)
+    rows, columns = best_matching(candidates)
+    angles = candidates[rows, columns] if len(rows) else np.empty(0)
     scale_errors = np.empty(0)
     if prediction.levels is not None and reference.levels is not None:
-        scale_errors = np.abs(prediction.levels[ours] - reference.levels[theirs])
+        scale_errors = np.abs(prediction.levels[rows] - reference.levels[columns])
     values = {
         "predicted_count": len(prediction),
         "reference_count": len(reference),
@@ -86,4 +86,4 @@ def match(
         "median_angular_error_deg": np.median(angles) if len(angles) else np.nan,
         "median_scale_error_levels": np.median(scale_errors) if len(scale_errors) else np.nan,
     }
-    return values, np.stack([prediction.numbers[ours], reference.numbers[theirs]], axis=1)
+    return values, np.stack([prediction.numbers[rows], reference.numbers[columns]], axis=1)

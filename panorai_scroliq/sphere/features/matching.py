@@ -19,7 +19,7 @@ from ...core.jit import kernel
 
 
 def best_matching(costs: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Give the rows and columns of the pairs. Stored zeros are edges, and stored inf is not."""
+    """Return the rows and columns of the pairs. Stored zeros are edges, and stored inf is not."""
     if costs.shape[0] > costs.shape[1]:  # fewer searches fail from the smaller side
         columns, rows = best_matching(costs.T.tocsr())
         return rows, columns
@@ -34,7 +34,7 @@ def best_matching(costs: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]
 
 
 def _solve(costs: csr_array) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-    """Give each row's column or -1, and tell which rows were set aside."""
+    """Return each row's column or -1, and tell which rows were set aside."""
     graph = np.asarray(costs.indptr, np.int32), np.asarray(costs.indices, np.int32), costs.data
     partner, owner, paid = _take_nearest(*graph, costs.shape[1])
     waiting = np.flatnonzero((partner < 0) & (paid < np.inf))
@@ -47,7 +47,7 @@ def _solve(costs: csr_array) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
 def _take_nearest(
     starts: NDArray[np.int32], columns: NDArray[np.int32], costs: NDArray[np.float64], width: int
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]:
-    """Give each row a cheapest column of its own, if one is free."""
+    """Assign each row a cheapest column of its own, if one is free."""
     partner = np.full(len(starts) - 1, -1, np.int32)
     owner = np.full(width, -1, np.int32)
     paid = np.full(len(starts) - 1, np.inf)

@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core.item import ItemResult
-from ..vector_inputs import both_or_neither, mask_array, real_array
+from ...core.document import ItemResult
+from ..geometry.arrays import both_or_neither, mask_array, real_array
 from .declaration import METRICS, FeatureOptions
 from .kernels import FeatureSet, match, valid_features
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, coverage, ratio
+from ...core.evaluator import Evaluator
+from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
 from ...core.options import number
-from ..options import PanoramaOptions
+from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,4 +60,19 @@ def _declare(options: ImageOptions) -> list[Metric]:
     ]
 
 
-EVALUATOR = Evaluator("image", ImageOptions, _declare, (*ERROR_STATISTICS, *SSIM_STATISTICS))
+EVALUATOR = Evaluator(
+    "image",
+    ImageOptions,
+    _declare,
+    (*ERROR_STATISTICS, *SSIM_STATISTICS),
+    function="sphere.images.evaluate:image_metrics",
+    inputs=Panoramas(
+        meaning="io.pictures.meaning:Image",
+        own_dims=("channel",),
+        reading_fields=("scale", "units", *READING_FIELDS),
+    ),
+    limitations=(
+        COMPARABLE_ONLY,
+        "PSNR and SSIM compare pixels, and do not judge how an image looks.",
+    ),
+)

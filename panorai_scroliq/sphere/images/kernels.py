@@ -15,7 +15,7 @@ _GAUSSIAN /= _GAUSSIAN.sum()
 
 @summing_kernel
 def error_sums(prediction: Any, reference: Any, supported: Any, comparable: Any) -> Any:
-    """Give the lines of ``ERROR_STATISTICS``."""
+    """Return the lines of ``ERROR_STATISTICS``."""
     channels, height, width = reference.shape
     sums = np.zeros((3, height))
     for row in range(height):
@@ -96,7 +96,7 @@ def _similarity(lines: Any, whole: Any, data_range: float) -> float:
 def ssim_sums(
     prediction: Any, reference: Any, comparable: Any, wraps: bool, data_range: float
 ) -> NDArray[np.float64]:
-    """Give the lines of ``SSIM_STATISTICS``. The first and the last rows have no window."""
+    """Return the lines of ``SSIM_STATISTICS``. The first and the last rows have no window."""
     channels, height, width = reference.shape
     sums = np.zeros((2, height))
     padded = width + 2 * RADIUS

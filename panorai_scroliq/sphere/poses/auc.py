@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
 from ...core.metrics import pool
-from ..vector_inputs import real_array
+from ..geometry.arrays import real_array
 from .declaration import AUC_STATISTICS, auc, check_thresholds
 from .kernels import below_thresholds
 
 
 def pose_auc(errors_deg: Any, thresholds_deg: Sequence[float] = (5, 10, 20)) -> xr.DataArray:
-    """Give the area under the recall curve up to each threshold, from 0 to 1.
+    """Return the area under the recall curve up to each threshold, from 0 to 1.
 
     The curve runs by trapezoids from (0, 0) through the sorted errors below the threshold, then
     flat. With k of n errors e below t, the area is (k t - sum(e) + max(e) / 2) / (n t).

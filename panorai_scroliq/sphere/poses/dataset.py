@@ -8,18 +8,10 @@ import xarray as xr
 
 from ...core.errors import InputError, some
 from ...core.options import choice, repeated, sequence
-from ...core.pairing import as_dataset
-from ..vector_blocks import AXES, Variables, checked, labelled
-from ..vector_inputs import real_array, rotation_array
-from .declaration import CONVENTIONS, Convention
+from ..geometry.arrays import real_array, rotation_array
+from ..vectors.dataset import AXES, vector_dataset, vector_side
+from .declaration import CONVENTIONS, INPUTS, VARIABLES, Convention
 from .kernels import relative
-
-VARIABLES: Variables = {
-    "rotation": ("row", "column"),
-    "translation": ("axis",),
-    "valid": (),
-    "fault": (),
-}
 
 
 def poses(
@@ -66,7 +58,7 @@ def poses(
         if translation.shape[-2:] == (3, 1):  # OpenCV's recoverPose gives columns
             translation = translation[..., 0]
     given = {"rotation": rotation, "translation": translation, "valid": valid}
-    dataset = labelled(VARIABLES, given, samples)
+    dataset = vector_dataset(VARIABLES, given, samples)
     if choice("convention", convention, (None, *CONVENTIONS)):
         dataset.attrs["convention"] = convention
         dataset["rotation"] = dataset["rotation"].assign_attrs(convention=convention)
@@ -74,7 +66,7 @@ def poses(
 
 
 def convention_of(dataset: xr.Dataset) -> Convention | None:
-    """Give the convention that poses declare."""
+    """Return the convention that poses declare."""
     declared = {**dataset["rotation"].attrs, **dataset.attrs}.get("convention")
     return choice("convention", declared, (None, *CONVENTIONS))
 
@@ -99,7 +91,7 @@ def check_pairs(pairs: Any) -> list[tuple[Any, ...]]:
 def relative_poses(
     poses: xr.Dataset, pairs: Iterable[Sequence[Any]], *, missing_ok: bool = False
 ) -> xr.Dataset:
-    """Give the pose of each pair's second camera from its first: x_second = R x_first + t.
+    """Return the pose of each pair's second camera from its first: x_second = R x_first + t.
 
     These do not depend on the world's frame, so two reconstructions compare without alignment.
 
@@ -127,14 +119,14 @@ def relative_poses(
     >>> ps.relative_poses(path, [("a", "b")]).translation.sel(sample="a -> b").values
     array([-2.,  0.,  0.])
     """
-    poses = checked(as_dataset(poses, "input", "rotation", "ps.poses"), VARIABLES, "input")
+    poses = vector_side(INPUTS, poses, "input")
     if (convention := convention_of(poses)) is None:
         raise InputError(
             "The poses have no declared convention, and relative poses depend on it. Declare "
             "convention='camera_to_world' or 'world_to_camera' where they are read."
         )
     listed = check_pairs(pairs)
-    positions = _positions(poses, listed, missing_ok)
+    positions = _pair_positions(poses, listed, missing_ok)
     count = poses.sizes["sample"]
     given = {"valid": xr.Variable((), True), "translation": xr.Variable("axis", np.zeros(3))}
     given |= {str(name): array.variable for name, array in poses.data_vars.items()}
@@ -168,8 +160,8 @@ def relative_poses(
     return xr.Dataset(variables, coords, {**poses.attrs, **rotation.attrs})
 
 
-def _positions(poses: xr.Dataset, pairs: Sequence[Sequence[Any]], missing_ok: bool) -> Any:
-    """Give where each pair's two poses lie, or -1."""
+def _pair_positions(poses: xr.Dataset, pairs: Sequence[Sequence[Any]], missing_ok: bool) -> Any:
+    """Return where each pair's two poses lie, or -1."""
     labels = poses.get_index("sample") if "sample" in poses.dims else None
     if labels is None or not labels.is_unique:
         raise InputError("The poses need a dimension 'sample' of different labels. Label them.")

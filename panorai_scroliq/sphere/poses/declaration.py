@@ -8,12 +8,27 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from ...core.errors import InputError, InputTypeError
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, ratio
-from ...core.options import Options, choice, number, sequence
+from ...core.evaluator import Evaluator
+from ...core.metrics import Metric, Statistic, Sums, ratio
+from ...core.options import Options, Reading, choice, number, sequence
+from ..vectors.declaration import Variables, Vectors
 
 Convention = Literal["camera_to_world", "world_to_camera"]
 CONVENTIONS = get_args(Convention)
 MAX_THRESHOLDS = 1000
+
+
+VARIABLES: Variables = {
+    "rotation": ("row", "column"),
+    "translation": ("axis",),
+    "valid": (),
+    "fault": (),
+}
+
+PoseFormat = Literal["tum", "colmap", "csv", "npz"]
+
+
+QuaternionOrder = Literal["wxyz", "xyzw"]
 
 
 def check_thresholds(thresholds_deg: Any) -> tuple[float, ...]:
@@ -56,6 +71,25 @@ class PoseOptions(Options):
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class PoseReading(Reading):
+    """What is declared about a file of poses."""
+
+    always_written = ("format", "convention", "quaternion_order")
+
+    format: PoseFormat | None = None
+    """The file's format, where neither its name nor its header tells."""
+    convention: Convention | None = None
+    """What the poses of a CSV or npz file map from and to."""
+    quaternion_order: QuaternionOrder | None = None
+    """The order of the numbers in an npz array named quaternion."""
+
+    def __post_init__(self) -> None:
+        choice("format", self.format, (None, *get_args(PoseFormat)))
+        choice("convention", self.convention, (None, *CONVENTIONS))
+        choice("quaternion_order", self.quaternion_order, (None, *get_args(QuaternionOrder)))
+
+
 ROTATION_STATISTICS = (
     Statistic("reference_count", "valid reference poses", counts=True, of_reference=True),
     Statistic("compared_count", "poses that were compared", counts=True),
@@ -76,7 +110,7 @@ AUC_STATISTICS = (
 
 
 def auc(sums: Sums, threshold: float, position: int) -> Any:
-    """Give the area under the recall curve, by trapezoids, as a share of the threshold.
+    """Return the area under the recall curve, by trapezoids, as a share of the threshold.
 
     With k of n errors e below t, the trapezoids add up to (k t - sum(e) + max(e) / 2) / n.
     """
@@ -134,6 +168,23 @@ def _declare(options: PoseOptions) -> list[Metric]:
     return [*METRICS, *(_auc_metric(*item) for item in enumerate(options.thresholds_deg))]
 
 
+INPUTS = Vectors(
+    variables=VARIABLES,
+    builder="ps.poses",
+    reader="sphere.poses.files:read_poses",
+    reading=PoseReading,
+    convention="sphere.poses.dataset:convention_of",
+    sample_per_file=False,
+)
 EVALUATOR = Evaluator(
-    "pose", PoseOptions, _declare, ROTATION_STATISTICS + TRANSLATION_STATISTICS + AUC_STATISTICS
+    "pose",
+    PoseOptions,
+    _declare,
+    ROTATION_STATISTICS + TRANSLATION_STATISTICS + AUC_STATISTICS,
+    function="sphere.poses.evaluate:pose_metrics",
+    inputs=INPUTS,
+    headline="pose_error_deg",
+    flags=("pairs",),
+    limitations=("Translations are compared by direction, so this says nothing of their length.",),
+    views="sphere.poses.plots:PoseViews",
 )

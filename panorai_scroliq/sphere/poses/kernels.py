@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.jit import kernel
-from ..angles import angle_between, unit
-from ..grid import TIE_DEG
-from ..vector_inputs import for_kernel
+from ..geometry.angles import angle_between, unit
+from ..geometry.arrays import for_kernel
+from ..geometry.grid import TIE_DEG
 
 ROTATION_TOLERANCE = 1e-4
 _SAME_PLACE = 1e-13  # of the distance from the origin: what rounding leaves of no baseline
@@ -27,7 +27,7 @@ CAUSES = {
 
 
 def find_faults(rotation: Any, translation: Any = None) -> NDArray[np.int8]:
-    """Give each pose's key in ``CAUSES``, or ``SOUND``."""
+    """Return each pose's key in ``CAUSES``, or ``SOUND``."""
     faults = _rotation_faults(for_kernel(rotation))
     if translation is not None:
         _add_translation_faults(for_kernel(translation), faults)
@@ -66,11 +66,13 @@ def _add_translation_faults(vectors: NDArray[np.float64], faults: NDArray[np.int
 
 
 @kernel
-def rotation_errors(ours: NDArray[np.float64], theirs: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Give the geodesic angles in degrees, from the sine and the cosine of each."""
-    angles = np.empty(len(ours))
-    for n in range(len(ours)):
-        a, b = ours[n], theirs[n]
+def rotation_errors(
+    predicted: NDArray[np.float64], truth: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Return the geodesic angles in degrees, from the sine and the cosine of each."""
+    angles = np.empty(len(predicted))
+    for n in range(len(predicted)):
+        a, b = predicted[n], truth[n]
         x = y = z = trace = 0.0
         for i in range(3):
             x += a[i, 1] * b[i, 2] - a[i, 2] * b[i, 1]
@@ -83,19 +85,19 @@ def rotation_errors(ours: NDArray[np.float64], theirs: NDArray[np.float64]) -> N
 
 @kernel
 def direction_errors(
-    ours: NDArray[np.float64], theirs: NDArray[np.float64], sign_invariant: bool
+    predicted: NDArray[np.float64], truth: NDArray[np.float64], sign_invariant: bool
 ) -> NDArray[np.float64]:
-    """Give the angles between vectors in degrees, and NaN where one has no direction."""
-    angles = np.empty(len(ours))
-    for n in range(len(ours)):
-        a, b = ours[n], theirs[n]
+    """Return the angles between vectors in degrees, and NaN where one has no direction."""
+    angles = np.empty(len(predicted))
+    for n in range(len(predicted)):
+        a, b = predicted[n], truth[n]
         angle = angle_between(unit(a[0], a[1], a[2]), unit(b[0], b[1], b[2]))
         angles[n] = 180 - angle if sign_invariant and angle > 90 else angle
     return angles
 
 
 def below_thresholds(errors: NDArray[np.float64], thresholds: Sequence[float]) -> dict[str, Any]:
-    """Give each error's share of the AUC's statistics, over (..., threshold). NaN is not below."""
+    """Return each error's share of the AUC's statistics, over (..., threshold). NaN is not below."""
     # An error at a threshold is not below it, as in the literature, however it was rounded.
     limits = np.array([max(t - TIE_DEG, t / 2) for t in thresholds])
     below = errors[..., None] < limits
@@ -104,7 +106,7 @@ def below_thresholds(errors: NDArray[np.float64], thresholds: Sequence[float]) -
 
 
 def inverted(rotation: Any, translation: Any) -> tuple[Any, Any]:
-    """Give (Rᵀ, -Rᵀ t): the same poses in the other convention. ``translation`` may be None."""
+    """Return (Rᵀ, -Rᵀ t): the same poses in the other convention. ``translation`` may be None."""
     return rotation.mT, None if translation is None else -_rotated(rotation.mT, translation)
 
 
@@ -114,7 +116,7 @@ def _rotated(rotation: Any, vectors: Any) -> Any:
 
 @np.errstate(all="ignore")  # invalid poses may hold anything
 def relative(*poses: Any, to_world: bool) -> tuple[Any, Any]:
-    """Give the R and t of x_second = R x_first + t, from those of the first and the second pose."""
+    """Return the R and t of x_second = R x_first + t, from those of the first and the second pose."""
     first, first_shift, second, second_shift = (np.asarray(x, float) for x in poses)
     if to_world:
         rotation = second.mT @ first

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
+from ...core.document import ItemResult
 from ...core.errors import InputError
-from ...core.item import ItemResult
-from ..vector_inputs import both_or_neither, for_kernel, real_array, rotation_array
+from ..geometry.arrays import both_or_neither, for_kernel, real_array, rotation_array
 from .declaration import PoseOptions
 from .kernels import CAUSES, direction_errors, find_faults, rotation_errors
 
@@ -43,7 +43,7 @@ def evaluate_pose(
     reference_translation_direction: ArrayLike | None = None,
     translation_sign_invariant: bool = False,
 ) -> PoseEvaluation:
-    """Give the angle between two rotations, and between two directions of translation.
+    """Return the angle between two rotations, and between two directions of translation.
 
     Parameters
     ----------
@@ -64,13 +64,15 @@ def evaluate_pose(
         estimated_translation_direction=estimated_translation_direction,
         reference_translation_direction=reference_translation_direction,
     )
-    ours, our_way = _pose("estimated", estimated_rotation, estimated_translation_direction)
-    theirs, their_way = _pose("reference", reference_rotation, reference_translation_direction)
+    predicted, direction = _pose("estimated", estimated_rotation, estimated_translation_direction)
+    truth, true_direction = _pose("reference", reference_rotation, reference_translation_direction)
     invariant = options.translation_sign_invariant
     return PoseEvaluation(
-        rotation_error_deg=rotation_errors(ours, theirs).item(),
+        rotation_error_deg=rotation_errors(predicted, truth).item(),
         translation_direction_error_deg=(
-            None if our_way is None else direction_errors(our_way, their_way, invariant).item()
+            None
+            if direction is None
+            else direction_errors(direction, true_direction, invariant).item()
         ),
         translation_sign_invariant=invariant,
     )

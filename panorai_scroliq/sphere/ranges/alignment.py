@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tiles import Part, Sample, Tile
+from ..panoramas.tiles import Sample, StepResult, Tile
 from . import kernels
 from .quantiles import SLACK, distinct
 
@@ -29,7 +29,7 @@ class LeastSquares:
     disparity: bool = False
 
     def fit(self, sample: Sample) -> Any:
-        """Give (scale, shift), which are NaN with nothing to fit to."""
+        """Return (scale, shift), which are NaN with nothing to fit to."""
         return sample.gather(self._moments, self._solve)
 
     def _moments(self, tile: Tile) -> tuple[NDArray[np.float64], bool]:
@@ -78,7 +78,7 @@ class MedianRatio:
         return cls(caps, whole, midpoint)
 
     def fit(self, sample: Sample) -> Any:
-        """Give (scale, 0), or NaN with nothing to fit to."""
+        """Return (scale, 0), or NaN with nothing to fit to."""
         return sample.gather(self._inside, self._ratio, sample.gather(self._histograms, self._bins))
 
     def _histograms(self, tile: Tile) -> list[tuple[NDArray[Any], NDArray[Any]]]:
@@ -86,7 +86,7 @@ class MedianRatio:
         return [(bins := np.flatnonzero(side != 0), side[bins]) for side in found]
 
     def _bins(self, parts: list[Any]) -> tuple[tuple[Any, list[int]], ...]:
-        """Give each side's first and last bin of interest, and the weights to reach in them."""
+        """Return each side's first and last bin of interest, and the weights to reach in them."""
         sides = []
         for side in zip(*parts, strict=True):
             bins, weights = _joined(side) if len(side) == 1 else distinct(*_joined(side))
@@ -125,8 +125,8 @@ def _joined(parts: Any) -> tuple[NDArray[Any], ...]:
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _no_solution(method: str, cause: str) -> Part:
-    return Part(
+def _no_solution(method: str, cause: str) -> StepResult:
+    return StepResult(
         _NO_FIT,
         f"The prediction {cause} where it is comparable, so align={method!r} has no solution. "
         "Check the model's output, or choose another alignment.",

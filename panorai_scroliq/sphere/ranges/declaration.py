@@ -1,16 +1,17 @@
 """The options, statistics and metrics of radial range."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, coverage, ratio
+from ...core.evaluator import Evaluator
+from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
 from ...core.options import OF_PRESETS, choice, number, sequence
-from ..options import PanoramaOptions
+from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
 from .script import Script
 
 THRESHOLD_DIM = "delta_threshold"
@@ -92,6 +93,23 @@ class RangeOptions(PanoramaOptions):
         """Tell whether one of these optional metrics is wanted."""
         return any(metric.name in (self.metrics or ()) for metric in metrics)
 
+    def unmet_need(self, prediction_units: str | None) -> str:
+        """Say what the options lack for a prediction in these units, if anything."""
+        if prediction_units == "disparity" and self.align != "inverse_affine":
+            return (
+                "The prediction is a disparity, known up to a scale and a shift. "
+                "Give align='inverse_affine' and clip=(low, high)."
+            )
+        if prediction_units == "relative" and not self.align:
+            return "The prediction is relative. Give an alignment, as in align='median'."
+        return ""
+
+    def limitations(self) -> Iterator[str]:
+        """Add what an alignment hides."""
+        if self.align:
+            yield "Each prediction was aligned to its reference, so its own scale was not tested."
+        yield from super().limitations()
+
 
 def _bounds(name: str, given: Any) -> tuple[float, float] | None:
     if given is None:
@@ -112,7 +130,7 @@ CORE_STATISTICS = (
     Statistic("squared_relative_error", "weighted sum of (p - r)² / r"),
     *(Statistic(f"delta{k}_area", f"area with a ratio under 1.25^{k}") for k in (1, 2, 3)),
 )
-COUNTS = (
+PIXEL_COUNTS = (
     Statistic("supported_count", "supported pixels", counts=True, of_reference=True),
     Statistic("comparable_count", "comparable pixels", counts=True),
     Statistic("relative_count", "comparable pixels with a reference above 0", counts=True),
@@ -236,5 +254,17 @@ def _in_script(metric: Metric, script: Script) -> Metric:
 
 
 EVALUATOR = Evaluator(
-    "range", RangeOptions, _declare, (*CORE_STATISTICS, *COUNTS, *LOG_STATISTICS, DELTA_AREA)
+    "range",
+    RangeOptions,
+    _declare,
+    (*CORE_STATISTICS, *PIXEL_COUNTS, *LOG_STATISTICS, DELTA_AREA),
+    function="sphere.ranges.evaluate:range_metrics",
+    inputs=Panoramas(
+        meaning="io.pictures.meaning:Range",
+        reading_fields=("encoding", "scale", "units", *READING_FIELDS),
+    ),
+    headline="abs_rel",
+    flags=("paper",),
+    notices=("sphere.ranges.evaluate:warn_of_zeros",),
+    limitations=(COMPARABLE_ONLY,),
 )

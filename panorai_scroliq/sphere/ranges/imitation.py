@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from ...core.metrics import Sums, ratio
-from ..tiles import Part, Sample, Tile
+from ..panoramas.tiles import Sample, StepResult, Tile
 from .alignment import LeastSquares, MedianRatio
 from .declaration import LOG_METRICS
 from .kernels import TINY
@@ -39,13 +39,13 @@ class ScriptPreparation(Preparation):
             sample = sample.then(self._inverted, self.first_fit.fit(sample))
         return super().fitted(sample)
 
-    def _masked(self, tile: Tile) -> Part:
+    def _masked(self, tile: Tile) -> StepResult:
         # The steps that follow could hide a value that is no number.
         finite = np.isfinite(tile.prediction).all() and np.isfinite(tile.reference).all()
         fault, masked = "" if finite else self.masking.fault(tile), self.masking.applied(tile)
         if far := self.script.far_reference:
             masked.reference[masked.prediction > far] = far
-        return Part(masked, fault)
+        return StepResult(masked, fault)
 
     def _rescaled(self, tile: Tile, peak: float) -> Tile:
         factor = ratio(self.script.reference_peak, float(peak), 1.0)
@@ -124,7 +124,7 @@ class ScriptMeasure(RangeMeasure):
             return sample.gather(self._by_maxima, self._of_sample_by_maxima, peaks)
         return sample.gather(self._with_excused, self._of_sample_with_excused, *fit)
 
-    def _with_excused(self, tile: Tile, fit: Fit | None = None) -> Part:
+    def _with_excused(self, tile: Tile, fit: Fit | None = None) -> StepResult:
         """Add the area whose predictions the deltas pass, or leave out, for their sign."""
         part, excused = self._of_tile(tile, fit), np.zeros(len(tile.reference))
         if self.script.negative and _may_reach_zero(tile, fit):
@@ -133,27 +133,27 @@ class ScriptMeasure(RangeMeasure):
             excused = (below(prepared.prediction, 0) & prepared.comparable()).sum(axis=1)
         excused = excused * self.weights(tile.rows)
         by_band = self.by_band(tile.rows, lambda rows: {"area": excused[rows].sum()})
-        return Part((part.value, by_band["area"]), part.fault)
+        return StepResult((part.value, by_band["area"]), part.fault)
 
     def _of_sample_with_excused(self, parts: list[Any], fit: Fit | None = None) -> Sums:
         sums, excused = zip(*parts, strict=True)
         return self._averaged(dict(self._of_sample(list(sums), fit)), sum(excused))
 
     def _peaks(self, tile: Tile) -> tuple[float, float, float]:
-        """Give the maximum of each side, and the fill if a pixel takes it."""
+        """Return the maximum of each side, and the fill if a pixel takes it."""
         masked = self.preparation.applied(tile)
         supported: Any = masked.supported()
         fill = 0.0 if supported.all() else self.script.fill or 0.0
         return _peak(masked.prediction, masked.comparable()), _reference_peak(masked), fill
 
-    def _by_maxima(self, tile: Tile, peaks: Any) -> Part:
+    def _by_maxima(self, tile: Tile, peaks: Any) -> StepResult:
         predicted, true = np.maximum(peaks[:2], peaks[2]).tolist()
         part = self._of_tile(tile)
         scaled = self.sums(tile, self.preparation, (ratio(true, predicted), 0.0)).value
         rescaled = {name: scaled[name] for name in _BY_MAXIMA if name in scaled}
         fault = "The prediction is 0 everywhere, and the script divides by its maximum."
         nothing = not predicted and np.any(part.value["comparable_count"])
-        return Part({**part.value, **rescaled}, part.fault or fault * bool(nothing))
+        return StepResult({**part.value, **rescaled}, part.fault or fault * bool(nothing))
 
     def _of_sample_by_maxima(self, parts: list[Sums], peaks: Any) -> Sums:
         sums, (predicted, true) = dict(self._of_sample(parts)), np.maximum(peaks[:2], peaks[2])

@@ -67,7 +67,7 @@ def _rows(planes: Any, row: int) -> Any:
 
 @kernel
 def adjusted_planes(planes: Any, caps: Any, inverse: Any, linear: Any) -> Any:
-    """Give both sides as `error_sums` sees them, and where the reference is valid."""
+    """Return both sides as `error_sums` sees them, and where the reference is valid."""
     shape = planes[1].shape
     prediction, reference, capped = np.empty(shape), np.empty(shape), np.empty(shape, np.bool_)
     for row in range(shape[0]):
@@ -83,7 +83,7 @@ def adjusted_planes(planes: Any, caps: Any, inverse: Any, linear: Any) -> Any:
 def error_sums(
     planes: Any, caps: Any, inverse: Any, linear: Any, lowest: float, log_floor: Any, ratios: Any
 ) -> tuple[NDArray[np.float64], bool]:
-    """Give unweighted sums by row, and whether some value may be no range.
+    """Return unweighted sums by row, and whether some value may be no range.
 
     The lines are those of ``CORE_STATISTICS``, then of ``LOG_STATISTICS`` over the predictions
     above ``log_floor``, then a count for each of the ``ratios``. No prediction may be below
@@ -188,7 +188,7 @@ def _count_within(p_row: Any, r_row: Any, ratios: Any, quotients: Any, line: Any
 
 @summing_kernel
 def moments(planes: Any, caps: Any, is_range: Any) -> tuple[NDArray[np.float64], bool]:
-    """Give each row's count, means of x and y, and centred sums of x² and xy.
+    """Return each row's count, means of x and y, and centred sums of x² and xy.
 
     x is the prediction and y the reference. Unless ``is_range`` is None, y is the inverse, and so
     is x if it is true. Also tell whether any pixel is comparable.
@@ -224,7 +224,7 @@ def moments(planes: Any, caps: Any, is_range: Any) -> tuple[NDArray[np.float64],
 
 @pixel_step
 def _bin(value: Any) -> Any:
-    """Give the first 16 bits of a value as float32, in a form that ascends with it."""
+    """Return the first 16 bits of a value as float32, in a form that ascends with it."""
     bits = np.float32(value).view(np.int32) >> 16
     return np.uint32((bits ^ (bits >> 16 & 0x7FFF)) + BINS // 2)
 
@@ -243,7 +243,7 @@ def _bin_row(planes: Any, caps: Any, row: int, p_bins: Any, r_bins: Any) -> None
 
 @kernel
 def histograms(planes: Any, caps: Any, weights: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Give the weight in each bin, of the prediction and of the reference."""
+    """Return the weight in each bin, of the prediction and of the reference."""
     height, width = planes[1].shape
     half = (width + 1) // 2
     found = np.zeros((2, BINS + 1), np.int64)
@@ -292,7 +292,7 @@ def _append(row: Any, bins: Any, wanted: Any, weight: int, values: Any, held: An
 
 @kernel
 def select(values: NDArray[np.float64], weights: NDArray[np.int64], goal: int) -> float:
-    """Give the least value with at least the weight ``goal`` at or below it, by quickselect."""
+    """Return the least value with at least the weight ``goal`` at or below it, by quickselect."""
     values, weights, count = values.copy(), weights.copy(), len(values)
     pivot, state = np.nan, 1
     while count:

@@ -10,15 +10,16 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.metrics import Statistic, Sums
-from ..tiles import Measure, Part, Sample, Tile
+from ..panoramas.measure import Measure
+from ..panoramas.tiles import Sample, StepResult, Tile
 from .declaration import (
     CONFIDENCE_METRICS,
     CORE_STATISTICS,
-    COUNTS,
     DELTA_AREA,
     EVALUATOR,
     LOG_METRICS,
     LOG_STATISTICS,
+    PIXEL_COUNTS,
     THRESHOLD_DIM,
     RangeOptions,
 )
@@ -31,18 +32,6 @@ UNSCALED = ("relative", "disparity")
 _RANKED = "ranked"
 
 
-def unmet_need(options: RangeOptions, prediction_units: str | None) -> str:
-    """Say what the options lack for a prediction in these units, if anything."""
-    if prediction_units == "disparity" and options.align != "inverse_affine":
-        return (
-            "The prediction is a disparity, known up to a scale and a shift. "
-            "Give align='inverse_affine' and clip=(low, high)."
-        )
-    if prediction_units == "relative" and not options.align:
-        return "The prediction is relative. Give an alignment, as in align='median'."
-    return ""
-
-
 @dataclass(frozen=True)
 class RangeMeasure(Measure[RangeOptions]):
     """Radial range. After any alignment is fitted, one kernel reads each tile once."""
@@ -52,7 +41,7 @@ class RangeMeasure(Measure[RangeOptions]):
     evaluator = EVALUATOR
 
     def __post_init__(self) -> None:
-        if need := unmet_need(self.options, self.prediction_units):
+        if need := self.options.unmet_need(self.prediction_units):
             raise InputError(need)
 
     @cached_property
@@ -71,12 +60,16 @@ class RangeMeasure(Measure[RangeOptions]):
         """List the statistics that the options need."""
         logs = LOG_STATISTICS if self.options.asks_for(LOG_METRICS) else ()
         deltas = (DELTA_AREA,) if self.options.delta_thresholds else ()
-        return (*CORE_STATISTICS, *COUNTS, *logs, *deltas)
+        return (*CORE_STATISTICS, *PIXEL_COUNTS, *logs, *deltas)
 
     def coords(self) -> dict[str, Any]:
         """Label the further thresholds."""
         thresholds = self.options.delta_thresholds
         return {THRESHOLD_DIM: list(thresholds)} if thresholds else {}
+
+    def further_planes(self) -> Sequence[str]:
+        """Ask for the confidence, if a metric ranks by it."""
+        return ("confidence",) if self.options.asks_for(CONFIDENCE_METRICS) else ()
 
     def plan(self, sample: Sample) -> Any:
         """Fit the alignment, if there is one, and then sum the errors."""
@@ -86,30 +79,32 @@ class RangeMeasure(Measure[RangeOptions]):
         """Sum the errors of what `Preparation.fitted` gave."""
         return sample.gather(self._of_tile, self._of_sample, *fit)
 
-    def sums(self, tile: Tile, preparation: Preparation, fit: Fit | None = None) -> Part:
-        """Give the statistics of one tile, with any fault of its prediction."""
+    def sums(self, tile: Tile, preparation: Preparation, fit: Fit | None = None) -> StepResult:
+        """Return the statistics of one tile, with any fault of its prediction."""
         ratios, logs = np.array(self.options.delta_thresholds, float), self._log_floor < math.inf
         log_floor = self._log_floor if logs or len(ratios) else None
         steps = preparation.for_kernel(tile, fit)
         lines, suspect = error_sums(*steps, preparation.lowest, log_floor, ratios)
         core, logarithms, within = np.split(lines, [CORE_LINES, CORE_LINES + LOG_LINES])
         per_row = self.weighted(tile.rows, CORE_STATISTICS, core)
-        for count, line in zip(COUNTS, core[:3].astype(np.int64), strict=True):
+        for count, line in zip(PIXEL_COUNTS, core[:3].astype(np.int64), strict=True):
             per_row[count.name] = line
         if logs:
             per_row |= self.weighted(tile.rows, LOG_STATISTICS, logarithms)
         if len(ratios):
             per_row[DELTA_AREA.name] = (within * self.weights(tile.rows)).T
         suspect = suspect or bool(fit and math.isnan(fit[0]))  # a bad value spoils a fit
-        return Part(self.total(tile.rows, per_row), preparation.fault(tile) if suspect else "")
+        return StepResult(
+            self.total(tile.rows, per_row), preparation.fault(tile) if suspect else ""
+        )
 
-    def _of_tile(self, tile: Tile, fit: Fit | None = None) -> Part:
+    def _of_tile(self, tile: Tile, fit: Fit | None = None) -> StepResult:
         part = self.sums(tile, self.preparation, fit)
-        if tile.confidence is None:
+        if "confidence" not in tile.further:
             return part
         tile = self.preparation.applied(tile, fit)
         ranked = {_RANKED: np.column_stack(confidence_columns(tile, self.weights(tile.rows)))}
-        return Part({**part.value, **ranked}, part.fault or confidence_fault(tile))
+        return StepResult({**part.value, **ranked}, part.fault or confidence_fault(tile))
 
     def _of_sample(self, parts: list[Sums], fit: Fit | None = None) -> Sums:
         ranked = [part[_RANKED] for part in parts if _RANKED in part]
@@ -125,14 +120,14 @@ class RangeMeasure(Measure[RangeOptions]):
 
 
 def confidence_columns(prepared: Tile, weights: Any) -> tuple[Any, Any, Any]:
-    """Give the confidence, the error and the weight of each comparable pixel."""
+    """Return the confidence, the error and the weight of each comparable pixel."""
     kept: Any = prepared.comparable()
     with np.errstate(invalid="ignore"):
         error = np.abs(prepared.prediction[kept] - prepared.reference[kept])
-    return np.asarray(prepared.confidence)[kept], error, np.repeat(weights, kept.sum(axis=1))
+    return prepared.further["confidence"][kept], error, np.repeat(weights, kept.sum(axis=1))
 
 
 def confidence_fault(prepared: Tile) -> str:
     """Describe a confidence that is not finite where it counts."""
-    bad = ~np.isfinite(np.asarray(prepared.confidence))
+    bad = ~np.isfinite(prepared.further["confidence"])
     return prepared.complaint("confidence", bad, prepared.comparable())

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tiles import Sample, Tile
+from ..panoramas.tiles import Sample, Tile
 from .alignment import Bounds, LeastSquares, MedianRatio
 from .declaration import RangeOptions
 from .kernels import adjusted_planes
@@ -52,11 +52,11 @@ class Preparation:
         return cls(caps, alignment, options.clip, options.clip_reference, lowest)
 
     def fitted(self, sample: Sample) -> tuple[Sample, list[Any]]:
-        """Give the sample to go on with, and its fit in a list, which is empty without one."""
+        """Return the sample to go on with, and its fit in a list, which is empty without one."""
         return sample, [self.alignment.fit(sample)] if self.alignment else []
 
     def for_kernel(self, tile: Tile, fit: Fit | None = None) -> tuple[Any, Any, Any, Any]:
-        """Give the kernels' arguments ``planes``, ``caps``, ``inverse`` and ``linear``."""
+        """Return the kernels' arguments ``planes``, ``caps``, ``inverse`` and ``linear``."""
         inverse = linear = None
         scale, shift = fit or (1.0, 0.0)
         alignment, clip = self.alignment, self.clip or UNBOUNDED
@@ -68,7 +68,7 @@ class Preparation:
         return _comparable_under(fit, tile).planes(), self.caps, inverse, linear
 
     def applied(self, tile: Tile, fit: Fit | None = None) -> Tile:
-        """Give a tile of the float64 ranges that are compared, with the caps in its validity."""
+        """Return a tile of the float64 ranges that are compared, with the caps in its validity."""
         prediction, reference, capped = adjusted_planes(*self.for_kernel(tile, fit))
         tile = _comparable_under(fit, tile)
         return replace(tile, prediction=prediction, reference=reference, reference_valid=capped)

@@ -12,19 +12,19 @@ SLACK = 1e-12
 
 
 def reached(weights: NDArray[Any], goal: float) -> int:
-    """Give the first position at which the cumulative weight reaches a goal."""
+    """Return the first position at which the cumulative weight reaches a goal."""
     cumulative = np.cumsum(weights, dtype=np.longdouble)  # a long float64 sum drifts past SLACK
     return min(int(np.searchsorted(cumulative, goal)), len(weights) - 1)
 
 
 def distinct(values: NDArray[Any], weights: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Give the distinct values in ascending order, and the weight of each."""
+    """Return the distinct values in ascending order, and the weight of each."""
     order, starts = _runs(values)
     return values[order[starts]], np.add.reduceat(weights[order], starts)
 
 
 def _runs(values: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Give the order that sorts values, and where each run of equal ones starts in it."""
+    """Return the order that sorts values, and where each run of equal ones starts in it."""
     order = np.argsort(values)
     ascending = values[order]
     changes = np.concatenate([np.ones(min(len(values), 1), bool), ascending[1:] != ascending[:-1]])
@@ -41,7 +41,7 @@ def _average_ranks(order: NDArray[np.intp], starts: NDArray[np.intp]) -> NDArray
 def confidence_figures(
     confidence: NDArray[Any], error: NDArray[Any], weights: NDArray[Any]
 ) -> tuple[float, float, float]:
-    """Give Spearman's correlation, and the mean errors of the top and the bottom quartile."""
+    """Return Spearman's correlation, and the mean errors of the top and the bottom quartile."""
     if not len(error):
         return np.nan, np.nan, np.nan
     total = weights.sum()

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from ...core.item import ItemResult
+from ...core.document import ItemResult
 from ...core.options import text
-from ..arrays import item_tile
-from ..grid import Grid
+from ..geometry.grid import Grid
+from ..panoramas.measure import item_tile
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
 from .measure import RangeMeasure
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Evaluator, Metric, Statistic, Sums, coverage, ratio
+from ...core.evaluator import Evaluator
+from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
 from ...core.options import number
-from ..options import LabelOptions
+from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, LabelOptions, Panoramas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,5 +96,15 @@ BOUNDARY_METRICS = (
 )
 
 EVALUATOR = Evaluator(
-    "region", RegionOptions, lambda _: (*AREA_METRICS, *BOUNDARY_METRICS), (*AREAS, *BOUNDARY_AREAS)
+    "region",
+    RegionOptions,
+    lambda _: (*AREA_METRICS, *BOUNDARY_METRICS),
+    (*AREAS, *BOUNDARY_AREAS),
+    function="sphere.regions.evaluate:region_metrics",
+    inputs=Panoramas(
+        meaning="io.pictures.meaning:Region",
+        holds="mask",
+        reading_fields=("threshold", *READING_FIELDS),
+    ),
+    limitations=(COMPARABLE_ONLY, "Two empty regions count as a perfect overlap."),
 )

@@ -8,14 +8,11 @@ whole other row in a few operations, however many boundary pixels either holds.
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
-from ...core.jit import kernel
+from ...core.jit import kernel, leading_zeros, trailing_zeros
 
 _NONE, _ONE, _ALL, _LAST = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1), np.uint64(63)
-leading_zeros: Any = numbers.leading_zeros
-trailing_zeros: Any = numbers.trailing_zeros
 Bits = NDArray[np.uint64]
 
 
@@ -44,7 +41,7 @@ def _ones(word: Any) -> int:
 
 @kernel
 def area_counts(support: Bits, comparable: Bits, prediction: Bits, reference: Bits) -> Any:
-    """Give the lines of ``AREAS``: pixel counts by row."""
+    """Return the lines of ``AREAS``: pixel counts by row."""
     counts = np.zeros((6, len(support)))
     for row in range(len(support)):
         supported = compared = predicted = true = shared = 0

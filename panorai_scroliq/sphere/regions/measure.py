@@ -7,8 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ...core.metrics import Statistic, Sums
-from ..grid import TIE_DEG
-from ..tiles import Measure, Sample, Tile, Window
+from ..geometry.grid import TIE_DEG
+from ..panoramas.measure import Measure
+from ..panoramas.tiles import RowWindow, Sample, Tile
 from .declaration import AREAS, BOUNDARY_AREAS, BOUNDARY_METRICS, EVALUATOR, RegionOptions
 from .kernels import Bits, area_counts, boundary, matched_counts, pack, unpack
 
@@ -17,7 +18,6 @@ class RegionMeasure(Measure[RegionOptions]):
     """Binary regions. A tile shrinks to bit planes at once, and the rest works on those."""
 
     evaluator = EVALUATOR
-    holds = "mask"
 
     @property
     def _with_boundaries(self) -> bool:
@@ -37,23 +37,23 @@ class RegionMeasure(Measure[RegionOptions]):
         halo = self._rows_in_reach + 1 if self._with_boundaries else 0
         return sample.windows(_bit_planes, _side_by_side, self._sums, self.merge, halo)
 
-    def _sums(self, window: Window) -> Sums:
+    def _sums(self, window: RowWindow) -> Sums:
         own = slice(window.rows.start - window.top, window.rows.stop - window.top)
         counts = area_counts(*(plane[own] for plane in window.planes))
         if self._with_boundaries:
             _, comparable, *regions = window.planes
-            ours, theirs = (
+            of_prediction, of_reference = (
                 boundary(region, comparable, self.grid.width, self.grid.wraps) for region in regions
             )
             period = float(self.grid.width if self.grid.wraps else 360 / self.grid.lon_step)
             geometry = own.start, period * self._reaches(window.rows), period
-            predicted = matched_counts(ours, theirs, *geometry)
-            true = matched_counts(theirs, ours, *geometry)
+            predicted = matched_counts(of_prediction, of_reference, *geometry)
+            true = matched_counts(of_reference, of_prediction, *geometry)
             counts = np.vstack([counts, predicted[0], true[0], predicted[1], true[1]])
         return self.total(window.rows, self.weighted(window.rows, self.statistics(), counts))
 
     def _reaches(self, rows: slice) -> Any:
-        """Give, as a share of 360°, the Δλ that each row reaches in each of the rows around it.
+        """Return, as a share of 360°, the Δλ that each row reaches in each of the rows around it.
 
         At a distance t, for latitudes with the difference d and the sum s, ``tan²(Δλ/2)`` is
         ``sin((t+d)/2) sin((t-d)/2)`` over ``cos((s+t)/2) cos((s-t)/2)``. Where the latter is not
@@ -72,7 +72,7 @@ class RegionMeasure(Measure[RegionOptions]):
 
 
 def _bit_planes(tile: Tile) -> tuple[tuple[Bits, ...], int]:
-    """Give the support, the comparable pixels and both regions inside them, with their width."""
+    """Return the support, the comparable pixels and both regions inside them, with their width."""
     height, width = tile.reference.shape
     if tile.support is None:
         support = np.repeat(pack(np.ones((1, width), bool)), height, axis=0)

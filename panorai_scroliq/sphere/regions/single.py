@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from ...core.item import ItemResult
-from ..arrays import item_tile
-from ..grid import Grid
+from ...core.document import ItemResult
+from ..geometry.grid import Grid
+from ..panoramas.measure import item_tile
 from .declaration import AREAS, EVALUATOR, RegionOptions
 from .measure import RegionMeasure
 

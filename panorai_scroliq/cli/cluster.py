@@ -1,0 +1,81 @@
+"""Where a command's dask graphs run, and the progress bar meanwhile."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from cyclopts import Parameter
+
+from ..core.errors import InputError, import_extra
+from ..core.options import integer
+
+
+@Parameter(name="*", group="Cluster")
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """Threads by default. Take it as ``cluster: Cluster = Cluster()``."""
+
+    scheduler: str | None = None
+    """The address of a dask scheduler to compute on."""
+    workers: int | None = None
+    """Start this many worker processes on this machine, and compute on them."""
+
+    @contextmanager
+    def running(self, doing: str = "Scoring") -> Iterator[None]:
+        """Compute on this cluster, with a progress bar if standard error is a terminal."""
+        with ExitStack() as stack:
+            if self.scheduler is not None or self.workers is not None:
+                self._connect(stack)
+            if sys.stderr.isatty():
+                stack.enter_context(_progress_bar(doing))
+            yield
+
+    def _connect(self, stack: ExitStack) -> None:
+        if self.scheduler is not None and self.workers is not None:
+            raise InputError("--scheduler and --workers each choose a cluster. Give one of them.")
+        distributed = import_extra("distributed", extra="cluster", purpose="A cluster")
+        address = self.scheduler
+        if address is None:
+            cluster = distributed.LocalCluster(
+                n_workers=integer("--workers", self.workers, 1),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                # Without a dashboard it still serves HTTP, by default on every interface.
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,  # a task's error is reported once, by the command
+            )
+            address = stack.enter_context(cluster)
+        try:
+            stack.enter_context(distributed.Client(address))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"The scheduler {self.scheduler} cannot be reached: {error}. "
+                "Give the address that `dask scheduler` printed."
+            ) from error
+
+
+@contextmanager
+def _progress_bar(doing: str) -> Iterator[None]:
+    from dask.callbacks import Callback
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
+    console = Console(stderr=True)
+    with progress.Progress(
+        doing, *columns, console=console, transient=True, redirect_stdout=False
+    ) as bar:
+        # A cluster calls no callbacks, so there the bar only pulses.
+        line = bar.add_task(doing, total=None)
+
+        def advance(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
+            done = len(state["finished"])
+            left = sum(len(state[stage]) for stage in ("ready", "waiting", "running"))
+            bar.update(line, completed=done, total=done + left)
+
+        with Callback(posttask=advance):
+            yield

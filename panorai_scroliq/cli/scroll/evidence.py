@@ -1,0 +1,210 @@
+"""``scroll score``, with all the evidence on a fit, and the commands that give one piece each."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from ...core.errors import InputError
+from ...core.options import number
+from ...core.table import Table
+from ...io.paths.files import require_new, write_new
+from ...report.tables.formats import as_csv
+from ...scroll.findings import control_finding, separation_finding, sheets_finding
+from ..cluster import Cluster
+from ..output import Output
+from .flags import MIN_DISTANCE, Control, Fit, MaybeSeveral, Several, Validity, show
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+_SEPARATION = Parameter(group="Separation")
+_RUN = Parameter(group="Run")
+
+
+def score(
+    *,
+    spec: str,
+    fit: Fit,
+    inputs: Annotated[MaybeSeveral, _SEPARATION] = None,
+    inputs_level: Annotated[int | None, _SEPARATION] = None,
+    min_distance: Annotated[float, _SEPARATION] = MIN_DISTANCE,
+    control: Control = Control(),
+    archive: Annotated[str | None, _RUN] = None,
+    run: Annotated[str | None, _RUN] = None,
+    fitter: Annotated[str | None, _RUN] = None,
+    revision: Annotated[str | None, _RUN] = None,
+    config: Annotated[str | None, _RUN] = None,
+    checkpoint: Annotated[Path | None, _RUN] = None,
+    output: Output = Output(),
+    cluster: Cluster = Cluster(),
+) -> int:
+    """Judge a fit by its residuals, the displaced control, separation and sheet pairs.
+
+    Evidence that cannot be had, such as sheet pairs of meshes without winding numbers, is shown
+    as absent. Exit 1 if any of the rest fails.
+
+    Parameters
+    ----------
+    spec
+        The frozen targets, which declare nearest_surface.
+    inputs
+        What the fit was given: point collections, CSV points, meshes, or folders of them.
+    inputs_level
+        The pyramid level of the inputs' coordinates; 0 is base resolution.
+    min_distance
+        Exit 1 if a target is nearer than this to the inputs, in voxels.
+    archive
+        Keep the run in this archive, which is made if need be. The same command resumes it.
+    run
+        The run's name, if not one derived from its inputs.
+    fitter
+        The name of the program that made the fit.
+    revision
+        Its revision, such as a commit.
+    config
+        The text file of its settings, which the run keeps.
+    checkpoint
+        Its checkpoint file, to hash. Without it, the surface files are hashed.
+    """
+    from ...evidence.fits import FitRun, score_fit
+    from ...io.scroll.fit_inputs import FitInputs
+    from ...io.scroll.specs import read_nearest_surface_spec
+
+    options, given = control.options(), None
+    number("--min-distance", min_distance, 0)
+    if bool(inputs) != (inputs_level is not None):
+        raise InputError("--inputs and --inputs-level go together. Give both, or neither.")
+    about = FitRun(archive, run, fitter, revision, config, checkpoint)
+    with cluster.running():
+        frozen, surface = read_nearest_surface_spec(spec), fit.read()
+        if inputs and inputs_level is not None:
+            given = FitInputs.read(inputs, fit.volume_root, inputs_level, fit.validity)
+        findings = score_fit(surface, frozen, given, options, control.min_drop, min_distance, about)
+    return show(findings, output)
+
+
+def separation(
+    *,
+    spec: str,
+    inputs: Several,
+    level: int,
+    min_distance: float = MIN_DISTANCE,
+    validity: Validity = "tifxyz",
+    out: str | None = None,
+    output: Output = Output(),
+    cluster: Cluster = Cluster(),
+) -> int:
+    """Measure each target's exact distance to the nearest input of the fit.
+
+    Parameters
+    ----------
+    spec
+        The frozen targets, as JSON or a store.
+    inputs
+        What the fit was given: point collections, CSV points, meshes, or folders of them.
+    level
+        The pyramid level of the inputs' coordinates; 0 is base resolution.
+    min_distance
+        Exit 1 if a target is nearer than this, in voxels.
+    out
+        A new CSV file for the distance of each target.
+    """
+    from ... import read_spec, separation
+    from ...io.scroll.fit_inputs import FitInputs
+
+    number("--min-distance", min_distance, 0)
+    if out is not None:
+        require_new(out)
+    with cluster.running("Measuring"):
+        targets = read_spec(spec)
+        given = FitInputs.read(inputs, targets.attrs["volume_root"], level, validity)
+        distance = separation(given.both, targets).compute()
+        _write_rows(targets.assign(separation_voxels=distance), ("id", "separation_voxels"), out)
+        finding = separation_finding(distance, targets["id"], min_distance)
+    return show([finding], output)
+
+
+def control(
+    *,
+    spec: str,
+    surface: MaybeSeveral = None,
+    volume_root: str | None = None,
+    level: int | None = None,
+    validity: Validity = "tifxyz",
+    predictions: str | None = None,
+    displaced: Control = Control(),
+    output: Output = Output(),
+    cluster: Cluster = Cluster(),
+) -> int:
+    """Compare the rate within tolerance with the rate that chance would get.
+
+    Parameters
+    ----------
+    spec
+        The frozen targets, as JSON or a store.
+    surface
+        A fit's meshes. Each target moves along their normal, and is matched again.
+    volume_root
+        The scan that the meshes lie in, spelled as in the spec.
+    level
+        The pyramid level of the meshes' coordinates; 0 is base resolution.
+    predictions
+        Predicted points, in place of meshes. Each moves in a random direction.
+    """
+    from ... import displaced_control, read_predictions, read_spec
+
+    displaced.options()
+    fit = None
+    if surface and volume_root is not None and level is not None:
+        fit = Fit(surface=surface, volume_root=volume_root, level=level, validity=validity)
+    if (surface and predictions) or not (fit or predictions):
+        raise InputError("Give either --predictions, or --surface with --volume-root and --level.")
+    with cluster.running():
+        targets = read_spec(spec)
+        result = displaced_control(
+            fit.read() if fit else read_predictions(str(predictions)),
+            targets,
+            distance=displaced.distance,
+            draws=displaced.draws,
+            seed=displaced.seed,
+        )
+        figures = result.drop_dims(["target", "axis"]).compute()
+    return show([control_finding(figures, displaced.options(), displaced.min_drop)], output)
+
+
+def sheets(
+    *,
+    spec: str,
+    fit: Fit,
+    out: str | None = None,
+    output: Output = Output(),
+    cluster: Cluster = Cluster(),
+) -> int:
+    """Check that consecutive targets of a collection lie the annotated number of windings apart.
+
+    Parameters
+    ----------
+    spec
+        The frozen targets, with their collections.
+    out
+        A new CSV file for the outcome of each pair.
+    """
+    from ... import read_spec, sheet_pairs, summarize
+
+    if out is not None:
+        require_new(out)
+    with cluster.running():
+        targets = read_spec(spec)
+        result = sheet_pairs(fit.read(), targets).compute()
+        finding = sheets_finding(summarize(result))
+    columns = ("first_id", "second_id", "outcome", "reference_windings", "predicted_windings")
+    _write_rows(result, columns, out)
+    return show([finding], output)
+
+
+def _write_rows(dataset: "xr.Dataset", columns: tuple[str, ...], out: str | None) -> None:
+    if out is not None:
+        rows = list(zip(*(dataset[name].values.tolist() for name in columns), strict=True))
+        write_new(out, as_csv(Table(columns, rows)).encode())

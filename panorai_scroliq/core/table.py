@@ -1,0 +1,117 @@
+"""Tables and their cells, in which users' text stays text. `report.tables` has more formats."""
+
+import html
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .canonical import thaw
+
+_MAX_SHOWN_CHARACTERS = 300
+
+Columns = Mapping[str, Any]
+"""Arrays of one length by name, in NumPy or dask."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text, numbers and ``None``, with a title above and notes below."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    title: str = ""
+    notes: Sequence[str] = ()
+
+    def numeric_columns(self) -> list[bool]:
+        """Tell which columns hold no text, and so are aligned on the right."""
+        by_column = ([row[i] for row in self.rows] for i in range(len(self.columns)))
+        filled = ([cell for cell in cells if cell != ""] or cells for cells in by_column)
+        return [not any(isinstance(cell, str) for cell in cells) for cells in filled]
+
+
+def json_ready(value: Any) -> Any:
+    """Convert NumPy values at any depth, with ``None`` for what is not finite."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could move a terminal's cursor or break a row."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def cell_text(value: Any) -> str:
+    """Write a cell for people: four decimals or four digits, and "n/a" where it is undefined."""
+    value = value.item() if hasattr(value, "item") else value
+    if value is None or value != value:
+        return "n/a"
+    if isinstance(value, float):
+        return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e7 else f"{value:.3e}"
+    return printable(str(value))
+
+
+def csv_cell(value: Any) -> Any:
+    """Prepare a cell for CSV: every digit, empty if undefined, and never a spreadsheet formula."""
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
+        return "'" + value
+    return None if value != value else value
+
+
+def escape(value: object) -> str:
+    """Write a value as HTML text."""
+    return html.escape(cell_text(value))
+
+
+def element(tag: str, value: object) -> str:
+    """Put a value in an element."""
+    return f"<{tag}>{escape(value)}</{tag}>"
+
+
+def as_html(table: Table) -> str:
+    """Write a table that needs no style sheet, and scrolls sideways if it is too wide."""
+    sides = ["right" if right else "left" for right in table.numeric_columns()]
+
+    def row(tag: str, cells: Iterable[object]) -> str:
+        written = (
+            f'<{tag} class="{side}" style="text-align:{side}">{escape(cell)}</{tag}>'
+            for side, cell in zip(sides, cells, strict=True)
+        )
+        return f"<tr>{''.join(written)}</tr>"
+
+    title = f'<p class="title">{element("b", table.title)}</p>' if table.title else ""
+    head = f"<thead>{row('th', table.columns)}</thead>" if any(table.columns) else ""
+    body = "\n".join(row("td", cells) for cells in table.rows)
+    notes = "".join(f'<p class="note">{escape(note)}</p>' for note in table.notes)
+    return (
+        f'{title}<div style="overflow-x:auto"><table style="margin-left:0;table-layout:auto">'
+        f"{head}<tbody>{body}</tbody></table></div>{notes}\n"
+    )
+
+
+def brief(value: Any) -> str:
+    """Show a JSON value in a line: text as it is, and a long list cut short."""
+    shown = value if isinstance(value, str) else repr(thaw(value))
+    if len(shown) <= _MAX_SHOWN_CHARACTERS:
+        return shown
+    count = f" ({len(value):,} items)" if isinstance(value, list | tuple) else ""
+    return f"{shown[:_MAX_SHOWN_CHARACTERS]}…{count}"
+
+
+def facts_table(title: str, facts: Mapping[str, Any], *notes: str) -> Table:
+    """Lay out named values, one to a row."""
+    return Table(["", ""], [[name, brief(value)] for name, value in facts.items()], title, notes)
+
+
+def notebook_html(*tables: Table) -> str:
+    """Write the tables that are not empty, so that Jupyter typesets no text between dollars."""
+    written = "".join(as_html(table) for table in tables if table.rows or any(table.columns))
+    return f'<div class="tex2jax_ignore mathjax_ignore">{written}</div>'

@@ -1,0 +1,1 @@
+"""Running functions over blocks and samples, on NumPy and on dask alike."""

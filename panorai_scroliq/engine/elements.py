@@ -1,0 +1,109 @@
+"""Arrays of Python objects, such as tiles or outcomes, in NumPy and in dask alike.
+
+Where there are tiles, the last two axes count them, down and across.
+"""
+
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.errors import SampleError
+from ..core.results import batched
+from .internals import block_values, tolerant
+from .mapping import meta
+
+
+def elementwise(function: Callable[..., Any], *arrays: da.Array, name: str = "score") -> da.Array:
+    """Apply a function to each element of broadcast arrays. Dask fuses such steps into one task."""
+    axes = tuple(range(arrays[0].ndim))
+    indexed = [item for array in arrays for item in (array, axes)]
+    return da.blockwise(partial(_each, function), axes, *indexed, meta=meta(len(axes)), token=name)
+
+
+def with_known(function: Callable[..., Any], arrays: Sequence[Any], known: NDArray[Any]) -> Any:
+    """Do as `elementwise`, with a last argument that is in memory and has the full shape.
+
+    Each task carries its own part of that. As a dask array it would cost a further task each.
+    """
+    if not isinstance(arrays[0], da.Array):
+        return _each(function, *arrays, known)
+    axes = tuple(range(known.ndim))
+    common, alike = da.unify_chunks(*(item for array in arrays for item in (array, axes)))
+    chunks = tuple(
+        common[a] if sum(common[a]) == n else (1,) * n for a, n in enumerate(known.shape)
+    )
+    parts = (known[part] for part in da.core.slices_from_chunks(chunks))
+    by_block = dict(zip(np.ndindex(*map(len, chunks)), parts, strict=True))
+    return da.blockwise(
+        partial(_known_last, function),
+        axes,
+        # First, because the result takes its chunks from the first argument that has most.
+        *(item for array in (block_values(chunks, by_block), *alike) for item in (array, axes)),
+        align_arrays=False,
+        meta=meta(len(axes)),
+        name=f"score-{uuid.uuid4().hex}",
+    )
+
+
+def _known_last(function: Callable[..., Any], known: Any, *blocks: Any) -> NDArray[Any]:
+    return _each(function, *blocks, known)
+
+
+def keeping_faults(array: da.Array, instead: str | None = None) -> da.Array:
+    """Fill a block that cannot be read with its error, or with ``instead``, and do not raise."""
+    guarded = tolerant(array)
+    if guarded is array:
+        return array
+    shapes = da.zeros(array.shape, chunks=array.chunks, dtype=bool)
+    return da.map_blocks(partial(_or_filled, instead), guarded, shapes, meta=meta(array.ndim))
+
+
+def _or_filled(instead: str | None, block: Any, like: NDArray[np.bool_]) -> Any:
+    return (
+        np.full(like.shape, instead or block, object) if isinstance(block, SampleError) else block
+    )
+
+
+def per_sample(array: Any) -> Any:
+    """Drop the last two axes, once each sample has a single element."""
+    if not isinstance(array, da.Array):
+        return array[..., 0, 0]
+    array = batched(array, -3)  # first, to spare a task for each sample
+    axes = tuple(range(array.ndim))
+    only = partial(np.squeeze, axis=(-2, -1))
+    return da.blockwise(only, axes[:-2], array, axes, concatenate=True, meta=meta(len(axes) - 2))
+
+
+def _each(function: Callable[..., Any], *blocks: Any) -> NDArray[Any]:
+    arrays = np.broadcast_arrays(*(np.asarray(block, object) for block in blocks))
+    results = np.empty(arrays[0].shape, object)
+    for index in np.ndindex(results.shape):
+        results[index] = function(*(array[index] for array in arrays))
+    return results
+
+
+def collect(parts: da.Array, axes: int) -> da.Array:
+    """Put the elements along the last one or two axes in a list, and leave those axes 1 long."""
+    kept, new = tuple(range(parts.ndim - axes)), tuple(range(parts.ndim, parts.ndim + axes))
+    return da.blockwise(
+        partial(_as_lists, axes),
+        kept + new,
+        parts,
+        tuple(range(parts.ndim)),
+        new_axes=dict.fromkeys(new, 1),
+        concatenate=True,
+        meta=meta(parts.ndim),
+        token="collect",
+    )
+
+
+def _as_lists(axes: int, block: NDArray[Any]) -> NDArray[Any]:
+    lists = np.empty(block.shape[:-axes] + (1,) * axes, object)
+    for index in np.ndindex(block.shape[:-axes]):
+        lists[index + (0,) * axes] = block[index].ravel().tolist()
+    return lists

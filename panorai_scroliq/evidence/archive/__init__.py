@@ -1,0 +1,1 @@
+"""Archives of runs that are written once, and that resume."""

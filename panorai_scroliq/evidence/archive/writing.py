@@ -1,0 +1,170 @@
+"""Writing runs into an archive, or going on with those that were stopped."""
+
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import dask
+import xarray as xr
+
+from ...core.errors import InputError, StoreError, some
+from ...core.record import EvaluationRecord
+from ...engine.batches import Batches
+from ...io.store.datasets import chunk_lengths
+from ...io.store.folder import MANIFEST, MANIFEST_GROUP, METADATA, DamageError, Folder
+from ...io.store.manifest import Store
+from ..protocols.digests import DIGESTS
+from ..protocols.records import make_record
+from ..protocols.running import require_pinned_content
+from .checkpoints import Checkpoints, checkpoint_files, compute_resuming
+from .identity import RunIdentity, create_archive
+
+
+def write_runs(
+    archive: Folder,
+    results: Sequence[xr.Dataset],
+    name: str | None,
+    label: str | None,
+    fields: Mapping[str, Any],
+    beside: Sequence[xr.Dataset] = (),
+) -> tuple[list[str], list[xr.Dataset]]:
+    """Store results from one read of their inputs, and return the runs' names.
+
+    Results ``beside`` them share that read, and are given back computed.
+    """
+    runs = [RunIdentity.of(result) for result in results]
+    stored = [_stored_already(archive, run, name, label) for run in runs]
+    resumable = {
+        i: (
+            batches,
+            Checkpoints.of(archive, name or run.default_name(label), run.identity, batches),
+        )
+        for i, run in enumerate(runs)
+        if not stored[i] and _has_lazy_batches(run.result) and (batches := Batches(run.result))
+    }
+    computed, others = compute_resuming(archive, list(resumable.values()), beside)
+    finished, names = dict(zip(resumable, computed, strict=True)), []
+    for i, (result, run) in enumerate(zip(results, runs, strict=True)):
+        whole, spent = finished.get(i, (run.result, []))
+        if DIGESTS[0] in whole and not stored[i]:
+            whole = whole.compute()  # in one graph with the digests
+        run = stored[i] or run.with_inputs(whole)
+        names.append(name or run.default_name(label))
+        try:
+            require_pinned_content(run.result, run.identity["reference"])
+        except InputError:
+            _discard(archive, [file for _, files in computed for file in files])
+            raise
+        create_archive(archive)
+        backend = "dask" if dask.is_dask_collection(result) else "numpy"
+        _write_run(archive / names[-1], run, backend, fields)
+        _discard(archive, spent + [f for f, of in checkpoint_files(archive).items() if of == name])
+    return names, others
+
+
+def _has_lazy_batches(result: xr.Dataset) -> bool:
+    return DIGESTS[0] in result and "sample" in result.dims and bool(result["status"].chunks)
+
+
+def _discard(archive: Folder, checkpoints: Sequence[str]) -> None:
+    for checkpoint in checkpoints:
+        archive.remove(checkpoint)
+
+
+def _stored_already(
+    archive: Folder, run: RunIdentity, name: str | None, label: str | None
+) -> RunIdentity | None:
+    """Identify a run that is finished, and refuse a name that another has, without scoring.
+
+    The inputs are read for this only if a finished run may be the same one.
+    """
+    if name is not None:
+        taken = (archive / name).read(MANIFEST) or {*(archive / name).names()} - {MANIFEST_GROUP}
+        if not (taken and _has_lazy_batches(run.result)):
+            return None
+        run = run.with_inputs()
+        _store_of(archive / name, run)
+    else:
+        prefix = run.default_name(label).rpartition("-")[0]
+        rivals = [other for other in archive.names() if other.rpartition("-")[0] == prefix]
+        if not any(_begins_alike(archive / other, run) for other in rivals):
+            return None
+        run = run.with_inputs()
+    return run if (archive / (name or run.default_name(label))).read(METADATA) else None
+
+
+def _begins_alike(folder: Folder, run: RunIdentity) -> bool:
+    """Tell whether a finished run differs in nothing that the first sample's digests show."""
+    if not (_has_lazy_batches(run.result) and folder.read(METADATA)):
+        return False
+    try:
+        store = Store.find(folder)
+        if store is None or run.difference(store.manifest.get("run", {})):
+            return False
+        stored = store.arrays[DIGESTS[0]].read((0,))[0]
+    except DamageError:  # it matters only if it is this very run
+        return False
+    return bool(stored == run.result[DIGESTS[0]][0].values)
+
+
+def _write_run(folder: Folder, run: RunIdentity, backend: str, fields: Mapping[str, Any]) -> None:
+    """Write what the run still lacks, and list it.
+
+    Chunks appear whole and are never replaced, so several writers of one run do no harm.
+    """
+    occupied = set(folder.names()) - {MANIFEST_GROUP}
+    store = Store.plan(run.result, folder, _chunks_as_computed(run.result), run=run.identity)
+    if not (new := not occupied and store.claim()):
+        store = _store_of(folder, run)
+    if folder.read(METADATA) is None:
+        store.write(run.result, store.chunks() if new else store.discard_damage())
+        # From what was stored, so that nothing is scored twice.
+        record = make_record(store.dataset(run.result.attrs), **fields)
+        store.require_chunks()
+        listing = {
+            "run": folder.location.rpartition("/")[2],
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "record": dataclasses.replace(record, backend=backend).to_json(),
+        }
+        if store.finish(run.result.attrs | listing):
+            return
+    _require_fields(folder, EvaluationRecord.from_json(store.attrs()["record"]), fields)
+
+
+def _store_of(folder: Folder, run: RunIdentity) -> Store:
+    """Open a place that is taken, which it must be by the same run."""
+    store = Store.find(folder)
+    if store is None or "run" not in store.manifest:
+        raise StoreError(f"{folder} exists and is no run. Choose another name.")
+    if difference := run.difference(store.manifest["run"]):
+        if folder.read(METADATA) is not None:
+            raise StoreError(
+                f"The run {folder} exists, and nothing is overwritten. This one differs in "
+                f"{difference}. Choose another name."
+            )
+        raise StoreError(
+            f"The unfinished run {folder} cannot be resumed: {difference} changed since it began. "
+            "Restore that, choose another name, or remove unfinished runs (runs --clean)."
+        )
+    return store
+
+
+def _chunks_as_computed(result: xr.Dataset) -> dict[Hashable, int]:
+    """Store a result in the chunks that it is computed in, so that each is kept once it is done."""
+    lengths = chunk_lengths(result)
+    return lengths | {
+        dim: min(max(sizes), lengths[dim]) for dim, sizes in result["status"].chunksizes.items()
+    }
+
+
+def _require_fields(folder: Folder, record: EvaluationRecord, fields: Mapping[str, Any]) -> None:
+    if differing := [
+        name
+        for name, value in fields.items()
+        if value is not None and dataclasses.replace(record, **{name: value}) != record
+    ]:
+        raise StoreError(
+            f"The run {folder} exists with another {some(differing)}, and nothing is overwritten. "
+            "Choose another name."
+        )

@@ -1,0 +1,1 @@
+"""Which runs can be compared, and what comparing them shows."""

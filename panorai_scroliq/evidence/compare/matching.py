@@ -1,0 +1,194 @@
+"""Refusing runs that cannot be compared, and lining up the samples of those that can."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.canonical import thaw
+from ...core.errors import InputError, some
+from ...core.evaluator import Evaluator
+from ...core.protocol import EvaluationProtocol
+from ...core.table import brief
+from ...registry import evaluator_of
+from ..protocols.freezing import protocol_of
+from ..protocols.pins import SPLIT_PINS
+from .runs import Runs
+
+SharedRows = dict[str, NDArray[np.intp]]
+"""For each run, the positions of the samples that all share, in the order of their labels."""
+
+# A test set that grew has other pins, and so another version or name.
+_OF_THE_SPLIT = (*SPLIT_PINS, "protocol_id", "version")
+_WAY_OUT = "To compare on what they share, pass common=True (--common)."
+
+
+class IncomparableError(InputError):
+    """Runs differ in their protocol or in their reference."""
+
+
+@dataclass(frozen=True)
+class MatchedRuns:
+    """Runs of one protocol, with the same samples of one reference in the same order."""
+
+    evaluator: Evaluator
+    protocol: EvaluationProtocol
+    runs: Runs
+    left_out: int
+    """How many samples some run has, and not all share."""
+
+    @property
+    def attrs(self) -> Mapping[Any, Any]:
+        """The options and units, which all the runs have alike."""
+        return next(iter(self.runs.values())).attrs
+
+    @classmethod
+    def of(cls, runs: Runs, *, common: bool = False, group: str | None = None) -> "MatchedRuns":
+        """Check and order the runs. What is compared is computed, unless it is too large."""
+        first = next(iter(runs.values()))
+        evaluator = evaluator_of(first)
+        _require_one_protocol(runs, common)  # before anything is computed
+        runs = _loaded(runs, evaluator, group)
+        rows, left_out = require_comparable(runs, common)
+        if rows is not None:
+            runs = {name: run.isel({evaluator.rows.dim: rows[name]}) for name, run in runs.items()}
+        return cls(evaluator, protocol_of(first), runs, left_out)
+
+
+def require_comparable(runs: Runs, common: bool = False) -> tuple[SharedRows | None, int]:
+    """Refuse runs that differ in protocol or reference. Nothing else decides that.
+
+    Give the rows that they share, or None where those are alike already, and how many samples
+    ``common`` leaves out.
+    """
+    _require_one_protocol(runs, common)
+    evaluator = evaluator_of(next(iter(runs.values())))
+    if evaluator.inputs.sealed_as and _of_one_seal(runs, evaluator, common):
+        return None, 0
+    return _shared(runs, evaluator, common)
+
+
+def _terms_of(run: xr.Dataset, common: bool) -> dict[str, Any]:
+    """List what two comparable runs agree in. An option that is left out has its default."""
+    terms = protocol_of(run).to_dict()
+    parameters = terms.pop("parameters")
+    options = evaluator_of(run).options
+    later = [f for f in fields(options) if f.name not in options.written_names()]
+    terms |= {field.name: thaw(field.default) for field in later} | parameters
+    terms |= {name: run.attrs.get(name) for name in evaluator_of(run).inputs.shared_attrs}
+    return {name: value for name, value in terms.items() if not (common and name in _OF_THE_SPLIT)}
+
+
+def _require_one_protocol(runs: Runs, common: bool) -> None:
+    (first, own), *others = ((name, _terms_of(run, common)) for name, run in runs.items())
+    for name, other in others:
+        differing = [key for key in {**own, **other} if own.get(key) != other.get(key)]
+        if "evaluator" in differing:
+            differing = ["evaluator"]
+        elif "metrics" in differing:  # these follow from it, and it may from another option
+            differing = [k for k in differing if k not in ("metric_names", "empty_set_values")]
+            if set(differing) - {"metrics", *_OF_THE_SPLIT}:
+                differing.remove("metrics")
+        if differing:
+            causes = "; ".join(
+                f"{key} is {brief(own.get(key))} against {brief(other.get(key))}"
+                for key in differing
+            )
+            way_out = "Score both under one protocol, against one reference."
+            of_reference = evaluator_of(runs[first]).inputs.shared_attrs
+            what = "references" if set(differing) <= set(of_reference) else "protocols"
+            raise IncomparableError(
+                f"The runs {first!r} and {name!r} have different {what}, and are not comparable: "
+                f"{causes}. " + (_WAY_OUT if set(differing) <= set(_OF_THE_SPLIT) else way_out)
+            )
+
+
+def _loaded(runs: Runs, evaluator: Evaluator, group: str | None) -> Runs:
+    rows, first = evaluator.rows, next(iter(runs.values()))
+    wanted = [metric.variable for metric in evaluator.metrics_of(first.attrs)]
+    wanted += [statistic.name for statistic in evaluator.statistics]
+    names = dict.fromkeys([*wanted, "status", rows.label, "reference_digest", *rows.frozen, group])
+    return {key: rows.loaded(run[[n for n in names if n in run]]) for key, run in runs.items()}
+
+
+def _of_one_seal(runs: Runs, evaluator: Evaluator, common: bool) -> bool:
+    """Tell, out of core, whether runs on a sealed reference have the same rows already."""
+    (first, own), *others = runs.items()
+    attr, label = evaluator.inputs.sealed_as[-1], evaluator.rows.label
+    for name, other in others:
+        seals = own.attrs.get(attr), other.attrs.get(attr)
+        if seals[0] != seals[1] and not common:
+            raise IncomparableError(
+                f"The runs {first!r} and {name!r} have different references: {attr} is "
+                f"{seals[0]} against {seals[1]}. {_WAY_OUT}"
+            )
+        ids = own[label].data, other[label].data
+        if seals[0] != seals[1] or ids[0].shape != ids[1].shape or (ids[0] != ids[1]).any():
+            return False
+    return True
+
+
+def _shared(runs: Runs, evaluator: Evaluator, common: bool) -> tuple[SharedRows, int]:
+    """Find the samples that have one label and one reference in all runs."""
+    dim = evaluator.rows.dim
+    runs = {name: evaluator.rows.expanded(run) for name, run in runs.items()}
+    labels = {name: pd.Index(evaluator.rows.labels(run)) for name, run in runs.items()}
+    first = next(iter(runs))
+    shared = every = labels[first]
+    for name, own in labels.items():
+        if not own.is_unique:
+            raise InputError(
+                f"The run {name!r} repeats the {dim} {some(own[own.duplicated()].unique())}, "
+                "which would count twice. Keep each once."
+            )
+        if not common and len(odd := own.symmetric_difference(labels[first])):
+            raise IncomparableError(
+                f"The runs {first!r} and {name!r} have different references: only one has the "
+                f"{dim} {some(odd)} ({len(odd):,} in all). {_WAY_OUT}"
+            )
+        shared, every = shared.intersection(own), every.union(own)
+    shared = shared.sort_values()
+    rows = {name: own.get_indexer(shared) for name, own in labels.items()}
+
+    same = np.ones(len(shared), bool)
+    known = next((name for name, run in runs.items() if "reference_digest" in run), first)
+    for name, run in runs.items():
+        same &= _same_reference(runs[known], rows[known], run, rows[name], evaluator)
+        if not common and not same.all():
+            raise IncomparableError(
+                f"The runs {known!r} and {name!r} have different references: the content of the "
+                f"{dim} {some(shared[~same])} differs ({(~same).sum():,} in all). {_WAY_OUT}"
+            )
+    if not same.any():
+        raise IncomparableError(
+            f"The references of the runs {some(runs)} share no {dim} with the same label and "
+            "content. Score them against one reference."
+        )
+    return {name: own[same] for name, own in rows.items()}, len(every) - int(same.sum())
+
+
+def _same_reference(
+    one: xr.Dataset, its_rows: Any, other: xr.Dataset, other_rows: Any, evaluator: Evaluator
+) -> NDArray[np.bool_]:
+    """Compare references by their digests or, without those, by what the runs keep of them."""
+
+    def columns(name: str) -> Iterator[NDArray[Any]]:
+        for run, rows in ((one, its_rows), (other, other_rows)):
+            yield run[name].transpose(evaluator.rows.dim, ...).values[rows]
+
+    same = np.ones(len(its_rows), bool)
+    if one is other:
+        return same
+    if "reference_digest" in one and "reference_digest" in other:
+        return np.equal(*columns("reference_digest"))
+    frozen = evaluator.rows.frozen
+    for name in (*frozen, *(s.name for s in evaluator.statistics if s.of_reference)):
+        if name in one and name in other:
+            # Sums differ in their last digits with the chunks. Frozen coordinates never do.
+            close = np.isclose(*columns(name), 0 if name in frozen else 1e-9, 0, True)  # type: ignore[call-overload]
+            same &= close.all(axis=tuple(range(1, close.ndim)))
+    return same

@@ -1,0 +1,241 @@
+"""The figures of each run on the samples that all evaluated, and the intervals between them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.errors import InputError, some
+from ...core.metrics import BIN_DIM, Scalar, pool
+from ...core.table import Columns
+from ...engine.blocks import BLOCK, chunked, computed, per_block, total
+from ..summaries import summarize
+from . import bootstrap
+from .bootstrap import MAX_UNITS, Bootstrap, Estimator, Floats
+from .matching import MatchedRuns
+
+
+@dataclass(frozen=True)
+class Paired:
+    """One figure, on the samples for which every run has it."""
+
+    values: Floats
+    """By run."""
+    half_widths: Floats
+    """Of the interval of each run's difference from the baseline."""
+    samples: int
+    units: int
+
+
+@dataclass(frozen=True)
+class _Units:
+    """What is drawn: each row, or each group."""
+
+    settings: Bootstrap
+    distinct: int
+    groups: pd.Index | None
+
+    @property
+    def count(self) -> int:
+        return min(self.distinct, MAX_UNITS)
+
+    def of(self, block: Columns, index: int) -> NDArray[np.intp]:
+        if self.groups is None:
+            codes = index * BLOCK + np.arange(len(block["paired"]))
+        else:
+            codes = self.groups.get_indexer(block["group"].astype(object))
+        return self.settings.units(codes, self.distinct)
+
+
+class PairedResampling:
+    """Resamples all runs alike, so that what makes a sample hard for all of them cancels."""
+
+    def __init__(
+        self, matched: MatchedRuns, baseline: str, group: str | None, settings: Bootstrap
+    ) -> None:
+        self._evaluator, self._settings = matched.evaluator, settings
+        self._runs = list(matched.runs.values())
+        self._baseline = list(matched.runs).index(baseline)
+        paired = _in_all([run["status"].data == "ok" for run in self._runs])
+        self._rows = {"paired": paired}
+        if group is None:
+            self._units = _Units(settings, len(paired), None)
+        else:
+            self._rows["group"] = _group_column(matched, group)
+            groups = _distinct(self._rows["group"], group, matched.evaluator.rows.dim)
+            self._units = _Units(settings, len(groups), groups)
+
+    def of(self, scalars: Sequence[Scalar], how: str) -> list[Paired]:
+        """Return each figure's paired values and intervals."""
+        kinds: dict[Callable[[list[Scalar]], list[Paired]], list[Scalar]] = {}
+        for scalar in scalars:
+            metric = scalar.metric
+            if metric.reduces:
+                kind = self._means if metric.reduces[0] == "mean" else self._order_statistics
+            else:
+                kind = self._pooled if how == "pooled" or metric.of_set else self._means
+            kinds.setdefault(kind, []).append(scalar)
+        found = {
+            scalar.name: paired
+            for kind, members in kinds.items()
+            for scalar, paired in zip(members, kind(members), strict=True)
+        }
+        return [found[scalar.name] for scalar in scalars]
+
+    def _half_widths(self, estimators: Sequence[Estimator], sizes: Floats, smooth: bool) -> Floats:
+        def differences(draws: Floats) -> Floats:
+            scalars = np.stack([estimator(draws) for estimator in estimators], axis=1)
+            return (scalars - scalars[:, [self._baseline]]).reshape(len(draws), -1)
+
+        sizes = np.tile(sizes, len(estimators))
+        half_widths = self._settings.half_widths(differences, sizes, smooth=smooth)
+        return half_widths.reshape(len(estimators), -1)
+
+    def _paired(self, estimators: Sequence[Estimator], sizes: Floats) -> list[Paired]:
+        values = np.concatenate([estimate(np.ones((1, len(sizes)))) for estimate in estimators])
+        columns = zip(values.T, self._half_widths(estimators, sizes, True).T, sizes.T, strict=True)
+        return [Paired(v, half, int(n.sum()), int((n > 0).sum())) for v, half, n in columns]
+
+    def _total(self, function: Callable[[Columns, int], Floats], columns: Columns) -> Floats:
+        """Add what a function gives for each block of rows, a few blocks at a time."""
+        columns = {**self._rows, **columns}
+        if len(columns["paired"]) > BLOCK:
+            columns = {name: chunked(column) for name, column in columns.items()}
+        return total(function, columns)
+
+    def _means(self, scalars: list[Scalar]) -> list[Paired]:
+        columns = {
+            f"{run} {i}": _column(scalar, result)
+            for run, result in enumerate(self._runs)
+            for i, scalar in enumerate(scalars)
+        }
+        totals = self._total(partial(_sums, self._units, list(columns), len(scalars)), columns)
+        *sums, sizes = np.moveaxis(totals[totals[:, -1].any(axis=1)], 1, 0)
+        return self._paired([bootstrap.mean_estimator(own, sizes) for own in sums], sizes)
+
+    def _pooled(self, scalars: list[Scalar]) -> list[Paired]:
+        paired = self._rows["paired"]
+        drawn, units = np.unique(self._units.of(self._rows, 0)[paired], return_inverse=True)
+        if not len(drawn):
+            undefined = np.full(len(self._runs), np.nan)
+            return [Paired(undefined, undefined, 0, 0)] * len(scalars)
+        estimators = [self._pooler(run, scalars, units, len(drawn)) for run in self._runs]
+        poolable = [scalar.metric.formula is not None for scalar in scalars]
+        found = self._paired(estimators, np.outer(np.bincount(units), poolable).astype(float))
+        for scalar, each in zip(scalars, found, strict=True):
+            if not scalar.metric.interval:
+                each.half_widths[:] = np.nan
+        return found
+
+    def _pooler(
+        self, run: xr.Dataset, scalars: list[Scalar], units: NDArray[np.intp], count: int
+    ) -> Estimator:
+        statistics = [s for s in self._evaluator.statistics if s.name in run]
+        parts = {
+            s.name: run[s.name]
+            .transpose(self._evaluator.rows.dim, ..., *s.dims)
+            .values[self._rows["paired"]]
+            for s in statistics
+        }
+        if BIN_DIM in run.dims:
+            parts = pool(statistics, parts, axis=1)
+        resample = bootstrap.resampled_pool(statistics, parts, units, count)
+        formulas = {f.metric.name: f.metric.formula for f in scalars}
+        places = [(f.metric.name, ... if f.label is None else f.position(run)) for f in scalars]
+
+        def estimate(draws: Floats) -> Floats:
+            sums, undefined = resample(draws), np.full(len(draws), np.nan)
+            values = {name: of(sums) if of else undefined for name, of in formulas.items()}
+            return np.stack([values[name][:, place] for name, place in places], axis=1)
+
+        return estimate
+
+    def _order_statistics(self, scalars: list[Scalar]) -> list[Paired]:
+        """Do medians and maxima of geometry, whose exact values come from its summary."""
+        found, summaries = [], {}
+        for scalar in scalars:
+            reduction, name = scalar.metric.reduces or ("", "")
+            columns = [run[name].data for run in self._runs]
+            kept = _in_all([self._rows["paired"], *(~np.isnan(column) for column in columns)])
+            columns = [np.where(kept, column, np.nan) for column in columns]
+            if name not in summaries:
+                summaries[name] = [
+                    summarize(run[["status"]].assign({name: (self._evaluator.rows.dim, column)}))
+                    for run, column in zip(self._runs, columns, strict=True)
+                ]
+            values = np.array([scalar.of(summary) for summary in summaries[name]])
+            samples = int(summaries[name][0][f"{scalar.name}_samples"])
+            half_widths, units = np.full(len(values), np.nan), 0
+            if reduction == "median" and samples:  # no bootstrap is valid for an extreme
+                histograms = self._total(
+                    partial(_histograms, self._units, values),
+                    {str(run): column for run, column in enumerate(columns)},
+                )
+                histograms = histograms[:, np.append(histograms[0, :-1].any(axis=1), True)]
+                sizes = histograms[0, :-1].sum(axis=1, keepdims=True)
+                estimators = list(map(bootstrap.median_estimator, histograms))
+                half_widths, units = self._half_widths(estimators, sizes, False)[:, 0], len(sizes)
+            found.append(Paired(values, half_widths, samples, units))
+        return found
+
+
+def _in_all(masks: Sequence[Any]) -> Any:
+    return np.stack(masks).all(axis=0)
+
+
+def _column(scalar: Scalar, run: xr.Dataset) -> Any:
+    return run[scalar.metric.variable].data if scalar.metric.reduces else scalar.of(run)
+
+
+def _sums(units: _Units, names: Sequence[str], scalars: int, block: Columns, index: int) -> Floats:
+    """Return sums over (unit, run, figure), with the counts as one more run."""
+    values = np.stack([block[name] for name in names], axis=1, dtype=float)
+    values = values.reshape(len(values), -1, scalars)
+    kept = block["paired"][:, None, None] & ~np.isnan(values).any(axis=1, keepdims=True)
+    rows = np.concatenate([np.where(kept, values, 0), kept], axis=1)
+    return bootstrap.unit_sums(rows, units.of(block, index), units.count)
+
+
+def _histograms(units: _Units, medians: Floats, block: Columns, index: int) -> Floats:
+    kept = ~np.isnan(block["0"])
+    drawn = units.of(block, index)[kept]
+    return np.stack(
+        [
+            bootstrap.median_histogram(block[str(run)][kept], median, drawn, units.count)
+            for run, median in enumerate(medians)
+        ]
+    )
+
+
+def _group_column(matched: MatchedRuns, group: str) -> Any:
+    dim = matched.evaluator.rows.dim
+    found = {name: run[group] for name, run in matched.runs.items() if group in run.variables}
+    if not found or any(column.dims != (dim,) for column in found.values()):
+        coords = next(iter(matched.runs.values())).coords
+        known = [name for name, coord in coords.items() if coord.dims == (dim,) and name != dim]
+        raise InputError(
+            f"The group {group!r} is not a coordinate of {dim}"
+            + (f": there is {some(known, 20)}. " if known else ". ")
+            + "Name a group in the reference's pattern, or add it with .assign_coords."
+        )
+    (first, own), *others = found.items()
+    for name, other in others:
+        if not own.variable.equals(other.variable):
+            raise InputError(f"The runs {first!r} and {name!r} differ in {group!r}. Make it agree.")
+    return own.data
+
+
+def _unique(block: Columns, index: int) -> NDArray[Any]:
+    return pd.unique(block["group"].astype(object))
+
+
+def _distinct(column: Any, group: str, dim: str) -> pd.Index:
+    labels = pd.unique(np.concatenate(computed(per_block(_unique, {"group": column}))))
+    if pd.isna(labels).any() or (labels == "").any():
+        raise InputError(f"Some {dim}s have no {group}, so they cannot be drawn. Give each one.")
+    return pd.Index(sorted(labels, key=str), dtype=object)

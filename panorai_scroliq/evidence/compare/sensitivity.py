@@ -1,0 +1,172 @@
+"""Comparing under several protocols, and whether the order of models depends on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError, some
+from ...core.metrics import COUNTS, Averaging
+from ...core.options import choice, distinct_names, repeated
+from ...core.protocol import EvaluationProtocol
+from ...presets.papers import cautions_of
+from .comparison import compare
+from .grouping import by_protocol
+from .matching import MatchedRuns, require_comparable
+from .ranking import chosen_scalars, ranking, with_long_names
+from .runs import Runs, named_runs
+
+_KEPT = ("value", "place", *COUNTS, "complete", "coverage", "unequal_coverage")
+
+
+def sensitivity(
+    runs: Mapping[str, Any] | Sequence[xr.Dataset],
+    *,
+    how: Averaging | None = None,
+    metrics: Sequence[str] | None = None,
+    common: bool = False,
+) -> xr.Dataset:
+    """Rank the same models under several protocols, and find where their order flips.
+
+    Two models flip in a metric when one is better under one protocol, and the other under
+    another. Ties and incomplete runs flip nothing. `compare` tells whether a lead is more than
+    noise.
+
+    Parameters
+    ----------
+    runs
+        A mapping of each protocol's name to its runs, in any form that `compare` takes; or a list
+        of an archive's runs, where one model's runs have one label, or else equal predictions.
+    how, metrics, common
+        As in `compare`. By default, the metrics are those that all protocols have.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``value`` and ``place`` over ``protocol``, ``run`` and ``metric``; each run's completeness,
+        as in `compare`; ``flipped`` over ``metric``, ``run`` and ``other``; and ``flips``, the
+        number of pairs that flip in each metric. A model that lacks a protocol is NaN there.
+
+    Examples
+    --------
+    One model errs at the pole, and the other, by less, at the equator:
+
+    >>> reference, row = ps.erp(np.ones((8, 16))), np.arange(8)[:, None]
+    >>> models = {"polar": reference.value + (row == 0), "level": reference.value + (row == 4) / 2}
+    >>> runs = {
+    ...     weighting: {
+    ...         name: ps.range_metrics(prediction, reference, weighting=weighting)
+    ...         for name, prediction in models.items()
+    ...     }
+    ...     for weighting in ("solid_angle", "pixel")
+    ... }
+    >>> mae = ps.sensitivity(runs).sel(metric="mae")
+    >>> mae.place.values.tolist(), int(mae.flips)
+    ([[1.0, 2.0], [2.0, 1.0]], 1)
+    """
+    if isinstance(runs, xr.Dataset):
+        raise InputError("This is one result. Give a mapping of each protocol's name to its runs.")
+    grouped: Any = runs
+    if not isinstance(runs, Mapping):
+        named = named_runs(runs)
+        grouped = {
+            protocol: {model: named[name] for model, name in own.items()}
+            for protocol, own in by_protocol(named, common=common).items()
+        }
+    if len(grouped) < 2:
+        raise InputError("There are fewer than two protocols. For one, use ps.compare.")
+    protocols = distinct_names("The protocols", map(str, grouped))
+    all_matched = [MatchedRuns.of(named_runs(own), common=common) for own in grouped.values()]
+    if len(evaluators := {matched.evaluator.name for matched in all_matched}) > 1:
+        raise InputError(
+            f"The protocols are for different evaluators, {some(sorted(evaluators))}. "
+            "Select the runs of one."
+        )
+    tables = [ranking(matched, chosen_scalars(matched, metrics), how) for matched in all_matched]
+    return across_protocols(dict(zip(protocols, tables, strict=True)))
+
+
+def across_protocols(tables: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """Find the flips among the rankings, or the comparisons, of one evaluator's protocols."""
+    fingerprints = [table.attrs["protocol_fingerprint"] for table in tables.values()]
+    table = _joined([table[list(_KEPT)] for table in tables.values()])
+    table = table.assign_coords(protocol=list(tables), fingerprint=("protocol", fingerprints))
+    place = table["place"].transpose("protocol", "metric", "run").values
+    lead = place[..., None] - place[..., None, :]
+    flipped = (lead < 0).any(axis=0) & (lead > 0).any(axis=0)
+    variables = {
+        "flipped": (("metric", "run", "other"), flipped, "whether each leads under some protocol"),
+        "flips": ("metric", flipped.sum(axis=(1, 2)) // 2, "pairs of models whose order flips"),
+    }
+    table = table.assign(with_long_names(variables)).assign_coords(other=table["run"].values)
+    ways = [one.attrs["how"] for one in tables.values()]
+    table.attrs = {"evaluator": table.attrs["evaluator"], "how": ways[0]}
+    protocols = [EvaluationProtocol.from_json(one.attrs["protocol"]) for one in tables.values()]
+    if cautions := [line for protocol in protocols for line in cautions_of(protocol.parameters)]:
+        table.attrs["cautions"] = list(dict.fromkeys(cautions))
+    if len(set(ways)) > 1:
+        table = table.assign_coords(how=("protocol", ways)).assign_attrs(how="by protocol")
+    return table
+
+
+def _joined(tables: Sequence[xr.Dataset]) -> xr.Dataset:
+    """Stack rankings, with every model and the metrics that all have."""
+    models = list(dict.fromkeys(name for table in tables for name in table["run"].values.tolist()))
+    first = tables[0]
+    shared = first["metric"][np.all([first["metric"].isin(t["metric"].values) for t in tables], 0)]
+    absent = dict.fromkeys(COUNTS, 0) | {"complete": False, "unequal_coverage": False}
+    tables = [t.sel(metric=shared.values).reindex(run=models, fill_value=absent) for t in tables]
+    return xr.concat(tables, "protocol", data_vars="all", coords="minimal", compat="override")
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """A comparison for each protocol, and a sensitivity for each evaluator that has several."""
+
+    comparisons: dict[str, xr.Dataset]
+    sensitivities: list[xr.Dataset]
+    alone: list[str]
+    """The runs that no other run shares a protocol and a reference with."""
+
+    @classmethod
+    def of(
+        cls,
+        runs: Runs,
+        *,
+        chosen: bool,
+        baseline: str | None = None,
+        common: bool = False,
+        **settings: Any,
+    ) -> "Comparisons":
+        """Compare as `compare` does. Of runs that were ``chosen``, none may be left alone."""
+        runs = named_runs(runs)
+        if len(runs) < 2:
+            raise InputError(f"There is only the run {some(runs)}. Give at least two.")
+        grouped = by_protocol(runs, common=common)
+        groups = {protocol: own for protocol, own in grouped.items() if len(own) > 1}
+        alone = [name for own in grouped.values() if len(own) == 1 for name in own.values()]
+        if alone and (chosen or not groups):
+            require_comparable({alone[0]: runs[alone[0]]} | runs, common)
+        models = {key: m for own in groups.values() for m, run in own.items() for key in (m, run)}
+        model = None if baseline is None else models[choice("baseline", baseline, list(models))]
+
+        comparisons = {
+            protocol: compare(
+                {name: runs[run] for name, run in own.items()},
+                baseline=model if model in own else None,
+                common=common,
+                **settings,
+            )
+            for protocol, own in groups.items()
+        }
+        by_evaluator: dict[str, dict[str, xr.Dataset]] = {}
+        for protocol, comparison in comparisons.items():
+            by_evaluator.setdefault(comparison.attrs["evaluator"], {})[protocol] = comparison
+        sensitivities = [
+            across_protocols(own)
+            for own in by_evaluator.values()
+            if len(repeated(name for protocol in own for name in groups[protocol])) > 1
+        ]
+        return cls(comparisons, sensitivities, alone)

@@ -1,0 +1,195 @@
+"""The work of the scroll commands: splitting inputs, judging a fit, and exporting its points."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from ..core.canonical import canonical_json, freeze, parse_json, thaw
+from ..core.errors import InputError
+from ..core.options import number
+from ..io.meshes.tifxyz import Validity
+from ..io.paths.files import is_url, read_text, require_new, require_size
+from ..io.scroll.fit_inputs import REST_FOLDER, SPEC_FILE, FitInputs
+from ..io.scroll.specs import write_predictions
+from ..mesh.surface import Surface
+from ..scroll.declaration import SurfaceOptions
+from ..scroll.findings import (
+    Finding,
+    control_finding,
+    residual_finding,
+    separation_finding,
+    sheets_finding,
+)
+from ..scroll.pairs import NoPairsError
+from ..scroll.separation import separation
+from ..scroll.spec.freezing import freeze_spec, make_predictions
+from ..scroll.splitting.collections import HoldOut, split_inputs
+from ..scroll.surfaces import surface_residuals
+from .archive.archive import Archive
+from .summaries import summarize
+
+MAX_CONFIG_BYTES = 1_000_000
+
+
+def freeze_split(
+    inputs: Sequence[str],
+    choice: HoldOut,
+    out: str,
+    *,
+    volume_root: str,
+    level: int,
+    validity: Validity,
+    tolerance: float,
+    max_distance: float | None,
+) -> Finding:
+    """Write a spec of the held-out collections, and the rest for the fit."""
+    number("--tolerance", tolerance, 0, above=True)
+    if any(map(is_url, [out, *inputs])):
+        raise InputError("`scroll targets` copies the fit's inputs on this machine. Give paths.")
+    require_new(folder := Path(out).expanduser())
+    given = FitInputs.read(inputs, volume_root, level, validity)
+    split = split_inputs(given.points, given.patches, choice)
+    columns = dict(split.targets)
+    spec = freeze_spec(
+        columns.pop("id"),
+        **columns,
+        volume_root=volume_root,
+        tolerance_voxels=tolerance,
+        fit_ids=split.fit_ids,
+        correspondence="nearest_surface",
+        max_distance=max_distance,
+    )
+    figures = {
+        "held_out_collections": len(split.held_out),
+        "fit_collections": len(split.fit_ids),
+        "targets": spec.sizes["target"],
+        "dropped_outside_z_range": split.outside_z_range,
+        "dropped_too_near": split.too_near,
+        "spec_sha256": given.write_split(spec, split.held_out, folder),
+    }
+    note = f"Commit the hash of {folder / SPEC_FILE} now, and fit on {folder / REST_FOLDER} alone."
+    return Finding("split", None, figures, [note])
+
+
+def export_predictions(
+    surface: Surface,
+    frozen: xr.Dataset,
+    out: str,
+    checkpoint: Path | None,
+    used_fit_ids: Sequence[str] | None,
+) -> Finding:
+    """Write each target's nearest point as version 1 predictions."""
+    found = surface_residuals(surface, frozen)[["id", "xyz", "reason"]].compute()
+    identity = checkpoint_identity(checkpoint, surface.reading["files_sha256"])
+    predictions = make_predictions(
+        frozen,
+        found["id"],
+        found["xyz"],
+        reasons=found["reason"],
+        checkpoint_sha256=identity["checkpoint_sha256"],
+        used_fit_ids=used_fit_ids or frozen.attrs["fit_ids"],
+    )
+    write_predictions(predictions, out, further={"checkpoint_kind": identity["checkpoint_kind"]})
+    failed = int((found["reason"] != "").sum())
+    figures = {"predicted": found.sizes["target"] - failed, "failed": failed, **identity}
+    note = "Report the rate of these predictions only beside that of `scroll control`."
+    return Finding("export", None, figures, [note])
+
+
+@dataclass(frozen=True)
+class FitRun:
+    """What is declared about a fit, and where its run is kept."""
+
+    archive: str | None
+    name: str | None
+    fitter: str | None
+    revision: str | None
+    config: str | None
+    checkpoint: Path | None
+
+    def __post_init__(self) -> None:
+        if self.name is not None and self.archive is None:
+            raise InputError("--run names a run in an archive. Give --archive too.")
+
+
+def score_fit(
+    surface: Surface,
+    spec: xr.Dataset,
+    given: FitInputs | None,
+    options: SurfaceOptions,
+    min_drop: float,
+    min_distance: float,
+    run: FitRun,
+) -> list[Finding]:
+    """Judge a fit by all the evidence that can be had, and keep the run if that is asked for."""
+    declared = {"revision": run.revision, "config": _settings(run.config)}
+    declared["level"], no_pairs, name = surface.reading["level"], "", run.name
+    try:
+        result = surface_residuals(surface, spec, **options.to_dict() | {"sheets": True})
+    except NoPairsError as error:
+        result, no_pairs = surface_residuals(surface, spec, **options.to_dict()), str(error)
+    identity = checkpoint_identity(run.checkpoint, surface.reading["files_sha256"])
+    result.attrs |= identity | {"fitter": canonical_json({"name": run.fitter, **declared})}
+    if given:
+        result.coords["separation_voxels"] = separation(given.both, spec)
+        result.attrs |= {"min_distance": min_distance, "inputs_sha256": given.sha256}
+    if run.archive is None:
+        result = result.drop_vars(["reference_xyz", "xyz", "offset"]).persist()
+    else:
+        archive = Archive(run.archive)
+        name = archive.add(result, name=name, algorithm_id=run.fitter, algorithm_config=declared)
+        result = archive.open(name)
+    summary = summarize(result)
+    about = {"name": name, "fitter": run.fitter, **declared, "config": run.config, **identity}
+    about["spec_sha256"] = result.attrs["spec_sha256"]
+    notes = [] if run.archive else ["Nothing was kept. Give --archive to keep the run."]
+    return [
+        residual_finding(summary),
+        control_finding(summary, options, min_drop),
+        _separation(result, min_distance),
+        _absent("sheets", no_pairs) if no_pairs else sheets_finding(summary),
+        Finding("run", None, about, notes),
+    ]
+
+
+def checkpoint_identity(checkpoint: Path | None, files_sha256: str) -> dict[str, str]:
+    """Hash the checkpoint, or let the surface files stand for it, and say which."""
+    if checkpoint is None:
+        return {"checkpoint_sha256": files_sha256, "checkpoint_kind": "surface_files"}
+    with checkpoint.expanduser().open("rb") as stream:
+        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+    return {"checkpoint_sha256": sha256, "checkpoint_kind": "checkpoint_file"}
+
+
+def _settings(config: str | None) -> Any:
+    """Return a file of settings as JSON values or, if it is anything else, as its text."""
+    if config is None:
+        return None
+    require_size(config, MAX_CONFIG_BYTES)
+    text = read_text(config)
+    with suppress(InputError):
+        return thaw(freeze([parse_json(text, config)], config))[0]  # as deep as the record puts it
+    return text
+
+
+def _absent(name: str, why: str) -> Finding:
+    return Finding(name, None, {"verdict": None}, [why])
+
+
+def _separation(result: xr.Dataset, min_distance: float) -> Finding:
+    """Judge the separation and, if it fails, give the figures of the targets that do lie apart."""
+    if "separation_voxels" not in result.coords:
+        return _absent("separation", "Separation needs the fit's inputs. Give --inputs.")
+    distance = result["separation_voxels"]
+    finding = separation_finding(distance, result["id"], min_distance)
+    if finding.passed or finding.figures["too_near"] == finding.figures["targets"]:
+        return finding
+    apart = summarize(result, by=(distance >= min_distance).rename("apart")).sel(apart=True)
+    names = ("within_tolerance_rate", "control_rate", "predicted_only_median_error_voxels")
+    figures = {**finding.figures, **{f"apart_{name}": apart[name].item() for name in names}}
+    return Finding(finding.name, False, figures, finding.notes)

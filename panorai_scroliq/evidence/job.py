@@ -1,0 +1,185 @@
+"""The work of ``score``: one prediction under one protocol or several, and perhaps kept."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import PurePosixPath
+from typing import Any
+
+import xarray as xr
+
+from ..core.canonical import FrozenMapping, thaw
+from ..core.errors import InputError
+from ..core.evaluator import Evaluator, resolve
+from ..core.metrics import Averaging
+from ..core.protocol import EvaluationProtocol
+from ..core.summary import check_groups
+from ..engine.batches import compute_together
+from ..io.paths.files import is_url, read_bytes
+from ..io.sources import Source
+from ..presets.papers import paper_of, papers
+from ..registry import evaluator_of
+from .archive.archive import Archive, add_together
+from .protocols.digests import input_digests
+from .protocols.freezing import AD_HOC, freeze_protocol, protocol_of
+from .protocols.papers import applicable, by_solid_angle, paper_protocol
+from .protocols.running import evaluate_together, require_pinned_content
+from .summaries import summarize
+
+
+def chosen_protocols(
+    evaluator: str,
+    files: Sequence[str],
+    presets: Sequence[str],
+    changes: Mapping[str, Any],
+    how: Averaging | None,
+) -> list[EvaluationProtocol]:
+    """Return the protocols of ``--paper``, with any changes, and then those of ``--protocol``."""
+    words = [word for token in presets for word in token.replace(",", " ").split() or [token]]
+    names = [name for word in words for name in (papers() if word.lower() == "all" else [word])]
+    changes = {**changes, "how": how} if how else changes
+    chosen = list(dict.fromkeys(paper_protocol(name, **changes) for name in names))
+    for path in files:
+        chosen.append(_load_protocol(path, evaluator))
+        if how and (own := chosen[-1].parameters.get("how", how)) != how:
+            raise InputError(f"{path} holds the averaging {own!r}. Leave --how out.")
+    return chosen
+
+
+def _load_protocol(path: str, evaluator: str) -> EvaluationProtocol:
+    """Read a protocol for one evaluator, from a path or a URL."""
+    if is_url(path):
+        protocol = EvaluationProtocol.from_json(read_bytes(path))
+    else:
+        protocol = EvaluationProtocol.load(path)
+    if protocol.evaluator != evaluator:
+        raise InputError(
+            f"{path} is a protocol for {protocol.evaluator!r}. Run it as `score "
+            f"{protocol.evaluator}`, or give one for {evaluator!r}."
+        )
+    return protocol
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A result with its summaries, and its name in the archive if it has one."""
+
+    result: xr.Dataset
+    summary: xr.Dataset
+    breakdown: xr.Dataset | None
+    run: str | None
+    yardstick: bool = False
+    """Whether it was not asked for, and is the row that presets are read against."""
+
+    @property
+    def passed(self) -> bool:
+        """Whether nothing is missing, failed or out of tolerance."""
+        good = self.summary.get(evaluator_of(self.result).rows.passing, self.summary["evaluated"])
+        return bool((good == self.summary["expected"]).all())
+
+
+@dataclass(frozen=True)
+class Job:
+    """One prediction against one reference."""
+
+    evaluator: Evaluator
+    sources: Sequence[Source]
+    """One for each of its sides."""
+    samples: str | None
+    options: Mapping[str, Any]
+    how: Averaging | None
+    by: Sequence[str]
+    archive: str | None
+    run: str | None
+    model: str | None
+
+    def score(
+        self, protocols: Sequence[EvaluationProtocol], with_solid_angle: bool
+    ) -> list[Scored]:
+        """Score under each protocol, or else under the options, and keep the runs if asked to.
+
+        Protocols that read the reference alike share one read. Several presets get the row that
+        no script changed before them, ``with_solid_angle``.
+        """
+        if not protocols:  # a wrong option is refused before any file is listed
+            self.evaluator.metrics(self.evaluator.options.from_dict(self.options))
+            return self._together([], self._open({}), False)
+        groups = defaultdict(list)
+        for protocol in protocols:
+            pins = {
+                name: protocol.parameters.get(name) for name in ("samples", "reference_reading")
+            }
+            groups[FrozenMapping(pins)].append(protocol)
+        scored = []
+        for shared, group in groups.items():
+            sides = self._open(thaw(shared))
+            group = applicable(group, sides[0].attrs.get("units"))
+            several = sum(bool(paper_of(protocol.parameters)) for protocol in group) > 1
+            scored += self._together(group, sides, with_solid_angle and several)
+            with_solid_angle &= not several
+        order = {protocol.fingerprint: i for i, protocol in enumerate(protocols)}
+        return sorted(scored, key=lambda one: order.get(protocol_of(one.result).fingerprint, -1))
+
+    def _open(self, pins: Mapping[str, Any]) -> list[xr.Dataset]:
+        *others, last = self.sources
+        samples = self.samples or pins.get("samples")
+        expected = last.as_reference(samples, pins.get("reference_reading") or {})
+        return [
+            *(one.as_prediction(last, expected, samples is not None) for one in others),
+            expected,
+        ]
+
+    def _together(
+        self,
+        protocols: Sequence[EvaluationProtocol],
+        sides: list[xr.Dataset],
+        with_solid_angle: bool,
+    ) -> list[Scored]:
+        evaluator, archived = self.evaluator, self.archive is not None
+        reference = sides[1] if sides[1:] else None
+        if archived and not protocols:
+            # Only a protocol's result has the digests by which a run resumes.
+            reading = None if reference is None else reference.attrs.get("reading")
+            frozen = {"protocol_id": AD_HOC, "reference_reading": reading, **self.options}
+            protocols = [freeze_protocol(evaluator.name, **frozen)]
+        if protocols:
+            results = evaluate_together(
+                protocols, sides[0], reference, "record", with_inputs=archived
+            )
+        else:
+            results = [evaluator.score(*sides, on_error="record", **self.options)]
+        in_memory = not evaluator.rows.out_of_core
+        for result in results if in_memory else ():
+            check_groups(result, self.by)
+        beside = by_solid_angle(results, self.options, *sides) if with_solid_angle else []
+        runs: Sequence[str | None] = [None] * len(results)
+        if self.archive is not None:
+            archive = Archive(self.archive)
+            fields = {"algorithm_id": self.model or _last_name(self.sources[0].path)}
+            runs, beside = add_together(archive, results, self.run, None, fields, beside)
+            results = [archive.open(run) for run in runs]
+            results = [result.compute() for result in results] if in_memory else results
+        elif in_memory:
+            computed = compute_together([*results, *beside])
+            results, beside = computed[: len(results)], computed[len(results) :]
+            for result in results if protocols else ():
+                require_pinned_content(result, input_digests(result)[1])
+        for result, notice in product([*beside, *results], evaluator.notices):
+            resolve(notice)(reference, result)
+        return [self._summarized(result, None, True) for result in beside] + [
+            self._summarized(result, run) for result, run in zip(results, runs, strict=True)
+        ]
+
+    def _summarized(self, result: xr.Dataset, run: str | None, yardstick: bool = False) -> Scored:
+        how = self.how or result.attrs.get("how", self.evaluator.how)
+        by = self.by[0] if len(self.by) == 1 else self.by
+        breakdown = summarize(result, how, by) if by else None
+        return Scored(result, summarize(result, how), breakdown, run, yardstick)
+
+
+def _last_name(path: str) -> str | None:
+    """Name a model after its folder or file, and keep the rest of the path out of the record."""
+    parts = PurePosixPath(path.replace("\\", "/")).parts
+    names = [PurePosixPath(part).stem for part in parts if not set(part) & set("*?[")]
+    return next((name for name in reversed(names) if name.strip(" .")), None)

@@ -1,0 +1,1 @@
+"""Freezing a protocol, running it, and the digests and records of what it ran on."""

@@ -1,0 +1,74 @@
+"""Opening and verifying what commands are given: an archive, some of its runs, or stores."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import PurePosixPath
+
+import xarray as xr
+
+from ..core.errors import InputError, StoreError, some
+from ..core.options import repeated
+from ..io.store.datasets import open_store
+from ..io.store.folder import Folder, is_store
+from ..io.store.manifest import Store
+from ..scroll.spec.digest import verify
+from .archive.archive import Archive, is_archive
+from .compare.grouping import label_of
+from .compare.runs import Runs, named_runs
+
+
+def open_runs(sources: Sequence[str]) -> tuple[Runs, bool]:
+    """Open an archive, an archive and names of its runs, or result stores.
+
+    Also tell whether the runs were chosen one by one.
+    """
+    first, *others = sources
+    if is_archive(Folder.at(first)):
+        archive = Archive(first)
+        finished = archive.runs()["algorithm_id"].to_dict()
+        if not (others or finished):
+            raise InputError(f"{first} has no finished run. Add some, with score --archive.")
+        names = [name for given in others for name in _matching(given, finished)] or list(finished)
+        return named_runs([archive.open(name) for name in names]), bool(others)
+    if twice := repeated(sources):
+        raise InputError(f"{some(twice)} is given twice. Give each result once.")
+    stems = [PurePosixPath(source).name.removesuffix(".zarr") for source in sources]
+    names = list(sources) if repeated(stems) else stems
+    return dict(zip(names, map(_open_result, sources), strict=True)), True
+
+
+def _matching(given: str, algorithms: Mapping[str, str]) -> list[str]:
+    """Take a run's name, or a label or a model, which stands for every run that has it."""
+    labelled = [name for name, model in algorithms.items() if given in (label_of(name), model)]
+    return [given] if given in algorithms or not labelled else labelled
+
+
+def _open_result(source: str) -> xr.Dataset:
+    if not is_store(source) or "evaluator" not in (result := open_store(source)).attrs:
+        raise InputError(
+            f"{source} is no stored result. Give an archive, perhaps followed by names of its "
+            "runs, or several result stores."
+        )
+    return result
+
+
+def verify_all(path: str) -> tuple[list[str], list[str]]:
+    """Read every chunk of an archive, a run or a store. Name what is whole, and what unfinished."""
+    if is_archive(Folder.at(path)):
+        return Archive(path).verify(), Archive(path).unfinished()
+    _verify_store(path)
+    return [path], []
+
+
+def _verify_store(path: str) -> None:
+
+    store = Store.find(Folder.at(path))
+    if store is None and is_store(path):
+        raise StoreError(
+            f"{path} has no manifest: it is damaged, or another program wrote it and it has no "
+            "checksums to verify. The command convert copies such a store to one that has."
+        )
+    if store is None:
+        raise StoreError(f"There is no archive or store at {path}. Check the path.")
+    store.verify()
+    if "content_sha256" in (attrs := store.attrs()):
+        verify(store.dataset(attrs))

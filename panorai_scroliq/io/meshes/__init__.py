@@ -1,0 +1,1 @@
+"""Files of meshes, read as a surface."""

@@ -1,0 +1,56 @@
+"""Wavefront OBJ: its vertices and faces, and nothing else."""
+
+import codecs
+import re
+from array import array
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...core.errors import InputError
+
+MAX_OBJ_BYTES = 2_000_000_000
+
+_CONTINUED = re.compile(rb"\\[ \t]*\r?\n")
+_COMMENT = re.compile(rb"#[^\r\n]*")
+
+
+def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Return the vertices, and the triangles as vertex numbers from 0. A polygon becomes a fan."""
+    content = _COMMENT.sub(b"", content.removeprefix(codecs.BOM_UTF8))
+    content = content.lower().replace(b"_", b"?")  # Python would read 1_0 as 10
+    coordinates, corners = array("d"), array("q")
+    for number, line in enumerate(_CONTINUED.sub(b" ", content).splitlines(), 1):
+        fields = line.split()
+        try:
+            if fields and fields[0] == b"v":
+                coordinates.extend((float(fields[1]), float(fields[2]), float(fields[3])))
+            elif fields and fields[0] == b"f":
+                polygon = [int(corner.partition(b"/")[0]) for corner in fields[1:]]
+                corners.extend(_fan(polygon, len(coordinates) // 3))
+        except (ValueError, IndexError, OverflowError):
+            raise InputError(
+                f"{name}, line {number} is {line[:80].decode('latin-1')!r}. A vertex needs three "
+                "numbers with decimal points, and a face three or more vertices. Mend the line."
+            ) from None
+    vertices = np.frombuffer(coordinates).reshape(-1, 3)
+    faces = np.frombuffer(corners, np.int64).reshape(-1, 3)
+    if not len(faces):
+        raise InputError(f"{name} has no face. Export it as a mesh, in ASCII or UTF-8 text.")
+    if faces.min() < 1 or faces.max() > len(vertices):
+        raise InputError(
+            f"{name} has a face with a vertex outside its {len(vertices):,}, which count from 1. "
+            "Export the mesh again."
+        )
+    if not (finite := np.isfinite(vertices).all(axis=1)).all():
+        raise InputError(f"{name}: vertex {finite.argmin() + 1} is not finite. Mend or remove it.")
+    return vertices, faces - 1
+
+
+def _fan(polygon: list[int], vertices_so_far: int) -> list[int]:
+    if min(polygon) < 0:
+        polygon = [i + vertices_so_far + 1 if i < 0 else i for i in polygon]
+    triangles = [polygon[0], polygon[1], polygon[2]]
+    for i in range(3, len(polygon)):
+        triangles += polygon[0], polygon[i - 1], polygon[i]
+    return triangles

@@ -1,0 +1,1 @@
+"""Local paths and URLs: single files, listings and split files."""

@@ -1,0 +1,194 @@
+"""From a file, a folder or a glob, local or at a URL, to labelled files."""
+
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import InputError, ScroliqError, some
+from ...core.options import compile_pattern
+from .files import Location, StorageOptions, filesystem, is_url
+
+Details = Mapping[str, Any] | None
+"""What a remote listing says of a file. Local files are looked at only once they are wanted."""
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """One file of a listing."""
+
+    location: str
+    """Its absolute path, or its URL."""
+    name: str
+    """Its path below the folder, without the extension."""
+    groups: Mapping[str, str]
+    """The named groups of the pattern."""
+    stamp: str
+    """Text that changes when the file does."""
+
+    def read(self, storage_options: StorageOptions = None, limit: int | None = None) -> bytes:
+        """Read the file, or its first ``limit`` bytes. Every failure is an ``OSError``."""
+        if not is_url(self.location):
+            with Path(self.location).open("rb") as stream:
+                return stream.read(limit)
+        system, path = filesystem(self.location, storage_options)
+        with _reaching(self.location):
+            return system.cat_file(path, end=limit)
+
+
+def list_files(
+    source: Location,
+    suffixes: Collection[str],
+    *,
+    pattern: str | None = None,
+    storage_options: StorageOptions = None,
+) -> dict[str, File]:
+    """Label the files of a source, in the order of their labels. There is at least one.
+
+    A label is the path below the folder without its extension or, with ``pattern``, the groups
+    found in that path joined by "_". Hidden files, and those without one of the lower-case
+    ``suffixes``, are skipped unless ``source`` names that very file.
+    """
+    with _reaching(source):
+        prefix, postfix, found = _find(source, suffixes, storage_options)
+    if not found:
+        raise InputError(
+            f"{source} has no file of a known type ({', '.join(sorted(suffixes))}). Check the path."
+        )
+    files: dict[str, File] = {}
+    for path, match in _search(sorted(found), pattern, source).items():
+        name, location = _stem(path), prefix + path + postfix
+        parts = [part for part in match.groups() if part] if match else []
+        label = "_".join(parts) or name
+        if label in files:
+            raise InputError(
+                f"Two files have the label {label!r}: {files[label].location} and {location}. "
+                "Choose between them with a glob or a pattern, or add a group to the pattern."
+            )
+        groups = match.groupdict("") if match else {}
+        files[label] = File(location, name, groups, _stamp(location, found[path]))
+    return dict(sorted(files.items()))
+
+
+@contextmanager
+def _reaching(location: Location) -> Iterator[None]:
+    """Report an outage as an ``OSError``, which the errors of botocore and aiohttp are not."""
+    try:
+        yield
+    except (OSError, ScroliqError, MemoryError):
+        raise
+    except Exception as error:
+        raise OSError(f"{location} cannot be reached: {error}") from error
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(path)[0]
+
+
+def _lower_suffix(path: str) -> str:
+    stem, suffix = posixpath.splitext(path)
+    return stem + suffix.lower()
+
+
+def _search(
+    paths: list[str], pattern: str | None, source: Location
+) -> Mapping[str, re.Match[str] | None]:
+    if pattern is None:
+        return dict.fromkeys(paths)
+    search = compile_pattern(pattern).search
+    # People write both "depth$" and "depth\.png$".
+    matches = {path: match for path in paths if (match := search(_stem(path)))} or {
+        path: match for path in paths if (match := search(path) or search(_lower_suffix(path)))
+    }
+    if not matches:
+        raise InputError(
+            f"The pattern '{pattern}' matches no file of {source}. It is searched in paths "
+            f"such as {some(paths, 3)}."
+        )
+    return matches
+
+
+def _stamp(location: str, details: Details) -> str:
+    if details is not None:
+        return repr(sorted(details.items()))
+    try:
+        status = Path(location).stat()
+    except FileNotFoundError:  # a broken link matters only if it is read
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def _find(
+    source: Location, suffixes: Collection[str], storage_options: StorageOptions
+) -> tuple[str, str, Mapping[str, Details]]:
+    """Return the files by their path below the folder, and what goes before and after that path."""
+    from fsspec.utils import glob_translate
+
+    system, path = filesystem(source, storage_options)
+    local = "file" in system.protocol
+    folder, glob, details = _existing_part(system, path, source)
+    if details["type"] != "directory":
+        folder, name = posixpath.split(folder)
+        found: Mapping[str, Details] = {name: None if local else details}
+    else:
+        depth = None if not glob or "**" in glob else glob.count("/") + 1
+        try:
+            wanted = re.compile(glob_translate(_lower_suffix(glob) or "**")).match
+        except (ValueError, re.error) as error:
+            raise InputError(f"{source} is not a valid glob ({error}). Mend it.") from None
+        found = {
+            name: details
+            for name, details in (
+                _walk(Path(folder), depth) if local else _walk_remote(system, folder, depth)
+            )
+            if posixpath.splitext(name)[1].lower() in suffixes and wanted(_lower_suffix(name))
+        }
+    prefix = posixpath.join(folder, "")
+    if local:
+        return prefix, "", found
+    _, link, chain = str(source).partition("::")  # as in zip://depth::dataset.zip
+    return system.unstrip_protocol(prefix), link + chain, found
+
+
+def _existing_part(system: Any, path: str, source: Location) -> tuple[str, str, Mapping[str, Any]]:
+    """Split a path into what exists and a glob, so that a real ``run[1]`` is taken literally."""
+    head = path
+    while True:
+        try:
+            details = system.info(head)
+        except (FileNotFoundError, NotADirectoryError):
+            if not re.search(r"[*?[]", head):
+                raise InputError(f"{source} does not exist. Check the path.") from None
+            head = posixpath.dirname(head)
+            continue
+        glob = path[len(head) :].lstrip("/")
+        if glob and details["type"] != "directory":
+            raise InputError(f"{source} does not exist: {head} is a file. Check the path.")
+        return head, glob, details
+
+
+def _walk(
+    folder: Path, depth: int | None, below: str = "", above: tuple[Path, ...] = ()
+) -> Iterator[tuple[str, Details]]:
+    """List local files. Unlike fsspec, follow links to folders: datasets are often made of them."""
+    real = folder.resolve()
+    if real in above or len(above) == depth:
+        return
+    with os.scandir(folder) as scan:
+        entries = [entry for entry in scan if not entry.name.startswith(".")]
+    for entry in entries:
+        if entry.is_dir():
+            yield from _walk(Path(entry.path), depth, f"{below}{entry.name}/", (*above, real))
+        else:
+            yield below + entry.name, None
+
+
+def _walk_remote(system: Any, folder: str, depth: int | None) -> Iterator[tuple[str, Details]]:
+    for path, details in system.find(folder, maxdepth=depth, detail=True).items():
+        name = path.removeprefix(folder).lstrip("/")
+        if "/." not in f"/{name}":
+            yield name, details

@@ -1,0 +1,54 @@
+"""Decoding the bytes of a file in any of the formats."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+from numba.core.errors import NumbaError
+
+from ...core.errors import SampleError, ScroliqError
+from .formats import dpt, exr, jpeg, npy, npz, pfm, png, tiff
+from .picture import Header, Picture
+
+FORMATS = (png, tiff, jpeg, npy, npz, exr, pfm, dpt)
+SUFFIXES = frozenset(suffix for module in FORMATS for suffix in module.SUFFIXES)
+
+
+def needs_whole_file(beginning: bytes) -> bool:
+    """Tell the formats that may keep their directory at the end."""
+    return beginning.startswith(tiff.SIGNATURES + npz.SIGNATURES)
+
+
+def describe(content: bytes, key: str | None) -> Header:
+    """Read and check a header."""
+    with _format_of(content) as module:
+        return module.describe(content, key)
+
+
+def decode(content: bytes, key: str | None) -> Picture:
+    """Read the pixels of a file whose header has been checked."""
+    with _format_of(content) as module:
+        return module.decode(content, key)
+
+
+@contextmanager
+def _format_of(content: bytes) -> Iterator[ModuleType]:
+    """Tell the format by its signature, and blame the file for whatever its decoder raises.
+
+    Decoders work on bytes in memory, so an outage can never pass for a faulty file here.
+    """
+    module = next((module for module in FORMATS if content.startswith(module.SIGNATURES)), None)
+    if module is None:
+        names = ", ".join(module.NAME for module in FORMATS)
+        fault = f"is in none of the formats {names}" if content else "is empty"
+        raise SampleError(f"{fault}. Copy or export it again.")
+    try:
+        yield module
+    except (ScroliqError, MemoryError, NumbaError):
+        raise
+    except Exception as error:
+        if getattr(error, "errno", None):  # the system's, as when numba's cache fills a disk
+            raise
+        raise SampleError(
+            f"is a damaged or cut-off {module.NAME} file ({error!s:.200}). Copy or export it again."
+        ) from error

@@ -1,0 +1,1 @@
+"""One module for each picture format. `io.pictures.decoding` lists them."""

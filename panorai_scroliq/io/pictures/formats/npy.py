@@ -1,0 +1,50 @@
+"""NumPy's npy. Nothing is ever unpickled."""
+
+import io
+import math
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+from numpy.typing import NDArray
+
+from ....core.errors import SampleError
+from ..picture import Header, Picture, raw_pixels
+
+NAME = "npy"
+SUFFIXES = (".npy",)
+SIGNATURES = (b"\x93NUMPY",)
+
+
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Return the shape, whether it is in Fortran order, and the dtype."""
+    old = npy_format.read_magic(stream) == (1, 0)
+    read = npy_format.read_array_header_1_0 if old else npy_format.read_array_header_2_0
+    shape, fortran, dtype = read(stream)
+    if dtype.hasobject:
+        raise SampleError("holds pickled objects, which are never loaded. Save a numeric array.")
+    return shape, fortran, dtype
+
+
+def read_array(stream: IO[bytes], max_bytes: float = math.inf) -> NDArray[Any]:
+    """Read a member of an npz file to its end, where its checksum is verified."""
+    shape, fortran, dtype = read_header(stream)
+    size = math.prod(shape) * dtype.itemsize
+    if not 0 <= size <= max_bytes or not dtype.itemsize:
+        raise SampleError(f"claims the shape {shape}, past {max_bytes:,} bytes. Split it.")
+    flat = raw_pixels(stream.read(size + 1), 0, math.prod(shape), dtype)
+    return flat.reshape(shape, order="F" if fortran else "C")
+
+
+def describe(content: bytes, key: str | None) -> Header:
+    """Read the header."""
+    shape, _, dtype = read_header(io.BytesIO(content))
+    return Header.of_array(shape, dtype)
+
+
+def decode(content: bytes, key: str | None) -> Picture:
+    """View the pixels, without a copy."""
+    stream = io.BytesIO(content)
+    shape, fortran, dtype = read_header(stream)
+    flat = raw_pixels(content, stream.tell(), math.prod(shape), dtype)
+    return Picture.of(flat.reshape(shape, order="F" if fortran else "C"))

@@ -1,0 +1,1 @@
+"""Files of annotated points, specs and predictions."""

@@ -1,0 +1,165 @@
+"""Reading annotated points: VC3D's collections, or CSV with the columns id, x, y and z."""
+
+import io
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import count
+from pathlib import PurePath
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError, some
+from ...core.options import repeated
+from ...mesh.surface import checked_level, to_base_voxels
+from ..paths.files import (
+    Location,
+    StorageOptions,
+    as_locations,
+    read_bytes,
+    read_text,
+    require_size,
+)
+from ..tables.csv import CsvTable, Faults, read_columns
+from .collections import MAX_COLLECTIONS_BYTES, Point, decode_collections, without_collections
+
+POINT_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
+
+
+def is_point_file(location: Location) -> bool:
+    """Tell a file of points from a mesh or a folder of meshes."""
+    return PurePath(location).suffix.lower() in POINT_SUFFIXES
+
+
+def _is_json(location: Location) -> bool:
+    return PurePath(location).suffix.lower() == ".json"
+
+
+def _read(location: Location, storage_options: StorageOptions) -> Iterator[Point]:
+    stem = PurePath(location).stem
+    if not is_point_file(location):
+        raise InputError(f"{location} is no file of points. Name one of {some(POINT_SUFFIXES)}.")
+    if not _is_json(location):
+        return read_point_table(location, stem, storage_options)
+    require_size(location, MAX_COLLECTIONS_BYTES, storage_options)
+    return decode_collections(read_bytes(location, storage_options), str(location), stem)
+
+
+def without(location: Location, held_out: Container[str]) -> bytes:
+    """Write a file of points again in its own form, less some collections or lone points."""
+    stem = PurePath(location).stem
+    if _is_json(location):
+        return without_collections(read_bytes(location), str(location), stem, held_out)
+    return without_rows(location, stem, held_out)
+
+
+def read_points(
+    path: Location | Iterable[Location], *, level: int = 0, storage_options: StorageOptions = None
+) -> xr.Dataset:
+    r"""Read VC3D point collections, or CSV points, into memory.
+
+    Parameters
+    ----------
+    path
+        A ``.json`` file of collections; or a CSV file with the columns ``id``, ``x``, ``y``, ``z``
+        and perhaps ``collection`` and ``wind_a``; or a list of such files.
+    level
+        The pyramid level of the coordinates, which are multiplied by ``2 ** level``.
+    storage_options
+        For fsspec, if the path is a URL.
+
+    Returns
+    -------
+    xarray.Dataset
+        Over ``target``: ``xyz`` in base-resolution voxels; ``id``, which for VC3D is
+        ``file/collection/point``, with the file's name less its extension; ``collection``, which
+        is ``file/collection`` or empty; ``collection_name``; ``order`` within the collection; and
+        ``wind_a``, NaN where there is none.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("marks.csv").write_text("id,x,y,z\na,1,2,3\nb,4,5,6\n")
+    >>> ps.read_points("marks.csv", level=1).xyz.values
+    array([[ 2.,  4.,  6.],
+           [ 8., 10., 12.]])
+    """
+    sources = as_locations(path)
+    if (points := points_if_any(sources, level, storage_options)) is None:
+        raise InputError(f"There is no point in {some(sources)}. Check the path.")
+    return points
+
+
+def points_if_any(
+    sources: Sequence[Location], level: int, storage_options: StorageOptions = None
+) -> xr.Dataset | None:
+    """Read files of points, which may all be empty."""
+    level = checked_level(level)
+    if twice := repeated(PurePath(source).stem for source in sources):
+        raise InputError(f"Several files are named {some(twice)}, so IDs would clash. Rename one.")
+    points = [point for source in sources for point in _read(source, storage_options)]
+    if not points:
+        return None
+    ids, xyz, collections, names, orders, windings = zip(*points, strict=True)
+    if twice := repeated(ids):
+        raise InputError(
+            f"The ID {some(twice)} repeats in {some(sources)}. Give each point its own."
+        )
+    try:
+        texts = np.array([ids, collections, names], np.dtypes.StringDType())
+    except UnicodeError:
+        raise InputError(f"A name in {some(sources)} is not valid Unicode. Rename it.") from None
+    variables = {
+        "xyz": (("target", "axis"), to_base_voxels(np.array(xyz), level, some(sources))),
+        "id": ("target", texts[0]),
+        "collection": ("target", texts[1]),
+        "collection_name": ("target", texts[2]),
+        "order": ("target", np.array(orders, np.int64)),
+        "wind_a": ("target", np.array(windings)),
+    }
+    return xr.Dataset(variables, {"axis": ["x", "y", "z"]})
+
+
+LAYOUT = ("id", "x", "y", "z")
+
+
+def read_point_table(source: Location, stem: str, options: StorageOptions) -> Iterator[Point]:
+    """Return the points. The rows of a collection are in its order."""
+    columns = read_columns(source, LAYOUT, storage_options=options)
+    orders: dict[str, Iterator[int]] = defaultdict(count)
+    for point_id, xyz, name, wind_a in zip(
+        columns.labels("id"),
+        columns.numbers("x", "y", "z").tolist(),
+        _collections(columns),
+        _windings(columns),
+        strict=True,
+    ):
+        order = next(orders[name]) if name else 0
+        yield Point(point_id, xyz, name and f"{stem}/{name}", name, order, wind_a)
+
+
+def without_rows(source: Location, stem: str, drop: Container[str]) -> bytes:
+    """Write a file again, less the lines of some ``file/collection`` or of some lone points."""
+    columns = read_columns(source, LAYOUT)
+    lines = list(io.StringIO(read_text(source), newline=""))
+    for row, (point_id, name) in enumerate(
+        zip(columns.labels("id"), _collections(columns), strict=True)
+    ):
+        if (f"{stem}/{name}" if name else point_id) in drop:
+            spanned = len(list(io.StringIO(",".join(columns.rows[row]) + ",", newline="")))
+            lines[columns.lines[row] - spanned : columns.lines[row]] = [""] * spanned
+    return "".join(lines).encode()
+
+
+def _collections(columns: CsvTable) -> list[str]:
+    return columns.labels("collection") if "collection" in columns else [""] * len(columns)
+
+
+def _windings(columns: CsvTable) -> list[float]:
+    if "wind_a" not in columns:
+        return [np.nan] * len(columns)
+    faults: Faults = {}
+    values, cells = columns.numbers("wind_a", faults=faults), columns.cells("wind_a")
+    if wrong := [row for row in faults if cells[row].lower() not in ("", "nan", "null")]:
+        raise InputError(faults[min(wrong)])
+    return values[:, 0].tolist()

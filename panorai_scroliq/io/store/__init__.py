@@ -1,0 +1,1 @@
+"""Zarr stores: ours, with checksums, and those of other programs."""

@@ -1,0 +1,250 @@
+"""One array of our stores: its zarr metadata, and its chunks.
+
+Chunks go straight through numcodecs. zarr's own reader takes a missing chunk for the fill value,
+does not say which chunk failed its checksum, and costs a copy and a trip through its event loop.
+"""
+
+import math
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import dask.array as da
+import google_crc32c
+import numpy as np
+from numcodecs import Blosc, VLenUTF8
+from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
+
+from ...core.errors import InputTypeError, StoreError
+from ...engine.internals import block_indices
+from ...engine.mapping import meta
+from .folder import MANIFEST, METADATA, DamageError, Folder
+
+Index = tuple[int, ...]
+
+TEXT_KINDS = "UTO"
+_COMPRESSION: dict[str, Any] = {"cname": "lz4", "clevel": 5}
+_CHECKSUM_BYTES = 4
+_WRITES: list[str] = []
+"""The store of each chunk that a thread of this process is writing."""
+_WRITE_ENDED = threading.Condition()
+
+
+@contextmanager
+def _under_way(store_id: str) -> Iterator[None]:
+    _WRITES.append(store_id)
+    try:
+        yield
+    finally:
+        with _WRITE_ENDED:
+            _WRITES.remove(store_id)
+            _WRITE_ENDED.notify_all()
+
+
+def await_writes(store_id: str) -> None:
+    """Wait for the chunks that are being written: dask raises an error without doing so."""
+    with _WRITE_ENDED:
+        _WRITE_ENDED.wait_for(lambda: store_id not in _WRITES)
+
+
+class MissingChunkError(DamageError):
+    """A chunk has no file."""
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A variable's entry in the manifest, and the store that it lies in."""
+
+    folder: Folder
+    store_id: str
+    name: str
+    dims: list[str]
+    shape: list[int]
+    chunks: list[int]
+    dtype: str
+    """As NumPy spells it. All kinds of text are stored alike, and come back as they were."""
+    attrs: dict[str, Any]
+    coordinate: bool
+
+    @cached_property
+    def _is_text(self) -> bool:
+        return np.dtype(self.dtype).kind in TEXT_KINDS
+
+    @property
+    def _sizes(self) -> tuple[tuple[int, ...], ...]:
+        return da.core.normalize_chunks(tuple(self.chunks), tuple(self.shape))
+
+    def indices(self) -> Iterator[Index]:
+        """List the chunks."""
+        return np.ndindex(*(-(-n // c) for n, c in zip(self.shape, self.chunks, strict=True)))
+
+    def key(self, index: Index) -> str:
+        """Name the file of a chunk."""
+        return "/".join([self.name, "c", *map(str, index)])
+
+    def region(self, index: Index) -> tuple[Any, ...]:
+        """Return the part of the array that a chunk holds."""
+        slices = (slice(i * n, (i + 1) * n) for i, n in zip(index, self.chunks, strict=True))
+        return (*slices, ...)
+
+    def metadata(self) -> bytes:
+        """Describe the array to any zarr reader."""
+        from zarr import create_array  # only writing needs zarr
+        from zarr.codecs import BloscCodec, Crc32cCodec
+
+        dtype = np.dtype(self.dtype)
+        size = 1 if self._is_text else dtype.itemsize
+        files: dict[str, Any] = {}
+        create_array(
+            files,
+            shape=tuple(self.shape),
+            chunks=tuple(self.chunks),
+            dtype=str if self._is_text else dtype,
+            fill_value=np.nan if dtype.kind == "f" else None,
+            compressors=[
+                BloscCodec(**_COMPRESSION, shuffle="shuffle", typesize=size),
+                Crc32cCodec(),
+            ],
+            dimension_names=self.dims,
+            attributes=self.attrs,
+            zarr_format=3,
+        )
+        return files[METADATA].to_bytes()
+
+    def write(self, values: Any, index: Index) -> NDArray[np.bool_]:
+        """Write one chunk. One that another writer of the same run has written is kept."""
+        values = np.asarray(values)
+        self._require_declared(values, index)
+        values = values.astype(object if self._is_text else self.dtype, copy=False)
+        if values.shape != tuple(self.chunks):  # zarr stores edge chunks at full size
+            padded = np.full(self.chunks, "" if self._is_text else 0, values.dtype)
+            padded[tuple(map(slice, values.shape))] = values
+            values = padded
+        plain = self._encode_text(values) if self._is_text else values.ravel()
+        packed = Blosc(**_COMPRESSION, shuffle=Blosc.SHUFFLE).encode(plain)
+        # A task can outlive a failed write, and must not write into what takes its place.
+        with _under_way(self.store_id):
+            if self.store_id.encode() not in (self.folder.read(MANIFEST) or b""):
+                raise StoreError(f"{self.folder} was removed while it was written. Write it again.")
+            self.folder.create(self.key(index), packed + _checksum(packed))
+        return np.ones((1,) * len(index), bool)
+
+    def _require_declared(self, values: NDArray[Any], index: Index) -> None:
+        """Refuse a block that padding or casting would change, as a lazy array may compute."""
+        shape, dtype = self._shape_of(index), np.dtype(self.dtype)
+        if dtype.kind == "U" and values.dtype != dtype:
+            fits = np.array_equal(values.astype(dtype), values)
+        else:
+            fits = self._is_text or np.can_cast(values.dtype, dtype, "same_kind")
+        if values.shape != shape or not fits:
+            raise InputTypeError(
+                f"A block of {self.name!r} is {values.dtype} of shape {values.shape}, and its dask "
+                f"array declares {dtype} of shape {shape}. Correct the array's dtype or chunks."
+            )
+
+    def _encode_text(self, values: NDArray[Any]) -> Any:
+        texts = values.flatten()
+        if infer_dtype(texts, skipna=False) == "string":  # the codec would take None and 0 for ""
+            with suppress(UnicodeError):
+                return VLenUTF8().encode(texts)
+        raise InputTypeError(
+            f"The variable {self.name!r} holds something that is not Unicode text. "
+            "Convert it to numbers or text, or drop it."
+        )
+
+    def _shape_of(self, index: Index) -> tuple[int, ...]:
+        along = zip(index, self.chunks, self.shape, strict=True)
+        return tuple(min(chunk, size - i * chunk) for i, chunk, size in along)
+
+    def _fault(self, index: Index, fault: str) -> DamageError:
+        return (MissingChunkError if fault == "missing" else DamageError)(
+            f"The chunk {self.key(index)} of {self.folder} is {fault}. "
+            "Restore it from a copy, or write the store again."
+        )
+
+    def _packed(self, index: Index) -> NDArray[np.uint8]:
+        content = self.folder.read(self.key(index))
+        if content is None:
+            raise self._fault(index, "missing")
+        packed = np.frombuffer(content, np.uint8)[:-_CHECKSUM_BYTES]
+        if not packed.size or _checksum(packed) != content[-_CHECKSUM_BYTES:]:
+            raise self._fault(index, "damaged (its checksum does not match)")
+        # Blosc's header has the unpacked size. It would fill a part of a larger array in silence.
+        size = math.prod(self.chunks) * np.dtype(self.dtype).itemsize
+        if not self._is_text and int.from_bytes(content[4:8], "little") != size:
+            raise self._fault(index, "not one of this array")
+        return packed
+
+    def read(self, index: Index) -> NDArray[Any]:
+        """Read one chunk."""
+        packed = self._packed(index)
+        try:
+            if self._is_text:
+                values = VLenUTF8().decode(Blosc().decode(packed)).reshape(self.chunks)
+            else:
+                values = np.empty(self.chunks, self.dtype)
+                Blosc().decode(packed, values.reshape(-1).view(np.uint8))
+        except (ValueError, RuntimeError):
+            raise self._fault(index, "not one of this array") from None
+        inside = values[(*map(slice, self._shape_of(index)), ...)]
+        return np.asarray(inside, self.dtype, order="C")
+
+    def load(self) -> NDArray[Any]:
+        """Read the whole array now, without dask."""
+        values = np.empty(self.shape, self.dtype)
+        for index in self.indices():
+            values[self.region(index)] = self.read(index)
+        return values
+
+    def _map(self, task: Any, *arrays: da.Array, chunks: Any, dtype: Any) -> da.Array:
+        """Call ``task(*blocks, index)`` for each chunk, in a layer that dask fuses with others."""
+        axes = tuple(range(len(self.shape)))
+        given = (*arrays, block_indices(self._sizes))
+        return da.blockwise(
+            task,
+            axes,
+            *(item for array in given for item in (array, axes)),
+            adjust_chunks=dict(enumerate(chunks)),
+            align_arrays=False,
+            meta=meta(len(axes), dtype),
+            dtype=dtype,
+            # A name of its own, or a cluster could answer with what an earlier store here held.
+            name=f"store-{task.__name__}-{self.name}-{uuid.uuid4().hex}",
+        )
+
+    def lazy(self) -> da.Array:
+        """Return the array, to be read one chunk a task."""
+        if not math.prod(self.shape):
+            return da.from_array(self.load(), chunks=self._sizes, name=False)
+        return self._map(self.read, chunks=self._sizes, dtype=np.dtype(self.dtype))
+
+    @property
+    def _one_per_chunk(self) -> tuple[tuple[int, ...], ...]:
+        return tuple((1,) * len(sizes) for sizes in self._sizes)
+
+    def writing(self, values: da.Array) -> da.Array:
+        """Return an array with one block per chunk, whose computing writes that chunk."""
+        values = values.rechunk(self._sizes)
+        return self._map(self.write, values, chunks=self._one_per_chunk, dtype=bool)
+
+    def check(self, index: Index) -> NDArray[Any]:
+        """Say what is wrong with one chunk, if anything."""
+        fault = None
+        try:
+            self._packed(index)
+        except DamageError as error:
+            fault = error.with_traceback(None)
+        return np.full((1,) * len(index), fault, object)
+
+    def checking(self) -> da.Array:
+        """Return, lazily, what is wrong with each chunk."""
+        return self._map(self.check, chunks=self._one_per_chunk, dtype=object)
+
+
+def _checksum(content: Any) -> bytes:
+    return google_crc32c.value(content).to_bytes(_CHECKSUM_BYTES, "little")

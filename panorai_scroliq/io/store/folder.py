@@ -1,0 +1,110 @@
+"""The files of a store, on a disk or behind a URL. It loads neither xarray nor dask."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from ...core.errors import InputError, ScroliqError, StoreError
+from ..paths.files import Location, StorageOptions, filesystem, is_url, write_new
+
+METADATA = "zarr.json"
+MANIFEST_GROUP = "_manifest"
+MANIFEST = f"{MANIFEST_GROUP}/{METADATA}"
+
+
+class DamageError(StoreError):
+    """The storage answers, and what it holds cannot be used."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A place that holds files by key. An absent file is None; an outage is a StoreError."""
+
+    location: str
+    storage_options: StorageOptions = field(default=None, repr=False)
+
+    @classmethod
+    def at(cls, path: Location, storage_options: StorageOptions = None) -> Self:
+        """Name a place so that a worker with another working folder finds it too."""
+        if not isinstance(path, str | os.PathLike) or path == "":
+            raise InputError(
+                f"The place of a store is a path or a URL, not {path!r:.80}. Give one."
+            )
+        location = str(path).removeprefix("file://")
+        if is_url(location):
+            return cls(location.rstrip("/"), storage_options and dict(storage_options))
+        return cls(Path(location).expanduser().absolute().as_posix())
+
+    def __str__(self) -> str:
+        return self.location
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, location=f"{self}/{name}")
+
+    @contextmanager
+    def _reporting(self, action: str, key: str = "") -> Iterator[None]:
+        try:
+            yield
+        except ScroliqError:
+            raise
+        except Exception as error:  # each fsspec backend has errors of its own
+            raise StoreError(
+                f"{self / key if key else self} could not be {action}: "
+                f"{getattr(error, 'strerror', None) or error}. Check the storage, then try again."
+            ) from error
+
+    def read(self, key: str) -> bytes | None:
+        """Read a file."""
+        absent = suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError)
+        with self._reporting("read", key), absent:
+            if not is_url(self.location):
+                with open(f"{self.location}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
+                    return file.readall()
+            system, path = filesystem(self.location, self.storage_options)
+            return system.cat_file(f"{path}/{key}")
+        return None
+
+    def read_all(self, keys: Sequence[str]) -> list[bytes | None]:
+        """Read small files, without waiting for each in turn."""
+        if not is_url(self.location):
+            return [self.read(key) for key in keys]
+        with ThreadPoolExecutor(16) as threads:
+            return list(threads.map(self.read, keys))
+
+    def create(self, key: str, content: bytes) -> bool:
+        """Write a file whole or not at all. Return False, and leave it, if it exists."""
+        with self._reporting("written", key):
+            try:
+                write_new(f"{self}/{key}", content, self.storage_options)
+            except StoreError:
+                return False
+        return True
+
+    def names(self) -> list[str]:
+        """List what lies directly in the folder."""
+        with self._reporting("listed"), suppress(FileNotFoundError, NotADirectoryError):
+            system, path = filesystem(self.location, self.storage_options)
+            inside = {entry.rstrip("/") for entry in system.ls(path, detail=False)} - {path}
+            return sorted(entry.rpartition("/")[2] for entry in inside)
+        return []
+
+    def remove(self, key: str = "") -> None:
+        """Delete a file, or a folder with all that it holds."""
+        with self._reporting("removed", key), suppress(FileNotFoundError):
+            system, path = filesystem(self.location, self.storage_options)
+            path = f"{path}/{key}".rstrip("/")
+            if is_url(self.location):  # one by one, since rm takes "[" and "*" for a pattern
+                for file in system.find(path):
+                    system.rm_file(file)
+            else:
+                system.rm(path, recursive=True)
+
+
+def is_store(path: Location, storage_options: StorageOptions = None) -> bool:
+    """Tell whether a path or URL is a zarr store: ours, finished or not, or another program's."""
+    keys = [METADATA, MANIFEST, ".zgroup", ".zarray"]
+    return any(file is not None for file in Folder.at(path, storage_options).read_all(keys))

@@ -1,0 +1,86 @@
+"""Zarr 2 and 3 stores that other programs wrote."""
+
+import warnings
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from zarr.storage import LocalStore
+
+from ...core.errors import StoreError, some
+from ..paths.files import is_url
+from .folder import METADATA, Folder
+from .manifest import OWN_ATTRS
+
+
+def open_foreign(folder: Folder) -> xr.Dataset:
+    """Open a zarr group lazily, in its own chunks."""
+    location: Any = folder.location
+    if not is_url(location):  # as text, a name with "::" would be taken for a URL
+        location = LocalStore(location, read_only=True)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Object at .* is not recognized")  # a .DS_Store
+            stored = xr.open_zarr(
+                location,
+                storage_options=folder.storage_options or None,
+                consolidated=False,  # it goes stale, and then hides arrays
+                chunks=None,
+                decode_cf=False,
+            )
+        for variable in stored.variables.values():
+            _drop_harmless_fill(variable)
+        dataset = xr.decode_cf(stored, decode_timedelta=False)
+    except Exception as error:  # zarr and xarray raise many kinds for metadata that they reject
+        raise StoreError(
+            f"{folder} cannot be opened as a dataset ({type(error).__name__}: {error}). It must "
+            "be a zarr group whose arrays name their dimensions, as xarray's to_zarr writes it."
+        ) from error
+    if not dataset.variables:
+        inside = [name for name in folder.names() if name != METADATA and name[0] != "."]
+        raise StoreError(
+            f"{folder} holds no arrays. If it is an archive, or another group of groups, "
+            f"add the name of one to the path: {some(inside) or 'it has none yet'}."
+        )
+    lazy = {
+        name: (variable.dims, _Reader(variable, f"{name!r} of {folder}").lazy(), variable.attrs)
+        for name, variable in dataset.data_vars.variables.items()
+    }
+    attrs = {name: value for name, value in dataset.attrs.items() if name not in OWN_ATTRS}
+    return xr.Dataset(lazy, dataset.coords, attrs).drop_encoding()
+
+
+class _Reader:
+    """A stored variable as dask takes it, which names itself if it cannot be read."""
+
+    def __init__(self, variable: xr.Variable, name: str) -> None:
+        self._variable, self._name = variable, name
+        self.shape, self.dtype, self.ndim = variable.shape, variable.dtype, variable.ndim
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            return self._variable[key].values
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec and each backend has errors of its own
+            raise StoreError(
+                f"The array {self._name} could not be read ({error}). Check the storage, or "
+                "restore the store from a copy."
+            ) from error
+
+    def lazy(self) -> da.Array:
+        own = self._variable.encoding.get("preferred_chunks", {})
+        chunks = tuple(own.get(dim, -1) for dim in self._variable.dims)
+        return da.from_array(self, chunks, name=False, meta=np.empty((0,) * self.ndim, self.dtype))
+
+
+def _drop_harmless_fill(variable: xr.Variable) -> None:
+    """Keep a fill value only where it spells NaN, as -9999 does in a float or packed array.
+
+    Read as a number, that would be scored as a measurement.
+    """
+    real = variable.dtype.kind == "f" or {"scale_factor", "add_offset"} & variable.attrs.keys()
+    for name in ("_FillValue", "missing_value"):
+        if name in variable.attrs and not (real and np.all(variable.attrs[name])):
+            del variable.attrs[name]

@@ -1,0 +1,232 @@
+"""The format of our stores: a manifest first, then every chunk, and the root's metadata last."""
+
+import hashlib
+import json
+import math
+import re
+import uuid
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.highlevelgraph import HighLevelGraph
+
+from ...core.canonical import freeze, json_sha256, thaw
+from ...core.errors import InputError, InputTypeError, StoreError
+from ...registry import EVALUATORS
+from .arrays import TEXT_KINDS, Index, MissingChunkError, StoredArray
+from .folder import MANIFEST_GROUP, METADATA, DamageError, Folder
+
+FORMAT = 1
+FORMAT_ATTR = "panorai_scroliq_format"
+CHECKSUM_ATTR = "panorai_scroliq_sha256"
+ARRAYS_ATTR = "panorai_scroliq_arrays_sha256"
+OWN_ATTRS = (FORMAT_ATTR, CHECKSUM_ATTR, ARRAYS_ATTR, "coordinates")
+LONG_DIMS = {one.rows.dim for one in EVALUATORS.values() if one.rows.out_of_core}
+"""Dimensions of which not even the coordinates are loaded at open."""
+
+Chunk = tuple[str, Index]
+
+
+def create_group(folder: Folder, attrs: Mapping[str, Any]) -> bool:
+    """Write a group's attrs with our format version and their checksum, unless it exists."""
+    attrs = {**attrs, FORMAT_ATTR: FORMAT}
+    attrs[CHECKSUM_ATTR] = json_sha256(attrs)
+    group = {"zarr_format": 3, "node_type": "group", "attributes": attrs}
+    return folder.create(METADATA, json.dumps(group, indent=1).encode())
+
+
+def read_group(folder: Folder) -> dict[str, Any] | None:
+    """Check and give the attrs that ``create_group`` wrote, if there is a group."""
+    content = folder.read(METADATA)
+    if content is None:
+        return None
+    try:
+        attrs = {**json.loads(content)["attributes"]}
+        whole = attrs.pop(CHECKSUM_ATTR, None) == json_sha256(attrs)
+    except (ValueError, TypeError, KeyError, RecursionError):
+        attrs, whole = {}, False
+    if (version := attrs.pop(FORMAT_ATTR, FORMAT)) != FORMAT:
+        raise DamageError(
+            f"{folder} has the format version {version!r:.40}, and this release reads version "
+            f"{FORMAT}. Install a newer panorai-scroliq."
+        )
+    if not whole:
+        raise _edited(folder / METADATA)
+    return attrs
+
+
+def _edited(what: object) -> DamageError:
+    return DamageError(
+        f"{what} was edited or damaged. Restore it from a copy. To change a store, write a new one."
+    )
+
+
+def json_attrs(attrs: Mapping[Any, Any], owner: str) -> dict[str, Any]:
+    """Copy attrs as JSON values."""
+    return thaw(freeze(attrs, f"{owner}.attrs"))
+
+
+@dataclass(frozen=True)
+class Store:
+    """A store as its manifest describes it."""
+
+    folder: Folder
+    manifest: dict[str, Any]
+
+    @classmethod
+    def plan(
+        cls, dataset: xr.Dataset, folder: Folder, chunks: Mapping[Hashable, int], **notes: Any
+    ) -> Self:
+        """Lay a dataset out, with the given chunk length along each dimension that is split."""
+        arrays = {}
+        for name, variable in dataset.variables.items():
+            _check_name(name)
+            # A label for each of a million samples need not have a file for each.
+            whole = name in dataset.coords and not set(variable.dims) & LONG_DIMS
+            split = {} if whole and variable.chunks is None else chunks
+            arrays[name] = {
+                "dims": [str(dim) for dim in variable.dims],
+                "shape": list(variable.shape),
+                "chunks": [max(1, min(split.get(d, n), n)) for d, n in variable.sizes.items()],
+                "dtype": _dtype_name(name, variable),
+                "attrs": json_attrs(variable.attrs, str(name)),
+                "coordinate": name in dataset.coords,
+            }
+        return cls(folder, {"id": uuid.uuid4().hex, "arrays": arrays, **notes})
+
+    @classmethod
+    def find(cls, folder: Folder) -> Self | None:
+        """Read the manifest of a store of ours, finished or not."""
+        manifest = read_group(folder / MANIFEST_GROUP)
+        return None if manifest is None else cls(folder, manifest)
+
+    @property
+    def arrays(self) -> dict[str, StoredArray]:
+        """The variables by name."""
+        return {
+            name: StoredArray(self.folder, self.manifest["id"], name, **entry)
+            for name, entry in self.manifest["arrays"].items()
+        }
+
+    def claim(self) -> bool:
+        """Take the place, unless another writer has."""
+        return create_group(self.folder / MANIFEST_GROUP, self.manifest)
+
+    def chunks(self) -> list[Chunk]:
+        """List every chunk."""
+        return [(name, index) for name, array in self.arrays.items() for index in array.indices()]
+
+    def faults(self) -> dict[Chunk, DamageError]:
+        """Read every chunk, and say what is wrong with those that are missing or damaged."""
+        checks = {n: a.checking() for n, a in self.arrays.items() if math.prod(a.shape)}
+        return {
+            (name, index): fault
+            for name, faults in dask.compute(checks)[0].items()
+            for index, fault in np.ndenumerate(faults)
+            if fault
+        }
+
+    def require_chunks(self) -> None:
+        """Refuse a store in which a chunk is missing or damaged."""
+        if faults := list(self.faults().values()):
+            more = f" Further chunks at fault: {len(faults) - 1:,}." if faults[1:] else ""
+            raise DamageError(f"{faults[0]}{more}")
+
+    def discard_damage(self) -> list[Chunk]:
+        """Delete the chunks that a power cut tore, and list all that the store then lacks."""
+        faults, arrays = self.faults(), self.arrays
+        for (name, index), fault in faults.items():
+            if not isinstance(fault, MissingChunkError):  # another writer may have added it since
+                self.folder.remove(arrays[name].key(index))
+        return list(faults)
+
+    def write(self, dataset: xr.Dataset, chunks: list[Chunk]) -> None:
+        """Compute and write some chunks, in one graph, so that variables share their work."""
+        arrays, keys = self.arrays, []
+        tasks: dict[str, Any] = {}
+        for name, index in chunks:
+            array, variable = arrays[name], dataset.variables[name]
+            if variable.chunks is None:
+                array.write(variable[array.region(index)].values, index)
+                continue
+            if name not in tasks:
+                tasks[name] = array.writing(variable.data)
+            keys.append((tasks[name].name, *index))
+        if keys:
+            last = f"write-store-{uuid.uuid4().hex}"
+            layer: Any = {(last,): (len, keys)}
+            graph = HighLevelGraph.from_collections(last, layer, list(tasks.values()))
+            da.Array(graph, last, (), dtype=int).compute()
+
+    def finish(self, attrs: Mapping[str, Any]) -> bool:
+        """Mark the store complete, unless another writer has."""
+        for name, array in self.arrays.items():
+            self.folder.create(f"{name}/{METADATA}", array.metadata())
+        attrs = {name: value for name, value in attrs.items() if name not in OWN_ATTRS}
+        coordinates = [n for n, a in self.arrays.items() if a.coordinate and a.dims != [n]]
+        attrs |= {"coordinates": " ".join(coordinates)} if coordinates else {}
+        return create_group(self.folder, attrs | {ARRAYS_ATTR: self._arrays_sha256()})
+
+    def _arrays_sha256(self) -> str:
+        """Hash the manifest and the arrays' metadata, which zarr's checksums do not cover."""
+        names = list(self.manifest["arrays"])
+        files = self.folder.read_all([f"{name}/{METADATA}" for name in names])
+        digests = []
+        for name, content in zip(names, files, strict=True):
+            if content is None:
+                raise DamageError(
+                    f"The array {name!r} of {self.folder} is missing. "
+                    "Restore it from a copy, or write the store again."
+                )
+            digests.append(hashlib.sha256(content).hexdigest())
+        return json_sha256([self.manifest, digests])
+
+    def attrs(self) -> dict[str, Any]:
+        """Read the attrs of the finished store, and check all its metadata."""
+        attrs = read_group(self.folder)
+        if attrs is None:
+            raise StoreError(
+                f"{self.folder} is unfinished: its writer was stopped, or is still at work. "
+                "Wait for it, or write it again."
+            )
+        if attrs.get(ARRAYS_ATTR) != self._arrays_sha256():
+            raise _edited(f"The {METADATA} of an array of {self.folder}")
+        return {name: value for name, value in attrs.items() if name not in OWN_ATTRS}
+
+    def verify(self) -> None:
+        """Check the metadata and every chunk."""
+        self.attrs()
+        self.require_chunks()
+
+    def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:
+        """Label the arrays, reading nothing but the short coordinates."""
+        variables: dict[str, Any] = {}
+        coords: dict[str, Any] = {}
+        for name, array in self.arrays.items():
+            short = array.dims == [name] or not set(array.dims) & LONG_DIMS
+            data = array.load() if array.coordinate and short else array.lazy()
+            (coords if array.coordinate else variables)[name] = (array.dims, data, array.attrs)
+        return xr.Dataset(variables, coords, attrs)
+
+
+def _check_name(name: Hashable) -> None:
+    reserved = (METADATA, MANIFEST_GROUP)
+    if not isinstance(name, str) or name in reserved or re.search(r"^(\.|__|$)|[/\\\0]", name):
+        raise InputError(f"A variable of a store cannot be named {name!r}. Rename it.")
+
+
+def _dtype_name(name: Hashable, variable: xr.Variable) -> str:
+    dtype = variable.dtype if isinstance(variable.dtype, np.dtype) else variable.values.dtype
+    if dtype.kind == "T":
+        return "T"
+    if dtype.kind not in "biufcMm" + TEXT_KINDS or dtype.char in "gG":
+        raise InputTypeError(
+            f"The variable {name!r} has the dtype {dtype}, which a store cannot hold. "
+            "Convert it to numbers or text, or drop it."
+        )
+    return dtype.newbyteorder("<").str

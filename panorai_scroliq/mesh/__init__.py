@@ -1,0 +1,1 @@
+"""Triangle meshes, and exact searches in them. Both fields use these."""

@@ -1,0 +1,205 @@
+"""The search as a dask graph: blocks of points against packs of meshes.
+
+A block is sorted in space and finds the tiles that it can reach, from their bounds alone. One task
+for each block and pack then loads the meshes that have such tiles, and searches only those tiles.
+So a task holds one block and one pack, however many there are.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from ..engine.blocks import BLOCK, chunked
+from .boxes import Floats, Indices, build_tree, enclose, morton_codes, touch_tree
+from .surface import GridMesh, Part, require_voxels
+from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_triangles
+
+BLOCK_TARGETS = 4 * BLOCK
+BLOCK_POINTS = 20 * BLOCK
+PACK_TRIANGLES = 2**21
+GROUPS_PER_BLOCK = 2**16
+
+DISTANCE = np.dtype([("squared", "f8"), ("part", "i4")])
+MATCH = np.dtype(
+    [
+        *DISTANCE.descr,
+        ("xyz", "f8", 3),
+        ("normal", "f8", 3),
+        ("row", "f8"),
+        ("column", "f8"),
+        ("winding", "f8"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class _Pack:
+    """Parts that are searched together, with their numbers in the surface, in rising order."""
+
+    numbers: Indices
+    parts: Sequence[Part]
+
+
+@dataclass(frozen=True)
+class _SortedBlock:
+    """Points sorted in space, with a distance within which each one's answer lies."""
+
+    shape: tuple[int, ...]
+    order: Indices
+    points: Floats
+    reach: Floats
+    groups: Floats
+    """A box around all that each run of ``group_size`` points can reach."""
+    group_size: int
+    nodes: Floats
+    """The tree of those boxes."""
+
+
+def _packs(parts: Sequence[Part]) -> list[_Pack]:
+    """Group neighbours: windings by their number, and patches along a space-filling curve."""
+    curve = morton_codes(np.array([part.outline.tiles[0, 6:] for part in parts]))
+    order = np.argsort(np.where([part.winding is None for part in parts], curve, -1), kind="stable")
+    # A grid that is mostly holes still takes its full room.
+    sizes = np.array([max(p.outline.triangles, 2 * p.outline.vertices) for p in parts])[order]
+    pack_of = (np.cumsum(sizes) - sizes) // PACK_TRIANGLES
+    groups = map(np.sort, np.split(order, np.flatnonzero(np.diff(pack_of)) + 1))
+    return [_Pack(numbers, [parts[number] for number in numbers]) for numbers in groups]
+
+
+def _anchor_tree(packs: NDArray[Any]) -> KDTree:
+    return KDTree(np.vstack([part.outline.tiles[:, 6:] for pack in packs for part in pack.parts]))
+
+
+def _sort_block(xyz: Floats, anchors: KDTree) -> _SortedBlock:
+    rows = xyz.reshape(-1, xyz.shape[-1])
+    points = np.ascontiguousarray(rows[:, :3], np.float64)
+    require_voxels(points, "A target")
+    order = np.argsort(morton_codes(points))
+    points = points[order]
+    # Any vertex bounds the distance from above, so a roughly nearest one will do.
+    reach = rows[order, 3] if rows.shape[1] > 3 else anchors.query(points, eps=0.5)[0]
+    reach = reach * (1 + 1e-9) + 1e-3
+    size = len(points) // GROUPS_PER_BLOCK + 1
+    starts = np.arange(0, len(points), size)
+    groups = enclose(points - reach[:, None], points + reach[:, None], starts)
+    return _SortedBlock(xyz.shape[:-1], order, points, reach, groups, size, build_tree(groups)[0])
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """The tiles of a pack that a block can reach, as one mesh."""
+
+    vertices: Floats
+    leaves: Leaves
+    parts: NDArray[np.float64]
+    """Per part: its number, first vertex, columns, first column, and its ``Part.winding``."""
+
+
+def _load(pack: _Pack, block: _SortedBlock) -> _Loaded | None:
+    tiles = [part.outline.tiles for part in pack.parts]
+    touched = touch_tree(block.nodes, np.vstack(tiles))
+    each = np.split(touched, np.cumsum([len(own) for own in tiles[:-1]], dtype=int))
+    vertices, leaves, parts, first = [], [], [], 0
+    for number, part, reached in zip(pack.numbers, pack.parts, each, strict=True):
+        if not reached.any():
+            continue
+        mesh = part.load()
+        own, starts = mesh.cut()
+        own = own[np.repeat(reached, np.diff(starts, append=len(own)))]
+        leaves.append(np.add(own, first, out=own, where=own >= 0))
+        vertices.append(mesh.vertices)
+        columns = mesh.xyz.shape[1] if isinstance(mesh, GridMesh) else np.nan
+        parts.append((number, first, columns, part.first_column, *(part.winding or [np.nan] * 2)))
+        first += len(mesh.vertices)
+    if not parts:
+        return None
+    return _Loaded(np.concatenate(vertices), np.concatenate(leaves), np.array(parts, np.float64))
+
+
+def _search(block: _SortedBlock, packs: NDArray[Any], record: np.dtype[Any]) -> tuple[Indices, Any]:
+    """Return the points that have a triangle of one pack within reach, and the nearest for each."""
+    loaded = _load(packs[0], block)
+    if loaded is None:
+        return np.empty(0, np.int64), np.empty(0, record)
+    vertices, leaves = loaded.vertices, loaded.leaves
+    nodes, order = build_tree(leaf_boxes(vertices, leaves))
+    near = np.flatnonzero(
+        touch_tree(nodes, block.groups).repeat(block.group_size)[: len(block.order)]
+    )
+    squared, triangle = nearest_triangles(
+        block.points[near], block.reach[near], vertices, leaves, nodes, order
+    )
+    reached = triangle >= 0
+    hit, squared, triangle = near[reached], squared[reached], triangle[reached]
+    corners = leaves[np.divmod(triangle, LEAF_TRIANGLES)]
+    owner = np.searchsorted(loaded.parts[:, 1], corners[:, 0], side="right") - 1
+    found = np.empty(len(hit), record)
+    found["squared"], found["part"] = squared, loaded.parts[owner, 0]
+    if record == MATCH:
+        _, first, columns, first_column, winding, per_column = loaded.parts[owner].T
+        found["xyz"], weights, found["normal"] = locate(block.points[hit], vertices, corners)
+        index = corners - first[:, None]
+        row = np.floor(index / columns[:, None])
+        found["row"] = np.einsum("ij,ij->i", weights, row)
+        found["column"] = np.einsum("ij,ij->i", weights, index - row * columns[:, None])
+        found["column"] += first_column
+        found["winding"] = winding + per_column * found["column"]
+    return hit, found
+
+
+def _merge(block: _SortedBlock, hits: list[tuple[Indices, Any]], record: np.dtype[Any]) -> Any:
+    """Keep each point's nearest answer. The earlier part wins a tie."""
+    best = np.zeros(len(block.order), record)
+    best["squared"] = np.inf
+    for hit, found in hits:
+        at = block.order[hit]
+        squared, part = best["squared"][at], best["part"][at]
+        tied = (found["squared"] == squared) & (found["part"] < part)
+        nearer = (found["squared"] < squared) | tied
+        best[at[nearer]] = found[nearer]
+    return best.reshape(block.shape)
+
+
+def _graph(parts: Sequence[Part], xyz: Any, record: np.dtype[Any]) -> da.Array:
+    # Blocks are large, because each one reads the meshes that it reaches.
+    size = min(BLOCK_TARGETS, BLOCK_POINTS // math.prod(xyz.shape[1:-1]))
+    xyz = chunked(xyz).rechunk((size, *xyz.shape[1:]))
+    packs = da.from_array(np.array(_packs(parts)), 1, name=False)
+    opaque = {"meta": np.empty(0, object), "align_arrays": False}
+    anchors = da.blockwise(
+        _anchor_tree, "", packs, "p", concatenate=True, meta=np.empty((), object)
+    )
+    axes = "tda"[: xyz.ndim - 1]
+    blocks = da.blockwise(
+        _sort_block, "t", xyz, axes + "a", anchors, "", concatenate=True, **opaque
+    )
+    opaque["meta"] = np.empty((0, 0), object)
+    hits = da.blockwise(_search, "tp", blocks, "t", packs, "p", record=record, **opaque)
+    return da.blockwise(
+        _merge,
+        axes,
+        *(blocks, "t", hits, "tp"),
+        record=record,
+        new_axes=dict(zip(axes[1:], xyz.shape[1:-1], strict=True)),
+        meta=np.empty((0,) * len(axes), record),
+        align_arrays=False,
+    )
+
+
+def match(parts: Sequence[Part], xyz: Any) -> da.Array:
+    """Return a ``MATCH`` record for each finite point over (target, axis)."""
+    return _graph(parts, xyz, MATCH)
+
+
+def distances(parts: Sequence[Part], xyz: Any) -> da.Array:
+    """Return the distance alone, for finite points over (target, axis) or (target, draw, axis).
+
+    A fourth value along the axis says how far to look. A distance beyond that may be infinite.
+    """
+    return chunked(da.sqrt(_graph(parts, xyz, DISTANCE)["squared"]))

@@ -1,0 +1,29 @@
+"""Plots, overviews and reports.
+
+A plot takes ``ax=None`` and returns its matplotlib axes. None shows a window or changes a setting
+of matplotlib.
+"""
+
+from .report.overview import overview
+from .report.page import write_report
+from .report.plots.intervals import comparison
+from .report.plots.samples import error_by_latitude
+from .scroll.plots.residuals import residual_cross_section, residual_curve, residuals_along_z
+from .sphere.poses.plots import pose_recall
+from .sphere.ranges.plots import error_by_confidence, error_map
+from .sphere.regions.plots import boundary_map, region_map
+
+__all__ = [
+    "boundary_map",
+    "comparison",
+    "error_by_confidence",
+    "error_by_latitude",
+    "error_map",
+    "overview",
+    "pose_recall",
+    "region_map",
+    "residual_cross_section",
+    "residual_curve",
+    "residuals_along_z",
+    "write_report",
+]

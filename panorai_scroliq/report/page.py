@@ -1,0 +1,240 @@
+"""One self-contained HTML page for a run, or for a comparison of runs."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from importlib.resources import files
+from typing import Any
+
+import xarray as xr
+from matplotlib.axes import Axes
+
+from .. import __version__
+from ..core.errors import InputError, some
+from ..core.metrics import Averaging
+from ..core.options import text
+from ..core.record import EvaluationRecord
+from ..core.summary import averaging
+from ..core.table import as_html, element, escape
+from ..evidence.compare.grouping import by_protocol
+from ..evidence.compare.runs import Runs
+from ..evidence.compare.sensitivity import Comparisons
+from ..evidence.summaries import summarize
+from ..io.paths.files import Location, StorageOptions, require_new, write_new
+from ..presets.papers import cautions_of
+from .plots.intervals import interval_panels
+from .plots.panels import Panel
+from .runs import Results, loaded, runs_of, views_of
+from .tables.comparisons import cautions, comparison_tables, sensitivity_table
+from .tables.facts import definitions_table, protocol_table, provenance_table
+from .tables.results import summary_table
+
+WORST = 10
+MAX_RUNS = 100
+# Even if some text slipped through unescaped, a browser would run and fetch nothing.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+OF_ALL = (
+    "This page shows what was measured. It does not show that the reference was truly held out, "
+    "and the names of models and checkpoints are declarations."
+)
+
+
+OF_A_COMPARISON = (
+    "An interval covers the choice of test samples alone, not another training run or another kind "
+    "of scene. Of many intervals, some exclude zero by chance."
+)
+
+
+def write_report(
+    runs: Results,
+    path: Location,
+    *,
+    title: str = "Evaluation report",
+    how: Averaging | None = None,
+    baseline: str | None = None,
+    group: str | None = None,
+    common: bool = False,
+    records: Mapping[str, EvaluationRecord] | None = None,
+    plots: Mapping[str, Callable[[Axes], Any]] | None = None,
+    storage_options: StorageOptions = None,
+) -> bool:
+    """Write one HTML page that needs no other file, no script and no network.
+
+    Each protocol gets a section with its runs' completeness, figures, plots, worst samples and
+    limitations. Runs that share a protocol are compared, as by `compare`.
+
+    Parameters
+    ----------
+    runs
+        A result of any evaluator, a mapping of names to results, or a list of an archive's runs.
+    path
+        A file or a URL that does not exist yet.
+    title
+        The page's heading.
+    how, baseline, group, common
+        As in `compare`.
+    records
+        The records of runs, by name, to show which model and which inputs each is of.
+    plots
+        Further plots for the top of the page: by caption, a function that draws in given axes.
+    storage_options
+        What fsspec needs for a URL.
+
+    Returns
+    -------
+    bool
+        Whether every run is complete.
+
+    Examples
+    --------
+    >>> prediction, reference = ps.erp(np.full((4, 8), 1.5)), ps.erp(np.ones((4, 8)), units="m")
+    >>> maps = {"Where it errs": lambda ax: ps.plot.error_map(prediction, reference, ax=ax)}
+    >>> ps.plot.write_report(ps.range_metrics(prediction, reference), "report.html", plots=maps)
+    True
+    """
+    text("title", title)
+    require_new(path, storage_options)
+    named = runs_of(runs)
+    if len(named) > MAX_RUNS:
+        raise InputError(f"A report takes {MAX_RUNS} runs, and these are {len(named)}. Name some.")
+    named = {name: loaded(run, digests=len(named) > 1) for name, run in named.items()}
+    grouped = by_protocol(named, common=common)
+    compared = any(len(own) > 1 for own in grouped.values())
+    if not compared and (baseline is not None or group is not None):
+        raise InputError(
+            "baseline and group are for a comparison, and no two of these runs share a protocol. "
+            "Leave them out, or give more runs."
+        )
+    found = Comparisons({}, [], [])
+    if compared:
+        settings: Any = {"baseline": baseline, "common": common, "how": how, "group": group}
+        found = Comparisons.of(named, chosen=False, **settings)
+    sections = [
+        _Section(
+            protocol,
+            {model: named[name] for model, name in own.items()},
+            {model: summarize(named[name], how) for model, name in own.items()},
+            {model: (records or {}).get(name) for model, name in own.items()},
+            found.comparisons.get(protocol),
+            how,
+        )
+        for protocol, own in grouped.items()
+    ]
+    further = [Panel(caption, draw, 4.2) for caption, draw in (plots or {}).items()]
+    page = "\n".join(_page(title, sections, found, further))
+    write_new(path, page.encode(), storage_options)
+    return all(section.complete for section in sections)
+
+
+def _page(
+    title: str, sections: list["_Section"], found: Comparisons, plots: list[Panel]
+) -> Iterator[str]:
+    yield '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+    yield f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+    yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    yield f"<style>{files(__package__).joinpath('page.css').read_text()}</style>"
+    yield f"{element('title', title)}</head><body>{element('h1', title)}"
+    arrows = "↑ means that higher is better, and ↓ that lower is."
+    yield _paragraph("note", f"Made by panorai-scroliq {__version__}. {arrows}")
+    if len(sections) > 1:
+        links = (
+            f'<li><a href="#section-{number}">{escape(section.heading)}</a></li>'
+            for number, section in enumerate(sections)
+        )
+        yield f"<ul>{''.join(links)}</ul>"
+    yield _grid(plots)
+    evaluators = [section.evaluator for section in sections]
+    for number, section in enumerate(sections):
+        yield f'<h2 id="section-{number}">{escape(section.heading)}</h2>'
+        if len(section.runs) == 1 and evaluators.count(section.evaluator) > 1:
+            yield _paragraph(
+                "caution", "Not compared, since no other run has this protocol and reference."
+            )
+        yield from section.html()
+    if found.sensitivities:
+        yield element("h2", "Does the protocol decide the order?")
+        yield from (as_html(sensitivity_table(one)) for one in found.sensitivities)
+    yield "</body></html>\n"
+
+
+def bullets(sentences: Iterable[str]) -> str:
+    """Write a list."""
+    return f"<ul>{''.join(element('li', sentence) for sentence in sentences)}</ul>"
+
+
+def _paragraph(kind: str, sentence: str) -> str:
+    return f'<p class="{kind}">{escape(sentence)}</p>'
+
+
+def _grid(plots: Iterable[Panel]) -> str:
+    pictures = "".join(plot.html() for plot in plots)
+    return f'<div class="plots">{pictures}</div>' if pictures else ""
+
+
+def _folded(heading: str, content: str) -> str:
+    return f"<details>{element('summary', heading)}{content}</details>"
+
+
+@dataclass(frozen=True)
+class _Section:
+    """The runs of one protocol, by the names of their models."""
+
+    protocol: str
+    runs: Runs
+    summaries: Runs
+    records: Mapping[str, EvaluationRecord | None]
+    comparison: xr.Dataset | None
+    how: Averaging | None
+
+    @property
+    def _first(self) -> xr.Dataset:
+        return next(iter(self.runs.values()))
+
+    @property
+    def evaluator(self) -> str:
+        return self._first.attrs["evaluator"]
+
+    @property
+    def heading(self) -> str:
+        subject = f"{self.evaluator.capitalize()}, protocol {self.protocol}"
+        return f"{subject}: {some(self.runs)}" if any(self.runs) else subject
+
+    @property
+    def complete(self) -> bool:
+        return all(one["evaluated"] == one["expected"] for one in self.summaries.values())
+
+    def html(self) -> Iterator[str]:
+        views = views_of(self._first)
+        first = summary_table(next(iter(self.summaries.values())))
+        if self.complete:
+            counts = first.notes[0] if len(self.runs) == 1 else "nothing is missing or failed."
+            yield _paragraph("complete", f"Complete: {counts}")
+        yield from (_paragraph("caution", line) for line in cautions_of(self._first.attrs))
+        for name, run in self.runs.items():
+            for doubt in views.doubts(run, self.summaries[name]):
+                yield _paragraph("caution", f"{name}. {doubt}" if len(self.runs) > 1 else doubt)
+        if self.comparison is None:
+            yield as_html(replace(first, notes=()))
+        else:
+            yield from self._compared(self.comparison)
+        yield _grid(views.plots(self.runs, averaging(self.how, self._first)))
+        for name, run in self.runs.items():
+            yield element("h3", f"Where to look in {name}" if name else "Where to look")
+            yield _grid(views.places(run))
+            yield from map(as_html, views.where_to_look(run, WORST))
+            if (provenance := provenance_table(run, views.facts(run), self.records[name])).rows:
+                yield _folded("Where this run came from", as_html(provenance))
+        yield element("h3", "How it was measured")
+        yield as_html(definitions_table(self._first))
+        yield as_html(protocol_table(self._first))
+        yield element("h3", "Limitations")
+        of_intervals = [] if self.comparison is None else [OF_A_COMPARISON]
+        yield bullets([*views.limitations(self._first), *of_intervals, OF_ALL])
+
+    def _compared(self, comparison: xr.Dataset) -> Iterator[str]:
+        warnings, said = cautions(comparison), cautions_of(self._first.attrs)  # said at the top
+        yield from (_paragraph("caution", line) for line in warnings if line not in said)
+        for table in comparison_tables(comparison):
+            yield as_html(replace(table, notes=[n for n in table.notes if n not in warnings]))
+        yield _grid(interval_panels(comparison))

@@ -1,0 +1,147 @@
+"""A comparison and a sensitivity as tables and as JSON, for commands and reports alike."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import xarray as xr
+
+from ...core.errors import some
+from ...core.metrics import COUNTS
+from ...core.protocol import EvaluationProtocol
+from ...core.table import Table, json_ready
+from ...evidence.compare.comparison import verdict_of
+from ...evidence.compare.sensitivity import Comparisons
+from ...presets.papers import cautions_of
+from ...registry import evaluator_of
+from .results import heading, method, table_of
+
+FEW_UNITS = 10
+
+
+def _headings(data: xr.Dataset, options: Mapping[str, Any]) -> list[str]:
+    described = zip(*(data[n].values.tolist() for n in ("metric", "units", "better")), strict=True)
+    return [heading(name, unit, better, options) for name, unit, better in described]
+
+
+def _order(place: xr.DataArray) -> str:
+    """Write the runs best first, as in ``b, a = c``."""
+    ranked = place.to_series().dropna()
+    return ", ".join(" = ".join(tied.index) for _, tied in ranked.groupby(ranked))
+
+
+def cautions(comparison: xr.Dataset) -> list[str]:
+    """Say, in sentences, what a reader must know before trusting a comparison."""
+    item, names = evaluator_of(comparison).rows.dim, comparison["run"].values
+    found = cautions_of(EvaluationProtocol.from_json(comparison.attrs["protocol"]).parameters)
+    if len(incomplete := names[~comparison["complete"].values]):
+        found.append(f"Incomplete, and so not ranked: {some(incomplete, 20)}.")
+    if len(unequal := names[comparison["unequal_coverage"].values]):
+        found.append(
+            f"Unequal coverage: {some(unequal, 20)} left out some of what another run scored. "
+            "Leaving out the hard part improves a figure."
+        )
+    if left_out := comparison.attrs["left_out"]:
+        found.append(f"Left out, since the references do not share them: {left_out:,} {item}(s).")
+    if len(names) > 1 and (drawn := int(comparison["drawn"].max())) < FEW_UNITS:
+        what = "group" if comparison.attrs["group"] else item
+        found.append(f"With {drawn} {what}(s) to draw from, an interval is rough at best.")
+    return found
+
+
+def comparison_tables(comparison: xr.Dataset) -> list[Table]:
+    """Return each run's figures with its completeness, and then the differences."""
+    attrs, names = comparison.attrs, comparison["run"].values.tolist()
+    protocol = EvaluationProtocol.from_json(attrs["protocol"])
+    item, headings = evaluator_of(comparison).rows.dim, _headings(comparison, protocol.parameters)
+    by_metric = [comparison.isel(metric=i) for i in range(len(headings))]
+    rows = [
+        [text, *one["value"].values.tolist(), _order(one["place"])]
+        for text, one in zip(headings, by_metric, strict=True)
+    ]
+    if "coverage" not in comparison["metric"].values:
+        rows.append(["coverage", *comparison["coverage"].values.tolist(), ""])
+    rows += [[f"{count} {item}s", *comparison[count].values.tolist(), ""] for count in COUNTS]
+    title = f"{protocol.evaluator}, protocol {protocol.protocol_id} ({protocol.fingerprint[:10]})"
+    notes = [method(comparison, sentence=True), *cautions(comparison)]
+    figures = Table(["metric", *names, "best first"], rows, title, notes)
+
+    differences = []
+    for run, name in enumerate(names):
+        for text, one in zip(headings, by_metric, strict=True):
+            middle, low, high = (float(one[key][run]) for key in ("difference", "low", "high"))
+            verdict = verdict_of(low, high, one["better"].item())
+            if name != attrs["baseline"]:
+                differences.append([name, text, middle, low, high, int(one["paired"]), verdict])
+    if not differences:
+        return [figures]
+    drawn = f"each {attrs['group']} whole" if attrs["group"] else f"{item}s as if independent"
+    note = (
+        f"On the {item}s that all runs evaluated. Low to high is a {attrs['confidence'] * 100:g}% "
+        f"paired bootstrap interval that draws {drawn} (seed {attrs['seed']})."
+    )
+    columns = ["run", "metric", "difference", "low", "high", f"{item}s", "verdict"]
+    return [figures, Table(columns, differences, f"Differences from {attrs['baseline']}", [note])]
+
+
+def comparison_rows(comparison: xr.Dataset) -> list[dict[str, Any]]:
+    """Return one flat row for each run and metric, for programs."""
+    frame = comparison.drop_vars("definition").to_dataframe(["run", "metric"]).reset_index()
+    return json_ready(frame.to_dict("records"))
+
+
+def comparison_document(comparison: xr.Dataset) -> dict[str, Any]:
+    """Return a comparison as JSON: its settings, cautions and rows."""
+    protocol = EvaluationProtocol.from_json(comparison.attrs["protocol"])
+    found = {"cautions": cautions(comparison), "rows": comparison_rows(comparison)}
+    return comparison.attrs | {"protocol": protocol.to_dict()} | found
+
+
+def _flipped_pairs(one: xr.Dataset) -> list[list[str]]:
+    names, flipped = one["run"].values.tolist(), one["flipped"].values
+    return [[names[a], names[b]] for a, b in combinations(range(len(names)), 2) if flipped[a, b]]
+
+
+def sensitivity_table(sensitivity: xr.Dataset) -> Table:
+    """Return each metric under each protocol, with the order of the models and its flips."""
+    rows, notes = [], [method(sensitivity, sentence=True)]
+    for i, text in enumerate(_headings(sensitivity, {})):
+        one = sensitivity.isel(metric=i)
+        pairs = _flipped_pairs(one)
+        for protocol in one["protocol"].values.tolist():
+            under = one.sel(protocol=protocol)
+            values, order = under["value"].values.tolist(), _order(under["place"])
+            rows.append([text, protocol, *values, order, "flips" if pairs else ""])
+        if pairs:
+            between = "; ".join(" and ".join(pair) for pair in pairs)
+            notes.append(f"In {one['metric'].item()}, the protocol decides between {between}.")
+    if not sensitivity["flips"].any():
+        notes.append("No order flips.")
+    if not sensitivity["complete"].all():
+        notes.append("A run that is incomplete or absent under a protocol is not ranked there.")
+    notes += sensitivity.attrs.get("cautions", [])
+    columns = ["metric", "protocol", *sensitivity["run"].values.tolist(), "best first", "order"]
+    return Table(columns, rows, f"{sensitivity.attrs['evaluator']}, across protocols", notes)
+
+
+def sensitivity_document(sensitivity: xr.Dataset) -> dict[str, Any]:
+    """Return a sensitivity as JSON: the pairs that flip in each metric, and a row for each figure."""
+    frame = sensitivity[["value", "place", "complete"]].reset_coords(drop=True).to_dataframe()
+    metrics = sensitivity["metric"].values.tolist()
+    return sensitivity.attrs | {
+        "flips": {metric: _flipped_pairs(sensitivity.sel(metric=metric)) for metric in metrics},
+        "rows": json_ready(frame.reset_index().to_dict("records")),
+    }
+
+
+def all_tables(found: Comparisons, flat: bool) -> list[Table]:
+    """Return every table or, if ``flat``, the one table that programs read."""
+    if not flat:
+        tables = [table for one in found.comparisons.values() for table in comparison_tables(one)]
+        return [*tables, *map(sensitivity_table, found.sensitivities)]
+    rows = [
+        {"protocol": protocol, **{n: comparison.attrs[n] for n in ("how", "baseline")}, **row}
+        for protocol, comparison in found.comparisons.items()
+        for row in comparison_rows(comparison)
+    ]
+    return [table_of(rows)]

@@ -1,0 +1,47 @@
+"""The runs of an archive as tables."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from ...core.metrics import COUNTS
+from ...core.table import Table
+from ...evidence.archive.archive import Archive
+from ...presets.papers import cautions_of
+
+_METRICS_SHOWN = 5
+
+
+def run_tables(
+    archive: Archive, runs: pd.DataFrame, by_protocol: bool
+) -> tuple[list[dict[str, Any]], list[Table]]:
+    """Return `Archive.runs` as rows, and as one whole table or a short one for each protocol."""
+    runs = runs.assign(time=[time.isoformat(timespec="seconds") for time in runs["time"]])
+    rows = runs.reset_index().to_dict("records")
+    if not (by_protocol and rows):
+        return rows, [_table(runs, runs.columns)]
+    groups = runs.groupby("fingerprint", sort=False)
+    return rows, [
+        _short(own, archive.record(own.index[0]).protocol.parameters) for _, own in groups
+    ]
+
+
+def _table(runs: pd.DataFrame, columns: Iterable[str], **text: Any) -> Table:
+    rows = runs[list(columns)].reset_index().to_dict("split")
+    return Table(rows["columns"], rows["data"], **text)
+
+
+def _short(runs: pd.DataFrame, parameters: Mapping[str, Any]) -> Table:
+    metrics = runs.select_dtypes(float).dropna(axis="columns", how="all")
+    shown = [name for name in metrics if not name.startswith("pooled_") and "[" not in name]
+    notes = ["Means over the samples."] if any("pooled_" in name for name in metrics) else []
+    if parameters.get("how") == "pooled":
+        runs = runs.assign(**{name: runs.get(f"pooled_{name}", runs[name]) for name in shown})
+        notes = ["Pooled over the samples."]
+    return _table(
+        runs,
+        ["time", *COUNTS, *shown[:_METRICS_SHOWN]],
+        title="{evaluator}, protocol {protocol_id} ({fingerprint:.10})".format(**runs.iloc[0]),
+        notes=notes + cautions_of(parameters),
+    )

@@ -1,0 +1,1 @@
+"""The plots and report tables of held-out targets."""

@@ -1,0 +1,230 @@
+"""Plots of the residuals of held-out targets."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
+
+from ...core.options import number, sequence
+from ...report.plots import style
+from ...report.runs import Results, one_run, require_alike, runs_of
+from .bins import Z_BANDS, Floats, Histograms, Section, along_z, residual_edges
+
+WITH_RESIDUALS = ("points", "surface")
+_RESIDUAL = "residual (voxels, log scale)"
+_TARGETS_PER_BAND = 10
+# Blue up to the tolerance, which lies in the middle, and orange beyond it.
+_ABOUT_THE_TOLERANCE = LinearSegmentedColormap.from_list(
+    "residual", [(0, "#a6d4f2"), (0.5, style.BLUE), (0.5, "#fdae42"), (1, "#7f1d00")]
+)
+
+
+def residual_curve(results: Results, *, ax: Axes | None = None) -> Axes:
+    """Plot the share of all frozen targets whose residual is at most each distance.
+
+    At the tolerance the curve is ``within_tolerance_rate``. Missing and failed targets keep it
+    below 100%. Where a result has the displaced control, its curve shows what chance gets.
+
+    Parameters
+    ----------
+    results
+        A result of `point_residuals`, `surface_residuals` or `displaced_control`, or a mapping of
+        names to such.
+    ax
+        The axes to draw in, if not those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> spec = ps.freeze_spec(
+    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
+    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
+    ... )
+    >>> predictions = ps.make_predictions(
+    ...     spec, ["a"], [[3, 4, 0]], checkpoint_sha256="0f" * 32, used_fit_ids=["patch-1"]
+    ... )
+    >>> ax = ps.plot.residual_curve(ps.point_residuals(predictions, spec))
+    >>> ax.get_legend().get_texts()[0].get_text()
+    'fit: 50.0% of 2 within tolerance, 1 missing or failed'
+    """
+    runs = runs_of(results, *WITH_RESIDUALS)
+    require_alike(runs, "tolerance_voxels")
+    first = next(iter(runs.values()))
+    tolerance, edges = first.attrs["tolerance_voxels"], residual_edges(first)
+    found = {name: Histograms.of(run) for name, run in runs.items()}
+
+    ax, drawn = style.axes(ax, legend_rows=2 * len(runs)), []
+    entries: list[style.Entry] = []
+    for (name, counts), look in zip(found.items(), style.run_styles(), strict=False):
+        targets, lost = int(counts.fit.sum()), int(counts.fit[-1])
+        rate = style.percent(counts.fit[:-1][edges <= tolerance].sum() / targets)
+        words = f"{style.short(name) or 'fit'}: {rate} of {targets:,} within tolerance"
+        if counts.control is None and runs[name].attrs.get("correspondence") == "nearest_surface":
+            words += " (no control: this may be chance)"
+        curves = [(counts.fit, look, words + (f", {lost:,} missing or failed" if lost else ""))]
+        if counts.control is not None:
+            chance = f"its displaced control (chance): {style.percent(counts.control_rate)}"
+            curves.append((counts.control, look | {"linestyle": ":"}, chance))
+        for histogram, kind, words in curves:
+            shares = histogram[:-1].cumsum() / targets
+            (line,) = ax.plot(edges, shares, drawstyle="steps-post", linewidth=2, **kind)
+            entries.append((line, words))
+            drawn.append(histogram)
+    entries.append(_tolerance(ax.axvline, tolerance))
+    ax.set(xscale="log", xlim=_span(edges, sum(drawn), tolerance), ylim=(0, 1.02))
+    _plain_numbers(ax.xaxis)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    style.label(ax, "Targets within each distance", _RESIDUAL, "share of all frozen targets")
+    style.legend(ax, entries, columns=1)
+    return ax
+
+
+def _tolerance(draw: Any, tolerance: float) -> style.Entry:
+    return draw(tolerance, color=style.GREY, linewidth=1.2), f"tolerance: {tolerance:g} voxels"
+
+
+def _span(edges: Floats, counts: Any, tolerance: float) -> tuple[float, float]:
+    """Take in the tolerance, the largest residual, and all but the smallest 2%."""
+    reached = counts[:-1].cumsum()
+    if not reached[-1]:
+        return tolerance / 10, tolerance * 3
+    low, high = edges[np.searchsorted(reached, [0.02 * reached[-1], reached[-1]])]
+    return min(low, tolerance / 10), max(high * 1.5, tolerance * 3)
+
+
+def _plain_numbers(axis: Any) -> None:
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 2000 else (1,)))
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def residuals_along_z(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """Plot the median, the spread and the largest of the residuals in bands along the scroll.
+
+    They are of the targets that have a prediction, to within 2.4%. A cross marks each band that
+    has a missing or failed target.
+
+    Parameters
+    ----------
+    result
+        Of `point_residuals` or `surface_residuals`.
+    ax
+        The axes to draw in, if not those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> ids, xyz = ["a", "b"], np.array([[0, 0, 0], [10, 20, 30]])
+    >>> spec = ps.freeze_spec(ids, xyz, volume_root="scan", tolerance_voxels=5, fit_ids=["p"])
+    >>> moved = ps.make_predictions(
+    ...     spec, ids, xyz + 1, checkpoint_sha256="0f" * 32, used_fit_ids=["p"]
+    ... )
+    >>> ps.plot.residuals_along_z(ps.point_residuals(moved, spec)).get_xlabel()
+    'z (voxels)'
+    """
+    run = one_run(result, *WITH_RESIDUALS)
+    tolerance, edges = run.attrs["tolerance_voxels"], residual_edges(run)
+    z, counts = along_z(run, min(run.sizes["target"] // _TARGETS_PER_BAND + 1, Z_BANDS))
+    reached = counts[:, :-1].cumsum(axis=1)
+    predicted, lost, centres = reached[:, -1], counts[:, -1], (z[:-1] + z[1:]) / 2
+
+    def quantile(share: float) -> Floats:
+        bins = (reached < share * predicted[:, None]).sum(axis=1)
+        return np.where(predicted > 0, edges[bins], np.nan)
+
+    ax, steps = style.axes(ax), np.repeat(z, 2)[1:-1]
+    low, median, high = (np.repeat(quantile(share), 2) for share in (0.1, 0.5, 0.9))
+    spread = ax.fill_between(steps, low, high, color=style.SKY, alpha=0.4, linewidth=0)
+    entries: list[style.Entry] = [
+        (ax.plot(steps, median, color=style.BLUE, linewidth=2)[0], "median"),
+        (spread, "10% to 90% of the residuals"),
+        (ax.plot(centres, quantile(1), "^", color=style.VERMILION, markersize=4)[0], "largest"),
+        _tolerance(ax.axhline, tolerance),
+    ]
+    bottom, top = _span(edges, counts.sum(axis=0), tolerance)
+    bottom = np.fmin.reduce(median / 1.5, initial=bottom)
+    if lost.any():
+        marks = ax.plot(centres[lost > 0], np.full((lost > 0).sum(), top), "x", color=style.BLACK)
+        entries.append((marks[0], f"band with missing or failed targets ({lost.sum():,} in all)"))
+        top *= (top / bottom) ** 0.05
+    ax.set(yscale="log", ylim=(bottom, top), xlim=(z[0], z[-1]))
+    _plain_numbers(ax.yaxis)
+    style.label(ax, "Residuals along the scroll", "z (voxels)", _RESIDUAL)
+    style.legend(ax, entries)
+    return ax
+
+
+def residual_cross_section(
+    result: xr.Dataset, *, z_range: tuple[float, float] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Plot the targets as seen along z: blue within the tolerance, and orange beyond it.
+
+    Targets that share one of 160 x 160 cells are one dot, with their mean residual. A cell in
+    which most are missing or failed is a cross.
+
+    Parameters
+    ----------
+    result
+        Of `point_residuals` or `surface_residuals`.
+    z_range
+        The lowest and the highest z to show, in voxels. By default all.
+    ax
+        The axes to draw in, if not those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> ids, xyz = ["a", "b"], np.array([[0, 0, 0], [10, 20, 30]])
+    >>> spec = ps.freeze_spec(ids, xyz, volume_root="scan", tolerance_voxels=5, fit_ids=["p"])
+    >>> moved = ps.make_predictions(
+    ...     spec, ids, xyz + [3, 0, 0], checkpoint_sha256="0f" * 32, used_fit_ids=["p"]
+    ... )
+    >>> ax = ps.plot.residual_cross_section(ps.point_residuals(moved, spec), z_range=(20, 40))
+    >>> ax.collections[0].get_array().tolist()
+    [3.0]
+    """
+    run = one_run(result, *WITH_RESIDUALS)
+    tolerance, low, high = run.attrs["tolerance_voxels"], -np.inf, np.inf
+    if z_range is not None:
+        low, high = (number("z_range", z) for z in sequence("z_range", z_range, 2))
+    cells = Section.of(run, (low, high))
+    shown = 2 * cells.predicted >= cells.targets
+    x, y, mean = cells.x[shown], cells.y[shown], cells.error_sum[shown] / cells.predicted[shown]
+    worst_on_top = np.argsort(mean)
+
+    ax, size = style.axes(ax, (6.4, 5.6)), np.clip(30_000 / len(shown), 5, 16)
+    dots = ax.scatter(
+        x[worst_on_top],
+        y[worst_on_top],
+        size,
+        mean[worst_on_top],
+        cmap=_ABOUT_THE_TOLERANCE,
+        vmin=0,
+        vmax=2 * tolerance * (1 + 1e-9),  # a residual equal to the tolerance is within
+        linewidths=0,
+        rasterized=True,
+    )
+    name = f"mean residual (voxels), with a tolerance of {tolerance:g}"
+    ax.figure.colorbar(dots, ax=ax, extend="max", label=name, ticks=tolerance * np.arange(5) / 2)
+    if lost := int((cells.targets - cells.predicted).sum()):
+        where = (cells.x[~shown], cells.y[~shown], size)
+        crosses = ax.scatter(*where, style.BLACK, marker="x", linewidths=0.8, rasterized=True)
+        style.legend(ax, [(crosses, f"mostly missing or failed ({lost:,} targets in all)")])
+    ax.set_aspect("equal", "datalim")
+    low, high = cells.box[:, 2] if z_range is None else (low, high)
+    title = f"Cross-section, z from {low:.0f} to {high:.0f}\n{cells.targets.sum():,.0f} targets"
+    style.label(ax, title, "x (voxels)", "y (voxels)", grid=False)
+    return ax

@@ -1,0 +1,132 @@
+"""What the report shows of held-out targets and sheet pairs."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.metrics import Averaging
+from ...core.table import Columns, Table
+from ...evidence.compare.runs import Runs
+from ...registry import evaluator_of
+from ...report.plots.panels import Panel, drawing
+from ...report.plots.samples import share_bars
+from ...report.plots.style import percent
+from ...report.tables.worst import present_columns, top_rows
+from ...report.views import Views
+from ..declaration import MIN_DROP, PAIR_METRICS, POINTS
+from .residuals import residual_cross_section, residual_curve, residuals_along_z
+
+_TARGET_COLUMNS = {
+    "id": "ID",
+    "error_voxels": "residual (voxels)",
+    "reference_xyz": "x, y, z (voxels)",
+    "mesh": "nearest mesh",
+    "wraps_off": "windings off",
+    "reference_windings": "annotated windings",
+    "predicted_windings": "fitted windings",
+}
+
+
+_RANKINGS = {
+    "error_voxels": ("Largest residuals", ("id", "error_voxels", "reference_xyz", "mesh")),
+    "wraps_off": (
+        "Sheet pairs that are furthest off",
+        ("id", "wraps_off", "reference_windings", "predicted_windings", "reference_xyz"),
+    ),
+}
+
+
+_FACTS = ("checkpoint_sha256", "checkpoint_kind", "fitter", "min_distance", "inputs_sha256")
+
+
+class TargetViews(Views):
+    """The plots and tables of results that have a row for each target or pair."""
+
+    unused = ("xyz", "offset")
+
+    def plots(self, runs: Runs, how: Averaging) -> Iterator[Panel]:
+        """Plot the residuals and the sheet pairs, where the runs have them."""
+        first = next(iter(runs.values()))
+        if "error_voxels" in first:
+            caption = "The further the curve lies above its control, the less of it is chance."
+            if "control_error_voxels" not in first:
+                caption = "A curve that rises sooner is better. Missing targets keep it below 100%."
+            yield Panel(caption, drawing(residual_curve, runs), self.height(runs) + 0.3 * len(runs))
+        if "pair_exact" in first:
+            names = [metric.variable for metric in PAIR_METRICS]
+            shares = [run[names].mean().compute() for run in runs.values()]
+            rows = {
+                name.removeprefix("pair_").replace("_", " "): [float(one[name]) for one in shares]
+                for name in names
+            }
+            draw = drawing(share_bars, runs, rows, "Sheet pairs", "share of all pairs")
+            caption = (
+                "Whether the fit counts as many windings between two targets as was annotated."
+            )
+            yield Panel(caption, draw, 2.8 + 0.7 * len(runs))
+
+    def places(self, run: xr.Dataset) -> Iterator[Panel]:
+        """Plot where in the scroll the residuals lie."""
+        if "error_voxels" in run and "reference_xyz" in run:
+            along, across = drawing(residuals_along_z, run), drawing(residual_cross_section, run)
+            yield Panel("Where along the scroll's axis the fit is off.", along, 5)
+            yield Panel("Targets that lie behind one another are averaged.", across, 5)
+
+    def worst(self, run: xr.Dataset, count: int) -> list[Table]:
+        """List the largest residuals, and the pairs that are furthest off."""
+        return [_worst_targets(run, key, count) for key in _RANKINGS if key in run]
+
+    def doubts(self, run: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
+        """Add what the control, the sheet pairs and the separation show."""
+        yield from super().doubts(run, summary)
+        if "control_drop" in summary and (drop := float(summary["control_drop"])) < MIN_DROP:
+            yield (
+                f"The control's drop is {drop:.3f}: this tolerance cannot tell the fit from chance."
+            )
+        if "exact_pair_rate" in summary and (exact := float(summary["exact_pair_rate"])) < 1:
+            share = percent(exact)
+            yield f"Only {share} of the sheet pairs are exact, however small the residuals."
+        least = run.attrs.get("min_distance", 0)
+        if "separation_voxels" in run and (near := int((run["separation_voxels"] < least).sum())):
+            yield f"{near:,} target(s) lie nearer than {least:g} voxels to the inputs of the fit."
+
+    def limitations(self, run: xr.Dataset) -> Iterator[str]:
+        """Add that exported nearest points have no control."""
+        yield from super().limitations(run)
+        if evaluator_of(run) is POINTS and run.attrs.get("correspondence") == "nearest_surface":
+            yield (
+                "These are nearest points of a surface, without the displaced control, so the rate "
+                "may be chance. The command scroll score judges the surface itself."
+            )
+
+    def facts(self, run: xr.Dataset) -> dict[str, Any]:
+        """Name the checkpoint, the fitter and its inputs."""
+        facts = {name: run.attrs.get(name) for name in _FACTS}
+        if "separation_voxels" in run:
+            facts["smallest_separation_voxels"] = f"{float(run['separation_voxels'].min()):.4g}"
+        return facts
+
+
+def _above_zero(name: str, block: Columns) -> NDArray[Any]:
+    return np.where(block[name] > 0, block[name], np.nan)
+
+
+def _worst_targets(run: xr.Dataset, key: str, count: int) -> Table:
+    title, names = _RANKINGS[key]
+    found = top_rows(present_columns(run, *names), partial(_above_zero, key), count)
+    cells = [[_target_cell(name, value) for value in found[name].tolist()] for name in found]
+    at_target = key == "wraps_off" and "target" in run.dims
+    notes = ["A pair is listed at its second target."] if at_target else []
+    rows = list(zip(*cells, strict=True))
+    return Table([_TARGET_COLUMNS[name] for name in found], rows, title, notes)
+
+
+def _target_cell(name: str, value: Any) -> Any:
+    if name == "reference_xyz":
+        return ", ".join(f"{coordinate:.1f}" for coordinate in value)
+    counts = name.endswith(("_off", "_windings")) and value.is_integer()
+    return int(value) if counts else value

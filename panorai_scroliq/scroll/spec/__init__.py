@@ -1,0 +1,1 @@
+"""Frozen targets and the predictions for them: their checks, datasets and digests."""

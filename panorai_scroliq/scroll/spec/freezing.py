@@ -1,0 +1,177 @@
+"""Freezing held-out targets, and binding a fitter's points to them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError
+from ...core.options import hex_digest
+from ...core.table import Columns
+from ...engine.blocks import BLOCK, column_of, is_lazy, per_block
+from .checks import TEXT
+from .columns import as_columns, columns_of
+from .digest import seal
+from .headers import COORDINATE_SYSTEM, PREDICTIONS, SCHEMA_VERSION, SPEC, check_binding
+
+
+def _copied(columns: dict[str, Any]) -> dict[str, Any]:
+    """Copy what is in memory, so that the caller may go on changing their arrays."""
+    return {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in columns.items()}
+
+
+def freeze_spec(
+    ids: Any,
+    xyz: Any,
+    *,
+    volume_root: str,
+    tolerance_voxels: float,
+    fit_ids: Any,
+    correspondence: str | None = None,
+    max_distance: float | None = None,
+    collection: Any = None,
+    order: Any = None,
+    wind_a: Any = None,
+) -> xr.Dataset:
+    """Freeze held-out targets before fitting: check them, and give them a digest.
+
+    Dask arrays are read once, block by block, and stay lazy in the result.
+
+    Parameters
+    ----------
+    ids : list, NumPy or dask array of text, shape (n,)
+        One ID per target. None is blank, repeated or among ``fit_ids``.
+    xyz : list, NumPy or dask array, shape (n, 3)
+        The reference points, in base-resolution voxels and XYZ order.
+    volume_root : str
+        The name of the scan. Predictions must spell it exactly alike.
+    tolerance_voxels : float
+        The largest residual that counts as within tolerance.
+    fit_ids : list of str
+        The inputs that the fit may use.
+    correspondence : {"point", "nearest_surface"}, optional
+        How a prediction is found for a target. Without it, the fitter predicts each point.
+    max_distance : float, optional
+        In voxels. A target that is further from every surface fails.
+    collection, order, wind_a : list, NumPy or dask array, shape (n,), optional
+        Each target's collection (text), its place there (from 0) and its annotated winding
+        number. None, or in an array "", -1 and NaN, mean that a target has none.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``id`` and ``xyz`` over ``(target, axis)``, with the header in attrs. Commit the attr
+        ``spec_sha256`` before fitting. A spec that is changed afterwards is refused.
+
+    Examples
+    --------
+    >>> spec = ps.freeze_spec(
+    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
+    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
+    ... )
+    >>> dict(spec.sizes), len(spec.attrs["spec_sha256"])
+    ({'target': 2, 'axis': 3}, 64)
+    """
+    header = SPEC.header(
+        {
+            "schema_version": SCHEMA_VERSION,
+            "volume_root": volume_root,
+            "coordinate_system": COORDINATE_SYSTEM,
+            "tolerance_voxels": tolerance_voxels,
+            "fit_ids": fit_ids,
+            "correspondence": correspondence,
+            "max_distance": max_distance,
+        }
+    )
+    optional = {"collection": collection, "order": order, "wind_a": wind_a}
+    given = {"id": ids, "xyz": xyz} | {k: v for k, v in optional.items() if v is not None}
+    return seal(_copied(as_columns(given, SPEC)), header, SPEC)
+
+
+def _status(block: Columns, index: int) -> Columns:
+    status = np.full(len(block["reason"]), "ok", TEXT)
+    status[block["reason"] != ""] = "failed"
+    return {"status": status}
+
+
+def _with_reasons_by_id(columns: Columns, reasons: Mapping[str, str]) -> dict[str, Any]:
+    if is_lazy(columns):
+        raise InputError("With dask arrays, give reasons as an array with one row per ID.")
+    ids = columns["id"].tolist()
+    listed = set(ids)
+    further = [name for name in reasons if name not in listed]
+    ids += further
+    xyz = np.vstack([columns["xyz"], np.full((len(further), 3), np.nan)])
+    return {"id": ids, "xyz": xyz, "reason": [reasons.get(name) for name in ids]}
+
+
+def make_predictions(
+    spec: xr.Dataset,
+    ids: Any,
+    xyz: Any,
+    *,
+    checkpoint_sha256: str,
+    used_fit_ids: Any,
+    reasons: Any = None,
+) -> xr.Dataset:
+    """Check a fitter's points, bind them to a spec, and give them a digest.
+
+    Dask arrays are read once, block by block, and stay lazy in the result.
+
+    Parameters
+    ----------
+    spec : xarray.Dataset
+        From `freeze_spec` or `read_spec`.
+    ids : list, NumPy or dask array of text, shape (n,)
+        Any of the spec's IDs, in any order. All of them in the spec's order are quickest to score.
+    xyz : list, NumPy or dask array, shape (n, 3)
+        The predicted points, in base-resolution voxels and XYZ order. NaN where one failed.
+    checkpoint_sha256 : str
+        The hash of what made them: 64 lowercase hex digits.
+    used_fit_ids : list of str
+        Those of the spec's ``fit_ids`` that the fit used.
+    reasons : list, NumPy or dask array of text, shape (n,), or dict, optional
+        Why each prediction failed, with "" or None where it did not. A dict gives reasons by ID,
+        and its IDs need not be among ``ids``.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``id``, ``status``, ``xyz`` and ``reason`` over ``target``, with the header in attrs.
+
+    Examples
+    --------
+    >>> spec = ps.freeze_spec(
+    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
+    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
+    ... )
+    >>> predictions = ps.make_predictions(
+    ...     spec, ["a"], [[3, 4, 0]], reasons={"b": "off the mesh"},
+    ...     checkpoint_sha256="0f" * 32, used_fit_ids=["patch-1"],
+    ... )
+    >>> predictions.status.values.tolist()
+    ['ok', 'failed']
+    """
+    columns_of(spec, SPEC)
+    frozen = SPEC.header(spec.attrs)
+    frozen["spec_sha256"] = hex_digest("The spec's spec_sha256", spec.attrs.get("spec_sha256"))
+    own_fields = {"checkpoint_sha256": checkpoint_sha256, "used_fit_ids": used_fit_ids}
+    header = PREDICTIONS.header(frozen | own_fields)
+    check_binding(header, frozen)
+
+    columns = as_columns({"id": ids, "xyz": xyz}, PREDICTIONS)
+    size = len(columns["id"])
+    if isinstance(reasons, Mapping):
+        columns = _with_reasons_by_id(columns, reasons)
+    elif reasons is not None:
+        columns["reason"] = reasons
+    elif is_lazy(columns):
+        columns["reason"] = da.zeros(size, chunks=BLOCK, dtype=TEXT)
+    else:
+        columns["reason"] = np.zeros(size, TEXT)
+    columns = _copied(as_columns(columns, PREDICTIONS))
+    reason = columns["reason"]
+    columns["status"] = column_of(per_block(_status, {"reason": reason}), "status", reason)
+    return seal(columns, header, PREDICTIONS)

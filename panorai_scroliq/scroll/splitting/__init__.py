@@ -1,0 +1,1 @@
+"""Choosing what is held out, before a fit."""

@@ -1,0 +1,146 @@
+"""Choosing held-out targets: whole collections, within a range of z, apart from the rest."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError, some
+from ...core.options import integer, number, repeated
+from ...core.table import Columns
+from ...mesh.nearest import distances
+from ...mesh.surface import GridMesh, Part, Surface
+from ..separation import point_parts
+from ..spec.checks import TEXT
+
+_TARGET_FIELDS = ("id", "xyz", "collection", "order", "wind_a")
+
+
+@dataclass(frozen=True, kw_only=True)
+class HoldOut:
+    """Which collections are held out, and which of their points become targets."""
+
+    names: Sequence[str] = ()
+    share: float | None = None
+    seed: int = 0
+    z_range: tuple[float, float] | None = None
+    min_distance: float = 0.0
+
+    def __post_init__(self) -> None:
+        if bool(self.names) == (self.share is not None):
+            raise InputError("Say what to hold out: give either --hold-out or --share.")
+        if self.share is not None:
+            number("--share", self.share, 0, 1, above=True)
+        if self.z_range is not None:
+            low = number("--z-range", self.z_range[0])
+            number("The end of --z-range", self.z_range[1], low, above=True)
+        integer("--seed", self.seed, 0)
+        number("--min-distance", self.min_distance, 0)
+
+    def covers(self, low: Any, high: Any) -> Any:
+        """Tell which spans of z meet the range, which is half open."""
+        start, stop = self.z_range or (-np.inf, np.inf)
+        return (high >= start) & (low < stop)
+
+    def draw(self, collections: Collection[str]) -> set[str]:
+        """Rank by a hash of seed and ID, which no order of files or library version changes."""
+        ranked = sorted(
+            collections, key=lambda c: hashlib.sha256(f"{self.seed}/{c}".encode()).digest()
+        )
+        return set(ranked[: max(round((self.share or 0) * len(ranked)), 1)])
+
+
+@dataclass(frozen=True)
+class Split:
+    """The targets, and what is left for the fit."""
+
+    targets: Columns
+    held_out: set[str]
+    fit_ids: list[str]
+    """The collections, lone points and patches that are not held out."""
+    outside_z_range: int
+    too_near: int
+
+
+def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: HoldOut) -> Split:
+    """Hold out whole collections. A patch is one collection, and so is a point that has none."""
+    parts = patches.parts if patches else ()
+    meshes = {part.name: part for part in reversed(parts)}  # a bridge follows its mesh
+    table = {name: points[name].values for name in _TARGET_FIELDS} if points else _no_points()
+    groups = np.where(table["collection"] == "", table["id"], table["collection"]).tolist()
+    everything = [*dict.fromkeys(groups), *sorted(meshes)]
+    if twice := repeated(everything):
+        raise InputError(f"{some(twice)} names both points and a patch. Rename one of them.")
+    if choice.names:
+        aliases = points["collection_name"].values.tolist() if points else []
+        held_out = _named(choice.names, {*zip(aliases, groups, strict=True)}, everything)
+    else:
+        z = table["xyz"][:, 2]
+        held_out = choice.draw(
+            {groups[row] for row in np.flatnonzero(choice.covers(z, z))}
+            | {n for n, p in meshes.items() if choice.covers(*p.outline.tiles[:, [2, 5]].T).any()}
+        )
+    fit_ids = [name for name in everything if name not in held_out]
+    if not fit_ids:
+        raise InputError(
+            "Every collection is held out, and nothing is left to fit. Hold out fewer."
+        )
+
+    held = np.array([group in held_out for group in groups], bool)
+    tables = [_rows(table, held), *(_vertices(meshes[n]) for n in sorted(held_out & meshes.keys()))]
+    candidates = {name: np.concatenate([own[name] for own in tables]) for name in _TARGET_FIELDS}
+    in_range = choice.covers(candidates["xyz"][:, 2], candidates["xyz"][:, 2])
+    targets = _rows(candidates, in_range)
+    if choice.min_distance and in_range.any():
+        rest = point_parts(table["xyz"][~held]) + [p for p in parts if p.name not in held_out]
+        targets = _rows(targets, distances(rest, targets["xyz"]).compute() >= choice.min_distance)
+    outside, too_near = int((~in_range).sum()), int(in_range.sum()) - len(targets["id"])
+    if not len(targets["id"]):
+        raise InputError(
+            f"No target is left: {len(held_out):,} collections are held out, {outside:,} of their "
+            f"points lie outside --z-range, and {too_near:,} are nearer than --min-distance to the "
+            "rest. Widen the range, lower the distance or hold out others."
+        )
+    return Split(targets, held_out, fit_ids, outside, too_near)
+
+
+def _named(names: Sequence[str], aliases: set[tuple[str, str]], known: list[str]) -> set[str]:
+    """Find collections by their ID or by their name, which several may share."""
+    labels = {(alias, group) for alias, group in aliases if alias} | {(k, k) for k in known}
+    if unknown := set(names).difference(label for label, _ in labels):
+        raise InputError(
+            f"No collection is called {some(sorted(unknown))}. Give a collection's name, or an ID "
+            f"such as {some(known, 3)}."
+        )
+    wanted = set(names)
+    return {group for label, group in labels if label in wanted}
+
+
+def _rows(table: Columns, keep: Any) -> Columns:
+    return {name: column[keep] for name, column in table.items()}
+
+
+def _no_points() -> Columns:
+    empty = [np.empty(0, TEXT), np.empty((0, 3)), np.empty(0, TEXT), np.empty(0, int), np.empty(0)]
+    return dict(zip(_TARGET_FIELDS, empty, strict=True))
+
+
+def _vertices(patch: Part) -> Columns:
+    """List a patch's valid vertices. Odd rows run backward, so that pairs are neighbours."""
+    mesh = patch.load()
+    if not isinstance(mesh, GridMesh):
+        raise InputError(f"{patch.name} has no grid to take targets from. Hold out tifxyz patches.")
+    row, column = np.meshgrid(*map(np.arange, mesh.xyz.shape[:2]), indexing="ij")
+    column[1::2] = column[1::2, ::-1]
+    valid = ~np.isnan(mesh.xyz[row, column, 0])
+    row, column = row[valid], column[valid]
+    return {
+        "id": f"{patch.name}/" + row.astype(TEXT) + "/" + column.astype(TEXT),
+        "xyz": mesh.xyz[row, column],
+        "collection": np.full(len(row), patch.name, TEXT),
+        "order": np.arange(len(row)),
+        "wind_a": np.full(len(row), np.nan),
+    }

@@ -1,0 +1,1 @@
+"""Summaries of results that have a row for each target, out of core."""

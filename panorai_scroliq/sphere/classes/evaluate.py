@@ -1,0 +1,128 @@
+"""Class metrics of labelled panoramas, from a confusion matrix of areas."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.metrics import Sums
+from ...core.options import takes
+from ...core.results import OnError
+from ..panoramas.measure import Measure
+from ..panoramas.scoring import score_with
+from ..panoramas.tiles import Sample, StepResult, Tile, as_mask, both, frozen
+from .declaration import EVALUATOR, MAX_CLASSES, ClassOptions
+from .kernels import label_pairs
+
+
+@takes(ClassOptions)
+def class_metrics(
+    prediction: xr.Dataset | xr.DataArray,
+    reference: xr.Dataset | xr.DataArray,
+    *,
+    on_error: OnError = "raise",
+    **options: Any,
+) -> xr.Dataset:
+    """Score semantic classes by a confusion matrix of solid angles.
+
+    For each class, ``iou = hits / (reference + predicted - hits)``. ``miou`` is its mean over the
+    classes that occur on either side, and ``accuracy`` the share with the right label. All run
+    from 0 to 1. Papers report ``summarize(result, how="pooled")``.
+
+    Parameters
+    ----------
+    prediction, reference
+        Datasets with an integer ``value``, or bare integer DataArrays.
+    on_error
+        With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
+    **options
+        ``classes`` is required: the labels, or their number if they run from 0. ``ignore`` is a
+        label, or several, that is not scored in the reference and is a miss in the prediction.
+        Any other label is an error. See `range_metrics` for the options of all panoramas.
+
+    Returns
+    -------
+    xarray.Dataset
+        The metrics, with ``iou`` over ``label`` and ``confusion`` (in steradians) over ``label``
+        and ``predicted_label``. It is lazy if an input is.
+
+    Examples
+    --------
+    >>> prediction, reference = ps.erp([[1, 0, 2, 2]]), ps.erp([[1, 1, 2, 2]])
+    >>> result = ps.class_metrics(prediction, reference, classes=[1, 2], ignore=0)
+    >>> float(result.miou), result.iou.values.tolist()
+    (0.75, [0.5, 1.0])
+    """
+    return score_with(ClassMeasure, prediction, reference, on_error, options)
+
+
+_WAY_OUT = "That label is not declared. Add it to classes or to ignore, or mark it invalid."
+
+
+class ClassMeasure(Measure[ClassOptions]):
+    """Semantic classes."""
+
+    evaluator = EVALUATOR
+
+    def coords(self) -> dict[str, Any]:
+        """Label both axes of the confusion matrix."""
+        return dict.fromkeys(("label", "predicted_label"), np.array(self.options.classes))
+
+    def plan(self, sample: Sample) -> Any:
+        """Count each tile's pairs of labels."""
+        return sample.gather(self._sums, self.merge)
+
+    def _sums(self, tile: Tile) -> StepResult:
+        classes, ignore = np.array(self.options.classes), np.array(self.options.ignore or (), int)
+        values = [frozen(v, v.dtype.newbyteorder("=")) for v in (tile.prediction, tile.reference)]
+        declared = np.union1d(classes, ignore)
+        lowest, span = int(classes.min()), int(np.ptp(classes)) + 1
+        apart = ignore[(ignore < lowest) | (ignore >= lowest + span)]
+        if span <= MAX_CLASSES and len(apart) <= 1:
+            ignored = int(apart[0]) if len(apart) else lowest
+            slot_labels = np.append(np.arange(lowest, lowest + span), ignored)
+        else:  # the labels are too far apart to serve as slots themselves
+            values = [frozen(_positions(declared, labels)) for labels in values]
+            lowest, span, ignored, slot_labels = 0, len(declared), 0, declared
+
+        scored = np.flatnonzero(~np.isin(classes, ignore))
+        slots = np.searchsorted(slot_labels[:span], classes[scored])
+        misses = np.flatnonzero(np.isin(slot_labels, ignore))
+        unknown = np.setdiff1d(np.arange(span + 2), [*slots, *misses])
+        width = tile.reference.shape[1]
+        masks = [as_mask(mask, width) for mask in (tile.supported(), tile.prediction_valid)]
+        weights, strays = frozen(self.weights(tile.rows)), []
+
+        def sums(rows: slice) -> Sums:
+            supported, valid = (mask if len(mask) == 1 else mask[rows] for mask in masks)
+            in_band = values[0][rows], values[1][rows], supported, valid, weights[rows]
+            areas = label_pairs(*in_band, lowest, span, ignored)
+            strays.append(areas[unknown].any() or areas[np.ix_(slots, unknown)].any())
+            confusion, unlabelled = np.zeros((len(classes),) * 2), np.zeros(len(classes))
+            confusion[np.ix_(scored, scored)] = areas[np.ix_(slots, slots)]
+            unlabelled[scored] = areas[np.ix_(slots, misses)].sum(axis=1)
+            comparable = areas[slots, :-1].sum()
+            return {
+                "supported_area": comparable + areas[slots, -1].sum(),
+                "comparable_area": comparable,
+                "confusion": confusion,
+                "unlabelled_area": unlabelled,
+            }
+
+        statistics = self.by_band(tile.rows, sums)
+        return StepResult(statistics, self._check(tile, declared, ignore) if any(strays) else "")
+
+    def _check(self, tile: Tile, declared: NDArray[Any], ignore: NDArray[Any]) -> str:
+        """Refuse an undeclared label in the reference, and describe one in the prediction."""
+        strays = ~np.isin(tile.reference, declared)
+        if complaint := tile.complaint("reference", strays, tile.supported(), _WAY_OUT):
+            tile.refuse(complaint)
+        scored = both(tile.comparable(), ~np.isin(tile.reference, ignore))
+        return tile.complaint("prediction", ~np.isin(tile.prediction, declared), scored, _WAY_OUT)
+
+
+def _positions(declared: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.intp]:
+    """Return each label's position among the declared ones, or -1."""
+    positions = np.searchsorted(declared, labels).clip(max=len(declared) - 1)
+    return np.where(declared[positions] == labels, positions, -1)

@@ -1,0 +1,97 @@
+"""Feature metrics over many samples."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError, SampleError
+from ...core.metrics import Sums
+from ...core.options import choice
+from ...core.results import Layout, OnError, Outcome
+from ..vectors.dataset import vector_side
+from ..vectors.scoring import ItemBlock, drop_unless_shared, score_blocks
+from .declaration import EVALUATOR, INPUTS, SCALE_METRICS, STATISTICS, VARIABLES, FeatureOptions
+from .kernels import FeatureSet, match, valid_features
+
+
+def feature_metrics(
+    prediction: xr.Dataset | xr.DataArray,
+    reference: xr.Dataset | xr.DataArray,
+    *,
+    threshold_deg: float,
+    metrics: Sequence[str] | None = None,
+    on_error: OnError = "raise",
+) -> xr.Dataset:
+    """Match each sample's features one to one: the most pairs, then the least total angle.
+
+    Parameters
+    ----------
+    prediction, reference
+        Datasets from `features` or `read_features`. Samples pair by label.
+    threshold_deg
+        The largest great-circle angle of a pair, from 0 to 180.
+    metrics
+        The metrics to give, if not all.
+    on_error
+        With "record", a faulty prediction fails its sample, and the rest are scored.
+
+    Returns
+    -------
+    xarray.Dataset
+        Per sample: ``precision`` = matched / predicted, ``recall`` = matched / reference,
+        ``repeatability`` = matched / the smaller count, the median and the largest angle (degrees)
+        and scale error (octaves), ``coverage``, ``status`` and the counts. Lazy if an input is.
+
+    Examples
+    --------
+    >>> truth = ps.features([np.eye(3), np.eye(3)], samples=["hall", "yard"])
+    >>> found = ps.features([[[0, 0.001, 1]]], samples=["hall"])
+    >>> result = ps.feature_metrics(found, truth, threshold_deg=0.5)
+    >>> result.recall.values.round(3).tolist(), result.status.values.tolist()
+    ([0.333, nan], ['ok', 'missing'])
+    """
+    options = FeatureOptions(threshold_deg=threshold_deg, metrics=metrics)
+    choice("on_error", on_error, get_args(OnError))
+    layout = Layout(EVALUATOR, options, EVALUATOR.metrics(options), STATISTICS)
+    predicted = vector_side(INPUTS, prediction, "prediction")
+    truth = vector_side(INPUTS, reference, "reference")
+    wanted = any(metric.name in SCALE_METRICS for metric in layout.metrics)
+    way_out = "choose metrics that need none, such as precision, recall and repeatability"
+    predicted, truth = drop_unless_shared("scale", wanted, predicted, truth, way_out)
+    score = partial(_score, layout, options.threshold_deg, on_error)
+    return score_blocks(score, predicted, truth, VARIABLES, layout)
+
+
+def _score(layout: Layout, threshold_deg: float, on_error: OnError, block: ItemBlock) -> Sums:
+    outcomes = np.empty(block.present.shape, object)
+    for index in np.ndindex(outcomes.shape):
+        outcomes[index] = _outcome(block, index, threshold_deg, on_error)
+    return layout.tabulate(outcomes)
+
+
+def _outcome(block: ItemBlock, index: Any, threshold_deg: float, on_error: OnError) -> Outcome:
+    reference = _feature_set(block, "reference", index)
+    expected = {"reference_count": len(reference)}
+    if not block.present[index]:
+        return Outcome(expected, "missing")
+    try:
+        prediction = _feature_set(block, "prediction", index)
+    except SampleError as error:
+        if on_error == "raise":
+            raise
+        return Outcome(expected, "failed", str(error))
+    try:
+        return Outcome(match(prediction, reference, threshold_deg)[0])
+    except InputError as error:
+        raise InputError(f"In {block.describe('prediction', index)}: {error}") from None
+
+
+def _feature_set(block: ItemBlock, side: str, index: Any) -> FeatureSet:
+    sample = {name: array[index] for name, array in getattr(block, side).items()}
+    if sample.get("fault"):
+        raise SampleError(sample["fault"])
+    name = block.describe(side, index)
+    return valid_features(name, sample["bearing"], sample.get("valid"), sample.get("scale"))

@@ -1,0 +1,264 @@
+"""Files of features: bearings, longitude and latitude, or ERP pixels."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.errors import InputError, InputWarning, some
+from ...core.results import OnError
+from ...io.paths.files import Location, StorageOptions, filesystem
+from ...io.paths.listing import File, list_files
+from ...io.paths.splits import Samples
+from ...io.tables.csv import Faults
+from ...io.tables.samples import (
+    LABEL_COLUMNS,
+    InputTable,
+    has_all,
+    labeller,
+    read_table,
+    read_validity,
+    selected,
+    settled,
+    suffix_of,
+    with_groups,
+)
+from ..geometry.bearings import lonlat_to_bearings, pixels_to_lonlat
+from ..geometry.grid import ROUNDING_DEG
+from .dataset import features
+from .declaration import Coordinates, FeatureReading
+
+SUFFIXES = (".csv", ".tsv", ".npz")
+LAYOUTS: Mapping[str, Sequence[Sequence[str]]] = {
+    "bearings": [("x", "y", "z")],
+    "lonlat": [("lon", "lat"), ("longitude", "latitude"), ("lon_deg", "lat_deg")],
+    "pixels": [("column", "row"), ("col", "row"), ("u", "v"), ("x", "y")],
+}
+BUNDLES = {
+    **dict.fromkeys(("bearings", "bearing"), ("x", "y", "z")),
+    **dict.fromkeys(("pixels", "keypoints"), ("column", "row")),
+    "lonlat": ("lon", "lat"),
+    "scales": ("scale",),
+}
+
+
+@dataclass(frozen=True)
+class _ReadFeatures:
+    bearings: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 3)))
+    valid: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, bool))
+    scales: NDArray[np.float64] | None = None
+    fault: str = ""
+
+
+def read_features(
+    source: Location,
+    *,
+    coordinates: Coordinates | None = None,
+    shape: tuple[int, int] | None = None,
+    lat_range: tuple[float, float] | None = None,
+    pattern: str | None = None,
+    samples: Samples | None = None,
+    missing_ok: bool = False,
+    on_error: OnError = "raise",
+    storage_options: StorageOptions = None,
+) -> xr.Dataset:
+    """Read features from one CSV or npz file, or from a folder or glob with one file per sample.
+
+    The columns are ``x, y, z`` (bearings), ``lon, lat`` (degrees) or ``column, row`` (pixels, with
+    centres at whole numbers), and perhaps ``scale`` and ``valid``. An npz file may hold whole
+    arrays ``bearings``, ``lonlat`` or ``keypoints``. One file holds several samples if it has a
+    column ``sample``.
+
+    Parameters
+    ----------
+    source
+        A path or an fsspec URL. A file's label is its path below the folder, without the extension.
+    coordinates
+        "bearings", "lonlat" or "pixels", where a file has several kinds.
+    shape, lat_range
+        For pixels: the panoramas' (H, W), and the outer edges (north, south) of a band.
+    pattern
+        A regular expression, searched in each path below the folder, as in `read_panoramas`.
+    samples
+        The labels to read, or a split file.
+    missing_ok
+        Whether to pass over ``samples`` that are absent, as for predictions.
+    on_error
+        With "record", a faulty file or row is kept as the ``fault`` of its sample, so that scoring
+        fails that sample.
+    storage_options
+        Passed to fsspec, for a URL.
+
+    Returns
+    -------
+    xarray.Dataset
+        As `features` makes it, in memory. ``read_features(other, **dataset.reading)`` reads alike.
+
+    Examples
+    --------
+    >>> np.savez("hall.npz", keypoints=[[511.5, 255.5]])
+    >>> ps.read_features(".", shape=(512, 1024)).bearing.sel(sample="hall").values
+    array([[0., 0., 1.]])
+    """
+    reading = FeatureReading(
+        coordinates=coordinates, shape=shape, lat_range=lat_range, pattern=pattern
+    )
+    files = list_files(source, SUFFIXES, pattern=pattern, storage_options=storage_options)
+    system, path = filesystem(source, storage_options)
+    if system.isfile(path):
+        ((label, file),) = files.items()
+        found, names = _read_file(file, label, LABEL_COLUMNS, reading, storage_options)
+        labels = selected(samples, list(found), names, source, missing_ok, storage_options)
+        dataset = _dataset({label: found[label] for label in labels})
+    else:
+        names = {file.name: label for label, file in files.items()}
+        labels = selected(samples, list(files), names, source, missing_ok, storage_options)
+        files = {label: files[label] for label in labels}
+        dataset = _dataset(_read_folder(files, reading, on_error, storage_options))
+        dataset = with_groups(dataset, list(files.values()))
+    return settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
+
+
+def _read_folder(
+    files: Mapping[str, File], reading: FeatureReading, on_error: OnError, options: StorageOptions
+) -> dict[str, _ReadFeatures]:
+    found = {}
+    unreadable = []
+    for label, file in files.items():
+        try:
+            inside, _ = _read_file(file, label, ["sample"], reading, options)
+            if len(inside) > 1:
+                raise InputError(
+                    f"{file.location} holds the samples {some(inside)}. In a folder each file is "
+                    "one sample: split it, or name that file alone."
+                )
+            (found[label],) = inside.values()
+        except InputError as error:
+            unreadable.append(error)
+            # If no file can be read, the fault lies in what was declared.
+            if on_error != "record" or len(unreadable) == len(files):
+                raise unreadable[0] from None
+            found[label] = _ReadFeatures(fault=str(error))
+    return found
+
+
+def _read_file(
+    file: File,
+    label: str,
+    label_columns: Sequence[str],
+    reading: FeatureReading,
+    options: StorageOptions,
+) -> tuple[dict[str, _ReadFeatures], dict[str, str]]:
+    """Return a file's samples by label, and the label of each name as it is written."""
+    kinds = [reading.coordinates] if reading.coordinates else list(LAYOUTS)
+    layouts = [layout for kind in kinds for layout in LAYOUTS[kind]]
+    table = read_table(file.location, suffix_of(file.location) == ".npz", layouts, BUNDLES, options)
+    faults: Faults = {}
+    bearings, scales = _directions(table, kinds, reading, faults)
+    valid = read_validity(table, len(bearings), faults)
+
+    rows: dict[str, Any] = {label: np.arange(len(bearings))}
+    names: dict[str, str] = {}
+    column = next((name for name in label_columns if name in table), None)
+    if column and len(bearings):
+        written, rows = table.labels(column), defaultdict(list)
+        names = {name: labeller(column)(name) for name in set(written)}
+        for row, name in enumerate(written):
+            rows[names[name]].append(row)
+    faulty = np.zeros(len(bearings), bool)
+    faulty[list(faults)] = True
+    found = {}
+    for name, own in rows.items():
+        own = np.asarray(own)
+        fault = faults[own[faulty[own].argmax()]] if faulty[own].any() else ""
+        found[name] = _ReadFeatures(
+            bearings[own], valid[own], None if scales is None else scales[own], fault
+        )
+    return found, names
+
+
+def _columns(table: InputTable, kinds: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """Choose the columns that give the directions."""
+    found = {
+        kind: layouts[0]
+        for kind in kinds
+        if (layouts := [layout for layout in LAYOUTS[kind] if has_all(table, layout)])
+    }
+    if found.get("pixels") == ("x", "y") and "z" in table:
+        del found["pixels"]
+    if len(found) != 1:
+        both = " and ".join(", ".join(layout) for layout in found.values())
+        raise InputError(
+            f"{table.source} has the columns {both}. Choose with coordinates, from {list(found)}."
+            if found
+            else f"{table.source} has the bearings x, y, z and no pixels. Leave shape out."
+        )
+    return found.popitem()
+
+
+def _directions(
+    table: InputTable, kinds: Sequence[str], reading: FeatureReading, faults: Faults
+) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:
+    kind, names = _columns(table, kinds)
+    values = table.numbers(*names, *(["scale"] if "scale" in table else []), faults=faults)
+    scales = values[:, -1] if "scale" in table else None
+    if kind == "bearings":
+        return values[:, :3], scales
+    lon, lat = values[:, 0], values[:, 1]
+    if kind == "lonlat":
+        outside = (np.abs(lon) > 360) | (np.abs(lat) > 90 + ROUNDING_DEG)
+        place, way_out = "the sphere", "Give degrees, and check that the two are not swapped"
+        _warn_of_radians(table.source, lon, lat)
+    elif reading.shape is None or reading.lat_range is None:
+        raise InputError(
+            f"{table.source} has the pixels {', '.join(names)}. Give the panoramas' shape (H, W)."
+        )
+    else:
+        height, width = reading.shape
+        outside = (lon < -1) | (lon > width) | (lat < -0.5) | (lat > height - 0.5)
+        place, way_out = (
+            f"a panorama {width} wide and {height} high",
+            "Check shape, which is (H, W)",
+        )
+        x, y = (np.where(outside, np.nan, pixel) for pixel in (lon, lat))
+        lon, lat = pixels_to_lonlat(x, y, reading.shape, lat_range=reading.lat_range)
+    for row in np.flatnonzero(outside).tolist():
+        cells = ", ".join(f"{name} {x:g}" for name, x in zip(names, values[row], strict=False))
+        faults[row] = f"{table.where(row)} has {cells}, which is outside {place}. {way_out}."
+    return lonlat_to_bearings(lon, np.where(outside, np.nan, lat)), scales
+
+
+def _warn_of_radians(source: str, lon: NDArray[np.float64], lat: NDArray[np.float64]) -> None:
+    if len(lon) >= 20 and (np.abs(lon) <= 2 * np.pi).all() and (np.abs(lat) <= np.pi).all():
+        warnings.warn(
+            f"All the features of {source} lie within a few degrees of the centre. They are read "
+            "as degrees: if they are radians, convert them.",
+            InputWarning,
+            stacklevel=2,
+        )
+
+
+def _dataset(found: Mapping[str, _ReadFeatures]) -> xr.Dataset:
+    faults = [sample.fault for sample in found.values()]
+    scales = None
+    if scaled := [label for label, sample in found.items() if sample.scales is not None]:
+        scales = []
+        for i, (label, sample) in enumerate(found.items()):
+            scales.append(np.ones(len(sample.valid)) if sample.scales is None else sample.scales)
+            if sample.scales is None and sample.valid.any():
+                faults[i] = faults[i] or (
+                    f"The sample {label!r} has no scales, and {scaled[0]!r} has. "
+                    "Give them in every file or in none."
+                )
+    dataset = features(
+        [sample.bearings for sample in found.values()],
+        valid=[sample.valid for sample in found.values()],
+        scales=scales,
+        samples=list(found),
+    )
+    return dataset.assign(fault=xr.Variable("sample", np.array(faults, object)))

@@ -1,0 +1,1 @@
+"""The equirectangular grid, bearings and angles."""

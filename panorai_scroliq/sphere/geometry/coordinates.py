@@ -1,0 +1,100 @@
+"""A grid as xarray coordinates, and back."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.errors import InputError
+from .grid import ROUNDING_DEG, Grid
+
+# Bounds are coordinates, so that they follow a slice and give a strided one away.
+BOUNDS = {"lat": ("lat_south", "lat_north"), "lon": ("lon_west", "lon_east")}
+GRID_COORDS = ("lat", "lon", *BOUNDS["lat"], *BOUNDS["lon"])
+_SPAN = {"lat": 180.0, "lon": 360.0}
+
+
+def grid_coords(grid: Grid) -> dict[str, Any]:
+    """Return the centres and the edges of a grid's cells, with CF attrs."""
+    lat, lon = {"units": "degrees_north"}, {"units": "degrees_east"}
+    rows = {"standard_name": "latitude", "axis": "Y", "cell_size": grid.lat_step}
+    columns = {"standard_name": "longitude", "axis": "X", "cell_size": grid.lon_step}
+    return {
+        "lat": ("lat", grid.lat(), lat | rows),
+        "lon": ("lon", grid.lon(), lon | columns),
+        "lat_north": ("lat", grid.lat(0), lat | {"long_name": "north edge of the row"}),
+        "lat_south": ("lat", grid.lat(1), lat | {"long_name": "south edge of the row"}),
+        "lon_west": ("lon", grid.lon(0), lon | {"long_name": "west edge of the column"}),
+        "lon_east": ("lon", grid.lon(1), lon | {"long_name": "east edge of the column"}),
+    }
+
+
+def north_up(dataset: xr.Dataset, name: str) -> tuple[xr.Dataset, Grid]:
+    """Read a dataset's grid, and put north at the top and west on the left."""
+    for dim in _SPAN:
+        if not dataset.sizes.get(dim):
+            raise InputError(
+                f"The {name} has no rows or columns along {dim!r}: its dimensions are "
+                f"{dict(dataset.sizes)}. Name them with ps.erp(..., dims=...), and select "
+                f"with a slice, as in .isel({dim}=slice(3, 4))."
+            )
+    (south, north, south_up), (west, east, eastward) = (_extent(dataset, d, name) for d in _SPAN)
+    if max(north, -south) > 90 + ROUNDING_DEG or east - west > 360 + ROUNDING_DEG:
+        raise InputError(
+            f"The {name}'s cells reach latitudes {north:g} to {south:g} and longitudes {west:g} "
+            f"to {east:g}, which is more than the sphere. Coordinates must be cell centres in "
+            "degrees: let ps.erp make them."
+        )
+    for dim, backward in (("lat", south_up is True), ("lon", eastward is False)):
+        dataset = dataset.isel({dim: slice(None, None, -1)}) if backward else dataset
+    return dataset, Grid(dataset.sizes["lat"], dataset.sizes["lon"], north, south, west, east)
+
+
+def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, bool | None]:
+    """Return the outer edges along one axis, and whether it ascends, if it has an order."""
+    span, size, variables = _SPAN[dim], dataset.sizes[dim], dataset.variables
+    bounded = all(bound in variables for bound in BOUNDS[dim])
+    if dim not in variables and not bounded:
+        return -span / 2, span / 2, None
+
+    def degrees(key: str) -> NDArray[np.float64]:
+        radians = str(variables[key].attrs.get("units")).lower().startswith("rad")
+        if radians or variables[key].dtype.kind not in "fiu" or variables[key].dims != (dim,):
+            raise InputError(f"The {name}'s {key} is not degrees along {dim}. Let ps.erp make it.")
+        return np.asarray(variables[key].values, np.float64)
+
+    cell_size = variables[dim].attrs.get("cell_size") if dim in variables else None
+    # `.chunk()` makes the bounds lazy too, and then the attr saves computing them.
+    if bounded and not (cell_size and variables[BOUNDS[dim][0]].chunks):
+        lower, upper = map(degrees, BOUNDS[dim])
+        centres = degrees(dim) if dim in variables else (lower + upper) / 2
+        low, high = lower.min(), upper.max()
+    elif cell_size or size > 1:
+        centres = degrees(dim)
+        half = (cell_size or np.ptp(centres) / (size - 1)) / 2
+        low, high = centres.min() - half, centres.max() + half
+    else:
+        raise InputError(
+            f"The {name} has one {dim} and no cell bounds, so its area is unknown. "
+            "Build it with ps.erp, or keep the bounds when you slice."
+        )
+    ascends = None if size == 1 else bool(centres[-1] > centres[0])
+    step = (high - low) / size
+    even = low + (np.arange(size) + 0.5) * step
+    if not (step > 0 and np.abs(centres - (even if ascends else even[::-1])).max() <= ROUNDING_DEG):
+        raise InputError(
+            f"The {name}'s {dim} cells are uneven, or strided so that they leave gaps, and their "
+            "solid angles would be wrong. Take a contiguous slice, or resample and label the "
+            "plain .data with ps.erp."
+        )
+    return (*_unround(float(low), float(high), size, span), ascends)
+
+
+def _unround(low: float, high: float, size: int, span: float) -> tuple[float, float]:
+    """Restore the exact edges of cells that were cut from a whole panorama."""
+    cells = max(round(span * size / (high - low)), 1)
+    first = round((low / span + 0.5) * cells)
+    exact = [span * (cell / cells - 0.5) for cell in (first, first + size)]
+    near = max(abs(exact[0] - low), abs(exact[1] - high)) <= ROUNDING_DEG
+    return (exact[0], exact[1]) if near else (low, high)

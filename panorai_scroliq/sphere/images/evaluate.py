@@ -1,0 +1,125 @@
+"""Image metrics of labelled panoramas."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.errors import InputError
+from ...core.metrics import Statistic, Sums
+from ...core.options import takes
+from ...core.results import OnError
+from ..panoramas.measure import Measure
+from ..panoramas.scoring import checked_sides, require_same_units, score
+from ..panoramas.sides import Side
+from ..panoramas.tiles import RowWindow, Sample, StepResult, Tile, as_floats, frozen
+from .declaration import ERROR_STATISTICS, EVALUATOR, SSIM_STATISTICS, ImageOptions
+from .kernels import RADIUS, error_sums, ssim_sums
+
+
+@takes(ImageOptions)
+def image_metrics(
+    prediction: xr.Dataset | xr.DataArray,
+    reference: xr.Dataset | xr.DataArray,
+    *,
+    on_error: OnError = "raise",
+    **options: Any,
+) -> xr.Dataset:
+    """Score image quality, weighting each pixel by its solid angle.
+
+    ``ws_psnr = 10 log10(data_range² / ws_mse)`` in dB, infinite for identical images. ``ws_ssim``
+    is the weighted mean of the SSIM map (11x11 Gaussian windows, σ 1.5, K 0.01 and 0.03) over the
+    windows that are wholly comparable and inside the rows. Longitude wraps. Both average the
+    channels.
+
+    Parameters
+    ----------
+    prediction, reference
+        Datasets or bare DataArrays, with or without a ``channel`` dimension.
+    on_error
+        With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
+    **options
+        ``data_range`` is required: the span of possible values, such as 255. See `range_metrics`
+        for the options of all panoramas.
+
+    Returns
+    -------
+    xarray.Dataset
+        The metrics, their statistics, ``status`` and ``reason``, over ``sample`` and any other
+        dimension. It is lazy if an input is.
+
+    Examples
+    --------
+    >>> reference = np.zeros((4, 8))
+    >>> prediction = reference + 10 * (np.arange(4) == 0)[:, None]
+    >>> result = ps.image_metrics(ps.erp(prediction), ps.erp(reference), data_range=255)
+    >>> round(float(result.ws_psnr), 3)
+    36.474
+    """
+    chosen = ImageOptions.from_dict(options)
+    predicted, truth = checked_sides(EVALUATOR, prediction, reference, chosen)
+    require_same_units(predicted, truth)
+    return score(
+        ImageMeasure(chosen, truth.grid), _same_channels(predicted, truth), truth, on_error
+    )
+
+
+def _same_channels(prediction: Side, reference: Side) -> Side:
+    """Put the prediction's channels in the reference's order, where both label them."""
+    datasets = (prediction.dataset, reference.dataset)
+    labelled = all("channel" in dataset.indexes for dataset in datasets)
+    predicted, truth = (
+        d.channel.values.tolist() if labelled else list(range(d.sizes.get("channel", 1)))
+        for d in datasets
+    )
+    if predicted == truth:
+        return prediction
+    if len(predicted) != len(truth) or not len(predicted) == len(set(predicted) & set(truth)):
+        raise InputError(
+            f"The prediction has the channels {predicted} and the reference {truth}. "
+            "Give both the same, with .sel(channel=...) or .isel(channel=...)."
+        )
+    return replace(prediction, dataset=prediction.dataset.sel(channel=truth))
+
+
+class ImageMeasure(Measure[ImageOptions]):
+    """Image quality."""
+
+    evaluator = EVALUATOR
+
+    @property
+    def _with_ssim(self) -> bool:
+        return "ws_ssim" in (self.options.metrics or ["ws_ssim"])
+
+    def statistics(self) -> Sequence[Statistic]:
+        """List the statistics that the options need."""
+        return (*ERROR_STATISTICS, *SSIM_STATISTICS) if self._with_ssim else ERROR_STATISTICS
+
+    def plan(self, sample: Sample) -> Any:
+        """Score bands of rows, each with a halo of half a window."""
+        halo = RADIUS if self._with_ssim else 0
+        return sample.windows(_checked_planes, _side_by_side, self._sums, self.merge, halo)
+
+    def _sums(self, window: RowWindow) -> Sums:
+        values = as_floats(window.planes[0]), as_floats(window.planes[1])
+        supported, comparable = map(frozen, window.planes[2:])
+        sums = error_sums(*values, supported, comparable)
+        if self._with_ssim:
+            similarity = ssim_sums(*values, comparable, self.grid.wraps, self.options.data_range)
+            sums = np.vstack([sums, similarity])
+        own = sums[:, window.rows.start - window.top : window.rows.stop - window.top]
+        return self.total(window.rows, self.weighted(window.rows, self.statistics(), own))
+
+
+def _checked_planes(tile: Tile) -> StepResult:
+    """Return both images, and the supported and the comparable pixels."""
+    return StepResult((tile.prediction, tile.reference, *tile.masks()), tile.require_finite())
+
+
+def _side_by_side(tiles: list[tuple[NDArray[Any], ...]]) -> tuple[NDArray[Any], ...]:
+    if len(tiles) == 1:
+        return tiles[0]
+    return tuple(np.concatenate(pieces, axis=-1) for pieces in zip(*tiles, strict=True))

@@ -1,0 +1,1 @@
+"""What all evaluators of pixels share: datasets, tiles, resizing, scoring and digests."""

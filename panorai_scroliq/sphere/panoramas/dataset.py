@@ -1,0 +1,202 @@
+"""Labelled panoramas."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+
+from ...core.errors import InputError, some
+from ...core.options import repeated, sample_labels, sequence, text
+from ..geometry.arrays import as_array, require_dtype
+from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up
+from ..geometry.grid import Grid, row_solid_angles
+
+ALL_TRUE = "all-true-"
+"""How the name of a lazy mask begins that need not be computed."""
+
+
+def erp(
+    value: Any,
+    *,
+    valid: Any = None,
+    support: Any = None,
+    confidence: Any = None,
+    units: str | None = None,
+    samples: Sequence[Any] | None = None,
+    dims: Sequence[str] | None = None,
+    lat_range: tuple[float, float] = (90, -90),
+) -> xr.Dataset:
+    """Label equirectangular (ERP) panoramas, with row 0 at the top.
+
+    Pixel centres lie at ``lat = 90 - (r + 0.5) * 180 / H`` and
+    ``lon = (c + 0.5) * 360 / W - 180`` degrees. Nothing is copied, and dask input stays lazy.
+
+    Parameters
+    ----------
+    value
+        The measurement: H x W, or a batch such as (B, H, W) or (B, 1, H, W) with ``samples``.
+    valid, support
+        Boolean masks, all true by default: the datum is usable; the geometry covers the pixel.
+        Each has the shape of ``value``, with or without its channels, or is H x W.
+    confidence
+        A prediction's confidence per pixel, higher where it is surer.
+    units
+        The units of a range, such as ``"m"``. A prediction may be in ``"relative"`` or
+        ``"disparity"``.
+    samples
+        The labels of the leading axis, by which predictions meet their references.
+    dims
+        The names of the axes of anything else, such as ``("lat", "lon", "channel")``.
+    lat_range
+        The outer edges ``(north, south)`` of a latitude band, in degrees.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``value``, ``valid``, ``support`` and perhaps ``confidence``, with the cells' centres and
+        edges as coordinates.
+
+    Examples
+    --------
+    >>> batch = ps.erp(np.ones((2, 1, 4, 8)), samples=["hall", "attic"], units="m")
+    >>> batch.value.dims, batch.lat.values.tolist()
+    (('sample', 'lat', 'lon'), [67.5, 22.5, -22.5, -67.5])
+    """
+    labels = None if samples is None else sample_labels(samples)
+    labelled = _name_axes(value, labels, dims)
+    variables = {"value": labelled.variable}
+    pixels = labelled.isel(channel=0, drop=True, missing_dims="ignore")
+    for name, data in {"valid": valid, "support": support, "confidence": confidence}.items():
+        if data is not None:
+            variables[name] = _beside(data, name, labelled, pixels)
+            require_dtype(variables[name], name, "numbers" if name == "confidence" else "mask")
+        elif name != "confidence":
+            variables[name] = _all_true(pixels.variable)
+
+    units = labelled.attrs.get("units") if units is None else text("units", units)
+    attrs = {"units": units} if units else {}
+    variables["value"] = xr.Variable(labelled.dims, labelled.data, attrs)
+    dataset = xr.Dataset(variables, labelled.coords, attrs)
+    grid = Grid.band((dataset.sizes["lat"], dataset.sizes["lon"]), lat_range)
+    if dataset.coords.keys() & GRID_COORDS:
+        dataset, own = north_up(dataset, "value")
+        if grid != Grid(*grid.shape) and not own.covers_same_area(grid):
+            raise InputError(f"value has coordinates of {own}, against lat_range. Give one only.")
+        grid = own
+    return dataset.assign_coords(grid_coords(grid))
+
+
+def solid_angle(dataset: xr.Dataset | xr.DataArray) -> xr.DataArray:
+    """Return the solid angle of one pixel in each row, for a weighted reduction of your own.
+
+    It is ``Δlon * (sin north - sin south)`` steradians, with Δlon in radians.
+
+    Parameters
+    ----------
+    dataset
+        Anything over ``lat`` and ``lon``, such as a dataset from `erp` or a slice of one.
+
+    Returns
+    -------
+    xarray.DataArray
+        The weights over ``lat``.
+
+    Examples
+    --------
+    >>> top = ps.erp(np.arange(6)[:, None] < np.full((6, 12), 2))
+    >>> round(float(top.value.weighted(ps.solid_angle(top)).mean()), 12)
+    0.25
+    """
+    if isinstance(dataset, xr.DataArray):
+        dataset = dataset.to_dataset(name="value")
+    upright, grid = north_up(dataset, "dataset")
+    attrs = {"units": "sr", "long_name": "solid angle of one pixel"}
+    weights = xr.DataArray(row_solid_angles(grid).copy(), dims="lat", name="solid_angle")
+    if "lat" in dataset.coords:
+        weights = weights.assign_coords(lat=upright.lat.variable).sel(lat=dataset.indexes["lat"])
+    return weights.assign_attrs(attrs)
+
+
+def _name_axes(value: Any, labels: list[Any] | None, dims: Any) -> xr.DataArray:
+    if isinstance(value, xr.DataArray):  # their coordinates may say that south is up
+        value = value.rename({d: d[:3] for d in ("latitude", "longitude") if d in value.dims})
+    if isinstance(value, xr.DataArray) and dims is None and {"lat", "lon"} <= set(value.dims):
+        labelled = value
+    else:
+        named = isinstance(value, xr.DataArray)
+        data = as_array(value.data if named else value, "value")
+        if dims is None and labels is not None and data.ndim == 4 and data.shape[1] == 1:
+            data, named = data[:, 0], False
+        labelled = xr.DataArray(data, dims=_axis_names(data.shape, labels, dims)).rename(None)
+        if named:
+            kept = [d for d in labelled.dims if d in value.indexes]
+            labelled = labelled.assign_coords({d: value[d].variable for d in kept})
+            labelled.attrs = value.attrs
+    if labels is None:
+        return labelled
+    if "sample" not in labelled.dims:
+        labelled = labelled.expand_dims("sample")
+    if len(labels) != labelled.sizes["sample"]:
+        raise InputError(
+            f"There are {len(labels)} labels in samples and {labelled.sizes['sample']} samples "
+            f"in value, of the shape {labelled.shape}. Give one label for each."
+        )
+    own = labelled.indexes["sample"].tolist() if "sample" in labelled.indexes else []
+    if own != labels and set(own) & set(labels):
+        raise InputError(
+            f"value has the samples {some(own)}, and samples is {some(labels)}. "
+            "Leave samples out, or put value in that order with .sel."
+        )
+    return labelled.assign_coords(sample=labels)
+
+
+def _axis_names(shape: tuple[int, ...], labels: Any, dims: Any) -> tuple[Hashable, ...]:
+    names = ("lat", "lon") if dims is None else sequence("dims", dims)
+    if labels is not None and "sample" not in names and len(shape) == len(names) + 1:
+        names = ("sample", *names)
+    if len(names) != len(shape) or repeated(names) or not {"lat", "lon"} <= set(names):
+        raise InputError(
+            f"value has the shape {shape}, which the axes {names} do not describe. Label a batch "
+            "with samples=, or name every axis once, 'lat' and 'lon' among them, as in "
+            "dims=('lat', 'lon', 'channel')."
+        )
+    return names
+
+
+def _beside(data: Any, name: str, value: xr.DataArray, pixels: xr.DataArray) -> xr.Variable:
+    """Lay a mask or the confidence over the value's axes."""
+    if isinstance(data, xr.DataArray) and {"lat", "lon"} <= set(data.dims) <= set(value.dims):
+        try:
+            xr.align(data, value, join="exact", copy=False)
+        except ValueError as error:
+            raise InputError(f"{name} has other labels than value. Align them: {error}") from None
+        variable = data.variable
+    else:
+        array = as_array(data.data if isinstance(data, xr.DataArray) else data, name)
+        plane = {dim: n for dim, n in value.sizes.items() if dim in ("lat", "lon")}
+        if array.ndim == 4 and array.shape[1] == 1 and array.shape != value.shape:
+            array = array[:, 0]
+        for sizes in (value.sizes, pixels.sizes, plane):
+            if array.shape == tuple(sizes.values()):
+                variable = xr.Variable(tuple(sizes), array)
+                break
+        else:
+            raise InputError(
+                f"{name} has the shape {array.shape} and value {value.shape}. "
+                f"Give it that shape, or {tuple(plane.values())} for all samples."
+            )
+    # Over every sample, because xarray.concat would keep only the first of two shared masks.
+    return variable.set_dims(value.sizes if "channel" in variable.dims else pixels.sizes)
+
+
+def _all_true(like: xr.Variable) -> xr.Variable:
+    """Make a mask that takes no memory, and that the kernels know to skip."""
+    if like.chunks:
+        name = f"{ALL_TRUE}{tokenize(like.chunks)}"
+        return xr.Variable(
+            like.dims, da.ones(like.shape, dtype=bool, chunks=like.chunks, name=name)
+        )
+    return xr.Variable(like.dims, np.broadcast_to(True, like.shape))

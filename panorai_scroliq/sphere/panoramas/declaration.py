@@ -1,0 +1,103 @@
+"""What the declarations of all evaluators of panoramas share: options, inputs and limitations."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, ClassVar, Literal
+
+from ...core.errors import InputError
+from ...core.evaluator import Deferred, Inputs
+from ...core.options import Options, choice, integer, number, sequence
+
+MAX_LAT_BINS = 16384
+MAX_SIDE = 2**17
+
+
+COMPARABLE_ONLY = (
+    "Figures are of the pixels that both sides mark valid, so read each beside its coverage."
+)
+READING_FIELDS = ("invalid", "pattern", "lat_range", "key")
+"""Those of `io.pictures.reading.PanoramaReading` that apply to every kind."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panoramas(Inputs):
+    """Datasets from `erp`, or picture files."""
+
+    meaning: Deferred
+    """The `io.pictures.meaning.Meaning` that turns a file's pixels into values."""
+    holds: Literal["numbers", "labels", "mask"] = "numbers"
+    own_dims: tuple[str, ...] = ()
+    """The axes of a value before its rows and columns."""
+    planes: tuple[str, ...] = ("confidence",)
+    """Further variables of numbers by pixel, which enter the digest where a side has them."""
+    source: Deferred | None = "io.sources:PanoramaSource"
+    reading: Deferred = "io.pictures.reading:PanoramaReading"
+    digests: Deferred | None = "sphere.panoramas.digests:sample_digests"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PanoramaOptions(Options):
+    """How pixels are weighted, which rows count, and what may be resampled."""
+
+    always_written: ClassVar[tuple[str, ...]] = (
+        "weighting",
+        "max_abs_lat",
+        "lat_bins",
+        "resize",
+        "resize_reference",
+    )
+
+    weighting: Literal["solid_angle", "pixel"] = "solid_angle"
+    """Weigh pixels by their area on the sphere, or all alike, as most papers do."""
+    max_abs_lat: float | None = None
+    """Score only the rows whose centre is within this many degrees of the equator."""
+    lat_bins: int | Sequence[float] | None = None
+    """Also keep the statistics by latitude: a number of equal bands, or their edges in degrees."""
+    resize: Literal["nearest", "bilinear"] | None = None
+    """Bring a prediction of another size to the reference's grid."""
+    resize_reference: tuple[int, int] | None = None
+    """Bring the reference to this height and width first, as OpenCV's nearest does."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        choice("weighting", self.weighting, ("solid_angle", "pixel"))
+        choice("resize", self.resize, (None, "nearest", "bilinear"))
+        if self.max_abs_lat is not None:
+            self._set(max_abs_lat=number("max_abs_lat", self.max_abs_lat, 0, 90))
+        if self.lat_bins is not None:
+            self._set(lat_bins=_edges(self.lat_bins))
+        if self.resize_reference is not None:
+            sides = sequence("resize_reference", self.resize_reference, 2)
+            self._set(
+                resize_reference=tuple(integer("resize_reference", n, 1, MAX_SIDE) for n in sides)
+            )
+
+    def limitations(self) -> Iterator[str]:
+        """Say what the weighting, the rows and the resampling hide."""
+        if self.weighting == "pixel":
+            yield "Pixel weighting counts the poles for far more than their share of the sphere."
+        if self.max_abs_lat is not None:
+            yield f"Nothing beyond {self.max_abs_lat:g}° of latitude was scored."
+        if self.resize or self.resize_reference:
+            yield "Resampling was allowed, and the figures depend on its method and its size."
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelOptions(PanoramaOptions):
+    """For pixels that cannot be blended."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.resize == "bilinear":
+            raise InputError("Masks and labels cannot be blended. Use resize='nearest'.")
+
+
+def _edges(bins: Any) -> tuple[float, ...]:
+    """List edges from pole to pole, so that the bands add up to the whole."""
+    if isinstance(bins, Integral):
+        count = integer("lat_bins", bins, 1, MAX_LAT_BINS)
+        return tuple(90 - 180 * band / count for band in range(count + 1))
+    edges = {number("lat_bins", edge, -90, 90) for edge in sequence("lat_bins", bins)}
+    integer("The number of lat_bins", len(edges), 1, MAX_LAT_BINS + 1)
+    return tuple(sorted(edges | {90.0, -90.0}, reverse=True))

@@ -1,0 +1,232 @@
+"""Scoring labelled panoramas with any `Measure`: pairing, tiling, faults and the result."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, cast
+
+import dask
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.system import CPU_COUNT
+
+from ...core.errors import InputError, SampleError
+from ...core.evaluator import Evaluator
+from ...core.metrics import BIN_DIM
+from ...core.options import choice
+from ...core.pairing import Pairing, pair
+from ...core.results import Layout, OnError, Outcome
+from ...engine.elements import keeping_faults, per_sample, with_known
+from ..geometry.coordinates import GRID_COORDS, grid_coords
+from ..geometry.grid import TIE_DEG, Grid
+from .declaration import PanoramaOptions, Panoramas
+from .measure import Measure
+from .resizing import corner_nearest, resample
+from .sides import MASKS, Side, cut
+from .split_samples import SplitSamples
+from .tiles import Mask, StepResult, Tile, WholeSample, both, sample_error
+
+_REFERENCE = "reference_"
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    """Which sample a tile is of, and where in it."""
+
+    name: str
+    present: bool
+    rows: slice
+    columns: slice
+
+
+def checked_sides(
+    evaluator: Evaluator, prediction: Any, reference: Any, options: PanoramaOptions
+) -> tuple[Side, Side]:
+    """Check both inputs, resize the reference if that is asked for, and compare the grids."""
+    inputs = cast(Panoramas, evaluator.inputs)
+    predicted, truth = (
+        Side.of(prediction, "prediction", inputs),
+        Side.of(reference, "reference", inputs),
+    )
+    if options.resize_reference and options.resize_reference != truth.grid.shape:
+        height, width = options.resize_reference
+        grid = replace(truth.grid, height=height, width=width)
+        picked = truth.dataset.drop_vars(GRID_COORDS, errors="ignore").isel(
+            lat=corner_nearest(truth.grid.height, height),
+            lon=corner_nearest(truth.grid.width, width),
+        )
+        truth = Side(picked.assign_coords(grid_coords(grid)), grid, truth.units)
+    same_area = predicted.grid.covers_same_area(truth.grid)
+    if not same_area or (predicted.grid.shape != truth.grid.shape and not options.resize):
+        way_out = (
+            "Declare resize (--resize) for the prediction, or resize_reference to its size"
+            if same_area
+            else "Give both the same lat_range, or slice them alike"
+        )
+        raise InputError(
+            f"The prediction has {predicted.grid}, and the reference {truth.grid}. "
+            f"Nothing is resampled unasked. {way_out}."
+        )
+    return predicted, truth
+
+
+def require_same_units(prediction: Side, reference: Side) -> None:
+    """Refuse two declared units that differ."""
+    if prediction.units and reference.units and prediction.units != reference.units:
+        raise InputError(
+            f"The prediction is in {prediction.units!r} and the reference in {reference.units!r}. "
+            "Nothing is converted unasked: scale one of them, and declare the same units."
+        )
+
+
+def score_with(
+    kind: type[Measure[Any]],
+    prediction: Any,
+    reference: Any,
+    on_error: OnError,
+    options: Mapping[str, Any],
+) -> xr.Dataset:
+    """Check the options and the inputs, and score with a measure that needs nothing more."""
+    chosen: Any = kind.evaluator.options.from_dict(options)
+    predicted, truth = checked_sides(kind.evaluator, prediction, reference, chosen)
+    return score(kind(chosen, truth.grid), predicted, truth, on_error)
+
+
+def score(
+    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError
+) -> xr.Dataset:
+    """Pair the samples, and lay the measure's plan over each."""
+    choice("on_error", on_error, ("raise", "record"))
+    options, own = measure.options, cast(Panoramas, measure.evaluator.inputs).own_dims
+    if options.max_abs_lat is not None and not _kept_rows(measure).any():
+        raise InputError(f"No row of {measure.grid} is within max_abs_lat. Widen it.")
+    pairing = pair(prediction.dataset, reference.dataset, ("lat", "lon", "channel", *GRID_COORDS))
+    further = measure.further_planes()
+    of_reference = [
+        name.removeprefix(_REFERENCE) for name in further if name.startswith(_REFERENCE)
+    ]
+    predicted, truth = (
+        prediction.arrays(pairing, own, further),
+        reference.arrays(pairing, own, of_reference),
+    )
+
+    # A prediction that is resampled stays whole, and each tile takes its share of it.
+    resized = prediction.grid.shape != measure.grid.shape
+    tiling = predicted_tiling = None
+    if any(isinstance(array, da.Array) for array in (*predicted.values(), *truth.values())):
+        tiling = _tiling(measure.grid, [*truth.values(), *(() if resized else predicted.values())])
+        predicted_tiling = _tiling(prediction.grid, []) if resized else tiling
+    predicted_pieces, true_pieces = (
+        cut(predicted, len(own), predicted_tiling),
+        cut(truth, len(own), tiling),
+    )
+    if tiling and on_error == "record":
+        predicted_pieces = keeping_faults(predicted_pieces)
+    places = _places(pairing, tiling or _tiling(measure.grid, []))
+    make = partial(_tile, measure, resized)
+    pieces, finish = (pairing.reorder(predicted_pieces), true_pieces), partial(_outcome, on_error)
+    if tiling and places.shape[-2:] != (1, 1):
+        parts = measure.plan(SplitSamples.of(with_known(make, pieces, places), tiling[0]))
+        outcomes = with_known(finish, [parts], places[..., :1, :1])
+    else:
+        threads = 0 if tiling else dask.config.get("num_workers", None) or CPU_COUNT
+        outcomes = with_known(partial(_score_whole, measure, make, finish, threads), pieces, places)
+
+    layout = Layout(
+        measure.evaluator,
+        options,
+        measure.evaluator.metrics(options),
+        measure.statistics(),
+        measure.coords() | _band_coords(options.lat_bins),
+        reference.units,
+    )
+    return layout.from_outcomes(per_sample(outcomes), pairing)
+
+
+def _tiling(grid: Grid, arrays: list[Any]) -> tuple[tuple[int, ...], ...]:
+    """Cut rows and columns wherever one of the arrays is cut."""
+    tiling = []
+    for axis, size in zip((-2, -1), grid.shape, strict=True):
+        ends = [np.cumsum(a.chunks[axis]) for a in arrays if isinstance(a, da.Array)]
+        tiling.append(tuple(np.diff(np.unique(np.concatenate([[0, size], *ends]))).tolist()))
+    return tuple(tiling)
+
+
+def _places(pairing: Pairing, tiling: tuple[tuple[int, ...], ...]) -> Any:
+    rows, columns = (
+        [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes).tolist(), strict=True)]
+        for sizes in tiling
+    )
+    present = pairing.present()
+    places = np.empty((*present.shape, len(rows), len(columns)), object)
+    for index in np.ndindex(present.shape):
+        name, found = pairing.describe(index), bool(present[index])
+        places[index] = [[_Place(name, found, down, across) for across in columns] for down in rows]
+    return places
+
+
+def _kept_rows(measure: Measure[Any]) -> Any:
+    return np.abs(measure.grid.lat()) <= measure.options.max_abs_lat + TIE_DEG
+
+
+def _tile(measure: Measure[Any], resized: bool, predicted: Any, truth: Any, place: _Place) -> Tile:
+    reference, support = truth["value"], truth.get("support")
+    shape = reference.shape[-2:]
+    if measure.options.max_abs_lat is not None:
+        support = both(support, np.broadcast_to(_kept_rows(measure)[place.rows, None], shape))
+    fault = str(predicted) if isinstance(predicted, SampleError) and place.present else ""
+    valid: Mask
+    if fault or not place.present:
+        planes, valid = {"value": reference}, np.zeros(shape, bool)
+    else:
+        planes = {name: plane for name, plane in predicted.items() if name not in MASKS}
+        valid = both(predicted.get("valid"), predicted.get("support"))
+        if resized:
+            where = (measure.grid, place.rows, place.columns)
+            planes, valid = resample(planes, valid, measure.options.resize, *where)
+    planes |= {_REFERENCE + n: plane for n, plane in truth.items() if n not in ("value", *MASKS)}
+    return Tile(
+        planes.pop("value"),
+        reference,
+        prediction_valid=valid,
+        reference_valid=truth.get("valid"),
+        support=support,
+        further=planes,
+        top=place.rows.start,
+        left=place.columns.start,
+        name=place.name,
+        fault=fault,
+    )
+
+
+def _score_whole(
+    measure: Measure[Any],
+    make: Callable[..., Tile],
+    finish: Callable[..., Outcome],
+    threads: int,
+    predicted: Any,
+    truth: Any,
+    place: _Place,
+) -> Outcome:
+    return finish(measure.plan(WholeSample(make(predicted, truth, place), threads)), place)
+
+
+def _outcome(on_error: OnError, part: StepResult, place: _Place) -> Outcome:
+    if not place.present:
+        return Outcome(part.value, "missing")
+    if part.fault and on_error == "raise":
+        raise sample_error(place.name, part.fault)
+    return Outcome(part.value, "failed" if part.fault else "ok", part.fault)
+
+
+def _band_coords(edges: Any) -> dict[str, Any]:
+    if edges is None:
+        return {}
+    north, south = np.array(edges[:-1]), np.array(edges[1:])
+    degrees = {"units": "degrees_north"}
+    return {
+        BIN_DIM: xr.Variable(BIN_DIM, (north + south) / 2, degrees | {"long_name": "latitude"}),
+        "lat_bin_north": xr.Variable(BIN_DIM, north, degrees),
+        "lat_bin_south": xr.Variable(BIN_DIM, south, degrees),
+    }

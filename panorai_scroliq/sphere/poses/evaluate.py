@@ -1,0 +1,205 @@
+"""Pose errors over many samples, a whole block at a time."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.errors import InputError, InputWarning, SampleError
+from ...core.metrics import Sums
+from ...core.options import choice
+from ...core.results import STATUS_DTYPE, Layout, OnError
+from ..geometry.arrays import for_kernel
+from ..vectors.dataset import vector_side
+from ..vectors.scoring import ItemBlock, drop_unless_shared, score_blocks
+from . import kernels
+from .dataset import convention_of
+from .declaration import (
+    AUC_STATISTICS,
+    EVALUATOR,
+    INPUTS,
+    ROTATION_STATISTICS,
+    TRANSLATION_STATISTICS,
+    VARIABLES,
+    Convention,
+    PoseOptions,
+)
+
+
+def pose_metrics(
+    prediction: xr.Dataset | xr.DataArray,
+    reference: xr.Dataset | xr.DataArray,
+    *,
+    translation_sign_invariant: bool = False,
+    thresholds_deg: Sequence[float] = (5, 10, 20),
+    compare_as: Convention | None = None,
+    metrics: Sequence[str] | None = None,
+    on_error: OnError = "raise",
+) -> xr.Dataset:
+    """Return each pose's rotation error and the error of its translation's direction.
+
+    Parameters
+    ----------
+    prediction, reference
+        Datasets from `poses`, `relative_poses` or `read_poses`. Samples pair by label. A predicted
+        pose that is not valid is missing.
+    translation_sign_invariant
+        Whether a direction's error is the smaller of θ and 180° - θ.
+    thresholds_deg
+        The thresholds of ``auc_5`` and its like, which `summarize` gives. See `pose_auc`.
+    compare_as
+        Invert the poses that are stored in the other convention. Without it, poses of two
+        conventions are refused.
+    metrics
+        The metrics to give, if not all. ``rotation_error_deg`` alone ignores translations.
+    on_error
+        With "record", a faulty prediction fails its sample, and the rest are scored.
+
+    Returns
+    -------
+    xarray.Dataset
+        Per sample, in degrees: ``rotation_error_deg`` (the angle of R̂ᵀR),
+        ``translation_direction_error_deg`` (NaN where the reference's translation is zero) and
+        ``pose_error_deg``, the larger of them; ``coverage`` and ``status``. Lazy if an input is.
+
+    Examples
+    --------
+    >>> truth = ps.poses([np.eye(3)] * 2, translation=[[1, 0, 0]] * 2, samples=["a", "b"])
+    >>> found = ps.poses([np.eye(3)], translation=[[2, 2, 0]], samples=["a"])
+    >>> ps.pose_metrics(found, truth).pose_error_deg.values
+    array([45., nan])
+    """
+    options = PoseOptions(
+        translation_sign_invariant=translation_sign_invariant,
+        thresholds_deg=thresholds_deg,
+        compare_as=compare_as,
+        metrics=metrics,
+    )
+    choice("on_error", on_error, get_args(OnError))
+    layout = _layout(options)
+    predicted = vector_side(INPUTS, prediction, "prediction")
+    truth = vector_side(INPUTS, reference, "reference")
+    invert = _which_to_invert(convention_of(predicted), convention_of(truth), options.compare_as)
+    wanted = len(layout.statistics) > len(ROTATION_STATISTICS)
+    way_out = "choose the metric rotation_error_deg alone"
+    predicted, truth = drop_unless_shared("translation", wanted, predicted, truth, way_out)
+    score = partial(_score, layout, options, invert, on_error)
+    return score_blocks(score, predicted, truth, VARIABLES, layout)
+
+
+def _layout(options: PoseOptions) -> Layout:
+    metrics = EVALUATOR.metrics(options)
+    statistics = [*ROTATION_STATISTICS]
+    coords = {}
+    if {metric.name for metric in metrics} - {"coverage", "rotation_error_deg"}:
+        statistics += TRANSLATION_STATISTICS
+    if any(metric.of_set for metric in metrics):
+        statistics += AUC_STATISTICS
+        thresholds = list(options.thresholds_deg)
+        coords["threshold"] = xr.Variable("threshold", thresholds, {"units": "degree"})
+    return Layout(EVALUATOR, options, metrics, statistics, coords)
+
+
+def _which_to_invert(
+    predicted: str | None, truth: str | None, wanted: str | None
+) -> tuple[bool, bool]:
+    stated = (
+        f"The prediction's poses are {predicted or 'of no declared convention'} and the "
+        f"reference's are {truth or 'of no declared convention'}"
+    )
+    declare = "Declare convention='camera_to_world' or 'world_to_camera' where they are read."
+    if wanted is not None:
+        if predicted is None or truth is None:
+            raise InputError(f"{stated}, so they cannot be compared as {wanted}. {declare}")
+        return predicted != wanted, truth != wanted
+    if predicted and truth and predicted != truth:
+        raise InputError(f"{stated}. Choose one with compare_as, or compare relative poses.")
+    if predicted != truth:
+        warnings.warn(f"{stated}. They are compared as given. {declare}", InputWarning, 3)
+    return False, False
+
+
+class _PoseSide:
+    """One side of a block, flattened to one axis of poses."""
+
+    def __init__(self, block: ItemBlock, name: str, invert: bool) -> None:
+        self.block, self.name = block, name
+        arrays: Mapping[str, Any] = getattr(block, name)
+        self.rotation = for_kernel(arrays["rotation"]).reshape(-1, 3, 3)
+        self.translation: Any = None
+        if "translation" in arrays:
+            self.translation = for_kernel(arrays["translation"]).reshape(-1, 3)
+        self.valid = arrays.get("valid", np.ones(block.present.shape, bool)).ravel()
+        self.faults = kernels.find_faults(self.rotation, self.translation)
+        self.noted = arrays["fault"].ravel() if "fault" in arrays else None
+        if invert:
+            self.rotation, self.translation = kernels.inverted(self.rotation, self.translation)
+
+    def faulty(self, zero_allowed: Any) -> NDArray[np.bool_]:
+        allowed = zero_allowed & (self.faults == kernels.ZERO_TRANSLATION)
+        faulty = (self.faults != kernels.SOUND) & ~allowed
+        return self.valid & (faulty if self.noted is None else faulty | (self.noted != ""))
+
+    def reason(self, i: Any) -> str:
+        if self.noted is not None and self.noted[i]:
+            return str(self.noted[i])
+        name = self.block.describe(self.name, np.unravel_index(i, self.block.present.shape))
+        cause = kernels.CAUSES[self.faults[i]]
+        return f"The pose of {name} {cause}. Mend it, or mark it with valid=False."
+
+
+def _score(
+    layout: Layout,
+    options: PoseOptions,
+    invert: tuple[bool, bool],
+    on_error: OnError,
+    block: ItemBlock,
+) -> Sums:
+    predicted, truth = (
+        _PoseSide(block, "prediction", invert[0]),
+        _PoseSide(block, "reference", invert[1]),
+    )
+    if (faulty := truth.faulty(zero_allowed=True)).any():
+        raise SampleError(truth.reason(faulty.argmax()))
+    present = block.present.ravel() & predicted.valid
+    # A trajectory starts at the origin, and a camera may only turn: then no direction is due.
+    failed = present & truth.valid & predicted.faulty(truth.faults == kernels.ZERO_TRANSLATION)
+    if on_error == "raise" and failed.any():
+        raise SampleError(predicted.reason(failed.argmax()))
+    status = np.full(len(present), "ok", STATUS_DTYPE)
+    status[~present], status[failed] = "missing", "failed"
+    reason = np.empty(len(present), object)
+    reason[:] = ""
+    reason[failed] = [predicted.reason(i) for i in np.flatnonzero(failed)]
+
+    measured = _measure(predicted, truth, present & truth.valid & ~failed, options)
+    shape = block.present.shape
+    measured = {name: x.reshape(shape + x.shape[1:]) for name, x in measured.items()}
+    columns = layout.complete(measured, status.reshape(shape), reason.reshape(shape))
+    counts = {s.name: np.asarray(columns[s.name], np.int64) for s in layout.statistics if s.counts}
+    return {**columns, **counts}
+
+
+def _measure(
+    predicted: _PoseSide, truth: _PoseSide, compared: NDArray[np.bool_], options: PoseOptions
+) -> dict[str, Any]:
+    rotation = kernels.rotation_errors(for_kernel(predicted.rotation), for_kernel(truth.rotation))
+    direction = np.full(len(compared), np.nan)
+    if predicted.translation is not None:
+        vectors = for_kernel(predicted.translation), for_kernel(truth.translation)
+        direction = kernels.direction_errors(*vectors, options.translation_sign_invariant)
+    directed = compared & ~np.isnan(direction)
+    pose = np.where(compared, np.fmax(rotation, direction), np.nan)
+    return {
+        "reference_count": truth.valid,
+        "compared_count": compared,
+        "rotation_sum_deg": np.where(compared, rotation, 0.0),
+        "direction_count": directed,
+        "direction_sum_deg": np.where(directed, direction, 0.0),
+        "pose_sum_deg": np.where(compared, pose, 0.0),
+        **kernels.below_thresholds(pose, options.thresholds_deg),
+    }

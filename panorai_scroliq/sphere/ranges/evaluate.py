@@ -1,0 +1,117 @@
+"""Range metrics of labelled panoramas."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from ...core.errors import InputError, InputWarning
+from ...core.options import takes
+from ...core.results import OnError
+from ..panoramas.scoring import checked_sides, require_same_units, score
+from ..panoramas.sides import Side
+from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
+from .imitation import ScriptMeasure
+from .measure import UNSCALED, RangeMeasure
+
+_METRES = ("m", "metre", "metres", "meter", "meters")
+
+
+def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple[Side, Side]:
+    """Check both inputs and their units, without reading a pixel."""
+    predicted, truth = checked_sides(EVALUATOR, prediction, reference, options)
+    if truth.units == "disparity":
+        raise InputError("The reference is a disparity. Give it as a range, with its units.")
+    if predicted.units not in UNSCALED:
+        require_same_units(predicted, truth)
+    return predicted, truth
+
+
+def range_measure(options: RangeOptions, prediction: Side, reference: Side) -> RangeMeasure:
+    """Return the measure of the options, which may hold a paper's script."""
+    if options.script is None:
+        return RangeMeasure(options, reference.grid, prediction.units)
+    for units in (reference.units, prediction.units):
+        if units not in (None, *_METRES, *UNSCALED):
+            raise InputError(
+                f"The script of {options.script.paper} takes metres, and an input is in "
+                f"{units!r}. Scale it to metres, and declare the units 'm'."
+            )
+    return ScriptMeasure(options, reference.grid, prediction.units)
+
+
+@takes(RangeOptions)
+def range_metrics(
+    prediction: xr.Dataset | xr.DataArray,
+    reference: xr.Dataset | xr.DataArray,
+    *,
+    on_error: OnError = "raise",
+    **options: Any,
+) -> xr.Dataset:
+    """Score radial range, weighting each pixel by its solid angle.
+
+    Over comparable pixels, ``mae = mean |p - r|`` and ``rmse = √ mean (p - r)²``, in the
+    reference's units. Over those with r > 0, ``abs_rel = mean |p - r| / r``, and ``deltaK`` is
+    the share with ``max(p/r, r/p) < 1.25^K``. ``coverage`` is the comparable share of the valid
+    reference. A prediction with a ``confidence`` also gets its rank correlation with the error,
+    and the mean error of its top and bottom quartile.
+
+    Parameters
+    ----------
+    prediction, reference
+        Datasets from `erp`, `read_panoramas` or `open_store`, or bare DataArrays.
+    on_error
+        With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
+    **options
+        Applied in this order, and all off by default:
+
+        - ``min_range``, ``max_range``: a reference outside them is invalid.
+        - ``align``: ``"median"``, ``"scale"``, ``"affine"`` or ``"inverse_affine"``, per sample.
+        - ``clip``, ``clip_reference``: ``(low, high)`` bounds to clamp each side to.
+        - ``metrics``: those to compute, also ``sq_rel``, ``mse``, ``rmse_log``, ``rmse_log10``,
+          ``log10`` and ``silog``. ``delta_thresholds`` adds metrics such as ``delta_1.05``.
+
+        Every evaluator of panoramas takes ``weighting`` (``"solid_angle"`` or ``"pixel"``),
+        ``max_abs_lat`` (degrees), ``lat_bins`` (a number of bands, or their edges), ``resize``
+        (``"nearest"`` or ``"bilinear"``) and ``resize_reference`` (height, width).
+
+    Returns
+    -------
+    xarray.Dataset
+        The metrics, their statistics, ``status`` and ``reason``, over ``sample`` and any other
+        dimension. It is lazy if an input is.
+
+    Examples
+    --------
+    An error in the top quarter of the rows covers 15% of the sphere:
+
+    >>> reference = np.ones((4, 8))
+    >>> prediction = reference + (np.arange(4) == 0)[:, None]
+    >>> result = ps.range_metrics(ps.erp(prediction, units="m"), ps.erp(reference, units="m"))
+    >>> round(float(result.mae), 4)
+    0.1464
+    """
+    chosen = RangeOptions.from_dict(options)
+    predicted, truth = range_sides(prediction, reference, chosen)
+    if "confidence" in predicted.dataset and chosen.metrics is None:
+        usual = (*EVALUATOR.metrics(chosen), *CONFIDENCE_METRICS)
+        chosen = replace(chosen, metrics=[metric.name for metric in usual])
+    return score(range_measure(chosen, predicted, truth), predicted, truth, on_error)
+
+
+def warn_of_zeros(reference: xr.Dataset, result: xr.Dataset) -> None:
+    """Warn if zeros were scored in range files about whose validity nothing was declared.
+
+    A computed result knows: they are the comparable pixels that have no relative error.
+    """
+    reading = reference.attrs.get("reading")
+    if reading is None or reading["encoding"] or reading["invalid"] is not None:
+        return
+    if zeros := int((result["comparable_count"] - result["relative_count"]).sum()):
+        warnings.warn(
+            f"The reference holds zeros ({zeros:,} scored pixels), and they count as valid. If "
+            "they are holes, declare 0 as invalid (--reference-invalid 0) or give the encoding.",
+            InputWarning,
+            stacklevel=2,
+        )

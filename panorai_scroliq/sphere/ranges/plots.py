@@ -1,0 +1,306 @@
+"""Where a range errs, and whether its confidence tells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from numpy.typing import NDArray
+
+from ...core.errors import InputError
+from ...core.metrics import Statistic, Sums, ratio
+from ...core.options import choice, number, takes
+from ...report.plots import style
+from ...report.plots.cells import (
+    CELLS,
+    COMPARABLE,
+    CellSums,
+    cell_coords,
+    cell_sums,
+    joined_cells,
+    pixel_states,
+    with_cells,
+)
+from ...report.plots.maps import (
+    MAP_SIZE,
+    STATES,
+    PanoramaData,
+    draw_codes,
+    legend_keys,
+    main_state,
+    map_title,
+    measured_alone,
+    metric_text,
+    one_sample,
+    whole_sphere,
+)
+from ...report.plots.projections import Projection, check_projection, draw, frame
+from ..panoramas.measure import Measure
+from ..panoramas.scoring import score
+from ..panoramas.tiles import Sample, StepResult, Tile, both
+from .declaration import RangeOptions
+from .evaluate import range_measure, range_sides
+from .measure import RangeMeasure, confidence_columns, confidence_fault
+
+Groups = NDArray[np.float64]
+"""Three lines over groups of pixels: mean confidence, weight, and weighted sum of errors."""
+
+_GROUPS = Statistic("groups", "pixels of like confidence", ("line", "group"))
+_KEPT, _SHOWN = 512, 20
+
+
+ERROR = 4
+
+
+@dataclass(frozen=True)
+class BesideRange(Measure[RangeOptions]):
+    """A further statistic of the prepared ranges, beside those that score them."""
+
+    scoring: RangeMeasure
+
+    evaluator = RangeMeasure.evaluator
+
+    def plan(self, sample: Sample) -> Any:
+        """Score the sample, and then read it again as it was prepared."""
+        preparation = self.scoring.preparation
+        sample, fit = preparation.fitted(sample)
+        scored = self.scoring.scored(sample.then(_without_confidence), fit)
+        return sample.then(preparation.applied, *fit).gather(self.of_tile, self.of_sample, scored)
+
+    def of_tile(self, prepared: Tile, scored: Sums) -> Any:
+        """Reduce one tile."""
+        raise NotImplementedError
+
+    def of_sample(self, tiles: list[Any], scored: Sums) -> Sums:
+        """Add the further statistic to the sample's."""
+        raise NotImplementedError
+
+
+def _without_confidence(tile: Tile) -> Tile:
+    return replace(tile, further={})
+
+
+@dataclass(frozen=True)
+class ErrorCells(BesideRange):
+    """Each cell's weight by state, and its weighted sum of errors."""
+
+    relative: bool = False
+
+    def statistics(self) -> Sequence[Statistic]:
+        """Add the cells."""
+        return (*self.scoring.statistics(), CELLS)
+
+    def coords(self) -> dict[str, Any]:
+        """Number the cells."""
+        return self.scoring.coords() | cell_coords(self.grid, ERROR + 1)
+
+    def of_tile(self, prepared: Tile, scored: Sums) -> CellSums:
+        """Sum one tile's cells."""
+        with np.errstate(all="ignore"):  # what lies under a false mask may be anything
+            return joined_cells(map(self._of_strip, prepared.strips()))
+
+    def of_sample(self, tiles: list[CellSums], scored: Sums) -> Sums:
+        """Join the tiles' cells."""
+        return with_cells(tiles, scored)
+
+    def _of_strip(self, strip: Tile) -> CellSums:
+        error = np.abs(strip.prediction - strip.reference)
+        if self.relative:
+            error /= strip.reference
+            strip = replace(strip, reference_valid=both(strip.reference_valid, strip.reference > 0))
+        states = pixel_states(strip)
+        error[~states[COMPARABLE]] = 0
+        return cell_sums(self, strip.top, strip.left, [*states, error])
+
+
+# Values run from yellow to brown, so that grey and the blues are no value, to any eye.
+_VALUES = ListedColormap(matplotlib.colormaps["YlOrBr"](np.linspace(0.05, 1, 256)))
+
+
+_SHOWN_AREA = 0.99
+
+
+@takes(RangeOptions)
+def error_map(
+    prediction: PanoramaData,
+    reference: PanoramaData,
+    *,
+    sample: Any = None,
+    relative: bool = False,
+    projection: Projection = "erp",
+    vmax: float | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """Map the range error of one panorama, as `range_metrics` scores it.
+
+    The picture has at most 1024 x 512 cells. Each shows the weighted mean error of its comparable
+    pixels, unless more of it is unsupported, or has an invalid reference or a missing prediction.
+    The legend gives each of those as a share of all pixels, weighted as in scoring.
+
+    Parameters
+    ----------
+    prediction, reference
+        What `range_metrics` takes.
+    sample
+        The label of the sample to show, if there are several.
+    relative
+        Show ``|p - r| / r``, whose mean is ``abs_rel``, and not ``|p - r|``, whose mean is ``mae``.
+    projection
+        ``"erp"`` is the panorama as it is stored. ``"equal_area"`` (Mollweide) gives each pixel
+        its true share of the sphere.
+    vmax
+        The error that gets the darkest colour. By default 1% of the area lies above it.
+    ax
+        The axes to draw in, if not those of a new figure.
+    **options
+        Those of `range_metrics`. A reference outside the caps shows as invalid, and the error is
+        that of the aligned and clipped prediction.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> reference = ps.erp(np.ones((4, 8)), units="m")
+    >>> ax = ps.plot.error_map(ps.erp(np.full((4, 8), 3.0)), reference, clip=(0, 1.5))
+    >>> ax.get_title("left")
+    'mae 0.5 m, coverage 100.0%'
+    """
+    check_projection(projection)
+    vmax = None if vmax is None else number("vmax", vmax, 0, above=True)
+    chosen = whole_sphere(RangeOptions.from_dict(options))
+    predicted, truth = range_sides(*one_sample(prediction, reference, sample), chosen)
+    grid, relative = truth.grid, choice("relative", relative, (False, True))
+    measure = ErrorCells(chosen, grid, range_measure(chosen, predicted, truth), relative)
+    result = measured_alone(measure, predicted, truth)
+    layers = result[CELLS.name].values
+    state = main_state(layers)
+    error = ratio(layers[ERROR], layers[COMPARABLE] * (state == COMPARABLE))
+    shown = np.isfinite(error)
+    if vmax is None and shown.any():
+        weights = layers[COMPARABLE][shown]
+        usual = np.quantile(error[shown], _SHOWN_AREA, weights=weights, method="inverted_cdf")
+        vmax = float(usual or error[shown].max())
+
+    ax = style.axes(ax, MAP_SIZE)
+    image = draw(ax, error, grid, projection, cmap=_VALUES, vmin=0, vmax=vmax or 1)
+    draw_codes(ax, state, STATES, grid, projection)
+    unit = "" if relative or not truth.units else style.short(truth.units)
+    name = "relative error, |p − r| / r" if relative else "absolute error"
+    beyond = "max" if (error > (vmax or 1)).any() else "neither"
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)), extend=beyond)
+    style.literal(bar.ax.set_ylabel(name + (f" ({unit})" if unit else "")))
+    metric = "abs_rel" if relative else "mae"
+    figures = [f"{metric_text(result, metric)} {unit}".strip()]
+    figures += [f"after {chosen.align} alignment"] if chosen.align else []
+    frame(ax, grid, projection, map_title(result, " ".join(figures)))
+    style.legend(ax, legend_keys(STATES, layers), columns=3)
+    return ax
+
+
+def _regrouped(groups: Groups, count: int) -> Groups:
+    """Merge into at most ``count`` groups of about equal weight, keeping ties together."""
+    confidence, weight, error = groups.take(np.argsort(groups[0]), axis=1)
+    if not len(weight):
+        return groups
+    goals = weight.sum() * np.arange(count) / count
+    cuts = confidence.take(np.searchsorted(weight.cumsum() - weight / 2, goals), mode="clip")
+    # A cut inside a run of equal confidences moves to its start. A run that was cut twice is a
+    # group of its own, so it is cut at its end too.
+    ends = np.searchsorted(confidence, cuts[1:][cuts[1:] == cuts[:-1]], "right")
+    starts = np.union1d(np.searchsorted(confidence, cuts), ends[ends < len(weight)])
+    # Measured from each group's first, so that a confidence that is alone keeps its last bit.
+    first = confidence[starts]
+    above = weight * (confidence - np.repeat(first, np.diff(starts, append=len(weight))))
+    above, weight, error = (np.add.reduceat(line, starts) for line in (above, weight, error))
+    return np.array([first + above / weight, weight, error])
+
+
+@dataclass(frozen=True)
+class _ConfidenceGroups(BesideRange):
+    """Unlike the ranks of `range_metrics`, these groups never need a whole sample at once."""
+
+    def statistics(self) -> Sequence[Statistic]:
+        return (*self.scoring.statistics(), _GROUPS)
+
+    def coords(self) -> dict[str, Any]:
+        return self.scoring.coords() | {"line": np.arange(3), "group": np.arange(_KEPT)}
+
+    def further_planes(self) -> Sequence[str]:
+        return ("confidence",)
+
+    def of_tile(self, prepared: Tile, scored: Sums) -> Groups | StepResult:
+        if "confidence" not in prepared.further:  # a missing sample
+            return np.empty((3, 0))
+        if fault := confidence_fault(prepared):
+            return StepResult(np.empty((3, 0)), fault)
+        with np.errstate(all="ignore"):  # bad values were reported by the pass that scored them
+            return _regrouped(np.hstack([*map(self._of_strip, prepared.strips())]), _KEPT)
+
+    def _of_strip(self, strip: Tile) -> Groups:
+        confidence, error, weight = confidence_columns(strip, self.weights(strip.rows))
+        return _regrouped(np.array([confidence, weight, weight * error]), _KEPT)
+
+    def of_sample(self, tiles: list[Groups], scored: Sums) -> Sums:
+        groups = _regrouped(np.hstack(tiles), _KEPT)
+        return {**scored, _GROUPS.name: np.pad(groups, [(0, 0), (0, _KEPT - groups.shape[1])])}
+
+
+@takes(RangeOptions)
+def error_by_confidence(
+    prediction: PanoramaData, reference: PanoramaData, *, ax: Axes | None = None, **options: Any
+) -> Axes:
+    """Plot the mean range error against the prediction's confidence, over all given samples.
+
+    The comparable pixels are sorted by confidence into 20 groups of about equal weight, and each
+    group is a point. If the confidence is of use, the error falls from left to right.
+
+    Parameters
+    ----------
+    prediction, reference, **options
+        What `range_metrics` takes. The prediction needs a ``confidence``.
+    ax
+        The axes to draw in, if not those of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> prediction = ps.erp([[4.0, 1.5]], confidence=[[0.2, 0.9]])
+    >>> ax = ps.plot.error_by_confidence(prediction, ps.erp([[1.0, 1.0]]))
+    >>> ax.lines[0].get_xydata().round(9).tolist()
+    [[0.2, 3.0], [0.9, 0.5]]
+    """
+    chosen = whole_sphere(RangeOptions.from_dict(options))
+    predicted, truth = range_sides(prediction, reference, chosen)
+    if "confidence" not in predicted.dataset:
+        raise InputError("The prediction has no confidence. Give it, as ps.erp(..., confidence=).")
+    own = predicted.dataset.sizes.keys() - truth.dataset.dims
+    if models := [dim for dim in own if predicted.dataset.sizes[dim] > 1]:
+        raise InputError(f"The prediction has several along {models[0]!r}. Select one.")
+    measure = _ConfidenceGroups(chosen, truth.grid, range_measure(chosen, predicted, truth))
+    result = score(measure, predicted, truth, "raise")
+    result = result[[_GROUPS.name, "supported_area"]].compute()
+    groups = result[_GROUPS.name].transpose("line", ...).values.reshape(3, -1)
+    if not groups[1].any():
+        raise InputError("No pixel is comparable, so there is nothing to plot. Check the masks.")
+    confidence, weight, error = _regrouped(groups[:, groups[1] > 0], _SHOWN)
+
+    ax, mean = style.axes(ax), error.sum() / weight.sum()
+    unit = style.short(truth.units) if truth.units else ""
+    (line,) = ax.plot(confidence, error / weight, "o-", color=style.BLUE)
+    level = ax.axhline(mean, color=style.GREY, linestyle="--")
+    ax.set_ylim(bottom=0)
+    coverage = style.percent(weight.sum() / result["supported_area"].sum().item())
+    y_name = "mean absolute error" + (f" ({unit})" if unit else "")
+    style.label(ax, f"Error against confidence, coverage {coverage}", "confidence", y_name)
+    entries = [(line, "a group of pixels of like confidence"), (level, f"all: {mean:.4g} {unit}")]
+    style.legend(ax, entries)
+    return ax

@@ -1,0 +1,53 @@
+"""Region metrics of labelled panoramas."""
+
+from typing import Any
+
+import xarray as xr
+
+from ...core.options import takes
+from ...core.results import OnError
+from ..panoramas.scoring import score_with
+from .declaration import RegionOptions
+from .measure import RegionMeasure
+
+
+@takes(RegionOptions)
+def region_metrics(
+    prediction: xr.Dataset | xr.DataArray,
+    reference: xr.Dataset | xr.DataArray,
+    *,
+    on_error: OnError = "raise",
+    **options: Any,
+) -> xr.Dataset:
+    """Score binary regions and their boundaries, weighting each pixel by its solid angle.
+
+    Inside the comparable pixels, ``iou = |P ∩ R| / |P ∪ R|``, with ``dice``, ``precision`` and
+    ``recall`` likewise; 0/0 is 1. ``boundary_precision`` is the share of the predicted boundary
+    that lies within the tolerance of the reference's, by great circle; ``boundary_recall`` is the
+    reverse, and ``boundary_f1`` their harmonic mean. All run from 0 to 1.
+
+    Parameters
+    ----------
+    prediction, reference
+        Datasets with a boolean ``value``, or bare boolean DataArrays.
+    on_error
+        With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
+    **options
+        ``boundary_tolerance_deg`` (1 by default), ``metrics``, and those that every evaluator of
+        panoramas takes: see `range_metrics`.
+
+    Returns
+    -------
+    xarray.Dataset
+        The metrics, their statistics, ``status`` and ``reason``, over ``sample`` and any other
+        dimension. It is lazy if an input is.
+
+    Examples
+    --------
+    >>> reference = np.tile(np.arange(360) < 90, (180, 1))
+    >>> prediction = np.roll(reference, -1, axis=1)  # by 1°, across the seam
+    >>> result = ps.region_metrics(ps.erp(prediction), ps.erp(reference))
+    >>> round(float(result.iou), 4), float(result.boundary_f1)
+    (0.978, 1.0)
+    """
+    return score_with(RegionMeasure, prediction, reference, on_error, options)

@@ -1,0 +1,230 @@
+"""Maps of one panorama's regions and boundaries."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from scipy.ndimage import maximum_filter
+
+from ...core.metrics import Statistic, Sums
+from ...core.options import takes
+from ...report.plots import style
+from ...report.plots.cells import (
+    CELLS,
+    COMPARABLE,
+    CellSums,
+    cell_coords,
+    cell_sums,
+    joined_cells,
+    pixel_states,
+    with_cells,
+)
+from ...report.plots.maps import (
+    MAP_SIZE,
+    STATES,
+    Keys,
+    PanoramaData,
+    draw_codes,
+    legend_keys,
+    main_state,
+    map_title,
+    measured_alone,
+    metric_text,
+    one_sample,
+    whole_sphere,
+)
+from ...report.plots.projections import Projection, check_projection, frame
+from ..geometry.grid import Grid
+from ..panoramas.scoring import checked_sides
+from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile
+from .declaration import RegionOptions
+from .kernels import boundary, unpack
+from .measure import RegionMeasure
+
+BOUNDARIES = Statistic("boundaries", "weight of each side's boundary", ("side", *CELLS.dims[1:]))
+
+
+BOTH, PREDICTION_ONLY, REFERENCE_ONLY = range(4, 7)
+
+
+class RegionCells(RegionMeasure):
+    """Each cell's weight by state, in each region, and on each boundary."""
+
+    def statistics(self) -> Sequence[Statistic]:
+        """Add the cells."""
+        return (*super().statistics(), CELLS, BOUNDARIES)
+
+    def coords(self) -> dict[str, Any]:
+        """Number the cells."""
+        return cell_coords(self.grid, REFERENCE_ONLY + 1) | {"side": ["prediction", "reference"]}
+
+    def plan(self, sample: Sample) -> Any:
+        """Score the sample, keeping its boundaries, and then read it again for the areas."""
+        return sample.gather(self._cells, with_cells, super().plan(sample))
+
+    def _cells(self, tile: Tile, scored: Sums) -> CellSums:
+        return joined_cells(map(self._of_strip, tile.strips()))
+
+    def _of_strip(self, strip: Tile) -> CellSums:
+        states = pixel_states(strip)
+        of_prediction, of_reference = (
+            states[COMPARABLE] & side for side in (strip.prediction, strip.reference)
+        )
+        layers = [
+            *states,
+            of_prediction & of_reference,
+            of_prediction & ~of_reference,
+            of_reference & ~of_prediction,
+        ]
+        return cell_sums(self, strip.top, strip.left, layers)
+
+    def _sums(self, window: RowWindow) -> Sums:
+        _, comparable, *regions = window.planes
+        width, step = self.grid.width, STRIP_PIXELS // self.grid.width + 1
+        edges = [boundary(region, comparable, width, self.grid.wraps) for region in regions]
+        patches = []
+        for top in range(window.rows.start, window.rows.stop, step):
+            rows = slice(top - window.top, min(top + step, window.rows.stop) - window.top)
+            patches.append(cell_sums(self, top, 0, [unpack(side[rows], width) for side in edges]))
+        sums = RegionMeasure(self.options, self.grid)._sums(window)
+        return {**sums, BOUNDARIES.name: joined_cells(patches)}
+
+    def merge(self, parts: list[Sums], *_: Any) -> Sums:
+        """Add up the statistics of windows, and join their boundaries."""
+        name = BOUNDARIES.name
+        sums = super().merge([{k: v for k, v in part.items() if k != name} for part in parts])
+        return {**sums, name: joined_cells(part[name] for part in parts)[2]}
+
+
+_NEITHER = {COMPARABLE: ("#ffffff", "in neither")}
+
+
+_AREA_KEYS: Keys = {
+    BOTH: ("#f0dc6e", "in both"),
+    PREDICTION_ONLY: (style.VERMILION, "only predicted"),
+    REFERENCE_ONLY: (style.BLACK, "only in the reference"),
+}
+
+
+_BOUNDARY_KEYS: Keys = {
+    BOTH: ("#e6c229", "both boundaries"),
+    PREDICTION_ONLY: (style.VERMILION, "predicted boundary"),
+    REFERENCE_ONLY: (style.BLACK, "reference boundary"),
+}
+
+
+_CELLS_PER_LINE = 400
+
+
+@takes(RegionOptions)
+def region_map(
+    prediction: PanoramaData,
+    reference: PanoramaData,
+    *,
+    sample: Any = None,
+    projection: Projection = "erp",
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """Lay a predicted region over its reference, as `region_metrics` scores them.
+
+    The picture has at most 1024 x 512 cells, each in the colour of the largest part of it.
+
+    Parameters
+    ----------
+    prediction, reference, **options
+        What `region_metrics` takes.
+    sample, projection, ax
+        As in `error_map`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> west = np.tile(np.arange(8) < 4, (4, 1))
+    >>> ps.plot.region_map(ps.erp(np.roll(west, 1, axis=1)), ps.erp(west)).get_title("left")
+    'iou 0.6, coverage 100.0%'
+    """
+    result, grid = _regions(prediction, reference, sample, projection, options)
+    layers = result[CELLS.name].values
+    state, areas = main_state(layers), layers[BOTH:]
+    part = COMPARABLE + np.argmax([layers[COMPARABLE] - areas.sum(0), *areas], axis=0)
+
+    ax, codes = style.axes(ax, MAP_SIZE), np.where(state == COMPARABLE, part, state)
+    draw_codes(ax, codes, {**STATES, **_NEITHER, **_AREA_KEYS}, grid, projection)
+    frame(ax, grid, projection, map_title(result, metric_text(result, "iou")))
+    style.legend(
+        ax, _in_two_rows(legend_keys(_AREA_KEYS, layers), legend_keys(STATES, layers)), columns=3
+    )
+    return ax
+
+
+@takes(RegionOptions)
+def boundary_map(
+    prediction: PanoramaData,
+    reference: PanoramaData,
+    *,
+    sample: Any = None,
+    projection: Projection = "erp",
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """Lay the boundary of a predicted region over its reference's, as `region_metrics` finds them.
+
+    Any boundary pixel colours its cell, and lines are thickened, so that none vanishes.
+
+    Parameters
+    ----------
+    prediction, reference, **options
+        What `region_metrics` takes.
+    sample, projection, ax
+        As in `error_map`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> west = ps.erp(np.tile(np.arange(8) < 4, (4, 1)))
+    >>> ps.plot.boundary_map(west, west).get_title("left")
+    'boundary_f1 1 within 1°, coverage 100.0%'
+    """
+    result, grid = _regions(prediction, reference, sample, projection, options)
+    layers, edges = result[CELLS.name].values, result[BOUNDARIES.name].values > 0
+    thickness = edges.shape[-1] // _CELLS_PER_LINE + 1
+    of_prediction, of_reference = maximum_filter(edges, thickness, axes=(1, 2))
+    codes = np.select(
+        [of_prediction & of_reference, of_prediction, of_reference],
+        list(_BOUNDARY_KEYS),
+        main_state(layers),
+    )
+
+    ax = style.axes(ax, MAP_SIZE)
+    draw_codes(ax, codes, {**STATES, **_NEITHER, **_BOUNDARY_KEYS}, grid, projection)
+    figure = f"{metric_text(result, 'boundary_f1')} within {result.boundary_tolerance_deg:g}°"
+    frame(ax, grid, projection, map_title(result, figure))
+    style.legend(
+        ax, _in_two_rows(legend_keys(_BOUNDARY_KEYS), legend_keys(STATES, layers)), columns=3
+    )
+    return ax
+
+
+def _regions(
+    prediction: Any, reference: Any, sample: Any, projection: Any, options: Mapping[str, Any]
+) -> tuple[xr.Dataset, Grid]:
+    check_projection(projection)
+    chosen = whole_sphere(RegionOptions.from_dict(options))
+    selected = one_sample(prediction, reference, sample)
+    of_prediction, of_reference = checked_sides(RegionCells.evaluator, *selected, chosen)
+    return measured_alone(
+        RegionCells(chosen, of_reference.grid), of_prediction, of_reference
+    ), of_reference.grid
+
+
+def _in_two_rows(upper: list[style.Entry], lower: list[style.Entry]) -> list[style.Entry]:
+    return [entry for column in zip(upper, lower, strict=True) for entry in column]

@@ -1,0 +1,1 @@
+"""What the evaluators of bearings and poses share: datasets, blocks and digests."""

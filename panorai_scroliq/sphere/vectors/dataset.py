@@ -1,0 +1,100 @@
+"""Labelling and checking datasets of bearings and poses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError, some
+from ...core.options import sample_labels
+from ...core.pairing import as_dataset
+from ..geometry.arrays import mask_array, real_array
+from .declaration import Variables, Vectors
+
+AXES = ["x", "y", "z"]
+_SIZES = {"axis": 3, "row": 3, "column": 3}
+
+
+def vector_dataset(variables: Variables, given: Mapping[str, Any], samples: Any) -> xr.Dataset:
+    """Build a dataset from arrays over (sample, ...), or from DataArrays with any dimensions."""
+    main, core = next(iter(variables.items()))
+    first = _named(main, given[main], core, samples)
+    checked_vectors(first.to_dataset(name=main), variables, "input")
+    arrays = {main: first}
+    for name, data in given.items():
+        if name == main or data is None:
+            continue
+        dims = [dim for dim in first.dims if dim not in core] + list(variables[name])
+        if not (isinstance(data, xr.DataArray) and set(data.dims) <= set(dims)):
+            shape = tuple(first.sizes.get(dim, 3) for dim in dims)
+            if isinstance(data, xr.DataArray) and data.indexes:
+                raise InputError(f"{name} has the dimensions {data.dims}. Rename them to {dims}.")
+            data = _convert(name, data)
+            if samples is not None and shape == (1, *data.shape):
+                data = data[None]
+            data = xr.DataArray(_convert(name, data, shape), dims=dims)
+        arrays[name] = data
+    try:
+        aligned = xr.align(*arrays.values(), join="exact", copy=False)
+    except ValueError as error:
+        raise InputError(f"{some(arrays)} do not fit together ({error}). Align them.") from None
+    dataset = xr.Dataset(dict(zip(arrays, aligned, strict=True)))
+    if "valid" not in dataset:
+        dims = [dim for dim in first.dims if dim not in _SIZES]
+        like = first.data[(..., *[0] * (first.ndim - len(dims)))]
+        dataset["valid"] = dims, np.ones_like(like, bool)
+    if samples is not None:
+        dataset = dataset.assign_coords(
+            sample=np.asarray(sample_labels(samples, dataset.sizes.get("sample", 0)))
+        )
+    return checked_vectors(dataset, variables, "input")
+
+
+def _convert(name: str, data: Any, shape: tuple[int, ...] | None = None) -> Any:
+    return (mask_array if name == "valid" else real_array)(name, data, shape)
+
+
+def _named(name: str, data: Any, core: tuple[str, ...], samples: Any) -> xr.DataArray:
+    if isinstance(data, xr.DataArray) and set(core) <= set(data.dims):
+        return data.transpose(..., *core)
+    array = real_array(name, data)
+    if array.ndim == len(core) and samples is not None:
+        array = array[None]
+    if array.ndim not in (len(core), len(core) + 1):
+        raise InputError(
+            f"{name} has the shape {array.shape}. Give an array over (sample, {', '.join(core)}), "
+            "or a DataArray with those dimensions and any others."
+        )
+    if isinstance(data, xr.DataArray) and (data.coords or "sample" in data.dims):
+        raise InputError(
+            f"{name} has the dimensions {data.dims}. Rename them to include {some(core)}."
+        )
+    return xr.DataArray(array, dims=("sample", *core)[-array.ndim :])
+
+
+def vector_side(inputs: Vectors, data: Any, side: str) -> xr.Dataset:
+    """Check the prediction or the reference, which may be a bare DataArray of the main variable."""
+    dataset = as_dataset(data, side, next(iter(inputs.variables)), inputs.builder)
+    return checked_vectors(dataset, inputs.variables, side)
+
+
+def checked_vectors(dataset: xr.Dataset, variables: Variables, side: str) -> xr.Dataset:
+    """Keep the known variables, and check their types and dimensions."""
+    dataset = dataset[[name for name in variables if name in dataset]]
+    every_core = {dim for core in variables.values() for dim in core}
+    for name, array in dataset.data_vars.items():
+        core = variables[str(name)]
+        sizes = {dim: array.sizes[dim] for dim in every_core if dim in array.dims}
+        if sizes != {dim: _SIZES.get(dim, array.sizes.get(dim, "N")) for dim in core}:
+            wanted = "".join(f", {dim}: {_SIZES.get(dim, 'N')}" for dim in core)
+            raise InputError(
+                f"The {side}'s {name} has the dimensions {dict(array.sizes)}. "
+                f"It needs (sample{wanted})."
+            )
+        if name != "fault":
+            _convert(str(name), array)
+    if "fault" in dataset and dataset["fault"].dtype == object:
+        dataset["fault"] = dataset["fault"].fillna("")  # xarray.concat pads it with NaN
+    order = dataset["axis"].values.tolist() if "axis" in dataset.coords else AXES
+    return dataset.sel(axis=AXES) if order != AXES and set(order) == set(AXES) else dataset

@@ -1,0 +1,131 @@
+"""Small files for each registered evaluator: a reference, a good prediction and a worse one."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+import panorai_scroliq as ps
+from panorai_scroliq.demo.spiral import Spiral
+from panorai_scroliq.io.scroll.specs import write_predictions, write_spec
+
+SAMPLES = ["attic", "cellar", "hall"]
+ERRORS = {"reference": 0, "good": 0.05, "worse": 0.4}
+
+
+@dataclass(frozen=True)
+class Case:
+    write: Callable
+    """`write(path, error)` writes one side."""
+    read: Callable
+    """`read(path)` reads it as a user would in Python."""
+    options: dict = field(default_factory=dict)
+    suffix: str = ""
+    command: str = ""
+    """With `{prediction}` and `{reference}`, if it is not `score NAME` with the options as flags."""
+
+
+def noisy(shape, error, seed=0):
+    """Values from 0 to 1 that are the same for every side, plus its own noise."""
+    truth = np.random.default_rng(seed).random(shape)
+    return truth + error * np.random.default_rng([seed, 1]).standard_normal(shape)
+
+
+def pictures(kind, convert, channels=(), **options):
+    def write(folder, error):
+        folder.mkdir()
+        for seed, name in enumerate(SAMPLES):
+            pixels = convert(noisy((16, 32, *channels), error, seed))
+            if pixels.dtype == np.uint8:
+                Image.fromarray(pixels).save(folder / f"{name}.png")
+            else:
+                np.save(folder / f"{name}.npy", pixels)
+
+    return Case(write, lambda path: ps.read_panoramas(path, kind=kind), options)
+
+
+def write_features(folder, error):
+    folder.mkdir()
+    for seed, name in enumerate(SAMPLES):
+        np.savez(folder / name, bearings=noisy((40, 3), error / 4, seed) - 0.5)
+
+
+def write_poses(file, error):
+    vectors = noisy((3, 6), error)
+    rotation = Rotation.from_rotvec(vectors[:, :3]).as_matrix()
+    np.savez(file, sample=SAMPLES, rotation=rotation, translation=vectors[:, 3:])
+
+
+SPIRAL = Spiral(windings=4, rows=6, columns=60)
+SCAN = {"volume_root": "scan", "level": 0}
+
+
+def write_scroll_spec(file, **header):
+    turns = np.add.outer(np.linspace(0.1, 0.9, 8), np.arange(3)).ravel()
+    spec = ps.freeze_spec(
+        [f"t{i:02}" for i in range(len(turns))],
+        SPIRAL.xyz(turns, 300 + 10 * (turns % 1)),
+        collection=[f"c{i // 3}" for i in range(len(turns))],
+        wind_a=turns // 1,
+        volume_root="scan",
+        tolerance_voxels=2,
+        fit_ids=["patch"],
+        **header,
+    )
+    write_spec(spec, file)
+
+
+def write_points(file, error):
+    if not error:
+        return write_scroll_spec(file)
+    spec = ps.read_spec(file.with_stem("reference"))
+    xyz = spec.xyz.values + 6 * (noisy((24, 3), error) - noisy((24, 3), 0))
+    found = ps.make_predictions(
+        spec, spec.id, xyz, checkpoint_sha256="0f" * 32, used_fit_ids=["patch"]
+    )
+    return write_predictions(found, file)
+
+
+def read_points(file):
+    return (ps.read_spec if "targets" in json.loads(file.read_text()) else ps.read_predictions)(
+        file
+    )
+
+
+def write_fit(path, error):
+    if error:
+        SPIRAL.write_fit(path, lambda turns, z: 8 * error * np.sin(9 * turns))
+    else:
+        write_scroll_spec(path, correspondence="nearest_surface")
+
+
+def fit_case(command):
+    def read(path):
+        return ps.read_surface(path, **SCAN) if path.is_dir() else ps.read_spec(path)
+
+    flags = "--spec {reference} --surface {prediction} --volume-root scan --level 0"
+    return Case(write_fit, read, command=f"scroll {command} {flags}")
+
+
+CASES = {
+    "range": pictures("range", lambda x: 3 + x),
+    "region": pictures("region", lambda x: np.uint8(x > 0.5)),
+    "class": pictures("class", lambda x: np.uint8((3 * x).clip(0, 2)), classes=3),
+    "image": pictures("image", lambda x: np.uint8(255 * x.clip(0, 1)), (3,), data_range=255),
+    "feature": Case(write_features, ps.read_features, {"threshold_deg": 3}),
+    "pose": Case(write_poses, ps.read_poses, suffix=".npz"),
+    "points": Case(write_points, read_points, suffix=".json"),
+    "surface": fit_case("score"),
+    "sheets": fit_case("sheets"),
+}
+
+
+def write_case(case, folder):
+    """Write the three sides, and give their paths by name."""
+    paths = {name: folder / f"{name}{case.suffix}" for name in ERRORS}
+    for name, path in paths.items():
+        case.write(path, ERRORS[name])
+    return paths

@@ -1,0 +1,62 @@
+import pytest
+import s3fs
+import xarray as xr
+
+import panorai_scroliq as ps
+from panorai_scroliq.io.store.folder import is_store
+
+from ...io.store.test_stores import assorted
+
+
+def test_a_store_on_s3_is_as_strict_as_a_local_one(s3):
+    url, options = f"{s3.url}/a [1].zarr", {"storage_options": s3.options}
+    assert not is_store(url, **options)
+    ps.write_store(assorted().chunk(), url, **options)
+    xr.testing.assert_identical(ps.open_store(url, **options).compute(), assorted())
+    xr.testing.assert_equal(xr.open_zarr(url, consolidated=False, **options).compute(), assorted())
+    with pytest.raises(ps.StoreError, match="exists"):
+        ps.write_store(assorted(), url, **options)
+    s3fs.S3FileSystem(**s3.options).rm_file(f"{url}/xyz/c/0/0")
+    with pytest.raises(ps.StoreError, match=r"xyz/c/0/0 of s3://.* is missing"):
+        ps.open_store(url, **options).compute()
+
+
+def test_a_failed_write_to_s3_removes_its_own_files_alone(s3):
+    system = s3fs.S3FileSystem(**s3.options)
+    system.pipe_file(f"{s3.url}/a1/theirs", b"kept")
+    with pytest.raises(ps.ScroliqError, match="not Unicode"):
+        ps.write_store(
+            xr.Dataset({"v": 1, "bad": ("x", [None, {}])}),
+            f"{s3.url}/a[1]",
+            storage_options=s3.options,
+        )
+    assert [path.partition("/")[2] for path in system.find(s3.url)] == ["a1/theirs"]
+
+
+def test_a_foreign_store_opens_from_s3(s3):
+    dataset = xr.Dataset({"v": ("x", [0.0, 1.0])})
+    dataset.to_zarr(f"{s3.url}/f", zarr_format=2, storage_options=s3.options)
+    xr.testing.assert_identical(ps.open_store(f"{s3.url}/f", storage_options=s3.options), dataset)
+
+
+def test_an_absent_bucket_is_our_error(s3):
+    with pytest.raises(ps.StoreError, match="could not be written"):
+        ps.write_store(assorted(), f"{s3.url}-absent/a", storage_options=s3.options)
+
+
+def test_the_commands_reach_s3_through_the_environment(s3, command, monkeypatch, tmp_path):
+    settings = {
+        "AWS_ENDPOINT_URL": s3.options["endpoint_url"],
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_CONFIG_FILE": str(tmp_path / "none"),
+        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
+        "NO_PROXY": "127.0.0.1",
+    }
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
+    ps.write_store(xr.Dataset({"v": ("x", [1, 2])}), tmp_path / "a")
+    assert command("convert", tmp_path / "a", f"{s3.url}/a").code == 0
+    assert command("verify", f"{s3.url}/a").code == 0
+    assert ps.open_store(f"{s3.url}/a", storage_options=s3.options).v.values.tolist() == [1, 2]

@@ -1,0 +1,99 @@
+import contextlib
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import panorai_scroliq as ps
+from panorai_scroliq.io.scroll.collections import decode_collections
+from panorai_scroliq.io.scroll.points import without
+
+
+def document(collections):
+    return json.dumps({"vc_pointcollections_json_version": "1", "collections": collections})
+
+
+def test_collections_sort_as_numbers_and_ids_name_the_file(tmp_path):
+    points = {"10": {"p": [1, 2, 3]}, "9": {"p": [4, 5, 6], "wind_a": 2}}
+    collections = {
+        "11": {"name": "late", "points": {"0": {"p": [7, 8, 9], "wind_a": None}}},
+        "2": {"name": "early", "points": points},
+        "3": {"name": "empty", "points": {}},
+    }
+    (tmp_path / "a.json").write_text(document(collections))
+    (tmp_path / "b.JSON").write_text(document(collections), encoding="utf-8-sig")
+    read = ps.read_points([tmp_path / "a.json", tmp_path / "b.JSON"], level=1)
+    assert read.id.values.tolist()[:4] == ["a/2/9", "a/2/10", "a/11/0", "b/2/9"]
+    assert read.collection.values.tolist()[:3] == ["a/2", "a/2", "a/11"]
+    assert read.collection_name.values.tolist()[:3] == ["early", "early", "late"]
+    assert read.order.values.tolist() == [0, 1, 0] * 2
+    assert read.xyz.values[0].tolist() == [8, 10, 12]
+    np.testing.assert_equal(read.wind_a.values[:3], [2, np.nan, np.nan])
+
+
+def test_csv_columns_are_found_by_name(tmp_path):
+    path = tmp_path / "marks.csv"
+    path.write_text("Marks\n\nZ;Y;X;ID;Wind A;Collection\r\n3;2;1,5;007;;c\r\n6;5;4;b;1;c\r\n")
+    read = ps.read_points(path)
+    assert read.xyz.values.tolist() == [[1.5, 2, 3], [4, 5, 6]]
+    assert read.id.values.tolist() == ["007", "b"]
+    assert read.collection.values.tolist() == ["marks/c"] * 2
+    np.testing.assert_equal(read.wind_a.values, [np.nan, 1])
+
+
+def test_the_rest_of_a_csv_keeps_its_own_form(tmp_path):
+    path = tmp_path / "marks.csv"
+    path.write_bytes(b'Title\r\nid;x;y;z;note\r\na;1;2;3;"two\r\nlines"\r\nb;4,5;5;6;\r\n')
+    assert without(path, {"a"}) == b"Title\r\nid;x;y;z;note\r\nb;4,5;5;6;\r\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.json", "{}", "does not say"),
+        ("a.json", document({}), "no point"),
+        ("a.json", document([]), 'no object "collections"'),
+        ("a.json", document({"0": {}}), 'collection 0 has no object "points"'),
+        ("a.json", document({"x": {}}), "whole number"),
+        ("a.json", document({"0": {"points": {"1": {"p": [1, 2]}}}}), "point 1 has"),
+        ("a.json", document({"0": {"points": {"1": {"p": [1, 2, True]}}}}), "must be a number"),
+        ("a.json", document({"0": {"points": {"1": {"p": [1, 2, np.nan]}}}}), "finite"),
+        ("a.json", document({"0": {"points": {"1": {"p": [1, 2, 3], "wind_a": "1"}}}}), "wind_a"),
+        ("a.json", document({"0": {"name": "\ud800", "points": {"1": {"p": [1] * 3}}}}), "Unicode"),
+        ("a.csv", "id,x,y,z\na,1,2,3\na,4,5,6", "'a' repeats"),
+        ("a.csv", "id,x,y,z\na,1,2,1e300", "no voxel"),
+        ("a.csv", "id,x,y,z,wind_a\na,1,2,3,one", "line 2, column wind_a"),
+        ("a.ply", "ply", "no file of points"),
+    ],
+)
+def test_a_faulty_file_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ps.ScroliqError, match=message):
+        ps.read_points(tmp_path / name)
+
+
+ATOMS = (
+    st.none() | st.booleans() | st.integers() | st.just(10**400) | st.floats() | st.text(max_size=2)
+)
+KEYS = st.sampled_from(["0", "1", "-3", "01", "x", "9" * 5000])
+POINT = st.fixed_dictionaries(
+    {},
+    optional={
+        "p": st.lists(st.integers() | ATOMS, min_size=2, max_size=3) | ATOMS,
+        "wind_a": ATOMS,
+    },
+)
+COLLECTION = st.fixed_dictionaries(
+    {}, optional={"name": ATOMS, "points": st.dictionaries(KEYS, POINT | ATOMS, max_size=2) | ATOMS}
+)
+
+
+@settings(max_examples=200)
+@given(st.dictionaries(KEYS, COLLECTION | ATOMS, max_size=2) | ATOMS)
+def test_any_collections_give_finite_points_or_our_error(collections):
+    with contextlib.suppress(ps.ScroliqError):
+        points = list(decode_collections(document(collections).encode(), "a.json", "a"))
+        assert np.isfinite([point.xyz for point in points]).all()
+        assert len({point.id for point in points}) == len(points)

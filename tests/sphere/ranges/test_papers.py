@@ -1,0 +1,234 @@
+"""The presets give what the papers' own scripts returned."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import panorai_scroliq as ps
+from conftest import VECTORS
+from panorai_scroliq.presets.papers import papers
+
+EXPECTED = json.loads((VECTORS / "papers.json").read_text())
+each_preset = pytest.mark.parametrize("name", EXPECTED)
+
+
+def hard():
+    with np.load(VECTORS / "papers.npz") as arrays:
+        return arrays["prediction"], arrays["reference"]
+
+
+def sides(p, r, disparity=False, valid=None):
+    labels = [f"s{i}" for i in range(len(r))]
+    value, units = (1 / p.astype(float), "disparity") if disparity else (p, "m")
+    prediction = ps.erp(value, samples=labels, units=units, valid=valid)
+    return prediction, ps.erp(r, samples=labels, units="m")
+
+
+def columns(name, prediction, reference, **changes):
+    summary = ps.summarize(ps.evaluate(ps.paper_protocol(name, **changes), prediction, reference))
+    return {own: float(summary[metric]) for metric, own in papers()[name].columns.items()}
+
+
+def assert_columns(found, name, which):
+    assert found.keys() == EXPECTED[name][which].keys()
+    for metric, own in papers()[name].columns.items():
+        ties = which == "structured3d" and metric.startswith("delta")  # of whole millimetres
+        wanted = pytest.approx(EXPECTED[name][which][own], rel=0 if ties else 1e-6, abs=ties * 1e-4)
+        assert found[own] == wanted, (name, own)
+
+
+def real_pairs(real_data):
+    folder = real_data / "sphere/structured3d"
+    return (
+        np.stack(
+            [np.asarray(Image.open(file)) / 1000 for file in sorted((folder / side).iterdir())]
+        )
+        for side in ("prediction", "reference")
+    )
+
+
+def test_the_presets_are_those_of_the_vectors_with_their_sources():
+    assert {name: entry["source"] for name, entry in EXPECTED.items()} == {
+        name: {"repo": paper.repository, "commit": paper.commit, "file": paper.file}
+        for name, paper in papers().items()
+    }
+
+
+@each_preset
+@pytest.mark.parametrize("chunks", [None, {"sample": 2, "lat": 25, "lon": 70}])
+def test_the_hard_set(name, chunks):
+    for disparity in {False, EXPECTED[name]["input"] == "disparity"}:
+        both = [side.chunk(chunks) if chunks else side for side in sides(*hard(), disparity)]
+        assert_columns(columns(name, *both), name, "hard")
+
+
+@each_preset
+@pytest.mark.parametrize("chunks", [None, {"lat": 300}])
+def test_the_real_set(name, chunks, real_data):
+    both = sides(*real_pairs(real_data), EXPECTED[name]["input"] == "disparity")
+    both = [side.chunk(chunks) if chunks else side for side in both]
+    assert_columns(columns(name, *both), name, "structured3d")
+
+
+@pytest.fixture
+def hard_files(tmp_path):
+    for side, arrays in zip(("p", "r"), hard(), strict=True):
+        (tmp_path / side).mkdir()
+        for i, array in enumerate(arrays):
+            np.save(tmp_path / side / f"s{i}.npy", array)
+    flags = ["--prediction", tmp_path / "p", "--reference", tmp_path / "r"]
+    return ["score", "range", *flags, "--reference-invalid", "0"]
+
+
+def assert_all_match(ran, which):
+    assert ran.code == 0, ran.err
+    assert [run["paper"]["name"] for run in ran.json] == list(EXPECTED)
+    for run in ran.json:
+        assert_columns(run["paper"]["columns"], run["paper"]["name"], which)
+
+
+def test_the_hard_set_from_files(command, hard_files):
+    assert_all_match(command(*hard_files, "--paper", "all", "--json"), "hard")
+
+
+def test_the_real_set_from_files(command, real_data):
+    folder = real_data / "sphere/structured3d"
+    flags = ["score", "range", "--paper", "all"]
+    for side in ("prediction", "reference"):
+        flags += [f"--{side}", folder / side, f"--{side}-pattern", r"(\d+)"]
+    flags += ["--reference-encoding", "structured3d", "--prediction-scale", "0.001"]
+    assert_all_match(command(*flags, "--json"), "structured3d")
+
+
+def test_one_table_leads_with_the_solid_angle(command, hard_files):
+    ran = command(*hard_files, "--paper", "all")
+    lines = ran.out.splitlines()
+    assert (ran.code, ran.err) == (0, "")
+    assert max(map(len, lines)) <= 105
+    rows = {line[:25].strip(): line[25:].split() for line in lines[3:25]}
+    assert list(rows) == ["solid angle", *EXPECTED]
+    p, r = hard()
+    weights = ps.evaluation.solid_angle_weights(r.shape[1:]) * (r > 0)
+    mae = ((np.abs(p - r) * weights).sum((1, 2)) / weights.sum((1, 2))).mean()
+    assert rows["solid angle"][2] == f"{mae:.4f}"
+    assert rows["dap"] == ["0.3157", "0.9193", "0.6433"]
+    notes = " ".join(" ".join(lines[25:]).split())
+    assert all(paper.caution in notes for paper in papers().values())
+    assert "dap: mae=rms, delta1=a1" in notes
+    assert "slicenet also has mse 8.8199" in notes
+
+
+def test_a_caution_goes_wherever_the_figures_go(command, hard_files, tmp_path):
+    archive, caution = tmp_path / "runs.zarr", "takes the root before the mean"
+    for model in ("a", "b"):
+        kept = ["--paper", "dap", "mtpano", "--archive", archive, "--model", model]
+        assert caution in command(*hard_files, *kept).out
+    for form in ("table", "json", "csv", "markdown", "latex"):
+        assert caution in command(*hard_files, "--paper", "dap", "--format", form).out
+    assert "mae ↓ [rms]" in command(*hard_files, "--paper", "dap").out
+    assert command("compare", archive).out.count(caution) == 2  # also across the protocols
+    listed = command("runs", archive).out
+    assert caution in listed
+    assert f"{EXPECTED['mtpano']['hard']['rmse']:.4f}" in listed  # pooled, as its script is
+    assert command("report", archive, "--out", tmp_path / "page.html").code == 0
+    assert caution in (tmp_path / "page.html").read_text("utf-8")
+    assert caution in repr(ps.plot.overview(ps.evaluate(ps.paper_protocol("dap"), *sides(*hard()))))
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("unifuze", "unifuse"), ("HoHo", "hohonet")])
+def test_an_unknown_preset_is_refused_with_the_nearest_names(typed, meant, command, hard_files):
+    for ran in (command(*hard_files, "--paper", typed), command("papers", typed)):
+        assert ran.code == 2
+        assert f"The nearest are '{meant}'" in ran.err
+
+
+def test_papers_lists_the_presets_and_shows_one(command):
+    assert [entry["name"] for entry in command("papers", "--json").json] == list(EXPECTED)
+    shown = command("papers", "DA2").out
+    assert "0.001 < r < 5" in shown
+    assert EXPECTED["da2"]["source"]["commit"] in shown
+
+
+def test_a_change_is_applied_and_named(command, hard_files, tmp_path):
+    p, r = hard()
+    capped = columns("hohonet", *sides(p, r), max_range=4)
+    assert capped == pytest.approx(columns("hohonet", *sides(p, np.where(r > 4, 0, r))))
+    assert columns("unifuse", *sides(p, r), align="median") == columns(
+        "unifuse-median", *sides(p, r)
+    )
+    for changes, name in [
+        ({"max_range": 4}, "dap-changed"),
+        ({"how": "pooled"}, "dap-changed"),
+        ({"max_range": 100, "split": "test"}, "dap"),
+    ]:
+        assert ps.paper_protocol("dap", **changes).protocol_id == name
+    ran = command(*hard_files, "--paper", "hohonet", "--max-range", 4, "--json")
+    assert ran.json["protocol"]["protocol_id"] == "hohonet-changed"
+    assert ran.json["paper"]["columns"] == pytest.approx(capped)
+    frozen = ["--out", tmp_path / "own.json", "--protocol-id", "own", "--max-range", 4]
+    assert command("freeze", "range", "--paper", "hohonet", *frozen).code == 0
+    ran = command(*hard_files, "--protocol", tmp_path / "own.json", "--json")
+    assert ran.json["paper"]["columns"] == pytest.approx(capped)
+
+
+def test_a_disparity_is_scored_by_the_scripts_that_take_one(command, hard_files, tmp_path):
+    for i, array in enumerate(hard()[0]):
+        np.save(tmp_path / "p" / f"s{i}.npy", 1 / array.astype(float))
+    flags = [*hard_files, "--prediction-units", "disparity", "--paper"]
+    ran = command(*flags, "all", "--json")
+    assert [run["paper"]["name"] for run in ran.json] == [n for n in EXPECTED if "anywhere" in n]
+    assert_columns(ran.json[0]["paper"]["columns"], "depth-anywhere", "hard")
+    assert "left out" in ran.err
+    assert command(*flags, "unifuse").code == 2
+
+
+@each_preset
+def test_coverage_and_faults_count_as_everywhere(name):
+    p, r = (side.copy() for side in hard())
+    p[1, 32, np.flatnonzero((r[1, 32] > 1) & (r[1, 32] < 4))[0]] = np.inf
+    valid = np.ones(p.shape, bool)
+    valid[0, :, :64], valid[2] = False, False
+    prediction, reference = sides(p, r, valid=valid)
+    protocol = ps.paper_protocol(name)
+    result = ps.evaluate(protocol, prediction.isel(sample=[0, 1, 2]), reference, on_error="record")
+    assert result.status.values.tolist() == ["ok", "failed", "ok", "missing"]
+    assert "is inf at row 32" in result.reason.values[1]
+    assert 0.2 < result.coverage[0] < 0.8
+    assert result.coverage[1:].values.tolist() == [0, 0, 0]
+    assert np.isnan(result.abs_rel[1:]).all()
+    assert np.isfinite(ps.summarize(result).abs_rel)
+
+
+def test_what_the_scripts_make_of_predictions_that_are_not_positive():
+    both = ps.erp([[-1.0, 0.0, 2.0, 8.0]]), ps.erp([[2.0, 2.0, 2.0, 2.0]])
+    assert columns("bifuse2", *both)["delta1"] == 1 / 2
+    assert columns("bifuse2", *both)["rmse_log"] == pytest.approx(np.log10(4) / np.sqrt(2))
+    with pytest.raises(ps.InputError, match=r"prediction is -1\.0"):
+        columns("pano3d", *both)
+
+
+def test_bands_change_no_figure_or_are_refused():
+    both = sides(*hard())
+    for name, paper in papers().items():
+        if {"fill", "log_floor"} & set(paper.script) or paper.script.get("negative") == "left_out":
+            with pytest.raises(ps.InputError, match="bands do not add up"):
+                ps.paper_protocol(name, lat_bins=3)
+        else:
+            assert_columns(columns(name, *both, lat_bins=3), name, "hard")
+
+
+def test_a_preset_takes_metres():
+    with pytest.raises(ps.InputError, match="takes metres"):
+        columns("unifuse", ps.erp([[1.0, 2.0]], units="mm"), ps.erp([[1.0, 2.0]], units="mm"))
+
+
+def test_all_presets_and_the_digests_share_one_read(command, hard_files, tmp_path, monkeypatch):
+    from panorai_scroliq.io.pictures import decoding as formats
+
+    decode, decoded = formats.decode, []
+    monkeypatch.setattr(formats, "decode", lambda *given: decoded.append(1) or decode(*given))
+    ran = command(*hard_files, "--paper", "all", "--archive", tmp_path / "runs.zarr")
+    assert (ran.code, len(decoded)) == (0, 8)
+    assert len(ps.Archive(tmp_path / "runs.zarr").runs()) == 21

@@ -1,0 +1,121 @@
+"""What every registered evaluator owes its users. A new one needs a case in `cases.py`."""
+
+import pickle
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from distributed import Client
+
+import panorai_scroliq as ps
+from panorai_scroliq.registry import EVALUATORS
+from panorai_scroliq.report.runs import most_telling_first
+
+from .cases import CASES, write_case
+
+
+class Scene:
+    def __init__(self, name, folder):
+        self.evaluator, self.case = EVALUATORS[name], CASES[name]
+        self.paths = write_case(self.case, folder)
+        self.data = {side: self.case.read(path) for side, path in self.paths.items()}
+        self.reference = (
+            self.data["reference"] if "reference" in self.evaluator.inputs.sides else None
+        )
+        ps.freeze_protocol(
+            name, protocol_id="contract", reference=self.reference, **self.case.options
+        ).save(folder / "protocol.json")
+        self.protocol = ps.EvaluationProtocol.load(folder / "protocol.json")
+        scalars = self.evaluator.scalars_of(self.protocol.parameters)
+        judged = [scalar for scalar in scalars if scalar.metric.better]
+        self.headline = most_telling_first(self.evaluator, judged)[0]
+
+    def result(self, model="good", change=lambda data: data):
+        sides = (self.data[model], self.reference)
+        return ps.evaluate(
+            self.protocol, *(change(s) if isinstance(s, xr.Dataset) else s for s in sides)
+        )
+
+    @cache  # noqa: B019
+    def summary(self, model="good"):
+        return ps.summarize(self.result(model, xr.Dataset.compute), self.evaluator.how)
+
+
+@pytest.fixture(scope="module", params=EVALUATORS)
+def scene(request, tmp_path_factory):
+    return Scene(request.param, tmp_path_factory.mktemp(request.param))
+
+
+def test_the_declaration_is_whole(scene):
+    evaluator = scene.evaluator
+    metrics = evaluator.declare(evaluator.options_of(scene.protocol.parameters))
+    names = [item.name for item in (*metrics, *evaluator.statistics)]
+    assert len(set(names)) == len(names)
+    assert "coverage" in names
+    assert evaluator.headline in (None, *names)
+    assert all(bool(metric.dims) == bool(metric.labels) for metric in metrics)
+    assert evaluator.limitations
+    assert pickle.loads(pickle.dumps(evaluator)) is evaluator
+
+
+def test_numpy_dask_and_a_worker_agree(scene, cluster):
+    def in_chunks(data):
+        return data.chunk({dim: max(n // 2, 1) for dim, n in data.sizes.items()})
+
+    def summary():
+        return ps.summarize(scene.result(change=in_chunks), scene.evaluator.how)
+
+    assert scene.summary().evaluated == scene.summary().expected
+    xr.testing.assert_allclose(summary(), scene.summary(), rtol=1e-10)
+    with Client(cluster):
+        xr.testing.assert_allclose(summary(), scene.summary(), rtol=1e-10)
+
+
+def test_runs_are_archived_compared_and_reported(scene, tmp_path, command):
+    archive, how = ps.Archive(tmp_path / "runs.zarr"), scene.evaluator.how
+    for model in ("good", "worse"):
+        archive.add(scene.result(model), name=model)
+        xr.testing.assert_allclose(ps.summarize(archive.open(model), how), scene.summary(model))
+        assert set(archive.record(model).metrics) == set(scene.protocol.metric_names)
+    assert archive.verify() == ["good", "worse"]
+    assert archive.record("good").input_id != archive.record("worse").input_id
+    assert archive.record("good").reference_id == archive.record("worse").reference_id
+
+    compared = ps.compare(archive.stack(), how=how).sel(metric=scene.headline)
+    assert compared.value.values == pytest.approx(
+        [scene.summary(m)[scene.headline] for m in ("good", "worse")]
+    )
+    assert (compared.value[0] > compared.value[1]) == (compared.better == "higher")
+
+    assert command("report", tmp_path / "runs.zarr", "--out", tmp_path / "page.html").code in (0, 1)
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "<figure>" in page
+    assert scene.headline in page
+    assert scene.evaluator.limitations[0][:30] in page
+
+
+def test_the_command_prints_the_same_figure(scene, command):
+    flags = (f"--{k.replace('_', '-')} {v}" for k, v in scene.case.options.items())
+    sides = (f"--{side} {{{side}}}" for side in scene.evaluator.inputs.sides)
+    line = scene.case.command or " ".join(["score", scene.evaluator.name, *sides, *flags])
+    paths = {"prediction": scene.paths["worse"], "reference": scene.paths["reference"]}
+    ran = command(*(word.format(**paths) for word in line.split()), "--json")
+    assert ran.code in (0, 1), ran.err
+    printed = [float(x) for x in re.findall(rf'"{scene.headline}": ([-\d.e]+)', ran.out)]
+    np.testing.assert_allclose(printed[0], scene.summary("worse")[scene.headline])
+
+
+def test_shared_code_names_no_evaluator():
+    """Names such as "range" in a comparison or as a key belong in the evaluator's own folder."""
+    names = "|".join(EVALUATORS)
+    branch = re.compile(rf'(evaluator|\.name|dim)("\])? (==|!=|in) \(?"({names}|sample|target)"')
+    root = Path(ps.__file__).parent
+    shared = [
+        f
+        for p in ("core", "engine", "io", "evidence", "report", "cli")
+        for f in (root / p).rglob("*.py")
+    ]
+    assert [(f.name, m[0]) for f in shared if (m := branch.search(f.read_text("utf-8")))] == []
