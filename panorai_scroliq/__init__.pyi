@@ -8,7 +8,7 @@ from .core.protocol import EvaluationProtocol as EvaluationProtocol
 from .core.record import EvaluationRecord as EvaluationRecord
 from .evidence.archive.archive import Archive as Archive
 from .evidence.compare.comparison import compare as compare
-from .evidence.compare.sensitivity import sensitivity as sensitivity
+from .evidence.compare.protocols import sensitivity as sensitivity
 from .evidence.protocols.freezing import freeze_protocol as freeze_protocol
 from .evidence.protocols.papers import paper_protocol as paper_protocol
 from .evidence.protocols.records import make_record as make_record
@@ -29,8 +29,8 @@ from .scroll.spec.freezing import freeze_spec as freeze_spec
 from .scroll.spec.freezing import make_predictions as make_predictions
 from .scroll.surfaces import surface_residuals as surface_residuals
 from .sphere.classes.evaluate import class_metrics as class_metrics
-from .sphere.features.dataset import features as features
 from .sphere.features.evaluate import feature_metrics as feature_metrics
+from .sphere.features.evaluate import features as features
 from .sphere.features.files import read_features as read_features
 from .sphere.geometry.bearings import bearings_to_lonlat as bearings_to_lonlat
 from .sphere.geometry.bearings import bearings_to_pixels as bearings_to_pixels
@@ -41,9 +41,9 @@ from .sphere.geometry.bearings import pixels_to_lonlat as pixels_to_lonlat
 from .sphere.images.evaluate import image_metrics as image_metrics
 from .sphere.panoramas.dataset import erp as erp
 from .sphere.panoramas.dataset import solid_angle as solid_angle
-from .sphere.poses.auc import pose_auc as pose_auc
 from .sphere.poses.dataset import poses as poses
 from .sphere.poses.dataset import relative_poses as relative_poses
+from .sphere.poses.evaluate import pose_auc as pose_auc
 from .sphere.poses.evaluate import pose_metrics as pose_metrics
 from .sphere.poses.files import read_poses as read_poses
 from .sphere.ranges.evaluate import range_metrics as range_metrics

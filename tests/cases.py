@@ -25,7 +25,7 @@ class Case:
     options: dict = field(default_factory=dict)
     suffix: str = ""
     command: str = ""
-    """With `{prediction}` and `{reference}`, if it is not `score NAME` with the options as flags."""
+    """With `{prediction}` and `{reference}`, if not `score NAME` with the options as flags."""
 
 
 def noisy(shape, error, seed=0):

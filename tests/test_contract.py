@@ -86,7 +86,7 @@ def test_runs_are_archived_compared_and_reported(scene, tmp_path, command):
 
     compared = ps.compare(archive.stack(), how=how).sel(metric=scene.headline)
     assert compared.value.values == pytest.approx(
-        [scene.summary(m)[scene.headline] for m in ("good", "worse")]
+        [float(scene.summary(m)[scene.headline]) for m in ("good", "worse")]
     )
     assert (compared.value[0] > compared.value[1]) == (compared.better == "higher")
 
@@ -104,14 +104,16 @@ def test_the_command_prints_the_same_figure(scene, command):
     paths = {"prediction": scene.paths["worse"], "reference": scene.paths["reference"]}
     ran = command(*(word.format(**paths) for word in line.split()), "--json")
     assert ran.code in (0, 1), ran.err
-    printed = [float(x) for x in re.findall(rf'"{scene.headline}": ([-\d.e]+)', ran.out)]
+    printed = [
+        float(x) for x in re.findall(rf'"{scene.headline}": ([-\d.e]+)', ran.out)
+    ]  # the summary comes first
     np.testing.assert_allclose(printed[0], scene.summary("worse")[scene.headline])
 
 
 def test_shared_code_names_no_evaluator():
     """Names such as "range" in a comparison or as a key belong in the evaluator's own folder."""
     names = "|".join(EVALUATORS)
-    branch = re.compile(rf'(evaluator|\.name|dim)("\])? (==|!=|in) \(?"({names}|sample|target)"')
+    branch = re.compile(rf'(evaluator|\.name|\.dim)("\])? (==|!=|in) \(?"({names}|sample|target)"')
     root = Path(ps.__file__).parent
     shared = [
         f

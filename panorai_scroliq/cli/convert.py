@@ -6,8 +6,7 @@ from cyclopts import Parameter
 
 from ..io.pictures.reading import PanoramaReading
 from ..registry import panorama_kinds
-from .cluster import Cluster
-from .output import tell
+from .shared import Cluster, tell
 
 Kind: Any = Literal[tuple(panorama_kinds())]
 _PANORAMAS = "Reading panoramas"

@@ -14,7 +14,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from .. import __version__
 from ..core.errors import InputWarning, ScroliqError
-from .output import tell
+from .shared import tell
 
 app = App(
     name="panorai-scroliq",
@@ -28,12 +28,12 @@ for name, target in {
     "demo": "demo:demo",
     "score": "score:app",
     "papers": "papers:papers",
-    "freeze": "freeze:app",
+    "freeze": "score:freeze_app",
     "convert": "convert:convert",
     "runs": "runs:runs",
     "verify": "runs:verify",
-    "compare": "compare:compare",
-    "report": "report:report",
+    "compare": "runs:compare",
+    "report": "runs:report",
     "scroll": "scroll:app",
 }.items():
     app.command(f"{__package__}.{target}", name=name)

@@ -5,7 +5,7 @@ from typing import Any
 from ..core.table import Table
 from ..presets.papers import Paper, paper_named
 from ..presets.papers import papers as presets
-from .output import Output
+from .shared import Output
 
 
 def papers(name: str | None = None, /, *, output: Output = Output()) -> int:

@@ -1,14 +1,15 @@
-"""The commands ``runs`` and ``verify``."""
+"""The commands on stored runs: ``runs``, ``verify``, ``compare`` and ``report``."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from ..core.errors import StoreError, some
+from ..core.errors import InputError, StoreError, some
 from ..core.table import Table
+from ..io.paths.files import require_new
 from ..io.store.folder import is_store
-from .cluster import Cluster
-from .output import Output, tell
+from .shared import Cluster, Output, tell
 
 
 def runs(
@@ -64,3 +65,122 @@ def verify(path: str, /, *, cluster: Cluster = Cluster(), output: Output = Outpu
     rows = [[name, "whole"] for name in whole] + [[name, "unfinished"] for name in unfinished]
     output.show([Table(["name", "state"], rows)], {"whole": whole, "unfinished": unfinished})
     return 0
+
+
+@Parameter(name="*", group="Comparing")
+@dataclass(frozen=True, kw_only=True)
+class Comparing:
+    """How runs are set against each other."""
+
+    baseline: str | None = None
+    """The run that the others are measured from, if not the first."""
+    how: Literal["mean", "pooled"] | None = None
+    """The mean of the per-sample metrics, or the metric of the pooled statistics. The default
+    is what each protocol holds, and else the mean."""
+    group: str | None = None
+    """A coordinate, such as a building or a collection, whose groups are resampled whole."""
+    common: Annotated[bool, Parameter(show_default=False)] = False
+    """Take the samples that the references share, as when a test set grew."""
+
+
+def compare(
+    *runs: str,
+    comparing: Comparing = Comparing(),
+    metrics: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+    cluster: Cluster = Cluster(),
+    output: Output = Output(),
+) -> int:
+    """Compare runs, with an interval for each difference. Exits 1 if a run is incomplete.
+
+    Runs are compared within each protocol. Where the same models ran under several, a further
+    table shows where their order flips.
+
+    Parameters
+    ----------
+    runs
+        An archive, perhaps followed by the names or labels of some of its runs; or result stores.
+    metrics
+        The metrics to compare, if not all.
+    confidence
+        The level of the intervals.
+    resamples
+        The number of bootstrap resamples.
+    seed
+        The seed of the resamples.
+    """
+    from ..evidence.compare.protocols import Comparisons
+    from ..evidence.stored_runs import open_runs
+    from ..report.tables import comparisons as views
+
+    if not runs:
+        raise InputError("There is nothing to compare. Give an archive, or several result stores.")
+    with cluster.running("Comparing"):
+        opened, chosen = open_runs(runs)
+        found = Comparisons.of(
+            opened,
+            chosen=chosen,
+            metrics=metrics,
+            **vars(comparing),
+            confidence=confidence,
+            resamples=resamples,
+            seed=seed,
+        )
+    comparisons = found.comparisons.values()
+    document = {
+        "comparisons": [views.comparison_document(one) for one in comparisons],
+        "sensitivities": [views.sensitivity_document(one) for one in found.sensitivities],
+        "not_compared": found.alone,
+    }
+    output.show(views.all_tables(found, flat=output.format == "csv"), document)
+    if found.alone:
+        tell(
+            "Not compared, since no other run has the same protocol and reference: "
+            f"{some(found.alone, 20)}."
+        )
+    return 0 if all(one["complete"].all() for one in comparisons) else 1
+
+
+def report(
+    *runs: str,
+    out: str = "report.html",
+    title: str = "Evaluation report",
+    comparing: Comparing = Comparing(),
+    cluster: Cluster = Cluster(),
+) -> int:
+    """Write one self-contained HTML page of runs. Exits 1 if a run is incomplete.
+
+    It has the protocol, completeness, figures, plots, worst samples and limitations. Runs that
+    share a protocol are compared.
+
+    Parameters
+    ----------
+    runs
+        An archive, perhaps followed by the names or labels of some of its runs; or result stores.
+    out
+        The page to write. It must not exist yet.
+    title
+        The page's heading.
+    """
+    from ..evidence.archive.archive import Archive, is_archive
+    from ..evidence.stored_runs import open_runs
+    from ..io.store.folder import Folder
+    from ..report.page import write_report
+
+    if not runs:
+        raise InputError("There is nothing to report on. Give an archive, or result stores.")
+    require_new(out)
+    with cluster.running("Reporting"):
+        opened, _ = open_runs(runs)
+        archived = opened if is_archive(Folder.at(runs[0])) else ()
+        complete = write_report(
+            opened,
+            out,
+            title=title,
+            **vars(comparing),
+            records={name: Archive(runs[0]).record(name) for name in archived},
+        )
+    tell(f"Wrote {out}." + ("" if complete else " Some runs are incomplete, and it says which."))
+    return 0 if complete else 1

@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _cluster(arguments: argparse.Namespace) -> AbstractContextManager[None]:
-    from .cluster import Cluster
+    from .shared import Cluster
 
     return Cluster(scheduler=arguments.scheduler, workers=arguments.workers).running()
 

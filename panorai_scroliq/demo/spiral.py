@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from ..io.scroll.collections import VERSION_KEY
+from ..io.scroll.points import VERSION_KEY
 
 VOLUME_ROOT = "demo-scroll.zarr"
 

@@ -19,7 +19,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 from numpy.typing import NDArray
 
-from .mapping import boxed, map_blocks
+from .elements import boxed, map_blocks
 
 SAMPLES_PER_GRAPH = 2048
 

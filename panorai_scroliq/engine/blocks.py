@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.table import Columns
-from .mapping import boxed, map_blocks, meta
+from .elements import boxed, map_blocks, meta
 
 BLOCK = 2**18
 """The rows in a block. The content digest depends on it, so it can never change."""

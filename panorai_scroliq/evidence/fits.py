@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -130,7 +130,7 @@ def score_fit(
     declared = {"revision": run.revision, "config": _settings(run.config)}
     declared["level"], no_pairs, name = surface.reading["level"], "", run.name
     try:
-        result = surface_residuals(surface, spec, **options.to_dict() | {"sheets": True})
+        result = surface_residuals(surface, spec, **replace(options, sheets=True).to_dict())
     except NoPairsError as error:
         result, no_pairs = surface_residuals(surface, spec, **options.to_dict()), str(error)
     identity = checkpoint_identity(run.checkpoint, surface.reading["files_sha256"])

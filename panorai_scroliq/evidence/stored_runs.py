@@ -12,8 +12,8 @@ from ..io.store.folder import Folder, is_store
 from ..io.store.manifest import Store
 from ..scroll.spec.digest import verify
 from .archive.archive import Archive, is_archive
-from .compare.grouping import label_of
-from .compare.runs import Runs, named_runs
+from .compare.matching import Runs, named_runs
+from .compare.protocols import label_of
 
 
 def open_runs(sources: Sequence[str]) -> tuple[Runs, bool]:

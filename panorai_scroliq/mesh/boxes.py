@@ -40,7 +40,7 @@ def _select(keys: Floats, order: Indices, low: int, high: int, middle: int) -> N
 
 @kernel
 def build_tree(boxes: Floats) -> tuple[Floats, Indices]:
-    """Return the nodes' boxes and the order of the given ones, by median splits on the long axis."""
+    """Return the nodes' boxes and the order of the given ones, halved along the long axis."""
     count = len(boxes)
     nodes = np.empty((2 * count - 1, 6))
     order = np.arange(count)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..core.errors import InputError, some
 from ..core.options import text
-from ..sphere.ranges.script import Script
+from ..sphere.ranges.declaration import Script
 
 COLUMNS = (
     "abs_rel",

@@ -14,18 +14,18 @@ from ..core.metrics import Averaging
 from ..core.options import text
 from ..core.record import EvaluationRecord
 from ..core.summary import averaging
-from ..core.table import as_html, element, escape
-from ..evidence.compare.grouping import by_protocol
-from ..evidence.compare.runs import Runs
-from ..evidence.compare.sensitivity import Comparisons
+from ..core.table import Table, as_html, element, escape, facts_table
+from ..evidence.compare.matching import Runs
+from ..evidence.compare.protocols import Comparisons, by_protocol
+from ..evidence.protocols.freezing import protocol_of
 from ..evidence.summaries import summarize
 from ..io.paths.files import Location, StorageOptions, require_new, write_new
 from ..presets.papers import cautions_of
+from ..registry import evaluator_of
 from .plots.intervals import interval_panels
-from .plots.panels import Panel
-from .runs import Results, loaded, runs_of, views_of
+from .plots.style import Panel
+from .runs import Results, loaded, runs_of, scalars_in, views_of
 from .tables.comparisons import cautions, comparison_tables, sensitivity_table
-from .tables.facts import definitions_table, protocol_table, provenance_table
 from .tables.results import summary_table
 
 WORST = 10
@@ -238,3 +238,40 @@ class _Section:
         for table in comparison_tables(comparison):
             yield as_html(replace(table, notes=[n for n in table.notes if n not in warnings]))
         yield _grid(interval_panels(comparison))
+
+
+_OF_THE_RECORD = (
+    *("algorithm_id", "algorithm_config", "artifact_sha256", "split", "input_id", "reference_id"),
+    *("package_version", "environment"),
+)
+
+
+def protocol_table(run: xr.Dataset) -> Table:
+    """List the protocol's identity and every parameter."""
+    protocol = protocol_of(run)
+    identity = {"evaluator": protocol.evaluator, "fingerprint": protocol.fingerprint}
+    title = f"Protocol {protocol.protocol_id}, version {protocol.version}"
+    parameters = dict(sorted(protocol.parameters.items()))
+    unset = [name for name, value in parameters.items() if value is None or value == ()]
+    given = {name: value for name, value in parameters.items() if name not in unset}
+    return facts_table(title, identity | given, *[f"Not set: {', '.join(unset)}."] * bool(unset))
+
+
+def definitions_table(run: xr.Dataset) -> Table:
+    """Say what each metric is."""
+    metrics = {scalar.metric.name: scalar.metric for scalar in scalars_in(run)}.values()
+    rows = [[m.name, m.definition, m.better or ""] for m in metrics]
+    symbols = any("p - r" in m.definition or "p/r" in m.definition for m in metrics)
+    notes = ["p is the prediction and r the reference."] if symbols else []
+    return Table(["metric", "definition", "better"], rows, "Metrics", notes)
+
+
+def provenance_table(
+    run: xr.Dataset, further: Mapping[str, Any], record: EvaluationRecord | None
+) -> Table:
+    """List where a run came from, as far as it and its record tell."""
+    inputs = evaluator_of(run).inputs
+    attrs = ("run", "time", *inputs.shared_attrs, *inputs.sealed_as[::-1])
+    facts = {**{name: run.attrs.get(name) for name in attrs}, **further}
+    facts |= {name: getattr(record, name, None) for name in _OF_THE_RECORD}
+    return facts_table("", {name: value for name, value in facts.items() if value})

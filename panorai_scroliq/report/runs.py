@@ -10,7 +10,7 @@ from ..core.evaluator import Evaluator, resolve
 from ..core.metrics import Scalar
 from ..core.options import choice
 from ..core.protocol import EvaluationProtocol
-from ..evidence.compare.runs import Runs, named_runs
+from ..evidence.compare.matching import Runs, named_runs
 from ..evidence.protocols.digests import DIGESTS
 from ..registry import evaluator_of
 

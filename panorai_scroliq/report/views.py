@@ -1,19 +1,23 @@
 """What the report and the overview show of a run. An evaluator may name a subclass."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from ..core.metrics import BIN_DIM, Averaging
-from ..core.table import Table
-from ..evidence.compare.runs import Runs
+from ..core.table import Columns, Table
+from ..engine.blocks import computed, per_block
+from ..evidence.compare.matching import Runs
 from ..registry import evaluator_of
 from .plots import samples
-from .plots.panels import Panel, drawing
+from .plots.style import Panel, drawing
 from .runs import sample_scalar
-from .tables.results import summary_table
-from .tables.worst import not_evaluated, worst_samples
+from .tables.results import sample_table, summary_table
 
 
 class Views:
@@ -60,3 +64,63 @@ class Views:
     def facts(self, run: xr.Dataset) -> dict[str, Any]:
         """Return further facts on where a run came from."""
         return {}
+
+
+def present_columns(run: xr.Dataset, *names: str) -> Columns:
+    """Return those of some variables that a run has, as arrays."""
+    return {name: run[name].data for name in names if name in run.variables}
+
+
+def _largest(keys: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """Return the rows of the largest keys that are not NaN, the earlier of equal ones first."""
+    rows = np.flatnonzero(~np.isnan(keys))
+    if len(rows) > count:
+        rows = rows[keys[rows] >= np.partition(keys[rows], -count)[-count]]
+    return rows[np.argsort(-keys[rows], kind="stable")[:count]]
+
+
+def _top(
+    key: Callable[[Columns], NDArray[Any]], count: int, block: Columns, index: int = 0
+) -> Columns:
+    rows = _largest(key(block), count)
+    return {name: column[rows] for name, column in block.items()}
+
+
+def top_rows(columns: Columns, key: Callable[[Columns], NDArray[Any]], count: int) -> Columns:
+    """Keep the rows with the largest ``key(block)``, reading block by block."""
+    parts = computed(per_block(partial(_top, key, count), columns))
+    return _top(key, count, {name: np.concatenate([p[name] for p in parts]) for name in columns})
+
+
+def _urgency(block: Columns) -> NDArray[Any]:
+    return np.select([block["status"] == "failed", block["status"] == "missing"], [1, 0], np.nan)
+
+
+def not_evaluated(run: xr.Dataset, count: int) -> Table:
+    """List some of the rows that failed or are missing, with their reasons."""
+    rows = evaluator_of(run).rows
+    columns = {rows.dim: run[rows.label].data, **present_columns(run, "status", "reason")}
+    found = top_rows(columns, _urgency, count + 1)
+    lines = list(zip(*(column.tolist() for column in found.values()), strict=True))
+    title = f"Not evaluated{f' (the first {count})' if len(lines) > count else ''}"
+    return Table(list(found), lines[:count], title)
+
+
+def worst_samples(run: xr.Dataset, count: int) -> Table:
+    """List the samples that are worst in the headline metric."""
+    run, scalar = run.assign_coords(sample=run.get_index("sample")), sample_scalar(run)
+    badness = scalar.of(run) * (-1 if scalar.metric.better == "higher" else 1)
+    # A sample that was evaluated with nothing to compare has no value, and is the worst of all.
+    badness = np.where(run["status"] == "ok", np.where(np.isnan(badness), np.inf, badness), np.nan)
+    if not len(rows := _largest(badness, count)):
+        return Table([], [])
+    with_axis = [metric.name for metric in evaluator_of(run).metrics_of(run.attrs) if metric.dims]
+    table = sample_table(run.isel(sample=rows).drop_vars(with_axis, errors="ignore"))
+    kept = [i for i, name in enumerate(table.columns) if name != "status"]
+    kept.sort(key=lambda i: i > 0 and table.columns[i].split()[0] != scalar.name)
+    return replace(
+        table,
+        columns=[table.columns[i] for i in kept],
+        rows=[[row[i] for i in kept] for row in table.rows],
+        title=f"Worst samples, by {scalar.name}",
+    )

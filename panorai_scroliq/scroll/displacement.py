@@ -29,7 +29,7 @@ def _directions(rng: np.random.Generator, count: int) -> Floats:
 
 
 def _move_targets(options: SurfaceOptions, tolerance: float, block: Columns, index: int) -> Columns:
-    """Return the moved points, and how far to look from each: only the first draw keeps residuals."""
+    """Return the moved points, and how far to look from each. Only draw 0 keeps residuals."""
     xyz, normals, distance = block["xyz"], block["normal"].copy(), options.distance_for(tolerance)
     degenerate = np.isnan(normals[:, 0])
     moved = np.empty((len(xyz), options.control_draws, 4))

@@ -98,7 +98,7 @@ def test_the_checksum_is_kept_in_lower_case():
         (RECORD, {"reasons": ["why"]}, "no reasons"),
         (RECORD, {"status": "abstained", "reasons": "why"}, "list"),
         (RECORD, {"split": ""}, "split"),
-        (RECORD, {"artifact_sha256": "ab" * 32 + "\n"}, "64 hex"),
+        (RECORD, {"artifact_sha256": "ab" * 32 + "\n"}, "64 lowercase hex"),
     ],
 )
 def test_bad_fields_are_refused_by_name(document, change, message):

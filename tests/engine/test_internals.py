@@ -1,4 +1,4 @@
-"""What dask does not publish. If one of these fails, mend `engine/internals.py` and nothing else."""
+"""What dask does not publish. If one of these fails, mend `engine/internals.py` alone."""
 
 import re
 from pathlib import Path

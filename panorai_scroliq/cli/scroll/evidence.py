@@ -11,8 +11,7 @@ from ...core.table import Table
 from ...io.paths.files import require_new, write_new
 from ...report.tables.formats import as_csv
 from ...scroll.findings import control_finding, separation_finding, sheets_finding
-from ..cluster import Cluster
-from ..output import Output
+from ..shared import Cluster, Output
 from .flags import MIN_DISTANCE, Control, Fit, MaybeSeveral, Several, Validity, show
 
 if TYPE_CHECKING:

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from ...io.paths.files import require_new
-from ..cluster import Cluster
-from ..output import Output
+from ..shared import Cluster, Output
 from .flags import MIN_DISTANCE, Fit, MaybeSeveral, Several, Validity, show
 
 

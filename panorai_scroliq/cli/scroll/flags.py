@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from ...core.options import number
 from ...scroll.declaration import CONTROL_DRAWS, MIN_DROP, SurfaceOptions
 from ...scroll.findings import Finding, findings_table
-from ..output import Output
+from ..shared import Output
 
 if TYPE_CHECKING:
     from ...mesh.surface import Surface

@@ -111,7 +111,7 @@ def mean_estimator(sums: Floats, sizes: Floats) -> Estimator:
 def resampled_pool(
     statistics: Sequence[Statistic], parts: Sums, units: NDArray[np.intp], count: int
 ) -> Callable[[Floats], Sums]:
-    """Return a function that pools per-sample statistics, with each unit taken as often as drawn."""
+    """Return a function that pools per-sample statistics, each unit as often as it is drawn."""
     per_unit, centres = {}, {}
     for statistic in statistics:
         name, values = statistic.name, parts[statistic.name]

@@ -60,10 +60,6 @@ def freeze_protocol(
     **options
         Those of the evaluator's function, such as `range_metrics`.
 
-    Returns
-    -------
-    EvaluationProtocol
-
     Examples
     --------
     >>> protocol = ps.freeze_protocol("range", protocol_id="indoor", max_range=10)

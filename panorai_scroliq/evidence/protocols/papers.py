@@ -29,10 +29,6 @@ def paper_protocol(name: str, **changes: Any) -> EvaluationProtocol:
         named ``NAME-changed``. The other keywords of `freeze_protocol`, such as ``reference``,
         change no figure and keep the name.
 
-    Returns
-    -------
-    EvaluationProtocol
-
     Examples
     --------
     HoHoNet clamps both sides to 10 m:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import xarray as xr
 
 from ...core.errors import InputError, InputTypeError, some
-from ...core.evaluator import Evaluator, resolve
+from ...core.evaluator import Evaluator, Labelled, resolve
 from ...core.options import distinct_names, hex_digest, sequence, text
 from .digests import set_digest, side_digests
 
@@ -86,7 +86,7 @@ class Pins:
                 "freeze a new version of the protocol."
             )
 
-    def check_labels(self, data: xr.Dataset | xr.DataArray, name: str) -> None:
+    def check_labels(self, data: Labelled, name: str) -> None:
         """Refuse another split than is pinned."""
         if self.samples is None or sorted(labels := self.evaluator.rows.labels(data)) == list(
             self.samples

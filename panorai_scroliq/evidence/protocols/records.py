@@ -65,10 +65,6 @@ def make_record(
     split
         By default the protocol's.
 
-    Returns
-    -------
-    EvaluationRecord
-
     Examples
     --------
     >>> result = ps.range_metrics(ps.erp(np.full((4, 8), 3.0)), ps.erp(np.ones((4, 8))))

@@ -18,8 +18,7 @@ from ..meshes.finding import OBJ, find_meshes
 from ..meshes.surfaces import read_surface
 from ..meshes.tifxyz import Validity
 from ..paths.files import Location, as_locations, is_url, require_new
-from .collections import VERSION_KEY
-from .points import is_point_file, points_if_any, without
+from .points import VERSION_KEY, is_point_file, points_if_any, without
 from .specs import write_spec
 
 SPEC_FILE = "spec.json"
@@ -94,7 +93,7 @@ class FitInputs:
 
 
 def _contents(path: Location) -> tuple[list[Location], list[Location]]:
-    """Return the files of points in a folder, and the folder itself unless they are all it holds."""
+    """Return the files of points in a folder, and the folder unless they are all it holds."""
     folder = Path(path).expanduser()
     if is_url(path) or not folder.is_dir():
         return [], [path]

@@ -21,8 +21,8 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from ...core.errors import InputTypeError, StoreError
+from ...engine.elements import meta
 from ...engine.internals import block_indices
-from ...engine.mapping import meta
 from .folder import MANIFEST, METADATA, DamageError, Folder
 
 Index = tuple[int, ...]

@@ -13,7 +13,7 @@ from ...evidence.compare.comparison import verdict_of
 from ...registry import evaluator_of
 from ..runs import axis_name, compared_metrics
 from . import style
-from .panels import Panel, drawing
+from .style import Panel, drawing
 
 _VERDICTS = {"better": (style.BLUE, "D"), "worse": (style.VERMILION, "s")}
 
@@ -39,10 +39,6 @@ def comparison(compared: xr.Dataset, metric: str | None = None, *, ax: Axes | No
         One of its metrics, by default the most usual for its evaluator.
     ax
         The axes to draw in, if not those of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

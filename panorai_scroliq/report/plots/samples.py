@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...core.errors import InputError
 from ...core.metrics import BIN_DIM, Averaging
-from ...evidence.compare.runs import Runs
+from ...evidence.compare.matching import Runs
 from ...evidence.summaries import summarize
 from ...registry import panorama_kinds
 from ..runs import Results, require_alike, runs_of, sample_scalar, scalar_axis
@@ -41,10 +41,6 @@ def error_by_latitude(
         is what the protocol holds, and else the mean.
     ax
         The axes to draw in, if not those of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

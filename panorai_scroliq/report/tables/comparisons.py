@@ -11,7 +11,7 @@ from ...core.metrics import COUNTS
 from ...core.protocol import EvaluationProtocol
 from ...core.table import Table, json_ready
 from ...evidence.compare.comparison import verdict_of
-from ...evidence.compare.sensitivity import Comparisons
+from ...evidence.compare.protocols import Comparisons
 from ...presets.papers import cautions_of
 from ...registry import evaluator_of
 from .results import heading, method, table_of
@@ -125,7 +125,7 @@ def sensitivity_table(sensitivity: xr.Dataset) -> Table:
 
 
 def sensitivity_document(sensitivity: xr.Dataset) -> dict[str, Any]:
-    """Return a sensitivity as JSON: the pairs that flip in each metric, and a row for each figure."""
+    """Return a sensitivity as JSON: the pairs that flip in each metric, and the rows."""
     frame = sensitivity[["value", "place", "complete"]].reset_coords(drop=True).to_dataframe()
     metrics = sensitivity["metric"].values.tolist()
     return sensitivity.attrs | {

@@ -65,7 +65,7 @@ def summary_rows(summary: xr.Dataset) -> list[Row]:
 
 
 def sample_rows(result: xr.Dataset) -> list[Row]:
-    """Return a row for each sample or target: its status, its figures and the counts behind them."""
+    """Return a row for each sample or target: its status, figures and the counts behind them."""
     evaluator = evaluator_of(result)
     rows, bands = evaluator.rows, [BIN_DIM] if BIN_DIM in result.dims else []
     measured = {s.name: _column(result, s) for s in _scalars(result) if not s.metric.reduces}

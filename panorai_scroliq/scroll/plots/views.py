@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from ...core.metrics import Averaging
 from ...core.table import Columns, Table
-from ...evidence.compare.runs import Runs
+from ...evidence.compare.matching import Runs
 from ...registry import evaluator_of
-from ...report.plots.panels import Panel, drawing
 from ...report.plots.samples import share_bars
-from ...report.plots.style import percent
-from ...report.tables.worst import present_columns, top_rows
-from ...report.views import Views
+from ...report.plots.style import Panel, drawing, percent
+from ...report.views import Views, present_columns, top_rows
 from ..declaration import MIN_DROP, PAIR_METRICS, POINTS
 from .residuals import residual_cross_section, residual_curve, residuals_along_z
 

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from ...core.errors import StoreError
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, block_rows, block_sizes, chunked, per_block
-from ...engine.mapping import boxed
+from ...engine.elements import boxed
 from .checks import TEXT, check_matches
 from .columns import AXES, arrow_text
 from .ids import Buckets, cut, exchange, hash_ids

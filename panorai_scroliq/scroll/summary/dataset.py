@@ -107,7 +107,7 @@ def summarize_whole(
     result, *others = results
     if others:
         raise InputError("A spec is frozen as a whole. Summarize each result on its own.")
-    if not (by is None or isinstance(by, str | xr.DataArray)):
+    if isinstance(by, list | tuple):
         (by,) = sequence("For targets, by", by, 1)
     if "status" not in result or not result["status"].sizes.get(evaluator.rows.dim):
         raise InputError(

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ...core.metrics import Averaging
-from ...evidence.compare.runs import Runs
+from ...evidence.compare.matching import Runs
 from ...evidence.summaries import summarize
-from ...report.plots.panels import Panel, drawing
 from ...report.plots.samples import share_bars
+from ...report.plots.style import Panel, drawing
 from ...report.views import Views
 
 _MOST_BARS = 120

@@ -52,7 +52,7 @@ class Cells:
         return order
 
     def candidates(self, rows: NDArray[np.float64], columns: NDArray[np.float64]) -> csr_array:
-        """Return the angle of each near pair of sorted points, and inf for one just out of reach."""
+        """Return the angle of each near pair of sorted points, and inf if just out of reach."""
         starts = np.zeros(len(rows) + 1, np.int32)
         points = rows, self.keys(rows), columns, self.keys(columns), self.side, self.reach**2
         found = np.empty(4 * len(rows), np.int32)

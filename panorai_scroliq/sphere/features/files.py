@@ -30,8 +30,8 @@ from ...io.tables.samples import (
 )
 from ..geometry.bearings import lonlat_to_bearings, pixels_to_lonlat
 from ..geometry.grid import ROUNDING_DEG
-from .dataset import features
 from .declaration import Coordinates, FeatureReading
+from .evaluate import features
 
 SUFFIXES = (".csv", ".tsv", ".npz")
 LAYOUTS: Mapping[str, Sequence[Sequence[str]]] = {

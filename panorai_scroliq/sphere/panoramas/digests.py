@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 
 from ...core.canonical import UNREADABLE, header_bytes
 from ...core.pairing import over_items
-from ...engine.elements import keeping_faults
+from ...engine.elements import keeping_faults, map_blocks
 from ...engine.internals import reread
-from ...engine.mapping import map_blocks
 from .declaration import Panoramas
 from .sides import MASKS, Side, known_true
 

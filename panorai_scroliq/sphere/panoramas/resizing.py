@@ -12,7 +12,7 @@ from .tiles import Mask, as_floats, as_mask
 
 
 def corner_nearest(source: int, target: int) -> NDArray[np.intp]:
-    """Return the source index of each target index as OpenCV does: ``floor(i * source / target)``."""
+    """Return each target index's source index, as OpenCV does: ``floor(i * source / target)``."""
     return np.arange(target) * source // target
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...core.errors import InputError
 from ...core.pairing import Pairing, as_dataset
-from ...engine.mapping import map_blocks
+from ...engine.elements import map_blocks
 from ..geometry.arrays import require_dtype
 from ..geometry.coordinates import north_up
 from ..geometry.grid import Grid

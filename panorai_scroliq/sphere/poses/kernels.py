@@ -97,7 +97,7 @@ def direction_errors(
 
 
 def below_thresholds(errors: NDArray[np.float64], thresholds: Sequence[float]) -> dict[str, Any]:
-    """Return each error's share of the AUC's statistics, over (..., threshold). NaN is not below."""
+    """Return each error's part in the AUC's statistics, by threshold. NaN is not below."""
     # An error at a threshold is not below it, as in the literature, however it was rounded.
     limits = np.array([max(t - TIE_DEG, t / 2) for t in thresholds])
     below = errors[..., None] < limits
@@ -116,7 +116,7 @@ def _rotated(rotation: Any, vectors: Any) -> Any:
 
 @np.errstate(all="ignore")  # invalid poses may hold anything
 def relative(*poses: Any, to_world: bool) -> tuple[Any, Any]:
-    """Return the R and t of x_second = R x_first + t, from those of the first and the second pose."""
+    """Return the R and t of x_second = R x_first + t, from those of the two poses."""
     first, first_shift, second, second_shift = (np.asarray(x, float) for x in poses)
     if to_world:
         rotation = second.mT @ first

@@ -8,13 +8,13 @@ from matplotlib.ticker import PercentFormatter
 
 from ...core.metrics import Averaging
 from ...core.options import number
-from ...evidence.compare.runs import Runs
+from ...evidence.compare.matching import Runs
 from ...report.plots import style
-from ...report.plots.panels import Panel, drawing
 from ...report.plots.samples import cumulative
+from ...report.plots.style import Panel, drawing
 from ...report.runs import Results, require_variables, runs_of
 from ...report.views import Views
-from .auc import pose_auc
+from .evaluate import pose_auc
 
 
 def pose_recall(results: Results, *, max_deg: float | None = None, ax: Axes | None = None) -> Axes:
@@ -30,10 +30,6 @@ def pose_recall(results: Results, *, max_deg: float | None = None, ax: Axes | No
         Where the plot ends, in degrees. By default at the result's largest threshold.
     ax
         The axes to draw in, if not those of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

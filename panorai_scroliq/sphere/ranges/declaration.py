@@ -1,8 +1,8 @@
-"""The options, statistics and metrics of radial range."""
+"""The options, statistics and metrics of radial range, and the rules of papers' scripts."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,9 +10,62 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
-from ...core.options import OF_PRESETS, choice, number, sequence
+from ...core.options import OF_PRESETS, Choices, choice, number, sequence, text
 from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
-from .script import Script
+
+
+@dataclass(frozen=True, kw_only=True)
+class Script(Choices):
+    """One script's own rules, in the order in which they act. Ranges are in metres."""
+
+    always_written = ("paper",)
+    _noun = "rule of a script"
+
+    paper: str
+    """The name of the preset."""
+    open_caps: Literal["low", "both"] = "low"
+    """Which caps leave out a reference that equals them."""
+    floor: float | None = None
+    """Before the alignment, raise both sides to at least this."""
+    far_reference: float | None = None
+    """Where the prediction is beyond this, the reference becomes this."""
+    reference_peak: float | None = None
+    """Rescale the reference so that its largest value is this."""
+    midpoint_median: bool = False
+    """The median of an even count is the mean of the two middle values."""
+    median_after_fit: float | None = None
+    """After the fit in inverse range, lower the prediction to this, and scale by the medians."""
+    ceiling: float | None = None
+    """After the alignment, lower the prediction to at most this."""
+    reference_floor: float | None = None
+    """After the alignment, raise the reference to at least this."""
+    fill: float | None = None
+    """Each pixel outside the mask counts, with this on both sides."""
+    by_maxima: bool = False
+    """Relative and log errors are of each side over its own maximum, and deltas have no fill."""
+    negative: Literal["passes", "left_out"] | None = None
+    """What the deltas make of a prediction below 0, which is otherwise a fault."""
+    log_floor: float | None = None
+    """Logarithms leave out predictions up to this, and the image keeps its full weight."""
+    root_offset: float | None = None
+    """Added to the mean squared error."""
+
+    def __post_init__(self) -> None:
+        text("paper", self.paper)
+        choice("open_caps", self.open_caps, ("low", "both"))
+        choice("negative", self.negative, (None, "passes", "left_out"))
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.type is bool:
+                self._set(**{field.name: choice(field.name, value, (False, True))})
+            elif field.type == float | None and value is not None:
+                self._set(**{field.name: number(field.name, value, 0, above=True)})
+
+    @property
+    def reweighs(self) -> bool:
+        """Whether some mean is over other pixels than the comparable ones."""
+        return bool(self.fill or self.log_floor or self.negative == "left_out")
+
 
 THRESHOLD_DIM = "delta_threshold"
 

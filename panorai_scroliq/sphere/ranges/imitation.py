@@ -11,11 +11,10 @@ import numpy as np
 from ...core.metrics import Sums, ratio
 from ..panoramas.tiles import Sample, StepResult, Tile
 from .alignment import LeastSquares, MedianRatio
-from .declaration import LOG_METRICS
+from .declaration import LOG_METRICS, Script
 from .kernels import TINY
 from .measure import RangeMeasure
 from .preparation import ANY_FINITE, UNBOUNDED, Fit, Preparation
-from .script import Script
 
 _DELTAS = ("delta1_area", "delta2_area", "delta3_area", "delta_area")
 _LOGS = ("absolute_log_error", "squared_log_error")

@@ -28,7 +28,11 @@ from ...report.plots.maps import (
     MAP_SIZE,
     STATES,
     PanoramaData,
+    Projection,
+    check_projection,
+    draw,
     draw_codes,
+    frame,
     legend_keys,
     main_state,
     map_title,
@@ -37,7 +41,6 @@ from ...report.plots.maps import (
     one_sample,
     whole_sphere,
 )
-from ...report.plots.projections import Projection, check_projection, draw, frame
 from ..panoramas.measure import Measure
 from ..panoramas.scoring import score
 from ..panoramas.tiles import Sample, StepResult, Tile, both
@@ -160,10 +163,6 @@ def error_map(
         Those of `range_metrics`. A reference outside the caps shows as invalid, and the error is
         that of the aligned and clipped prediction.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-
     Examples
     --------
     >>> reference = ps.erp(np.ones((4, 8)), units="m")
@@ -266,10 +265,6 @@ def error_by_confidence(
         What `range_metrics` takes. The prediction needs a ``confidence``.
     ax
         The axes to draw in, if not those of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

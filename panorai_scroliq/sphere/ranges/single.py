@@ -66,10 +66,6 @@ def evaluate_radial_range(
     confidence
         H x W, higher where the prediction is surer.
 
-    Returns
-    -------
-    DepthEvaluation
-
     Examples
     --------
     >>> result = ps.evaluation.evaluate_radial_range([[3, 3]], [[1, 1]], units="m")

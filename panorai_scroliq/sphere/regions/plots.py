@@ -26,7 +26,10 @@ from ...report.plots.maps import (
     STATES,
     Keys,
     PanoramaData,
+    Projection,
+    check_projection,
     draw_codes,
+    frame,
     legend_keys,
     main_state,
     map_title,
@@ -35,7 +38,6 @@ from ...report.plots.maps import (
     one_sample,
     whole_sphere,
 )
-from ...report.plots.projections import Projection, check_projection, frame
 from ..geometry.grid import Grid
 from ..panoramas.scoring import checked_sides
 from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile
@@ -139,10 +141,6 @@ def region_map(
     sample, projection, ax
         As in `error_map`.
 
-    Returns
-    -------
-    matplotlib.axes.Axes
-
     Examples
     --------
     >>> west = np.tile(np.arange(8) < 4, (4, 1))
@@ -183,10 +181,6 @@ def boundary_map(
         What `region_metrics` takes.
     sample, projection, ax
         As in `error_map`.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
 
     Examples
     --------

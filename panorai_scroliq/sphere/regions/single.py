@@ -58,10 +58,6 @@ def evaluate_binary_regions(
     boundary_tolerance_deg
         The great-circle distance between pixel centres, from 0 to 180 degrees.
 
-    Returns
-    -------
-    BinaryRegionEvaluation
-
     Examples
     --------
     >>> result = ps.evaluation.evaluate_binary_regions([[True, False]], [[True, True]])

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from ...core.canonical import UNREADABLE, header_bytes
 from ...core.evaluator import resolve
 from ...core.pairing import over_items
-from ...engine.elements import keeping_faults
-from ...engine.mapping import map_blocks
+from ...engine.elements import keeping_faults, map_blocks
 from .dataset import vector_side
 from .declaration import Vectors
 
@@ -34,7 +33,7 @@ def sample_digests(inputs: Vectors, data: Any, side: str, tolerate: bool) -> xr.
     convention = inputs.convention and resolve(inputs.convention)(dataset)
     header = header_bytes({"numbers": numbers, "convention": convention})
     per_item = math.prod(dataset.sizes[dim] for dim in variables["valid"])
-    hash_block = partial(_digests, header, numbers, len(items), per_item)
+    hash_block = partial(_hash_items, header, numbers, len(items), per_item)
     digests = map_blocks(hash_block, arrays, tuple(items), token="hash")
     if tolerate and isinstance(digests, da.Array):
         digests = keeping_faults(digests, UNREADABLE)
@@ -43,7 +42,7 @@ def sample_digests(inputs: Vectors, data: Any, side: str, tolerate: bool) -> xr.
     return over_items(digests, items, dataset)
 
 
-def _digests(
+def _hash_items(
     header: bytes, numbers: Sequence[str], ndim: int, per_item: int, blocks: Mapping[str, Any]
 ) -> NDArray[np.object_]:
     """Hash the items along the first ``ndim`` axes: their valid numbers, as float64."""

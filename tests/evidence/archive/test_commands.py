@@ -7,9 +7,9 @@ import xarray as xr
 import zarr
 
 import panorai_scroliq as ps
+from panorai_scroliq.io import converting as export
 from panorai_scroliq.io.scroll.specs import write_predictions, write_spec
 from panorai_scroliq.io.store import datasets
-from panorai_scroliq.io.tables import export
 
 from ...io.store.test_stores import DAMAGE
 from .scenes import points, scored

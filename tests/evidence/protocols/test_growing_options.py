@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import panorai_scroliq as ps
-from panorai_scroliq.evidence.compare.grouping import by_protocol
+from panorai_scroliq.evidence.compare.protocols import by_protocol
 from panorai_scroliq.io.pictures.reading import PanoramaReading
 from panorai_scroliq.sphere.ranges import declaration, evaluate
 

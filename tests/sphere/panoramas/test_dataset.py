@@ -107,7 +107,7 @@ def test_a_training_batch_stays_lazy(no_compute):
         ({"samples": "ab"}, TypeError, "list"),
         ({"samples": [0, 1], "valid": np.ones(8, bool)}, ValueError, "valid has the shape"),
         ({"samples": [0, 1], "valid": np.ones((4, 8))}, TypeError, "boolean"),
-        ({"samples": [0, 1], "lat_range": (-10, 10)}, ValueError, "north first"),
+        ({"samples": [0, 1], "lat_range": (-10, 10)}, ValueError, "north edge first"),
         ({"dims": ("sample", "y", "x")}, ValueError, "'lat' and 'lon'"),
     ],
 )

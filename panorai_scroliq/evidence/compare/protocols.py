@@ -1,5 +1,6 @@
-"""Comparing under several protocols, and whether the order of models depends on them."""
+"""Runs under several protocols: sorting them, and whether the order of models depends on them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +13,10 @@ from ...core.metrics import COUNTS, Averaging
 from ...core.options import choice, distinct_names, repeated
 from ...core.protocol import EvaluationProtocol
 from ...presets.papers import cautions_of
-from .comparison import compare
-from .grouping import by_protocol
-from .matching import MatchedRuns, require_comparable
-from .ranking import chosen_scalars, ranking, with_long_names
-from .runs import Runs, named_runs
+from ..protocols.digests import input_digests
+from ..protocols.freezing import protocol_of
+from .comparison import chosen_scalars, compare, ranking, with_long_names
+from .matching import IncomparableError, MatchedRuns, Runs, named_runs, require_comparable
 
 _KEPT = ("value", "place", *COUNTS, "complete", "coverage", "unequal_coverage")
 
@@ -91,7 +91,7 @@ def sensitivity(
 def across_protocols(tables: Mapping[str, xr.Dataset]) -> xr.Dataset:
     """Find the flips among the rankings, or the comparisons, of one evaluator's protocols."""
     fingerprints = [table.attrs["protocol_fingerprint"] for table in tables.values()]
-    table = _joined([table[list(_KEPT)] for table in tables.values()])
+    table = _stacked_rankings([table[list(_KEPT)] for table in tables.values()])
     table = table.assign_coords(protocol=list(tables), fingerprint=("protocol", fingerprints))
     place = table["place"].transpose("protocol", "metric", "run").values
     lead = place[..., None] - place[..., None, :]
@@ -111,7 +111,7 @@ def across_protocols(tables: Mapping[str, xr.Dataset]) -> xr.Dataset:
     return table
 
 
-def _joined(tables: Sequence[xr.Dataset]) -> xr.Dataset:
+def _stacked_rankings(tables: Sequence[xr.Dataset]) -> xr.Dataset:
     """Stack rankings, with every model and the metrics that all have."""
     models = list(dict.fromkeys(name for table in tables for name in table["run"].values.tolist()))
     first = tables[0]
@@ -170,3 +170,61 @@ class Comparisons:
             if len(repeated(name for protocol in own for name in groups[protocol])) > 1
         ]
         return cls(comparisons, sensitivities, alone)
+
+
+def by_protocol(runs: Runs, *, common: bool = False) -> dict[str, dict[str, str]]:
+    """Group comparable runs: each one's name, by the name of its protocol and of its model."""
+    groups: list[Runs] = []
+    for name, run in runs.items():
+        if group := next((own for own in groups if _belongs(name, run, own, common)), None):
+            group[name] = run
+        else:
+            groups.append({name: run})
+    protocols = [protocol_of(next(iter(own.values()))) for own in groups]
+    alike = repeated(protocol.protocol_id for protocol in protocols)
+    models = _models(groups)
+    grouped: dict[str, dict[str, str]] = {}
+    for protocol, own in zip(protocols, groups, strict=True):
+        title = protocol.protocol_id
+        title = f"{title} {protocol.fingerprint[:10]}" if title in alike else title
+        title = f"{title} ({len(grouped) + 1})" if title in grouped else title
+        twice = repeated(models[name] for name in own)
+        grouped[title] = {n if models[n] in twice else models[n]: n for n in own}
+    return grouped
+
+
+def _belongs(name: str, run: xr.Dataset, group: Runs, common: bool) -> bool:
+    first = next(iter(group))
+    try:
+        require_comparable({first: group[first], name: run}, common)
+    except IncomparableError:
+        return False
+    return True
+
+
+def label_of(name: str) -> str | None:
+    """Return how a run's default name begins: with its label, or else with its evaluator."""
+    found = re.fullmatch(r"(.+)-[0-9a-f]{10}", name)
+    return found[1] if found else None
+
+
+def _models(groups: list[Runs]) -> dict[str, str]:
+    """Name each run's model by its label, or else as the first run with equal predictions is."""
+    labels = {
+        name: label
+        for own in groups
+        for name, run in own.items()
+        if (label := label_of(name)) and label != run.attrs["evaluator"]
+    }
+    unclear = {x for own in groups for x in repeated(labels[n] for n in own if n in labels)}
+    models: dict[str, str] = {}
+    first_with: dict[str, str] = {}
+    for own in groups:
+        for name, run in own.items():
+            if name in labels and labels[name] not in unclear:
+                models[name] = labels[name]
+            elif len(groups) > 1 and (digest := input_digests(run)[0]):
+                models[name] = first_with.setdefault(digest, name)
+            else:
+                models[name] = name
+    return models
