@@ -29,8 +29,8 @@ from .scroll.spec.freezing import freeze_spec as freeze_spec
 from .scroll.spec.freezing import make_predictions as make_predictions
 from .scroll.surfaces import surface_residuals as surface_residuals
 from .sphere.classes.evaluate import class_metrics as class_metrics
+from .sphere.features.dataset import features as features
 from .sphere.features.evaluate import feature_metrics as feature_metrics
-from .sphere.features.evaluate import features as features
 from .sphere.features.files import read_features as read_features
 from .sphere.geometry.bearings import bearings_to_lonlat as bearings_to_lonlat
 from .sphere.geometry.bearings import bearings_to_pixels as bearings_to_pixels

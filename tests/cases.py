@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
-from panorai_scroliq.io.scroll.specs import write_predictions, write_spec
+from panorai_scroliq.io.scroll.specs import write_points
 
 SAMPLES = ["attic", "cellar", "hall"]
 ERRORS = {"reference": 0, "good": 0.05, "worse": 0.4}
@@ -75,10 +75,10 @@ def write_scroll_spec(file, **header):
         fit_ids=["patch"],
         **header,
     )
-    write_spec(spec, file)
+    write_points(spec, file)
 
 
-def write_points(file, error):
+def write_point_case(file, error):
     if not error:
         return write_scroll_spec(file)
     spec = ps.read_spec(file.with_stem("reference"))
@@ -86,7 +86,7 @@ def write_points(file, error):
     found = ps.make_predictions(
         spec, spec.id, xyz, checkpoint_sha256="0f" * 32, used_fit_ids=["patch"]
     )
-    return write_predictions(found, file)
+    return write_points(found, file)
 
 
 def read_points(file):
@@ -117,7 +117,7 @@ CASES = {
     "image": pictures("image", lambda x: np.uint8(255 * x.clip(0, 1)), (3,), data_range=255),
     "feature": Case(write_features, ps.read_features, {"threshold_deg": 3}),
     "pose": Case(write_poses, ps.read_poses, suffix=".npz"),
-    "points": Case(write_points, read_points, suffix=".json"),
+    "points": Case(write_point_case, read_points, suffix=".json"),
     "surface": fit_case("score"),
     "sheets": fit_case("sheets"),
 }

@@ -104,10 +104,8 @@ def test_the_command_prints_the_same_figure(scene, command):
     paths = {"prediction": scene.paths["worse"], "reference": scene.paths["reference"]}
     ran = command(*(word.format(**paths) for word in line.split()), "--json")
     assert ran.code in (0, 1), ran.err
-    printed = [
-        float(x) for x in re.findall(rf'"{scene.headline}": ([-\d.e]+)', ran.out)
-    ]  # the summary comes first
-    np.testing.assert_allclose(printed[0], scene.summary("worse")[scene.headline])
+    figures = ran.json.get("summary") or next(iter(ran.json.values()))
+    np.testing.assert_allclose(figures[scene.headline], scene.summary("worse")[scene.headline])
 
 
 def test_shared_code_names_no_evaluator():

@@ -62,9 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ScroliqError, OSError) as error:
         tell(f"error: {error}")
     except MemoryError:
-        tell(
-            "error: There is not enough memory. Convert the inputs to stores, or use fewer workers."
-        )
+        tell("error: Not enough memory. Convert the inputs to stores, or use fewer workers.")
     except Exception:
         traceback.print_exc()
         tell("error: This is a fault in panorai-scroliq. Please report it with the lines above.")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .errors import InputError
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 
 Sums = Mapping[str, Any]
 """Statistics by name: NumPy arrays or scalars, with their own axes (``Statistic.dims``) last."""
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+Bools = NDArray[np.bool_]
 
 
 COUNTS = ("expected", "evaluated", "missing", "failed")
@@ -24,6 +28,7 @@ COUNTS = ("expected", "evaluated", "missing", "failed")
 
 Averaging = Literal["mean", "pooled"]
 
+Better = Literal["higher", "lower"] | None
 BIN_DIM = "lat_bin"
 
 
@@ -51,7 +56,7 @@ class Metric:
     definition: str
     unit: str
     """Empty for a pure number. ``{units}`` stands for the units of the input."""
-    better: Literal["higher", "lower"] | None
+    better: Better
     formula: Callable[[Sums], Any] | None = None
     """Its value from statistics. Without one it is measured directly and cannot be pooled."""
     empty: float | None = None
@@ -91,15 +96,15 @@ def ratio(numerator: Any, denominator: Any, empty: Any = np.nan) -> Any:
         return np.where(denominator != 0, numerator / denominator, empty)
 
 
-def coverage(
-    definition: str, part: str, whole: str, *, name: str = "coverage", default: bool = True
-) -> Metric:
-    """Declare the share that one statistic has of another, which is 0 of nothing."""
+def quotient(part: str, whole: str, empty: float = np.nan) -> Callable[[Sums], Any]:
+    """Return the formula of a metric that is one statistic over another."""
+    return lambda sums: ratio(sums[part], sums[whole], empty)
 
-    def share(sums: Sums) -> Any:
-        return ratio(sums[part], sums[whole], 0.0)
 
-    return Metric(name, definition, "", "higher", share, 0.0, default=default, coverage=True)
+def coverage(definition: str, part: str, whole: str, empty: float = 0.0) -> Metric:
+    """Declare the share that was scored, which is ``empty`` of nothing."""
+    share = quotient(part, whole, empty)
+    return Metric("coverage", definition, "", "higher", share, empty, coverage=True)
 
 
 def pool(statistics: Sequence[Statistic], parts: Sums, axis: int = 0) -> dict[str, Any]:

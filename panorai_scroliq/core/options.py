@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeVar
 
+import numpy as np
+
 from .canonical import thaw
 from .errors import InputError, InputTypeError, some
 
@@ -37,6 +39,12 @@ class Choices:
     def _set(self, **normalised: Any) -> None:
         for name, value in normalised.items():
             object.__setattr__(self, name, value)
+
+    def _check(self, name: str, check: Callable[..., Any], *limits: Any, **how: Any) -> None:
+        """Normalise a field with ``check(name, value, *limits)``, unless it is unset."""
+        value, default = getattr(self, name), self.__dataclass_fields__[name].default
+        if value is not None or default is not None:
+            self._set(**{name: check(name, value, *limits, **how)})
 
     @classmethod
     def names(cls) -> list[str]:
@@ -85,8 +93,7 @@ class Options(Choices):
     """The metrics to compute, if not the usual ones."""
 
     def __post_init__(self) -> None:
-        if self.metrics is not None:
-            self._set(metrics=distinct_names("metrics", self.metrics))
+        self._check("metrics", distinct_names)
 
     def limitations(self) -> Iterable[str]:
         """Say what figures under these options do not show."""
@@ -150,6 +157,13 @@ def text(name: str, value: Any) -> str:
     if not value.strip():
         raise InputError(f"{name} is blank. Give it a value.")
     return str(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Check True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputTypeError(f"{name} must be True or False, not {value!r:.80}.")
+    return bool(value)
 
 
 def choice(name: str, value: Any, allowed: Sequence[Any]) -> Any:

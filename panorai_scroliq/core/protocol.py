@@ -12,7 +12,7 @@ from .canonical import FrozenMapping
 from .document import INTERFACE, Document, frozen_object
 from .errors import InputError, StoreError
 from .options import distinct_names, integer, text
-from .table import facts_table, notebook_html
+from .table import Table, facts_table, notebook_html
 
 _MAX_VERSION = 2**53  # the largest integer that every JSON reader keeps exactly
 
@@ -98,16 +98,17 @@ class EvaluationProtocol(Document):
         return cls._parse(source.read_bytes(), str(path))
 
     def _repr_html_(self) -> str:
-        identity = {
-            "evaluator": self.evaluator,
-            "metrics": ", ".join(self.metric_names),
-            "fingerprint": self.fingerprint,
-        }
-        title = f"Protocol {self.protocol_id}, version {self.version}"
-        chosen = {k: v for k, v in self.parameters.items() if v is not None and k != "metrics"}
-        unset = ", ".join(name for name, value in self.parameters.items() if value is None)
-        shown = chosen | ({"(not set)": unset} if unset else {})
-        return notebook_html(facts_table(title, identity), facts_table("Parameters", shown))
+        return notebook_html(protocol_table(self))
+
+
+def protocol_table(protocol: EvaluationProtocol) -> Table:
+    """List the protocol's identity and every parameter."""
+    identity = {"evaluator": protocol.evaluator, "fingerprint": protocol.fingerprint}
+    title = f"Protocol {protocol.protocol_id}, version {protocol.version}"
+    parameters = dict(sorted({"metrics": protocol.metric_names, **protocol.parameters}.items()))
+    unset = [name for name, value in parameters.items() if value is None or value == ()]
+    given = {name: value for name, value in parameters.items() if name not in unset}
+    return facts_table(title, identity | given, *[f"Not set: {', '.join(unset)}."] * bool(unset))
 
 
 def _local(path: str | os.PathLike[str]) -> Path:

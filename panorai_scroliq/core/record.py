@@ -13,15 +13,8 @@ from .table import facts_table, notebook_html
 
 _STATUSES = ("evaluated", "abstained", "failed")
 _NAMES = (
-    "subject_id",
-    "input_id",
-    "reference_id",
-    "split",
-    "algorithm_id",
-    "package_version",
-    "backend",
-    "geometry_contract",
-    "interface",
+    *("subject_id", "input_id", "reference_id", "split", "algorithm_id"),
+    *("package_version", "backend", "geometry_contract", "interface"),
 )
 
 

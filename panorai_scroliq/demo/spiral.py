@@ -10,11 +10,11 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
+from ..core.metrics import Floats
 from ..io.scroll.points import VERSION_KEY
 
 VOLUME_ROOT = "demo-scroll.zarr"
 
-Floats = NDArray[np.float64]
 Misfit = Callable[[Floats, Floats], Any]
 """How far outward a fit lies from the sheet, in voxels, at a position in turns and a height."""
 

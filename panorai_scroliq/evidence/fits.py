@@ -15,16 +15,11 @@ from ..core.options import number
 from ..io.meshes.tifxyz import Validity
 from ..io.paths.files import is_url, read_text, require_new, require_size
 from ..io.scroll.fit_inputs import REST_FOLDER, SPEC_FILE, FitInputs
-from ..io.scroll.specs import write_predictions
+from ..io.scroll.specs import write_points
 from ..mesh.surface import Surface
+from ..scroll import findings
 from ..scroll.declaration import SurfaceOptions
-from ..scroll.findings import (
-    Finding,
-    control_finding,
-    residual_finding,
-    separation_finding,
-    sheets_finding,
-)
+from ..scroll.findings import Finding
 from ..scroll.pairs import NoPairsError
 from ..scroll.separation import separation
 from ..scroll.spec.freezing import freeze_spec, make_predictions
@@ -94,7 +89,7 @@ def export_predictions(
         checkpoint_sha256=identity["checkpoint_sha256"],
         used_fit_ids=used_fit_ids or frozen.attrs["fit_ids"],
     )
-    write_predictions(predictions, out, further={"checkpoint_kind": identity["checkpoint_kind"]})
+    write_points(predictions, out, further={"checkpoint_kind": identity["checkpoint_kind"]})
     failed = int((found["reason"] != "").sum())
     figures = {"predicted": found.sizes["target"] - failed, "failed": failed, **identity}
     note = "Report the rate of these predictions only beside that of `scroll control`."
@@ -149,10 +144,10 @@ def score_fit(
     about["spec_sha256"] = result.attrs["spec_sha256"]
     notes = [] if run.archive else ["Nothing was kept. Give --archive to keep the run."]
     return [
-        residual_finding(summary),
-        control_finding(summary, options, min_drop),
+        findings.residual_finding(summary),
+        findings.control_finding(summary, options, min_drop),
         _separation(result, min_distance),
-        _absent("sheets", no_pairs) if no_pairs else sheets_finding(summary),
+        _absent("sheets", no_pairs) if no_pairs else findings.sheets_finding(summary),
         Finding("run", None, about, notes),
     ]
 
@@ -186,7 +181,7 @@ def _separation(result: xr.Dataset, min_distance: float) -> Finding:
     if "separation_voxels" not in result.coords:
         return _absent("separation", "Separation needs the fit's inputs. Give --inputs.")
     distance = result["separation_voxels"]
-    finding = separation_finding(distance, result["id"], min_distance)
+    finding = findings.separation_finding(distance, result["id"], min_distance)
     if finding.passed or finding.figures["too_near"] == finding.figures["targets"]:
         return finding
     apart = summarize(result, by=(distance >= min_distance).rename("apart")).sel(apart=True)

@@ -55,9 +55,7 @@ def _report_on_datasets(spec: str, predictions: str, store: str | None) -> dict[
     from ..scroll.summary.dataset import summarize_whole
 
     result = point_residuals(spec=read_spec(spec), predictions=read_predictions(predictions))
-    summary = summarize_whole(
-        [result], POINTS, "mean", None
-    )  # every refusal comes before the first write
+    summary = summarize_whole([result], POINTS, "mean", None)  # which refuses before any write
     if store:
         write_store(result, store)
     return report(result.attrs, summary)

@@ -20,7 +20,7 @@ from ..registry import panorama_kinds
 from ..scroll.spec.digest import verify
 from .paths.files import Location, is_url, new_file, require_new
 from .pictures.panoramas import open_panoramas
-from .scroll.specs import read_predictions, read_spec, write_predictions, write_spec
+from .scroll.specs import read_predictions, read_spec, write_points
 from .store.arrays import TEXT_KINDS
 from .store.datasets import open_store, write_store
 from .store.folder import is_store
@@ -67,10 +67,9 @@ def _write(dataset: xr.Dataset, destination: str) -> None:
     frozen = "content_sha256" in dataset.attrs
     if suffix not in (".csv", ".json"):
         write_store(dataset, destination)
-    elif frozen and suffix == ".json" and "used_fit_ids" in dataset.attrs:
-        write_predictions(dataset, destination)
     elif frozen and suffix == ".json":
-        if (sha256 := write_spec(dataset, destination)) != dataset.attrs["spec_sha256"]:
+        sha256 = write_points(dataset, destination)
+        if "fit_ids" in dataset.attrs and sha256 != dataset.attrs["spec_sha256"]:
             message = f"The JSON has another hash, {sha256}. Predictions for it must name that."
             warnings.warn(message, InputWarning, stacklevel=2)
     else:

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.jit import kernel
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
+from ..core.metrics import Floats, Indices
 
 MAX_DEPTH = 64
 

@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from ..core.metrics import Floats, Indices
 from ..engine.blocks import BLOCK, chunked
-from .boxes import Floats, Indices, build_tree, enclose, morton_codes, touch_tree
+from .boxes import build_tree, enclose, morton_codes, touch_tree
 from .surface import GridMesh, Part, require_voxels
 from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_triangles
 

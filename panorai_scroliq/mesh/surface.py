@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.options import integer
-from .boxes import Floats, Indices, enclose, morton_codes
+from ..core.metrics import Floats, Indices
+from .boxes import enclose, morton_codes
 from .triangles import LEAF_TRIANGLES, TILE_LEAVES, Leaves, grid_leaves, leaf_boxes
 
 MAX_COORDINATE = 1e12
@@ -23,11 +23,6 @@ def require_voxels(xyz: Floats, name: str, limit: float = MAX_COORDINATE) -> Non
             f"{name} has a coordinate beyond {limit:g}, which is no voxel of a scan. "
             "Check its units and level."
         )
-
-
-def checked_level(level: int) -> int:
-    """Check a pyramid level."""
-    return integer("level", level, 0, MAX_LEVEL)
 
 
 def to_base_voxels(xyz: Floats, level: int, name: str) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.jit import kernel
-from .boxes import MAX_DEPTH, Floats, Indices
+from ..core.metrics import Floats, Indices
+from .boxes import MAX_DEPTH
 
 Leaves = NDArray[np.int32]
 Vector = tuple[float, float, float]

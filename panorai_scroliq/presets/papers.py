@@ -19,9 +19,7 @@ COLUMNS = (
     "rmse",
     "rmse_log",
     "rmse_log10",
-    "delta1",
-    "delta2",
-    "delta3",
+    *(f"delta{k}" for k in "123"),
 )
 """What several scripts report. Other figures get a column where there is room, and else a note."""
 

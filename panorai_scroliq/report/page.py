@@ -12,6 +12,7 @@ from .. import __version__
 from ..core.errors import InputError, some
 from ..core.metrics import Averaging
 from ..core.options import text
+from ..core.protocol import protocol_table
 from ..core.record import EvaluationRecord
 from ..core.summary import averaging
 from ..core.table import Table, as_html, element, escape, facts_table
@@ -227,7 +228,7 @@ class _Section:
                 yield _folded("Where this run came from", as_html(provenance))
         yield element("h3", "How it was measured")
         yield as_html(definitions_table(self._first))
-        yield as_html(protocol_table(self._first))
+        yield as_html(protocol_table(protocol_of(self._first)))
         yield element("h3", "Limitations")
         of_intervals = [] if self.comparison is None else [OF_A_COMPARISON]
         yield bullets([*views.limitations(self._first), *of_intervals, OF_ALL])
@@ -244,17 +245,6 @@ _OF_THE_RECORD = (
     *("algorithm_id", "algorithm_config", "artifact_sha256", "split", "input_id", "reference_id"),
     *("package_version", "environment"),
 )
-
-
-def protocol_table(run: xr.Dataset) -> Table:
-    """List the protocol's identity and every parameter."""
-    protocol = protocol_of(run)
-    identity = {"evaluator": protocol.evaluator, "fingerprint": protocol.fingerprint}
-    title = f"Protocol {protocol.protocol_id}, version {protocol.version}"
-    parameters = dict(sorted(protocol.parameters.items()))
-    unset = [name for name, value in parameters.items() if value is None or value == ()]
-    given = {name: value for name, value in parameters.items() if name not in unset}
-    return facts_table(title, identity | given, *[f"Not set: {', '.join(unset)}."] * bool(unset))
 
 
 def definitions_table(run: xr.Dataset) -> Table:

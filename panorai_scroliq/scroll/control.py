@@ -47,12 +47,10 @@ def displaced_control(
 
     Examples
     --------
-    >>> spec = ps.freeze_spec(
-    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
-    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
-    ... )
+    >>> ids, xyz = ["a", "b"], [[0, 0, 0], [10, 20, 30]]
+    >>> spec = ps.freeze_spec(ids, xyz, volume_root="scan", tolerance_voxels=5, fit_ids=["p"])
     >>> predictions = ps.make_predictions(
-    ...     spec, ["a"], [[3, 4, 0]], checkpoint_sha256="0f" * 32, used_fit_ids=["patch-1"]
+    ...     spec, ["a"], [[3, 4, 0]], checkpoint_sha256="0f" * 32, used_fit_ids=["p"]
     ... )
     >>> control = ps.displaced_control(predictions, spec).compute()
     >>> float(control.within_tolerance_rate), float(control.control_rate)
@@ -73,9 +71,8 @@ def displaced_control(
     rate, control = (
         result[name].data.mean() for name in ("within_tolerance", "control_within_tolerance")
     )
-    figures = {
-        "within_tolerance_rate": rate,
-        "control_rate": control,
-        "control_drop": rate - control,
-    }
-    return result.assign({name: ((), figure) for name, figure in figures.items()})
+    return result.assign(
+        within_tolerance_rate=((), rate),
+        control_rate=((), control),
+        control_drop=((), rate - control),
+    )

@@ -1,9 +1,10 @@
 """The evaluators of held-out targets: predicted points, a surface, and its sheet pairs."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from ..core.evaluator import Evaluator, Inputs, Rows
-from ..core.metrics import Metric
+from ..core.metrics import Better, Metric
 from ..core.options import Options, choice, integer, number
 from .spec.headers import SPEC
 
@@ -22,100 +23,59 @@ SPARSE_PAIRS = "Sheet pairs are sparse evidence of sheet identity, not proof."
 MIN_DROP = 0.1
 """A fit whose rate exceeds the control's by less is not told from chance."""
 
-RESIDUAL_METRICS = (
-    Metric(
-        "within_tolerance_rate",
-        "targets whose residual is at most the tolerance, over all frozen targets",
-        "",
-        "higher",
-        reduces=("mean", "within_tolerance"),
-        companions=("control_rate", "control_drop"),
-    ),
-    Metric(
-        "predicted_only_median_error_voxels",
-        "median residual of the targets that have a prediction",
-        "voxels",
-        "lower",
-        reduces=("median", "error_voxels"),
-    ),
-    Metric(
-        "predicted_only_max_error_voxels",
-        "largest residual of the targets that have a prediction",
-        "voxels",
-        "lower",
-        reduces=("max", "error_voxels"),
-    ),
-    Metric(
-        "coverage",
-        "targets that have a prediction, over all frozen targets",
-        "",
-        "higher",
-        coverage=True,
-        reduces=("mean", "predicted"),
-    ),
-)
-
-
 CONTROL_TOLERANCES = 4
 CONTROL_DRAWS = 5
 MAX_DRAWS = 50
 MAX_CONTROL_DISTANCE = 1e9
 
+
+def _rate(
+    name: str, variable: str, definition: str, better: Better = "higher", **more: Any
+) -> Metric:
+    return Metric(name, definition, "", better, reduces=("mean", variable), **more)
+
+
+def _residual(reduction: Literal["median", "max"], which: str) -> Metric:
+    name = f"predicted_only_{reduction}_error_voxels"
+    definition = f"{which} residual of the targets that have a prediction"
+    return Metric(name, definition, "voxels", "lower", reduces=(reduction, "error_voxels"))
+
+
+def _of_pairs(
+    name: str, variable: str, which: str, better: Better = "lower", **more: Any
+) -> Metric:
+    return _rate(name, variable, f"pairs {which}, over all pairs", better, **more)
+
+
+_FROZEN = "over all frozen targets"
+RESIDUAL_METRICS = (
+    _rate(
+        "within_tolerance_rate",
+        "within_tolerance",
+        f"targets whose residual is at most the tolerance, {_FROZEN}",
+        companions=("control_rate", "control_drop"),
+    ),
+    _residual("median", "median"),
+    _residual("max", "largest"),
+    _rate("coverage", "predicted", f"targets that have a prediction, {_FROZEN}", coverage=True),
+)
+_CHANCE = "the rate that chance gets: displaced targets within tolerance, as the mean of the draws"
+_DROP = "the rate within tolerance less the control's; near 0, the fit is not told from chance"
 CONTROL_METRICS = (
-    Metric(
-        "control_rate",
-        "the rate that chance gets: displaced targets within tolerance, as the mean of the draws",
-        "",
-        None,
-        reduces=("mean", "control_within_tolerance"),
-    ),
-    Metric(
-        "control_drop",
-        "the rate within tolerance less the control's; near 0, the fit is not told from chance",
-        "",
-        "higher",
-        reduces=("mean", "within_tolerance_drop"),
-    ),
+    _rate("control_rate", "control_within_tolerance", _CHANCE, None),
+    _rate("control_drop", "within_tolerance_drop", _DROP),
 )
-
+_WRONG = "that the fit gets wrong by"
 PAIR_METRICS = (
-    Metric(
-        "exact_pair_rate",
-        "pairs whose difference in windings the fit reproduces, over all pairs",
-        "",
-        "higher",
-        reduces=("mean", "pair_exact"),
+    _of_pairs(
+        "exact_pair_rate", "pair_exact", "whose difference in windings the fit reproduces", "higher"
     ),
-    Metric(
-        "one_wrap_off_rate",
-        "pairs that the fit gets wrong by one winding, over all pairs",
-        "",
-        "lower",
-        reduces=("mean", "pair_one_wrap_off"),
-    ),
-    Metric(
-        "several_wraps_off_rate",
-        "pairs that the fit gets wrong by two windings or more, over all pairs",
-        "",
-        "lower",
-        reduces=("mean", "pair_several_wraps_off"),
-    ),
-    Metric(
-        "unscorable_rate",
-        "pairs with an end beyond the tolerance, over all pairs",
-        "",
-        "lower",
-        reduces=("mean", "pair_unscorable"),
-    ),
+    _of_pairs("one_wrap_off_rate", "pair_one_wrap_off", f"{_WRONG} one winding"),
+    _of_pairs("several_wraps_off_rate", "pair_several_wraps_off", f"{_WRONG} two windings or more"),
+    _of_pairs("unscorable_rate", "pair_unscorable", "with an end beyond the tolerance"),
 )
-
-_PAIR_COVERAGE = Metric(
-    "coverage",
-    "pairs with both ends within tolerance, over all pairs",
-    "",
-    "higher",
-    coverage=True,
-    reduces=("mean", "scorable"),
+_SCORABLE = _of_pairs(
+    "coverage", "scorable", "with both ends within tolerance", "higher", coverage=True
 )
 
 
@@ -136,16 +96,10 @@ class SurfaceOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.control_distance is not None:
-            distance = number(
-                "The control's distance", self.control_distance, 0, MAX_CONTROL_DISTANCE, above=True
-            )
-            self._set(control_distance=distance)
-        self._set(
-            control_draws=integer("The control's draws", self.control_draws, 1, MAX_DRAWS),
-            control_seed=integer("The control's seed", self.control_seed, 0, 2**53),
-            sheets=choice("sheets", self.sheets, (False, True)),
-        )
+        self._check("control_distance", number, 0, MAX_CONTROL_DISTANCE, above=True)
+        self._check("control_draws", integer, 1, MAX_DRAWS)
+        self._check("control_seed", integer, 0, 2**53)
+        self._check("sheets", choice, (False, True))
         if self.metrics is not None and "within_tolerance_rate" in self.metrics:
             # A nearest-surface rate is never shown without its control.
             names = [*self.metrics, *(metric.name for metric in CONTROL_METRICS)]
@@ -211,7 +165,7 @@ SURFACE = Evaluator(
 SHEETS = Evaluator(
     "sheets",
     Options,
-    lambda _: (*PAIR_METRICS, _PAIR_COVERAGE),
+    lambda _: (*PAIR_METRICS, _SCORABLE),
     function="scroll.sheets:sheet_pairs",
     inputs=_SPEC,
     rows=replace(_TARGETS, dim="pair"),

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.metrics import Floats
 from ..core.table import Columns
 from ..engine.blocks import column_of, per_block
-from ..mesh.boxes import Floats
 from ..mesh.nearest import distances
 from ..mesh.surface import Surface
 from .declaration import SurfaceOptions
@@ -50,9 +50,8 @@ def _move_predictions(
     errors = np.empty((len(xyz), options.control_draws))
     for draw in range(options.control_draws):
         moved = xyz + distance * _directions(_stream(options, index, draw), len(xyz))
-        errors[:, draw] = residuals_of(reference, moved, tolerance, names_of(block, index))[
-            "error_voxels"
-        ]
+        measured = residuals_of(reference, moved, tolerance, names_of(block, index))
+        errors[:, draw] = measured["error_voxels"]
     return {"errors": errors}
 
 
@@ -87,16 +86,10 @@ def _with_control(result: xr.Dataset, errors: Any) -> xr.Dataset:
     """Add the columns of the control, from its residuals over (target, draw)."""
     share = (errors <= result.attrs["tolerance_voxels"]).mean(axis=1)
     first = {"long_name": "residual in the control's first draw", "units": "voxels"}
+    within = {"long_name": "share of the control's draws that are within tolerance"}
+    drop = {"long_name": "within_tolerance less control_within_tolerance"}
     return result.assign(
         control_error_voxels=("target", errors[:, 0], first),
-        control_within_tolerance=(
-            "target",
-            share,
-            {"long_name": "share of the control's draws that are within tolerance"},
-        ),
-        within_tolerance_drop=(
-            "target",
-            result["within_tolerance"].data - share,
-            {"long_name": "within_tolerance less control_within_tolerance"},
-        ),
+        control_within_tolerance=("target", share, within),
+        within_tolerance_drop=("target", result["within_tolerance"].data - share, drop),
     )

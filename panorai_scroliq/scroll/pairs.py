@@ -9,8 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from ..core.errors import InputError, some
+from ..core.metrics import Floats, Indices
 from ..engine.blocks import chunked
-from ..mesh.boxes import Floats, Indices
 from ..mesh.surface import Surface
 
 MAX_PAIRED_TARGETS = 20_000_000

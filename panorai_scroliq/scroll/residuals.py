@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -41,23 +40,19 @@ def _measure_block(tolerance: float, block: Columns, index: int) -> Columns:
 
 def residual_result(
     spec: xr.Dataset,
-    xyz: Any,
-    status: Any,
-    reason: Any,
-    *,
+    targets: Verified,
+    found: Columns,
     evaluator: Evaluator,
     options: Options,
     attrs: Attrs,
-    targets: Verified | None = None,
 ) -> xr.Dataset:
-    """Return the result for points that are in the spec's order, as NumPy or dask arrays.
+    """Return the result for the ``xyz``, ``status`` and ``reason`` of points in the spec's order.
 
     ``xyz`` counts only where ``status`` is "ok". ``attrs`` has ``prediction_sha256`` and perhaps
-    ``checkpoint_sha256`` and ``checkpoint_kind``. The spec is checked here, unless ``targets`` is
-    what ``digest.verified`` gave for it.
+    ``checkpoint_sha256`` and ``checkpoint_kind``.
     """
     names = [metric.name for metric in evaluator.metrics(options)]
-    targets = targets or verified(spec)
+    xyz, status, reason = (found[name] for name in ("xyz", "status", "reason"))
     ids, reference = targets.columns["id"], targets.columns["xyz"]
     given = {"reference_xyz": reference, "xyz": xyz, "status": status}
     blocks = per_block(
@@ -111,11 +106,8 @@ def _in_spec_order(points: Verified, targets: Verified) -> Columns:
         from .spec.shuffle import shuffled
 
         blocks = shuffled(ids, points.columns)
-    return {
-        "xyz": column_of(blocks, "xyz", targets.columns["xyz"]),
-        "status": column_of(blocks, "status", ids),
-        "reason": column_of(blocks, "reason", ids),
-    }
+    like = {"xyz": targets.columns["xyz"], "status": ids, "reason": ids}
+    return {name: column_of(blocks, name, column) for name, column in like.items()}
 
 
 def point_residuals(
@@ -148,12 +140,10 @@ def point_residuals(
 
     Examples
     --------
-    >>> spec = ps.freeze_spec(
-    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
-    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
-    ... )
+    >>> ids, xyz = ["a", "b"], [[0, 0, 0], [10, 20, 30]]
+    >>> spec = ps.freeze_spec(ids, xyz, volume_root="scan", tolerance_voxels=5, fit_ids=["p"])
     >>> predictions = ps.make_predictions(
-    ...     spec, ["a"], [[3, 4, 0]], checkpoint_sha256="0f" * 32, used_fit_ids=["patch-1"]
+    ...     spec, ["a"], [[3, 4, 0]], checkpoint_sha256="0f" * 32, used_fit_ids=["p"]
     ... )
     >>> result = ps.point_residuals(predictions, spec)
     >>> result.error_voxels.values.tolist(), result.status.values.tolist()
@@ -164,14 +154,6 @@ def point_residuals(
     targets = verified(spec, SPEC)
     points = verified(predictions, PREDICTIONS, unique=False)  # matching finds the repeats
     check_binding(points.attrs, targets.attrs)
-    found = _in_spec_order(points, targets)
     return residual_result(
-        spec,
-        found["xyz"],
-        found["status"],
-        found["reason"],
-        evaluator=POINTS,
-        options=options,
-        attrs=points.attrs,
-        targets=targets,
+        spec, targets, _in_spec_order(points, targets), POINTS, options, points.attrs
     )

@@ -60,10 +60,8 @@ def separation(inputs: Any, spec: xr.Dataset) -> xr.DataArray:
 
     Examples
     --------
-    >>> spec = ps.freeze_spec(
-    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
-    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
-    ... )
+    >>> ids, xyz = ["a", "b"], [[0, 0, 0], [10, 20, 30]]
+    >>> spec = ps.freeze_spec(ids, xyz, volume_root="scan", tolerance_voxels=5, fit_ids=["p"])
     >>> ps.separation(np.array([[3, 4, 0], [10, 20, 30.5]]), spec).values
     array([5. , 0.5])
     """

@@ -47,14 +47,10 @@ def _describe(names: Sequence[str], limit: float | None, block: Columns, index: 
     columns = {name: found[name].copy() for name in ("xyz", "normal", "row", "column", "winding")}
     columns["distance"] = np.sqrt(found["squared"])
     columns["mesh"] = np.array(names, TEXT)[found["part"]]
-    columns["status"], columns["reason"] = (
-        np.full(len(found), "ok", TEXT),
-        np.zeros(len(found), TEXT),
-    )
+    columns |= {"status": np.full(len(found), "ok", TEXT), "reason": np.zeros(len(found), TEXT)}
     if limit is not None:
-        far = ~residuals_of(block["xyz"], found["xyz"], limit, names_of(block, index))[
-            "within_tolerance"
-        ]
+        measured = residuals_of(block["xyz"], found["xyz"], limit, names_of(block, index))
+        far = ~measured["within_tolerance"]
         blanks = dict.fromkeys(("xyz", "row", "column", "winding"), np.nan)
         reason = f"no surface within max_distance ({limit:g} voxels)"
         for name, blank in {**blanks, "mesh": "", "status": "failed", "reason": reason}.items():
@@ -127,16 +123,11 @@ def surface_residuals(
     names = [part.name for part in surface.parts]
     describe = partial(_describe, names, targets.attrs.get("max_distance"))
     blocks = per_block(describe, {"xyz": xyz, "found": match(surface.parts, xyz)})
-    result = residual_result(
-        spec,
-        column_of(blocks, "xyz", xyz),
-        column_of(blocks, "status", ids),
-        column_of(blocks, "reason", ids),
-        evaluator=SURFACE,
-        options=options,
-        attrs={"prediction_sha256": surface.sha256},
-        targets=targets,
-    )
+    found = {
+        n: column_of(blocks, n, xyz if n == "xyz" else ids) for n in ("xyz", "status", "reason")
+    }
+    made_by = {"prediction_sha256": surface.sha256}
+    result = residual_result(spec, targets, found, SURFACE, options, made_by)
     for name, long_name in _PLACE.items():
         column = column_of(blocks, name, ids, TEXT if name == "mesh" else np.float64)
         result[name] = ("target", column, {"long_name": long_name})

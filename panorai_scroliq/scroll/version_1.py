@@ -13,23 +13,12 @@ from .summary.reductions import reduce_rows
 
 TOOL = "scroliq-geometry-validate"
 _DECLARED = (
-    "volume_root",
-    "coordinate_system",
-    "spec_sha256",
-    "prediction_sha256",
-    "checkpoint_sha256",
-    "tolerance_voxels",
-    "correspondence",
+    *("volume_root", "coordinate_system", "spec_sha256", "prediction_sha256"),
+    *("checkpoint_sha256", "tolerance_voxels", "correspondence"),
 )
 _FIGURES = (
-    "expected",
-    "predicted",
-    "missing",
-    "failed",
-    "within_tolerance",
-    "within_tolerance_rate",
-    "predicted_only_median_error_voxels",
-    "predicted_only_max_error_voxels",
+    *("expected", "predicted", "missing", "failed", "within_tolerance", "within_tolerance_rate"),
+    *("predicted_only_median_error_voxels", "predicted_only_max_error_voxels"),
 )
 
 

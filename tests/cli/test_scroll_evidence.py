@@ -11,7 +11,7 @@ import panorai_scroliq as ps
 from panorai_scroliq.cli import validate
 from panorai_scroliq.cli.main import main
 from panorai_scroliq.demo.spiral import Spiral, write_scroll, write_tifxyz
-from panorai_scroliq.io.scroll.specs import write_predictions, write_spec
+from panorai_scroliq.io.scroll.specs import write_points
 
 from ..scroll.surface_cases import ROOT, flat, read, spec_of
 
@@ -106,12 +106,12 @@ def test_the_control_exits_1_under_the_least_drop(scroll):
 
 
 def test_the_control_of_predicted_points(command, tmp_path):
-    write_spec(spec_of([[0, 0, 0], [9, 9, 9]], correspondence="point"), tmp_path / "s.json")
+    write_points(spec_of([[0, 0, 0], [9, 9, 9]], correspondence="point"), tmp_path / "s.json")
     spec = ps.read_spec(tmp_path / "s.json")
     points = ps.make_predictions(
         spec, spec.id, spec.xyz, checkpoint_sha256="0" * 64, used_fit_ids=["fit"]
     )
-    write_predictions(points, tmp_path / "p.json")
+    write_points(points, tmp_path / "p.json")
     flags = [
         "scroll",
         "control",
@@ -154,7 +154,7 @@ def test_an_export_goes_through_the_validator(scroll, tmp_path, capsys):
     ],
 )
 def test_refusals(scroll, tmp_path, name, flags, spec, message):
-    write_spec(spec_of([1, 2, 3], **spec), "s.json")
+    write_points(spec_of([1, 2, 3], **spec), "s.json")
     ran = scroll(name, *flags, spec="s.json")
     assert (ran.code, ran.out, (tmp_path / "p.json").exists()) == (2, "", False)
     assert message in ran.err

@@ -11,6 +11,8 @@ from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from unittest import mock
 
+from rich.console import Console, ConsoleDimensions
+
 import panorai_scroliq as ps
 
 PROJECT = Path(__file__).parents[2] / "pyproject.toml"
@@ -60,7 +62,9 @@ def _parameter(parameter):
 
 def flags(command):
     """Describe the flags and arguments of a command, and of each command below it."""
-    with mock.patch.dict(os.environ, COLUMNS="1000"):
+    # cyclopts keeps a console, with its width, from an earlier call.
+    wide = mock.patch.object(Console, "size", ConsoleDimensions(1000, 50))
+    with mock.patch.dict(os.environ, COLUMNS="1000"), wide:
         text = re.sub(r"\x1b\[[\d;]*m", "", run(f"{command} --help")[1])
     if text.startswith("usage:"):  # argparse, whose first line brackets what is optional
         required = re.sub(r"\[.*?\]|\(.*?\)", "", text.splitlines()[0]).split()

@@ -125,14 +125,11 @@ def write_runs(
     """
     runs = [RunIdentity.of(result) for result in results]
     stored = [_stored_already(archive, run, name, label) for run in runs]
-    resumable = {
-        i: (
-            batches,
-            Checkpoints.of(archive, name or run.default_name(label), run.identity, batches),
-        )
-        for i, run in enumerate(runs)
-        if not stored[i] and _has_lazy_batches(run.result) and (batches := Batches(run.result))
-    }
+    resumable = {}
+    for i, run in enumerate(runs):
+        if not stored[i] and _has_lazy_batches(run.result):
+            batches, known_as = Batches(run.result), name or run.default_name(label)
+            resumable[i] = batches, Checkpoints.of(archive, known_as, run.identity, batches)
     computed, others = compute_resuming(archive, list(resumable.values()), beside)
     finished, names = dict(zip(resumable, computed, strict=True)), []
     for i, (result, run) in enumerate(zip(results, runs, strict=True)):

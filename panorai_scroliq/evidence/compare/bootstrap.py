@@ -13,9 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from ...core.metrics import Statistic, Sums, ratio
+from ...core.metrics import Floats, Statistic, Sums, ratio
 
-Floats = NDArray[np.float64]
 Estimator = Callable[[Floats], Floats]
 """From draw counts over (resample, unit) to figures over (resample, column)."""
 

@@ -11,12 +11,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
-from ...core.metrics import BIN_DIM, Scalar, pool
+from ...core.metrics import BIN_DIM, Floats, Scalar, pool
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, chunked, computed, per_block, total
 from ..summaries import summarize
 from . import bootstrap
-from .bootstrap import MAX_UNITS, Bootstrap, Estimator, Floats
+from .bootstrap import MAX_UNITS, Bootstrap, Estimator
 from .matching import MatchedRuns
 
 

@@ -36,9 +36,8 @@ class Pins:
             "reference_reading": partial(_reading, evaluator),
         }
         pins = {name: checks[name](name, v) for name, v in given.items() if v is not None}
-        if not evaluator.inputs.digests and (
-            idle := pins.keys() & {"samples", "reference_reading"}
-        ):
+        idle = pins.keys() & {"samples", "reference_reading"}
+        if idle and not evaluator.inputs.digests:
             raise InputError(
                 f"{some(sorted(idle))} does not apply to the {evaluator.name} evaluator, since a "
                 "spec is frozen as a whole. Pin the spec as the reference."
@@ -88,9 +87,8 @@ class Pins:
 
     def check_labels(self, data: Labelled, name: str) -> None:
         """Refuse another split than is pinned."""
-        if self.samples is None or sorted(labels := self.evaluator.rows.labels(data)) == list(
-            self.samples
-        ):
+        labels = [] if self.samples is None else self.evaluator.rows.labels(data)
+        if self.samples is None or sorted(labels) == list(self.samples):
             return
         lacking, further = set(self.samples) - set(labels), set(labels) - set(self.samples)
         causes = [

@@ -7,21 +7,22 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, get_args
 
-import dask
+import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
 from ...core.canonical import json_sha256
 from ...core.errors import InputError, InputWarning, some
-from ...core.options import choice, text
+from ...core.options import choice, integer, text
+from ...engine.elements import elementwise
 from ...mesh.surface import (
+    MAX_LEVEL,
     GridMesh,
     Mesh,
     Outline,
     Part,
     Surface,
     TriangleMesh,
-    checked_level,
     to_base_voxels,
 )
 from ..paths.files import Location, StorageOptions, as_locations
@@ -126,21 +127,9 @@ def _survey(loader: _Loader) -> _Survey:
     return _Survey(part, sha256, winding, bool(grid and grid.disputed))
 
 
-class _Batch:
-    """One task's meshes. dask would look through a list or a dataclass, mesh by mesh."""
-
-    def __init__(self, loaders: Sequence[_Loader]) -> None:
-        self.loaders = loaders
-
-    def survey(self) -> list[_Survey]:
-        return [_survey(loader) for loader in self.loaders]
-
-
 def _survey_all(loaders: Sequence[_Loader]) -> list[_Survey]:
-    size = len(loaders) // SURVEY_TASKS + 1
-    batches = (_Batch(loaders[start : start + size]) for start in range(0, len(loaders), size))
-    tasks = [dask.delayed(_Batch.survey, name="read-meshes", pure=False)(b) for b in batches]
-    return [survey for batch in dask.compute(*tasks) for survey in batch]
+    batches = da.from_array(np.array(loaders), len(loaders) // SURVEY_TASKS + 1, name=False)
+    return list(elementwise(_survey, batches, name="read-meshes").compute())
 
 
 def read_surface(
@@ -186,7 +175,7 @@ def read_surface(
     <Surface in 'scan.zarr' (meshes: 1, triangles: 2)>
     """
     sources = as_locations(path)
-    volume_root, level = text("volume_root", volume_root), checked_level(level)
+    volume_root, level = text("volume_root", volume_root), integer("level", level, 0, MAX_LEVEL)
     validity = choice("validity", validity, get_args(Validity))
     meshes, skipped = find_meshes(sources, storage_options)
     surveys = _survey_all([_Loader(files, level, validity) for files in meshes])

@@ -24,7 +24,7 @@ from ...sphere.panoramas.declaration import Panoramas
 from ..paths.files import Location, StorageOptions
 from ..paths.listing import File, list_files
 from ..paths.splits import Samples, select_samples
-from ..tables.samples import with_groups
+from ..tables.rows import with_groups
 from . import decoding
 from .decoding import SUFFIXES
 from .meaning import Meaning

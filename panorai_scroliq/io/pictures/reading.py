@@ -64,9 +64,15 @@ class PanoramaReading(Reading):
     """The array of an npz file, or the channel of an EXR file, where there are several."""
 
     def __post_init__(self) -> None:
-        for name, check in _CHECKS.items():
-            if (value := getattr(self, name)) is not None:
-                self._set(**{name: check(value)})
+        self._check("encoding", lambda name, x: choice(name, text(name, x).lower(), [*ENCODINGS]))
+        self._check("scale", number, 0, above=True)
+        self._check("invalid", _invalid)
+        self._check("units", text)
+        self._check("pattern", lambda _, given: compile_pattern(given).pattern)
+        self._check("lat_range", lambda _, given: checked_lat_range(given))
+        self._check("threshold", number)
+        self._check("colors", _colors)
+        self._check("key", text)
         if self.encoding is not None:
             if self.scale is not None or self.units not in (None, "m"):
                 raise InputError(
@@ -98,12 +104,12 @@ class PanoramaReading(Reading):
         return (*own, *(self.invalid or ()))
 
 
-def _invalid(given: Any) -> tuple[float, ...]:
+def _invalid(name: str, given: Any) -> tuple[float, ...]:
     if hasattr(given, "tolist"):
         given = given.tolist()
     several = isinstance(given, Iterable) and not isinstance(given, str)
     finite, others = set(), set()
-    for value in sequence("invalid", given) if several else [given]:
+    for value in sequence(name, given) if several else [given]:
         if (word := str(value).lower()) in ("nan", "inf", "-inf"):
             others.add(word)
         else:
@@ -111,9 +117,8 @@ def _invalid(given: Any) -> tuple[float, ...]:
     return (*sorted(finite), *map(float, sorted(others)))
 
 
-def _colors(given: Any) -> FrozenMapping:
+def _colors(name: str, given: Any) -> FrozenMapping:
     """Bring a colour table, or the file that holds one, to the form ``{"#rrggbb": label}``."""
-    name = "colors"
     if isinstance(given, str | os.PathLike):
         name, given = str(given), read_json(given)
     if isinstance(given, Mapping):
@@ -139,16 +144,3 @@ def _color_code(color: Any, name: str) -> str:
         color = [int(level) for level in found.groups()]
     what = f"A colour in {name}"
     return "#" + bytes(integer(what, level, 0, 255) for level in sequence(what, color, 3)).hex()
-
-
-_CHECKS: Mapping[str, Any] = {
-    "encoding": lambda given: choice("encoding", text("encoding", given).lower(), list(ENCODINGS)),
-    "scale": lambda given: number("scale", given, 0, above=True),
-    "invalid": _invalid,
-    "units": lambda given: text("units", given),
-    "pattern": lambda given: compile_pattern(given).pattern,
-    "lat_range": checked_lat_range,
-    "threshold": lambda given: number("threshold", given),
-    "colors": _colors,
-    "key": lambda given: text("key", given),
-}

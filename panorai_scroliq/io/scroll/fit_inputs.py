@@ -19,7 +19,7 @@ from ..meshes.surfaces import read_surface
 from ..meshes.tifxyz import Validity
 from ..paths.files import Location, as_locations, is_url, require_new
 from .points import VERSION_KEY, is_point_file, points_if_any, without
-from .specs import write_spec
+from .specs import write_points
 
 SPEC_FILE = "spec.json"
 REST_FOLDER = "fit_inputs"
@@ -74,7 +74,7 @@ class FitInputs:
         try:
             (draft / REST_FOLDER).mkdir(parents=True)
             self._write_rest(held_out, draft / REST_FOLDER)
-            sha256 = write_spec(spec, draft / SPEC_FILE)
+            sha256 = write_points(spec, draft / SPEC_FILE)
             require_new(folder)
             draft.rename(folder)
         finally:

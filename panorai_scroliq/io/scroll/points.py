@@ -15,20 +15,29 @@ import xarray as xr
 
 from ...core.canonical import parse_json
 from ...core.errors import InputError, some
-from ...core.options import number, repeated
-from ...mesh.surface import checked_level, to_base_voxels
-from ..paths.files import (
-    Location,
-    StorageOptions,
-    as_locations,
-    read_bytes,
-    read_text,
-    require_size,
-)
+from ...core.options import integer, number, repeated
+from ...mesh.surface import MAX_LEVEL, to_base_voxels
+from ..paths import files
+from ..paths.files import Location, StorageOptions, as_locations
 from ..tables.csv import CsvTable, Faults, read_columns
-from .points import Point
 
 POINT_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
+LAYOUT = ("id", "x", "y", "z")
+VERSION_KEY = "vc_pointcollections_json_version"
+MAX_COLLECTIONS_BYTES = 500_000_000
+_WHOLE = re.compile(r"-?[0-9]{1,30}")
+
+
+class Point(NamedTuple):
+    """An annotated point."""
+
+    id: str
+    xyz: Any
+    collection: str
+    """``file/collection``, or empty for a point that stands alone."""
+    collection_name: str
+    order: int
+    wind_a: float
 
 
 def is_point_file(location: Location) -> bool:
@@ -46,15 +55,15 @@ def _read_point_file(location: Location, storage_options: StorageOptions) -> Ite
         raise InputError(f"{location} is no file of points. Name one of {some(POINT_SUFFIXES)}.")
     if not _is_json(location):
         return read_point_table(location, stem, storage_options)
-    require_size(location, MAX_COLLECTIONS_BYTES, storage_options)
-    return decode_collections(read_bytes(location, storage_options), str(location), stem)
+    files.require_size(location, MAX_COLLECTIONS_BYTES, storage_options)
+    return decode_collections(files.read_bytes(location, storage_options), str(location), stem)
 
 
 def without(location: Location, held_out: Container[str]) -> bytes:
     """Write a file of points again in its own form, less some collections or lone points."""
     stem = PurePath(location).stem
     if _is_json(location):
-        return without_collections(read_bytes(location), str(location), stem, held_out)
+        return without_collections(files.read_bytes(location), str(location), stem, held_out)
     return without_rows(location, stem, held_out)
 
 
@@ -99,7 +108,7 @@ def points_if_any(
     sources: Sequence[Location], level: int, storage_options: StorageOptions = None
 ) -> xr.Dataset | None:
     """Read files of points, which may all be empty."""
-    level = checked_level(level)
+    level = integer("level", level, 0, MAX_LEVEL)
     if twice := repeated(PurePath(source).stem for source in sources):
         raise InputError(f"Several files are named {some(twice)}, so IDs would clash. Rename one.")
     points = [point for source in sources for point in _read_point_file(source, storage_options)]
@@ -125,9 +134,6 @@ def points_if_any(
     return xr.Dataset(variables, {"axis": ["x", "y", "z"]})
 
 
-LAYOUT = ("id", "x", "y", "z")
-
-
 def read_point_table(source: Location, stem: str, options: StorageOptions) -> Iterator[Point]:
     """Return the points. The rows of a collection are in its order."""
     columns = read_columns(source, LAYOUT, storage_options=options)
@@ -146,7 +152,7 @@ def read_point_table(source: Location, stem: str, options: StorageOptions) -> It
 def without_rows(source: Location, stem: str, drop: Container[str]) -> bytes:
     """Write a file again, less the lines of some ``file/collection`` or of some lone points."""
     columns = read_columns(source, LAYOUT)
-    lines = list(io.StringIO(read_text(source), newline=""))
+    lines = list(io.StringIO(files.read_text(source), newline=""))
     for row, (point_id, name) in enumerate(
         zip(columns.labels("id"), _collections(columns), strict=True)
     ):
@@ -168,24 +174,6 @@ def _windings(columns: CsvTable) -> list[float]:
     if wrong := [row for row in faults if cells[row].lower() not in ("", "nan", "null")]:
         raise InputError(faults[min(wrong)])
     return values[:, 0].tolist()
-
-
-VERSION_KEY = "vc_pointcollections_json_version"
-MAX_COLLECTIONS_BYTES = 500_000_000
-
-_WHOLE = re.compile(r"-?[0-9]{1,30}")
-
-
-class Point(NamedTuple):
-    """An annotated point."""
-
-    id: str
-    xyz: Any
-    collection: str
-    """``file/collection``, or empty for a point that stands alone."""
-    collection_name: str
-    order: int
-    wind_a: float
 
 
 def decode_collections(content: bytes, source: str, stem: str) -> Iterator[Point]:

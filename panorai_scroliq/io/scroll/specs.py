@@ -10,7 +10,7 @@ from ...core.canonical import freeze, thaw
 from ...core.errors import InputError, some
 from ...scroll.spec.columns import columns_of
 from ...scroll.spec.digest import seal, verified
-from ...scroll.spec.headers import PREDICTIONS, SPEC, Schema
+from ...scroll.spec.headers import PREDICTIONS, SPEC, Schema, schema_of
 from ..paths.files import Location, StorageOptions, require_new
 from .version_1 import PointsFile, is_json, named, read_document, write_document
 
@@ -34,10 +34,8 @@ def read_spec(path: Location, *, storage_options: StorageOptions = None) -> xr.D
 
     Parameters
     ----------
-    path : str or path
-        A file or a store, local or an fsspec URL.
-    storage_options : dict, optional
-        Passed to fsspec.
+    path, storage_options
+        A file or a store, local or at a URL, and what fsspec needs for that.
 
     Returns
     -------
@@ -64,10 +62,8 @@ def read_predictions(path: Location, *, storage_options: StorageOptions = None) 
 
     Parameters
     ----------
-    path : str or path
-        A file or a store, local or an fsspec URL.
-    storage_options : dict, optional
-        Passed to fsspec.
+    path, storage_options
+        A file or a store, local or at a URL, and what fsspec needs for that.
 
     Returns
     -------
@@ -89,15 +85,20 @@ def read_predictions(path: Location, *, storage_options: StorageOptions = None) 
     return _read(path, PREDICTIONS, storage_options)
 
 
-def _write(
+def write_points(
     dataset: xr.Dataset,
     path: Location,
-    schema: Schema,
-    further: Mapping[str, Any] | None,
-    storage_options: StorageOptions,
+    *,
+    further: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions = None,
 ) -> str:
+    """Write a spec or predictions as a new version 1 JSON file, and return its hash.
+
+    ``further`` keys, such as ``checkpoint_kind``, join the header. Predictions for a spec's file
+    bind to its hash: make them from ``read_spec(path)``.
+    """
     require_new(path, storage_options)
-    checked = verified(dataset, schema)
+    checked = verified(dataset, schema := schema_of(dataset.attrs))
     header = schema.header(checked.attrs)
     notes = thaw(freeze(further or {}, "further"))
     if taken := [key for key in notes if key in header or key == schema.rows]:
@@ -105,34 +106,6 @@ def _write(
     schema.header(header | notes)
     (columns,) = dask.compute(dict(checked.columns))
     return write_document(PointsFile(header | notes, columns), path, schema, storage_options)
-
-
-def write_spec(
-    spec: xr.Dataset,
-    path: Location,
-    *,
-    further: Mapping[str, Any] | None = None,
-    storage_options: StorageOptions = None,
-) -> str:
-    """Write a spec as a new version 1 JSON file, with any ``further`` keys, and return its hash.
-
-    Predictions for that file bind to this hash: make them from ``read_spec(path)``.
-    """
-    return _write(spec, path, SPEC, further, storage_options)
-
-
-def write_predictions(
-    predictions: xr.Dataset,
-    path: Location,
-    *,
-    further: Mapping[str, Any] | None = None,
-    storage_options: StorageOptions = None,
-) -> str:
-    """Write predictions as a new version 1 JSON file, and return its hash.
-
-    ``further`` keys, such as ``checkpoint_kind``, join the header.
-    """
-    return _write(predictions, path, PREDICTIONS, further, storage_options)
 
 
 def read_nearest_surface_spec(path: str) -> xr.Dataset:

@@ -16,15 +16,8 @@ from ...core.errors import InputError, InputTypeError
 from ...core.table import Columns
 from ...scroll.spec.checks import ABSENT, as_column, check_rows, describe
 from ...scroll.spec.headers import Schema
-from ..paths.files import (
-    Location,
-    StorageOptions,
-    file_size,
-    filesystem,
-    is_url,
-    read_json,
-    write_new,
-)
+from ..paths import files
+from ..paths.files import Location, StorageOptions
 
 MAX_JSON_BYTES = 2**30
 """About ten million targets, which take some 10 GB of memory to parse."""
@@ -41,9 +34,9 @@ class PointsFile:
 
 def is_json(location: Location, storage_options: StorageOptions = None) -> bool:
     """Tell a file from a store, which is a folder."""
-    if not is_url(location):
+    if not files.is_url(location):
         return not Path(location).expanduser().is_dir()
-    system, path = filesystem(location, storage_options)
+    system, path = files.filesystem(location, storage_options)
     return not system.isdir(path)
 
 
@@ -56,8 +49,8 @@ def _check_size(location: Location, size: int) -> None:
 
 
 def _load(location: Location, storage_options: StorageOptions) -> Any:
-    _check_size(location, file_size(location, storage_options))
-    return read_json(location, storage_options)
+    _check_size(location, files.file_size(location, storage_options))
+    return files.read_json(location, storage_options)
 
 
 @contextmanager
@@ -147,5 +140,5 @@ def write_document(
     whole = {**document.header, schema.rows: entries}
     digest, content = _hash(whole), encode(whole)
     _check_size(location, len(content))
-    write_new(location, content, storage_options)
+    files.write_new(location, content, storage_options)
     return digest

@@ -3,15 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
+from ...core.metrics import Floats
 from ..paths.files import Location, StorageOptions, read_text, require_size
 
 MAX_CSV_BYTES = 500_000_000
@@ -25,8 +25,32 @@ Faults = dict[int, str]
 """A message for each faulty row, by the row's position."""
 
 
+class InputTable:
+    """The named columns of a file, which a subclass gives as ``cells`` or as ``numbers``."""
+
+    source: str
+    names: Sequence[str]
+    cells: Callable[..., list[str]]
+    numbers: Callable[..., Floats]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
+    def where(self, row: int, name: str | None = None) -> str:
+        """Name a row or a cell for a message."""
+        place = f"line {self.lines[row]}" if hasattr(self, "lines") else f"row {row}"
+        return f"{self.source}, {place}" + (f", column {name}" if name else "")
+
+    def labels(self, name: str) -> list[str]:
+        """Return a column of names, of which none may be empty."""
+        if "" in (cells := self.cells(name)):
+            where = self.where(cells.index(""), name)
+            raise InputError(f"{where} is empty. Fill it in, or delete the row.")
+        return cells
+
+
 @dataclass(frozen=True)
-class CsvTable:
+class CsvTable(InputTable):
     """The rows below a header. Names are in lower case, with ``_`` for spaces and hyphens."""
 
     source: str
@@ -38,13 +62,6 @@ class CsvTable:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.names
-
-    def where(self, row: int, name: str | None = None) -> str:
-        """Name a row or a cell for a message."""
-        return f"{self.source}, line {self.lines[row]}" + (f", column {name}" if name else "")
-
     def cells(self, name: str) -> list[str]:
         """Return a column's text, without the spaces around it."""
         if self.names.count(name) != 1:
@@ -53,15 +70,7 @@ class CsvTable:
         i = self.names.index(name)
         return [row[i].strip() if i < len(row) else "" for row in self.rows]
 
-    def labels(self, name: str) -> list[str]:
-        """Return a column of names, of which none may be empty."""
-        cells = self.cells(name)
-        if "" in cells:
-            where = self.where(cells.index(""), name)
-            raise InputError(f"{where} is empty. Fill it in, or delete the row.")
-        return cells
-
-    def numbers(self, *names: str, faults: Faults | None = None) -> NDArray[np.float64]:
+    def numbers(self, *names: str, faults: Faults | None = None) -> Floats:
         """Return columns of finite numbers, over (row, name).
 
         The first faulty row raises. With ``faults``, each is noted there instead and holds NaN.
@@ -106,9 +115,7 @@ class CsvTable:
         return {name: [c.replace(",", ".") for c in cells] for name, cells in columns.items()}
 
 
-def settle_faults(
-    values: NDArray[np.float64], found: Faults, faults: Faults | None
-) -> NDArray[np.float64]:
+def settle_faults(values: Floats, found: Faults, faults: Faults | None) -> Floats:
     """Raise the first fault that was found, or add them all to ``faults`` and blank their rows."""
     if faults is not None:
         faults.update(found | faults)
@@ -118,7 +125,7 @@ def settle_faults(
     return values
 
 
-def _floats(cells: Sequence[str]) -> NDArray[np.float64]:
+def _floats(cells: Sequence[str]) -> Floats:
     """Convert text, giving NaN for what is no number."""
     if "_" not in "".join(cells):  # Python would read 1_0 as 10
         with suppress(ValueError):

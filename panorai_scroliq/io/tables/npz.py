@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...core.errors import InputError, ScroliqError, some
 from ..paths.files import Location, StorageOptions, read_bytes, require_size
 from ..pictures.formats.npy import read_array
-from .csv import Faults, column_name, settle_faults
+from .csv import Faults, InputTable, column_name, settle_faults
 
 MAX_NPZ_BYTES = 2_000_000_000
 
@@ -20,7 +20,7 @@ Bundles = Mapping[str, Sequence[str]]
 """The columns that an array of several numbers per row stands for, by the array's name."""
 
 
-class NpzTable:
+class NpzTable(InputTable):
     """What ``CsvTable`` is for CSV. Arrays are read when they are asked for."""
 
     def __init__(self, location: Location, bundles: Bundles, options: StorageOptions) -> None:
@@ -41,13 +41,6 @@ class NpzTable:
         ]
         self.names = [column for column, _, _ in self._places]
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.names
-
-    def where(self, row: int, name: str | None = None) -> str:
-        """Name a row or a cell for a message."""
-        return f"{self.source}, row {row}" + (f", column {name}" if name else "")
-
     def cells(self, name: str) -> list[str]:
         """Return a column as text."""
         column = self._column(name)
@@ -55,12 +48,6 @@ class NpzTable:
             return [
                 (x.decode() if isinstance(x, bytes) else str(x)).strip() for x in column.tolist()
             ]
-
-    def labels(self, name: str) -> list[str]:
-        """Return a column of names, of which none may be empty."""
-        if "" in (cells := self.cells(name)):
-            raise InputError(f"{self.where(cells.index(''), name)} is empty. Give it a label.")
-        return cells
 
     def numbers(self, *names: str, faults: Faults | None = None) -> NDArray[np.float64]:
         """Return columns of finite numbers, as ``CsvTable.numbers`` does."""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from ...core.errors import InputError, some
 from ...core.options import choice
 from ...sphere.geometry.grid import Grid
+from ...sphere.panoramas.dataset import PanoramaData
 from ...sphere.panoramas.declaration import PanoramaOptions
 from ...sphere.panoramas.measure import Measure
 from ...sphere.panoramas.scoring import score
@@ -66,9 +67,6 @@ def map_title(result: xr.Dataset, figure: str) -> str:
     """Name the sample, with a figure and its coverage."""
     name = f"{style.short(result['sample'].item())}: " if "sample" in result.coords else ""
     return f"{name}{figure}, coverage {style.percent(result['coverage'].item())}"
-
-
-PanoramaData = xr.Dataset | xr.DataArray
 
 
 def whole_sphere(options: PanoramaOptions) -> Any:

@@ -12,16 +12,20 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMe
 from numpy.typing import NDArray
 
 from ...core.errors import InputError
+from ...core.metrics import Floats
 from ...core.options import number, sequence
 from ...core.table import Columns
 from ...engine.blocks import computed, per_block, total
 from ...report.plots import style
 from ...report.runs import Results, one_run, require_alike, require_variables, runs_of
-from .residuals import Floats
 
 WITH_RESIDUALS = ("points", "surface")
 _RESIDUAL = "residual (voxels, log scale)"
 _TARGETS_PER_BAND = 10
+_STEPS = 10 ** (np.arange(-300, 601) / 100)
+"""The upper edges of the bins of residuals, in tolerances. The tolerance itself is one."""
+Z_BANDS = 40
+SECTION_CELLS = 160
 # Blue up to the tolerance, which lies in the middle, and orange beyond it.
 _ABOUT_THE_TOLERANCE = LinearSegmentedColormap.from_list(
     "residual", [(0, "#a6d4f2"), (0.5, style.BLUE), (0.5, "#fdae42"), (1, "#7f1d00")]
@@ -44,12 +48,10 @@ def residual_curve(results: Results, *, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> spec = ps.freeze_spec(
-    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
-    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
-    ... )
+    >>> ids, xyz = ["a", "b"], [[0, 0, 0], [10, 20, 30]]
+    >>> spec = ps.freeze_spec(ids, xyz, volume_root="scan", tolerance_voxels=5, fit_ids=["p"])
     >>> predictions = ps.make_predictions(
-    ...     spec, ["a"], [[3, 4, 0]], checkpoint_sha256="0f" * 32, used_fit_ids=["patch-1"]
+    ...     spec, ["a"], [[3, 4, 0]], checkpoint_sha256="0f" * 32, used_fit_ids=["p"]
     ... )
     >>> ax = ps.plot.residual_curve(ps.point_residuals(predictions, spec))
     >>> ax.get_legend().get_texts()[0].get_text()
@@ -224,14 +226,6 @@ def residual_cross_section(
     return ax
 
 
-Floats = NDArray[np.float64]
-
-_STEPS = 10 ** (np.arange(-300, 601) / 100)
-"""The upper edges of the bins of residuals, in tolerances. The tolerance itself is one."""
-Z_BANDS = 40
-SECTION_CELLS = 160
-
-
 def residual_edges(result: xr.Dataset) -> Floats:
     """Return the largest residual of each bin. One more bin holds what has no finite residual."""
     return result.attrs["tolerance_voxels"] * _STEPS
@@ -305,9 +299,8 @@ def along_z(result: xr.Dataset, bands: int) -> tuple[Floats, Floats]:
     """Return the edges of bands of z, and each band's histogram of residuals."""
     low, high = bounds(result)[:, 2]
     count = partial(_along_z, residual_edges(result), low, high - low, bands)
-    return np.linspace(low, high, bands + 1), total(
-        count, _columns(result, "reference_xyz", "error_voxels")
-    )
+    counts = total(count, _columns(result, "reference_xyz", "error_voxels"))
+    return np.linspace(low, high, bands + 1), counts
 
 
 def _along_z(edges: Floats, low: float, size: float, bands: int, block: Columns, index: int) -> Any:

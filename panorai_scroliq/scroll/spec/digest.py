@@ -27,7 +27,7 @@ from ...core.table import Columns
 from ...engine.blocks import BLOCK, block_sizes, column_of, computed, is_lazy, per_block
 from .checks import TEXT, check_held_out, check_labels, check_unique, check_xyz
 from .columns import arrow_text, columns_of, labelled, names_of, naming, text_buffers
-from .headers import PREDICTIONS, SPEC, Attrs, Schema
+from .headers import SPEC, Attrs, Schema, schema_of
 
 
 @dataclass(frozen=True)
@@ -161,14 +161,10 @@ def verified(dataset: xr.Dataset, schema: Schema = SPEC, *, unique: bool = True)
     return Verified(header | seal, columns, blocks["id"])
 
 
-def _nothing(block: Columns, index: int) -> None:
-    return None
-
-
 def verify(dataset: xr.Dataset) -> None:
     """Read a whole spec or whole predictions, and refuse them unless their digest holds."""
-    schema = PREDICTIONS if "used_fit_ids" in dataset.attrs else SPEC
-    computed(per_block(_nothing, {"xyz": verified(dataset, schema).columns["xyz"]}))
+    xyz = verified(dataset, schema_of(dataset.attrs)).columns["xyz"]
+    computed(per_block(lambda *_: None, {"xyz": xyz}))
 
 
 def spec_sha256(spec: xr.Dataset, trusting: bool) -> str:

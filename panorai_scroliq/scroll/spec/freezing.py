@@ -67,10 +67,8 @@ def freeze_spec(
 
     Examples
     --------
-    >>> spec = ps.freeze_spec(
-    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
-    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
-    ... )
+    >>> ids, xyz = ["a", "b"], [[0, 0, 0], [10, 20, 30]]
+    >>> spec = ps.freeze_spec(ids, xyz, volume_root="scan", tolerance_voxels=5, fit_ids=["p"])
     >>> dict(spec.sizes), len(spec.attrs["spec_sha256"])
     ({'target': 2, 'axis': 3}, 64)
     """
@@ -143,13 +141,11 @@ def make_predictions(
 
     Examples
     --------
-    >>> spec = ps.freeze_spec(
-    ...     ["a", "b"], [[0, 0, 0], [10, 20, 30]],
-    ...     volume_root="scan.zarr", tolerance_voxels=5, fit_ids=["patch-1"],
-    ... )
+    >>> ids, xyz = ["a", "b"], [[0, 0, 0], [10, 20, 30]]
+    >>> spec = ps.freeze_spec(ids, xyz, volume_root="scan", tolerance_voxels=5, fit_ids=["p"])
     >>> predictions = ps.make_predictions(
     ...     spec, ["a"], [[3, 4, 0]], reasons={"b": "off the mesh"},
-    ...     checkpoint_sha256="0f" * 32, used_fit_ids=["patch-1"],
+    ...     checkpoint_sha256="0f" * 32, used_fit_ids=["p"],
     ... )
     >>> predictions.status.values.tolist()
     ['ok', 'failed']

@@ -110,6 +110,11 @@ PREDICTIONS = Schema(
 )
 
 
+def schema_of(attrs: Attrs) -> Schema:
+    """Tell predictions from a spec."""
+    return PREDICTIONS if "used_fit_ids" in attrs else SPEC
+
+
 def check_binding(predictions: Attrs, spec: Attrs) -> None:
     """Refuse predictions that were not made for this spec. Each header has been checked."""
     if predictions["volume_root"] != spec["volume_root"]:

@@ -10,7 +10,6 @@ import xarray as xr
 from ...core.errors import InputError, InputTypeError, some
 from ...core.evaluator import Evaluator
 from ...core.metrics import metric_attrs
-from ...core.options import sequence
 from ...core.table import Columns
 from ...engine.blocks import computed, per_block
 from .reductions import BY, reduce_rows
@@ -107,8 +106,7 @@ def summarize_whole(
     result, *others = results
     if others:
         raise InputError("A spec is frozen as a whole. Summarize each result on its own.")
-    if isinstance(by, list | tuple):
-        (by,) = sequence("For targets, by", by, 1)
+    by = by[0] if isinstance(by, list | tuple) and len(by) == 1 else by
     if "status" not in result or not result["status"].sizes.get(evaluator.rows.dim):
         raise InputError(
             f"The result has no status along {evaluator.rows.dim!r}, so there is nothing to "

@@ -1,9 +1,9 @@
 """The figures of a result with a row for each target, from plain arrays that come block by block.
 
 Medians are exact, by group, of more values than fit in memory. Each block sorts its values and
-keeps the two ends of every run of ``stride`` of them. The medians of all lower and of all upper ends
-enclose the true one. With a stride of 1 they are equal. If they differ, a second pass clips the
-values to them. That moves no median, and leaves so few distinct values that all can be kept.
+keeps the two ends of every run of ``stride`` of them. The medians of all lower and of all upper
+ends enclose the true one. With a stride of 1 they are equal. If they differ, a second pass clips
+the values to them. That moves no median, and leaves so few distinct values that all can be kept.
 """
 
 from collections.abc import Callable, Collection, Sequence

@@ -71,15 +71,13 @@ def _mean_iou(sums: Sums) -> Any:
     return ratio(np.nansum(iou, -1), np.isfinite(iou).sum(-1))
 
 
+def _accuracy(sums: Sums) -> Any:
+    return ratio(_hits(sums).sum(-1), _reference_area(sums).sum(-1))
+
+
 METRICS = (
     Metric("miou", "mean IoU of the classes that occur on either side", "", "higher", _mean_iou),
-    Metric(
-        "accuracy",
-        "share with the right label",
-        "",
-        "higher",
-        lambda s: ratio(_hits(s).sum(-1), _reference_area(s).sum(-1)),
-    ),
+    Metric("accuracy", "share with the right label", "", "higher", _accuracy),
     coverage("comparable area / supported area", "comparable_area", "supported_area"),
 )
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ...core.metrics import Sums
 from ...core.options import takes
 from ...core.results import OnError
+from ..panoramas.dataset import PanoramaData
 from ..panoramas.measure import Measure
 from ..panoramas.scoring import score_with
 from ..panoramas.tiles import Sample, StepResult, Tile, as_mask, both, frozen
@@ -18,8 +19,8 @@ from .kernels import label_pairs
 
 @takes(ClassOptions)
 def class_metrics(
-    prediction: xr.Dataset | xr.DataArray,
-    reference: xr.Dataset | xr.DataArray,
+    prediction: PanoramaData,
+    reference: PanoramaData,
     *,
     on_error: OnError = "raise",
     **options: Any,
@@ -34,12 +35,10 @@ def class_metrics(
     ----------
     prediction, reference
         Datasets with an integer ``value``, or bare integer DataArrays.
-    on_error
-        With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
-    **options
+    on_error, **options
         ``classes`` is required: the labels, or their number if they run from 0. ``ignore`` is a
         label, or several, that is not scored in the reference and is a miss in the prediction.
-        Any other label is an error. See `range_metrics` for the options of all panoramas.
+        Any other label is an error. See `range_metrics` for the rest.
 
     Returns
     -------

@@ -6,13 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.jit import kernel
+from ...core.metrics import Bools, Floats
 
 # Neighbours mostly share a code. Counted in one place, each would wait for the one before.
 LANES = 8
 
 
 @kernel
-def add_row(codes: Any, weight: float, counts: Any, histogram: Any) -> None:
+def add_row(
+    codes: NDArray[np.uint32], weight: float, counts: NDArray[np.int32], histogram: Floats
+) -> None:
     """Add one row's codes. Counting first keeps the rounding of the sums small.
 
     ``counts`` is scratch space of ``LANES * len(histogram)`` zeros, and is left so.
@@ -45,15 +48,15 @@ def _slot(label: Any, lowest: int, span: int, ignored: int) -> Any:
 
 @kernel
 def label_pairs(
-    prediction: Any,
-    reference: Any,
-    supported: Any,
-    valid: Any,
-    weights: NDArray[np.float64],
+    prediction: NDArray[np.integer],
+    reference: NDArray[np.integer],
+    supported: Bools,
+    valid: Bools,
+    weights: Floats,
     lowest: int,
     span: int,
     ignored: int,
-) -> NDArray[np.float64]:
+) -> Floats:
     """Return the area of each pair of a reference slot and a predicted slot.
 
     The labels from ``lowest`` on fill ``span`` slots. Three follow: the label ``ignored``, any

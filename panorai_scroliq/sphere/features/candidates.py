@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 
 from ...core.errors import InputError
 from ...core.jit import kernel
+from ...core.metrics import Floats, Indices
 from ..geometry.angles import angle_between
 from ..geometry.grid import TIE_DEG
 
@@ -32,12 +33,12 @@ class Cells:
         self.width = max(self.reach, _SMALLEST_CELL)
         self.side = int(2 / self.width) + 4
 
-    def keys(self, points: NDArray[np.float64]) -> NDArray[np.int64]:
+    def keys(self, points: Floats) -> Indices:
         """Return each point's cell."""
         x, y, z = ((points + 1) / self.width + 1).astype(np.int64).T
         return (x * self.side + y) * self.side + z
 
-    def order(self, points: NDArray[np.float64], *tiebreaks: NDArray[Any]) -> NDArray[np.intp]:
+    def order(self, points: Floats, *tiebreaks: NDArray[Any]) -> NDArray[np.intp]:
         """Sort points by cell, in a way that does not depend on the order in which they came."""
         keys, x = self.keys(points), points[:, 0]
         order = np.argsort(x)
@@ -51,7 +52,7 @@ class Cells:
         order[tied] = ties[np.lexsort(by)]
         return order
 
-    def candidates(self, rows: NDArray[np.float64], columns: NDArray[np.float64]) -> csr_array:
+    def candidates(self, rows: Floats, columns: Floats) -> csr_array:
         """Return the angle of each near pair of sorted points, and inf if just out of reach."""
         starts = np.zeros(len(rows) + 1, np.int32)
         points = rows, self.keys(rows), columns, self.keys(columns), self.side, self.reach**2
@@ -72,10 +73,10 @@ class Cells:
 
 @kernel
 def _scan(
-    rows: NDArray[np.float64],
-    row_keys: NDArray[np.int64],
-    columns: NDArray[np.float64],
-    column_keys: NDArray[np.int64],
+    rows: Floats,
+    row_keys: Indices,
+    columns: Floats,
+    column_keys: Indices,
     side: int,
     reach_squared: float,
     starts: NDArray[np.int32],
@@ -110,12 +111,12 @@ def _scan(
 
 @kernel
 def _angles(
-    rows: NDArray[np.float64],
-    columns: NDArray[np.float64],
+    rows: Floats,
+    columns: Floats,
     starts: NDArray[np.int32],
     found: NDArray[np.int32],
     within_deg: float,
-) -> NDArray[np.float64]:
+) -> Floats:
     angles = np.empty(starts[-1])
     for i in range(len(rows)):
         for pair in range(starts[i], starts[i + 1]):

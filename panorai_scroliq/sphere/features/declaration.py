@@ -1,5 +1,6 @@
 """The options, statistics and metrics of the feature evaluator."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.evaluator import Evaluator
-from ...core.metrics import Metric, Statistic, Sums, ratio
+from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.options import Options, Reading, choice, compile_pattern, number
 from ..geometry.grid import Grid
 from ..vectors.declaration import Variables, Vectors
@@ -36,7 +37,7 @@ class FeatureOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(threshold_deg=number("threshold_deg", self.threshold_deg, 0, 180))
+        self._check("threshold_deg", number, 0, 180)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,56 +95,33 @@ def _repeatability(sums: Sums) -> Any:
     return ratio(sums["matched_count"], np.minimum(*counts), np.where(both_empty, 1.0, 0.0))
 
 
+def _share(name: str, definition: str, formula: Callable[[Sums], Any]) -> Metric:
+    return Metric(name, definition, "", "higher", formula, empty=1.0)
+
+
+def _errors(name: str, of: str, unit: str, count: str, largest: str) -> tuple[Metric, Metric]:
+    def maximum(sums: Sums) -> Any:
+        return np.where(sums[count] > 0, sums[largest], np.nan)
+
+    of += " of the matched pairs"
+    return (
+        Metric(f"median_{name}", f"median {of}", unit, "lower"),
+        Metric(f"maximum_{name}", f"largest {of}", unit, "lower", maximum, interval=False),
+    )
+
+
+_EVALUATED = "share of the reference features that lie in an evaluated sample"
+_REPEATED = "matched / the smaller of the two counts, and 0 if just one set is empty"
+_LEVELS = "|log2(predicted scale / reference scale)|"
 METRICS = (
-    Metric(
-        "coverage",
-        "share of the reference features that lie in an evaluated sample",
-        "",
-        "higher",
-        lambda s: ratio(s["compared_count"], s["reference_count"], 1.0),
-        empty=1.0,
-        coverage=True,
+    coverage(_EVALUATED, "compared_count", "reference_count", 1.0),
+    _share("precision", "matched / predicted features", _precision),
+    _share(
+        "recall", "matched / reference features", quotient("matched_count", "reference_count", 1.0)
     ),
-    Metric("precision", "matched / predicted features", "", "higher", _precision, empty=1.0),
-    Metric(
-        "recall",
-        "matched / reference features",
-        "",
-        "higher",
-        lambda s: ratio(s["matched_count"], s["reference_count"], 1.0),
-        empty=1.0,
-    ),
-    Metric(
-        "repeatability",
-        "matched / the smaller of the two counts, and 0 if just one set is empty",
-        "",
-        "higher",
-        _repeatability,
-        empty=1.0,
-    ),
-    Metric("median_angular_error_deg", "median angle of the matched pairs", "degree", "lower"),
-    Metric(
-        "maximum_angular_error_deg",
-        "largest angle of the matched pairs",
-        "degree",
-        "lower",
-        lambda s: np.where(s["matched_count"] > 0, s["largest_angle_deg"], np.nan),
-        interval=False,
-    ),
-    Metric(
-        "median_scale_error_levels",
-        "median of |log2(predicted scale / reference scale)| over the matched pairs",
-        "octave",
-        "lower",
-    ),
-    Metric(
-        "maximum_scale_error_levels",
-        "largest |log2(predicted scale / reference scale)| of the matched pairs",
-        "octave",
-        "lower",
-        lambda s: np.where(s["scaled_count"] > 0, s["largest_scale_error"], np.nan),
-        interval=False,
-    ),
+    _share("repeatability", _REPEATED, _repeatability),
+    *_errors("angular_error_deg", "angle", "degree", "matched_count", "largest_angle_deg"),
+    *_errors("scale_error_levels", _LEVELS, "octave", "scaled_count", "largest_scale_error"),
 )
 
 INPUTS = Vectors(

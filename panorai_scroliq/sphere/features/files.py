@@ -8,30 +8,20 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from ...core.errors import InputError, InputWarning, some
+from ...core.metrics import Bools, Floats
 from ...core.results import OnError
 from ...io.paths.files import Location, StorageOptions, filesystem
 from ...io.paths.listing import File, list_files
 from ...io.paths.splits import Samples
-from ...io.tables.csv import Faults
-from ...io.tables.samples import (
-    LABEL_COLUMNS,
-    InputTable,
-    has_all,
-    labeller,
-    read_table,
-    read_validity,
-    selected,
-    settled,
-    suffix_of,
-    with_groups,
-)
+from ...io.tables import rows
+from ...io.tables.csv import Faults, InputTable
+from ...io.tables.rows import LABEL_COLUMNS
 from ..geometry.bearings import lonlat_to_bearings, pixels_to_lonlat
 from ..geometry.grid import ROUNDING_DEG
+from .dataset import features
 from .declaration import Coordinates, FeatureReading
-from .evaluate import features
 
 SUFFIXES = (".csv", ".tsv", ".npz")
 LAYOUTS: Mapping[str, Sequence[Sequence[str]]] = {
@@ -49,9 +39,9 @@ BUNDLES = {
 
 @dataclass(frozen=True)
 class _ReadFeatures:
-    bearings: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 3)))
-    valid: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, bool))
-    scales: NDArray[np.float64] | None = None
+    bearings: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    valid: Bools = field(default_factory=lambda: np.empty(0, bool))
+    scales: Floats | None = None
     fault: str = ""
 
 
@@ -113,15 +103,15 @@ def read_features(
     if system.isfile(path):
         ((label, file),) = files.items()
         found, names = _read_file(file, label, LABEL_COLUMNS, reading, storage_options)
-        labels = selected(samples, list(found), names, source, missing_ok, storage_options)
+        labels = rows.selected(samples, list(found), names, source, missing_ok, storage_options)
         dataset = _dataset({label: found[label] for label in labels})
     else:
         names = {file.name: label for label, file in files.items()}
-        labels = selected(samples, list(files), names, source, missing_ok, storage_options)
+        labels = rows.selected(samples, list(files), names, source, missing_ok, storage_options)
         files = {label: files[label] for label in labels}
         dataset = _dataset(_read_folder(files, reading, on_error, storage_options))
-        dataset = with_groups(dataset, list(files.values()))
-    return settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
+        dataset = rows.with_groups(dataset, list(files.values()))
+    return rows.settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
 
 
 def _read_folder(
@@ -157,23 +147,25 @@ def _read_file(
     """Return a file's samples by label, and the label of each name as it is written."""
     kinds = [reading.coordinates] if reading.coordinates else list(LAYOUTS)
     layouts = [layout for kind in kinds for layout in LAYOUTS[kind]]
-    table = read_table(file.location, suffix_of(file.location) == ".npz", layouts, BUNDLES, options)
+    table = rows.read_table(
+        file.location, rows.suffix_of(file.location) == ".npz", layouts, BUNDLES, options
+    )
     faults: Faults = {}
     bearings, scales = _directions(table, kinds, reading, faults)
-    valid = read_validity(table, len(bearings), faults)
+    valid = rows.read_validity(table, len(bearings), faults)
 
-    rows: dict[str, Any] = {label: np.arange(len(bearings))}
+    members: dict[str, Any] = {label: np.arange(len(bearings))}
     names: dict[str, str] = {}
     column = next((name for name in label_columns if name in table), None)
     if column and len(bearings):
-        written, rows = table.labels(column), defaultdict(list)
-        names = {name: labeller(column)(name) for name in set(written)}
+        written, members = table.labels(column), defaultdict(list)
+        names = {name: rows.labeller(column)(name) for name in set(written)}
         for row, name in enumerate(written):
-            rows[names[name]].append(row)
+            members[names[name]].append(row)
     faulty = np.zeros(len(bearings), bool)
     faulty[list(faults)] = True
     found = {}
-    for name, own in rows.items():
+    for name, own in members.items():
         own = np.asarray(own)
         fault = faults[own[faulty[own].argmax()]] if faulty[own].any() else ""
         found[name] = _ReadFeatures(
@@ -187,7 +179,7 @@ def _columns(table: InputTable, kinds: Sequence[str]) -> tuple[str, Sequence[str
     found = {
         kind: layouts[0]
         for kind in kinds
-        if (layouts := [layout for layout in LAYOUTS[kind] if has_all(table, layout)])
+        if (layouts := [layout for layout in LAYOUTS[kind] if rows.has_all(table, layout)])
     }
     if found.get("pixels") == ("x", "y") and "z" in table:
         del found["pixels"]
@@ -203,7 +195,7 @@ def _columns(table: InputTable, kinds: Sequence[str]) -> tuple[str, Sequence[str
 
 def _directions(
     table: InputTable, kinds: Sequence[str], reading: FeatureReading, faults: Faults
-) -> tuple[NDArray[np.float64], NDArray[np.float64] | None]:
+) -> tuple[Floats, Floats | None]:
     kind, names = _columns(table, kinds)
     values = table.numbers(*names, *(["scale"] if "scale" in table else []), faults=faults)
     scales = values[:, -1] if "scale" in table else None
@@ -221,10 +213,8 @@ def _directions(
     else:
         height, width = reading.shape
         outside = (lon < -1) | (lon > width) | (lat < -0.5) | (lat > height - 0.5)
-        place, way_out = (
-            f"a panorama {width} wide and {height} high",
-            "Check shape, which is (H, W)",
-        )
+        place = f"a panorama {width} wide and {height} high"
+        way_out = "Check shape, which is (H, W)"
         x, y = (np.where(outside, np.nan, pixel) for pixel in (lon, lat))
         lon, lat = pixels_to_lonlat(x, y, reading.shape, lat_range=reading.lat_range)
     for row in np.flatnonzero(outside).tolist():
@@ -233,7 +223,7 @@ def _directions(
     return lonlat_to_bearings(lon, np.where(outside, np.nan, lat)), scales
 
 
-def _warn_of_radians(source: str, lon: NDArray[np.float64], lat: NDArray[np.float64]) -> None:
+def _warn_of_radians(source: str, lon: Floats, lat: Floats) -> None:
     if len(lon) >= 20 and (np.abs(lon) <= 2 * np.pi).all() and (np.abs(lat) <= np.pi).all():
         warnings.warn(
             f"All the features of {source} lie within a few degrees of the centre. They are read "

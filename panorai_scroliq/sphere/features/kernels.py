@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ...core.errors import SampleError
 from ...core.jit import kernel
+from ...core.metrics import Bools, Floats
 from ..geometry.angles import unit
 from ..geometry.arrays import for_kernel
 from .candidates import Cells
@@ -18,8 +19,8 @@ from .matching import best_matching
 class FeatureSet:
     """The valid features of one sample."""
 
-    bearings: NDArray[np.float64]
-    levels: NDArray[np.float64] | None
+    bearings: Floats
+    levels: Floats | None
     """The base-2 logarithm of each scale."""
     numbers: NDArray[np.intp]
     """Where each stood among the caller's features."""
@@ -35,7 +36,7 @@ class FeatureSet:
 
 
 @kernel
-def _normalised(bearings: NDArray[np.float64], numbers: NDArray[np.intp]) -> NDArray[np.float64]:
+def _normalised(bearings: Floats, numbers: NDArray[np.intp]) -> Floats:
     units = np.empty((len(numbers), 3))
     for i, j in enumerate(numbers):
         units[i, 0], units[i, 1], units[i, 2] = unit(bearings[j, 0], bearings[j, 1], bearings[j, 2])
@@ -46,7 +47,7 @@ def valid_features(name: str, bearings: Any, valid: Any = None, scales: Any = No
     """Take the valid features of the input called ``name``, and check their values."""
     numbers = np.arange(len(bearings)) if valid is None else np.flatnonzero(valid)
 
-    def require(good: NDArray[np.bool_], what: str, values: Any, rule: str) -> None:
+    def require(good: Bools, what: str, values: Any, rule: str) -> None:
         if not good.all():
             first = numbers[good.argmin()]
             raise SampleError(

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from ...core.jit import kernel
+from ...core.metrics import Bools, Floats
 
 
 def best_matching(costs: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -33,7 +34,7 @@ def best_matching(costs: csr_array) -> tuple[NDArray[np.intp], NDArray[np.intp]]
     return rows, partner[rows].astype(np.intp)
 
 
-def _solve(costs: csr_array) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+def _solve(costs: csr_array) -> tuple[NDArray[np.int32], Bools]:
     """Return each row's column or -1, and tell which rows were set aside."""
     graph = np.asarray(costs.indptr, np.int32), np.asarray(costs.indices, np.int32), costs.data
     partner, owner, paid = _take_nearest(*graph, costs.shape[1])
@@ -45,8 +46,8 @@ def _solve(costs: csr_array) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
 
 @kernel
 def _take_nearest(
-    starts: NDArray[np.int32], columns: NDArray[np.int32], costs: NDArray[np.float64], width: int
-) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]:
+    starts: NDArray[np.int32], columns: NDArray[np.int32], costs: Floats, width: int
+) -> tuple[NDArray[np.int32], NDArray[np.int32], Floats]:
     """Assign each row a cheapest column of its own, if one is free."""
     partner = np.full(len(starts) - 1, -1, np.int32)
     owner = np.full(width, -1, np.int32)
@@ -66,12 +67,12 @@ def _take_nearest(
 def _augment(
     starts: NDArray[np.int32],
     columns: NDArray[np.int32],
-    costs: NDArray[np.float64],
+    costs: Floats,
     sources: NDArray[np.intp],
     partner: NDArray[np.int32],
     owner: NDArray[np.int32],
-    paid: NDArray[np.float64],
-) -> NDArray[np.bool_]:
+    paid: Floats,
+) -> Bools:
     """Add the source rows to a matching, in place, and tell which rows were set aside."""
     width = len(owner)
     # The duals: cost + price[column] - paid[row] is never negative, and is 0 for a pair.

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ...core.errors import InputError
+from ...core.metrics import Floats
 from .arrays import real_array
 from .grid import ROUNDING_DEG, Grid
 
-Floats = NDArray[np.float64]
 _FULL = (90.0, -90.0)
 
 

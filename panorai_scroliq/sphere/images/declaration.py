@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.evaluator import Evaluator
-from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
+from ...core.metrics import Metric, Statistic, Sums, coverage, quotient
 from ...core.options import number
 from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
 
@@ -22,7 +22,7 @@ class ImageOptions(PanoramaOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set(data_range=number("data_range", self.data_range, 0, 1e30, above=True))
+        self._check("data_range", number, 0, 1e30, above=True)
 
 
 # In the order in which the kernels write them. An area is in steradians, or in pixels.
@@ -37,8 +37,7 @@ SSIM_STATISTICS = (
 )
 
 
-def _mse(sums: Sums) -> Any:
-    return ratio(sums["squared_error"], sums["comparable_area"])
+_mse, _ssim = quotient("squared_error", "comparable_area"), quotient("similarity", "window_area")
 
 
 def _declare(options: ImageOptions) -> list[Metric]:
@@ -48,13 +47,7 @@ def _declare(options: ImageOptions) -> list[Metric]:
 
     return [
         Metric("ws_psnr", "10 log10(data_range² / ws_mse)", "dB", "higher", psnr),
-        Metric(
-            "ws_ssim",
-            "mean SSIM of 11x11 Gaussian windows (σ 1.5)",
-            "",
-            "higher",
-            lambda s: ratio(s["similarity"], s["window_area"]),
-        ),
+        Metric("ws_ssim", "mean SSIM of 11x11 Gaussian windows (σ 1.5)", "", "higher", _ssim),
         Metric("ws_mse", "mean (p - r)²", "", "lower", _mse),
         coverage("comparable area / supported area", "comparable_area", "supported_area"),
     ]

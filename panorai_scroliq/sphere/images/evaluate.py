@@ -12,6 +12,7 @@ from ...core.errors import InputError
 from ...core.metrics import Statistic, Sums
 from ...core.options import takes
 from ...core.results import OnError
+from ..panoramas.dataset import PanoramaData
 from ..panoramas.measure import Measure
 from ..panoramas.scoring import checked_sides, require_same_units, score
 from ..panoramas.sides import Side
@@ -22,8 +23,8 @@ from .kernels import RADIUS, error_sums, ssim_sums
 
 @takes(ImageOptions)
 def image_metrics(
-    prediction: xr.Dataset | xr.DataArray,
-    reference: xr.Dataset | xr.DataArray,
+    prediction: PanoramaData,
+    reference: PanoramaData,
     *,
     on_error: OnError = "raise",
     **options: Any,
@@ -39,17 +40,14 @@ def image_metrics(
     ----------
     prediction, reference
         Datasets or bare DataArrays, with or without a ``channel`` dimension.
-    on_error
-        With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
-    **options
+    on_error, **options
         ``data_range`` is required: the span of possible values, such as 255. See `range_metrics`
-        for the options of all panoramas.
+        for the rest.
 
     Returns
     -------
     xarray.Dataset
-        The metrics, their statistics, ``status`` and ``reason``, over ``sample`` and any other
-        dimension. It is lazy if an input is.
+        As `range_metrics` gives it.
 
     Examples
     --------

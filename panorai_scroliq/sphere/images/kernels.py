@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.jit import summing_kernel
+from ...core.metrics import Bools, Floats
 
+Pixels = NDArray[np.floating]
 RADIUS = 5
 _SIZE = 2 * RADIUS + 1
 _GAUSSIAN = np.exp(-(np.arange(-RADIUS, RADIUS + 1) ** 2) / (2 * 1.5**2))
@@ -14,7 +16,7 @@ _GAUSSIAN /= _GAUSSIAN.sum()
 
 
 @summing_kernel
-def error_sums(prediction: Any, reference: Any, supported: Any, comparable: Any) -> Any:
+def error_sums(prediction: Pixels, reference: Pixels, supported: Bools, comparable: Bools) -> Any:
     """Return the lines of ``ERROR_STATISTICS``."""
     channels, height, width = reference.shape
     sums = np.zeros((3, height))
@@ -31,7 +33,7 @@ def error_sums(prediction: Any, reference: Any, supported: Any, comparable: Any)
 
 
 @summing_kernel
-def _pad(line: Any, wraps: bool) -> None:
+def _pad(line: NDArray[Any], wraps: bool) -> None:
     """Fill a line's margins from across the seam, or with zeros."""
     width = len(line) - 2 * RADIUS
     for offset in range(RADIUS):
@@ -40,7 +42,9 @@ def _pad(line: Any, wraps: bool) -> None:
 
 
 @summing_kernel
-def _whole_windows(comparable: Any, row: int, wraps: bool, line: Any, whole: Any) -> None:
+def _whole_windows(
+    comparable: Bools, row: int, wraps: bool, line: NDArray[Any], whole: Bools
+) -> None:
     """Mark the columns of a row whose window is wholly comparable."""
     inner = line[RADIUS:-RADIUS]
     inner[:] = True
@@ -57,7 +61,9 @@ def _whole_windows(comparable: Any, row: int, wraps: bool, line: Any, whole: Any
 
 
 @summing_kernel
-def _blur_down(prediction: Any, reference: Any, wraps: bool, lines: Any) -> None:
+def _blur_down(
+    prediction: Pixels, reference: Pixels, wraps: bool, lines: tuple[Floats, ...]
+) -> None:
     """Blur p, r, p² + r² and pr down one window's rows. SSIM needs only the sum of variances."""
     for column in range(reference.shape[1]):
         mean_p = mean_r = squares = product = 0.0
@@ -74,7 +80,7 @@ def _blur_down(prediction: Any, reference: Any, wraps: bool, lines: Any) -> None
 
 
 @summing_kernel
-def _similarity(lines: Any, whole: Any, data_range: float) -> float:
+def _similarity(lines: tuple[Floats, ...], whole: Bools, data_range: float) -> float:
     """Blur along the row, and sum the SSIM of its whole windows."""
     c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
     total = 0.0
@@ -94,8 +100,8 @@ def _similarity(lines: Any, whole: Any, data_range: float) -> float:
 
 @summing_kernel
 def ssim_sums(
-    prediction: Any, reference: Any, comparable: Any, wraps: bool, data_range: float
-) -> NDArray[np.float64]:
+    prediction: Pixels, reference: Pixels, comparable: Bools, wraps: bool, data_range: float
+) -> Floats:
     """Return the lines of ``SSIM_STATISTICS``. The first and the last rows have no window."""
     channels, height, width = reference.shape
     sums = np.zeros((2, height))

@@ -16,6 +16,7 @@ from ..geometry.grid import Grid, row_solid_angles
 
 ALL_TRUE = "all-true-"
 """How the name of a lazy mask begins that need not be computed."""
+PanoramaData = xr.Dataset | xr.DataArray
 
 
 def erp(

@@ -41,11 +41,8 @@ class PanoramaOptions(Options):
     """How pixels are weighted, which rows count, and what may be resampled."""
 
     always_written: ClassVar[tuple[str, ...]] = (
-        "weighting",
-        "max_abs_lat",
-        "lat_bins",
-        "resize",
-        "resize_reference",
+        *("weighting", "max_abs_lat", "lat_bins"),
+        *("resize", "resize_reference"),
     )
 
     weighting: Literal["solid_angle", "pixel"] = "solid_angle"
@@ -63,15 +60,9 @@ class PanoramaOptions(Options):
         super().__post_init__()
         choice("weighting", self.weighting, ("solid_angle", "pixel"))
         choice("resize", self.resize, (None, "nearest", "bilinear"))
-        if self.max_abs_lat is not None:
-            self._set(max_abs_lat=number("max_abs_lat", self.max_abs_lat, 0, 90))
-        if self.lat_bins is not None:
-            self._set(lat_bins=_edges(self.lat_bins))
-        if self.resize_reference is not None:
-            sides = sequence("resize_reference", self.resize_reference, 2)
-            self._set(
-                resize_reference=tuple(integer("resize_reference", n, 1, MAX_SIDE) for n in sides)
-            )
+        self._check("max_abs_lat", number, 0, 90)
+        self._check("lat_bins", _edges)
+        self._check("resize_reference", _shape)
 
     def limitations(self) -> Iterator[str]:
         """Say what the weighting, the rows and the resampling hide."""
@@ -93,11 +84,15 @@ class LabelOptions(PanoramaOptions):
             raise InputError("Masks and labels cannot be blended. Use resize='nearest'.")
 
 
-def _edges(bins: Any) -> tuple[float, ...]:
+def _shape(name: str, sides: Any) -> tuple[int, ...]:
+    return tuple(integer(name, n, 1, MAX_SIDE) for n in sequence(name, sides, 2))
+
+
+def _edges(name: str, bins: Any) -> tuple[float, ...]:
     """List edges from pole to pole, so that the bands add up to the whole."""
     if isinstance(bins, Integral):
-        count = integer("lat_bins", bins, 1, MAX_LAT_BINS)
+        count = integer(name, bins, 1, MAX_LAT_BINS)
         return tuple(90 - 180 * band / count for band in range(count + 1))
-    edges = {number("lat_bins", edge, -90, 90) for edge in sequence("lat_bins", bins)}
-    integer("The number of lat_bins", len(edges), 1, MAX_LAT_BINS + 1)
+    edges = {number(name, edge, -90, 90) for edge in sequence(name, bins)}
+    integer(f"The number of {name}", len(edges), 1, MAX_LAT_BINS + 1)
     return tuple(sorted(edges | {90.0, -90.0}, reverse=True))

@@ -114,14 +114,15 @@ def _one_panorama(data: Any, name: str, holds: str, shape: tuple[int, ...] | Non
     return array
 
 
-def item_tile(prediction: Any, reference: Any, holds: str, **planes: Any) -> Tile:
+def item_tile(prediction: Any, reference: Any, holds: str, *planes: Any) -> Tile:
     """Check the arguments of a one-item function: the two values, masks and the confidence."""
     reference = _one_panorama(reference, "reference", holds)
+    names = "support", "prediction_validity", "reference_validity", "confidence"
     checked = {
         name.replace("validity", "valid"): _one_panorama(
             plane, name, "numbers" if name == "confidence" else "mask", reference.shape
         )
-        for name, plane in planes.items()
+        for name, plane in zip(names, planes, strict=False)
         if plane is not None
     }
     further = {name: checked.pop(name) for name in checked.keys() & {"confidence"}}

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.jit import kernel, pixel_step
+from ...core.metrics import Bools, Floats
 from ..geometry.grid import Grid
 from .tiles import Mask, as_floats, as_mask
 
@@ -55,7 +56,9 @@ def _between(first: float, second: float, first_weight: float, second_weight: fl
 
 
 @kernel
-def _blend(plane: Any, valid: Any, down: Any, across: Any, blended: Any) -> None:
+def _blend(
+    plane: NDArray[np.floating], valid: Bools, down: Any, across: Any, blended: Floats
+) -> None:
     """Blend two rows, and then the columns of the result."""
     values, weights = np.empty(plane.shape[1]), np.empty(plane.shape[1])
     wests, easts, east_shares = across

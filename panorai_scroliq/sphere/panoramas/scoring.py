@@ -1,9 +1,8 @@
 """Scoring labelled panoramas with any `Measure`: pairing, tiling, faults and the result."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import Any, cast
 
 import dask
@@ -18,26 +17,15 @@ from ...core.metrics import BIN_DIM
 from ...core.options import choice
 from ...core.pairing import Pairing, pair
 from ...core.results import Layout, OnError, Outcome
-from ...engine.elements import collect, elementwise, keeping_faults, per_sample, with_known
-from ...engine.internals import reread
+from ...engine.elements import keeping_faults, per_sample, with_known
 from ..geometry.coordinates import GRID_COORDS, grid_coords
 from ..geometry.grid import TIE_DEG, Grid
 from .declaration import PanoramaOptions, Panoramas
 from .measure import Measure
 from .resizing import corner_nearest, resample
 from .sides import MASKS, Side, cut
-from .tiles import (
-    Mask,
-    RowWindow,
-    Step,
-    StepResult,
-    Tile,
-    WholeSample,
-    both,
-    changed,
-    sample_error,
-    take_step,
-)
+from .split import SplitSamples
+from .tiles import Mask, StepResult, Tile, WholeSample, both, sample_error
 
 _REFERENCE = "reference_"
 
@@ -57,10 +45,8 @@ def checked_sides(
 ) -> tuple[Side, Side]:
     """Check both inputs, resize the reference if that is asked for, and compare the grids."""
     inputs = cast(Panoramas, evaluator.inputs)
-    predicted, truth = (
-        Side.of(prediction, "prediction", inputs),
-        Side.of(reference, "reference", inputs),
-    )
+    predicted = Side.of(prediction, "prediction", inputs)
+    truth = Side.of(reference, "reference", inputs)
     if options.resize_reference and options.resize_reference != truth.grid.shape:
         height, width = options.resize_reference
         grid = replace(truth.grid, height=height, width=width)
@@ -115,13 +101,9 @@ def score(
         raise InputError(f"No row of {measure.grid} is within max_abs_lat. Widen it.")
     pairing = pair(prediction.dataset, reference.dataset, ("lat", "lon", "channel", *GRID_COORDS))
     further = measure.further_planes()
-    of_reference = [
-        name.removeprefix(_REFERENCE) for name in further if name.startswith(_REFERENCE)
-    ]
-    predicted, truth = (
-        prediction.arrays(pairing, own, further),
-        reference.arrays(pairing, own, of_reference),
-    )
+    of_reference = [n.removeprefix(_REFERENCE) for n in further if n.startswith(_REFERENCE)]
+    predicted = prediction.arrays(pairing, own, further)
+    truth = reference.arrays(pairing, own, of_reference)
 
     # A prediction that is resampled stays whole, and each tile takes its share of it.
     resized = prediction.grid.shape != measure.grid.shape
@@ -129,10 +111,8 @@ def score(
     if any(isinstance(array, da.Array) for array in (*predicted.values(), *truth.values())):
         tiling = _tiling(measure.grid, [*truth.values(), *(() if resized else predicted.values())])
         predicted_tiling = _tiling(prediction.grid, []) if resized else tiling
-    predicted_pieces, true_pieces = (
-        cut(predicted, len(own), predicted_tiling),
-        cut(truth, len(own), tiling),
-    )
+    predicted_pieces = cut(predicted, len(own), predicted_tiling)
+    true_pieces = cut(truth, len(own), tiling)
     if tiling and on_error == "record":
         predicted_pieces = keeping_faults(predicted_pieces)
     places = _places(pairing, tiling or _tiling(measure.grid, []))
@@ -242,53 +222,3 @@ def _band_coords(edges: Any) -> dict[str, Any]:
         "lat_bin_north": xr.Variable(BIN_DIM, north, degrees),
         "lat_bin_south": xr.Variable(BIN_DIM, south, degrees),
     }
-
-
-class SplitSamples:
-    """Samples whose panoramas are split over chunks. It has the steps of `tiles.Sample`."""
-
-    def __init__(self, read: Callable[[da.Array | None], da.Array], heights: Sequence[int]) -> None:
-        self._read, self._heights = read, heights
-
-    @classmethod
-    def of(cls, tiles: da.Array, heights: Sequence[int]) -> "SplitSamples":
-        """Take tiles that are read anew for each pass, or all would wait in memory for the next."""
-        unread = [tiles]
-        return cls(lambda after: unread.pop() if unread else reread(tiles, after), heights)
-
-    def then(self, change: Step, *given: da.Array) -> "SplitSamples":
-        """See `tiles.Sample.then`."""
-
-        def read(after: da.Array | None) -> da.Array:
-            tiles = self._read(next(iter(given), None) if after is None else after)
-            return elementwise(partial(changed, change), tiles, *given, name="change")
-
-        return SplitSamples(read, self._heights)
-
-    def gather(self, each: Step, merge: Step, *given: da.Array) -> da.Array:
-        """See `tiles.Sample.gather`."""
-        parts = elementwise(partial(take_step, each), self._read(next(iter(given), None)), *given)
-        return elementwise(partial(take_step, merge), collect(parts, 2), *given, name="merge")
-
-    def windows(self, prepare: Step, join: Step, each: Step, merge: Step, halo: int) -> da.Array:
-        """See `tiles.Sample.windows`."""
-        prepared = elementwise(partial(take_step, prepare), self._read(None), name="prepare")
-        bands = elementwise(partial(take_step, join), collect(prepared, 1), name="join")
-        tops, scored = [0, *accumulate(self._heights)], []
-        for top, bottom in pairwise(tops):
-            reach = slice(max(top - halo, 0), min(bottom + halo, tops[-1]))
-            north, south = np.searchsorted(tops, [reach.start, reach.stop - 1], "right") - 1
-            step = partial(_in_window, each, tops[north : south + 1], reach, slice(top, bottom))
-            near = collect(bands[..., north : south + 1, :], 2)
-            scored.append(elementwise(partial(take_step, step), near))
-        parts = collect(da.concatenate(scored, axis=-2), 2)
-        return elementwise(partial(take_step, merge), parts, name="merge")
-
-
-def _in_window(each: Step, tops: Sequence[int], reach: slice, rows: slice, bands: Any) -> Any:
-    cuts = [slice(max(reach.start - top, 0), reach.stop - top) for top in tops]
-    planes = tuple(
-        np.concatenate([piece[..., cut, :] for piece, cut in zip(pieces, cuts, strict=True)], -2)
-        for pieces in zip(*bands, strict=True)
-    )
-    return each(RowWindow(planes, reach.start, rows))

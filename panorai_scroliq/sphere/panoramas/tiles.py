@@ -161,15 +161,8 @@ class Sample(Protocol):
     def then(self, change: Step, *given: Any) -> "Sample":
         """Return the sample whose tiles are ``change(tile, *given)``, such as aligned ones."""
 
-    def windows(
-        self,
-        prepare: Callable[[Tile], Any],
-        join: Callable[[list[Any]], tuple[NDArray[Any], ...]],
-        each: Callable[[RowWindow], Any],
-        merge: Callable[[list[Any]], Any],
-        halo: int,
-    ) -> Any:
-        """Prepare tiles, join them from west to east, and merge what each window gives."""
+    def windows(self, prepare: Step, join: Step, each: Step, merge: Step, halo: int) -> Any:
+        """Prepare tiles, join them into planes from west to east, and merge ``each(RowWindow)``."""
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ...core.errors import InputError, InputTypeError
+from ...core.errors import InputError
 from ...core.evaluator import Evaluator
-from ...core.metrics import Metric, Statistic, Sums, ratio
-from ...core.options import Options, Reading, choice, number, sequence
+from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.options import Options, Reading, choice, flag, number, sequence
 from ..vectors.declaration import Variables, Vectors
 
 Convention = Literal["camera_to_world", "world_to_camera"]
@@ -59,16 +59,9 @@ class PoseOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.translation_sign_invariant, bool | np.bool_):
-            raise InputTypeError(
-                "translation_sign_invariant must be True or False, "
-                f"not {self.translation_sign_invariant!r:.80}."
-            )
-        self._set(
-            translation_sign_invariant=bool(self.translation_sign_invariant),
-            thresholds_deg=tuple(sorted(check_thresholds(self.thresholds_deg))),
-            compare_as=choice("compare_as", self.compare_as, (None, *CONVENTIONS)),
-        )
+        self._check("translation_sign_invariant", flag)
+        self._check("compare_as", choice, CONVENTIONS)
+        self._set(thresholds_deg=tuple(sorted(check_thresholds(self.thresholds_deg))))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,47 +113,27 @@ def auc(sums: Sums, threshold: float, position: int) -> Any:
 
 def _auc_metric(position: int, threshold: float) -> Metric:
     degrees = np.format_float_positional(threshold, trim="-")
-    return Metric(
-        f"auc_{degrees}",
-        f"area under the recall curve of the pose error up to {degrees}°, from 0 to 1",
-        "",
-        "higher",
-        partial(auc, threshold=threshold, position=position),
-        of_set=True,
-    )
+    definition = f"area under the recall curve of the pose error up to {degrees}°, from 0 to 1"
+    area = partial(auc, threshold=threshold, position=position)
+    return Metric(f"auc_{degrees}", definition, "", "higher", area, of_set=True)
 
 
+def _mean_angle(name: str, definition: str, total: str, count: str = "compared_count") -> Metric:
+    return Metric(f"{name}_error_deg", definition, "degree", "lower", quotient(total, count))
+
+
+_COMPARED = "share of the valid reference poses that were compared"
+_LARGER = "the larger of the rotation error and the translation direction error"
 METRICS = (
-    Metric(
-        "coverage",
-        "share of the valid reference poses that were compared",
-        "",
-        "higher",
-        lambda s: ratio(s["compared_count"], s["reference_count"], 0.0),
-        empty=0.0,
-        coverage=True,
-    ),
-    Metric(
-        "rotation_error_deg",
-        "geodesic angle between the two rotations",
-        "degree",
-        "lower",
-        lambda s: ratio(s["rotation_sum_deg"], s["compared_count"]),
-    ),
-    Metric(
-        "translation_direction_error_deg",
+    coverage(_COMPARED, "compared_count", "reference_count"),
+    _mean_angle("rotation", "geodesic angle between the two rotations", "rotation_sum_deg"),
+    _mean_angle(
+        "translation_direction",
         "angle between the two translations",
-        "degree",
-        "lower",
-        lambda s: ratio(s["direction_sum_deg"], s["direction_count"]),
+        "direction_sum_deg",
+        "direction_count",
     ),
-    Metric(
-        "pose_error_deg",
-        "the larger of the rotation error and the translation direction error",
-        "degree",
-        "lower",
-        lambda s: ratio(s["pose_sum_deg"], s["compared_count"]),
-    ),
+    _mean_angle("pose", _LARGER, "pose_sum_deg"),
 )
 
 

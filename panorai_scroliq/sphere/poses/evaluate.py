@@ -10,26 +10,15 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, InputWarning, SampleError, some
+from ...core.evaluator import SIDES
 from ...core.metrics import Sums, pool
 from ...core.options import choice
 from ...core.results import STATUS_DTYPE, Layout, OnError
 from ..geometry.arrays import for_kernel, real_array
 from ..vectors.dataset import ItemBlock, drop_unless_shared, score_blocks, vector_side
-from . import kernels
+from . import declaration, kernels
 from .dataset import convention_of
-from .declaration import (
-    AUC_STATISTICS,
-    EVALUATOR,
-    INPUTS,
-    ROTATION_STATISTICS,
-    TRANSLATION_STATISTICS,
-    VARIABLES,
-    Convention,
-    PoseOptions,
-    auc,
-    check_thresholds,
-)
-from .kernels import below_thresholds
+from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, Convention, PoseOptions
 
 
 def pose_metrics(
@@ -86,19 +75,19 @@ def pose_metrics(
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
     invert = _which_to_invert(convention_of(predicted), convention_of(truth), options.compare_as)
-    wanted = len(layout.statistics) > len(ROTATION_STATISTICS)
+    wanted = len(layout.statistics) > len(declaration.ROTATION_STATISTICS)
     way_out = "choose the metric rotation_error_deg alone"
     predicted, truth = drop_unless_shared("translation", wanted, predicted, truth, way_out)
     score = partial(_score, layout, options, invert, on_error)
-    return score_blocks(score, predicted, truth, VARIABLES, layout)
+    return score_blocks(score, predicted, truth, declaration.VARIABLES, layout)
 
 
 def _layout(options: PoseOptions) -> Layout:
     metrics = EVALUATOR.metrics(options)
-    statistics = [*ROTATION_STATISTICS]
+    statistics = [*declaration.ROTATION_STATISTICS]
     coords = {}
     if {metric.name for metric in metrics} - {"coverage", "rotation_error_deg"}:
-        statistics += TRANSLATION_STATISTICS
+        statistics += declaration.TRANSLATION_STATISTICS
     if any(metric.of_set for metric in metrics):
         statistics += AUC_STATISTICS
         thresholds = list(options.thresholds_deg)
@@ -161,10 +150,7 @@ def _score(
     on_error: OnError,
     block: ItemBlock,
 ) -> Sums:
-    predicted, truth = (
-        _PoseSide(block, "prediction", invert[0]),
-        _PoseSide(block, "reference", invert[1]),
-    )
+    predicted, truth = (_PoseSide(block, *side) for side in zip(SIDES, invert, strict=True))
     if (faulty := truth.faulty(zero_allowed=True)).any():
         raise SampleError(truth.reason(faulty.argmax()))
     present = block.present.ravel() & predicted.valid
@@ -231,7 +217,7 @@ def pose_auc(errors_deg: Any, thresholds_deg: Sequence[float] = (5, 10, 20)) -> 
     >>> ps.pose_auc([1, 3, np.inf], thresholds_deg=[5]).values
     array([0.5])
     """
-    thresholds = check_thresholds(thresholds_deg)
+    thresholds = declaration.check_thresholds(thresholds_deg)
     expected: Any = True
     if isinstance(errors_deg, xr.Dataset):
         if "pose_error_deg" not in errors_deg:
@@ -266,6 +252,6 @@ def _auc_areas(errors: Any, expected: Any, thresholds: Sequence[float]) -> NDArr
     errors = np.where(expected, errors, np.nan).astype(float)
     areas = []
     for threshold in thresholds:  # one at a time, since a curve may ask for hundreds
-        sums = pool(AUC_STATISTICS, below_thresholds(errors, [threshold]), axis=-2)
-        areas.append(auc(sums | {"reference_count": expected.sum(-1)}, threshold, 0))
+        sums = pool(AUC_STATISTICS, kernels.below_thresholds(errors, [threshold]), axis=-2)
+        areas.append(declaration.auc(sums | {"reference_count": expected.sum(-1)}, threshold, 0))
     return np.stack(areas, axis=-1)

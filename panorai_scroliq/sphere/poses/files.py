@@ -8,34 +8,17 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from ...core.errors import InputError, some
+from ...core.metrics import Floats
 from ...core.results import OnError
 from ...io.paths.files import Location, StorageOptions, filesystem
 from ...io.paths.splits import Samples, select_samples
-from ...io.tables.csv import Faults
-from ...io.tables.poses import (
-    PAIR_COLUMNS,
-    colmap_columns,
-    read_lines,
-    read_pairs,
-    text_format,
-    tum_columns,
-)
-from ...io.tables.samples import (
-    LABEL_COLUMNS,
-    InputTable,
-    has_all,
-    labeller,
-    picture_label,
-    read_table,
-    read_validity,
-    selected,
-    settled,
-    suffix_of,
-)
+from ...io.tables import pose_text, rows
+from ...io.tables.csv import Faults, InputTable
+from ...io.tables.pose_text import PAIR_COLUMNS
+from ...io.tables.rows import LABEL_COLUMNS
 from .dataset import check_pairs, pair_label, poses, relative_poses
 from .declaration import Convention, PoseFormat, PoseReading, QuaternionOrder
 
@@ -106,13 +89,13 @@ def read_poses(
     declared = PoseReading(format=format, convention=convention, quaternion_order=quaternion_order)
     table, reading = _open(source, declared, storage_options)
     label_columns = _label_columns(table)
-    label_of = labeller(label_columns[0])
+    label_of = rows.labeller(label_columns[0])
     written, labels = _labels(table, label_columns, label_of)
     dataset = _poses(table, labels, reading.convention)
     names = dict(zip(written, labels, strict=True))
     if pairs is not None:
         if isinstance(pairs, str | os.PathLike):
-            pairs = read_pairs(pairs, storage_options)
+            pairs = pose_text.read_pairs(pairs, storage_options)
         ends = [(label_of(str(a)), label_of(str(b))) for a, b in check_pairs(pairs)]
         if len(label_columns) == 2:
             wanted = [pair_label(*pair) for pair in ends]
@@ -128,9 +111,9 @@ def read_poses(
         labels, names = dataset["sample"].values.tolist(), {}
     if samples is not None:
         dataset = dataset.sel(
-            sample=selected(samples, labels, names, source, missing_ok, storage_options)
+            sample=rows.selected(samples, labels, names, source, missing_ok, storage_options)
         )
-    return settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
+    return rows.settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
 
 
 def _open(
@@ -142,23 +125,25 @@ def _open(
         name = "images.bin" if system.exists(f"{path}/images.bin") else "images.txt"
         name = "images.txt" if system.exists(f"{path}/images.txt") else name
         source = posixpath.join(str(source), name)
-    if suffix_of(source) == ".bin":
+    if rows.suffix_of(source) == ".bin":
         raise InputError(
             f"{source} is binary. Export it with: colmap model_converter --output_type TXT"
         )
-    kind: Any = reading.format or _FORMAT_OF_SUFFIX.get(suffix_of(source))
+    kind: Any = reading.format or _FORMAT_OF_SUFFIX.get(rows.suffix_of(source))
     table: InputTable
     if kind in ("csv", "npz"):
         order = [f"q{letter}" for letter in reading.quaternion_order or "xyzw"]
         arrays = {"rotation": MATRIX_FROM_0, "quaternion": order, "translation": TRANSLATIONS[0]}
         bundles = {name + s: columns for name, columns in arrays.items() for s in ("", "s")}
         bundles |= {"r": MATRIX_FROM_0, "t": TRANSLATIONS[0]}
-        table = read_table(source, kind == "npz", ROTATIONS, bundles, options)
+        table = rows.read_table(source, kind == "npz", ROTATIONS, bundles, options)
     else:
-        lines = read_lines(source, options)
+        lines = pose_text.read_lines(source, options)
         named = posixpath.basename(str(source)) == "images.txt"
-        kind = kind or ("colmap" if named else text_format(source, lines))
-        table = (tum_columns if kind == "tum" else colmap_columns)(source, lines)
+        kind = kind or ("colmap" if named else pose_text.text_format(source, lines))
+        table = (pose_text.tum_columns if kind == "tum" else pose_text.colmap_columns)(
+            source, lines
+        )
 
     unordered = {"quaternion", "quaternions"} & {*getattr(table, "array_names", ())}
     if bool(unordered) != bool(reading.quaternion_order):
@@ -179,7 +164,7 @@ def _open(
 
 def _label_columns(table: InputTable) -> Sequence[str]:
     layouts = [*PAIR_COLUMNS, *([name] for name in (*LABEL_COLUMNS, "id", "image_id"))]
-    if found := [layout for layout in layouts if has_all(table, layout)]:
+    if found := [layout for layout in layouts if rows.has_all(table, layout)]:
         return found[0]
     raise InputError(
         f"{table.source} has no column of labels, only {some(table.names, 20)}. Name one "
@@ -194,7 +179,7 @@ def _labels(
     written = table.labels(columns[0])
     labels = [label_of(name) for name in written]
     if len(columns) == 2:
-        seconds = map(picture_label, table.labels(columns[1]))
+        seconds = map(rows.picture_label, table.labels(columns[1]))
         written = labels = [pair_label(*pair) for pair in zip(labels, seconds, strict=True)]
     if not labels:
         raise InputError(f"{table.source} holds no pose. Check the file.")
@@ -209,7 +194,7 @@ def _labels(
 
 
 def _poses(table: InputTable, labels: Sequence[str], convention: Convention | None) -> xr.Dataset:
-    rotation = next(layout for layout in ROTATIONS if has_all(table, layout))
+    rotation = next(layout for layout in ROTATIONS if rows.has_all(table, layout))
     # One column of three is an oversight, which asking for all three reports.
     translation = next((x for x in TRANSLATIONS if any(name in table for name in x)), ())
     faults: Faults = {}
@@ -221,7 +206,7 @@ def _poses(table: InputTable, labels: Sequence[str], convention: Convention | No
     dataset = poses(
         matrices,
         translation=values[:, -3:] if translation else None,
-        valid=read_validity(table, len(labels), faults),
+        valid=rows.read_validity(table, len(labels), faults),
         samples=labels,
         convention=convention,
     )
@@ -230,7 +215,7 @@ def _poses(table: InputTable, labels: Sequence[str], convention: Convention | No
     return dataset.assign(fault=xr.Variable("sample", noted))
 
 
-def _matrices(table: InputTable, xyzw: NDArray[np.float64], faults: Faults) -> NDArray[np.float64]:
+def _matrices(table: InputTable, xyzw: Floats, faults: Faults) -> Floats:
     with np.errstate(over="ignore"):
         lengths = np.linalg.norm(xyzw, axis=1)
     unit = np.abs(lengths - 1) <= QUATERNION_TOLERANCE

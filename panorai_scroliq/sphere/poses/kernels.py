@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.jit import kernel
+from ...core.metrics import Floats
 from ..geometry.angles import angle_between, unit
 from ..geometry.arrays import for_kernel
 from ..geometry.grid import TIE_DEG
@@ -26,7 +27,7 @@ CAUSES = {
 }
 
 
-def find_faults(rotation: Any, translation: Any = None) -> NDArray[np.int8]:
+def find_faults(rotation: Floats, translation: Any = None) -> NDArray[np.int8]:
     """Return each pose's key in ``CAUSES``, or ``SOUND``."""
     faults = _rotation_faults(for_kernel(rotation))
     if translation is not None:
@@ -35,7 +36,7 @@ def find_faults(rotation: Any, translation: Any = None) -> NDArray[np.int8]:
 
 
 @kernel
-def _rotation_faults(matrices: NDArray[np.float64]) -> NDArray[np.int8]:
+def _rotation_faults(matrices: Floats) -> NDArray[np.int8]:
     faults = np.zeros(len(matrices), np.int8)
     for n, m in enumerate(matrices):
         finite, deviation, determinant = True, 0.0, 0.0
@@ -56,7 +57,7 @@ def _rotation_faults(matrices: NDArray[np.float64]) -> NDArray[np.int8]:
 
 
 @kernel
-def _add_translation_faults(vectors: NDArray[np.float64], faults: NDArray[np.int8]) -> None:
+def _add_translation_faults(vectors: Floats, faults: NDArray[np.int8]) -> None:
     for n in range(len(vectors)):
         x, y, z = vectors[n, 0], vectors[n, 1], vectors[n, 2]
         if faults[n] == SOUND and not (math.isfinite(x) and math.isfinite(y) and math.isfinite(z)):
@@ -66,9 +67,7 @@ def _add_translation_faults(vectors: NDArray[np.float64], faults: NDArray[np.int
 
 
 @kernel
-def rotation_errors(
-    predicted: NDArray[np.float64], truth: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def rotation_errors(predicted: Floats, truth: Floats) -> Floats:
     """Return the geodesic angles in degrees, from the sine and the cosine of each."""
     angles = np.empty(len(predicted))
     for n in range(len(predicted)):
@@ -84,9 +83,7 @@ def rotation_errors(
 
 
 @kernel
-def direction_errors(
-    predicted: NDArray[np.float64], truth: NDArray[np.float64], sign_invariant: bool
-) -> NDArray[np.float64]:
+def direction_errors(predicted: Floats, truth: Floats, sign_invariant: bool) -> Floats:
     """Return the angles between vectors in degrees, and NaN where one has no direction."""
     angles = np.empty(len(predicted))
     for n in range(len(predicted)):
@@ -96,7 +93,7 @@ def direction_errors(
     return angles
 
 
-def below_thresholds(errors: NDArray[np.float64], thresholds: Sequence[float]) -> dict[str, Any]:
+def below_thresholds(errors: Floats, thresholds: Sequence[float]) -> dict[str, Any]:
     """Return each error's part in the AUC's statistics, by threshold. NaN is not below."""
     # An error at a threshold is not below it, as in the literature, however it was rounded.
     limits = np.array([max(t - TIE_DEG, t / 2) for t in thresholds])
@@ -105,12 +102,12 @@ def below_thresholds(errors: NDArray[np.float64], thresholds: Sequence[float]) -
     return {"below_count": below, "below_sum_deg": kept, "below_max_deg": kept}
 
 
-def inverted(rotation: Any, translation: Any) -> tuple[Any, Any]:
+def inverted(rotation: Floats, translation: Any) -> tuple[Any, Any]:
     """Return (Rᵀ, -Rᵀ t): the same poses in the other convention. ``translation`` may be None."""
     return rotation.mT, None if translation is None else -_rotated(rotation.mT, translation)
 
 
-def _rotated(rotation: Any, vectors: Any) -> Any:
+def _rotated(rotation: Floats, vectors: Floats) -> Any:
     return np.einsum("...ij,...j->...i", rotation, vectors)
 
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from ..panoramas.tiles import Sample, StepResult, Tile
 from . import kernels
+from .kernels import Bounds
 from .quantiles import SLACK, distinct
 
-Bounds = tuple[float, float]
 CONSTANT = 1e-12
 """A prediction whose variance is at most this share of its squared mean is constant."""
 _MOST_KEPT = 2**18

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.evaluator import Evaluator
-from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
+from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.options import OF_PRESETS, Choices, choice, number, sequence, text
 from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
 
@@ -54,12 +54,11 @@ class Script(Choices):
         text("paper", self.paper)
         choice("open_caps", self.open_caps, ("low", "both"))
         choice("negative", self.negative, (None, "passes", "left_out"))
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if field.type is bool:
-                self._set(**{field.name: choice(field.name, value, (False, True))})
-            elif field.type == float | None and value is not None:
-                self._set(**{field.name: number(field.name, value, 0, above=True)})
+        for rule in fields(self):
+            if rule.type is bool:
+                self._check(rule.name, choice, (False, True))
+            elif rule.type == float | None:
+                self._check(rule.name, number, 0, above=True)
 
     @property
     def reweighs(self) -> bool:
@@ -75,11 +74,7 @@ class RangeOptions(PanoramaOptions):
     """Applied in this order: caps, alignment, clipping."""
 
     always_written = (
-        "min_range",
-        "max_range",
-        "align",
-        "clip",
-        "clip_reference",
+        *("min_range", "max_range", "align", "clip", "clip_reference"),
         "delta_thresholds",
     )
 
@@ -101,15 +96,13 @@ class RangeOptions(PanoramaOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         choice("align", self.align, (None, "median", "scale", "affine", "inverse_affine"))
-        if self.min_range is not None:
-            self._set(min_range=number("min_range", self.min_range, 0))
-        if self.max_range is not None:
-            self._set(max_range=number("max_range", self.max_range, self.min_range or 0))
-        self._set(clip=_bounds("clip", self.clip))
+        self._check("min_range", number, 0)
+        self._check("max_range", number, self.min_range or 0)
+        self._check("clip", _bounds)
         as_prediction: Any = self.clip_reference
         if isinstance(as_prediction, bool) and (self.clip or not as_prediction):
             self._set(clip_reference=self.clip if as_prediction else None)
-        self._set(clip_reference=_bounds("clip_reference", self.clip_reference))
+        self._check("clip_reference", _bounds)
         if self.align == "inverse_affine" and not self.clip:
             raise InputError(
                 "align='inverse_affine' can give an inverse range of 0 or less, which has no "
@@ -164,9 +157,7 @@ class RangeOptions(PanoramaOptions):
         yield from super().limitations()
 
 
-def _bounds(name: str, given: Any) -> tuple[float, float] | None:
-    if given is None:
-        return None
+def _bounds(name: str, given: Any) -> tuple[float, float]:
     low, high = sequence(name, given, 2)
     low = number(f"The low bound of {name}", low, 0)
     return low, number(f"The high bound of {name}", high, low, above=True)
@@ -202,50 +193,36 @@ LOG_STATISTICS = (
 DELTA_AREA = Statistic("delta_area", "area with a ratio under a threshold", (THRESHOLD_DIM,))
 
 
-def _mean(total: str, area: str) -> Callable[[Sums], Any]:
-    return lambda sums: ratio(sums[total], sums[area])
-
-
 def _coverage(name: str, area: str, default: bool = True) -> Metric:
     definition = f"{area.replace('_', ' ')} / supported area"
-    return coverage(definition, area, "supported_area", name=name, default=default)
+    return replace(coverage(definition, area, "supported_area"), name=name, default=default)
 
 
 def _optional(name: str, definition: str, unit: str, formula: Any = None) -> Metric:
     return Metric(name, definition, unit, "lower", formula, default=False)
 
 
+def _delta(k: int) -> Metric:
+    share = quotient(f"delta{k}_area", "relative_area")
+    return Metric(f"delta{k}", f"share with max(p/r, r/p) < {1.25**k}", "", "higher", share)
+
+
+_MAE, _MSE = (quotient(f"{kind}_error", "comparable_area") for kind in ("absolute", "squared"))
+_SQ_REL = quotient("squared_relative_error", "relative_area")
 CORE_METRICS = (
     _coverage("coverage", "comparable_area"),
-    Metric("mae", "mean |p - r|", "{units}", "lower", _mean("absolute_error", "comparable_area")),
-    Metric(
-        "rmse",
-        "√ mean (p - r)²",
-        "{units}",
-        "lower",
-        lambda s: np.sqrt(ratio(s["squared_error"], s["comparable_area"])),
-    ),
-    Metric("abs_rel", "mean |p - r| / r", "", "lower", _mean("relative_error", "relative_area")),
-    *(
-        Metric(
-            f"delta{k}",
-            f"share with max(p/r, r/p) < {1.25**k}",
-            "",
-            "higher",
-            _mean(f"delta{k}_area", "relative_area"),
-        )
-        for k in (1, 2, 3)
-    ),
+    Metric("mae", "mean |p - r|", "{units}", "lower", _MAE),
+    Metric("rmse", "√ mean (p - r)²", "{units}", "lower", lambda s: np.sqrt(_MSE(s))),
+    Metric("abs_rel", "mean |p - r| / r", "", "lower", quotient("relative_error", "relative_area")),
+    *map(_delta, (1, 2, 3)),
     _coverage("relative_coverage", "relative_area"),
-    _optional(
-        "sq_rel", "mean (p - r)² / r", "{units}", _mean("squared_relative_error", "relative_area")
-    ),
-    _optional("mse", "mean (p - r)²", "{units}²", _mean("squared_error", "comparable_area")),
+    _optional("sq_rel", "mean (p - r)² / r", "{units}", _SQ_REL),
+    _optional("mse", "mean (p - r)²", "{units}²", _MSE),
 )
 
 
 def _log_means(area: str) -> tuple[Metric, ...]:
-    squared, absolute = _mean("squared_log_error", area), _mean("absolute_log_error", area)
+    squared, absolute = quotient("squared_log_error", area), quotient("absolute_log_error", area)
     ten = math.log(10)
     return (
         _optional("rmse_log", "√ mean ln(p/r)²", "", lambda s: np.sqrt(squared(s))),
@@ -254,25 +231,23 @@ def _log_means(area: str) -> tuple[Metric, ...]:
     )
 
 
+def _silog(sums: Sums) -> Any:
+    return 100 * np.sqrt(ratio(sums["log_error_spread"], sums["log_area"]))
+
+
 LOG_METRICS = (
     *_log_means("log_area"),
-    _optional(
-        "silog",
-        "100 × the population deviation of ln(p/r)",
-        "",
-        lambda s: 100 * np.sqrt(ratio(s["log_error_spread"], s["log_area"])),
-    ),
+    _optional("silog", "100 × the population deviation of ln(p/r)", "", _silog),
     _coverage("log_coverage", "log_area", default=False),
 )
 CONFIDENCE_METRICS = (
     _optional("confidence_error_spearman", "rank correlation of confidence and |p - r|", ""),
     _optional("top_confidence_quartile_mae", "mae of the most confident quarter", "{units}"),
-    Metric(
-        "bottom_confidence_quartile_mae",
-        "mae of the least confident quarter",
-        "{units}",
-        None,
-        default=False,
+    replace(
+        _optional(
+            "bottom_confidence_quartile_mae", "mae of the least confident quarter", "{units}"
+        ),
+        better=None,
     ),
 )
 

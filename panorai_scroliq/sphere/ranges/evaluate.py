@@ -9,6 +9,7 @@ import xarray as xr
 from ...core.errors import InputError, InputWarning
 from ...core.options import takes
 from ...core.results import OnError
+from ..panoramas.dataset import PanoramaData
 from ..panoramas.scoring import checked_sides, require_same_units, score
 from ..panoramas.sides import Side
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
@@ -43,8 +44,8 @@ def range_measure(options: RangeOptions, prediction: Side, reference: Side) -> R
 
 @takes(RangeOptions)
 def range_metrics(
-    prediction: xr.Dataset | xr.DataArray,
-    reference: xr.Dataset | xr.DataArray,
+    prediction: PanoramaData,
+    reference: PanoramaData,
     *,
     on_error: OnError = "raise",
     **options: Any,

@@ -21,6 +21,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.jit import kernel, pixel_step, prefer_wide_vectors, summing_kernel
+from ...core.metrics import Floats, Indices
+
+Bounds = tuple[float, float]
+Planes = tuple[NDArray[Any], ...]
+Adjustment = tuple[float, ...] | None
+Bins = NDArray[np.uint32]
 
 CORE_LINES, LOG_LINES = 10, 5
 BINS = 2**16
@@ -29,19 +35,19 @@ _LN_2 = math.log(2)
 
 
 @pixel_step
-def _within(r: Any, caps: Any) -> Any:
+def _within(r: float, caps: Bounds | None) -> Any:
     """Test the caps. NaN is outside none, and so stays an error."""
     return True if caps is None else (not r < caps[0]) & (not r > caps[1])
 
 
 @pixel_step
-def _clamped(value: Any, low: Any, high: Any) -> Any:
+def _clamped(value: float, low: float, high: float) -> Any:
     value = low if value < low else value
     return high if value > high else value
 
 
 @pixel_step
-def _adjusted(p: Any, r: Any, inverse: Any, linear: Any) -> Any:
+def _adjusted(p: float, r: float, inverse: Adjustment, linear: Adjustment) -> Any:
     if inverse is not None:
         is_range, scale, shift, low, high = inverse
         # A range of 0 or less has no inverse, and counts as the nearest there is.
@@ -54,7 +60,7 @@ def _adjusted(p: Any, r: Any, inverse: Any, linear: Any) -> Any:
 
 
 @pixel_step
-def _rows(planes: Any, row: int) -> Any:
+def _rows(planes: Planes, row: int) -> Any:
     p, r, support, known, valid = planes
     return (
         p[row],
@@ -66,7 +72,9 @@ def _rows(planes: Any, row: int) -> Any:
 
 
 @kernel
-def adjusted_planes(planes: Any, caps: Any, inverse: Any, linear: Any) -> Any:
+def adjusted_planes(
+    planes: Planes, caps: Bounds | None, inverse: Adjustment, linear: Adjustment
+) -> Any:
     """Return both sides as `error_sums` sees them, and where the reference is valid."""
     shape = planes[1].shape
     prediction, reference, capped = np.empty(shape), np.empty(shape), np.empty(shape, np.bool_)
@@ -81,8 +89,14 @@ def adjusted_planes(planes: Any, caps: Any, inverse: Any, linear: Any) -> Any:
 
 @summing_kernel
 def error_sums(
-    planes: Any, caps: Any, inverse: Any, linear: Any, lowest: float, log_floor: Any, ratios: Any
-) -> tuple[NDArray[np.float64], bool]:
+    planes: Planes,
+    caps: Bounds | None,
+    inverse: Adjustment,
+    linear: Adjustment,
+    lowest: float,
+    log_floor: float | None,
+    ratios: Floats,
+) -> tuple[Floats, bool]:
     """Return unweighted sums by row, and whether some value may be no range.
 
     The lines are those of ``CORE_STATISTICS``, then of ``LOG_STATISTICS`` over the predictions
@@ -140,7 +154,7 @@ def error_sums(
 
 
 @summing_kernel
-def _log_sums(p_row: Any, r_row: Any, floor: float, logs: Any, line: Any) -> None:
+def _log_sums(p_row: Floats, r_row: Floats, floor: float, logs: Floats, line: Floats) -> None:
     """Sum ln(p / r). ``math.log`` would keep the loop from vectorising, so it is a series.
 
     The bits of p and r give a power of two that brings p / r within 2^±0.6 of 1. There,
@@ -175,7 +189,9 @@ def _log_sums(p_row: Any, r_row: Any, floor: float, logs: Any, line: Any) -> Non
 
 
 @kernel
-def _count_within(p_row: Any, r_row: Any, ratios: Any, quotients: Any, line: Any) -> None:
+def _count_within(
+    p_row: Floats, r_row: Floats, ratios: Floats, quotients: Floats, line: Floats
+) -> None:
     for column in range(len(p_row)):
         p, r = p_row[column], r_row[column]
         quotients[column] = (p if p > r else r) / (r if p > r else p) if p > 0 else np.inf
@@ -187,7 +203,7 @@ def _count_within(p_row: Any, r_row: Any, ratios: Any, quotients: Any, line: Any
 
 
 @summing_kernel
-def moments(planes: Any, caps: Any, is_range: Any) -> tuple[NDArray[np.float64], bool]:
+def moments(planes: Planes, caps: Bounds | None, is_range: bool | None) -> tuple[Floats, bool]:
     """Return each row's count, means of x and y, and centred sums of x² and xy.
 
     x is the prediction and y the reference. Unless ``is_range`` is None, y is the inverse, and so
@@ -223,14 +239,14 @@ def moments(planes: Any, caps: Any, is_range: Any) -> tuple[NDArray[np.float64],
 
 
 @pixel_step
-def _bin(value: Any) -> Any:
+def _bin(value: float) -> Any:
     """Return the first 16 bits of a value as float32, in a form that ascends with it."""
     bits = np.float32(value).view(np.int32) >> 16
     return np.uint32((bits ^ (bits >> 16 & 0x7FFF)) + BINS // 2)
 
 
 @kernel
-def _bin_row(planes: Any, caps: Any, row: int, p_bins: Any, r_bins: Any) -> None:
+def _bin_row(planes: Planes, caps: Bounds | None, row: int, p_bins: Bins, r_bins: Bins) -> None:
     """Find the bins of one row. What is not comparable gets the bin ``BINS``."""
     prefer_wide_vectors()
     predicted, true, covered, known, valid = _rows(planes, row)
@@ -242,7 +258,7 @@ def _bin_row(planes: Any, caps: Any, row: int, p_bins: Any, r_bins: Any) -> None
 
 
 @kernel
-def histograms(planes: Any, caps: Any, weights: NDArray[np.int64]) -> NDArray[np.int64]:
+def histograms(planes: Planes, caps: Bounds | None, weights: Indices) -> Indices:
     """Return the weight in each bin, of the prediction and of the reference."""
     height, width = planes[1].shape
     half = (width + 1) // 2
@@ -262,7 +278,7 @@ def histograms(planes: Any, caps: Any, weights: NDArray[np.int64]) -> NDArray[np
 
 
 @kernel
-def inside_bins(planes: Any, caps: Any, weights: NDArray[np.int64], bins: Any) -> Any:
+def inside_bins(planes: Planes, caps: Bounds | None, weights: Indices, bins: Any) -> Any:
     """List each side's values from one bin to another, with their weights."""
     height, width = planes[1].shape
     p_bins, r_bins = np.empty(width, np.uint32), np.empty(width, np.uint32)
@@ -281,7 +297,9 @@ def inside_bins(planes: Any, caps: Any, weights: NDArray[np.int64], bins: Any) -
 
 
 @kernel
-def _append(row: Any, bins: Any, wanted: Any, weight: int, values: Any, held: Any, at: int) -> int:
+def _append(
+    row: Any, bins: Any, wanted: Indices, weight: int, values: Floats, held: Indices, at: int
+) -> int:
     first, span = np.uint32(wanted[0]), np.uint32(wanted[1] - wanted[0])
     for column in range(len(row)):
         if np.uint32(bins[column] - first) <= span:
@@ -291,7 +309,7 @@ def _append(row: Any, bins: Any, wanted: Any, weight: int, values: Any, held: An
 
 
 @kernel
-def select(values: NDArray[np.float64], weights: NDArray[np.int64], goal: int) -> float:
+def select(values: Floats, weights: Indices, goal: int) -> float:
     """Return the least value with at least the weight ``goal`` at or below it, by quickselect."""
     values, weights, count = values.copy(), weights.copy(), len(values)
     pivot, state = np.nan, 1

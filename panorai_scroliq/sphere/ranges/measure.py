@@ -12,17 +12,8 @@ from ...core.errors import InputError
 from ...core.metrics import Statistic, Sums
 from ..panoramas.measure import Measure
 from ..panoramas.tiles import Sample, StepResult, Tile
-from .declaration import (
-    CONFIDENCE_METRICS,
-    CORE_STATISTICS,
-    DELTA_AREA,
-    EVALUATOR,
-    LOG_METRICS,
-    LOG_STATISTICS,
-    PIXEL_COUNTS,
-    THRESHOLD_DIM,
-    RangeOptions,
-)
+from . import declaration
+from .declaration import CONFIDENCE_METRICS, EVALUATOR, LOG_METRICS, RangeOptions
 from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums
 from .preparation import Fit, Preparation
 from .quantiles import confidence_figures
@@ -58,14 +49,14 @@ class RangeMeasure(Measure[RangeOptions]):
 
     def statistics(self) -> Sequence[Statistic]:
         """List the statistics that the options need."""
-        logs = LOG_STATISTICS if self.options.asks_for(LOG_METRICS) else ()
-        deltas = (DELTA_AREA,) if self.options.delta_thresholds else ()
-        return (*CORE_STATISTICS, *PIXEL_COUNTS, *logs, *deltas)
+        logs = declaration.LOG_STATISTICS if self.options.asks_for(LOG_METRICS) else ()
+        deltas = (declaration.DELTA_AREA,) if self.options.delta_thresholds else ()
+        return (*declaration.CORE_STATISTICS, *declaration.PIXEL_COUNTS, *logs, *deltas)
 
     def coords(self) -> dict[str, Any]:
         """Label the further thresholds."""
         thresholds = self.options.delta_thresholds
-        return {THRESHOLD_DIM: list(thresholds)} if thresholds else {}
+        return {declaration.THRESHOLD_DIM: list(thresholds)} if thresholds else {}
 
     def further_planes(self) -> Sequence[str]:
         """Ask for the confidence, if a metric ranks by it."""
@@ -86,13 +77,13 @@ class RangeMeasure(Measure[RangeOptions]):
         steps = preparation.for_kernel(tile, fit)
         lines, suspect = error_sums(*steps, preparation.lowest, log_floor, ratios)
         core, logarithms, within = np.split(lines, [CORE_LINES, CORE_LINES + LOG_LINES])
-        per_row = self.weighted(tile.rows, CORE_STATISTICS, core)
-        for count, line in zip(PIXEL_COUNTS, core[:3].astype(np.int64), strict=True):
+        per_row = self.weighted(tile.rows, declaration.CORE_STATISTICS, core)
+        for count, line in zip(declaration.PIXEL_COUNTS, core[:3].astype(np.int64), strict=True):
             per_row[count.name] = line
         if logs:
-            per_row |= self.weighted(tile.rows, LOG_STATISTICS, logarithms)
+            per_row |= self.weighted(tile.rows, declaration.LOG_STATISTICS, logarithms)
         if len(ratios):
-            per_row[DELTA_AREA.name] = (within * self.weights(tile.rows)).T
+            per_row[declaration.DELTA_AREA.name] = (within * self.weights(tile.rows)).T
         suspect = suspect or bool(fit and math.isnan(fit[0]))  # a bad value spoils a fit
         return StepResult(
             self.total(tile.rows, per_row), preparation.fault(tile) if suspect else ""

@@ -13,34 +13,10 @@ from numpy.typing import NDArray
 from ...core.errors import InputError
 from ...core.metrics import Statistic, Sums, ratio
 from ...core.options import choice, number, takes
-from ...report.plots import style
-from ...report.plots.cells import (
-    CELLS,
-    COMPARABLE,
-    CellSums,
-    cell_coords,
-    cell_sums,
-    joined_cells,
-    pixel_states,
-    with_cells,
-)
-from ...report.plots.maps import (
-    MAP_SIZE,
-    STATES,
-    PanoramaData,
-    Projection,
-    check_projection,
-    draw,
-    draw_codes,
-    frame,
-    legend_keys,
-    main_state,
-    map_title,
-    measured_alone,
-    metric_text,
-    one_sample,
-    whole_sphere,
-)
+from ...report.plots import cells, maps, style
+from ...report.plots.cells import CELLS, COMPARABLE, CellSums
+from ...report.plots.maps import MAP_SIZE, STATES, Projection
+from ..panoramas.dataset import PanoramaData
 from ..panoramas.measure import Measure
 from ..panoramas.scoring import score
 from ..panoramas.tiles import Sample, StepResult, Tile, both
@@ -98,25 +74,25 @@ class ErrorCells(BesideRange):
 
     def coords(self) -> dict[str, Any]:
         """Number the cells."""
-        return self.scoring.coords() | cell_coords(self.grid, ERROR + 1)
+        return self.scoring.coords() | cells.cell_coords(self.grid, ERROR + 1)
 
     def of_tile(self, prepared: Tile, scored: Sums) -> CellSums:
         """Sum one tile's cells."""
         with np.errstate(all="ignore"):  # what lies under a false mask may be anything
-            return joined_cells(map(self._of_strip, prepared.strips()))
+            return cells.joined_cells(map(self._of_strip, prepared.strips()))
 
     def of_sample(self, tiles: list[CellSums], scored: Sums) -> Sums:
         """Join the tiles' cells."""
-        return with_cells(tiles, scored)
+        return cells.with_cells(tiles, scored)
 
     def _of_strip(self, strip: Tile) -> CellSums:
         error = np.abs(strip.prediction - strip.reference)
         if self.relative:
             error /= strip.reference
             strip = replace(strip, reference_valid=both(strip.reference_valid, strip.reference > 0))
-        states = pixel_states(strip)
+        states = cells.pixel_states(strip)
         error[~states[COMPARABLE]] = 0
-        return cell_sums(self, strip.top, strip.left, [*states, error])
+        return cells.cell_sums(self, strip.top, strip.left, [*states, error])
 
 
 # Values run from yellow to brown, so that grey and the blues are no value, to any eye.
@@ -170,15 +146,15 @@ def error_map(
     >>> ax.get_title("left")
     'mae 0.5 m, coverage 100.0%'
     """
-    check_projection(projection)
+    maps.check_projection(projection)
     vmax = None if vmax is None else number("vmax", vmax, 0, above=True)
-    chosen = whole_sphere(RangeOptions.from_dict(options))
-    predicted, truth = range_sides(*one_sample(prediction, reference, sample), chosen)
+    chosen = maps.whole_sphere(RangeOptions.from_dict(options))
+    predicted, truth = range_sides(*maps.one_sample(prediction, reference, sample), chosen)
     grid, relative = truth.grid, choice("relative", relative, (False, True))
     measure = ErrorCells(chosen, grid, range_measure(chosen, predicted, truth), relative)
-    result = measured_alone(measure, predicted, truth)
+    result = maps.measured_alone(measure, predicted, truth)
     layers = result[CELLS.name].values
-    state = main_state(layers)
+    state = maps.main_state(layers)
     error = ratio(layers[ERROR], layers[COMPARABLE] * (state == COMPARABLE))
     shown = np.isfinite(error)
     if vmax is None and shown.any():
@@ -187,18 +163,18 @@ def error_map(
         vmax = float(usual or error[shown].max())
 
     ax = style.axes(ax, MAP_SIZE)
-    image = draw(ax, error, grid, projection, cmap=_VALUES, vmin=0, vmax=vmax or 1)
-    draw_codes(ax, state, STATES, grid, projection)
+    image = maps.draw(ax, error, grid, projection, cmap=_VALUES, vmin=0, vmax=vmax or 1)
+    maps.draw_codes(ax, state, STATES, grid, projection)
     unit = "" if relative or not truth.units else style.short(truth.units)
     name = "relative error, |p − r| / r" if relative else "absolute error"
     beyond = "max" if (error > (vmax or 1)).any() else "neither"
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)), extend=beyond)
     style.literal(bar.ax.set_ylabel(name + (f" ({unit})" if unit else "")))
     metric = "abs_rel" if relative else "mae"
-    figures = [f"{metric_text(result, metric)} {unit}".strip()]
+    figures = [f"{maps.metric_text(result, metric)} {unit}".strip()]
     figures += [f"after {chosen.align} alignment"] if chosen.align else []
-    frame(ax, grid, projection, map_title(result, " ".join(figures)))
-    style.legend(ax, legend_keys(STATES, layers), columns=3)
+    maps.frame(ax, grid, projection, maps.map_title(result, " ".join(figures)))
+    style.legend(ax, maps.legend_keys(STATES, layers), columns=3)
     return ax
 
 
@@ -273,7 +249,7 @@ def error_by_confidence(
     >>> ax.lines[0].get_xydata().round(9).tolist()
     [[0.2, 3.0], [0.9, 0.5]]
     """
-    chosen = whole_sphere(RangeOptions.from_dict(options))
+    chosen = maps.whole_sphere(RangeOptions.from_dict(options))
     predicted, truth = range_sides(prediction, reference, chosen)
     if "confidence" not in predicted.dataset:
         raise InputError("The prediction has no confidence. Give it, as ps.erp(..., confidence=).")

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..panoramas.tiles import Sample, Tile
-from .alignment import Bounds, LeastSquares, MedianRatio
+from .alignment import LeastSquares, MedianRatio
 from .declaration import RangeOptions
-from .kernels import adjusted_planes
+from .kernels import Bounds, adjusted_planes
 
 UNBOUNDED = (-math.inf, math.inf)
 ANY_FINITE = -sys.float_info.max

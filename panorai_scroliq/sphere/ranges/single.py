@@ -72,15 +72,8 @@ def evaluate_radial_range(
     >>> result.rmse, result.delta1, result.confidence_error_spearman
     (2.0, 0.0, None)
     """
-    tile = item_tile(
-        prediction,
-        reference,
-        "numbers",
-        support=support,
-        prediction_validity=prediction_validity,
-        reference_validity=reference_validity,
-        confidence=confidence,
-    )
+    masks = support, prediction_validity, reference_validity
+    tile = item_tile(prediction, reference, "numbers", *masks, confidence)
     units = text("units", units)
     values = RangeMeasure(_OPTIONS, Grid(*tile.reference.shape)).of_item(tile)
     for region in ("comparable", "supported"):

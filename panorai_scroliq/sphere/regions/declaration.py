@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...core.evaluator import Evaluator
-from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
+from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.options import number
 from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, LabelOptions, Panoramas
 
@@ -23,8 +24,7 @@ class RegionOptions(LabelOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        tolerance = number("boundary_tolerance_deg", self.boundary_tolerance_deg, 0, 180)
-        self._set(boundary_tolerance_deg=tolerance)
+        self._check("boundary_tolerance_deg", number, 0, 180)
 
 
 # In the order in which the kernels write them. An area is in steradians, or in pixels.
@@ -53,10 +53,6 @@ def _score(name: str, definition: str, formula: Callable[[Sums], Any]) -> Metric
     return Metric(name, definition, "", "higher", where_comparable, empty=1.0)
 
 
-def _overlap(area: str) -> Callable[[Sums], Any]:
-    return lambda sums: ratio(sums["intersection_area"], sums[area], 1.0)
-
-
 def _matched(sums: Sums, side: str, other: str) -> Any:
     both_empty = np.where(sums[f"{other}_boundary_area"] == 0, 1.0, 0.0)
     return ratio(sums[f"{side}_matched_area"], sums[f"{side}_boundary_area"], both_empty)
@@ -68,17 +64,19 @@ def _boundary_f1(sums: Sums) -> Any:
     return ratio(2 * precision * recall, precision + recall, 0.0)
 
 
+def _dice(sums: Sums) -> Any:
+    return ratio(
+        2 * sums["intersection_area"], sums["prediction_area"] + sums["reference_area"], 1.0
+    )
+
+
+_overlap = partial(quotient, "intersection_area")
+
 AREA_METRICS = (
-    _score("iou", "intersection / union", _overlap("union_area")),
-    _score(
-        "dice",
-        "2 × intersection / (prediction + reference)",
-        lambda s: ratio(
-            2 * s["intersection_area"], s["prediction_area"] + s["reference_area"], 1.0
-        ),
-    ),
-    _score("precision", "intersection / prediction", _overlap("prediction_area")),
-    _score("recall", "intersection / reference", _overlap("reference_area")),
+    _score("iou", "intersection / union", _overlap("union_area", 1.0)),
+    _score("dice", "2 × intersection / (prediction + reference)", _dice),
+    _score("precision", "intersection / prediction", _overlap("prediction_area", 1.0)),
+    _score("recall", "intersection / reference", _overlap("reference_area", 1.0)),
     coverage("comparable area / support", "comparable_area", "supported_area"),
 )
 BOUNDARY_METRICS = (

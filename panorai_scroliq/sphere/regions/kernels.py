@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.jit import kernel, leading_zeros, trailing_zeros
+from ...core.metrics import Floats
 
 _NONE, _ONE, _ALL, _LAST = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1), np.uint64(63)
 Bits = NDArray[np.uint64]
@@ -30,7 +31,7 @@ def unpack(words: Bits, width: int) -> NDArray[np.uint8]:
 
 
 @kernel
-def _ones(word: Any) -> int:
+def _ones(word: np.uint64) -> int:
     """Count a word's set bits. The compiler knows this loop as one instruction."""
     count = 0
     while word:
@@ -84,7 +85,7 @@ def boundary(region: Bits, comparable: Bits, width: int, wraps: bool) -> Bits:
 
 
 @kernel
-def _flanks(edges: Bits, row: int, period: float, flanks: Any) -> None:
+def _flanks(edges: Bits, row: int, period: float, flanks: Floats) -> None:
     """Note, for a row with some bit set, the nearest such columns west and east of each word."""
     words = edges.shape[1]
     first, last = np.inf, -np.inf
@@ -101,7 +102,7 @@ def _flanks(edges: Bits, row: int, period: float, flanks: Any) -> None:
 
 
 @kernel
-def _within_reach(bits: Any, west: float, east: float, reach: float) -> Any:
+def _within_reach(bits: np.uint64, west: float, east: float, reach: float) -> Any:
     """Mark the columns of a word that its own bits or its flanks, counted from its start, reach."""
     if west + reach >= 63 or east - reach <= 0 or (bits and reach >= 63):
         return _ALL
@@ -118,7 +119,7 @@ def _within_reach(bits: Any, west: float, east: float, reach: float) -> Any:
 
 
 @kernel
-def matched_counts(edges: Bits, others: Bits, first: int, reaches: Any, period: float) -> Any:
+def matched_counts(edges: Bits, others: Bits, first: int, reaches: Floats, period: float) -> Any:
     """Count, by row from ``first`` on, the boundary pixels and those near the other boundary.
 
     ``reaches`` has a line for each such row: the reach, in columns, into the rows around it from

@@ -10,40 +10,16 @@ from scipy.ndimage import maximum_filter
 
 from ...core.metrics import Statistic, Sums
 from ...core.options import takes
-from ...report.plots import style
-from ...report.plots.cells import (
-    CELLS,
-    COMPARABLE,
-    CellSums,
-    cell_coords,
-    cell_sums,
-    joined_cells,
-    pixel_states,
-    with_cells,
-)
-from ...report.plots.maps import (
-    MAP_SIZE,
-    STATES,
-    Keys,
-    PanoramaData,
-    Projection,
-    check_projection,
-    draw_codes,
-    frame,
-    legend_keys,
-    main_state,
-    map_title,
-    measured_alone,
-    metric_text,
-    one_sample,
-    whole_sphere,
-)
+from ...report.plots import cells, maps, style
+from ...report.plots.cells import CELLS, COMPARABLE, CellSums
+from ...report.plots.maps import MAP_SIZE, STATES, Keys, Projection
 from ..geometry.grid import Grid
+from ..panoramas.dataset import PanoramaData
 from ..panoramas.scoring import checked_sides
 from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile
 from .declaration import RegionOptions
+from .evaluate import RegionMeasure
 from .kernels import boundary, unpack
-from .measure import RegionMeasure
 
 BOUNDARIES = Statistic("boundaries", "weight of each side's boundary", ("side", *CELLS.dims[1:]))
 
@@ -60,17 +36,19 @@ class RegionCells(RegionMeasure):
 
     def coords(self) -> dict[str, Any]:
         """Number the cells."""
-        return cell_coords(self.grid, REFERENCE_ONLY + 1) | {"side": ["prediction", "reference"]}
+        return cells.cell_coords(self.grid, REFERENCE_ONLY + 1) | {
+            "side": ["prediction", "reference"]
+        }
 
     def plan(self, sample: Sample) -> Any:
         """Score the sample, keeping its boundaries, and then read it again for the areas."""
-        return sample.gather(self._cells, with_cells, super().plan(sample))
+        return sample.gather(self._cells, cells.with_cells, super().plan(sample))
 
     def _cells(self, tile: Tile, scored: Sums) -> CellSums:
-        return joined_cells(map(self._of_strip, tile.strips()))
+        return cells.joined_cells(map(self._of_strip, tile.strips()))
 
     def _of_strip(self, strip: Tile) -> CellSums:
-        states = pixel_states(strip)
+        states = cells.pixel_states(strip)
         of_prediction, of_reference = (
             states[COMPARABLE] & side for side in (strip.prediction, strip.reference)
         )
@@ -80,7 +58,7 @@ class RegionCells(RegionMeasure):
             of_prediction & ~of_reference,
             of_reference & ~of_prediction,
         ]
-        return cell_sums(self, strip.top, strip.left, layers)
+        return cells.cell_sums(self, strip.top, strip.left, layers)
 
     def _sums(self, window: RowWindow) -> Sums:
         _, comparable, *regions = window.planes
@@ -89,15 +67,17 @@ class RegionCells(RegionMeasure):
         patches = []
         for top in range(window.rows.start, window.rows.stop, step):
             rows = slice(top - window.top, min(top + step, window.rows.stop) - window.top)
-            patches.append(cell_sums(self, top, 0, [unpack(side[rows], width) for side in edges]))
+            patches.append(
+                cells.cell_sums(self, top, 0, [unpack(side[rows], width) for side in edges])
+            )
         sums = RegionMeasure(self.options, self.grid)._sums(window)
-        return {**sums, BOUNDARIES.name: joined_cells(patches)}
+        return {**sums, BOUNDARIES.name: cells.joined_cells(patches)}
 
     def merge(self, parts: list[Sums], *_: Any) -> Sums:
         """Add up the statistics of windows, and join their boundaries."""
         name = BOUNDARIES.name
         sums = super().merge([{k: v for k, v in part.items() if k != name} for part in parts])
-        return {**sums, name: joined_cells(part[name] for part in parts)[2]}
+        return {**sums, name: cells.joined_cells(part[name] for part in parts)[2]}
 
 
 _NEITHER = {COMPARABLE: ("#ffffff", "in neither")}
@@ -149,14 +129,16 @@ def region_map(
     """
     result, grid = _regions(prediction, reference, sample, projection, options)
     layers = result[CELLS.name].values
-    state, areas = main_state(layers), layers[BOTH:]
+    state, areas = maps.main_state(layers), layers[BOTH:]
     part = COMPARABLE + np.argmax([layers[COMPARABLE] - areas.sum(0), *areas], axis=0)
 
     ax, codes = style.axes(ax, MAP_SIZE), np.where(state == COMPARABLE, part, state)
-    draw_codes(ax, codes, {**STATES, **_NEITHER, **_AREA_KEYS}, grid, projection)
-    frame(ax, grid, projection, map_title(result, metric_text(result, "iou")))
+    maps.draw_codes(ax, codes, {**STATES, **_NEITHER, **_AREA_KEYS}, grid, projection)
+    maps.frame(ax, grid, projection, maps.map_title(result, maps.metric_text(result, "iou")))
     style.legend(
-        ax, _in_two_rows(legend_keys(_AREA_KEYS, layers), legend_keys(STATES, layers)), columns=3
+        ax,
+        _in_two_rows(maps.legend_keys(_AREA_KEYS, layers), maps.legend_keys(STATES, layers)),
+        columns=3,
     )
     return ax
 
@@ -195,15 +177,17 @@ def boundary_map(
     codes = np.select(
         [of_prediction & of_reference, of_prediction, of_reference],
         list(_BOUNDARY_KEYS),
-        main_state(layers),
+        maps.main_state(layers),
     )
 
     ax = style.axes(ax, MAP_SIZE)
-    draw_codes(ax, codes, {**STATES, **_NEITHER, **_BOUNDARY_KEYS}, grid, projection)
-    figure = f"{metric_text(result, 'boundary_f1')} within {result.boundary_tolerance_deg:g}°"
-    frame(ax, grid, projection, map_title(result, figure))
+    maps.draw_codes(ax, codes, {**STATES, **_NEITHER, **_BOUNDARY_KEYS}, grid, projection)
+    figure = f"{maps.metric_text(result, 'boundary_f1')} within {result.boundary_tolerance_deg:g}°"
+    maps.frame(ax, grid, projection, maps.map_title(result, figure))
     style.legend(
-        ax, _in_two_rows(legend_keys(_BOUNDARY_KEYS), legend_keys(STATES, layers)), columns=3
+        ax,
+        _in_two_rows(maps.legend_keys(_BOUNDARY_KEYS), maps.legend_keys(STATES, layers)),
+        columns=3,
     )
     return ax
 
@@ -211,13 +195,11 @@ def boundary_map(
 def _regions(
     prediction: Any, reference: Any, sample: Any, projection: Any, options: Mapping[str, Any]
 ) -> tuple[xr.Dataset, Grid]:
-    check_projection(projection)
-    chosen = whole_sphere(RegionOptions.from_dict(options))
-    selected = one_sample(prediction, reference, sample)
-    of_prediction, of_reference = checked_sides(RegionCells.evaluator, *selected, chosen)
-    return measured_alone(
-        RegionCells(chosen, of_reference.grid), of_prediction, of_reference
-    ), of_reference.grid
+    maps.check_projection(projection)
+    chosen = maps.whole_sphere(RegionOptions.from_dict(options))
+    selected = maps.one_sample(prediction, reference, sample)
+    predicted, truth = checked_sides(RegionCells.evaluator, *selected, chosen)
+    return maps.measured_alone(RegionCells(chosen, truth.grid), predicted, truth), truth.grid
 
 
 def _in_two_rows(upper: list[style.Entry], lower: list[style.Entry]) -> list[style.Entry]:

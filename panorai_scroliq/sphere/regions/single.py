@@ -8,7 +8,7 @@ from ...core.document import ItemResult
 from ..geometry.grid import Grid
 from ..panoramas.measure import item_tile
 from .declaration import AREAS, EVALUATOR, RegionOptions
-from .measure import RegionMeasure
+from .evaluate import RegionMeasure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,14 +65,8 @@ def evaluate_binary_regions(
     (0.5, 1.0, 0.0)
     """
     options = RegionOptions(boundary_tolerance_deg=boundary_tolerance_deg)
-    tile = item_tile(
-        prediction,
-        reference,
-        "mask",
-        support=support,
-        prediction_validity=prediction_validity,
-        reference_validity=reference_validity,
-    )
+    masks = support, prediction_validity, reference_validity
+    tile = item_tile(prediction, reference, "mask", *masks)
     values = RegionMeasure(options, Grid(*tile.reference.shape)).of_item(tile)
     values |= {area.name.replace("area", "solid_angle_sr"): values[area.name] for area in AREAS}
     return BinaryRegionEvaluation.from_values(values | options.to_dict())

@@ -21,4 +21,4 @@ class Vectors(Inputs):
     convention: Deferred | None = None
     """``convention(dataset)`` returns what its numbers mean, which enters the digest."""
     source: Deferred | None = "io.sources:VectorSource"
-    digests: Deferred | None = "sphere.vectors.digests:sample_digests"
+    digests: Deferred | None = "sphere.vectors.dataset:sample_digests"

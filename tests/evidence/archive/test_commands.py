@@ -7,8 +7,8 @@ import xarray as xr
 import zarr
 
 import panorai_scroliq as ps
-from panorai_scroliq.io import converting as export
-from panorai_scroliq.io.scroll.specs import write_predictions, write_spec
+from panorai_scroliq.io import converting
+from panorai_scroliq.io.scroll.specs import write_points
 from panorai_scroliq.io.store import datasets
 
 from ...io.store.test_stores import DAMAGE
@@ -93,8 +93,8 @@ def test_an_edited_or_trimmed_spec_is_not_stored(tmp_path):
 def test_json_points_become_stores_and_come_back(command, tmp_path):
     predictions, spec = points()
     for name, write, read, given in (
-        ("spec", write_spec, ps.read_spec, spec),
-        ("predictions", write_predictions, ps.read_predictions, predictions),
+        ("spec", write_points, ps.read_spec, spec),
+        ("predictions", write_points, ps.read_predictions, predictions),
     ):
         first, store, last = (tmp_path / f"{name}.{end}" for end in ("JSON", "zarr", "2.json"))
         write(given, first)
@@ -122,7 +122,7 @@ def test_a_faulty_panorama_leaves_no_store(command, rooms, tmp_path):
 
 def test_residuals_become_csv_and_json_block_by_block(command, tmp_path, monkeypatch):
     monkeypatch.setattr(datasets, "ROWS_PER_CHUNK", 3)
-    monkeypatch.setattr(export, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(converting, "ROWS_AT_ONCE", 2)
     ps.write_store(ps.point_residuals(*points(0.1)), tmp_path / "r.zarr")
     for name in ("r.csv", "r.json"):
         assert command("convert", tmp_path / "r.zarr", tmp_path / name).code == 0

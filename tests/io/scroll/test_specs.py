@@ -11,7 +11,7 @@ import panorai_scroliq as ps
 from panorai_scroliq.cli.validate import main
 from panorai_scroliq.core.canonical import json_sha256
 from panorai_scroliq.io.scroll import version_1
-from panorai_scroliq.io.scroll.specs import write_predictions, write_spec
+from panorai_scroliq.io.scroll.specs import write_points
 
 from ...scroll.held_out import CASES, case_name, freeze, predict, save, summary_of, unchecked
 
@@ -47,7 +47,7 @@ def test_json_keeps_everything_and_binds_to_its_own_hash(tmp_path):
         order=[0, None],
         wind_a=[None, -2.5],
     )
-    digest = write_spec(frozen.chunk(target=1), tmp_path / "s.json", further={"note": "n"})
+    digest = write_points(frozen.chunk(target=1), tmp_path / "s.json", further={"note": "n"})
     document = json.loads((tmp_path / "s.json").read_text("ascii"))
     assert [list(target)[2:] for target in document["targets"]] == [
         ["collection", "order"],
@@ -59,7 +59,7 @@ def test_json_keeps_everything_and_binds_to_its_own_hash(tmp_path):
     xr.testing.assert_equal(spec, frozen)
 
     made = predict(spec, ["è"], [[1, 2, 3]], reasons={"b\0": "lost"})
-    digest = write_predictions(made, tmp_path / "p.json", further={"checkpoint_kind": "files"})
+    digest = write_points(made, tmp_path / "p.json", further={"checkpoint_kind": "files"})
     predictions = ps.read_predictions(tmp_path / "p.json")
     xr.testing.assert_equal(predictions, made)
     attrs = ps.point_residuals(predictions, spec).attrs
@@ -69,15 +69,15 @@ def test_json_keeps_everything_and_binds_to_its_own_hash(tmp_path):
 def test_what_is_not_written(tmp_path):
     spec = freeze(["a", "b"], np.zeros((2, 3)))
     with pytest.raises(ps.InputError, match="content_sha256"):
-        write_spec(spec.isel(target=[0]), tmp_path / "s.json")
+        write_points(spec.isel(target=[0]), tmp_path / "s.json")
     with pytest.raises(ps.InputError, match="'targets' is a field"):
-        write_spec(spec, tmp_path / "s.json", further={"targets": []})
+        write_points(spec, tmp_path / "s.json", further={"targets": []})
     assert not list(tmp_path.iterdir())
 
 
 def test_urls():
     spec = freeze(["a"], [[1, 2, 3]])
-    write_spec(spec, "memory://test-specs/s.json")
+    write_points(spec, "memory://test-specs/s.json")
     ps.write_store(spec, "memory://test-specs/s.zarr")
     for name in ("s.json", "s.zarr"):
         xr.testing.assert_equal(ps.read_spec(f"memory://test-specs/{name}").compute(), spec)

@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import linear_sum_assignment
 
 import panorai_scroliq as ps
-from panorai_scroliq.sphere.features import candidates
-from panorai_scroliq.sphere.features import evaluate as dataset
+from panorai_scroliq.sphere.features import candidates, dataset
 from panorai_scroliq.sphere.features.single import evaluate_features
 
 from ..vector_cases import angles_between, cases_of, check_case

@@ -225,10 +225,10 @@ def test_a_preset_takes_metres():
 
 
 def test_all_presets_and_the_digests_share_one_read(command, hard_files, tmp_path, monkeypatch):
-    from panorai_scroliq.io.pictures import decoding as formats
+    from panorai_scroliq.io.pictures import decoding
 
-    decode, decoded = formats.decode, []
-    monkeypatch.setattr(formats, "decode", lambda *given: decoded.append(1) or decode(*given))
+    decode, decoded = decoding.decode, []
+    monkeypatch.setattr(decoding, "decode", lambda *given: decoded.append(1) or decode(*given))
     ran = command(*hard_files, "--paper", "all", "--archive", tmp_path / "runs.zarr")
     assert (ran.code, len(decoded)) == (0, 8)
     assert len(ps.Archive(tmp_path / "runs.zarr").runs()) == 21

@@ -56,7 +56,7 @@ def _image_data(content: bytes) -> bytes:
 
 
 @kernel
-def _paeth(left: Any, up: Any, corner: Any) -> Any:
+def _paeth(left: np.int64, up: np.int64, corner: np.int64) -> Any:
     """Pick the neighbour nearest to ``left + up - corner``, in a form without branches."""
     low, high = min(left, up), max(left, up)
     pivot = 3 * corner - up - left

@@ -16,10 +16,9 @@ from ...core.results import OnError
 from ..paths.files import Location, StorageOptions
 from ..paths.listing import File
 from ..paths.splits import Samples, select_samples
-from .csv import CsvTable, Faults, read_columns
+from .csv import Faults, InputTable, read_columns
 from .npz import Bundles, NpzTable
 
-InputTable = CsvTable | NpzTable
 LABEL_COLUMNS = (
     *("sample", "samples", "name", "names", "image", "image_name", "filename"),
     *("label", "frame", "timestamp"),

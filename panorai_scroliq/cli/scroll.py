@@ -1,21 +1,94 @@
-"""``scroll score``, with all the evidence on a fit, and the commands that give one piece each."""
+"""``panorai-scroliq scroll``: from annotations and a fit to held-out evidence."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import App, Parameter
 
-from ...core.errors import InputError
-from ...core.options import number
-from ...core.table import Table
-from ...io.paths.files import require_new, write_new
-from ...report.tables.formats import as_csv
-from ...scroll.findings import control_finding, separation_finding, sheets_finding
-from ..shared import Cluster, Output
-from .flags import MIN_DISTANCE, Control, Fit, MaybeSeveral, Several, Validity, show
+from ..core.errors import InputError
+from ..core.options import number
+from ..core.table import Table
+from ..io.paths.files import require_new, write_new
+from ..report.tables.formats import as_csv
+from ..scroll.declaration import CONTROL_DRAWS, MIN_DROP, SurfaceOptions
+from ..scroll.findings import (
+    Finding,
+    control_finding,
+    findings_table,
+    separation_finding,
+    sheets_finding,
+)
+from .shared import Cluster, Output
 
 if TYPE_CHECKING:
     import xarray as xr
+
+    from ..mesh.surface import Surface
+
+MIN_DISTANCE = 2.0
+
+Several = Annotated[list[str], Parameter(consume_multiple=True)]
+MaybeSeveral = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+Validity = Annotated[
+    Literal["tifxyz", "vc3d"],
+    Parameter(
+        help="Which vertices of a mesh are invalid. tifxyz: all three are -1, or the mask is 0. "
+        "vc3d: z is at most 0, or the mask is under 255."
+    ),
+]
+
+
+@Parameter(name="*", group="Fit")
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """A fitter's meshes."""
+
+    surface: Several
+    """A spiral fit's folder, tifxyz folders, OBJ files, or folders of them."""
+    volume_root: str
+    """The scan that the meshes lie in, spelled as in the spec."""
+    level: int
+    """The pyramid level of the meshes' coordinates; 0 is base resolution."""
+    validity: Validity = "tifxyz"
+
+    def read(self) -> "Surface":
+        """Read the meshes."""
+        from ..io.meshes.surfaces import read_surface
+
+        return read_surface(
+            self.surface, volume_root=self.volume_root, level=self.level, validity=self.validity
+        )
+
+
+@Parameter(name="*", group="Displaced control")
+@dataclass(frozen=True, kw_only=True)
+class Control:
+    """How the control is drawn, and what it must show."""
+
+    distance: float | None = None
+    """How far to displace, in voxels, if not four tolerances."""
+    draws: int = CONTROL_DRAWS
+    """How many displacements to average."""
+    seed: int = 0
+    """The seed of the displacements."""
+    min_drop: float = MIN_DROP
+    """Exit 1 if the rate exceeds the control's by less than this."""
+
+    def options(self) -> SurfaceOptions:
+        """Check the flags."""
+        number("--min-drop", self.min_drop, 0, 1)
+        return SurfaceOptions(
+            control_distance=self.distance, control_draws=self.draws, control_seed=self.seed
+        )
+
+
+def show(findings: Sequence[Finding], output: Output) -> int:
+    """Print findings, and return the exit code."""
+    document = {f.name: {**f.figures, "passed": f.passed, "notes": f.notes} for f in findings}
+    output.show([findings_table(findings, flat=output.format == "csv")], document)
+    return int(any(finding.passed is False for finding in findings))
 
 
 _SEPARATION = Parameter(group="Separation")
@@ -67,9 +140,9 @@ def score(
     checkpoint
         Its checkpoint file, to hash. Without it, the surface files are hashed.
     """
-    from ...evidence.fits import FitRun, score_fit
-    from ...io.scroll.fit_inputs import FitInputs
-    from ...io.scroll.specs import read_nearest_surface_spec
+    from ..evidence.fits import FitRun, score_fit
+    from ..io.scroll.fit_inputs import FitInputs
+    from ..io.scroll.specs import read_nearest_surface_spec
 
     options, given = control.options(), None
     number("--min-distance", min_distance, 0)
@@ -110,8 +183,8 @@ def separation(
     out
         A new CSV file for the distance of each target.
     """
-    from ... import read_spec, separation
-    from ...io.scroll.fit_inputs import FitInputs
+    from .. import read_spec, separation
+    from ..io.scroll.fit_inputs import FitInputs
 
     number("--min-distance", min_distance, 0)
     if out is not None:
@@ -152,7 +225,7 @@ def control(
     predictions
         Predicted points, in place of meshes. Each moves in a random direction.
     """
-    from ... import displaced_control, read_predictions, read_spec
+    from .. import displaced_control, read_predictions, read_spec
 
     displaced.options()
     fit = None
@@ -190,7 +263,7 @@ def sheets(
     out
         A new CSV file for the outcome of each pair.
     """
-    from ... import read_spec, sheet_pairs, summarize
+    from .. import read_spec, sheet_pairs, summarize
 
     if out is not None:
         require_new(out)
@@ -207,3 +280,104 @@ def _write_rows(dataset: "xr.Dataset", columns: tuple[str, ...], out: str | None
     if out is not None:
         rows = list(zip(*(dataset[name].values.tolist() for name in columns), strict=True))
         write_new(out, as_csv(Table(columns, rows)).encode())
+
+
+def targets(
+    *,
+    inputs: Several,
+    volume_root: str,
+    level: int,
+    tolerance: float,
+    out: str,
+    hold_out: MaybeSeveral = None,
+    share: float | None = None,
+    seed: int = 0,
+    z_range: tuple[float, float] | None = None,
+    min_distance: float = MIN_DISTANCE,
+    max_distance: float | None = None,
+    validity: Validity = "tifxyz",
+    output: Output = Output(),
+) -> int:
+    """Hold out whole collections before fitting, and freeze them as a spec.
+
+    Parameters
+    ----------
+    inputs
+        VC3D point collections, CSV points, tifxyz patches, or folders of them.
+    volume_root
+        The name of the scan.
+    level
+        The pyramid level of the inputs' coordinates; 0 is base resolution.
+    tolerance
+        The largest residual that counts, in voxels. Keep it well under half the winding gap.
+    out
+        A new folder for spec.json, and for fit_inputs/ with all that is not held out.
+    hold_out
+        The collections or patches to hold out, by name or as file/collection.
+    share
+        Or the share of them to hold out, drawn among those that reach into the range of z.
+    seed
+        The seed of that draw.
+    z_range
+        Keep the targets from the first z up to, but not at, the second, in base voxels.
+    min_distance
+        Drop the targets that are nearer than this to what is left for the fit, in voxels.
+    max_distance
+        Fail the targets that are further than this from the fit, in voxels.
+    """
+    from ..evidence.fits import freeze_split
+    from ..scroll.splitting.collections import HoldOut
+
+    choice = HoldOut(
+        names=hold_out or (), share=share, seed=seed, z_range=z_range, min_distance=min_distance
+    )
+    finding = freeze_split(
+        inputs,
+        choice,
+        out,
+        volume_root=volume_root,
+        level=level,
+        validity=validity,
+        tolerance=tolerance,
+        max_distance=max_distance,
+    )
+    return show([finding], output)
+
+
+def export(
+    *,
+    spec: str,
+    fit: Fit,
+    out: str,
+    checkpoint: Path | None = None,
+    used_fit_ids: MaybeSeveral = None,
+    output: Output = Output(),
+    cluster: Cluster = Cluster(),
+) -> int:
+    """Write each target's nearest point on a fit as version 1 predictions.
+
+    Parameters
+    ----------
+    spec
+        The frozen targets, which declare nearest_surface.
+    out
+        A new JSON file.
+    checkpoint
+        The fitter's checkpoint file, to hash. Without it, the surface files are hashed.
+    used_fit_ids
+        The inputs that the fit used, if not all of the spec's fit_ids.
+    """
+    from ..evidence.fits import export_predictions
+    from ..io.scroll.specs import read_nearest_surface_spec
+
+    require_new(out)
+    with cluster.running("Matching"):
+        frozen = read_nearest_surface_spec(spec)
+        finding = export_predictions(fit.read(), frozen, out, checkpoint, used_fit_ids)
+    return show([finding], output) or int(finding.figures["failed"] > 0)
+
+
+app = App(name="scroll", help="Judge a scroll fit on held-out points.")
+_IN_ORDER: list[Callable[..., int]] = [targets, score, separation, control, sheets, export]
+for position, command in enumerate(_IN_ORDER):
+    app.command(command, sort_key=position)
