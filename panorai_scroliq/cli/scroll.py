@@ -1,6 +1,6 @@
 """``panorai-scroliq scroll``: from annotations and a fit to held-out evidence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -378,6 +378,5 @@ def export(
 
 
 app = App(name="scroll", help="Judge a scroll fit on held-out points.")
-_IN_ORDER: list[Callable[..., int]] = [targets, score, separation, control, sheets, export]
-for position, command in enumerate(_IN_ORDER):
-    app.command(command, sort_key=position)
+for position, command in enumerate([targets, score, separation, control, sheets, export]):
+    app.command(command, sort_key=position)  # type: ignore[call-overload]

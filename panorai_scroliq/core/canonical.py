@@ -95,3 +95,10 @@ def parse_json(content: str | bytes, name: str) -> Any:
         raise InputError(f"{name} is nested too deeply to be read. Flatten it.") from None
     except ValueError as error:
         raise InputError(f"{name} is not valid JSON ({error}). Mend or export it again.") from None
+
+
+class Frozen:
+    """The base of frozen dataclasses that normalise their fields in ``__post_init__``."""
+
+    def _set(self, **normalised: Any) -> None:
+        vars(self).update(normalised)

@@ -6,21 +6,17 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from .canonical import FrozenMapping, canonical_json, freeze, parse_json, thaw
+from .canonical import Frozen, FrozenMapping, canonical_json, freeze, parse_json, thaw
 from .errors import InputError, InputTypeError, ScroliqError, some
 
 MAX_DOCUMENT_BYTES = 256 * 2**20
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Document:
+class Document(Frozen):
     """A frozen dataclass whose identity is its canonical JSON, in which 1 is not 1.0 or true."""
 
     _kind: ClassVar[str]
-
-    def _set(self, **normalised: Any) -> None:
-        for name, value in normalised.items():
-            object.__setattr__(self, name, value)
 
     def to_dict(self) -> dict[str, Any]:
         """Return a copy of every field, as JSON values."""

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
-from .canonical import thaw
+from .canonical import Frozen, thaw
 from .errors import InputError, InputTypeError, some
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,7 +21,7 @@ OF_PRESETS = {"set by": "presets"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Choices:
+class Choices(Frozen):
     """Named choices that protocols keep as JSON, and that become the flags of a command.
 
     A subclass checks and normalises its fields in ``__post_init__``, so that equal choices give
@@ -35,10 +35,6 @@ class Choices:
     fingerprint. Its default must therefore do what was done before it existed.
     """
     _noun: ClassVar[str] = "option"
-
-    def _set(self, **normalised: Any) -> None:
-        for name, value in normalised.items():
-            object.__setattr__(self, name, value)
 
     def _check(self, name: str, check: Callable[..., Any], *limits: Any, **how: Any) -> None:
         """Normalise a field with ``check(name, value, *limits)``, unless it is unset."""

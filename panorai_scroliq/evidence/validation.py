@@ -42,12 +42,6 @@ def spec_hash(path: str, running: Running) -> str:
     return str(spec.attrs["spec_sha256"])
 
 
-def _report_on_json(spec: str, predictions: str) -> dict[str, Any]:
-
-    frozen, predicted = read_document(spec, SPEC), read_document(predictions, PREDICTIONS)
-    return full_report(frozen.header, frozen.columns, predicted.header, predicted.columns)
-
-
 def _report_on_datasets(spec: str, predictions: str, store: str | None) -> dict[str, Any]:
     from ..io.scroll.specs import read_predictions, read_spec
     from ..io.store.datasets import write_store
@@ -73,7 +67,10 @@ def validate(spec: str, predictions: str, out: str | None, running: Running) -> 
     store = out if out and out.rstrip("/\\").lower().endswith(".zarr") else None
     if is_json(spec) and is_json(predictions):
         with _no_garbage_collection():
-            content, code = _verdict(_report_on_json(spec, predictions))
+            sides = read_document(spec, SPEC), read_document(predictions, PREDICTIONS)
+            content, code = _verdict(
+                full_report(*(x for s in sides for x in (s.header, s.columns)))
+            )
         if store:
             _report_on_datasets(spec, predictions, store)
     else:

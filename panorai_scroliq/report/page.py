@@ -159,11 +159,6 @@ def _page(
     yield "</body></html>\n"
 
 
-def bullets(sentences: Iterable[str]) -> str:
-    """Write a list."""
-    return f"<ul>{''.join(element('li', sentence) for sentence in sentences)}</ul>"
-
-
 def _paragraph(kind: str, sentence: str) -> str:
     return f'<p class="{kind}">{escape(sentence)}</p>'
 
@@ -171,10 +166,6 @@ def _paragraph(kind: str, sentence: str) -> str:
 def _grid(plots: Iterable[Panel]) -> str:
     pictures = "".join(plot.html() for plot in plots)
     return f'<div class="plots">{pictures}</div>' if pictures else ""
-
-
-def _folded(heading: str, content: str) -> str:
-    return f"<details>{element('summary', heading)}{content}</details>"
 
 
 @dataclass(frozen=True)
@@ -225,13 +216,15 @@ class _Section:
             yield _grid(views.places(run))
             yield from map(as_html, views.where_to_look(run, WORST))
             if (provenance := provenance_table(run, views.facts(run), self.records[name])).rows:
-                yield _folded("Where this run came from", as_html(provenance))
+                heading = element("summary", "Where this run came from")
+                yield f"<details>{heading}{as_html(provenance)}</details>"
         yield element("h3", "How it was measured")
         yield as_html(definitions_table(self._first))
         yield as_html(protocol_table(protocol_of(self._first)))
         yield element("h3", "Limitations")
         of_intervals = [] if self.comparison is None else [OF_A_COMPARISON]
-        yield bullets([*views.limitations(self._first), *of_intervals, OF_ALL])
+        sentences = [*views.limitations(self._first), *of_intervals, OF_ALL]
+        yield f"<ul>{''.join(element('li', sentence) for sentence in sentences)}</ul>"
 
     def _compared(self, comparison: xr.Dataset) -> Iterator[str]:
         warnings, said = cautions(comparison), cautions_of(self._first.attrs)  # said at the top

@@ -19,10 +19,6 @@ from .distance import residuals_of
 from .spec.columns import names_of
 
 
-def _stream(options: SurfaceOptions, block: int, draw: int) -> np.random.Generator:
-    return np.random.default_rng([options.control_seed, block, draw])
-
-
 def _directions(rng: np.random.Generator, count: int) -> Floats:
     vectors = rng.standard_normal((count, 3))
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -34,7 +30,7 @@ def _move_targets(options: SurfaceOptions, tolerance: float, block: Columns, ind
     degenerate = np.isnan(normals[:, 0])
     moved = np.empty((len(xyz), options.control_draws, 4))
     for draw in range(options.control_draws):
-        rng = _stream(options, index, draw)
+        rng = np.random.default_rng([options.control_seed, index, draw])
         offsets = rng.uniform(-distance, distance, (len(xyz), 1))
         if degenerate.any():  # a line or a point has no normal, so any direction will do
             normals[degenerate] = _directions(rng, len(xyz))[degenerate]
@@ -49,7 +45,9 @@ def _move_predictions(
     reference, xyz, distance = block["reference_xyz"], block["xyz"], options.distance_for(tolerance)
     errors = np.empty((len(xyz), options.control_draws))
     for draw in range(options.control_draws):
-        moved = xyz + distance * _directions(_stream(options, index, draw), len(xyz))
+        moved = xyz + distance * _directions(
+            np.random.default_rng([options.control_seed, index, draw]), len(xyz)
+        )
         measured = residuals_of(reference, moved, tolerance, names_of(block, index))
         errors[:, draw] = measured["error_voxels"]
     return {"errors": errors}

@@ -90,10 +90,6 @@ def residual_result(
     return xr.Dataset(variables, coords | {"axis": list(AXES)}, header)
 
 
-def _all_missing(block: Columns, index: int) -> Columns:
-    return all_missing(len(block["id"]))
-
-
 def _in_spec_order(points: Verified, targets: Verified) -> Columns:
     if points.id_sha256 == targets.id_sha256:
         return points.columns
@@ -101,7 +97,7 @@ def _in_spec_order(points: Verified, targets: Verified) -> Columns:
     if not is_lazy(points.columns, targets.columns):
         return align(ids, points.columns)
     if not len(points.columns["id"]):
-        blocks = per_block(_all_missing, {"id": ids})
+        blocks = per_block(lambda block, _: all_missing(len(block["id"])), {"id": ids})
     else:
         from .spec.shuffle import shuffled
 

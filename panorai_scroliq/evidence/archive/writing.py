@@ -84,10 +84,10 @@ class Checkpoints:
 
 def compute_resuming(
     archive: Folder, runs: Sequence[tuple[Batches, Checkpoints]], beside: Sequence[xr.Dataset]
-) -> tuple[list[tuple[xr.Dataset, list[str]]], list[xr.Dataset]]:
+) -> tuple[list[xr.Dataset], list[xr.Dataset]]:
     """Compute results in one pass, less the batches that are kept and whose inputs are unchanged.
 
-    Each comes with the names of its checkpoints. Those ``beside`` them keep none.
+    Those ``beside`` them keep no checkpoints.
     """
     files = list(checkpoint_files(archive))
     digests = compute_batches(
@@ -104,10 +104,9 @@ def compute_resuming(
     ]
     others = [Batches(result) for result in beside]
     scored = compute_batches([*lacking, *(batches.whole() for batches in others)])
-    finished = []
-    for (batches, own), old, new in zip(runs, kept, scored, strict=False):
-        names = [own.name(number, batch) for number, batch in (old | new).items()]
-        finished.append((batches.joined(old | new), names))
+    finished = [
+        own.joined(old | new) for (own, _), old, new in zip(runs, kept, scored, strict=False)
+    ]
     return finished, list(map(Batches.joined, others, scored[len(runs) :]))
 
 
@@ -125,15 +124,15 @@ def write_runs(
     """
     runs = [RunIdentity.of(result) for result in results]
     stored = [_stored_already(archive, run, name, label) for run in runs]
-    resumable = {}
+    run_names, resumable = [name or run.default_name(label) for run in runs], {}
     for i, run in enumerate(runs):
         if not stored[i] and _has_lazy_batches(run.result):
-            batches, known_as = Batches(run.result), name or run.default_name(label)
-            resumable[i] = batches, Checkpoints.of(archive, known_as, run.identity, batches)
+            batches = Batches(run.result)
+            resumable[i] = batches, Checkpoints.of(archive, run_names[i], run.identity, batches)
     computed, others = compute_resuming(archive, list(resumable.values()), beside)
     finished, names = dict(zip(resumable, computed, strict=True)), []
     for i, (result, run) in enumerate(zip(results, runs, strict=True)):
-        whole, spent = finished.get(i, (run.result, []))
+        whole = finished.get(i, run.result)
         if DIGESTS[0] in whole and not stored[i]:
             whole = whole.compute()  # in one graph with the digests
         run = stored[i] or run.with_inputs(whole)
@@ -141,12 +140,12 @@ def write_runs(
         try:
             require_pinned_content(run.result, run.identity["reference"])
         except InputError:
-            _discard(archive, [file for _, files in computed for file in files])
+            _discard(archive, *run_names)
             raise
         create_archive(archive)
         backend = "dask" if dask.is_dask_collection(result) else "numpy"
         _write_run(archive / names[-1], run, backend, fields)
-        _discard(archive, spent + [f for f, of in checkpoint_files(archive).items() if of == name])
+        _discard(archive, run_names[i])
     return names, others
 
 
@@ -154,9 +153,11 @@ def _has_lazy_batches(result: xr.Dataset) -> bool:
     return DIGESTS[0] in result and "sample" in result.dims and bool(result["status"].chunks)
 
 
-def _discard(archive: Folder, checkpoints: Sequence[str]) -> None:
-    for checkpoint in checkpoints:
-        archive.remove(checkpoint)
+def _discard(archive: Folder, *runs: str) -> None:
+    """Remove the checkpoints of runs, with any of inputs that have changed since."""
+    for checkpoint, run in checkpoint_files(archive).items():
+        if run in runs:
+            archive.remove(checkpoint)
 
 
 def _stored_already(

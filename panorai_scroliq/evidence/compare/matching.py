@@ -127,7 +127,7 @@ def require_comparable(runs: Runs, common: bool = False) -> tuple[SharedRows | N
     return _shared(runs, evaluator, common)
 
 
-def _terms_of(run: xr.Dataset, common: bool) -> dict[str, Any]:
+def _to_agree_in(run: xr.Dataset, common: bool) -> dict[str, Any]:
     """List what two comparable runs agree in. An option that is left out has its default."""
     terms = protocol_of(run).to_dict()
     parameters = terms.pop("parameters")
@@ -139,7 +139,7 @@ def _terms_of(run: xr.Dataset, common: bool) -> dict[str, Any]:
 
 
 def _require_one_protocol(runs: Runs, common: bool) -> None:
-    (first, own), *others = ((name, _terms_of(run, common)) for name, run in runs.items())
+    (first, own), *others = ((name, _to_agree_in(run, common)) for name, run in runs.items())
     for name, other in others:
         differing = [key for key in {**own, **other} if own.get(key) != other.get(key)]
         if "evaluator" in differing:

@@ -61,7 +61,7 @@ class PairedResampling:
         self._evaluator, self._settings = matched.evaluator, settings
         self._runs = list(matched.runs.values())
         self._baseline = list(matched.runs).index(baseline)
-        paired = _in_all([run["status"].data == "ok" for run in self._runs])
+        paired: Any = np.stack([run["status"].data == "ok" for run in self._runs]).all(axis=0)
         self._rows = {"paired": paired}
         if group is None:
             self._units = _Units(settings, len(paired), None)
@@ -161,7 +161,7 @@ class PairedResampling:
         for scalar in scalars:
             reduction, name = scalar.metric.reduces or ("", "")
             columns = [run[name].data for run in self._runs]
-            kept = _in_all([self._rows["paired"], *(~np.isnan(column) for column in columns)])
+            kept = self._rows["paired"] & ~np.isnan(np.stack(columns)).any(axis=0)
             columns = [np.where(kept, column, np.nan) for column in columns]
             if name not in summaries:
                 summaries[name] = [
@@ -182,10 +182,6 @@ class PairedResampling:
                 half_widths, units = self._half_widths(estimators, sizes, False)[:, 0], len(sizes)
             found.append(Paired(values, half_widths, samples, units))
         return found
-
-
-def _in_all(masks: Sequence[Any]) -> Any:
-    return np.stack(masks).all(axis=0)
 
 
 def _column(scalar: Scalar, run: xr.Dataset) -> Any:

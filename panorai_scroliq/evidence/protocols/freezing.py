@@ -105,7 +105,7 @@ def _record_names(scalars: Sequence[Scalar]) -> list[str]:
     return [*(scalar.name for scalar in scalars), *pooled, *COUNTS]
 
 
-def unpack(protocol: EvaluationProtocol) -> tuple[Evaluator, Options, Pins]:
+def terms_of(protocol: EvaluationProtocol) -> tuple[Evaluator, Options, Pins]:
     """Return what a protocol asks for, and refuse one that this release cannot run exactly."""
     if not isinstance(protocol, EvaluationProtocol):
         raise InputTypeError(

@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from ...core.errors import InputError, InputWarning
+from ...core.options import sequence
 from ...core.protocol import EvaluationProtocol
 from ...presets.papers import COLUMNS, paper_named, paper_of, papers
 from ...sphere.ranges.declaration import EVALUATOR
@@ -41,9 +42,12 @@ def paper_protocol(name: str, **changes: Any) -> EvaluationProtocol:
     paper = paper_named(name)
     own = freeze_protocol(EVALUATOR.name, protocol_id=paper.name, **paper.keywords)
     keywords: dict[str, Any] = {"protocol_id": paper.name, **paper.keywords, **changes}
+    if "delta_thresholds" in changes:  # the script's own are among its columns
+        further = sequence("delta_thresholds", changes["delta_thresholds"])
+        keywords["delta_thresholds"] = [*own.parameters["delta_thresholds"], *further]
     protocol = freeze_protocol(EVALUATOR.name, **keywords)
     unpinned = {key: value for key, value in protocol.parameters.items() if key not in PINS}
-    if "protocol_id" in changes or unpinned == dict(own.parameters):
+    if unpinned == dict(own.parameters) or protocol.protocol_id.lower() != paper.name:
         return protocol
     return dataclasses.replace(protocol, protocol_id=f"{paper.name}-changed")
 

@@ -16,7 +16,7 @@ from ...core.record import EvaluationRecord
 from ...core.table import json_ready
 from ..summaries import require_one_model, summarize
 from .digests import input_digests
-from .freezing import protocol_of, unpack
+from .freezing import protocol_of, terms_of
 
 UNDECLARED = "undeclared"
 _LIBRARIES = ("numpy", "scipy", "numba", "xarray", "dask", "zarr")
@@ -73,7 +73,7 @@ def make_record(
     (2.0, 1, 'ad-hoc')
     """
     protocol = protocol_of(result)
-    evaluator, _, pins = unpack(protocol)
+    evaluator, _, pins = terms_of(protocol)
     require_one_model(result)
     # Attrs survive .isel, and a part must not pass for the whole split.
     pins.check_labels(result, "result")

@@ -10,7 +10,7 @@ from ...core.protocol import EvaluationProtocol
 from ...core.results import OnError
 from ...registry import evaluator_of
 from .digests import set_digest, side_digests, with_digests
-from .freezing import held_averaging, protocol_of, unpack
+from .freezing import held_averaging, protocol_of, terms_of
 
 
 def evaluate(
@@ -71,7 +71,7 @@ def evaluate_together(
     Nothing is read, so the caller must `require_pinned_content`. Without ``with_inputs``, there
     are digests only if a protocol pins the content.
     """
-    unpacked = [unpack(protocol) for protocol in protocols]
+    unpacked = [terms_of(protocol) for protocol in protocols]
     choice("on_error", on_error, get_args(OnError))
     evaluator = unpacked[0][0]
     sides, results = evaluator.inputs.given(prediction, reference), []
@@ -100,6 +100,6 @@ def evaluate_together(
 
 def require_pinned_content(result: xr.Dataset, reference_digest: str | None) -> None:
     """Refuse a result whose reference has other labels or content than its protocol pins."""
-    pins = unpack(protocol_of(result))[2]
+    pins = terms_of(protocol_of(result))[2]
     pins.check_labels(result, "result")
     pins.check_digest(reference_digest)

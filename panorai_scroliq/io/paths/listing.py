@@ -61,7 +61,7 @@ def list_files(
         )
     files: dict[str, File] = {}
     for path, match in _search(sorted(found), pattern, source).items():
-        name, location = _stem(path), prefix + path + postfix
+        name, location = posixpath.splitext(path)[0], prefix + path + postfix
         parts = [part for part in match.groups() if part] if match else []
         label = "_".join(parts) or name
         if label in files:
@@ -85,10 +85,6 @@ def _reaching(location: Location) -> Iterator[None]:
         raise OSError(f"{location} cannot be reached: {error}") from error
 
 
-def _stem(path: str) -> str:
-    return posixpath.splitext(path)[0]
-
-
 def _lower_suffix(path: str) -> str:
     stem, suffix = posixpath.splitext(path)
     return stem + suffix.lower()
@@ -101,7 +97,7 @@ def _search(
         return dict.fromkeys(paths)
     search = compile_pattern(pattern).search
     # People write both "depth$" and "depth\.png$".
-    matches = {path: match for path in paths if (match := search(_stem(path)))} or {
+    matches = {path: match for path in paths if (match := search(posixpath.splitext(path)[0]))} or {
         path: match for path in paths if (match := search(path) or search(_lower_suffix(path)))
     }
     if not matches:

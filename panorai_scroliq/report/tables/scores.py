@@ -3,20 +3,26 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from textwrap import wrap
 from typing import Any
 
 import xarray as xr
 
+from ...core.canonical import thaw
 from ...core.errors import some
 from ...core.table import Table, cell_text
 from ...evidence.job import Scored
 from ...evidence.protocols.freezing import AD_HOC, protocol_of
+from ...evidence.protocols.papers import paper_protocol
 from ...presets.papers import COLUMNS, Paper, paper_of
 from ...registry import evaluator_of
 from .results import sample_rows, sample_table, summary_rows, summary_table
 
 NAMED_FAULTS = 5
+SOLID_ANGLE = "solid angle"
+"""The name of the row that no script changed."""
+_WHOLE = 1 - 1e-9
 
 
 def score_document(scored: Scored, per_sample: bool) -> dict[str, Any]:
@@ -56,7 +62,8 @@ def _own_tables(scored: Scored, form: str, per_sample: bool) -> list[Table]:
     protocol = protocol_of(scored.result)
     tables = [sample_table(scored.result)] if per_sample else []
     tables += [summary_table(summary, wide=form != "table") for summary in summaries]
-    notes = [*tables[-1].notes, *_changed_options(scored.result)]
+    options = _options_on(scored.result, {})
+    notes = [*tables[-1].notes, *[f"Options: {options}."] * bool(options)]
     if protocol.protocol_id != AD_HOC:
         name = f"{protocol.protocol_id}, version {protocol.version}"
         notes.append(f"Protocol {name} ({protocol.fingerprint[:10]}).")
@@ -65,23 +72,24 @@ def _own_tables(scored: Scored, form: str, per_sample: bool) -> list[Table]:
     return [*tables[:-1], replace(tables[-1], notes=notes)]
 
 
-def _changed_options(result: xr.Dataset) -> list[str]:
-    """Say which options are on, since figures under other options do not compare."""
+def _options_on(result: xr.Dataset, usual: Mapping[str, Any]) -> str:
+    """List the options that are on, since figures under other options do not compare."""
     names = evaluator_of(result).options.offered()
     values = {
         n: result.attrs.get(n) for n in names if n not in ("metrics", "weighting", "lat_bins")
     }
-    on = [f"{n}={v}" for n, v in values.items() if v is not None and v is not False and v != []]
-    return [f"Options: {', '.join(on)}."] if on else []
+    on = {n: v for n, v in values.items() if v is not None and v is not False and v != []}
+    return ", ".join(f"{n}={v}" for n, v in on.items() if v != thaw(usual.get(n)))
 
 
 def score_tables(scored: Sequence[Scored], form: str, per_sample: bool) -> list[Table]:
     """Return each result's tables, but one summary for several presets."""
-    rows = {
-        SOLID_ANGLE if one.yardstick else protocol_of(one.result).protocol_id: one
-        for one in scored
-        if (one.yardstick or paper_of(one.result.attrs)) and not one.summary["expected"].dims
-    }
+    rows: dict[str, Scored] = {}
+    for one in scored:
+        if (one.yardstick or paper_of(one.result.attrs)) and not one.summary["expected"].dims:
+            own = protocol_of(one.result)
+            title = SOLID_ANGLE if one.yardstick else own.protocol_id
+            rows[f"{title} {own.fingerprint[:10]}" if title in rows else title] = one
     if len(rows) < 2:
         return [table for one in scored for table in _own_tables(one, form, per_sample)]
     tables, names = [], {id(one): name for name, one in rows.items()}
@@ -111,11 +119,6 @@ def fault_lines(scored: Sequence[Scored]) -> list[str]:
     return lines
 
 
-SOLID_ANGLE = "solid angle"
-"""The name of the row that no script changed."""
-_WHOLE = 1 - 1e-9
-
-
 def script_columns(paper: Paper, summary: xr.Dataset) -> dict[str, Any]:
     """Return a summary's figures under the script's own names."""
     return {own: summary[name].values for name, own in paper.columns.items() if name in summary}
@@ -139,12 +142,12 @@ def paper_table(summaries: Mapping[str, xr.Dataset]) -> Table:
 
     first = next(iter(summaries.values()))
     title = f"range of {int(first['expected']):,} samples, as each paper's script scores it"
-    notes = [_method(summaries)]
+    notes = [_method(summaries), *_changes(summaries)]
     for name, own in figures.items():
         if others := [f"{m} {cell_text(v)}" for m, v in own.items() if m not in columns]:
             notes.append(f"{name} also has {', '.join(others)}.")
     for heading, text_of in (
-        ("Notes:", _caution),
+        ("Notes:", attrgetter("caution")),
         ("The scripts' names, where they differ:", _names),
     ):
         alike = defaultdict(list)
@@ -175,8 +178,19 @@ def _method(summaries: Mapping[str, xr.Dataset]) -> str:
     )
 
 
-def _caution(paper: Paper) -> str:
-    return paper.caution
+def _changes(summaries: Mapping[str, xr.Dataset]) -> list[str]:
+    """Name the options in which rows differ from their scripts, or from the defaults."""
+    alike = defaultdict(list)
+    for name, summary in summaries.items():
+        paper = paper_of(summary.attrs)
+        published = paper_protocol(paper.name).parameters if paper else {}
+        alike[_options_on(summary, published)].append(name)
+    return [
+        f"Changed in {'every row' if len(alike) == 1 else ', '.join(names)}: {options}. "
+        "The notes are of the scripts as published."
+        for options, names in alike.items()
+        if options
+    ]
 
 
 def _names(paper: Paper) -> str:

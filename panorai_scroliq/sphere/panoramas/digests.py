@@ -78,12 +78,6 @@ def _segments(width: int) -> int:
     return -(-width // SEGMENT)
 
 
-def _row_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """Return the little-endian bytes of each element of the first axis."""
-    flat = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-    return flat.reshape(len(array), -1).view(np.uint8)
-
-
 def _hash_rows(numbers: Sequence[str], slab: Arrays) -> list[bytes]:
     everywhere = np.ones(slab["value"].shape[:2], bool)
     masks = [slab.get(name, everywhere) for name in MASKS]
@@ -95,7 +89,8 @@ def _hash_rows(numbers: Sequence[str], slab: Arrays) -> list[bytes]:
             data = np.where(
                 usable if data.ndim == 2 else usable[..., None], data, data.dtype.type(0)
             )
-        parts.append(_row_bytes(data))
+        little_endian = np.ascontiguousarray(data, data.dtype.newbyteorder("<"))
+        parts.append(little_endian.reshape(len(data), -1).view(np.uint8))
     return [hashlib.sha256(row).digest() for row in np.concatenate(parts, axis=1)]
 
 

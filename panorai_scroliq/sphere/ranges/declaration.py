@@ -148,6 +148,8 @@ class RangeOptions(PanoramaOptions):
             )
         if prediction_units == "relative" and not self.align:
             return "The prediction is relative. Give an alignment, as in align='median'."
+        if prediction_units == "relative" and self.script and self.script.floor:
+            return f"The script of {self.script.paper} clamps in metres before it aligns."
         return ""
 
     def limitations(self) -> Iterator[str]:

@@ -19,6 +19,7 @@ from .preparation import ANY_FINITE, UNBOUNDED, Fit, Preparation
 _DELTAS = ("delta1_area", "delta2_area", "delta3_area", "delta_area")
 _LOGS = ("absolute_log_error", "squared_log_error")
 _BY_MAXIMA = ("relative_error", "squared_relative_error", *_LOGS)
+_largest = partial(np.max, axis=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,10 +68,6 @@ def _reference_peak(tile: Tile) -> float:
 
 def _peak(values: Any, mask: Any) -> float:
     return float(values.max(initial=0, where=True if mask is None else mask))
-
-
-def _largest(peaks: list[Any]) -> Any:
-    return np.max(peaks, axis=0)
 
 
 class ScriptMeasure(RangeMeasure):
@@ -178,6 +175,8 @@ class ScriptMeasure(RangeMeasure):
         if "log_area" in sums:
             logged = sums["log_area"]
             rescale(_LOGS, area if script.log_floor else logged, logged + filled)
+            if not script.negative:  # nothing guards the logarithm of 0
+                sums |= {n: np.where(logged < area * (1 - 1e-12), np.inf, sums[n]) for n in _LOGS}
         perfect = 0.0 if script.by_maxima else filled
         passed, left_out = (excused, 0.0) if script.negative == "passes" else (0.0, excused)
         rescale(_DELTAS, area, area + perfect - left_out, added=perfect + passed)

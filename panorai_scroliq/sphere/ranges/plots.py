@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -46,7 +47,7 @@ class BesideRange(Measure[RangeOptions]):
         """Score the sample, and then read it again as it was prepared."""
         preparation = self.scoring.preparation
         sample, fit = preparation.fitted(sample)
-        scored = self.scoring.scored(sample.then(_without_confidence), fit)
+        scored = self.scoring.scored(sample.then(partial(replace, further={})), fit)
         return sample.then(preparation.applied, *fit).gather(self.of_tile, self.of_sample, scored)
 
     def of_tile(self, prepared: Tile, scored: Sums) -> Any:
@@ -56,10 +57,6 @@ class BesideRange(Measure[RangeOptions]):
     def of_sample(self, tiles: list[Any], scored: Sums) -> Sums:
         """Add the further statistic to the sample's."""
         raise NotImplementedError
-
-
-def _without_confidence(tile: Tile) -> Tile:
-    return replace(tile, further={})
 
 
 @dataclass(frozen=True)

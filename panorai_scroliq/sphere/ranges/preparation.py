@@ -20,6 +20,7 @@ from .kernels import Bounds, adjusted_planes
 
 UNBOUNDED = (-math.inf, math.inf)
 ANY_FINITE = -sys.float_info.max
+_CLAMP = "No range is negative. Clamp it with clip (--clip LOW HIGH), or mark it invalid."
 Fit = tuple[float, float]
 """A scale and a shift, which are NaN where there was nothing to fit to."""
 
@@ -83,7 +84,9 @@ class Preparation:
         if complaint := tile.complaint("reference", outside(tile.reference, 0), tile.supported()):
             tile.refuse(complaint)
         return tile.complaint(
-            "prediction", outside(tile.prediction, self.lowest), tile.comparable()
+            "prediction", outside(tile.prediction, ANY_FINITE), tile.comparable()
+        ) or tile.complaint(
+            "prediction", outside(tile.prediction, self.lowest), tile.comparable(), _CLAMP
         )
 
 

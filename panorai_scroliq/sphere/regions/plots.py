@@ -18,8 +18,8 @@ from ..panoramas.dataset import PanoramaData
 from ..panoramas.scoring import checked_sides
 from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile
 from .declaration import RegionOptions
-from .evaluate import RegionMeasure
 from .kernels import boundary, unpack
+from .measure import RegionMeasure
 
 BOUNDARIES = Statistic("boundaries", "weight of each side's boundary", ("side", *CELLS.dims[1:]))
 

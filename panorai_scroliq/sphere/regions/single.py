@@ -8,7 +8,7 @@ from ...core.document import ItemResult
 from ..geometry.grid import Grid
 from ..panoramas.measure import item_tile
 from .declaration import AREAS, EVALUATOR, RegionOptions
-from .evaluate import RegionMeasure
+from .measure import RegionMeasure
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -98,6 +98,15 @@ def test_a_resume_keeps_no_figure_of_what_has_changed(rooms, place, changed):
     assert_same_run(archive.open("a"), scored(rooms, **options))
 
 
+def test_a_resume_on_changed_inputs_leaves_nothing_unfinished(rooms, place):
+    stopped(archive := ps.Archive(place), scored(rooms))
+    assert archive.unfinished()
+    for file in (rooms / "prediction").glob("*.npy"):
+        np.save(file, np.load(file) + 1)
+    archive.add(scored(rooms))
+    assert archive.unfinished() == []
+
+
 def test_a_figure_and_its_digest_are_of_the_same_bytes(rooms, place, monkeypatch):
     """A training job rewrites each prediction as soon as it has been read."""
     before, read, reads = scored(rooms).compute(), File.read, Counter()

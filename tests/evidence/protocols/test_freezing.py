@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
-from panorai_scroliq.evidence.protocols.freezing import protocol_of, unpack
+from panorai_scroliq.evidence.protocols.freezing import protocol_of
 from panorai_scroliq.registry import EVALUATORS
+from panorai_scroliq.sphere.regions.kernels import unpack
 
 from ...core.test_protocol_and_record import JSON
 from ..scenes import (

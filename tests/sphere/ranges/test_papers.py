@@ -232,3 +232,35 @@ def test_all_presets_and_the_digests_share_one_read(command, hard_files, tmp_pat
     ran = command(*hard_files, "--paper", "all", "--archive", tmp_path / "runs.zarr")
     assert (ran.code, len(decoded)) == (0, 8)
     assert len(ps.Archive(tmp_path / "runs.zarr").runs()) == 21
+
+
+def test_an_unguarded_logarithm_of_zero_is_infinite():
+    both = ps.erp([[0.0, 2.0]]), ps.erp([[2.0, 2.0]])
+    assert (
+        columns("pano3d", *both)["RMSLE"] == columns("depth-any-camera", *both)["log10"] == np.inf
+    )
+    assert columns("omnifusion", ps.erp([[0.0, 2, 2]]), ps.erp([[2.0] * 3]))["rms_sq_log"] == 0
+
+
+@each_preset
+def test_a_relative_prediction_is_refused_unless_its_scale_is_idle(name):
+    prediction, reference = sides(*hard())
+
+    def figures(scale):
+        return columns(name, ps.erp(prediction.value * scale, units="relative"), reference)
+
+    try:
+        unscaled = figures(1)
+    except ps.InputError:
+        assert name == "unifuse-median" or "align" not in papers()[name].options
+    else:
+        assert figures(64) == pytest.approx(unscaled, rel=1e-5)
+
+
+def test_changes_show_in_the_table_of_several_presets(command, hard_files):
+    ran = command(*hard_files, "--paper", "pano3d", "dap", "--delta-thresholds", 1.02)
+    assert ran.code == 0, ran.err
+    assert "delta_thresholds=[1.02, 1.05, 1.1]" in ran.out
+    ran = command(*hard_files, "--paper", "hohonet", "dap", "--max-range", 4)
+    assert "Changed in every row: max_range=4.0." in ran.out
+    assert ps.paper_protocol("dap", protocol_id="dap", max_range=4).protocol_id == "dap-changed"
