@@ -49,7 +49,7 @@ class Inputs:
     digests: Deferred | None = None
     """``digests(inputs, data, side, tolerate)`` returns the SHA-256 of each sample."""
     seal: Deferred | None = None
-    """Or ``seal(reference, trusting)`` returns that of a reference that is frozen as a whole."""
+    """Or ``seal(reference, trusting)`` returns one SHA-256 of the whole reference."""
     sealed_as: tuple[str, ...] = ()
     """The attrs in which a result then keeps the digest of each side."""
     subject: str | None = None

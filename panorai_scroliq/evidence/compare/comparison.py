@@ -35,7 +35,7 @@ def compare(
 
     A difference is ``run - baseline`` on the samples that all runs evaluated, since dropping hard
     samples improves a mean. Its interval is a seeded, paired, symmetric bootstrap-t interval,
-    kept between once and twice the width of Student's. It reports; it does not promote.
+    kept between once and twice the width of Student's. It does not choose a winner for you.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """What every format gives, and the limits that all keep.
 
 A format module has ``NAME``, ``SUFFIXES``, ``SIGNATURES``, ``describe(content, key) -> Header`` and
-``decode(content, key) -> Picture``. Its ``SampleError`` goes on from the file's name: "is cut off".
+``decode(content, key) -> Picture``. Its errors' messages will follow the file's name.
 """
 
 from dataclasses import dataclass

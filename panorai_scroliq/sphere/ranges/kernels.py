@@ -112,15 +112,15 @@ def error_sums(
     for row in range(height):
         predicted, true, covered, known, valid = _rows(planes, row)
         supported = comparable = relative = within1 = within2 = within3 = 0
-        absolute = squared = absolute_relative = squared_relative = witness = 0.0
+        absolute = squared = absolute_relative = squared_relative = finite_check = 0.0
         for column in range(width):
             p, r = np.float64(predicted[column]), np.float64(true[column])
             is_supported = covered[column] & known[column] & _within(r, caps)
             is_comparable = is_supported & valid[column]
             suspect |= (is_supported & (r < 0)) | (is_comparable & (p < lowest))
-            witness += r if is_supported else 0.0
+            finite_check += r if is_supported else 0.0
             if linear is not None:  # whose bounds would hide an infinity
-                witness += p if is_comparable else 0.0
+                finite_check += p if is_comparable else 0.0
             p, r = _adjusted(p, r, inverse, linear)
             is_relative = is_comparable & (r > 0)
             error = abs(p - r) if is_comparable else 0.0
@@ -140,7 +140,7 @@ def error_sums(
             if log_floor is not None:
                 p_row[column], r_row[column] = p if positive else 0.0, r
         # A NaN or an infinity shows in the sums, which is cheaper than testing each value.
-        suspect |= not abs(witness) + absolute < np.inf
+        suspect |= not abs(finite_check) + absolute < np.inf
         line = sums[:, row]
         line[0], line[1], line[2] = supported, comparable, relative
         line[3], line[4], line[5], line[6] = absolute, squared, absolute_relative, squared_relative

@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
-from panorai_scroliq.evidence.protocols.freezing import protocol_of
+from panorai_scroliq.evidence.protocols.freezing import protocol_of, terms_of
 from panorai_scroliq.registry import EVALUATORS
-from panorai_scroliq.sphere.regions.kernels import unpack
 
 from ...core.test_protocol_and_record import JSON
 from ..scenes import (
@@ -69,7 +68,7 @@ def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
     changed += [frozen(evaluator, version=2), frozen(evaluator, split="test")]
     assert len({protocol.fingerprint for protocol in (plain, *changed)}) == len(changed) + 1
     for protocol in changed:
-        assert unpack(ps.EvaluationProtocol.from_json(protocol.to_json())) == unpack(protocol)
+        assert terms_of(ps.EvaluationProtocol.from_json(protocol.to_json())) == terms_of(protocol)
 
 
 def test_equal_choices_have_one_fingerprint():
@@ -262,7 +261,7 @@ def test_any_parameter_of_any_value_is_taken_or_refused(evaluator, data):
     keywords = st.sampled_from(["invalid", "colors", "pattern", "shape", "lat_range", "format"])
     document["parameters"][name] = data.draw(JSON | st.dictionaries(keywords, JSON, max_size=2))
     try:
-        declared, *_ = unpack(ps.EvaluationProtocol.from_json(json.dumps(document)))
+        declared, *_ = terms_of(ps.EvaluationProtocol.from_json(json.dumps(document)))
     except ps.ScroliqError:
         return
     assert declared.name == evaluator
