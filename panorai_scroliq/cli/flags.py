@@ -133,6 +133,7 @@ def _converted(value: Any, annotation: Any, name: str) -> Any:
     if (item_type := _item_type(annotation)) is None:
         return value
     words = [word for token in value for word in token.replace(",", " ").split()]
+    words = [] if name.endswith("invalid") and words == ["none"] else words
     try:
         if int in get_args(annotation) and len(words) == 1 and words[0].isdecimal():
             return int(words[0])

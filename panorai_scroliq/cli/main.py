@@ -8,6 +8,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
@@ -48,8 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("default", InputWarning)
-            warnings.showwarning = _show_warning
+            warnings.simplefilter("always", InputWarning)
+            warnings.showwarning = partial(_show_warning, set())
             tokens = sys.argv[1:] if argv is None else argv
             code = app(tokens, print_error=False, exit_on_error=False, result_action="return_value")
             sys.stdout.flush()
@@ -69,5 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 2
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    tell(f"warning: {message}")
+def _show_warning(shown: set[str], message: Any, *_: Any, **__: Any) -> None:
+    if str(message) not in shown:
+        shown.add(str(message))
+        tell(f"warning: {message}")

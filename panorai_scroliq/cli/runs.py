@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from ..core.errors import InputError, StoreError, some
+from ..core.notices import NOTICES, warn_of
 from ..core.table import Table
 from ..io.paths.files import require_new
 from ..io.store.folder import is_store
@@ -29,7 +30,7 @@ def runs(
         First delete the unfinished runs, which then cannot resume. Use it when no writer is at
         work.
     """
-    from ..evidence.archive.archive import Archive
+    from ..evidence.archive.archive import Archive, unlisted, unlisted_advice
     from ..report.tables.runs import run_tables
 
     opened = Archive(archive)
@@ -42,9 +43,13 @@ def runs(
     output.show(tables, {"runs": rows, "unfinished": unfinished, "removed": removed})
     if clean:
         tell(f"Removed {some(removed, 20)}." if removed else "There was no unfinished run.")
-    if unfinished:
+    for row in rows:
+        warn_of(f"{row['run']}: {line}" for line in row[NOTICES])
+    if whole := unlisted(opened):
+        tell(unlisted_advice(whole))
+    if begun := [name for name in unfinished if name not in whole]:
         tell(
-            f"Unfinished: {some(unfinished, 20)}. The command that began a run resumes it, "
+            f"Unfinished: {some(begun, 20)}. The command that began a run resumes it, "
             "and --clean removes it."
         )
     return 0
@@ -52,6 +57,8 @@ def runs(
 
 def verify(path: str, /, *, cluster: Cluster = Cluster(), output: Output = Output()) -> int:
     """Read every chunk of an archive, a run or a store. Damage is named, and exits 2.
+
+    A run that has all its chunks and is not listed exits 1.
 
     Parameters
     ----------
@@ -61,10 +68,10 @@ def verify(path: str, /, *, cluster: Cluster = Cluster(), output: Output = Outpu
     from ..evidence.stored_runs import verify_all
 
     with cluster.running("Verifying"):
-        whole, unfinished = verify_all(path)
-    rows = [[name, "whole"] for name in whole] + [[name, "unfinished"] for name in unfinished]
-    output.show([Table(["name", "state"], rows)], {"whole": whole, "unfinished": unfinished})
-    return 0
+        found = verify_all(path)
+    states = {name: state for state, names in found.items() for name in names}
+    output.show([Table(["name", "state"], list(states.items()))], found)
+    return int(bool(found["unlisted"]))
 
 
 @Parameter(name="*", group="Comparing")

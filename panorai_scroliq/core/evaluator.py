@@ -8,11 +8,13 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from .attrs import plain_attrs
 from .errors import InputError, some
 from .metrics import Averaging, Metric, Scalar, Statistic
+from .notices import Notice
 from .options import Options, Reading
 
 if TYPE_CHECKING:
@@ -22,7 +24,6 @@ Deferred = str | Callable[..., Any]
 """A function or a class, or its name."""
 Labelled = TypeVar("Labelled", "xr.Dataset", "xr.DataArray")
 SIDES = ("prediction", "reference")
-ROWS_IN_MEMORY = 2**21
 
 
 def resolve(deferred: Deferred) -> Any:
@@ -73,6 +74,8 @@ class Rows:
     """The variable that names a row."""
     summarize: Deferred = "core.summary:summarize_samples"
     """``summarize(results, evaluator, how, by)`` returns the figures of the set."""
+    restore: Deferred = "core.labels:by_status"
+    """``restore(result, evaluator)`` undoes what ``fillna`` and ``where`` did to its variables."""
     averaged: bool = True
     """Whether each row has the metrics, which are averaged or pooled as ``how`` says."""
     out_of_core: bool = False
@@ -96,11 +99,6 @@ class Rows:
         labels = whole.get_index(self.dim) if self.label == self.dim else whole[self.label].values
         return list(map(str, labels.tolist()))
 
-    def loaded(self, result: "xr.Dataset") -> "xr.Dataset":
-        """Compute a result that is read several times, unless it is too large to hold."""
-        too_large = self.out_of_core and result.sizes[self.dim] > ROWS_IN_MEMORY
-        return result if too_large else result.compute()
-
 
 @dataclass(frozen=True)
 class Evaluator:
@@ -122,8 +120,10 @@ class Evaluator:
     """The metric that plots and rankings show unasked, if not the first."""
     flags: tuple[str, ...] = ()
     """Those of ``pairs`` and ``paper`` that its commands take."""
-    notices: Sequence[Deferred] = ()
-    """Each ``notice(reference, result)`` warns of an input that looks misdeclared."""
+    axes: Callable[[Any], Mapping[str, Sequence[Any]]] = field(default=lambda _: {})
+    """The labels of the axes that its variables add, under the given options."""
+    notices: Sequence[Notice] = ()
+    """What it tells users whose data contradicts what they declared."""
     limitations: Sequence[str] = ()
     """What its figures do not show, under any options."""
     views: Deferred = "report.views:Views"
@@ -150,6 +150,7 @@ class Evaluator:
 
     def options_of(self, attrs: Mapping[Any, Any]) -> Any:
         """Rebuild the options from a result's attrs or a protocol's parameters."""
+        attrs = plain_attrs(attrs)
         return self.options.from_dict({k: attrs[k] for k in self.options.names() if k in attrs})
 
     def metrics_of(self, attrs: Mapping[Any, Any]) -> list[Metric]:

@@ -46,6 +46,8 @@ class Statistic:
     merge: Literal["sum", "max"] = "sum"
     centred_on: tuple[str, str] | None = None
     """For a sum of squared deviations: the statistics (total, weight) that give its mean."""
+    derived: Callable[[Sums], Any] | None = None
+    """Its value from the other statistics, if no kernel gives it."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,11 @@ class Metric:
     """Whether a bootstrap is valid for its pooled form. For an extreme, none is."""
     companions: tuple[str, ...] = ()
     """The metrics that it cannot be read without, and that a comparison shows beside it."""
+
+    @property
+    def blank(self) -> float:
+        """Its value for a sample that is missing or failed."""
+        return 0.0 if self.coverage else np.nan
 
     @property
     def variable(self) -> str:

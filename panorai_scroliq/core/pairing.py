@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 
 from .errors import InputError, InputTypeError, some
 
+DECLARED = "declared_"
+"""How the scalar coordinates begin that repeat an input's attr, so that a mixture shows."""
+
 
 @dataclass(frozen=True)
 class Pairing:
@@ -86,6 +89,31 @@ def as_dataset(data: Any, side: str, variable: str, builder: str) -> xr.Dataset:
     return data
 
 
+def declaring(dataset: xr.Dataset, *names: str) -> xr.Dataset:
+    """Repeat some attrs as scalar coordinates, unless they are unset or repeated already."""
+    new = [n for n in names if dataset.attrs.get(n) and DECLARED + n not in dataset.coords]
+    return dataset.assign_coords({DECLARED + n: dataset.attrs[n] for n in new}) if new else dataset
+
+
+def declared(dataset: xr.Dataset, variable: str, name: str, side: str) -> str | None:
+    """Return the units or the convention of an input, and refuse one that states several."""
+    stated = [dataset.attrs.get(name), dataset.variables[variable].attrs.get(name)]
+    if len(found := dict.fromkeys(filter(None, stated))) > 1:
+        raise InputError(
+            f"The {side} has the {name} {stated[0]!r}, and its {variable} has {stated[1]!r}. Set "
+            f"both .attrs[{name!r}] and .{variable}.attrs[{name!r}] to what it holds."
+        )
+    coord = dataset.variables.get(DECLARED + name)
+    if coord is not None and coord.ndim:  # a scalar one may be older than a conversion
+        found |= dict.fromkeys(x for x in coord.values.ravel().tolist() if x and isinstance(x, str))
+    if len(found) > 1:
+        raise InputError(
+            f"The {side} was joined from parts with the {name} {some(found)}. Convert them before "
+            f"you join them. If you have, drop the coordinate {DECLARED + name!r}."
+        )
+    return next(iter(found), None)
+
+
 def pair(prediction: xr.Dataset, reference: xr.Dataset, core_dims: Collection[str]) -> Pairing:
     """Match every dimension but ``core_dims`` by label, with the reference as the denominator."""
     predicted = {dim: n for dim, n in prediction.sizes.items() if dim not in core_dims}
@@ -118,6 +146,7 @@ def pair(prediction: xr.Dataset, reference: xr.Dataset, core_dims: Collection[st
         for dataset, dims in ((prediction, sizes.keys() - positions), (reference, expected.keys()))
         for name, coord in dataset.coords.variables.items()
         if set(coord.dims) <= dims and name not in core_dims and (coord.ndim or name not in sizes)
+        if not str(name).startswith(DECLARED)
     }
     return Pairing(sizes, coords, positions)
 

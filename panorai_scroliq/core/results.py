@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .errors import InputError, some
 from .evaluator import Evaluator
 from .metrics import BIN_DIM, Metric, Statistic, Sums, metric_attrs, pool
+from .notices import NOTICE
 from .options import Options
 from .pairing import Pairing
 
@@ -26,6 +27,7 @@ class Outcome:
     values: Sums
     status: Literal["ok", "missing", "failed"] = "ok"
     reason: str = ""
+    notices: Sequence[str] = ()
 
 
 STATUS_DTYPE = np.dtype("U7")
@@ -50,6 +52,8 @@ class Layout:
     coords: Mapping[str, Any] = field(default_factory=dict)
     """Labels of the dimensions that metrics and statistics add, ``lat_bin`` among them."""
     units: str | None = None
+    notices: Sequence[str] = ()
+    """Those of the whole inputs, which every sample gets."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Keep metrics by name, so that a lazy result can be pickled."""
@@ -78,6 +82,7 @@ class Layout:
         }
         variables["status"] = ((), STATUS_DTYPE, {"long_name": "ok, missing or failed"})
         variables["reason"] = ((), object, {"long_name": "why a sample failed"})
+        variables[NOTICE] = ((), object, {"long_name": "what in the sample looks misdeclared"})
         for statistic in self.statistics:
             dtype = np.int64 if statistic.counts else np.float64
             attrs = {"long_name": statistic.definition}
@@ -97,12 +102,15 @@ class Layout:
         columns = {
             s.name: measured[s.name] if s.of_reference else where_ok(measured[s.name], 0)
             for s in self.statistics
+            if not s.derived
         }
+        columns |= {s.name: s.derived(columns) for s in self.statistics if s.derived}
         sums = pool(self.statistics, columns, ok.ndim) if self._bins else dict(columns)
         for metric in self._per_sample:
             values = metric.formula(sums) if metric.formula else measured[metric.name]
-            columns[metric.name] = where_ok(values, 0.0 if metric.coverage else np.nan)
-        return columns | {"status": status, "reason": reason}
+            columns[metric.name] = where_ok(values, metric.blank)
+        notice = np.broadcast_to(np.array("\n".join(self.notices), object), status.shape)
+        return columns | {"status": status, "reason": reason, NOTICE: notice}
 
     def tabulate(self, outcomes: NDArray[Any]) -> Sums:
         """Complete a block of ``Outcome`` objects. What an outcome leaves out is 0 or NaN."""
@@ -114,13 +122,14 @@ class Layout:
             dims, dtype, _ = variables[name]
             measured[name] = np.full(outcomes.shape + self._shape(dims), blank).astype(dtype)
         status = np.empty(outcomes.shape, STATUS_DTYPE)
-        reason = np.empty(outcomes.shape, object)
+        reason, notice = np.empty(outcomes.shape, object), np.empty(outcomes.shape, object)
         outcome: Outcome
         for index, outcome in np.ndenumerate(outcomes):
             status[index], reason[index] = outcome.status, outcome.reason
+            notice[index] = "\n".join([*self.notices, *outcome.notices])
             for name in measured.keys() & outcome.values.keys():
                 measured[name][index] = outcome.values[name]
-        return self.complete(measured, status, reason)
+        return {**self.complete(measured, status, reason), NOTICE: notice}
 
     def from_outcomes(self, outcomes: Any, pairing: Pairing) -> xr.Dataset:
         """Label a NumPy or dask array of ``Outcome`` objects."""

@@ -8,7 +8,9 @@ import xarray as xr
 
 from .errors import InputError, some
 from .evaluator import Evaluator
+from .labels import loaded, values_over
 from .metrics import BIN_DIM, COUNTS, Averaging, Metric, metric_attrs, pool, ratio
+from .notices import NOTICE, notices_attr, notices_of
 from .options import choice, repeated, sequence
 
 
@@ -30,6 +32,10 @@ def _joined_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.D
                 "Score every batch with the same options."
             )
     batches = [evaluator.rows.expanded(batch) for batch in batches]
+    if not all(NOTICE in batch for batch in batches):  # as in a run of an earlier release
+        batches = [
+            b if NOTICE in b else b.assign({NOTICE: xr.zeros_like(b.status)}) for b in batches
+        ]
     try:
         return xr.concat(
             batches, "sample", data_vars="all", coords="different", compat="equals", join="exact"
@@ -48,7 +54,7 @@ def summarize_samples(
     by = sequence("by", [] if by is None else [by] if isinstance(by, str) else by)
     metrics = evaluator.metrics_of(result.attrs)
     statistics = [s.name for s in evaluator.statistics]
-    kept = [*(metric.name for metric in metrics), *statistics, "status"]
+    kept = [*(metric.name for metric in metrics), *statistics, "status", NOTICE]
     needed = ["status", *(metric.name for metric in metrics if not metric.of_set)]
     if absent := [name for name in needed if name not in result]:
         raise InputError(f"The result lacks {some(absent)}. Pass it whole, and unsummarised.")
@@ -56,7 +62,7 @@ def summarize_samples(
     check_groups(result, by)
     groups = [name for name in by if name != BIN_DIM]
     result = result.set_coords(groups)
-    result = result[[name for name in kept if name in result]].compute()
+    result = loaded(result[[name for name in kept if name in result]], evaluator)
     _require_one_set(result, BIN_DIM in by)
     if BIN_DIM in by:
         result["status"] = result.status.expand_dims({BIN_DIM: result.sizes[BIN_DIM]}, axis=-1)
@@ -67,7 +73,7 @@ def summarize_samples(
         raise InputError(f"The result lacks the statistic {name}. Pass it whole.") from None
     for metric in metrics:
         summary[metric.name].attrs = metric_attrs(metric, result.attrs.get("units"))
-    summary.attrs = result.attrs | {"how": how}
+    summary.attrs = result.attrs | {"how": how} | notices_attr(notices_of(result))
     return summary
 
 
@@ -78,12 +84,9 @@ def _require_one_set(result: xr.Dataset, by_latitude: bool) -> None:
             f"The results repeat the sample {some(labels[labels.duplicated()].unique())}, which "
             "would count twice. Give each sample its own label, and score it once."
         )
-    if result.status.isnull().any():
-        raise InputError(
-            "Some samples have no status, as after an outer join, and would drop out unseen. "
-            "Score every model against the same reference."
-        )
     edges = result.attrs.get("lat_bins")
+    if BIN_DIM in result.indexes and not result.indexes[BIN_DIM].is_unique:
+        raise InputError("The result repeats a latitude band, which would count twice. Keep one.")
     if edges is not None and not by_latitude and result.sizes.get(BIN_DIM) != len(edges) - 1:
         raise InputError(
             "Some latitude bands were dropped, and the samples' metrics are still of all. "
@@ -130,7 +133,8 @@ def _reduce(
     by_latitude = BIN_DIM in others
 
     def values_of(name: str, own_dims: Sequence[str] = ()) -> Any:
-        return result[name].transpose(..., "sample", *others, *own_dims).values
+        bins = [BIN_DIM] * (BIN_DIM in result.variables[name].dims and not by_latitude)
+        return values_over(result, name, (*bins, "sample", *others, *own_dims))
 
     statistics = [s for s in evaluator.statistics if s.name in result]
     per_sample = {s.name: values_of(s.name, s.dims) for s in statistics}
@@ -143,7 +147,7 @@ def _reduce(
     figures, rests_on = {}, {}
     for metric in metrics:
         evaluated = ok[(..., *[None] * len(metric.dims))]
-        blank = 0.0 if metric.coverage else np.nan
+        blank = metric.blank
         if metric.of_set:
             each = np.zeros(ok.shape + tuple(result.sizes[dim] for dim in metric.dims))
         elif not by_latitude:

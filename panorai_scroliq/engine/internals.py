@@ -1,4 +1,4 @@
-"""The only module that uses what dask does not publish. tests/engine says when that moves.
+"""The only module that uses private API of dask and xarray. tests/engine says when that moves.
 
 `tolerant` lets one unreadable sample fail alone, and `reread` reads an input again so that its
 chunks need not wait in memory. Both change a finished graph, because whether a fault is to be
@@ -14,6 +14,7 @@ from typing import Any
 import dask.array as da
 import google_crc32c
 import numpy as np
+import xarray as xr
 from dask._task_spec import convert_legacy_graph
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.layers import ArrayBlockIdDep, ArrayValuesDep
@@ -28,6 +29,12 @@ FALLIBLE = "decode-"
 
 block_values, block_indices = ArrayValuesDep, ArrayBlockIdDep
 """Arguments of ``blockwise`` that hand each task a value, or its index, without a task more."""
+
+
+def set_attrs(dataset: xr.Dataset, attrs: dict[Any, Any]) -> xr.Dataset:
+    """Give a dataset this very mapping, which xarray's own setter would copy into a plain dict."""
+    dataset._attrs = attrs
+    return dataset
 
 
 def tolerant(array: da.Array) -> da.Array:

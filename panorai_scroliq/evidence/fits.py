@@ -26,7 +26,7 @@ from ..scroll.spec.freezing import freeze_spec, make_predictions
 from ..scroll.splitting.collections import HoldOut, split_inputs
 from ..scroll.surfaces import surface_residuals
 from .archive.archive import Archive
-from .summaries import summarize
+from .summaries import summary_of
 
 MAX_CONFIG_BYTES = 1_000_000
 
@@ -139,7 +139,7 @@ def score_fit(
         archive = Archive(run.archive)
         name = archive.add(result, name=name, algorithm_id=run.fitter, algorithm_config=declared)
         result = archive.open(name)
-    summary = summarize(result)
+    summary = summary_of(result)
     about = {"name": name, "fitter": run.fitter, **declared, "config": run.config, **identity}
     about["spec_sha256"] = result.attrs["spec_sha256"]
     notes = [] if run.archive else ["Nothing was kept. Give --archive to keep the run."]
@@ -184,7 +184,7 @@ def _separation(result: xr.Dataset, min_distance: float) -> Finding:
     finding = findings.separation_finding(distance, result["id"], min_distance)
     if finding.passed or finding.figures["too_near"] == finding.figures["targets"]:
         return finding
-    apart = summarize(result, by=(distance >= min_distance).rename("apart")).sel(apart=True)
+    apart = summary_of(result, by=(distance >= min_distance).rename("apart")).sel(apart=True)
     names = ("within_tolerance_rate", "control_rate", "predicted_only_median_error_voxels")
     figures = {**finding.figures, **{f"apart_{name}": apart[name].item() for name in names}}
     return Finding(finding.name, False, figures, finding.notes)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,8 +10,9 @@ import xarray as xr
 
 from ..core.canonical import FrozenMapping, thaw
 from ..core.errors import InputError
-from ..core.evaluator import Evaluator, resolve
+from ..core.evaluator import Evaluator
 from ..core.metrics import Averaging
+from ..core.notices import notices_in, warn_of
 from ..core.protocol import EvaluationProtocol
 from ..core.summary import check_groups
 from ..engine.batches import compute_together
@@ -25,7 +25,7 @@ from .protocols.digests import input_digests
 from .protocols.freezing import AD_HOC, freeze_protocol, protocol_of
 from .protocols.papers import applicable, by_solid_angle, paper_protocol
 from .protocols.running import evaluate_together, require_pinned_content
-from .summaries import summarize
+from .summaries import labelled, summary_of
 
 
 def chosen_protocols(
@@ -165,17 +165,18 @@ class Job:
             results, beside = computed[: len(results)], computed[len(results) :]
             for result in results if protocols else ():
                 require_pinned_content(result, input_digests(result)[1])
-        for result, notice in product([*beside, *results], evaluator.notices):
-            resolve(notice)(reference, result)
         return [self._summarized(result, None, True) for result in beside] + [
             self._summarized(result, run) for result, run in zip(results, runs, strict=True)
         ]
 
     def _summarized(self, result: xr.Dataset, run: str | None, yardstick: bool = False) -> Scored:
+        result = labelled(result)
         how = self.how or result.attrs.get("how", self.evaluator.how)
         by = self.by[0] if len(self.by) == 1 else self.by
-        breakdown = summarize(result, how, by) if by else None
-        return Scored(result, summarize(result, how), breakdown, run, yardstick)
+        breakdown = summary_of(result, how, by) if by else None
+        summary = summary_of(result, how)
+        warn_of(notices_in(summary.attrs))
+        return Scored(result, summary, breakdown, run, yardstick)
 
 
 def _last_name(path: str) -> str | None:

@@ -11,7 +11,7 @@ from ..io.store.datasets import open_store
 from ..io.store.folder import Folder, is_store
 from ..io.store.manifest import Store
 from ..scroll.spec.digest import verify
-from .archive.archive import Archive, is_archive
+from .archive.archive import Archive, is_archive, unlisted
 from .compare.matching import Runs, named_runs
 from .compare.protocols import label_of
 
@@ -51,12 +51,17 @@ def _open_result(source: str) -> xr.Dataset:
     return result
 
 
-def verify_all(path: str) -> tuple[list[str], list[str]]:
-    """Read every chunk of an archive, a run or a store. Name what is whole, and what unfinished."""
-    if is_archive(Folder.at(path)):
-        return Archive(path).verify(), Archive(path).unfinished()
-    _verify_store(path)
-    return [path], []
+def verify_all(path: str) -> dict[str, list[str]]:
+    """Read every chunk of an archive, a run or a store, and name what is in each state."""
+    if not is_archive(Folder.at(path)):
+        _verify_store(path)
+        return {"whole": [path], "unfinished": [], "unlisted": []}
+    archive = Archive(path)
+    return {
+        "whole": archive.verify(),
+        "unfinished": archive.unfinished(),
+        "unlisted": unlisted(archive),
+    }
 
 
 def _verify_store(path: str) -> None:

@@ -1,14 +1,19 @@
 """The figures of a whole set, and the checks that a result is whole."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, some
 from ..core.evaluator import resolve
+from ..core.labels import as_labelled, scored_labels
 from ..core.metrics import Averaging
+from ..core.notices import notices_in, warn_of
 from ..core.options import sequence
 from ..core.summary import averaging
+from ..engine.finishing import portable
 from ..registry import evaluator_of
 
 
@@ -50,11 +55,36 @@ def summarize(
     [0.5, 0.25]
     """
     batches = [result] if isinstance(result, xr.Dataset) else sequence("result", result)
+    summary = summary_of(batches, how, by)
+    warn_of(notices_in(summary.attrs))
+    for dim in {dim for m in evaluator_of(summary).metrics_of(summary.attrs) for dim in m.dims}:
+        if dim in summary.dims and dim in batches[0].coords:  # as the user selected and named them
+            given = batches[0][dim]
+            summary = summary.sel({dim: scored_labels(batches[0], dim)}).assign_coords(
+                {dim: np.ravel(given), f"{dim}_number": (dim, scored_labels(batches[0], dim))}
+            )
+            summary = summary.drop_vars(f"{dim}_name", errors="ignore")
+            summary = summary if given.ndim else summary.isel({dim: 0})
+    return portable(summary)
+
+
+def summary_of(
+    result: xr.Dataset | Sequence[xr.Dataset], how: str | None = None, by: Any = None
+) -> xr.Dataset:
+    """Do what `summarize` does, in silence, and with every axis as it was scored."""
+    batches = [labelled(one) for one in ([result] if isinstance(result, xr.Dataset) else result)]
     if not batches:
         raise InputError("The list of results is empty. Score at least one batch.")
-    evaluator, *_ = [evaluator_of(batch) for batch in batches]
-    how = averaging(how, batches[0])
-    return resolve(evaluator.rows.summarize)(batches, evaluator, how, by)
+    evaluator = evaluator_of(batches[0])
+    return resolve(evaluator.rows.summarize)(batches, evaluator, averaging(how, batches[0]), by)
+
+
+def labelled(result: xr.Dataset) -> xr.Dataset:
+    """Take a result or a summary from a user: see `as_labelled`."""
+    evaluator = evaluator_of(result)
+    if not isinstance(result, xr.Dataset):
+        raise InputError("This is one variable of a result. Pass the whole Dataset.")
+    return as_labelled(result, evaluator)
 
 
 def require_whole(result: xr.Dataset, name: str) -> None:

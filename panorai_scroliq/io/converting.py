@@ -14,7 +14,9 @@ import xarray as xr
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from ..core.attrs import plain_attrs
 from ..core.errors import InputError, InputWarning
+from ..core.labels import SCORED_AS
 from ..core.table import Columns, csv_cell, json_ready
 from ..registry import panorama_kinds
 from ..scroll.spec.digest import verify
@@ -88,10 +90,10 @@ def export(dataset: xr.Dataset, path: Location) -> int:
     """
     if is_url(path):
         raise InputError(f"{path} is a URL, and CSV and JSON go to a local file. Give a path.")
-    dims = _row_dims(dataset)
+    dims, dataset = _row_dims(dataset), dataset.drop_vars(SCORED_AS, errors="ignore")
     with new_file(path) as draft, draft.open("wb") as file:
         if str(path).lower().endswith(".json"):
-            _write_json(file, _blocks(dataset, dims), dataset.attrs)
+            _write_json(file, _blocks(dataset, dims), plain_attrs(dataset.attrs))
         else:
             _write_csv(file, _blocks(dataset, dims))
     return math.prod(dataset.sizes[dim] for dim in dims)

@@ -13,6 +13,7 @@ from ..sphere.vectors.declaration import Vectors
 from .paths.files import filesystem
 from .paths.splits import Samples, select_samples
 from .pictures.panoramas import open_panoramas
+from .pictures.stored import read_stored
 from .scroll.specs import read_predictions, read_spec
 from .store.datasets import open_store
 from .store.folder import is_store
@@ -57,6 +58,14 @@ class Source:
         """Read what is no store. A prediction is read ``against`` its reference, and leniently."""
         raise NotImplementedError
 
+    def declared_on(self, store: xr.Dataset) -> xr.Dataset:
+        """Apply the reading flags to a store, or refuse them."""
+        if idle := [*self.reading, *self.selection]:
+            raise InputError(
+                f"{self.path} is a store, and {some(idle)} applies to files alone. Leave it out."
+            )
+        return store
+
     def _is_file(self) -> bool:
         system, path = filesystem(self.path)
         return system.isfile(path)
@@ -69,11 +78,7 @@ class Source:
         return self.files(reading, samples, against)
 
     def _store(self, samples: Samples | None, against: xr.Dataset | None) -> xr.Dataset:
-        if idle := [*self.reading, *self.selection]:
-            raise InputError(
-                f"{self.path} is a store, and {some(idle)} applies to files alone. Leave it out."
-            )
-        dataset = self.evaluator.rows.expanded(open_store(self.path))
+        dataset = self.evaluator.rows.expanded(self.declared_on(open_store(self.path)))
         labels = [str(label) for label in dataset["sample"].values]
         missing_ok = against is not None
         if against is not None and "sample" not in dataset.indexes:
@@ -99,6 +104,14 @@ class PanoramaSource(Source):
         shape = None if against is None else (against.sizes.get("lat"), against.sizes.get("lon"))
         selection: dict[str, Any] = {"missing_ok": against is not None, "likely_shape": shape}
         return open_panoramas(self.path, self.evaluator.name, reading, samples=samples, **selection)
+
+    def declared_on(self, store: xr.Dataset) -> xr.Dataset:
+        """Take a store's numbers for stored values, if anything is declared about them."""
+        return (
+            read_stored(store, self.evaluator.name, self.reading, self.path)
+            if self.reading
+            else store
+        )
 
 
 class VectorSource(Source):

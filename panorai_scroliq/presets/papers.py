@@ -8,6 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from ..core.attrs import plain_attrs
 from ..core.errors import InputError, some
 from ..core.options import text
 from ..sphere.ranges.declaration import Script
@@ -132,7 +133,7 @@ def paper_named(name: str) -> Paper:
 
 def paper_of(options: Mapping[Any, Any]) -> Paper | None:
     """Return the preset behind a result's attrs or a protocol's parameters, if there is one."""
-    return papers().get((options.get("script") or {}).get("paper", ""))
+    return papers().get((plain_attrs(options).get("script") or {}).get("paper", ""))
 
 
 def cautions_of(options: Mapping[Any, Any]) -> list[str]:

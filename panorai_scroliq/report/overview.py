@@ -7,11 +7,12 @@ import xarray as xr
 
 from ..core.errors import InputError
 from ..core.metrics import Averaging
+from ..core.notices import notices_in
 from ..core.options import integer
 from ..core.table import Table, notebook_html
-from ..evidence.summaries import summarize
+from ..evidence.summaries import labelled, summary_of
 from .plots.intervals import is_comparison
-from .runs import Results, loaded, runs_of, views_of
+from .runs import Results, in_memory, runs_of, views_of
 from .tables.comparisons import comparison_tables, sensitivity_table
 from .tables.formats import as_text
 from .tables.results import summary_table
@@ -73,18 +74,23 @@ def overview(result: Results, *, how: Averaging | None = None, worst: int = 5) -
     count = integer("worst", worst, 0, MAX_WORST)
     if isinstance(result, xr.Dataset) and "status" not in result:
         if is_comparison(result):
-            return Overview(comparison_tables(_whole(result, "run", "metric")))
+            first, *differences = comparison_tables(_whole(result, "run", "metric"))
+            return Overview([_with_notices(first, result), *differences])
         if "flips" in result:
             return Overview([sensitivity_table(_whole(result, "protocol", "run", "metric"))])
         if "expected" in result:
-            return Overview([summary_table(result)])
+            return Overview([_with_notices(summary_table(labelled(result)), result)])
     tables = []
     for name, run in runs_of(result).items():
-        run = loaded(run)
-        summary = summary_table(summarize(run, how))
+        run = in_memory(run)
+        summary = _with_notices(summary_table(figures := summary_of(run, how)), figures)
         tables.append(replace(summary, title=f"{name}, {summary.title}") if name else summary)
         tables += views_of(run).where_to_look(run, count) if count else []
     return Overview(tables)
+
+
+def _with_notices(table: Table, data: xr.Dataset) -> Table:
+    return replace(table, notes=[*table.notes, *(f"Notice: {x}" for x in notices_in(data.attrs))])
 
 
 def _whole(data: xr.Dataset, *dims: str) -> xr.Dataset:

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from .. import __version__
 from ..core.errors import InputError, some
 from ..core.metrics import Averaging
+from ..core.notices import notices_in, warn_of
 from ..core.options import text
 from ..core.protocol import protocol_table
 from ..core.record import EvaluationRecord
@@ -19,13 +20,13 @@ from ..core.table import Table, as_html, element, escape, facts_table
 from ..evidence.compare.matching import Runs
 from ..evidence.compare.protocols import Comparisons, by_protocol
 from ..evidence.protocols.freezing import protocol_of
-from ..evidence.summaries import summarize
+from ..evidence.summaries import summary_of
 from ..io.paths.files import Location, StorageOptions, require_new, write_new
 from ..presets.papers import cautions_of
 from ..registry import evaluator_of
 from .plots.intervals import interval_panels
 from .plots.style import Panel
-from .runs import Results, loaded, runs_of, scalars_in, views_of
+from .runs import Results, in_memory, runs_of, scalars_in, views_of
 from .tables.comparisons import cautions, comparison_tables, sensitivity_table
 from .tables.results import summary_table
 
@@ -99,7 +100,7 @@ def write_report(
     named = runs_of(runs)
     if len(named) > MAX_RUNS:
         raise InputError(f"A report takes {MAX_RUNS} runs, and these are {len(named)}. Name some.")
-    named = {name: loaded(run, digests=len(named) > 1) for name, run in named.items()}
+    named = {name: in_memory(run, digests=len(named) > 1) for name, run in named.items()}
     grouped = by_protocol(named, common=common)
     compared = any(len(own) > 1 for own in grouped.values())
     if not compared and (baseline is not None or group is not None):
@@ -115,7 +116,7 @@ def write_report(
         _Section(
             protocol,
             {model: named[name] for model, name in own.items()},
-            {model: summarize(named[name], how) for model, name in own.items()},
+            {model: summary_of(named[name], how) for model, name in own.items()},
             {model: (records or {}).get(name) for model, name in own.items()},
             found.comparisons.get(protocol),
             how,
@@ -125,6 +126,13 @@ def write_report(
     further = [Panel(caption, draw, 4.2) for caption, draw in (plots or {}).items()]
     page = "\n".join(_page(title, sections, found, further))
     write_new(path, page.encode(), storage_options)
+    alone = (
+        one
+        for section in sections
+        if section.comparison is None
+        for one in section.summaries.values()
+    )
+    warn_of(line for summary in alone for line in notices_in(summary.attrs))
     return all(section.complete for section in sections)
 
 

@@ -7,6 +7,7 @@ import xarray as xr
 
 from ..core.errors import InputError, some
 from ..core.evaluator import Evaluator, resolve
+from ..core.labels import loaded
 from ..core.metrics import Scalar
 from ..core.options import choice
 from ..core.protocol import EvaluationProtocol
@@ -56,10 +57,10 @@ def require_variables(result: xr.Dataset, *names: str) -> None:
         raise InputError(f"The result has no {some(absent)}. Score with it, and keep it.")
 
 
-def loaded(run: xr.Dataset, *, digests: bool = False) -> xr.Dataset:
+def in_memory(run: xr.Dataset, *, digests: bool = False) -> xr.Dataset:
     """Compute a run that is read several times, unless it is too large to hold."""
     idle = [*views_of(run).unused, *(() if digests else DIGESTS)]
-    return evaluator_of(run).rows.loaded(run.drop_vars(idle, errors="ignore"))
+    return loaded(run.drop_vars(idle, errors="ignore"), evaluator_of(run))
 
 
 def views_of(run: xr.Dataset) -> "Views":

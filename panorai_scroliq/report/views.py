@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..core.metrics import BIN_DIM, Averaging
+from ..core.notices import notices_in
 from ..core.table import Columns, Table
 from ..engine.blocks import computed, per_block
 from ..evidence.compare.matching import Runs
@@ -55,6 +56,7 @@ class Views:
         """Say what in a run's own evidence speaks against taking its figures as they stand."""
         if summary["evaluated"] < summary["expected"]:
             yield f"Incomplete: {summary_table(summary).notes[0]}"
+        yield from (f"Notice: {line}" for line in notices_in(summary.attrs))
 
     def limitations(self, run: xr.Dataset) -> Iterator[str]:
         """Say what a run's figures do not show, under its options."""

@@ -3,6 +3,7 @@
 import xarray as xr
 
 from ..core.errors import InputError
+from ..engine.finishing import portable
 from ..mesh.surface import Surface
 from .declaration import CONTROL_DRAWS, SurfaceOptions
 from .displacement import with_point_control
@@ -71,8 +72,9 @@ def displaced_control(
     rate, control = (
         result[name].data.mean() for name in ("within_tolerance", "control_within_tolerance")
     )
-    return result.assign(
-        within_tolerance_rate=((), rate),
-        control_rate=((), control),
-        control_drop=((), rate - control),
-    )
+    figures = {
+        "within_tolerance_rate": rate,
+        "control_rate": control,
+        "control_drop": rate - control,
+    }
+    return portable(result.assign({name: ((), figure) for name, figure in figures.items()}))

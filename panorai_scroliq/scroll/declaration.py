@@ -1,8 +1,10 @@
 """The evaluators of held-out targets: predicted points, a surface, and its sheet pairs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from ..core.arrays import AXES
 from ..core.evaluator import Evaluator, Inputs, Rows
 from ..core.metrics import Better, Metric
 from ..core.options import Options, choice, integer, number
@@ -119,6 +121,10 @@ def _declare_surface(options: SurfaceOptions) -> tuple[Metric, ...]:
     return (rate, *CONTROL_METRICS, *others, *(PAIR_METRICS if options.sheets else ()))
 
 
+def _axes(_: Options) -> dict[str, Sequence[str]]:
+    return {"axis": AXES}
+
+
 _SPEC = Inputs(
     seal="scroll.spec.digest:spec_sha256",
     sealed_as=("prediction_sha256", "spec_sha256"),
@@ -129,6 +135,7 @@ _TARGETS = Rows(
     dim="target",
     label="id",
     summarize="scroll.summary.dataset:summarize_whole",
+    restore="scroll.summary.dataset:restore_targets",
     averaged=False,
     out_of_core=True,
     passing="within_tolerance",
@@ -146,6 +153,7 @@ POINTS = Evaluator(
     inputs=replace(_SPEC, source="io.sources:PointsSource"),
     rows=_TARGETS,
     limitations=(LIMITATIONS, FIT_INPUT_CHECK),
+    axes=_axes,
     views=_VIEWS,
 )
 SURFACE = Evaluator(
@@ -160,6 +168,7 @@ SURFACE = Evaluator(
         "Nearly any point is near some winding. Read the rate beside the displaced control's: a "
         f"drop under about {MIN_DROP} means that the fit is not told from chance.",
     ),
+    axes=_axes,
     views=_VIEWS,
 )
 SHEETS = Evaluator(
@@ -170,5 +179,6 @@ SHEETS = Evaluator(
     inputs=_SPEC,
     rows=replace(_TARGETS, dim="pair"),
     limitations=(SPARSE_PAIRS,),
+    axes=_axes,
     views=_VIEWS,
 )

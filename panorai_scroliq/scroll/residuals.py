@@ -6,14 +6,16 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from ..core.arrays import AXES
 from ..core.evaluator import Evaluator
 from ..core.options import Options
 from ..core.table import Columns
 from ..engine.blocks import chunked, column_of, is_lazy, per_block
+from ..engine.finishing import finished
 from .declaration import POINTS
 from .distance import residuals_of
 from .spec.checks import align, all_missing
-from .spec.columns import AXES, DIMS, names_of, naming
+from .spec.columns import DIMS, names_of, naming
 from .spec.digest import Verified, verified
 from .spec.headers import PREDICTIONS, SPEC, Attrs, check_binding, provenance
 
@@ -150,6 +152,5 @@ def point_residuals(
     targets = verified(spec, SPEC)
     points = verified(predictions, PREDICTIONS, unique=False)  # matching finds the repeats
     check_binding(points.attrs, targets.attrs)
-    return residual_result(
-        spec, targets, _in_spec_order(points, targets), POINTS, options, points.attrs
-    )
+    found = _in_spec_order(points, targets)
+    return finished(residual_result(spec, targets, found, POINTS, options, points.attrs), POINTS)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..core.arrays import in_xyz_order, require_unmasked
 from ..core.errors import InputError, InputTypeError
 from ..mesh.nearest import PACK_TRIANGLES, distances
 from ..mesh.surface import Part, Surface, TriangleMesh, require_voxels
-from .spec.columns import AXES
 from .spec.digest import verified
 from .surfaces import check_surface
 
@@ -20,7 +20,7 @@ def point_parts(points: Any) -> list[Part]:
         points = points["xyz"]
     if isinstance(points, xr.DataArray) and "axis" in points.dims:
         points = points.transpose(..., "axis")
-        points = points.sel(axis=list(AXES)) if "axis" in points.coords else points
+    require_unmasked(points := in_xyz_order(points), "A fit input")
     try:
         xyz = np.array(points, np.float64, order="C")
     except (TypeError, ValueError, NotImplementedError):

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from ..core.attrs import plain_attrs
 from ..core.options import Options
 from ..core.table import Columns
 from ..engine.blocks import chunked, column_of, per_block
+from ..engine.finishing import finished
 from ..mesh.surface import Surface
 from .declaration import SHEETS, SurfaceOptions
 from .pairs import find_pairs, judge_pairs
@@ -96,5 +98,8 @@ def sheet_pairs(
     for name, (column, long_name) in described.items():
         variables[name] = xr.Variable("pair", chunked(column), {"long_name": long_name})
     coords = {"collection": ("pair", residuals["collection"].values[second])}
-    attrs = {k: v for k, v in residuals.attrs.items() if k not in SurfaceOptions.names()}
-    return xr.Dataset(variables, coords, attrs | {"evaluator": SHEETS.name, "metrics": names})
+    attrs = {
+        k: v for k, v in plain_attrs(residuals.attrs).items() if k not in SurfaceOptions.names()
+    }
+    attrs |= {"evaluator": SHEETS.name, "metrics": names}
+    return finished(xr.Dataset(variables, coords, attrs), SHEETS)

@@ -10,6 +10,7 @@ import xarray as xr
 from ..core.errors import InputError, InputTypeError
 from ..core.table import Columns
 from ..engine.blocks import column_of, per_block
+from ..engine.finishing import finished
 from ..mesh.nearest import match
 from ..mesh.surface import Surface
 from .declaration import CONTROL_DRAWS, SURFACE, SurfaceOptions
@@ -139,4 +140,5 @@ def surface_residuals(
     result = with_surface_control(result, surface, nearest, options)
     if options.sheets:
         result = result.assign(judge_pairs(find_pairs(surface, spec), result))
-    return result.assign_attrs({f"surface_{name}": v for name, v in surface.reading.items()})
+    result.attrs |= {f"surface_{name}": value for name, value in surface.reading.items()}
+    return finished(result, SURFACE)

@@ -1,8 +1,8 @@
 """A zarr hierarchy with one immutable group for each run."""
 
 import inspect
-import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,20 @@ import pandas as pd
 import xarray as xr
 
 from ...core.canonical import freeze
-from ...core.errors import InputError, InputWarning, StoreError, some
+from ...core.errors import InputError, StoreError, some
 from ...core.metrics import COUNTS
+from ...core.notices import NOTICES, notices_in, warn_of
 from ...core.options import distinct_names, text
 from ...core.record import EvaluationRecord
 from ...core.table import Table, notebook_html
+from ...engine.finishing import stamped
 from ...io.paths.files import Location, StorageOptions
 from ...io.store.folder import MANIFEST_GROUP, METADATA, DamageError, Folder
 from ...io.store.manifest import Store, read_group
 from ...registry import evaluator_of
 from ..compare.matching import require_comparable
 from ..protocols.records import make_record
+from ..summaries import labelled
 from .identity import ARCHIVE_ATTR, checked_name
 from .writing import checkpoint_files, write_runs
 
@@ -88,6 +91,7 @@ class Archive:
             Those of `make_record`, such as ``algorithm_id``.
         """
         (name,), _ = add_together(self, [result], name, label, record_fields)
+        warn_of(notices_in(self._run(name)[1]))
         return name
 
     def runs(self) -> pd.DataFrame:
@@ -95,15 +99,10 @@ class Archive:
 
         A run whose metadata is damaged is left out, with a warning.
         """
-        rows = {}
-        for name in self._names():
-            try:
-                attrs = read_group(self._folder / name) or {}
-            except DamageError as error:
-                warnings.warn(str(error), InputWarning, stacklevel=2)
-                continue
-            if "record" in attrs:
-                rows[name] = _row(EvaluationRecord.from_json(attrs["record"]), attrs["time"])
+        rows = {
+            name: _row(EvaluationRecord.from_json(attrs["record"]), attrs["time"])
+            for name, attrs in listings(self).items()
+        }
         columns = dict.fromkeys([*_ABOUT, *(column for row in rows.values() for column in row)])
         table = pd.DataFrame(rows.values(), pd.Index(list(rows), name="run"), list(columns))
         metrics = table.columns[len(_ABOUT) :]
@@ -113,12 +112,14 @@ class Archive:
         """Open a run lazily: the result that was added, with the attrs ``run`` and ``time``."""
         store, attrs = self._run(name)
         del attrs["record"]
-        return store.dataset(attrs | {"run": name})
+        run = store.dataset(attrs | {"run": name})
+        return stamped(run, evaluator_of(run), distinct=True)
 
     def stack(self, names: Iterable[str] | None = None) -> xr.Dataset:
         """Open runs of one protocol and one reference, by default all, along ``run``."""
         names = distinct_names("The list of runs", self.runs().index if names is None else names)
-        return stack({name: self.open(name) for name in names})
+        stacked = stack({name: labelled(self.open(name)) for name in names})
+        return stamped(stacked, evaluator_of(stacked), distinct=True)
 
     def record(self, name: str) -> EvaluationRecord:
         """Return a run's record."""
@@ -141,6 +142,14 @@ class Archive:
                 self._store(name).verify()
             except DamageError as error:
                 faults.append(str(error))
+        for name in sorted({*self._names()} - {*finished} - {*self.unfinished()}):
+            if "status" in (self._folder / name).names():
+                finished.append(name)
+                faults.append(
+                    f"{self._folder / name} has no root and no manifest. Restore it from a copy."
+                )
+        if whole := unlisted(self):
+            warn_of([unlisted_advice(whole)])
         if faults:
             heading = f"{len(faults)} of the {len(finished)} runs of {self._folder} are damaged."
             raise StoreError("\n".join([heading, *faults]))
@@ -154,9 +163,12 @@ class Archive:
         return sorted(claimed | {name for name in scoring if not self._is_finished(name)})
 
     def clean(self) -> list[str]:
-        """Delete the unfinished runs, and return their names. Do it when no writer is at work."""
+        """Delete the unfinished runs, and return their names. Do it when no writer is at work.
+
+        A run that has all its chunks stays, since it may be a finished one that lost its root.
+        """
         removed = []
-        for name in self.unfinished():
+        for name in sorted({*self.unfinished()} - {*unlisted(self)}):
             if not self._is_finished(name):
                 folder = self._folder / name
                 # The manifest goes last, so that a clean-up that is stopped can be run again.
@@ -218,6 +230,35 @@ class Archive:
         rows = shown.astype(object).where(shown.notna(), "").reset_index().to_numpy().tolist()
         notes = [f"The last {_MOST_SHOWN} runs."] * (len(rows) > _MOST_SHOWN)
         return notebook_html(Table(["run", *shown.columns], rows[-_MOST_SHOWN:], title, notes))
+
+
+def listings(archive: Archive) -> dict[str, dict[str, Any]]:
+    """Return the attrs of each finished run, and warn of those that are damaged."""
+    found = {}
+    for name in archive._names():
+        try:
+            found[name] = read_group(archive._folder / name) or {}
+        except DamageError as error:
+            warn_of([str(error)])
+    return {name: attrs for name, attrs in found.items() if "record" in attrs}
+
+
+def unlisted(archive: Archive) -> list[str]:
+    """Name the unfinished runs that have every chunk, and lack only their root."""
+    names = []
+    for name in archive.unfinished():
+        with suppress(DamageError):
+            if (store := Store.find(archive._folder / name)) and not store.faults():
+                names.append(name)
+    return names
+
+
+def unlisted_advice(names: Sequence[str]) -> str:
+    """Say how such runs come back."""
+    return (
+        f"The run {some(names, 20)} has all its chunks and no {METADATA}, so it is not listed. "
+        "The command that made it resumes it. Cleaning leaves it alone."
+    )
 
 
 def add_together(
@@ -289,6 +330,7 @@ def stack(runs: Mapping[str, xr.Dataset]) -> xr.Dataset:
     attrs = {key: [run.attrs.get(key) for run in ordered] for key in first.attrs}
     same = {key for key, values in attrs.items() if values.count(values[0]) == len(values)}
     same -= {"run", "time"}
+    attrs.pop(NOTICES, None)  # each sample keeps its own
     stacked.attrs = {key: value for key, value in first.attrs.items() if key in same}
     return stacked.assign_coords(
         {

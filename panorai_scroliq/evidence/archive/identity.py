@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,14 +12,17 @@ import xarray as xr
 from ... import __version__
 from ...core.canonical import json_sha256
 from ...core.errors import InputError
+from ...core.labels import bookkeeping
+from ...core.notices import NOTICES
 from ...core.options import text
 from ...engine.batches import compute_together
 from ...io.store.arrays import TEXT_KINDS
 from ...io.store.folder import METADATA, Folder
 from ...io.store.manifest import create_group, json_attrs
+from ...registry import evaluator_of
 from ..protocols.digests import DIGESTS, input_digests
 from ..protocols.freezing import protocol_of
-from ..summaries import require_one_model
+from ..summaries import labelled, require_one_model
 
 ARCHIVE_ATTR = "panorai_scroliq_archive"
 RUN_ATTRS = ("run", "time", "record")
@@ -43,7 +47,7 @@ class RunIdentity:
     @classmethod
     def of(cls, result: xr.Dataset) -> Self:
         """Take all that can be known without reading the inputs of a result that has digests."""
-        protocol = protocol_of(result)
+        protocol = protocol_of(result := labelled(result))
         require_one_model(result)
         attrs = {name: value for name, value in result.attrs.items() if name not in RUN_ATTRS}
         attrs |= {"protocol": protocol.to_json(), "protocol_fingerprint": protocol.fingerprint}
@@ -59,11 +63,13 @@ class RunIdentity:
                 _variable_sha256(variable) if name in result.coords or not vouched else None,
             )
             for name, variable in result.variables.items()
+            if name not in bookkeeping(evaluator_of(result), result.attrs)
         }
+        declared = {name: value for name, value in result.attrs.items() if name != NOTICES}
         identity: dict[str, str | None] = {
             "protocol": protocol.fingerprint,
             "package_version": __version__,
-            "result": json_sha256([variables, result.attrs]),
+            "result": json_sha256([variables, declared]),
         }
         return cls(result, identity)
 
@@ -81,8 +87,13 @@ class RunIdentity:
 
     def default_name(self, label: str | None) -> str:
         """Join a label, made safe for paths, to a hash of the protocol and the inputs."""
-        words = re.findall(r"[^\W_][\w.]*", (label or "")[:40]) or [self.result.attrs["evaluator"]]
-        return "-".join([*words, json_sha256(self.identity)[:10]])
+        label = (label or "")[:40]
+        words = [
+            label[slice(*word.span())] for word in re.finditer(r"[^\W_][\w.]*", _spelled(label))
+        ]
+        return "-".join(
+            [*(words or [self.result.attrs["evaluator"]]), json_sha256(self.identity)[:10]]
+        )
 
     def difference(self, other: dict[str, Any]) -> str | None:
         """Say in what another run's identity differs, of what is known of this one."""
@@ -107,9 +118,14 @@ def _variable_sha256(variable: xr.Variable) -> str | None:
     return hashlib.sha256(np.ravel(values).view(np.uint8).data).hexdigest()
 
 
+def _spelled(name: str) -> str:
+    """Let vowel signs and combining accents pass for the letters that they are part of."""
+    return "".join("a" if unicodedata.category(c).startswith("M") else c for c in name)
+
+
 def checked_name(name: Any) -> str:
     """Refuse a name that is not one plain folder on every file system and in a URL."""
-    plain = re.fullmatch(r"[^\W_][\w .,+=@-]*(?<![. ])", text("A run's name", name))
+    plain = re.fullmatch(r"[^\W_][\w .,+=@-]*(?<![. ])", _spelled(text("A run's name", name)))
     if not plain or len(name.encode()) > MAX_NAME_BYTES or name.lower() == METADATA:
         raise InputError(
             f"A run cannot be named {name!r:.80}. Begin with a letter or a digit, go on with those "

@@ -19,11 +19,14 @@ import xarray as xr
 
 from ...core.canonical import json_sha256
 from ...core.errors import InputError, StoreError, some
+from ...core.notices import notices_attr, notices_of
 from ...core.record import EvaluationRecord
 from ...engine.batches import Batch, Batches, compute_batches
+from ...engine.finishing import stamped
 from ...io.store.datasets import chunk_lengths
 from ...io.store.folder import MANIFEST, MANIFEST_GROUP, METADATA, DamageError, Folder
 from ...io.store.manifest import Store
+from ...registry import evaluator_of
 from ..protocols.digests import DIGESTS
 from ..protocols.records import make_record
 from ..protocols.running import require_pinned_content
@@ -208,14 +211,15 @@ def _write_run(folder: Folder, run: RunIdentity, backend: str, fields: Mapping[s
     if folder.read(METADATA) is None:
         store.write(run.result, store.chunks() if new else store.discard_damage())
         # From what was stored, so that nothing is scored twice.
-        record = make_record(store.dataset(run.result.attrs), **fields)
+        stored = store.dataset(run.result.attrs)
+        record = make_record(stamped(stored, evaluator_of(stored)), **fields)
         store.require_chunks()
         listing = {
             "run": folder.location.rpartition("/")[2],
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "record": dataclasses.replace(record, backend=backend).to_json(),
         }
-        if store.finish(run.result.attrs | listing):
+        if store.finish(run.result.attrs | listing | notices_attr(notices_of(stored))):
             return
     _require_fields(folder, EvaluationRecord.from_json(store.attrs()["record"]), fields)
 

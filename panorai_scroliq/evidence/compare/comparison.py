@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
 from ...core.metrics import COUNTS, Averaging, Scalar, metric_attrs
+from ...core.notices import notices_attr, notices_in, warn_of
 from ...core.options import choice, distinct_names, integer, number, text
 from ...core.summary import averaging
-from ..summaries import summarize
+from ..summaries import summary_of
 from .bootstrap import Bootstrap
 from .matching import MatchedRuns, named_runs
 from .resampling import PairedResampling
@@ -106,7 +107,9 @@ def compare(
         "drawn": ("metric", [f.units for f in paired], "independent units behind the interval"),
     }
     attrs = {"baseline": baseline, "group": group, **vars(settings)}
-    return ranking(matched, scalars, how).assign(with_long_names(variables)).assign_attrs(attrs)
+    ranked = ranking(matched, scalars, how)
+    warn_of(notices_in(ranked.attrs))
+    return ranked.assign(with_long_names(variables)).assign_attrs(attrs)
 
 
 def verdict_of(low: float, high: float, better: str) -> str:
@@ -157,7 +160,7 @@ def gap(own: Any, other: Any) -> NDArray[np.float64]:
 def ranking(matched: MatchedRuns, scalars: Sequence[Scalar], how: Any) -> xr.Dataset:
     """Return each run's summary, over ``run`` and ``metric``."""
     how = averaging(how, next(iter(matched.runs.values())))
-    summaries = [summarize(run, how) for run in matched.runs.values()]
+    summaries = [summary_of(run, how) for run in matched.runs.values()]
     values = np.array([[scalar.of(summary) for scalar in scalars] for summary in summaries], float)
     counts = {name: np.array([int(summary[name]) for summary in summaries]) for name in COUNTS}
     complete = counts["evaluated"] == counts["expected"]
@@ -186,6 +189,11 @@ def ranking(matched: MatchedRuns, scalars: Sequence[Scalar], how: Any) -> xr.Dat
         "weighting": matched.attrs.get("weighting"),
         "how": how,
         "left_out": matched.left_out,
+        **notices_attr(
+            f"{name}: {line}"
+            for name, summary in zip(matched.runs, summaries, strict=True)
+            for line in notices_in(summary.attrs)
+        ),
     }
     return xr.Dataset(with_long_names(variables), coords, attrs)
 

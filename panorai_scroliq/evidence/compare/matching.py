@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from ...core.canonical import thaw
 from ...core.errors import InputError, some
 from ...core.evaluator import Evaluator
+from ...core.labels import loaded
+from ...core.notices import NOTICE
 from ...core.options import repeated, sequence
 from ...core.protocol import EvaluationProtocol
 from ...core.table import brief
 from ...registry import evaluator_of
 from ..protocols.freezing import protocol_of
 from ..protocols.pins import SPLIT_PINS
-from ..summaries import require_whole
+from ..summaries import labelled, require_whole
 
 Runs = dict[str, xr.Dataset]
 
@@ -42,7 +44,7 @@ def named_runs(runs: Any) -> Runs:
 
 
 def _unstacked(stack: xr.Dataset) -> Iterator[tuple[Any, xr.Dataset]]:
-    evaluator_of(stack)
+    stack = labelled(stack)
     dim = next((dim for dim in _RUN_DIMS if dim in stack.dims), None)
     if dim is None:
         raise InputError(
@@ -64,7 +66,7 @@ def _run_name(run: Any) -> Any:
 
 
 def _checked_run(name: str, run: Any) -> xr.Dataset:
-    require_whole(run, f"The run {name!r}" if name else "The result")
+    require_whole(run := labelled(run), f"The run {name!r}" if name else "The result")
     dim, run = evaluator_of(run).rows.dim, evaluator_of(run).rows.expanded(run)
     if run["status"].dims != (dim,) or not run.sizes[dim]:
         raise InputError(
@@ -167,7 +169,10 @@ def _loaded(runs: Runs, evaluator: Evaluator, group: str | None) -> Runs:
     wanted = [metric.variable for metric in evaluator.metrics_of(first.attrs)]
     wanted += [statistic.name for statistic in evaluator.statistics]
     names = dict.fromkeys([*wanted, "status", rows.label, "reference_digest", *rows.frozen, group])
-    return {key: rows.loaded(run[[n for n in names if n in run]]) for key, run in runs.items()}
+    return {
+        key: loaded(run[[n for n in (*names, NOTICE) if n in run]], evaluator)
+        for key, run in runs.items()
+    }
 
 
 def _of_one_seal(runs: Runs, evaluator: Evaluator, common: bool) -> bool:

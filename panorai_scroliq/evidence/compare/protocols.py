@@ -10,6 +10,7 @@ import xarray as xr
 
 from ...core.errors import InputError, some
 from ...core.metrics import COUNTS, Averaging
+from ...core.notices import notices_in, warn_of
 from ...core.options import choice, distinct_names, repeated
 from ...core.protocol import EvaluationProtocol
 from ...presets.papers import cautions_of
@@ -85,6 +86,7 @@ def sensitivity(
             "Select the runs of one."
         )
     tables = [ranking(matched, chosen_scalars(matched, metrics), how) for matched in all_matched]
+    warn_of(dict.fromkeys(line for table in tables for line in notices_in(table.attrs)))
     return across_protocols(dict(zip(protocols, tables, strict=True)))
 
 

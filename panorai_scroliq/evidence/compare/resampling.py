@@ -14,7 +14,7 @@ from ...core.errors import InputError, some
 from ...core.metrics import BIN_DIM, Floats, Scalar, pool
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, chunked, computed, per_block, total
-from ..summaries import summarize
+from ..summaries import summary_of
 from . import bootstrap
 from .bootstrap import MAX_UNITS, Bootstrap, Estimator
 from .matching import MatchedRuns
@@ -165,7 +165,7 @@ class PairedResampling:
             columns = [np.where(kept, column, np.nan) for column in columns]
             if name not in summaries:
                 summaries[name] = [
-                    summarize(run[["status"]].assign({name: (self._evaluator.rows.dim, column)}))
+                    summary_of(run[["status"]].assign({name: (self._evaluator.rows.dim, column)}))
                     for run, column in zip(self._runs, columns, strict=True)
                 ]
             values = np.array([scalar.of(summary) for summary in summaries[name]])

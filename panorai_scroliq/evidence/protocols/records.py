@@ -14,7 +14,7 @@ from ...core.evaluator import Evaluator
 from ...core.metrics import COUNTS
 from ...core.record import EvaluationRecord
 from ...core.table import json_ready
-from ..summaries import require_one_model, summarize
+from ..summaries import labelled, require_one_model, summary_of
 from .digests import input_digests
 from .freezing import protocol_of, terms_of
 
@@ -72,7 +72,7 @@ def make_record(
     >>> round(record.metrics["rmse"], 9), record.metrics["evaluated"], record.protocol.protocol_id
     (2.0, 1, 'ad-hoc')
     """
-    protocol = protocol_of(result)
+    protocol = protocol_of(result := labelled(result))
     evaluator, _, pins = terms_of(protocol)
     require_one_model(result)
     # Attrs survive .isel, and a part must not pass for the whole split.
@@ -83,8 +83,8 @@ def make_record(
     pins.check_digest(truth)
 
     scalars = evaluator.scalars_of(protocol.parameters)
-    mean = summarize(result, "mean")
-    pooled = summarize(result, "pooled") if evaluator.rows.averaged else mean
+    mean = summary_of(result, "mean")
+    pooled = summary_of(result, "pooled") if evaluator.rows.averaged else mean
     metrics = {scalar.name: scalar.of(mean) for scalar in scalars}
     metrics |= {scalar.pooled_name: scalar.of(pooled) for scalar in scalars if scalar.pooled_name}
     metrics |= {name: mean[name].values for name in COUNTS}

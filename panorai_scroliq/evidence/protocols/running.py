@@ -8,6 +8,7 @@ import xarray as xr
 from ...core.options import choice
 from ...core.protocol import EvaluationProtocol
 from ...core.results import OnError
+from ...engine.finishing import stamped
 from ...registry import evaluator_of
 from .digests import set_digest, side_digests, with_digests
 from .freezing import held_averaging, protocol_of, terms_of
@@ -88,14 +89,13 @@ def evaluate_together(
         if "reading" in prediction.attrs:  # it belongs to the run, so that models still compare
             reading = prediction.attrs["reading"]
             results = [result.assign_attrs(prediction_reading=reading) for result in results]
-    return [
-        result.assign_attrs(
-            held_averaging(evaluator, protocol.parameters.get("how")),
-            protocol=protocol.to_json(),
-            protocol_fingerprint=protocol.fingerprint,
-        )
-        for protocol, result in zip(protocols, results, strict=True)
-    ]
+    for result, protocol in zip(results, protocols, strict=True):
+        result.attrs |= held_averaging(evaluator, protocol.parameters.get("how"))
+        result.attrs |= {
+            "protocol": protocol.to_json(),
+            "protocol_fingerprint": protocol.fingerprint,
+        }
+    return [stamped(result, evaluator, distinct=True) for result in results]
 
 
 def require_pinned_content(result: xr.Dataset, reference_digest: str | None) -> None:

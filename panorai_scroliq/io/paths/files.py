@@ -136,6 +136,9 @@ def write_new(location: Location, content: bytes, storage_options: StorageOption
             system.pipe_file(path, content, mode="create")
         except FileExistsError:
             raise _taken(location) from None
+        except Exception:  # s3fs does not know every store's answer to a lost race
+            require_new(location, storage_options)
+            raise
     else:
         with new_file(str(location).removeprefix("file://")) as draft:
             draft.write_bytes(content)

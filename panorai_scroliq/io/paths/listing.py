@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError, ScroliqError, some
+from ...core.notices import UNREAD_FILES
 from ...core.options import compile_pattern
 from .files import Location, StorageOptions, filesystem, is_url
 
@@ -45,25 +46,34 @@ def list_files(
     suffixes: Collection[str],
     *,
     pattern: str | None = None,
+    unread: Collection[str] = (),
     storage_options: StorageOptions = None,
 ) -> dict[str, File]:
     """Label the files of a source, in the order of their labels. There is at least one.
 
     A label is the path below the folder without its extension or, with ``pattern``, the groups
     found in that path joined by "_". Hidden files, and those without one of the lower-case
-    ``suffixes``, are skipped unless ``source`` names that very file.
+    ``suffixes``, are skipped unless ``source`` names that very file. Those with a suffix in
+    ``unread`` get a notice, unless another file has their label.
     """
     with _reaching(source):
-        prefix, postfix, found = _find(source, suffixes, storage_options)
-    if not found:
+        prefix, postfix, found = _find(source, {*suffixes, *unread}, storage_options)
+    foreign = {path for path in found if posixpath.splitext(path)[1].lower() in unread}
+    if len(found) == 1 and str(source).endswith(tuple(foreign)):
+        foreign = set()
+    if len(found) == len(foreign):
         raise InputError(
             f"{source} has no file of a known type ({', '.join(sorted(suffixes))}). Check the path."
         )
     files: dict[str, File] = {}
+    left_out = {}
     for path, match in _search(sorted(found), pattern, source).items():
         name, location = posixpath.splitext(path)[0], prefix + path + postfix
         parts = [part for part in match.groups() if part] if match else []
         label = "_".join(parts) or name
+        if path in foreign:
+            left_out[label] = path
+            continue
         if label in files:
             raise InputError(
                 f"Two files have the label {label!r}: {files[label].location} and {location}. "
@@ -71,6 +81,10 @@ def list_files(
             )
         groups = match.groupdict("") if match else {}
         files[label] = File(location, name, groups, _stamp(location, found[path]))
+    if paths := [path for label, path in left_out.items() if label not in files]:
+        if not files:
+            raise InputError(f"The type of {some(paths)} in {source} is not read. Convert them.")
+        UNREAD_FILES.give(source=posixpath.basename(prefix.rstrip("/")), files=some(paths))
     return dict(sorted(files.items()))
 
 

@@ -12,6 +12,13 @@ from .picture import Header, Picture
 
 FORMATS = (png, tiff, jpeg, npy, npz, exr, pfm, dpt)
 SUFFIXES = frozenset(suffix for module in FORMATS for suffix in module.SUFFIXES)
+_WITH_KEYS = (npz, exr)
+OTHER_SUFFIXES = (
+    *(".webp", ".bmp", ".gif", ".avif", ".heic", ".jxl", ".jp2", ".pgm", ".ppm", ".hdr", ".tga"),
+    *(".h5", ".hdf5", ".mat", ".pt", ".pth", ".pkl", ".pickle"),
+)
+
+"""Those of files that may be panoramas too, and are not read."""
 
 
 def needs_whole_file(beginning: bytes) -> bool:
@@ -22,6 +29,10 @@ def needs_whole_file(beginning: bytes) -> bool:
 def describe(content: bytes, key: str | None) -> Header:
     """Read and check a header."""
     with _format_of(content) as module:
+        if key is not None and module not in _WITH_KEYS:
+            raise SampleError(
+                f"is a {module.NAME} file, which has no parts to name. Leave key out."
+            )
         return module.describe(content, key)
 
 

@@ -24,6 +24,8 @@ class Meaning:
 
     reading: PanoramaReading
     has_channels: ClassVar[bool] = False
+    takes_indices: ClassVar[bool] = False
+    """Whether the indices of a palette are its values."""
     split_column: ClassVar[int] = 1
     """This kind's column in a split file of "rgb depth"."""
 
@@ -119,17 +121,21 @@ class Region(Meaning):
     def values(self, stored: Array) -> Array:
         """Tell inside from outside."""
         threshold = self.reading.threshold
-        if threshold is None or stored.dtype == bool:
+        if threshold is None:
             return np.not_equal(stored, 0, order="C")
-        return np.greater(stored, np.float64(threshold), order="C")
+        # As the file would hold it, since a float32 0.3 is not above 0.3.
+        held = stored.dtype.type(threshold) if stored.dtype.kind == "f" else np.float64(threshold)
+        return np.greater(stored, held, order="C")
 
 
 class Classes(Meaning):
     """Labels as int32, from numbers, palette indices or colours."""
 
+    takes_indices = True
+
     def stored(self, picture: Picture) -> Array:
         """Take the labels, which must be whole numbers."""
-        if self.reading.colors and (picture.palette is not None or picture.pixels.shape[2] == 3):
+        if self.reading.colors:
             return self._from_colors(picture)
         stored = _one_channel(picture, "Give the label of each colour with colors.")
         if not np.can_cast(stored.dtype, np.int32):
@@ -150,8 +156,10 @@ class Classes(Meaning):
         return stored.astype(np.int32, order="C")
 
     def _from_colors(self, picture: Picture) -> Array:
-        if picture.pixels.dtype != np.uint8:
-            raise SampleError(f"has {picture.pixels.dtype} colours. Save them with 8 bits.")
+        if picture.pixels.dtype != np.uint8 or picture.pixels.shape[2] == 2:
+            raise SampleError(
+                "is no 8-bit grey or RGB picture. Save it as one, or leave colors out."
+            )
         table = self.reading.colors  # sorted by colour
         known = np.array([int(color[1:], 16) for color in table], np.int32)
         labels = np.array(list(table.values()), np.int32)
@@ -159,6 +167,7 @@ class Classes(Meaning):
         for start in range(0, len(result), 64):  # so that no copy of a 32K picture is made
             rows = picture.pixels[start : start + 64]
             rgb = rows if picture.palette is None else picture.palette[rows[..., 0]]
+            rgb = np.broadcast_to(rgb, (*rgb.shape[:2], 3))  # a grey is a colour too
             codes = (rgb[..., 0].astype(np.int32) << 8 | rgb[..., 1]) << 8 | rgb[..., 2]
             places = np.searchsorted(known[:-1], codes)
             if (unknown := known[places] != codes).any():
@@ -210,6 +219,8 @@ def _grey_levels(indices: Array, palette: Array) -> Array:
     used[indices] = True
     colors = palette[used]
     grey = (colors == colors[:, :1]).all() and len(set(colors[:, 0])) == len(colors)
+    if not grey and len(colors) == 2 and colors[0].any() and not colors[1].any():
+        return indices != indices.max()  # a colour on black
     return palette[:, 0][indices] if grey else indices
 
 

@@ -1,10 +1,10 @@
 """Folders of panoramas as lazy ERP datasets. Workers read the files themselves."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, cast
 
 import dask.array as da
@@ -14,14 +14,15 @@ from dask.base import tokenize
 from dask.task_spec import Task
 from numpy.typing import NDArray
 
-from ...core.errors import InputWarning, SampleError
+from ...core.errors import SampleError
 from ...core.evaluator import resolve
+from ...core.notices import keeps_notices
 from ...core.options import choice
 from ...engine.elements import meta
 from ...registry import EVALUATORS, panorama_kinds
 from ...sphere.panoramas.dataset import erp
-from ...sphere.panoramas.declaration import Panoramas
-from ..paths.files import Location, StorageOptions
+from ...sphere.panoramas.declaration import NOT_2_TO_1, PALETTE, Panoramas
+from ..paths.files import Location, StorageOptions, is_url
 from ..paths.listing import File, list_files
 from ..paths.splits import Samples, select_samples
 from ..tables.rows import with_groups
@@ -30,6 +31,13 @@ from .decoding import SUFFIXES
 from .meaning import Meaning
 from .picture import Header
 from .reading import PanoramaReading
+
+VOTERS = 5
+"""How many readable headers decide the grid."""
+MAX_PROBED = 20
+HEADER_BYTES = 2**16
+PIXELS_PER_CHUNK = 2**23
+"""A 4096x2048 panorama is one chunk. Larger ones are widened a band of rows at a time."""
 
 
 def read_panoramas(
@@ -110,6 +118,13 @@ def read_panoramas(
     return open_panoramas(source, kind, declared, storage_options=storage_options, **selection)
 
 
+def meaning_of(kind: str, declared: Mapping[str, Any]) -> Meaning:
+    """Check what is declared, and return what pixels then mean."""
+    evaluator = EVALUATORS[choice("kind", kind, panorama_kinds())]
+    return resolve(cast(Panoramas, evaluator.inputs).meaning)(evaluator.reading(declared))
+
+
+@keeps_notices
 def open_panoramas(
     source: Location,
     kind: str,
@@ -121,10 +136,15 @@ def open_panoramas(
     storage_options: StorageOptions = None,
 ) -> xr.Dataset:
     """Do what `read_panoramas` does. ``likely_shape`` settles a tie between the files' sizes."""
-    evaluator = EVALUATORS[choice("kind", kind, panorama_kinds())]
-    reading = evaluator.reading(declared)
-    meaning = resolve(cast(Panoramas, evaluator.inputs).meaning)(reading)
-    files = list_files(source, SUFFIXES, pattern=reading.pattern, storage_options=storage_options)
+    meaning = meaning_of(kind, declared)
+    reading = meaning.reading
+    files = list_files(
+        source,
+        SUFFIXES,
+        pattern=reading.pattern,
+        unread=decoding.OTHER_SUFFIXES if samples is None else (),
+        storage_options=storage_options,
+    )
     if samples is not None:
         selected = select_samples(
             samples,
@@ -140,12 +160,7 @@ def open_panoramas(
 
     common = common_header(listed, meaning, storage_options, likely_shape)
     if reading.lat_range is None and common.width != 2 * common.height:
-        warnings.warn(
-            f"{source} is {common.width}x{common.height}, not 2:1, and is read as a whole "
-            "sphere. Give lat_range: a band's north and south edges, or else 90 and -90.",
-            InputWarning,
-            stacklevel=3,
-        )
+        NOT_2_TO_1.give(name="Each file", width=common.width, height=common.height)
     value, valid = Loader(meaning, common, storage_options).arrays(listed)
     dataset = erp(
         value,
@@ -155,15 +170,26 @@ def open_panoramas(
         dims=("sample", "lat", "lon", "channel")[: value.ndim],
         lat_range=reading.lat_range or (90, -90),
     )
+    if meaning.takes_indices and not reading.colors:
+        dataset.attrs |= _palettes(listed, meaning, storage_options)
     return with_groups(dataset, listed).assign_attrs(reading=reading.to_dict())
 
 
-VOTERS = 5
-"""How many readable headers decide the grid."""
-MAX_PROBED = 20
-HEADER_BYTES = 2**16
-PIXELS_PER_CHUNK = 2**23
-"""A 4096x2048 panorama is one chunk. Larger ones are widened a band of rows at a time."""
+def _palettes(files: Sequence[File], meaning: Meaning, options: StorageOptions) -> dict[str, str]:
+    """List the colours that have one index in a file, with that index, as far as headers tell."""
+    step = len(files) // MAX_PROBED + 1 if is_url(files[0].location) else 1
+    palettes: dict[bytes, None] = {}
+    for number, file in enumerate(files[::step]):
+        with suppress(SampleError, FileNotFoundError):  # which are reported when it is scored
+            palettes[_header_of(file, meaning, options).palette] = None
+        if number == VOTERS and not any(palettes):
+            break
+    entries: dict[str, None] = {}
+    for palette in palettes:
+        colors = palette.hex(" ", -3).split()
+        once = Counter(colors)
+        entries |= {f"#{color}={i}": None for i, color in enumerate(colors) if once[color] == 1}
+    return {PALETTE: " ".join(islice(entries, 4096))} if entries else {}
 
 
 def common_header(

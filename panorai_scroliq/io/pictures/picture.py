@@ -4,7 +4,7 @@ A format module has ``NAME``, ``SUFFIXES``, ``SIGNATURES``, ``describe(content, 
 ``decode(content, key) -> Picture``. Its errors' messages will follow the file's name.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class Header:
     channels: int
     """Without alpha, and 3 for a palette."""
     dtype: np.dtype[Any]
+    palette: bytes = field(default=b"", compare=False, repr=False)
+    """The red, green and blue of each index, if the pixels are indices."""
 
     def __post_init__(self) -> None:
         size = f"{self.width}x{self.height}"

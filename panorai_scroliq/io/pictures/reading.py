@@ -49,7 +49,7 @@ class PanoramaReading(Reading):
     scale: float | None = None
     """The factor from stored numbers to values, such as 0.001 from millimetres to metres."""
     invalid: Sequence[float] | None = None
-    """The stored values that mean "no data", which may be nan and inf."""
+    """The stored values that mean "no data", which may be nan and inf; or none."""
     units: str | None = None
     """The units after scaling, such as m; for a prediction also relative or disparity."""
     pattern: str | None = None

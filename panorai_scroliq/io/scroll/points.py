@@ -15,6 +15,7 @@ import xarray as xr
 
 from ...core.canonical import parse_json
 from ...core.errors import InputError, some
+from ...core.notices import keeps_notices
 from ...core.options import integer, number, repeated
 from ...mesh.surface import MAX_LEVEL, to_base_voxels
 from ..paths import files
@@ -67,6 +68,7 @@ def without(location: Location, held_out: Container[str]) -> bytes:
     return without_rows(location, stem, held_out)
 
 
+@keeps_notices
 def read_points(
     path: Location | Iterable[Location], *, level: int = 0, storage_options: StorageOptions = None
 ) -> xr.Dataset:

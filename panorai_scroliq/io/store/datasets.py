@@ -6,12 +6,17 @@ from contextlib import suppress
 
 import xarray as xr
 
+from ...core.attrs import plain_attrs
 from ...core.errors import InputError, InputTypeError, StoreError, some
+from ...core.labels import SCORED_AS
+from ...core.pairing import declaring
 from ...engine.blocks import BLOCK
+from ...engine.finishing import portable, stamped
+from ...registry import EVALUATORS
 from ..paths.files import Location, StorageOptions, require_new
 from .arrays import await_writes
-from .folder import MANIFEST, METADATA, Folder, is_store
-from .manifest import Store, json_attrs
+from .folder import MANIFEST, MANIFEST_GROUP, METADATA, DamageError, Folder, is_store
+from .manifest import Store, is_own_group, json_attrs
 
 PIXELS_PER_CHUNK = 2**21
 ROWS_PER_CHUNK = BLOCK  # so that targets are hashed and scored as they are read
@@ -48,7 +53,7 @@ def write_store(
             "Build one with ps.erp, or with .to_dataset(name='value')."
         )
     folder = Folder.at(path, storage_options)
-    attrs = json_attrs(dataset.attrs, "dataset")
+    attrs = json_attrs(plain_attrs(dataset.attrs), "dataset")
     store = Store.plan(dataset, folder, chunk_lengths(dataset))
     if not is_store(path, storage_options):  # which also reports an outage in our words
         require_new(folder.location, storage_options)
@@ -125,6 +130,8 @@ def open_store(
     folder = Folder.at(path, storage_options)
     if store := Store.find(folder):
         dataset = store.dataset(store.attrs())
+    elif is_own_group(folder):
+        raise DamageError(f"{path} has lost its {MANIFEST_GROUP}. Restore it from a copy.")
     elif is_store(path, storage_options):
         from .foreign import open_foreign
 
@@ -134,7 +141,12 @@ def open_store(
             f"There is no zarr store at {path}. Check the path. To make a store, use "
             "write_store or the command convert."
         )
-    return _renamed(dataset, names, path) if names else dataset
+    dataset = _renamed(dataset, names, path) if names else dataset
+    if evaluator := EVALUATORS.get(str(dataset.attrs.get("evaluator"))):
+        unstamped = "status" in dataset and SCORED_AS not in dataset.variables
+        return stamped(dataset, evaluator) if unstamped else portable(dataset)
+    is_input = "lat_north" in dataset.coords or "rotation" in dataset
+    return declaring(dataset, "units", "convention") if is_input else dataset
 
 
 def _renamed(dataset: xr.Dataset, names: Mapping[str, str], path: Location) -> xr.Dataset:

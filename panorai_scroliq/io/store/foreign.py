@@ -76,11 +76,12 @@ class _Reader:
 
 
 def _drop_harmless_fill(variable: xr.Variable) -> None:
-    """Keep a fill value only where it spells NaN, as -9999 does in a float or packed array.
+    """Keep a fill of 0 from turning zeros into NaN: zarr 2 gives every array that one unasked.
 
-    Read as a number, that would be scored as a measurement.
+    In a packed array, and with any other fill, what xarray reads as NaN is no value.
     """
-    real = variable.dtype.kind == "f" or {"scale_factor", "add_offset"} & variable.attrs.keys()
-    for name in ("_FillValue", "missing_value"):
-        if name in variable.attrs and not (real and np.all(variable.attrs[name])):
+    packed = {"scale_factor", "add_offset"} & variable.attrs.keys()
+    for name in variable.attrs.keys() & {"_FillValue", "missing_value"}:
+        is_flag = variable.dtype.kind not in "fiu" or variable.attrs.get("dtype") == "bool"
+        if is_flag or not (packed or np.all(variable.attrs[name])):
             del variable.attrs[name]

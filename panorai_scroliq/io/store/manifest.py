@@ -36,8 +36,19 @@ def create_group(folder: Folder, attrs: Mapping[str, Any]) -> bool:
     """Write a group's attrs with our format version and their checksum, unless it exists."""
     attrs = {**attrs, FORMAT_ATTR: FORMAT}
     attrs[CHECKSUM_ATTR] = json_sha256(attrs)
-    group = {"zarr_format": 3, "node_type": "group", "attributes": attrs}
-    return folder.create(METADATA, json.dumps(group, indent=1).encode())
+    return folder.create(METADATA, _group_bytes(attrs))
+
+
+def _group_bytes(attrs: Mapping[str, Any]) -> bytes:
+    return json.dumps(
+        {"zarr_format": 3, "node_type": "group", "attributes": attrs}, indent=1
+    ).encode()
+
+
+def is_own_group(folder: Folder) -> bool:
+    """Tell the root of our store from xarray's copy, which has the same attrs in other bytes."""
+    content = folder.read(METADATA) or b""
+    return content.startswith(_group_bytes({})[:-3]) and ARRAYS_ATTR.encode() in content
 
 
 def read_group(folder: Folder) -> dict[str, Any] | None:

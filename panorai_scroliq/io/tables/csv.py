@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -12,6 +12,7 @@ import numpy as np
 
 from ...core.errors import InputError, some
 from ...core.metrics import Floats
+from ...core.notices import THOUSANDS_POINT, TOTAL_ROW
 from ..paths.files import Location, StorageOptions, read_text, require_size
 
 MAX_CSV_BYTES = 500_000_000
@@ -20,6 +21,10 @@ SEPARATORS = ",;\t"
 
 _COMMA_NUMBER = re.compile(r"[-+]?[\d.]*,[\d,.]+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+_POINTED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_TOTAL = re.compile(
+    r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|avg|median)\W*", re.IGNORECASE
+)
 
 Faults = dict[int, str]
 """A message for each faulty row, by the row's position."""
@@ -104,6 +109,7 @@ class CsvTable(InputTable):
             if len(cell) < 100 and _COMMA_NUMBER.fullmatch(cell)
         ]
         if not commas:
+            self._notice_thousands(columns)
             return columns
         points = any("." in "".join(cells) for cells in columns.values())
         if points or all(_THOUSANDS.fullmatch(cell) for _, _, cell in commas):
@@ -113,6 +119,21 @@ class CsvTable(InputTable):
                 "a thousands separator. Save the file with decimal points and no such separators."
             )
         return {name: [c.replace(",", ".") for c in cells] for name, cells in columns.items()}
+
+    def _notice_thousands(self, columns: Mapping[str, Sequence[str]]) -> None:
+        """Give a notice if every point has three digits after it, and larger numbers have none."""
+        pointed, whole = [], False
+        for name, cells in columns.items():
+            for row, cell in enumerate(cells):
+                if _POINTED_THOUSANDS.fullmatch(cell):
+                    pointed.append((row, name, cell))
+                elif "." in cell:
+                    return
+                else:
+                    whole |= len(cell.lstrip("+-")) in (2, 3) and cell[-1].isdigit()
+        if pointed and whole:
+            row, name, cell = pointed[0]
+            THOUSANDS_POINT.give(where=self.where(row, name), cell=cell)
 
 
 def settle_faults(values: Floats, found: Faults, faults: Faults | None) -> Floats:
@@ -171,7 +192,11 @@ def read_columns(
     names = [column_name(cell) for cell in header]
     while not names[-1]:
         names.pop()
-    return CsvTable(str(location), names, rows, lines)
+    table = CsvTable(str(location), names, rows, lines)
+    for name, cell in zip(names, rows[-1] if rows[1:] else (), strict=False):
+        if _TOTAL.fullmatch(cell.strip()) and cell not in rows[-2]:
+            TOTAL_ROW.give(where=table.where(len(rows) - 1, name), cell=cell.strip())
+    return table
 
 
 def _find_header(

@@ -19,7 +19,7 @@ from ...sphere.geometry.grid import Grid
 from ...sphere.panoramas.dataset import PanoramaData
 from ...sphere.panoramas.declaration import PanoramaOptions
 from ...sphere.panoramas.measure import Measure
-from ...sphere.panoramas.scoring import score
+from ...sphere.panoramas.scoring import measured
 from ...sphere.panoramas.sides import Side
 from . import style
 from .cells import COMPARABLE, INVALID, MISSING, UNSUPPORTED
@@ -106,7 +106,7 @@ def measured_alone(measure: Measure[Any], predicted: Side, truth: Side) -> xr.Da
                     f"A map shows one panorama, and there are {size} along {dim!r}. "
                     f"Choose one, as with {choose}."
                 )
-    result = score(measure, predicted, truth, "raise")
+    result = measured(measure, predicted, truth, "raise")
     return result.squeeze(result["status"].dims).compute()
 
 

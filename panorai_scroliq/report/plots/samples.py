@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...core.errors import InputError
 from ...core.metrics import BIN_DIM, Averaging
 from ...evidence.compare.matching import Runs
-from ...evidence.summaries import summarize
+from ...evidence.summaries import summary_of
 from ...registry import panorama_kinds
 from ..runs import Results, require_alike, runs_of, sample_scalar, scalar_axis
 from ..tables.results import method
@@ -56,7 +56,7 @@ def error_by_latitude(
         scalar = sample_scalar(run, metric)
         if not scalar.metric.formula:
             raise InputError(f"{scalar.name} is not kept by latitude. Choose another metric.")
-        metric, lines[name] = scalar.name, summarize(run, how, by=BIN_DIM).sortby(BIN_DIM)
+        metric, lines[name] = scalar.name, summary_of(run, how, by=BIN_DIM).sortby(BIN_DIM)
 
     require_alike(lines, "how")
     ax, entries = style.axes(ax, legend_rows=len(runs)), []

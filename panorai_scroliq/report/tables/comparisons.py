@@ -8,6 +8,7 @@ import xarray as xr
 
 from ...core.errors import some
 from ...core.metrics import COUNTS
+from ...core.notices import NOTICES, notices_in
 from ...core.protocol import EvaluationProtocol
 from ...core.table import Table, json_ready
 from ...evidence.compare.comparison import verdict_of
@@ -93,7 +94,8 @@ def comparison_rows(comparison: xr.Dataset) -> list[dict[str, Any]]:
 def comparison_document(comparison: xr.Dataset) -> dict[str, Any]:
     """Return a comparison as JSON: its settings, cautions and rows."""
     protocol = EvaluationProtocol.from_json(comparison.attrs["protocol"])
-    found = {"cautions": cautions(comparison), "rows": comparison_rows(comparison)}
+    found = {"cautions": cautions(comparison), NOTICES: notices_in(comparison.attrs)}
+    found["rows"] = comparison_rows(comparison)  # type: ignore[assignment]
     return comparison.attrs | {"protocol": protocol.to_dict()} | found
 
 

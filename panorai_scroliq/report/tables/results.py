@@ -7,6 +7,7 @@ import xarray as xr
 
 from ...core.errors import InputError, some
 from ...core.metrics import BIN_DIM, COUNTS, Scalar
+from ...core.notices import NOTICE, notices_of
 from ...core.table import Table
 from ...presets.papers import cautions_of, paper_of
 from ...registry import evaluator_of
@@ -74,8 +75,9 @@ def sample_rows(result: xr.Dataset) -> list[Row]:
     measured |= {name: result[name] for name in rows.listed if name in result}
     label = [rows.label] if rows.label != rows.dim else []
     columns = {name: result[name] for name in (*label, "status")} | measured
-    computed = xr.Dataset(columns | {"reason": result["reason"]}).compute()
-    ordered = {name: computed[name] for name in (*columns, "reason")}
+    columns |= {name: result[name] for name in ("reason", NOTICE) if name in result}
+    computed = xr.Dataset(columns).compute()
+    ordered = {n: computed[n] for n in columns if n != NOTICE or notices_of(computed)}
     return _rows(ordered, computed["status"], rows.dim if label else "")
 
 
@@ -144,7 +146,9 @@ def summary_table(summary: xr.Dataset, *, wide: bool = False) -> Table:
 def sample_table(result: xr.Dataset) -> Table:
     """Return a line to each sample or target. Reasons are long, and so are notes."""
     rows, headings = sample_rows(result), _headings(result)
-    names = [name for name in rows[0] if name != "reason" and not name.endswith("_count")]
+    names = [
+        name for name in rows[0] if name not in ("reason", NOTICE) and not name.endswith("_count")
+    ]
     lines = [[row[name] for name in names] for row in rows]
     title = f"{result.attrs['evaluator']}: each {evaluator_of(result).rows.dim}"
     notes = [f"{row[names[0]]}: {row['reason']}" for row in rows if row["reason"]]

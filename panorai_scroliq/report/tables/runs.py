@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from ...core.metrics import COUNTS
+from ...core.notices import NOTICES, notices_in
 from ...core.table import Table
-from ...evidence.archive.archive import Archive
+from ...evidence.archive.archive import Archive, listings
 from ...presets.papers import cautions_of
 
 _METRICS_SHOWN = 5
@@ -18,7 +19,8 @@ def run_tables(
 ) -> tuple[list[dict[str, Any]], list[Table]]:
     """Return `Archive.runs` as rows, and as one whole table or a short one for each protocol."""
     runs = runs.assign(time=[time.isoformat(timespec="seconds") for time in runs["time"]])
-    rows = runs.reset_index().to_dict("records")
+    attrs, rows = listings(archive), runs.reset_index().to_dict("records")
+    rows = [row | {NOTICES: notices_in(attrs[row["run"]])} for row in rows]
     if not (by_protocol and rows):
         return rows, [_table(runs, runs.columns)]
     groups = runs.groupby("fingerprint", sort=False)

@@ -11,6 +11,7 @@ import xarray as xr
 
 from ...core.canonical import thaw
 from ...core.errors import some
+from ...core.notices import NOTICES, notices_in
 from ...core.table import Table, cell_text
 from ...evidence.job import Scored
 from ...evidence.protocols.freezing import AD_HOC, protocol_of
@@ -35,6 +36,7 @@ def score_document(scored: Scored, per_sample: bool) -> dict[str, Any]:
         "run": scored.run,
         "units": scored.result.attrs.get("units"),
         "summary": rows if scored.summary["expected"].dims else rows[0],
+        NOTICES: notices_in(scored.summary.attrs),
     }
     if paper := paper_of(protocol.parameters):
         columns = script_columns(paper, scored.summary)

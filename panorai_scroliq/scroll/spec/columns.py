@@ -2,21 +2,23 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import product
 from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import xarray as xr
 from numpy.typing import NDArray
 
+from ...core.arrays import AXES, in_xyz_order
 from ...core.errors import InputError, InputTypeError, some
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, block_rows, chunked, column_of, is_lazy, per_block
 from .checks import DTYPES, Names, as_column
 from .headers import Attrs, Schema
 
-AXES = ("x", "y", "z")
 DIMS = ("target", "axis")
 _ATTRS = {
     "id": {"long_name": "ID of the target"},
@@ -43,6 +45,8 @@ def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]
 
 def _unwrapped(field: str, values: Any) -> Any:
     """Return a list, a NumPy array or a dask array of known length."""
+    if field == "xyz":
+        values = in_xyz_order(values)
     if isinstance(values, xr.DataArray | xr.Variable):
         values = values.transpose(DIMS[0], ..., DIMS[1], missing_dims="ignore").data
     if isinstance(values, list | tuple):
@@ -63,8 +67,28 @@ def _convert(field: str, rows: str, block: Columns, index: int) -> Columns:
     return {field: as_column(field, values, rows, block_rows(index, len(values)))}
 
 
+def _require_one_order(given: Mapping[str, Any]) -> None:
+    """Refuse columns whose own labels show that their rows are in different orders."""
+    indexes = {}
+    for field, values in given.items():
+        values = in_xyz_order(values) if field == "xyz" else values
+        if isinstance(values, xr.DataArray) and values.dims[0] in values.indexes:
+            indexes[field] = values.indexes[values.dims[0]]
+        elif isinstance(values, pd.Series | pd.DataFrame):
+            indexes[field] = values.index
+    if indexes and not hasattr(given["id"], "dask"):
+        ids = pd.Index(np.asarray(given["id"], object))
+        for (field, own), other in product(indexes.items(), [ids, *indexes.values()]):
+            if len(own) == len(other) and not own.equals(other) and own.isin(other).all():
+                raise InputError(
+                    f"The rows of {field} are labelled in another order than the IDs or the other "
+                    "columns. Put all in one order, as with .loc or .sel."
+                )
+
+
 def as_columns(given: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
     """Convert the columns to their dtypes and check their shapes. If one is lazy, all become so."""
+    _require_one_order(given)
     columns = {field: _unwrapped(field, values) for field, values in given.items()}
     size = len(columns["id"])
     schema.check_size(size)
@@ -99,7 +123,7 @@ def columns_of(dataset: Any, schema: Schema) -> dict[str, Any]:
     schema.header(dataset.attrs)  # first, since it can tell when the two inputs are swapped
     if absent := [field for field in schema.columns if field not in dataset.variables]:
         raise InputError(f"There is no {some(absent)} in the {schema.name}. Use {schema.builder}.")
-    if "axis" in dataset.coords and (axes := dataset["axis"].values.tolist()) != list(AXES):
+    if "axis" in dataset.coords and sorted(axes := dataset["axis"].values.tolist()) != list(AXES):
         raise InputError(f"The axis of the {schema.name} is {axes}. It must be {list(AXES)}.")
     fields = [f for f in (*schema.columns, *schema.optional_columns) if f in dataset.variables]
     for field in fields:
@@ -109,7 +133,7 @@ def columns_of(dataset: Any, schema: Schema) -> dict[str, Any]:
     return as_columns({field: dataset[field] for field in fields}, schema)
 
 
-def labelled(columns: Columns, attrs: Attrs, schema: Schema) -> xr.Dataset:
+def labelled_columns(columns: Columns, attrs: Attrs, schema: Schema) -> xr.Dataset:
     """Label columns. The IDs are no index, which xarray would load whole."""
     variables = {
         field: xr.Variable(DIMS[: values.ndim], values, _ATTRS[field])

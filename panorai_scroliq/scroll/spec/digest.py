@@ -26,7 +26,7 @@ from ...core.options import hex_digest
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, block_sizes, column_of, computed, is_lazy, per_block
 from .checks import TEXT, check_held_out, check_labels, check_unique, check_xyz
-from .columns import arrow_text, columns_of, labelled, names_of, naming, text_buffers
+from .columns import arrow_text, columns_of, labelled_columns, names_of, naming, text_buffers
 from .headers import SPEC, Attrs, Schema, schema_of
 
 
@@ -113,7 +113,9 @@ def seal(columns: Columns, header: Attrs, schema: Schema, source: str | None = N
 
     ``source`` is the hash of the JSON document that they were read from, if any.
     """
-    return labelled(columns, _sealed(columns, schema.header(header), schema, source).attrs, schema)
+    return labelled_columns(
+        columns, _sealed(columns, schema.header(header), schema, source).attrs, schema
+    )
 
 
 def _changed(schema: Schema, what: str) -> InputError:

@@ -16,12 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ...core.arrays import AXES
 from ...core.errors import StoreError
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, block_rows, block_sizes, chunked, per_block
 from ...engine.elements import boxed
 from .checks import TEXT, check_matches
-from .columns import AXES, arrow_text
+from .columns import arrow_text
 from .ids import Buckets, cut, exchange, hash_ids
 
 _TARGETS = pa.schema({"id": pa.large_string(), "row": pa.int64()})

@@ -11,7 +11,11 @@ from ...core.errors import InputError, InputTypeError, some
 from ...core.evaluator import Evaluator
 from ...core.metrics import metric_attrs
 from ...core.table import Columns
-from ...engine.blocks import computed, per_block
+from ...engine.blocks import BLOCK, computed, per_block
+from ...engine.finishing import DISTINCT
+from ..declaration import PAIR_METRICS
+from ..spec.checks import check_unique
+from ..spec.columns import arrow_text
 from .reductions import BY, reduce_rows
 
 _PERSISTED_ROWS = 2**25
@@ -81,6 +85,8 @@ def _summarize(result: xr.Dataset, evaluator: Evaluator, by: xr.DataArray | None
     metrics = evaluator.metrics_of(result.attrs)
     twice = {m.reduces[1] for m in metrics if m.reduces and m.reduces[0] == "median"}
     groups, found = reduce_rows(metrics, columns, _Passes(columns, twice))
+    if evaluator.rows.label in columns:
+        _require_distinct(columns[evaluator.rows.label])
     attrs = {name: {"long_name": text.format(evaluator.rows.dim)} for name, text in _COUNTS.items()}
     attrs |= {metric.name: metric_attrs(metric, None) for metric in metrics}
     if by is not None:
@@ -91,6 +97,41 @@ def _summarize(result: xr.Dataset, evaluator: Evaluator, by: xr.DataArray | None
     }
     header = result.attrs | {"metrics": [m.name for m in metrics if m.name in found]}
     return xr.Dataset(variables, dict.fromkeys(dims, groups), header)
+
+
+def restore_targets(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
+    """Blank the residuals and pairs that ``fillna`` gave a value, and undo what ``where`` did."""
+    restored = {}
+    for name in result.data_vars.keys() & {"predicted", "within_tolerance", "scorable"}:
+        if result[name].dtype != bool:
+            restored[name] = result[name] == 1
+    if "error_voxels" in result and "predicted" in result:
+        restored["error_voxels"] = result["error_voxels"].where(
+            restored.get("predicted", result["predicted"])
+        )
+    elif "error_voxels" in result:
+        restored["error_voxels"] = result["error_voxels"].where(result["status"] == "ok")
+    if len(outcomes := [m.variable for m in PAIR_METRICS if m.variable in result]) == len(
+        PAIR_METRICS
+    ):
+        paired = sum(result[name] for name in outcomes) == 1
+        restored |= {name: result[name].where(paired) for name in outcomes}
+    return result.assign(restored)
+
+
+def _require_distinct(ids: Any) -> None:
+    """Refuse a result that was joined to itself, or to another on the same targets."""
+    if getattr(ids, "name", "").startswith(DISTINCT):
+        return
+    if len(ids) <= BLOCK:
+        check_unique(np.asarray(ids).tolist(), "the result")
+    else:
+        from ..spec.ids import finish_unique, hash_ids
+
+        hashes = per_block(
+            lambda rows, _: {"hashes": hash_ids(arrow_text(rows["id"]))}, {"id": ids}
+        )
+        finish_unique(hashes, ids, "the result")
 
 
 def summarize_whole(

@@ -1,6 +1,6 @@
 """The options, statistics and metrics of semantic classes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -10,8 +10,15 @@ import numpy as np
 from ...core.errors import InputError, some
 from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
+from ...core.notices import Notice
 from ...core.options import integer, repeated, sequence
-from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, LabelOptions, Panoramas
+from ..panoramas.declaration import (
+    COMPARABLE_ONLY,
+    GRID_NOTICES,
+    READING_FIELDS,
+    LabelOptions,
+    Panoramas,
+)
 
 MAX_CLASSES = 1024
 
@@ -46,24 +53,37 @@ def _labels(name: str, values: Any) -> tuple[int, ...]:
     return labels
 
 
+def _by_class(name: str, definition: str, derived: Callable[[Sums], Any]) -> Statistic:
+    """Keep a sum on an axis of its own, which selecting or sorting ``label`` leaves whole."""
+    return Statistic(name, definition, ("scored_label",), derived=derived)
+
+
 STATISTICS = (
     Statistic("supported_area", "area with support and a scored reference", of_reference=True),
     Statistic("comparable_area", "supported area with a valid prediction"),
     Statistic("confusion", "area by reference and predicted label", ("label", "predicted_label")),
     Statistic("unlabelled_area", "area that was predicted as an ignored label", ("label",)),
+    _by_class(
+        "hit_area",
+        "area of a class on both sides",
+        lambda s: np.diagonal(s["confusion"], 0, -2, -1),
+    ),
+    _by_class(
+        "true_area",
+        "its area in the reference",
+        lambda s: s["confusion"].sum(-1) + s["unlabelled_area"],
+    ),
+    _by_class("predicted_area", "its area in the prediction", lambda s: s["confusion"].sum(-2)),
+)
+OTHER_PALETTES = Notice(
+    "Palette files hold the colour {color} as the labels {first} and {second}, and their indices "
+    "are compared.",
+    "Give each colour's label with colors (--prediction-colors, --reference-colors).",
 )
 
 
-def _hits(sums: Sums) -> Any:
-    return np.diagonal(sums["confusion"], axis1=-2, axis2=-1)
-
-
-def _reference_area(sums: Sums) -> Any:
-    return sums["confusion"].sum(-1) + sums["unlabelled_area"]
-
-
 def _iou(sums: Sums) -> Any:
-    return ratio(_hits(sums), _reference_area(sums) + sums["confusion"].sum(-2) - _hits(sums))
+    return ratio(sums["hit_area"], sums["true_area"] + sums["predicted_area"] - sums["hit_area"])
 
 
 def _mean_iou(sums: Sums) -> Any:
@@ -72,7 +92,7 @@ def _mean_iou(sums: Sums) -> Any:
 
 
 def _accuracy(sums: Sums) -> Any:
-    return ratio(_hits(sums).sum(-1), _reference_area(sums).sum(-1))
+    return ratio(sums["hit_area"].sum(-1), sums["true_area"].sum(-1))
 
 
 METRICS = (
@@ -95,6 +115,10 @@ EVALUATOR = Evaluator(
         reading_fields=("colors", *READING_FIELDS),
     ),
     how="pooled",
+    axes=lambda options: dict.fromkeys(
+        ("label", "predicted_label", "scored_label"), options.classes
+    ),
+    notices=(OTHER_PALETTES, *GRID_NOTICES),
     limitations=(COMPARABLE_ONLY, "A class that occurs on neither side stays out of miou."),
     views="sphere.classes.plots:ClassViews",
 )

@@ -10,10 +10,11 @@ from ...core.metrics import Sums
 from ...core.options import takes
 from ...core.results import OnError
 from ..panoramas.dataset import PanoramaData
+from ..panoramas.declaration import PALETTE
 from ..panoramas.measure import Measure
-from ..panoramas.scoring import score_with
+from ..panoramas.scoring import checked_sides, score
 from ..panoramas.tiles import Sample, StepResult, Tile, as_mask, both, frozen
-from .declaration import EVALUATOR, MAX_CLASSES, ClassOptions
+from .declaration import EVALUATOR, MAX_CLASSES, OTHER_PALETTES, ClassOptions
 from .kernels import label_pairs
 
 
@@ -53,7 +54,21 @@ def class_metrics(
     >>> float(result.miou), result.iou.values.tolist()
     (0.75, [0.5, 1.0])
     """
-    return score_with(ClassMeasure, prediction, reference, on_error, options)
+    chosen = ClassOptions.from_dict(options)
+    predicted, truth = checked_sides(EVALUATOR, prediction, reference, chosen)
+    notices = _palette_notices(
+        *(side.dataset.attrs.get(PALETTE, "") for side in (truth, predicted))
+    )
+    return score(ClassMeasure(chosen, truth.grid), predicted, truth, on_error, *notices)
+
+
+def _palette_notices(*palettes: str) -> list[str]:
+    """Find a colour that stands for two labels, within one side or across both."""
+    labels: dict[str, str] = {}
+    for color, _, label in (entry.partition("=") for entry in " ".join(palettes).split()):
+        if labels.setdefault(color, label) != label:
+            return [OTHER_PALETTES.text(color=color, first=labels[color], second=label)]
+    return []
 
 
 _WAY_OUT = "That label is not declared. Add it to classes or to ignore, or mark it invalid."
@@ -63,10 +78,6 @@ class ClassMeasure(Measure[ClassOptions]):
     """Semantic classes."""
 
     evaluator = EVALUATOR
-
-    def coords(self) -> dict[str, Any]:
-        """Label both axes of the confusion matrix."""
-        return dict.fromkeys(("label", "predicted_label"), np.array(self.options.classes))
 
     def plan(self, sample: Sample) -> Any:
         """Count each tile's pairs of labels."""

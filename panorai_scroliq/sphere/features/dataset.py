@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ...core.arrays import AXES
 from ...core.errors import InputError
 from ...core.options import sequence
 from ..geometry.arrays import mask_array, real_array
-from ..vectors.dataset import AXES, vector_dataset
+from ..vectors.dataset import vector_dataset
 from .declaration import VARIABLES
 
 MAX_PADDING = 100_000_000
@@ -50,7 +51,7 @@ def features(
     elif _is_list_of_sets(bearings):
         bearings, valid, scales = _padded(bearings, valid, scales)
     given = {"bearing": bearings, "valid": valid, "scale": scales}
-    dataset = vector_dataset(VARIABLES, given, samples).assign_coords(axis=AXES)
+    dataset = vector_dataset(VARIABLES, given, samples).assign_coords(axis=list(AXES))
     # With an index, xarray.concat can pad the features of several models.
     return dataset.assign_coords(feature=dataset.get_index("feature"))
 

@@ -9,6 +9,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.notices import TABLE_NOTICES, UNREAD_FILES, Notice
 from ...core.options import Options, Reading, choice, compile_pattern, number
 from ..geometry.grid import Grid
 from ..vectors.declaration import Variables, Vectors
@@ -124,6 +125,11 @@ METRICS = (
     *_errors("scale_error_levels", _LEVELS, "octave", "scaled_count", "largest_scale_error"),
 )
 
+RADIANS = Notice(
+    "All the features of a file lie within a few degrees of the centre.",
+    "They are read as degrees: if they are radians, convert them.",
+)
+
 INPUTS = Vectors(
     variables=VARIABLES,
     builder="ps.features",
@@ -138,5 +144,6 @@ EVALUATOR = Evaluator(
     function="sphere.features.evaluate:feature_metrics",
     inputs=INPUTS,
     headline="repeatability",
+    notices=(RADIANS, UNREAD_FILES, *TABLE_NOTICES),
     limitations=("Features are matched by position alone, so this says nothing of descriptors.",),
 )

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ...core.errors import InputError, SampleError
 from ...core.metrics import Sums
+from ...core.notices import notices_in
 from ...core.options import choice
 from ...core.results import Layout, OnError, Outcome
 from ..vectors.dataset import ItemBlock, drop_unless_shared, score_blocks, vector_side
@@ -54,9 +55,10 @@ def feature_metrics(
     """
     options = FeatureOptions(threshold_deg=threshold_deg, metrics=metrics)
     choice("on_error", on_error, get_args(OnError))
-    layout = Layout(EVALUATOR, options, EVALUATOR.metrics(options), STATISTICS)
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
+    notices = [*notices_in(predicted.attrs), *notices_in(truth.attrs)]
+    layout = Layout(EVALUATOR, options, EVALUATOR.metrics(options), STATISTICS, notices=notices)
     wanted = any(metric.name in SCALE_METRICS for metric in layout.metrics)
     way_out = "choose metrics that need none, such as precision, recall and repeatability"
     predicted, truth = drop_unless_shared("scale", wanted, predicted, truth, way_out)

@@ -1,6 +1,5 @@
 """Files of features: bearings, longitude and latitude, or ERP pixels."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,8 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core.errors import InputError, InputWarning, some
+from ...core.errors import InputError, some
 from ...core.metrics import Bools, Floats
+from ...core.notices import keeps_notices
 from ...core.results import OnError
 from ...io.paths.files import Location, StorageOptions, filesystem
 from ...io.paths.listing import File, list_files
@@ -21,9 +21,10 @@ from ...io.tables.rows import LABEL_COLUMNS
 from ..geometry.bearings import lonlat_to_bearings, pixels_to_lonlat
 from ..geometry.grid import ROUNDING_DEG
 from .dataset import features
-from .declaration import Coordinates, FeatureReading
+from .declaration import RADIANS, Coordinates, FeatureReading
 
 SUFFIXES = (".csv", ".tsv", ".npz")
+_UNREAD = (".npy", ".h5", ".mat", ".pt", ".pkl")
 LAYOUTS: Mapping[str, Sequence[Sequence[str]]] = {
     "bearings": [("x", "y", "z")],
     "lonlat": [("lon", "lat"), ("longitude", "latitude"), ("lon_deg", "lat_deg")],
@@ -45,6 +46,7 @@ class _ReadFeatures:
     fault: str = ""
 
 
+@keeps_notices
 def read_features(
     source: Location,
     *,
@@ -98,7 +100,13 @@ def read_features(
     reading = FeatureReading(
         coordinates=coordinates, shape=shape, lat_range=lat_range, pattern=pattern
     )
-    files = list_files(source, SUFFIXES, pattern=pattern, storage_options=storage_options)
+    files = list_files(
+        source,
+        SUFFIXES,
+        pattern=pattern,
+        unread=_UNREAD if samples is None else (),
+        storage_options=storage_options,
+    )
     system, path = filesystem(source, storage_options)
     if system.isfile(path):
         ((label, file),) = files.items()
@@ -205,7 +213,8 @@ def _directions(
     if kind == "lonlat":
         outside = (np.abs(lon) > 360) | (np.abs(lat) > 90 + ROUNDING_DEG)
         place, way_out = "the sphere", "Give degrees, and check that the two are not swapped"
-        _warn_of_radians(table.source, lon, lat)
+        if len(lon) >= 20 and (np.abs(lon) <= 2 * np.pi).all() and (np.abs(lat) <= np.pi).all():
+            RADIANS.give()
     elif reading.shape is None or reading.lat_range is None:
         raise InputError(
             f"{table.source} has the pixels {', '.join(names)}. Give the panoramas' shape (H, W)."
@@ -221,16 +230,6 @@ def _directions(
         cells = ", ".join(f"{name} {x:g}" for name, x in zip(names, values[row], strict=False))
         faults[row] = f"{table.where(row)} has {cells}, which is outside {place}. {way_out}."
     return lonlat_to_bearings(lon, np.where(outside, np.nan, lat)), scales
-
-
-def _warn_of_radians(source: str, lon: Floats, lat: Floats) -> None:
-    if len(lon) >= 20 and (np.abs(lon) <= 2 * np.pi).all() and (np.abs(lat) <= np.pi).all():
-        warnings.warn(
-            f"All the features of {source} lie within a few degrees of the centre. They are read "
-            "as degrees: if they are radians, convert them.",
-            InputWarning,
-            stacklevel=2,
-        )
 
 
 def _dataset(found: Mapping[str, _ReadFeatures]) -> xr.Dataset:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arrays import in_xyz_order, require_unmasked
 from ...core.errors import InputError, InputTypeError
 
 _KINDS = {
@@ -18,13 +19,9 @@ _KINDS = {
 
 def as_array(data: Any, name: str) -> Any:
     """Take anything array-like as NumPy, without a copy. A dask array stays lazy."""
+    require_unmasked(data, name)
     if hasattr(data, "__dask_graph__") and not hasattr(data, "dims"):
         return data
-    if np.ma.isMaskedArray(data) and np.ma.is_masked(data):
-        raise InputError(
-            f"{name} is a masked array, and validity is never inferred. Pass its .data, and "
-            "~its .mask as the validity."
-        )
     try:
         return np.asarray(data)
     except ValueError as error:
@@ -39,6 +36,7 @@ def require_dtype(array: Any, name: str, holds: str) -> None:
 
 
 def _array(name: str, data: Any) -> Any:
+    data = in_xyz_order(data)
     return as_array(data.data if hasattr(data, "dims") else data, name)
 
 

@@ -7,6 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError
+from ...core.metrics import Floats
 from .grid import ROUNDING_DEG, Grid
 
 # Bounds are coordinates, so that they follow a slice and give a strided one away.
@@ -69,11 +70,15 @@ def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, boo
     if bounded and not (cell_size and variables[BOUNDS[dim][0]].chunks):
         lower, upper = map(degrees, BOUNDS[dim])
         centres = degrees(dim) if dim in variables else (lower + upper) / 2
-        low, high = lower.min(), upper.max()
+        low, high = _coarsened(centres, float(np.mean(upper - lower)), span) or (
+            lower.min(),
+            upper.max(),
+        )
     elif cell_size or size > 1:
         centres = degrees(dim)
         half = (cell_size or np.ptp(centres) / (size - 1)) / 2
         low, high = centres.min() - half, centres.max() + half
+        low, high = _coarsened(centres, 2 * half, span) or (low, high)
     else:
         raise InputError(
             f"The {name} has one {dim} and no cell bounds, so its area is unknown. "
@@ -89,6 +94,49 @@ def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, boo
             "plain .data with ps.erp."
         )
     return (*_unround(float(low), float(high), size, span), ascends)
+
+
+def _coarsened(centres: Floats, cell: float, span: float) -> tuple[float, float] | None:
+    """Return the outer edges of cells that each stand for several whole ones, about their middle.
+
+    ``coarsen(...).mean()`` leaves such centres. A strided slice leaves them off the middle.
+    """
+    step = np.ptp(centres) / max(len(centres) - 1, 1)
+    if not step > 1.5 * cell > 0:
+        return None
+    low, high = centres.min() - step / 2, centres.max() + step / 2
+    cells = np.array([step, low + span / 2]) / cell
+    inside = low >= -span / 2 - ROUNDING_DEG and high <= span / 2 + ROUNDING_DEG
+    return (low, high) if inside and np.allclose(cells, cells.round(), 0, 0.01) else None
+
+
+def is_coarsened(dataset: xr.Dataset, grid: Grid) -> bool:
+    """Tell whether a dataset's cells have grown since it was labelled."""
+    steps = {"lat": grid.lat_step, "lon": grid.lon_step}
+    sizes = {
+        d: dataset.variables[d].attrs.get("cell_size") for d in steps if d in dataset.variables
+    }
+    return any(size and steps[dim] > 1.5 * size for dim, size in sizes.items())
+
+
+def not_degrees(dataset: xr.Dataset) -> str | None:
+    """Say what coordinates look like that do not say that they are degrees, and hardly are."""
+    axes = [dataset.variables.get(dim) for dim in _SPAN]
+    given = [
+        axis for axis in axes if axis is not None and axis.dtype.kind in "fiu" and axis.size > 1
+    ]
+    if (
+        not given
+        or "lat_north" in dataset.variables
+        or any("deg" in str(a.attrs.get("units")) for a in given)
+    ):
+        return None
+    numbered = [
+        a for a in given if np.array_equal(np.sort(a.values), np.arange(a.size) + a.values.min())
+    ]
+    if any(0 <= axis.values.min() <= 1 and axis.size != 360 for axis in numbered):
+        return "pixel numbers"
+    return "radians" if all(np.abs(axis.values).max() <= 2 * np.pi for axis in given) else None
 
 
 def _unround(low: float, high: float, size: int, span: float) -> tuple[float, float]:

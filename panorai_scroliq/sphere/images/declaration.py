@@ -1,14 +1,23 @@
 """The options, statistics and metrics of image quality."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...core.evaluator import Evaluator
+from ...core.evaluator import SIDES, Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient
+from ...core.notices import Notice
 from ...core.options import number
-from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
+from ..panoramas.declaration import (
+    COMPARABLE_ONLY,
+    GRID_NOTICES,
+    READING_FIELDS,
+    Declarations,
+    PanoramaOptions,
+    Panoramas,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,17 +62,53 @@ def _declare(options: ImageOptions) -> list[Metric]:
     ]
 
 
+EXTREMES = Statistic(
+    "extremes", "each side's largest value, and negated least, in some rows", merge="max"
+)
+
+
+def _misfit(side: int, sums: Sums, given: Declarations) -> dict[str, Any] | None:
+    """Find a side whose values fill a hundredth of the declared range, or lie far outside it."""
+    (peak, depth), limit = sums["extremes"][side], given.options.data_range
+    is_dark_frame = (given.prediction, given.reference)[side].dtype == "uint8" and limit <= 255
+    if not (0 < peak + depth < limit / 100 and not is_dark_frame) and peak + depth < 4 * limit:
+        return None
+    nearest = min((1, 255, 65535), key=lambda span: abs(np.log((peak + depth) / span)))
+    return {"side": SIDES[side], "span": nearest, "limit": limit}
+
+
+def _signed(sums: Sums, given: Declarations) -> dict[str, Any] | None:
+    below = sums["extremes"][:, 1] / given.options.data_range
+    return {"side": SIDES[below.argmax()]} if below.max() > 0.4 and not below.min() else None
+
+
+_MISFIT = (
+    "The {side}'s values look as if they ran to {span}, and data_range is {limit:g}.",
+    "Give both sides one scale (--prediction-scale, --reference-scale), and that as data_range "
+    "(--data-range).",
+)
+IMAGE_NOTICES = (
+    *(Notice(*_MISFIT, partial(_misfit, side)) for side in range(2)),
+    Notice(
+        "Only the {side} has values far below 0, as if it ran from -1.",
+        "Give both sides one scale.",
+        _signed,
+    ),
+    *GRID_NOTICES,
+)
+
 EVALUATOR = Evaluator(
     "image",
     ImageOptions,
     _declare,
-    (*ERROR_STATISTICS, *SSIM_STATISTICS),
+    (*ERROR_STATISTICS, *SSIM_STATISTICS, EXTREMES),
     function="sphere.images.evaluate:image_metrics",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Image",
         own_dims=("channel",),
         reading_fields=("scale", "units", *READING_FIELDS),
     ),
+    notices=IMAGE_NOTICES,
     limitations=(
         COMPARABLE_ONLY,
         "PSNR and SSIM compare pixels, and do not judge how an image looks.",

@@ -17,7 +17,7 @@ from ..panoramas.measure import Measure
 from ..panoramas.scoring import checked_sides, require_same_units, score
 from ..panoramas.sides import Side
 from ..panoramas.tiles import RowWindow, Sample, StepResult, Tile, as_floats, frozen
-from .declaration import ERROR_STATISTICS, EVALUATOR, SSIM_STATISTICS, ImageOptions
+from .declaration import ERROR_STATISTICS, EVALUATOR, EXTREMES, SSIM_STATISTICS, ImageOptions
 from .kernels import RADIUS, error_sums, ssim_sums
 
 
@@ -108,8 +108,15 @@ class ImageMeasure(Measure[ImageOptions]):
         if self._with_ssim:
             similarity = ssim_sums(*values, comparable, self.grid.wraps, self.options.data_range)
             sums = np.vstack([sums, similarity])
-        own = sums[:, window.rows.start - window.top : window.rows.stop - window.top]
-        return self.total(window.rows, self.weighted(window.rows, self.statistics(), own))
+        own = slice(window.rows.start - window.top, window.rows.stop - window.top)
+        probed = self.probed_rows(window.rows)
+        kept = comparable[own][probed, :: probed.step]
+        seen = (side[:, own][:, probed, :: probed.step][:, kept] for side in values)
+        extremes = np.array([[side.max(initial=0), -side.min(initial=0)] for side in seen], float)
+        totals = self.total(
+            window.rows, self.weighted(window.rows, self.statistics(), sums[:, own])
+        )
+        return {**totals, EXTREMES.name: extremes}
 
 
 def _checked_planes(tile: Tile) -> StepResult:

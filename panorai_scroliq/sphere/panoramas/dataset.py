@@ -9,16 +9,29 @@ import xarray as xr
 from dask.base import tokenize
 
 from ...core.errors import InputError, some
+from ...core.notices import keeps_notices
 from ...core.options import repeated, sample_labels, sequence, text
+from ...core.pairing import DECLARED, declared
 from ..geometry.arrays import as_array, require_dtype
-from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up
+from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up, not_degrees
 from ..geometry.grid import Grid, row_solid_angles
+from .declaration import NOT_2_TO_1, NOT_DEGREES
 
 ALL_TRUE = "all-true-"
 """How the name of a lazy mask begins that need not be computed."""
+NOT_GIVEN = "undeclared"
+"""The attr of a validity mask that nobody gave."""
+
+
+class _Unstated(tuple[int, int]):
+    """The default edges, which a notice tells from the same edges given."""
+
+
+_WHOLE = _Unstated((90, -90))
 PanoramaData = xr.Dataset | xr.DataArray
 
 
+@keeps_notices
 def erp(
     value: Any,
     *,
@@ -28,7 +41,7 @@ def erp(
     units: str | None = None,
     samples: Sequence[Any] | None = None,
     dims: Sequence[str] | None = None,
-    lat_range: tuple[float, float] = (90, -90),
+    lat_range: tuple[float, float] = _WHOLE,
 ) -> xr.Dataset:
     """Label equirectangular (ERP) panoramas, with row 0 at the top.
 
@@ -52,7 +65,8 @@ def erp(
     dims
         The names of the axes of anything else, such as ``("lat", "lon", "channel")``.
     lat_range
-        The outer edges ``(north, south)`` of a latitude band, in degrees.
+        The outer edges ``(north, south)`` of a latitude band, in degrees. Without them, a
+        panorama that is not 2:1 gets a notice.
 
     Returns
     -------
@@ -76,18 +90,32 @@ def erp(
             require_dtype(variables[name], name, "numbers" if name == "confidence" else "mask")
         elif name != "confidence":
             variables[name] = _all_true(pixels.variable)
-
-    units = labelled.attrs.get("units") if units is None else text("units", units)
+    if valid is None:
+        variables["valid"].attrs[NOT_GIVEN] = "true everywhere, since no mask was given"
+    if units is None:
+        units = declared(labelled.to_dataset(name="value"), "value", "units", "value")
+    else:
+        units = text("units", units)
+    labelled = labelled.drop_vars(f"{DECLARED}units", errors="ignore")
     attrs = {"units": units} if units else {}
     variables["value"] = xr.Variable(labelled.dims, labelled.data, attrs)
     dataset = xr.Dataset(variables, labelled.coords, attrs)
     grid = Grid.band((dataset.sizes["lat"], dataset.sizes["lon"]), lat_range)
     if dataset.coords.keys() & GRID_COORDS:
+        if kind := not_degrees(dataset):
+            NOT_DEGREES.give(name="value", kind=kind)
         dataset, own = north_up(dataset, "value")
         if grid != Grid(*grid.shape) and not own.covers_same_area(grid):
             raise InputError(f"value has coordinates of {own}, against lat_range. Give one only.")
         grid = own
-    return dataset.assign_coords(grid_coords(grid))
+    elif lat_range is _WHOLE and is_odd_shape(grid):
+        NOT_2_TO_1.give(name="A panorama", **vars(grid))
+    return dataset.assign_coords(grid_coords(grid) | ({f"{DECLARED}units": units} if units else {}))
+
+
+def is_odd_shape(grid: Grid) -> bool:
+    """Tell a grid that may be a band. In one of a single row, no weight depends on that."""
+    return grid.width != 2 * grid.height and grid.height > 1
 
 
 def solid_angle(dataset: xr.Dataset | xr.DataArray) -> xr.DataArray:
@@ -122,6 +150,8 @@ def solid_angle(dataset: xr.Dataset | xr.DataArray) -> xr.DataArray:
 
 
 def _name_axes(value: Any, labels: list[Any] | None, dims: Any) -> xr.DataArray:
+    if isinstance(value, list | tuple) and value and all(hasattr(one, "lat") for one in value):
+        value = xr.concat(value, "sample", coords="different", compat="equals", join="exact")
     if isinstance(value, xr.DataArray):  # their coordinates may say that south is up
         value = value.rename({d: d[:3] for d in ("latitude", "longitude") if d in value.dims})
     if isinstance(value, xr.DataArray) and dims is None and {"lat", "lon"} <= set(value.dims):
@@ -174,8 +204,11 @@ def _beside(data: Any, name: str, value: xr.DataArray, pixels: xr.DataArray) -> 
             xr.align(data, value, join="exact", copy=False)
         except ValueError as error:
             raise InputError(f"{name} has other labels than value. Align them: {error}") from None
-        variable = data.variable
+        variable = xr.Variable(data.dims, data.data)
     else:
+        for dim, index in getattr(data, "indexes", {}).items():
+            if dim in value.indexes and not index.equals(value.indexes[dim]):
+                raise InputError(f"{name} has other labels than value along {dim!r}. Align them.")
         array = as_array(data.data if isinstance(data, xr.DataArray) else data, name)
         plane = {dim: n for dim, n in value.sizes.items() if dim in ("lat", "lon")}
         if array.ndim == 4 and array.shape[1] == 1 and array.shape != value.shape:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from ...core.errors import InputError
 from ...core.evaluator import Deferred, Inputs
+from ...core.notices import UNREAD_FILES, Notice
 from ...core.options import Options, choice, integer, number, sequence
 
 MAX_LAT_BINS = 16384
@@ -16,8 +17,45 @@ MAX_SIDE = 2**17
 COMPARABLE_ONLY = (
     "Figures are of the pixels that both sides mark valid, so read each beside its coverage."
 )
+PALETTE = "palette"
+"""The attr that lists what the indices of palette files look like, as in ``#804080=0``."""
+
 READING_FIELDS = ("invalid", "pattern", "lat_range", "key")
 """Those of `io.pictures.reading.PanoramaReading` that apply to every kind."""
+NOT_2_TO_1 = Notice(
+    "{name} is {width}x{height}, not 2:1, and is taken for a whole sphere.",
+    "Give lat_range (--reference-lat-range, --prediction-lat-range): a band's north and south "
+    "edges, or else 90 and -90.",
+)
+NOT_DEGREES = Notice(
+    "The {name}'s coordinates look like {kind}, and are taken for a small patch in degrees.",
+    "Label the plain .data with ps.erp or, if they are degrees, give lat the units "
+    "'degrees_north'.",
+)
+GRID_NOTICES = (NOT_2_TO_1, NOT_DEGREES, UNREAD_FILES)
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What one side says about its values."""
+
+    units: str | None = None
+    dtype: str = "float64"
+    has_validity: bool = True
+    """Whether anything was said about which pixels are valid."""
+    encoding: str | None = None
+    scale: float | None = None
+    converted: bool = False
+    """Whether its units were changed after it was labelled, so that they may be stale."""
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """What a notice holds a sample's statistics against."""
+
+    options: Any
+    prediction: Declared
+    reference: Declared
 
 
 @dataclass(frozen=True, kw_only=True)

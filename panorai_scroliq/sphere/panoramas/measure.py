@@ -39,7 +39,12 @@ class Measure(Generic[OptionsType]):
 
     def coords(self) -> dict[str, Any]:
         """Label the dimensions that statistics and metrics add."""
-        return {}
+        return {dim: list(labels) for dim, labels in self.evaluator.axes(self.options).items()}
+
+    def probed_rows(self, rows: slice) -> slice:
+        """Return those of some rows that notices look at: about 32 of the whole panorama."""
+        step = max(self.grid.height // 32, 1)
+        return slice((step // 2 - rows.start) % step, None, step)
 
     def further_planes(self) -> Sequence[str]:
         """Name what the plan needs in `Tile.further`."""

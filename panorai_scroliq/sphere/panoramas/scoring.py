@@ -18,9 +18,10 @@ from ...core.options import choice
 from ...core.pairing import Pairing, pair
 from ...core.results import Layout, OnError, Outcome
 from ...engine.elements import keeping_faults, per_sample, with_known
+from ...engine.finishing import finished
 from ..geometry.coordinates import GRID_COORDS, grid_coords
 from ..geometry.grid import TIE_DEG, Grid
-from .declaration import PanoramaOptions, Panoramas
+from .declaration import Declarations, PanoramaOptions, Panoramas
 from .measure import Measure
 from .resizing import corner_nearest, resample
 from .sides import MASKS, Side, cut
@@ -48,13 +49,10 @@ def checked_sides(
     predicted = Side.of(prediction, "prediction", inputs)
     truth = Side.of(reference, "reference", inputs)
     if options.resize_reference and options.resize_reference != truth.grid.shape:
-        height, width = options.resize_reference
-        grid = replace(truth.grid, height=height, width=width)
-        picked = truth.dataset.drop_vars(GRID_COORDS, errors="ignore").isel(
-            lat=corner_nearest(truth.grid.height, height),
-            lon=corner_nearest(truth.grid.width, width),
-        )
-        truth = Side(picked.assign_coords(grid_coords(grid)), grid, truth.units)
+        # A prediction of the same first size is taken at the same pixels.
+        if options.resize == "nearest" and predicted.grid.shape == truth.grid.shape:
+            predicted = _picked(predicted, *options.resize_reference)
+        truth = _picked(truth, *options.resize_reference)
     same_area = predicted.grid.covers_same_area(truth.grid)
     if not same_area or (predicted.grid.shape != truth.grid.shape and not options.resize):
         way_out = (
@@ -67,6 +65,14 @@ def checked_sides(
             f"Nothing is resampled unasked. {way_out}."
         )
     return predicted, truth
+
+
+def _picked(side: Side, height: int, width: int) -> Side:
+    grid = replace(side.grid, height=height, width=width)
+    picked = side.dataset.drop_vars(GRID_COORDS, errors="ignore").isel(
+        lat=corner_nearest(side.grid.height, height), lon=corner_nearest(side.grid.width, width)
+    )
+    return replace(side, dataset=picked.assign_coords(grid_coords(grid)), grid=grid)
 
 
 def require_same_units(prediction: Side, reference: Side) -> None:
@@ -91,8 +97,8 @@ def score_with(
     return score(kind(chosen, truth.grid), predicted, truth, on_error)
 
 
-def score(
-    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError
+def measured(
+    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError, *notices: str
 ) -> xr.Dataset:
     """Pair the samples, and lay the measure's plan over each."""
     choice("on_error", on_error, ("raise", "record"))
@@ -117,7 +123,9 @@ def score(
         predicted_pieces = keeping_faults(predicted_pieces)
     places = _places(pairing, tiling or _tiling(measure.grid, []))
     make = partial(_tile, measure, resized)
-    pieces, finish = (pairing.reorder(predicted_pieces), true_pieces), partial(_outcome, on_error)
+    pieces = pairing.reorder(predicted_pieces), true_pieces
+    declarations = Declarations(options, prediction.declared, reference.declared)
+    finish = partial(_outcome, on_error, measure.evaluator, declarations)
     if tiling and places.shape[-2:] != (1, 1):
         parts = measure.plan(SplitSamples.of(with_known(make, pieces, places), tiling[0]))
         outcomes = with_known(finish, [parts], places[..., :1, :1])
@@ -132,8 +140,16 @@ def score(
         measure.statistics(),
         measure.coords() | _band_coords(options.lat_bins),
         reference.units,
+        [*dict.fromkeys([*prediction.notices, *reference.notices, *notices])],
     )
     return layout.from_outcomes(per_sample(outcomes), pairing)
+
+
+def score(
+    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError, *notices: str
+) -> xr.Dataset:
+    """Return the result that users get, with any further notices on the whole inputs."""
+    return finished(measured(measure, prediction, reference, on_error, *notices), measure.evaluator)
 
 
 def _tiling(grid: Grid, arrays: list[Any]) -> tuple[tuple[int, ...], ...]:
@@ -204,12 +220,21 @@ def _score_whole(
     return finish(measure.plan(WholeSample(make(predicted, truth, place), threads)), place)
 
 
-def _outcome(on_error: OnError, part: StepResult, place: _Place) -> Outcome:
+def _outcome(
+    on_error: OnError,
+    evaluator: Evaluator,
+    declarations: Declarations,
+    part: StepResult,
+    place: _Place,
+) -> Outcome:
     if not place.present:
         return Outcome(part.value, "missing")
     if part.fault and on_error == "raise":
         raise sample_error(place.name, part.fault)
-    return Outcome(part.value, "failed" if part.fault else "ok", part.fault)
+    if part.fault:
+        return Outcome(part.value, "failed", part.fault)
+    found = ((one, one.test(part.value, declarations)) for one in evaluator.notices if one.test)
+    return Outcome(part.value, notices=[n.text(**shown) for n, shown in found if shown is not None])
 
 
 def _band_coords(edges: Any) -> dict[str, Any]:

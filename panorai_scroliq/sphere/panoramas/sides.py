@@ -11,13 +11,14 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError
-from ...core.pairing import Pairing, as_dataset
+from ...core.notices import notices_in
+from ...core.pairing import DECLARED, Pairing, as_dataset, declared
 from ...engine.elements import map_blocks
 from ..geometry.arrays import require_dtype
-from ..geometry.coordinates import north_up
+from ..geometry.coordinates import is_coarsened, north_up, not_degrees
 from ..geometry.grid import Grid
-from .dataset import ALL_TRUE
-from .declaration import Panoramas
+from .dataset import ALL_TRUE, NOT_GIVEN, is_odd_shape
+from .declaration import NOT_2_TO_1, NOT_DEGREES, Declared, Panoramas
 
 MASKS = ("valid", "support")
 
@@ -28,7 +29,13 @@ class Side:
 
     dataset: xr.Dataset
     grid: Grid
-    units: str | None
+    declared: Declared
+    notices: tuple[str, ...]
+
+    @property
+    def units(self) -> str | None:
+        """The units of its values."""
+        return self.declared.units
 
     @classmethod
     def of(cls, data: Any, name: str, inputs: Panoramas) -> "Side":
@@ -40,12 +47,18 @@ class Side:
             dataset = dataset.reset_coords(used & set(dataset.coords))[sorted(map(str, used))]
         if "channel" in dataset.dims and "channel" not in inputs.own_dims:
             raise InputError(f"The {name} has channels. Select one, with .isel(channel=0).")
+        upright, grid = north_up(dataset, name)
+        if is_coarsened(dataset, grid):  # a mean that takes in an invalid pixel is invalid
+            upright = upright.assign({mask: upright[mask] == 1 for mask in used & {*MASKS}})
         for key, kind in kinds.items():
             if key in used:
-                require_dtype(dataset.variables[key], f"The {name}'s {key}", kind)
-        # The dataset's own attr comes first: it is the one that users set after a conversion.
-        units = dataset.attrs.get("units") or dataset.variables["value"].attrs.get("units")
-        return cls(*north_up(dataset, name), units)
+                require_dtype(upright.variables[key], f"The {name}'s {key}", kind)
+        notices = notices_in(dataset.attrs)
+        if kind_of_coordinates := not_degrees(dataset):
+            notices.append(NOT_DEGREES.text(name=name, kind=kind_of_coordinates))
+        elif "lat" not in dataset.coords and is_odd_shape(grid):
+            notices.append(NOT_2_TO_1.text(name=f"The {name}", **vars(grid)))
+        return cls(upright, grid, _declared(dataset, name), tuple(notices))
 
     def arrays(
         self, pairing: Pairing, own_dims: Sequence[str], further: Collection[str]
@@ -65,6 +78,24 @@ class Side:
             array = pairing.arrange(variable, *(own_dims if key == "value" else ()), *plane)
             arrays[str(key)] = array
         return arrays
+
+
+def _declared(dataset: xr.Dataset, name: str) -> Declared:
+    reading, valid = dataset.attrs.get("reading") or {}, dataset.variables.get("valid")
+    has_validity = valid is not None and NOT_GIVEN not in valid.attrs
+    if reading:
+        has_validity = (
+            has_validity or bool(reading.get("encoding")) or reading.get("invalid") is not None
+        )
+    units, at_first = (
+        declared(dataset, "value", "units", name),
+        dataset.variables.get(f"{DECLARED}units"),
+    )
+    converted = at_first is not None and not at_first.ndim and at_first.values != units
+    dtype = dataset.variables["value"].dtype.name
+    return Declared(
+        units, dtype, has_validity, reading.get("encoding"), reading.get("scale"), bool(converted)
+    )
 
 
 def known_true(mask: Any) -> bool:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ...core.arrays import AXES
 from ...core.errors import InputError, some
 from ...core.options import choice, repeated, sequence
+from ...core.pairing import DECLARED, declared
 from ..geometry.arrays import real_array, rotation_array
-from ..vectors.dataset import AXES, vector_dataset, vector_side
+from ..vectors.dataset import vector_dataset, vector_side
 from .declaration import CONVENTIONS, INPUTS, VARIABLES, Convention
 from .kernels import relative
 
@@ -50,7 +52,8 @@ def poses(
     {'sample': 1, 'axis': 3}
     """
     if isinstance(rotation, xr.DataArray):
-        convention = convention or rotation.attrs.get("convention")
+        convention = convention or convention_of(rotation.to_dataset(name="rotation"))
+        rotation = rotation.drop_vars(f"{DECLARED}convention", errors="ignore")
     else:
         rotation = rotation_array("rotation", rotation)
     if translation is not None and not isinstance(translation, xr.DataArray):
@@ -62,13 +65,15 @@ def poses(
     if choice("convention", convention, (None, *CONVENTIONS)):
         dataset.attrs["convention"] = convention
         dataset["rotation"] = dataset["rotation"].assign_attrs(convention=convention)
-    return dataset if translation is None else dataset.assign_coords(axis=AXES)
+        dataset.coords[f"{DECLARED}convention"] = convention
+    return dataset if translation is None else dataset.assign_coords(axis=list(AXES))
 
 
-def convention_of(dataset: xr.Dataset) -> Convention | None:
+def convention_of(dataset: xr.Dataset, side: str = "input") -> Convention | None:
     """Return the convention that poses declare."""
-    declared = {**dataset["rotation"].attrs, **dataset.attrs}.get("convention")
-    return choice("convention", declared, (None, *CONVENTIONS))
+    return choice(
+        "convention", declared(dataset, "rotation", "convention", side), (None, *CONVENTIONS)
+    )
 
 
 def pair_label(first: Any, second: Any) -> str:
@@ -157,6 +162,7 @@ def relative_poses(
     coords = {name: x.variable for name, x in poses.coords.items() if "sample" not in x.dims}
     coords["sample"] = xr.Variable("sample", [pair_label(*pair) for pair in listed])
     rotation.attrs = {"convention": "world_to_camera"}
+    coords[f"{DECLARED}convention"] = xr.Variable((), "world_to_camera")
     return xr.Dataset(variables, coords, {**poses.attrs, **rotation.attrs})
 
 

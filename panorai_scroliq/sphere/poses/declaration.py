@@ -10,6 +10,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.notices import TABLE_NOTICES, Notice
 from ...core.options import Options, Reading, choice, flag, number, sequence
 from ..vectors.declaration import Variables, Vectors
 
@@ -141,6 +142,12 @@ def _declare(options: PoseOptions) -> list[Metric]:
     return [*METRICS, *(_auc_metric(*item) for item in enumerate(options.thresholds_deg))]
 
 
+ONE_CONVENTION = Notice(
+    "{stated}, and they are compared as given.",
+    "Declare convention='camera_to_world' or 'world_to_camera' where they are read "
+    "(--prediction-convention, --reference-convention).",
+)
+
 INPUTS = Vectors(
     variables=VARIABLES,
     builder="ps.poses",
@@ -158,6 +165,8 @@ EVALUATOR = Evaluator(
     inputs=INPUTS,
     headline="pose_error_deg",
     flags=("pairs",),
+    axes=lambda options: {"threshold": options.thresholds_deg},
+    notices=(ONE_CONVENTION, *TABLE_NOTICES),
     limitations=("Translations are compared by direction, so this says nothing of their length.",),
     views="sphere.poses.plots:PoseViews",
 )

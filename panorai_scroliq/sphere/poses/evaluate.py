@@ -1,7 +1,7 @@
 """Pose errors over many samples, and the area under their recall curve."""
 
-import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
@@ -9,16 +9,18 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from ...core.errors import InputError, InputWarning, SampleError, some
+from ...core.errors import InputError, SampleError, some
 from ...core.evaluator import SIDES
+from ...core.labels import as_labelled
 from ...core.metrics import Sums, pool
+from ...core.notices import notices_in
 from ...core.options import choice
 from ...core.results import STATUS_DTYPE, Layout, OnError
 from ..geometry.arrays import for_kernel, real_array
 from ..vectors.dataset import ItemBlock, drop_unless_shared, score_blocks, vector_side
 from . import declaration, kernels
 from .dataset import convention_of
-from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, Convention, PoseOptions
+from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, ONE_CONVENTION, Convention, PoseOptions
 
 
 def pose_metrics(
@@ -74,7 +76,11 @@ def pose_metrics(
     layout = _layout(options)
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
-    invert = _which_to_invert(convention_of(predicted), convention_of(truth), options.compare_as)
+    conventions = convention_of(predicted, "prediction"), convention_of(truth, "reference")
+    invert, notices = _which_to_invert(*conventions, options.compare_as)
+    layout = replace(
+        layout, notices=[*notices_in(predicted.attrs), *notices_in(truth.attrs), *notices]
+    )
     wanted = len(layout.statistics) > len(declaration.ROTATION_STATISTICS)
     way_out = "choose the metric rotation_error_deg alone"
     predicted, truth = drop_unless_shared("translation", wanted, predicted, truth, way_out)
@@ -97,7 +103,8 @@ def _layout(options: PoseOptions) -> Layout:
 
 def _which_to_invert(
     predicted: str | None, truth: str | None, wanted: str | None
-) -> tuple[bool, bool]:
+) -> tuple[tuple[bool, bool], list[str]]:
+    """Tell which sides to invert, with any notice."""
     stated = (
         f"The prediction's poses are {predicted or 'of no declared convention'} and the "
         f"reference's are {truth or 'of no declared convention'}"
@@ -106,12 +113,10 @@ def _which_to_invert(
     if wanted is not None:
         if predicted is None or truth is None:
             raise InputError(f"{stated}, so they cannot be compared as {wanted}. {declare}")
-        return predicted != wanted, truth != wanted
+        return (predicted != wanted, truth != wanted), []
     if predicted and truth and predicted != truth:
         raise InputError(f"{stated}. Choose one with compare_as, or compare relative poses.")
-    if predicted != truth:
-        warnings.warn(f"{stated}. They are compared as given. {declare}", InputWarning, 3)
-    return False, False
+    return (False, False), [ONE_CONVENTION.text(stated=stated)] * (predicted != truth)
 
 
 class _PoseSide:
@@ -226,7 +231,15 @@ def pose_auc(errors_deg: Any, thresholds_deg: Sequence[float] = (5, 10, 20)) -> 
                 "Give a result of ps.pose_metrics with that metric, or select one variable."
             )
         expected = errors_deg.get("reference_count", 1) > 0
-        errors_deg = errors_deg["pose_error_deg"]
+        if "sample" in errors_deg.indexes and not errors_deg.indexes["sample"].is_unique:
+            raise InputError(
+                "The result repeats a sample, which would count twice. Keep each once."
+            )
+        if "status" in errors_deg:
+            errors_deg = as_labelled(errors_deg, EVALUATOR)
+            errors_deg = errors_deg["pose_error_deg"].where(errors_deg["status"] == "ok")
+        else:
+            errors_deg = errors_deg["pose_error_deg"]
     if not (isinstance(errors_deg, xr.DataArray) and "sample" in errors_deg.dims):
         errors_deg = xr.DataArray(real_array("errors_deg", errors_deg, (None,)), dims="sample")
     real_array("errors_deg", errors_deg)

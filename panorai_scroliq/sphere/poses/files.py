@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from ...core.errors import InputError, some
 from ...core.metrics import Floats
+from ...core.notices import keeps_notices
 from ...core.results import OnError
 from ...io.paths.files import Location, StorageOptions, filesystem
 from ...io.paths.splits import Samples, select_samples
@@ -34,6 +35,7 @@ _FORMAT_OF_SUFFIX: dict[str, Any] = {".csv": "csv", ".tsv": "csv", ".npz": "npz"
 _CONVENTION_OF_FORMAT: dict[Any, Any] = {"tum": "camera_to_world", "colmap": "world_to_camera"}
 
 
+@keeps_notices
 def read_poses(
     source: Location,
     *,

@@ -12,6 +12,7 @@ from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.options import OF_PRESETS, Choices, choice, number, sequence, text
 from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
+from .notices import EVIDENCE, RANGE_NOTICES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -287,7 +288,7 @@ EVALUATOR = Evaluator(
     "range",
     RangeOptions,
     _declare,
-    (*CORE_STATISTICS, *PIXEL_COUNTS, *LOG_STATISTICS, DELTA_AREA),
+    (*CORE_STATISTICS, *PIXEL_COUNTS, *LOG_STATISTICS, DELTA_AREA, *EVIDENCE),
     function="sphere.ranges.evaluate:range_metrics",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Range",
@@ -295,6 +296,9 @@ EVALUATOR = Evaluator(
     ),
     headline="abs_rel",
     flags=("paper",),
-    notices=("sphere.ranges.evaluate:warn_of_zeros",),
+    axes=lambda options: (
+        {THRESHOLD_DIM: options.delta_thresholds} if options.delta_thresholds else {}
+    ),
+    notices=RANGE_NOTICES,
     limitations=(COMPARABLE_ONLY,),
 )

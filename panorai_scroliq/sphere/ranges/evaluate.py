@@ -1,12 +1,11 @@
 """Range metrics of labelled panoramas."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import xarray as xr
 
-from ...core.errors import InputError, InputWarning
+from ...core.errors import InputError
 from ...core.options import takes
 from ...core.results import OnError
 from ..panoramas.dataset import PanoramaData
@@ -15,6 +14,7 @@ from ..panoramas.sides import Side
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
 from .imitation import ScriptMeasure
 from .measure import UNSCALED, RangeMeasure
+from .notices import NO_CONFIDENCE
 
 _METRES = ("m", "metre", "metres", "meter", "meters")
 
@@ -32,7 +32,7 @@ def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple
 def range_measure(options: RangeOptions, prediction: Side, reference: Side) -> RangeMeasure:
     """Return the measure of the options, which may hold a paper's script."""
     if options.script is None:
-        return RangeMeasure(options, reference.grid, prediction.units)
+        return RangeMeasure(options, reference.grid, prediction.units, reference.declared.dtype)
     for units in (reference.units, prediction.units):
         if units not in (None, *_METRES, *UNSCALED):
             raise InputError(
@@ -98,21 +98,6 @@ def range_metrics(
     if "confidence" in predicted.dataset and chosen.metrics is None:
         usual = (*EVALUATOR.metrics(chosen), *CONFIDENCE_METRICS)
         chosen = replace(chosen, metrics=[metric.name for metric in usual])
-    return score(range_measure(chosen, predicted, truth), predicted, truth, on_error)
-
-
-def warn_of_zeros(reference: xr.Dataset, result: xr.Dataset) -> None:
-    """Warn if zeros were scored in range files about whose validity nothing was declared.
-
-    A computed result knows: they are the comparable pixels that have no relative error.
-    """
-    reading = reference.attrs.get("reading")
-    if reading is None or reading["encoding"] or reading["invalid"] is not None:
-        return
-    if zeros := int((result["comparable_count"] - result["relative_count"]).sum()):
-        warnings.warn(
-            f"The reference holds zeros ({zeros:,} scored pixels), and they count as valid. If "
-            "they are holes, declare 0 as invalid (--reference-invalid 0) or give the encoding.",
-            InputWarning,
-            stacklevel=2,
-        )
+    lacking = chosen.asks_for(CONFIDENCE_METRICS) and "confidence" not in predicted.dataset
+    measure = range_measure(chosen, predicted, truth)
+    return score(measure, predicted, truth, on_error, *[NO_CONFIDENCE.text()] * lacking)

@@ -96,8 +96,10 @@ def error_sums(
     lowest: float,
     log_floor: float | None,
     ratios: Floats,
-) -> tuple[Floats, bool]:
-    """Return unweighted sums by row, and whether some value may be no range.
+) -> tuple[Floats, bool, int, float]:
+    """Return unweighted sums by row, and what it saw of the values as they came.
+
+    That is whether some value may be no range, and the zeros and the peak of the reference.
 
     The lines are those of ``CORE_STATISTICS``, then of ``LOG_STATISTICS`` over the predictions
     above ``log_floor``, then a count for each of the ``ratios``. No prediction may be below
@@ -108,7 +110,7 @@ def error_sums(
     sums = np.empty((CORE_LINES + LOG_LINES + len(ratios), height))
     # One prepared row, which stays in the cache for the logarithms and the further ratios.
     p_row, r_row, scratch = np.empty(width), np.empty(width), np.empty(width)
-    suspect = False
+    suspect, zeros, peak_bits = False, 0, np.int64(0)
     for row in range(height):
         predicted, true, covered, known, valid = _rows(planes, row)
         supported = comparable = relative = within1 = within2 = within3 = 0
@@ -119,6 +121,9 @@ def error_sums(
             is_comparable = is_supported & valid[column]
             suspect |= (is_supported & (r < 0)) | (is_comparable & (p < lowest))
             finite_check += r if is_supported else 0.0
+            zeros += is_supported & (r == 0)
+            # The bits of positive floats ascend with them, and their maximum vectorises.
+            peak_bits = max(peak_bits, np.float64(r if is_supported else 0.0).view(np.int64))
             if linear is not None:  # whose bounds would hide an infinity
                 finite_check += p if is_comparable else 0.0
             p, r = _adjusted(p, r, inverse, linear)
@@ -150,7 +155,22 @@ def error_sums(
                 _log_sums(p_row, r_row, log_floor, scratch, line[CORE_LINES:])
             if len(ratios):
                 _count_within(p_row, r_row, ratios, scratch, line[CORE_LINES + LOG_LINES :])
-    return sums, suspect
+    return sums, suspect, zeros, np.int64(peak_bits).view(np.float64)
+
+
+@summing_kernel
+def raw_moments(planes: Planes, caps: Bounds | None, first: int, step: int) -> Floats:
+    """Return the count of comparable pixels in some rows, and the sums of p, r, p², r² and pr."""
+    count, total_p, total_r, pp, rr, pr = 0, 0.0, 0.0, 0.0, 0.0, 0.0
+    for row in range(first, len(planes[1]), step):
+        predicted, true, covered, known, valid = _rows(planes, row)
+        for column in range(len(true)):
+            p, r = np.float64(predicted[column]), np.float64(true[column])
+            ok = covered[column] & known[column] & valid[column] & _within(r, caps) & (r > 0)
+            p, r = np.float64(p if ok else 0.0), np.float64(r if ok else 0.0)
+            count, total_p, total_r = count + ok, total_p + p, total_r + r
+            pp, rr, pr = pp + p * p, rr + r * r, pr + p * r
+    return np.array([float(count), total_p, total_r, pp, rr, pr])
 
 
 @summing_kernel

@@ -14,7 +14,7 @@ from ..panoramas.measure import Measure
 from ..panoramas.tiles import Sample, StepResult, Tile
 from . import declaration
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, LOG_METRICS, RangeOptions
-from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums
+from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums, raw_moments
 from .preparation import Fit, Preparation
 from .quantiles import confidence_figures
 
@@ -28,6 +28,8 @@ class RangeMeasure(Measure[RangeOptions]):
     """Radial range. After any alignment is fitted, one kernel reads each tile once."""
 
     prediction_units: str | None = None
+    reference_dtype: str | None = None
+    """With it, a reference that rounding has put just beyond a cap is on the cap."""
 
     evaluator = EVALUATOR
 
@@ -40,7 +42,9 @@ class RangeMeasure(Measure[RangeOptions]):
         """The caps, the alignment and the clipping."""
         weights = self.weights(slice(0, self.grid.height))
         disparity = self.prediction_units == "disparity"
-        return Preparation.of(self.options, weights, self.grid.width, disparity)
+        return Preparation.of(
+            self.options, weights, self.grid.width, disparity, self.reference_dtype
+        )
 
     @cached_property
     def _log_floor(self) -> float:
@@ -52,11 +56,6 @@ class RangeMeasure(Measure[RangeOptions]):
         logs = declaration.LOG_STATISTICS if self.options.asks_for(LOG_METRICS) else ()
         deltas = (declaration.DELTA_AREA,) if self.options.delta_thresholds else ()
         return (*declaration.CORE_STATISTICS, *declaration.PIXEL_COUNTS, *logs, *deltas)
-
-    def coords(self) -> dict[str, Any]:
-        """Label the further thresholds."""
-        thresholds = self.options.delta_thresholds
-        return {declaration.THRESHOLD_DIM: list(thresholds)} if thresholds else {}
 
     def further_planes(self) -> Sequence[str]:
         """Ask for the confidence, if a metric ranks by it."""
@@ -75,7 +74,7 @@ class RangeMeasure(Measure[RangeOptions]):
         ratios, logs = np.array(self.options.delta_thresholds, float), self._log_floor < math.inf
         log_floor = self._log_floor if logs or len(ratios) else None
         steps = preparation.for_kernel(tile, fit)
-        lines, suspect = error_sums(*steps, preparation.lowest, log_floor, ratios)
+        lines, suspect, zeros, peak = error_sums(*steps, preparation.lowest, log_floor, ratios)
         core, logarithms, within = np.split(lines, [CORE_LINES, CORE_LINES + LOG_LINES])
         per_row = self.weighted(tile.rows, declaration.CORE_STATISTICS, core)
         for count, line in zip(declaration.PIXEL_COUNTS, core[:3].astype(np.int64), strict=True):
@@ -85,9 +84,15 @@ class RangeMeasure(Measure[RangeOptions]):
         if len(ratios):
             per_row[declaration.DELTA_AREA.name] = (within * self.weights(tile.rows)).T
         suspect = suspect or bool(fit and math.isnan(fit[0]))  # a bad value spoils a fit
-        return StepResult(
-            self.total(tile.rows, per_row), preparation.fault(tile) if suspect else ""
-        )
+        probed = range(len(tile.reference))[self.probed_rows(tile.rows)]
+        evidence = {
+            "raw_zeros": zeros,
+            "raw_peak": peak,
+            "any_invalid": tile.reference_valid is not None and not tile.reference_valid.all(),
+            "raw_moments": raw_moments(*steps[:2], probed.start, probed.step),
+        }
+        fault = preparation.fault(tile) if suspect else ""
+        return StepResult({**self.total(tile.rows, per_row), **evidence}, fault)
 
     def _of_tile(self, tile: Tile, fit: Fit | None = None) -> StepResult:
         part = self.sums(tile, self.preparation, fit)

@@ -19,7 +19,7 @@ from ...report.plots.cells import CELLS, COMPARABLE, CellSums
 from ...report.plots.maps import MAP_SIZE, STATES, Projection
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.measure import Measure
-from ..panoramas.scoring import score
+from ..panoramas.scoring import measured
 from ..panoramas.tiles import Sample, StepResult, Tile, both
 from .declaration import RangeOptions
 from .evaluate import range_measure, range_sides
@@ -254,7 +254,7 @@ def error_by_confidence(
     if models := [dim for dim in own if predicted.dataset.sizes[dim] > 1]:
         raise InputError(f"The prediction has several along {models[0]!r}. Select one.")
     measure = _ConfidenceGroups(chosen, truth.grid, range_measure(chosen, predicted, truth))
-    result = score(measure, predicted, truth, "raise")
+    result = measured(measure, predicted, truth, "raise")
     result = result[[_GROUPS.name, "supported_area"]].compute()
     groups = result[_GROUPS.name].transpose("line", ...).values.reshape(3, -1)
     if not groups[1].any():

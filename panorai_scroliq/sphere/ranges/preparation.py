@@ -38,12 +38,18 @@ class Preparation:
 
     @classmethod
     def of(
-        cls, options: RangeOptions, weights: NDArray[np.float64], width: int, disparity: bool
+        cls,
+        options: RangeOptions,
+        weights: NDArray[np.float64],
+        width: int,
+        disparity: bool,
+        dtype: str | None,
     ) -> "Preparation":
         """Take the steps from the options, given the weight of one pixel in each row."""
         low, high, caps = options.min_range, options.max_range, None
         if low is not None or high is not None:
             caps = (-math.inf if low is None else low, math.inf if high is None else high)
+            caps = (min(_spellings(caps[0], dtype)), max(_spellings(caps[1], dtype)))
         alignment: LeastSquares | MedianRatio | None = None
         if options.align == "median":
             alignment = MedianRatio.of(caps, weights, width)
@@ -88,6 +94,15 @@ class Preparation:
         ) or tile.complaint(
             "prediction", outside(tile.prediction, self.lowest), tile.comparable(), _CLAMP
         )
+
+
+def _spellings(cap: float, dtype: str | None) -> list[float]:
+    """List how a reference may hold a cap: 3300 * 0.001 is not 3.3, nor is a float32 0.3 0.3."""
+    if dtype is None:
+        return [cap]
+    with np.errstate(over="ignore"):
+        narrow = [float(np.float32(cap)), float(np.float16(cap)) if dtype == "float16" else cap]
+    return [cap * (1 - 2**-51), cap * (1 + 2**-51), *filter(math.isfinite, narrow)]
 
 
 def _comparable_under(fit: Fit | None, tile: Tile) -> Tile:

@@ -10,7 +10,13 @@ import numpy as np
 from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.options import number
-from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, LabelOptions, Panoramas
+from ..panoramas.declaration import (
+    COMPARABLE_ONLY,
+    GRID_NOTICES,
+    READING_FIELDS,
+    LabelOptions,
+    Panoramas,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,5 +110,6 @@ EVALUATOR = Evaluator(
         holds="mask",
         reading_fields=("threshold", *READING_FIELDS),
     ),
+    notices=GRID_NOTICES,
     limitations=(COMPARABLE_ONLY, "Two empty regions count as a perfect overlap."),
 )

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ...core.arrays import AXES, in_xyz_order
 from ...core.canonical import UNREADABLE, header_bytes
 from ...core.errors import InputError, some
 from ...core.evaluator import SIDES, resolve
@@ -20,10 +21,10 @@ from ...core.options import sample_labels
 from ...core.pairing import as_dataset, over_items, pair
 from ...core.results import Layout
 from ...engine.elements import keeping_faults, map_blocks
+from ...engine.finishing import finished
 from ..geometry.arrays import mask_array, real_array
 from .declaration import Variables, Vectors
 
-AXES = ["x", "y", "z"]
 _SIZES = {"axis": 3, "row": 3, "column": 3}
 
 
@@ -37,6 +38,8 @@ def vector_dataset(variables: Variables, given: Mapping[str, Any], samples: Any)
         if name == main or data is None:
             continue
         dims = [dim for dim in first.dims if dim not in core] + list(variables[name])
+        if isinstance(data, xr.DataArray) and (ordered := in_xyz_order(data)) is not data:
+            data = ordered.drop_vars(ordered.dims[-1]).rename({ordered.dims[-1]: "axis"})
         if not (isinstance(data, xr.DataArray) and set(data.dims) <= set(dims)):
             shape = tuple(first.sizes.get(dim, 3) for dim in dims)
             if isinstance(data, xr.DataArray) and data.indexes:
@@ -104,11 +107,14 @@ def checked_vectors(dataset: xr.Dataset, variables: Variables, side: str) -> xr.
                 f"It needs (sample{wanted})."
             )
         if name != "fault":
-            _convert(str(name), array)
+            _convert(str(name), array.variable)
     if "fault" in dataset and dataset["fault"].dtype == object:
         dataset["fault"] = dataset["fault"].fillna("")  # xarray.concat pads it with NaN
-    order = dataset["axis"].values.tolist() if "axis" in dataset.coords else AXES
-    return dataset.sel(axis=AXES) if order != AXES and set(order) == set(AXES) else dataset
+    for dim in dataset.indexes.keys() & _SIZES.keys():
+        labels = [str(label).lower() for label in dataset.indexes[dim]]
+        if sorted(labels) in (list(AXES), list("012"), list("123")) and labels != sorted(labels):
+            dataset = dataset.isel({dim: np.argsort(labels)})
+    return dataset
 
 
 @dataclass(frozen=True)
@@ -150,7 +156,8 @@ def score_blocks(
                 leading + own,
             )
     run, name = partial(_score_block, score), layout.evaluator.name
-    return layout.dataset(map_blocks(run, arrays, leading, concatenate=True, token=name), pairing)
+    columns = map_blocks(run, arrays, leading, concatenate=True, token=name)
+    return finished(layout.dataset(columns, pairing), layout.evaluator)
 
 
 def _score_block(score: Callable[[ItemBlock], Sums], blocks: dict[Any, Any]) -> Sums:

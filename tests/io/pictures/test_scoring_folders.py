@@ -8,7 +8,6 @@ import pytest
 import panorai_scroliq as ps
 from panorai_scroliq.core.errors import SampleError
 from panorai_scroliq.io.pictures import panoramas
-from panorai_scroliq.sphere.ranges.evaluate import warn_of_zeros
 
 from ..picture_files import pillow, put
 
@@ -68,21 +67,6 @@ def test_a_faulty_file_fails_a_prediction_and_stops_a_reference(
     (tmp_path / "faulty/b.png").unlink()
     with pytest.raises(FileNotFoundError):
         ps.range_metrics(faulty, sound, on_error="record").compute()
-
-
-def test_undeclared_zeros_in_the_reference_warn(tmp_path):
-    holes = METRES * (np.arange(8) > 0)
-    prediction = ps.read_panoramas(put(tmp_path / "p", {"a.npy": METRES * 0}))
-
-    def score(stored, **reading):
-        reference = ps.read_panoramas(put(tmp_path / "r", {"a.npy": stored}), **reading)
-        warn_of_zeros(reference, ps.range_metrics(prediction, reference).compute())
-
-    with pytest.warns(ps.InputWarning, match=r"zeros \(4 scored pixels\)"):
-        score(holes)
-    score(holes, invalid=[])  # here and below, a warning would be an error
-    score(holes, invalid=[0])
-    score(METRES)
 
 
 def test_real_structured3d_gives_the_expected_figures(real_data):

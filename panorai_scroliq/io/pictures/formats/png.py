@@ -23,7 +23,11 @@ _IHDR = struct.Struct(">16xIIBB2x?")
 def describe(content: bytes, key: str | None) -> Header:
     """Read the header."""
     width, height, depth, color, _ = _IHDR.unpack_from(content)
-    return Header(height, width, _CHANNELS[color], np.dtype("u2" if depth == 16 else "u1"))
+    palette = PngImageFile(io.BytesIO(content)).palette if color == _PALETTE else None
+    dtype = np.dtype("u2" if depth == 16 else "u1")
+    return Header(
+        height, width, _CHANNELS[color], dtype, bytes(palette.palette) if palette else b""
+    )
 
 
 def decode(content: bytes, key: str | None) -> Picture:

@@ -22,9 +22,15 @@ def describe(content: bytes, key: str | None) -> Header:
         series = file.series[0]
         if math.prod(tile := series.keyframe.chunks) > series.size + _MAX_OVERHANG:
             raise SampleError(f"claims tiles of {tile}, far larger than itself. Export it again.")
+        if not _is_grey_or_rgb(series.keyframe):
+            space = getattr(series.keyframe.photometric, "name", series.keyframe.photometric)
+            raise SampleError(
+                f"has the colour space {space}, which is not read. Save it as RGB or grey."
+            )
         if _is_indexed(series.keyframe):
             height, width = series.shape
-            return Header(height, width, 3, series.dtype)
+            palette = (np.asarray(series.keyframe.colormap).T >> 8).astype(np.uint8)
+            return Header(height, width, 3, series.dtype, palette.tobytes())
         return Header.of_array(
             series.shape, series.dtype, has_alpha=_is_grey_with_alpha(series.keyframe)
         )
@@ -49,6 +55,12 @@ def is_whole(page: tifffile.TiffPage | tifffile.TiffFrame | None, size: int) -> 
         return False
     segments = zip(page.dataoffsets, page.databytecounts, strict=True)
     return all(start and length and start + length <= size for start, length in segments)
+
+
+def _is_grey_or_rgb(page: tifffile.TiffPage) -> bool:
+    if page.photometric == tifffile.PHOTOMETRIC.YCBCR:  # which the JPEG decoder alone converts
+        return page.compression == tifffile.COMPRESSION.JPEG
+    return page.photometric <= tifffile.PHOTOMETRIC.MASK
 
 
 def _is_indexed(page: tifffile.TiffPage) -> bool:

@@ -1,0 +1,50 @@
+"""What users' arrays say about themselves that a plain ``np.asarray`` would lose."""
+
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+
+AXES = ("x", "y", "z")
+
+
+def require_unmasked(data: Any, name: str) -> None:
+    """Refuse a masked array that hides something, also inside lists or in dask's chunks."""
+    if isinstance(data, list | tuple):
+        for item in data if data and not np.isscalar(data[0]) else ():
+            require_unmasked(item, name)
+    elif np.ma.is_masked(data) or "numpy.MaskedArray" in _chunk_type(data):
+        raise InputError(
+            f"{name} is a masked array, and validity is never inferred. Pass its .data, and "
+            "~its .mask as the validity."
+        )
+
+
+def _chunk_type(data: Any) -> str:
+    return repr(data) if hasattr(data, "numblocks") else ""
+
+
+def in_xyz_order(data: Any) -> Any:
+    """Put the labels x, y and z of a DataArray, DataFrame or Series last, and in that order."""
+    if hasattr(data, "dims"):
+        for dim, index in getattr(data, "indexes", {}).items():
+            if order := _xyz_positions(index):
+                return data.isel({dim: order}).transpose(..., dim)
+    elif hasattr(data, "iloc"):
+        if data.ndim == 2 and (order := _xyz_positions(data.columns)):
+            return data.iloc[:, order]
+        if order := _xyz_positions(data.index):
+            return data.iloc[order].T
+    return data
+
+
+def _xyz_positions(labels: Any) -> list[int] | None:
+    """Find x, y and z in any letter case, also as in ``tx`` or ``x_voxels``."""
+    if len(labels) != 3:
+        return None
+    names = [str(label).strip().lower() for label in labels]
+    for letters in ([name[-1:] for name in names], [name[:1] for name in names]):
+        if sorted(letters) == list(AXES):
+            return [letters.index(axis) for axis in AXES]
+    return None
