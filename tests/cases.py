@@ -3,14 +3,18 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
+import xarray as xr
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
 from panorai_scroliq.io.scroll.specs import write_points
+from panorai_scroliq.registry import EVALUATORS
+from panorai_scroliq.report.runs import most_telling_first
 
 SAMPLES = ["attic", "cellar", "hall"]
 ERRORS = {"reference": 0, "good": 0.05, "worse": 0.4}
@@ -129,3 +133,30 @@ def write_case(case, folder):
     for name, path in paths.items():
         case.write(path, ERRORS[name])
     return paths
+
+
+class Scene:
+    def __init__(self, name, folder):
+        self.evaluator, self.case = EVALUATORS[name], CASES[name]
+        self.paths = write_case(self.case, folder)
+        self.data = {side: self.case.read(path) for side, path in self.paths.items()}
+        self.reference = (
+            self.data["reference"] if "reference" in self.evaluator.inputs.sides else None
+        )
+        ps.freeze_protocol(
+            name, protocol_id="contract", reference=self.reference, **self.case.options
+        ).save(folder / "protocol.json")
+        self.protocol = ps.EvaluationProtocol.load(folder / "protocol.json")
+        scalars = self.evaluator.scalars_of(self.protocol.parameters)
+        judged = [scalar for scalar in scalars if scalar.metric.better]
+        self.headline = most_telling_first(self.evaluator, judged)[0]
+
+    def result(self, model="good", change=lambda data: data):
+        sides = (self.data[model], self.reference)
+        return ps.evaluate(
+            self.protocol, *(change(s) if isinstance(s, xr.Dataset) else s for s in sides)
+        )
+
+    @cache  # noqa: B019
+    def summary(self, model="good"):
+        return ps.summarize(self.result(model, xr.Dataset.compute), self.evaluator.how)

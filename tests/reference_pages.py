@@ -70,7 +70,22 @@ def paper_sections(_):
     return "\n".join(lines)
 
 
-PAGES = {"metrics.md": metric_table, "api.md": name_table, "papers.md": paper_sections}
+def notice_table(_):
+    rows = {}
+    for name, evaluator in EVALUATORS.items():
+        for notice in evaluator.notices:
+            words = tuple(re.sub(r"{.*?}", "…", text) for text in (notice.finding, notice.remedy))
+            rows.setdefault(words, {})[name] = None
+    lines = [[", ".join(names), *words] for words, names in rows.items()]
+    return as_markdown(Table(["Evaluator", "Notice", "To settle it"], lines))
+
+
+PAGES = {
+    "metrics.md": metric_table,
+    "api.md": name_table,
+    "papers.md": paper_sections,
+    "notices.md": notice_table,
+}
 
 
 def updated(name):

@@ -2,7 +2,6 @@
 
 import pickle
 import re
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,41 +11,6 @@ from distributed import Client
 
 import panorai_scroliq as ps
 from panorai_scroliq.registry import EVALUATORS
-from panorai_scroliq.report.runs import most_telling_first
-
-from .cases import CASES, write_case
-
-
-class Scene:
-    def __init__(self, name, folder):
-        self.evaluator, self.case = EVALUATORS[name], CASES[name]
-        self.paths = write_case(self.case, folder)
-        self.data = {side: self.case.read(path) for side, path in self.paths.items()}
-        self.reference = (
-            self.data["reference"] if "reference" in self.evaluator.inputs.sides else None
-        )
-        ps.freeze_protocol(
-            name, protocol_id="contract", reference=self.reference, **self.case.options
-        ).save(folder / "protocol.json")
-        self.protocol = ps.EvaluationProtocol.load(folder / "protocol.json")
-        scalars = self.evaluator.scalars_of(self.protocol.parameters)
-        judged = [scalar for scalar in scalars if scalar.metric.better]
-        self.headline = most_telling_first(self.evaluator, judged)[0]
-
-    def result(self, model="good", change=lambda data: data):
-        sides = (self.data[model], self.reference)
-        return ps.evaluate(
-            self.protocol, *(change(s) if isinstance(s, xr.Dataset) else s for s in sides)
-        )
-
-    @cache  # noqa: B019
-    def summary(self, model="good"):
-        return ps.summarize(self.result(model, xr.Dataset.compute), self.evaluator.how)
-
-
-@pytest.fixture(scope="module", params=EVALUATORS)
-def scene(request, tmp_path_factory):
-    return Scene(request.param, tmp_path_factory.mktemp(request.param))
 
 
 def test_the_declaration_is_whole(scene):

@@ -17,9 +17,10 @@ from .errors import InputError, some
 from .evaluator import Evaluator, resolve
 from .metrics import BIN_DIM, pool
 from .notices import NOTICE
+from .protocol import AD_HOC
 
 SCORED_AS = "scored_as"
-"""The variable that holds a hash of the settings. Unlike attrs, it shows a mixture."""
+"""The scalar coordinate that holds a hash of the settings. Unlike attrs, it shows a mixture."""
 STATUSES = ("ok", "missing", "failed")
 ROWS_IN_MEMORY = 2**21
 
@@ -35,6 +36,8 @@ def settings_hash(evaluator: Evaluator, attrs: Mapping[Any, Any]) -> str:
         *inputs.sealed_as[1:],
     )
     settings = {name: attrs.get(name) for name in (*names, *evaluator.options.names())}
+    if f'"protocol_id":"{AD_HOC}"' in attrs.get("protocol", ""):  # as an archive spells it out
+        del settings["protocol_fingerprint"]
     return json_sha256({name: v for name, v in settings.items() if v is not None})[:8]
 
 
@@ -66,15 +69,13 @@ def loaded(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
     rows = evaluator.rows
     if rows.out_of_core:
         return result if result.sizes[rows.dim] > ROWS_IN_MEMORY else result.compute()
-    lazy = any(variable.chunks for variable in result.variables.values())
+    lazy = any(variable.chunks is not None for variable in result.variables.values())
     return resolve(rows.restore)(result.compute(), evaluator) if lazy else result
 
 
 def _require_one_setting(result: xr.Dataset, evaluator: Evaluator) -> None:
-    own, data = settings_hash(evaluator, result.attrs), result.variables[SCORED_AS].data
-    if getattr(data, "name", "").startswith(f"{SCORED_AS}-{own}"):  # lazy, and untouched
-        return
-    if {found for found in np.ravel(data).tolist() if isinstance(found, str)} - {own, ""}:
+    found = np.ravel(result.variables[SCORED_AS].values).tolist()
+    if {one for one in found if isinstance(one, str)} - {settings_hash(evaluator, result.attrs)}:
         raise InputError(
             "The result joins rows of different protocols, options or units, or has the attrs of "
             "another: xarray keeps those of the first alone. Score all alike, or keep them apart "
@@ -127,7 +128,7 @@ def with_derived(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
 
 def require_statuses(status: Any) -> None:
     """Refuse rows that ``where`` or an outer join has blanked."""
-    if not np.isin(np.asarray(status, str), STATUSES).all():
+    if not set(np.ravel(status).tolist()) <= set(STATUSES):
         raise InputError(
             "Some rows have no status, as after .where or an outer join, and would drop out "
             "unseen. Select with .where(..., drop=True), or score every model against one "
@@ -138,7 +139,7 @@ def require_statuses(status: Any) -> None:
 def by_status(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
     """Blank the metrics that were not measured, though ``fillna`` may have given them a value."""
     status = result.variables["status"]
-    if any(variable.chunks for variable in result.variables.values()) and status.chunks:
+    if status.chunks is not None:
         return result
     require_statuses(status.values)
     bins = [BIN_DIM] * (BIN_DIM in result.dims)
@@ -151,6 +152,7 @@ def by_status(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
             measured = (status.values == "ok")[(..., *[None] * len(metric.dims))]
             with suppress(KeyError):  # a statistic was dropped
                 measured = measured & ~np.isnan(metric.formula(sums) if metric.formula else 0)
+                measured = measured & (sums[metric.rests_on] > 0 if metric.rests_on else True)
             values = np.where(measured, values_over(result, metric.name, dims), metric.blank)
             blanked[metric.name] = xr.Variable(dims, values, result.variables[metric.name].attrs)
     return result.assign(blanked)

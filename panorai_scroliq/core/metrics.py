@@ -63,6 +63,8 @@ class Metric:
     """Its value from statistics. Without one it is measured directly and cannot be pooled."""
     empty: float | None = None
     """Its value when there is nothing to measure. None is undefined."""
+    rests_on: str | None = None
+    """Without a formula: the statistic that is 0 where it is undefined."""
     dims: tuple[str, ...] = ()
     """An axis of its own, such as the classes, if it has one."""
     labels: Sequence[Hashable] = ()

@@ -14,6 +14,9 @@ from .errors import InputError, StoreError
 from .options import distinct_names, integer, text
 from .table import Table, facts_table, notebook_html
 
+AD_HOC = "ad-hoc"
+"""The ``protocol_id`` of a result that was scored without a protocol."""
+
 _MAX_VERSION = 2**53  # the largest integer that every JSON reader keeps exactly
 
 

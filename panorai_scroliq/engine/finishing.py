@@ -5,7 +5,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.base import tokenize
 
 from ..core.attrs import PortableAttrs, plain_attrs
 from ..core.evaluator import Evaluator
@@ -21,7 +20,7 @@ DISTINCT = "distinct-"
 
 def finished(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
     """Stamp a new result and, unless it is lazy, warn of its notices."""
-    if not result["status"].chunks:
+    if result["status"].chunks is None:
         warn_of(notices_of(result))
     return stamped(result, evaluator, distinct=True)
 
@@ -31,18 +30,15 @@ def stamped(result: xr.Dataset, evaluator: Evaluator, *, distinct: bool = False)
 
     ``distinct`` vouches that no row's label repeats.
     """
-    attrs, status, rows = plain_attrs(result.attrs), result.variables["status"], evaluator.rows
-    settings, added, coords = settings_hash(evaluator, attrs), {}, {}
+    attrs, rows, added = plain_attrs(result.attrs), evaluator.rows, {}
+    coords = {SCORED_AS: xr.Variable((), settings_hash(evaluator, attrs))}
     if rows.out_of_core:
-        coords[SCORED_AS] = xr.Variable((), settings)
         for name, variable in result.data_vars.variables.items():
             if variable.dtype.kind == "T":  # xarray cannot blank or fill NumPy's own strings
                 added[name] = variable.astype(STATUS_DTYPE if name == "status" else object)
         labels = added.get(rows.label, result.variables.get(rows.label))
         if distinct and labels is not None and labels.chunks:
             added[rows.label] = labels.copy(data=_named(labels.data, DISTINCT))
-    else:  # as a coordinate, it would keep two results' figures from sharing a Dataset
-        added[SCORED_AS] = xr.Variable(status.dims, _filled(status, settings))
     for dim in {dim for metric in evaluator.metrics_of(attrs) for dim in metric.dims}:
         if dim in result.indexes and f"{dim}_number" not in result.coords:
             coords[f"{dim}_number"] = xr.Variable(dim, result[dim].values)
@@ -52,13 +48,6 @@ def stamped(result: xr.Dataset, evaluator: Evaluator, *, distinct: bool = False)
 def portable(dataset: xr.Dataset) -> xr.Dataset:
     """Return a dataset whose attrs ``to_netcdf`` can write."""
     return set_attrs(dataset.copy(), PortableAttrs.of(dataset.attrs))
-
-
-def _filled(like: xr.Variable, settings: str) -> Any:
-    if not like.chunks:
-        return np.broadcast_to(settings, like.shape)
-    name = f"{SCORED_AS}-{settings}-{tokenize(like.chunks)}"
-    return da.full(like.shape, settings, dtype="U8", chunks=like.chunks, name=name)
 
 
 def _named(array: da.Array, prefix: str) -> Any:

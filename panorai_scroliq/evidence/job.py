@@ -13,7 +13,7 @@ from ..core.errors import InputError
 from ..core.evaluator import Evaluator
 from ..core.metrics import Averaging
 from ..core.notices import notices_in, warn_of
-from ..core.protocol import EvaluationProtocol
+from ..core.protocol import AD_HOC, EvaluationProtocol
 from ..core.summary import check_groups
 from ..engine.batches import compute_together
 from ..io.paths.files import is_url, read_bytes
@@ -22,7 +22,7 @@ from ..presets.papers import paper_of, papers
 from ..registry import evaluator_of
 from .archive.archive import Archive, add_together
 from .protocols.digests import input_digests
-from .protocols.freezing import AD_HOC, freeze_protocol, protocol_of
+from .protocols.freezing import freeze_protocol, protocol_of
 from .protocols.papers import applicable, by_solid_angle, paper_protocol
 from .protocols.running import evaluate_together, require_pinned_content
 from .summaries import labelled, summary_of

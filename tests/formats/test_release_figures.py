@@ -31,7 +31,7 @@ BESIDE = pytest.mark.parametrize(
 def test_digests_of_panoramas_wider_than_a_segment(chunks):
     panoramas = inputs.wide_panoramas()
     digests = release.wide_digests(panoramas.chunk(chunks) if chunks else panoramas)
-    assert digests == pinned("digests")["wide"]
+    assert_holds(digests, pinned("digests")["wide"])
 
 
 def test_digests_and_control_of_points_longer_than_a_block():

@@ -22,7 +22,9 @@ RUNS = [*NAMES, LONG]
 def plots():
     """Each plot, with the names that it must show."""
     prediction, reference = panoramas(np.random.default_rng(0), (6, 8, 16), samples=NAMES)
-    prediction, reference = (side.assign_attrs(units="$m$") for side in (prediction, reference))
+    prediction, reference = (
+        side.drop_attrs().assign_attrs(units="$m$") for side in (prediction, reference)
+    )
     masks = [ps.erp(side.valid.values, samples=NAMES) for side in (prediction, reference)]
     scored = {n: ranges([i, 2, 3], list("abc"), lat_bins=2) for i, n in enumerate(RUNS)}
     scroll = points([[0, 0, 0], [5, 9, 70], [3, 3, 3]], [1, 3, np.nan])

@@ -154,7 +154,7 @@ def test_refusals(rng):
         (prediction.expand_dims(model=["x", "y"]), {"sample": "a"}, "model='x'"),
         (prediction, {"sample": "a", "projection": "cube"}, "equal_area"),
         (prediction, {"sample": "a", "max_rang": 3}, "max_rang"),
-        (prediction.assign_attrs(units="mm"), {"sample": "a"}, "Nothing is converted"),
+        (ps.erp(prediction.value, units="mm"), {"sample": "a"}, "Nothing is converted"),
         (prediction.drop_vars("valid"), {"sample": "a"}, "The prediction is nan"),
     ]:
         with pytest.raises(ps.ScroliqError, match=message):

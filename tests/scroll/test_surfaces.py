@@ -29,7 +29,7 @@ def test_it_gives_what_point_residuals_gives_with_the_place(square):
         spec, spec.id, result.xyz, checkpoint_sha256="0" * 64, used_fit_ids=["fit"]
     )
     expected = ps.point_residuals(points, spec)
-    xr.testing.assert_equal(result[list(expected)], expected)
+    xr.testing.assert_equal(*(r[list(expected)].drop_vars("scored_as") for r in (result, expected)))
 
 
 def test_a_target_beyond_max_distance_fails_and_stays_in_the_denominator(square):
@@ -73,7 +73,7 @@ def test_it_is_lazy_and_residuals_do_not_pay_for_the_control(square, no_compute,
     def refuse(*args):
         raise AssertionError("drew the control")
 
-    monkeypatch.setattr(displacement, "_stream", refuse)
+    monkeypatch.setattr(displacement, "_move_targets", refuse)
     spec = spec_of([110, 110, 53])
     with no_compute():
         result = ps.surface_residuals(square, spec)

@@ -13,12 +13,10 @@ from ...core.errors import InputError, InputTypeError, some
 from ...core.evaluator import Evaluator
 from ...core.metrics import COUNTS, Averaging, Scalar
 from ...core.options import Options, choice, text
-from ...core.protocol import EvaluationProtocol
+from ...core.protocol import AD_HOC, EvaluationProtocol
 from ...registry import EVALUATORS, evaluator_named, evaluator_of
 from .pins import PINS, Pins
 
-AD_HOC = "ad-hoc"
-"""The ``protocol_id`` of a result that was scored without a protocol."""
 _CONVENTIONS = "empty_set_values"
 
 

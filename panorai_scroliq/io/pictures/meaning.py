@@ -121,7 +121,7 @@ class Region(Meaning):
     def values(self, stored: Array) -> Array:
         """Tell inside from outside."""
         threshold = self.reading.threshold
-        if threshold is None:
+        if threshold is None or stored.dtype == bool:
             return np.not_equal(stored, 0, order="C")
         # As the file would hold it, since a float32 0.3 is not above 0.3.
         held = stored.dtype.type(threshold) if stored.dtype.kind == "f" else np.float64(threshold)

@@ -108,7 +108,7 @@ def open_store(
 
     In a store from ``write_store``, an unfinished write, edited metadata, or a missing or damaged
     chunk is a ``StoreError`` that names it. Other zarr 2 and 3 stores open too, without those
-    checks; their fill value never turns a 0 or False into NaN.
+    checks; what xarray reads as NaN is NaN, except a plain 0, False or single byte.
 
     Parameters
     ----------

@@ -78,10 +78,10 @@ class _Reader:
 def _drop_harmless_fill(variable: xr.Variable) -> None:
     """Keep a fill of 0 from turning zeros into NaN: zarr 2 gives every array that one unasked.
 
-    In a packed array, and with any other fill, what xarray reads as NaN is no value.
+    Otherwise what xarray reads as NaN is no value, except in single bytes: labels and colours.
     """
     packed = {"scale_factor", "add_offset"} & variable.attrs.keys()
     for name in variable.attrs.keys() & {"_FillValue", "missing_value"}:
-        is_flag = variable.dtype.kind not in "fiu" or variable.attrs.get("dtype") == "bool"
-        if is_flag or not (packed or np.all(variable.attrs[name])):
+        is_wide = variable.dtype.kind in "fiu" and variable.dtype.itemsize > 1
+        if not (packed or (is_wide and np.all(variable.attrs[name]))):
             del variable.attrs[name]

@@ -12,9 +12,10 @@ import xarray as xr
 from ...core.canonical import thaw
 from ...core.errors import some
 from ...core.notices import NOTICES, notices_in
+from ...core.protocol import AD_HOC
 from ...core.table import Table, cell_text
 from ...evidence.job import Scored
-from ...evidence.protocols.freezing import AD_HOC, protocol_of
+from ...evidence.protocols.freezing import protocol_of
 from ...evidence.protocols.papers import paper_protocol
 from ...presets.papers import COLUMNS, Paper, paper_of
 from ...registry import evaluator_of

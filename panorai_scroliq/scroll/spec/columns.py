@@ -123,7 +123,7 @@ def columns_of(dataset: Any, schema: Schema) -> dict[str, Any]:
     schema.header(dataset.attrs)  # first, since it can tell when the two inputs are swapped
     if absent := [field for field in schema.columns if field not in dataset.variables]:
         raise InputError(f"There is no {some(absent)} in the {schema.name}. Use {schema.builder}.")
-    if "axis" in dataset.coords and sorted(axes := dataset["axis"].values.tolist()) != list(AXES):
+    if "axis" in dataset.coords and (axes := dataset["axis"].values.tolist()) != list(AXES):
         raise InputError(f"The axis of the {schema.name} is {axes}. It must be {list(AXES)}.")
     fields = [f for f in (*schema.columns, *schema.optional_columns) if f in dataset.variables]
     for field in fields:

@@ -1,7 +1,8 @@
 """The options, statistics and metrics of semantic classes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -53,27 +54,29 @@ def _labels(name: str, values: Any) -> tuple[int, ...]:
     return labels
 
 
-def _by_class(name: str, definition: str, derived: Callable[[Sums], Any]) -> Statistic:
-    """Keep a sum on an axis of its own, which selecting or sorting ``label`` leaves whole."""
-    return Statistic(name, definition, ("scored_label",), derived=derived)
+def _hits(sums: Sums) -> Any:
+    return np.diagonal(sums["confusion"], axis1=-2, axis2=-1)
 
+
+def _true(sums: Sums) -> Any:
+    return sums["confusion"].sum(-1) + sums["unlabelled_area"]
+
+
+def _predicted(sums: Sums) -> Any:
+    return sums["confusion"].sum(-2)
+
+
+# An axis of their own, which selecting or sorting `label` leaves whole.
+_by_class = partial(Statistic, dims=("scored_label",))
 
 STATISTICS = (
     Statistic("supported_area", "area with support and a scored reference", of_reference=True),
     Statistic("comparable_area", "supported area with a valid prediction"),
     Statistic("confusion", "area by reference and predicted label", ("label", "predicted_label")),
     Statistic("unlabelled_area", "area that was predicted as an ignored label", ("label",)),
-    _by_class(
-        "hit_area",
-        "area of a class on both sides",
-        lambda s: np.diagonal(s["confusion"], 0, -2, -1),
-    ),
-    _by_class(
-        "true_area",
-        "its area in the reference",
-        lambda s: s["confusion"].sum(-1) + s["unlabelled_area"],
-    ),
-    _by_class("predicted_area", "its area in the prediction", lambda s: s["confusion"].sum(-2)),
+    _by_class("hit_area", "area of a class on both sides", derived=_hits),
+    _by_class("true_area", "area of a class in the reference", derived=_true),
+    _by_class("predicted_area", "area of a class in the prediction", derived=_predicted),
 )
 OTHER_PALETTES = Notice(
     "Palette files hold the colour {color} as the labels {first} and {second}, and their indices "

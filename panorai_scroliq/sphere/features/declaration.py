@@ -106,7 +106,7 @@ def _errors(name: str, of: str, unit: str, count: str, largest: str) -> tuple[Me
 
     of += " of the matched pairs"
     return (
-        Metric(f"median_{name}", f"median {of}", unit, "lower"),
+        Metric(f"median_{name}", f"median {of}", unit, "lower", rests_on=count),
         Metric(f"maximum_{name}", f"largest {of}", unit, "lower", maximum, interval=False),
     )
 

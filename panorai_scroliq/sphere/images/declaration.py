@@ -70,7 +70,8 @@ EXTREMES = Statistic(
 def _misfit(side: int, sums: Sums, given: Declarations) -> dict[str, Any] | None:
     """Find a side whose values fill a hundredth of the declared range, or lie far outside it."""
     (peak, depth), limit = sums["extremes"][side], given.options.data_range
-    is_dark_frame = (given.prediction, given.reference)[side].dtype == "uint8" and limit <= 255
+    is_bytes = (given.prediction, given.reference)[side].dtype == "uint8" and limit <= 255
+    is_dark_frame = is_bytes or not sums["extremes"][1].any()
     if not (0 < peak + depth < limit / 100 and not is_dark_frame) and peak + depth < 4 * limit:
         return None
     nearest = min((1, 255, 65535), key=lambda span: abs(np.log((peak + depth) / span)))

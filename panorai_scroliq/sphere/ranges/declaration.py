@@ -193,6 +193,7 @@ LOG_STATISTICS = (
         centred_on=("log_error", "log_area"),
     ),
 )
+_COUNT = "comparable_count"
 DELTA_AREA = Statistic("delta_area", "area with a ratio under a threshold", (THRESHOLD_DIM,))
 
 
@@ -202,7 +203,15 @@ def _coverage(name: str, area: str, default: bool = True) -> Metric:
 
 
 def _optional(name: str, definition: str, unit: str, formula: Any = None) -> Metric:
-    return Metric(name, definition, unit, "lower", formula, default=False)
+    return Metric(
+        name,
+        definition,
+        unit,
+        "lower",
+        formula,
+        default=False,
+        rests_on=None if formula else _COUNT,
+    )
 
 
 def _delta(k: int) -> Metric:
@@ -267,8 +276,12 @@ def _following_options(options: RangeOptions) -> list[Metric]:
     ]
     if options.align and not (options.script and options.script.median_after_fit):
         unit = "1/{units}" if options.align == "inverse_affine" else "{units}"
-        metrics.append(Metric("align_scale", "the factor that alignment fitted", "", None))
-        metrics.append(Metric("align_shift", "the offset that alignment fitted", unit, None))
+        metrics.append(
+            Metric("align_scale", "the factor that alignment fitted", "", None, rests_on=_COUNT)
+        )
+        metrics.append(
+            Metric("align_shift", "the offset that alignment fitted", unit, None, rests_on=_COUNT)
+        )
     return metrics
 
 

@@ -33,12 +33,9 @@ def _sentinel(sums: Sums, given: Declarations) -> Evidence:
     scales = [reference.scale] if reference.scale else _USUAL_SCALES
     if any(math.isclose(peak, 65535 * scale, rel_tol=1e-7) for scale in scales):
         return {"stored": 65535}
-    stored = peak / (reference.scale or 1)
-    return (
-        {"stored": f"{stored:.9g}"}
-        if peak >= (1e6 if reference.units in (None, "m") else 1e9)
-        else None
-    )
+    huge = peak >= (1e6 if reference.units in (None, "m") else 1e9)
+    unmatched = peak > 1e3 * math.sqrt(sums["raw_moments"][3] / max(sums["raw_moments"][0], 1))
+    return {"stored": f"{peak / (reference.scale or 1):.9g}"} if huge and unmatched else None
 
 
 def _factor(sums: Sums, given: Declarations) -> Evidence:
@@ -51,25 +48,14 @@ def _factor(sums: Sums, given: Declarations) -> Evidence:
     return {"factor": 10.0 ** round(power)} if abs(power) > math.log10(_OTHER_UNITS) else None
 
 
-def _trend(sums: Sums, given: Declarations) -> int:
-    """Return -1 if the prediction clearly falls where the reference rises, 1 if it rises, or 0."""
-    if sums.get("align_scale", 0) < 0:
-        inverted = given.options.align == "inverse_affine" and given.prediction.units == "disparity"
-        return 1 if inverted else -1
-    count, p, r, pp, rr, pr = map(float, sums["raw_moments"])
-    spreads = count * pp - p * p, count * rr - r * r
-    if count < 256 or not (spreads[0] > 1e-9 * p * p and spreads[1] > 1e-9 * r * r):
-        return 0
-    correlation = (count * pr - p * r) / math.sqrt(spreads[0] * spreads[1])
-    return int(math.copysign(abs(correlation) > 0.5, correlation))
-
-
 def _inverse(sums: Sums, given: Declarations) -> Evidence:
-    return {} if given.prediction.units != "disparity" and _trend(sums, given) < 0 else None
-
-
-def _not_inverse(sums: Sums, given: Declarations) -> Evidence:
-    return {} if given.prediction.units == "disparity" and _trend(sums, given) > 0 else None
+    count, p, r, pp, rr, pr = map(float, sums["raw_moments"])
+    too_few = count < 1024 and not sums.get("align_scale", 0) < 0
+    spreads = count * pp - p * p, count * rr - r * r
+    varies = spreads[0] > 1e-9 * p * p and spreads[1] > 1e-9 * r * r
+    if given.prediction.units == "disparity" or too_few or not varies:
+        return None
+    return {} if count * pr - p * r < -0.5 * math.sqrt(spreads[0] * spreads[1]) else None
 
 
 def _spelling(sums: Sums, given: Declarations) -> Evidence:
@@ -112,11 +98,6 @@ RANGE_NOTICES = (
         "The prediction's units are {units!r}, and it is scored as a range.",
         _AS_DISPARITY,
         _spelling,
-    ),
-    Notice(
-        "The prediction is declared a disparity, and rises with its reference, as a range does.",
-        "Declare units='relative' (--prediction-units relative).",
-        _not_inverse,
     ),
     NO_CONFIDENCE,
     *GRID_NOTICES,

@@ -20,7 +20,10 @@ from .kernels import Bounds, adjusted_planes
 
 UNBOUNDED = (-math.inf, math.inf)
 ANY_FINITE = -sys.float_info.max
-_CLAMP = "No range is negative. Clamp it with clip (--clip LOW HIGH), or mark it invalid."
+_CLAMP = (
+    "No range is negative. Clamp it with clip (--clip LOW HIGH), or mark such pixels invalid, with "
+    "ps.erp(..., valid=) or prediction_validity=."
+)
 Fit = tuple[float, float]
 """A scale and a shift, which are NaN where there was nothing to fit to."""
 
@@ -98,10 +101,10 @@ class Preparation:
 
 def _spellings(cap: float, dtype: str | None) -> list[float]:
     """List how a reference may hold a cap: 3300 * 0.001 is not 3.3, nor is a float32 0.3 0.3."""
-    if dtype is None:
-        return [cap]
     with np.errstate(over="ignore"):
         narrow = [float(np.float32(cap)), float(np.float16(cap)) if dtype == "float16" else cap]
+    if dtype is None or narrow == [cap, cap]:  # such as 10, which every type and scale hits
+        return [cap]
     return [cap * (1 - 2**-51), cap * (1 + 2**-51), *filter(math.isfinite, narrow)]
 
 

@@ -70,6 +70,8 @@ def _convert(name: str, data: Any, shape: tuple[int, ...] | None = None) -> Any:
 
 
 def _named(name: str, data: Any, core: tuple[str, ...], samples: Any) -> xr.DataArray:
+    if isinstance(data, xr.DataArray) and data.ndim == 2 and in_xyz_order(data) is not data:
+        data = data if set(core) <= set(data.dims) else in_xyz_order(data).data
     if isinstance(data, xr.DataArray) and set(core) <= set(data.dims):
         return data.transpose(..., *core)
     array = real_array(name, data)

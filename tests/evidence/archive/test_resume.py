@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -169,7 +170,7 @@ def test_a_full_disk_at_any_write_leaves_earlier_runs_whole(place, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", until_full)
     for writes in reversed(range(len(before) - 1, -1, -3)):
-        archive.clean()
+        shutil.rmtree(place / "later", ignore_errors=True)  # so that nothing is resumed
         room[0] = writes
         with pytest.raises(ps.StoreError, match="No space left"):
             archive.add(result, name="later")

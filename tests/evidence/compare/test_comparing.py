@@ -139,7 +139,11 @@ def test_infinite_psnr_has_a_place_and_no_interval():
         (lambda: range_run([1, 2], frozen("range", version=2)), "version is 1 against 2"),
         (lambda: range_run([1, 2, 3]), "only one has the sample 's0002'.*common=True"),
         (lambda: range_run([1, 2], truth=[1, 5]), "content of the sample 's0001'"),
-        (lambda: range_run([1, 2]).assign_attrs(units="mm"), "units is m against mm"),
+        (lambda: range_run([1, 2]).assign_attrs(units="mm"), "has the attrs of another"),
+        (
+            lambda: range_run([1, 2]).drop_vars("scored_as").assign_attrs(units="mm"),
+            "units is m against mm",
+        ),
         (lambda: range_run([1, 2]).isel(sample=[0, 1, 1]), "repeats"),
         (lambda: points_run(spec_of(2), [1, 2]), "evaluator is range against points"),
         (lambda: ps.summarize(range_run([1, 2])), "unsummarised"),
@@ -220,6 +224,7 @@ def test_points_compare_by_collection_as_a_plain_bootstrap_does(rng):
 def test_many_points_stream_in_blocks_to_the_interval_of_the_closed_form(rng, monkeypatch):
     count = BLOCK + 1000
     template = points_run(spec_of(1), [1])[["status", "id"]].isel(target=np.zeros(count, int))
+    template["id"] = "target", np.arange(count).astype(str).astype(object)
     runs = {}
     for name, mean in (("a", 10), ("b", 11)):
         error = ("target", rng.normal(mean, 1, count))
@@ -227,7 +232,7 @@ def test_many_points_stream_in_blocks_to_the_interval_of_the_closed_form(rng, mo
     in_memory = ps.compare(runs, metrics=[MEDIAN, "coverage"])
     median = in_memory.sel(run="b", metric=MEDIAN)
     assert half_width(median) == pytest.approx(1.96 * np.sqrt(np.pi / count), rel=0.15)
-    monkeypatch.setattr("panorai_scroliq.core.evaluator.ROWS_IN_MEMORY", 0)
+    monkeypatch.setattr("panorai_scroliq.core.labels.ROWS_IN_MEMORY", 0)
     with dask.config.set(scheduler="sync"):
         chunked = {name: run.chunk(target=100_000) for name, run in runs.items()}
         xr.testing.assert_allclose(ps.compare(chunked, metrics=[MEDIAN, "coverage"]), in_memory)

@@ -93,7 +93,7 @@ def test_evaluate_is_the_plain_function_and_stays_lazy(evaluator, no_compute):
     with no_compute():
         result = ps.evaluate(protocol, lazy(prediction, sample=1), lazy(reference, sample=3))
     result = pickle.loads(pickle.dumps(result.compute()))
-    xr.testing.assert_allclose(result[list(plain)], plain)
+    xr.testing.assert_allclose(*(r[list(plain)].drop_vars("scored_as") for r in (result, plain)))
     assert protocol_of(result) == protocol
 
     record = ps.make_record(result)

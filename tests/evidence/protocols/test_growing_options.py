@@ -59,7 +59,7 @@ def test_old_protocols_and_runs_serve_after_fields_are_added(tmp_path, upgrade):
         (lambda: range_run([3, np.nan]), True),
         (lambda: range_run([3, 4], truth=2), False),
         (lambda: range_run([3, 4, 5]), False),
-        (lambda: range_run([3, 4]).assign_attrs(units="mm"), False),
+        (lambda: range_run([3, 4]).drop_vars("scored_as").assign_attrs(units="mm"), False),
         (lambda: range_run([3, 4], frozen("range", how="pooled")), False),
     ],
 )

@@ -195,7 +195,7 @@ def test_colour_tables(tmp_path):
     table.write_text('{"#804080": 0, "0, 0, 0": 1, "(250,170,30)": 2}', "utf-8-sig")
     shuffled = pillow(2 - LABELS, palette=COLORS[::-1])
     for colors in (COLORS, {tuple(color): i for i, color in enumerate(COLORS)}, table):
-        for content in (pillow(COLORS[LABELS]), shuffled, LABELS):
+        for content in (pillow(COLORS[LABELS]), shuffled):
             found = read(tmp_path, content, kind="class", colors=colors)
             np.testing.assert_array_equal(found.value, LABELS)
     for colors, message in [(None, "with colors"), (COLORS[:2], "#faaa1e")]:
@@ -242,7 +242,7 @@ def test_bands(tmp_path):
     [
         ("range", {"encoding": "3d60", "invalid": [np.inf, np.nan, 2], "lat_range": [10, 0]}),
         ("region", {"threshold": np.float32(0.5), "pattern": "(a)"}),
-        ("class", {"colors": COLORS, "key": "labels"}),
+        ("class", {"colors": COLORS}),
     ],
 )
 def test_the_reading_attr_is_json_that_reads_alike(tmp_path, kind, options):

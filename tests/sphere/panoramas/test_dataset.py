@@ -36,7 +36,7 @@ def test_a_slice_scores_like_a_mask(sides):
 @pytest.mark.parametrize(
     "restate",
     [
-        lambda d: d.assign_coords({name: c.astype("f4") for name, c in d.coords.items()}),
+        lambda d: d.assign_coords({name: c.astype("f4") for name, c in d.coords.items() if c.ndim}),
         lambda d: d.isel(lat=slice(None, None, -1)),
         lambda d: d.isel(lon=slice(None, None, -1)).transpose("lon", "lat"),
         lambda d: d.value,

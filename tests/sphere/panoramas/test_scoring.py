@@ -111,6 +111,7 @@ def test_models_are_scored_against_one_reference(case, chunks):
 def test_latitude_bands_add_up_to_the_whole(case):
     function, *sides = case
     whole, banded = function(*sides), function(*sides, lat_bins=[-30, 89.9, 30])
+    whole, banded = whole.drop_vars("scored_as"), banded.drop_vars("scored_as")
     assert banded.lat_bin_south.values.tolist() == [89.9, 30, -30, -90]
     assert_same(banded[whole.attrs["metrics"]], whole[whole.attrs["metrics"]])
     assert_same(banded.supported_area.sum("lat_bin"), whole.supported_area)

@@ -86,6 +86,7 @@ def test_threads_that_share_a_panorama_change_nothing(scene, monkeypatch, align)
 
 
 @pytest.mark.parametrize("spread", [1e-9, 1e-3, 1, 30])
+@pytest.mark.filterwarnings("ignore::panorai_scroliq.InputWarning")  # of absurd ranges
 def test_logarithms_are_right_to_the_last_digits(rng, spread):
     r = rng.lognormal(0, 30, (3, 37))
     p = r * rng.lognormal(0, spread, r.shape)
@@ -97,6 +98,7 @@ def test_logarithms_are_right_to_the_last_digits(rng, spread):
 
 @pytest.mark.parametrize("chunks", CHUNKS, ids=str)
 @pytest.mark.parametrize("kind", ["ties", "one bin", "beyond float32", "signed"])
+@pytest.mark.filterwarnings("ignore::panorai_scroliq.InputWarning")  # of absurd ranges
 def test_a_median_is_exact(rng, kind, chunks):
     p, r = {
         "ties": rng.integers(1, 4, (2, 12, 20)),
