@@ -9,6 +9,7 @@ from .core.record import EvaluationRecord as EvaluationRecord
 from .evidence.archive.archive import Archive as Archive
 from .evidence.compare.comparison import compare as compare
 from .evidence.compare.protocols import sensitivity as sensitivity
+from .evidence.fits.verdict import judge_fit as judge_fit
 from .evidence.protocols.freezing import freeze_protocol as freeze_protocol
 from .evidence.protocols.papers import paper_protocol as paper_protocol
 from .evidence.protocols.records import make_record as make_record

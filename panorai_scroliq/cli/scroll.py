@@ -8,34 +8,28 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import App, Parameter
 
 from ..core.errors import InputError
+from ..core.findings import Finding, findings_table
 from ..core.options import number
 from ..core.table import Table
 from ..io.paths.files import require_new, write_new
 from ..report.tables.formats import as_csv
-from ..scroll.declaration import CONTROL_DRAWS, MIN_DROP, SurfaceOptions
-from ..scroll.findings import (
-    Finding,
-    control_finding,
-    findings_table,
-    separation_finding,
-    sheets_finding,
-)
-from .shared import Cluster, Output
+from ..scroll.declaration import CONTROL_DRAWS, MIN_DISTANCE, MIN_DROP, Rules, SurfaceOptions
+from .shared import Cluster, Output, tell
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from ..mesh.surface import Surface
 
-MIN_DISTANCE = 2.0
 
 Several = Annotated[list[str], Parameter(consume_multiple=True)]
 MaybeSeveral = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Validity = Annotated[
-    Literal["tifxyz", "vc3d"],
+    Literal["tifxyz", "vc3d", "spiral"],
     Parameter(
-        help="Which vertices of a mesh are invalid. tifxyz: all three are -1, or the mask is 0. "
-        "vc3d: z is at most 0, or the mask is under 255."
+        help="Which vertices of a mesh are invalid. tifxyz: z is at most 0, or the mask is 0. "
+        "vc3d: z is at most 0, or the mask is under 255. "
+        "spiral: all three are -1, or the mask is 0."
     ),
 ]
 
@@ -46,11 +40,11 @@ class Fit:
     """A fitter's meshes."""
 
     surface: Several
-    """A spiral fit's folder, tifxyz folders, OBJ files, or folders of them."""
+    """A spiral fit's folder, tifxyz folders, OBJ or PLY files, or folders of them."""
     volume_root: str
     """The scan that the meshes lie in, spelled as in the spec."""
-    level: int
-    """The pyramid level of the meshes' coordinates; 0 is base resolution."""
+    level: int | None = None
+    """The pyramid level of the meshes' coordinates, if they have no stamp. 0 is base voxels."""
     validity: Validity = "tifxyz"
 
     def read(self) -> "Surface":
@@ -76,19 +70,19 @@ class Control:
     min_drop: float = MIN_DROP
     """Exit 1 if the rate exceeds the control's by less than this."""
 
-    def options(self) -> SurfaceOptions:
+    def rules(self, min_distance: float = MIN_DISTANCE, require: Sequence[str] = ()) -> Rules:
         """Check the flags."""
-        number("--min-drop", self.min_drop, 0, 1)
-        return SurfaceOptions(
+        options = SurfaceOptions(
             control_distance=self.distance, control_draws=self.draws, control_seed=self.seed
         )
+        return Rules(options, self.min_drop, min_distance, require)
 
 
-def show(findings: Sequence[Finding], output: Output) -> int:
-    """Print findings, and return the exit code."""
-    document = {f.name: {**f.figures, "passed": f.passed, "notes": f.notes} for f in findings}
-    output.show([findings_table(findings, flat=output.format == "csv")], document)
-    return int(any(finding.passed is False for finding in findings))
+def show(finding: Finding, output: Output) -> int:
+    """Print one finding, and return the exit code."""
+    table = findings_table([finding], flat=output.format == "csv")
+    output.show([table], {finding.name: finding.to_dict()})
+    return int(finding.passed is False)
 
 
 _SEPARATION = Parameter(group="Separation")
@@ -103,6 +97,7 @@ def score(
     inputs_level: Annotated[int | None, _SEPARATION] = None,
     min_distance: Annotated[float, _SEPARATION] = MIN_DISTANCE,
     control: Control = Control(),
+    require: MaybeSeveral = None,
     archive: Annotated[str | None, _RUN] = None,
     run: Annotated[str | None, _RUN] = None,
     fitter: Annotated[str | None, _RUN] = None,
@@ -112,10 +107,9 @@ def score(
     output: Output = Output(),
     cluster: Cluster = Cluster(),
 ) -> int:
-    """Judge a fit by its residuals, the displaced control, separation and sheet pairs.
+    """Judge a fit: residuals, control, separation, sheets, layers and windings.
 
-    Evidence that cannot be had, such as sheet pairs of meshes without winding numbers, is shown
-    as absent. Exit 1 if any of the rest fails.
+    Each is pass, fail, undecided or absent. Only a fail exits 1.
 
     Parameters
     ----------
@@ -124,9 +118,11 @@ def score(
     inputs
         What the fit was given: point collections, CSV points, meshes, or folders of them.
     inputs_level
-        The pyramid level of the inputs' coordinates; 0 is base resolution.
+        The pyramid level of the inputs' coordinates, if they have no stamp. 0 is base voxels.
     min_distance
         Exit 1 if a target is nearer than this to the inputs, in voxels.
+    require
+        Exit 1 too if this evidence is undecided or absent: some of those six names, or all.
     archive
         Keep the run in this archive, which is made if need be. The same command resumes it.
     run
@@ -140,28 +136,32 @@ def score(
     checkpoint
         Its checkpoint file, to hash. Without it, the surface files are hashed.
     """
-    from ..evidence.fits import FitRun, score_fit
+    from ..evidence.fits.commands import FitRun, score_fit
     from ..io.scroll.fit_inputs import FitInputs
     from ..io.scroll.specs import read_nearest_surface_spec
 
-    options, given = control.options(), None
-    number("--min-distance", min_distance, 0)
-    if bool(inputs) != (inputs_level is not None):
-        raise InputError("--inputs and --inputs-level go together. Give both, or neither.")
+    rules = control.rules(min_distance, require or ())
+    if inputs_level is not None and not inputs:
+        raise InputError("--inputs-level is the level of --inputs. Give them, or leave it out.")
     about = FitRun(archive, run, fitter, revision, config, checkpoint)
     with cluster.running():
         frozen, surface = read_nearest_surface_spec(spec), fit.read()
-        if inputs and inputs_level is not None:
-            given = FitInputs.read(inputs, fit.volume_root, inputs_level, fit.validity)
-        findings = score_fit(surface, frozen, given, options, control.min_drop, min_distance, about)
-    return show(findings, output)
+        given = (
+            FitInputs.read(inputs, fit.volume_root, inputs_level, fit.validity) if inputs else None
+        )
+        verdict, kept = score_fit(surface, frozen, given, rules, about)
+    table = findings_table([*verdict, kept], output.format == "csv", [verdict.conclusion])
+    output.show([table], verdict.to_dict() | {kept.name: kept.to_dict()})
+    if output.format == "csv":
+        tell(verdict.conclusion)
+    return int(not verdict.passed)
 
 
 def separation(
     *,
     spec: str,
     inputs: Several,
-    level: int,
+    level: int | None = None,
     min_distance: float = MIN_DISTANCE,
     validity: Validity = "tifxyz",
     out: str | None = None,
@@ -177,13 +177,15 @@ def separation(
     inputs
         What the fit was given: point collections, CSV points, meshes, or folders of them.
     level
-        The pyramid level of the inputs' coordinates; 0 is base resolution.
+        The pyramid level of the inputs' coordinates, if they have no stamp. 0 is base voxels.
     min_distance
         Exit 1 if a target is nearer than this, in voxels.
     out
         A new CSV file for the distance of each target.
     """
-    from .. import read_spec, separation
+    from .. import read_spec
+    from ..evidence.fits.findings import separation_finding
+    from ..evidence.fits.verdict import with_separation
     from ..io.scroll.fit_inputs import FitInputs
 
     number("--min-distance", min_distance, 0)
@@ -192,10 +194,12 @@ def separation(
     with cluster.running("Measuring"):
         targets = read_spec(spec)
         given = FitInputs.read(inputs, targets.attrs["volume_root"], level, validity)
-        distance = separation(given.both, targets).compute()
-        _write_rows(targets.assign(separation_voxels=distance), ("id", "separation_voxels"), out)
-        finding = separation_finding(distance, targets["id"], min_distance)
-    return show([finding], output)
+        found = with_separation(
+            targets[["id"]], targets, given.both, given.file_names, min_distance
+        )
+        _write_rows(found := found.compute(), ("id", "separation_voxels"), out)
+        finding = separation_finding(found)
+    return show(finding, output)
 
 
 def control(
@@ -221,18 +225,18 @@ def control(
     volume_root
         The scan that the meshes lie in, spelled as in the spec.
     level
-        The pyramid level of the meshes' coordinates; 0 is base resolution.
+        The pyramid level of the meshes' coordinates, if they have no stamp. 0 is base voxels.
     predictions
         Predicted points, in place of meshes. Each moves in a random direction.
     """
     from .. import displaced_control, read_predictions, read_spec
+    from ..evidence.fits.findings import control_finding
 
-    displaced.options()
-    fit = None
-    if surface and volume_root is not None and level is not None:
+    rules, fit = displaced.rules(), None
+    if surface and volume_root is not None:
         fit = Fit(surface=surface, volume_root=volume_root, level=level, validity=validity)
     if (surface and predictions) or not (fit or predictions):
-        raise InputError("Give either --predictions, or --surface with --volume-root and --level.")
+        raise InputError("Give either --predictions, or --surface with --volume-root.")
     with cluster.running():
         targets = read_spec(spec)
         result = displaced_control(
@@ -242,8 +246,8 @@ def control(
             draws=displaced.draws,
             seed=displaced.seed,
         )
-        figures = result.drop_dims(["target", "axis"]).compute()
-    return show([control_finding(figures, displaced.options(), displaced.min_drop)], output)
+        finding = control_finding(result.assign_attrs(rules.attrs))
+    return show(finding, output)
 
 
 def sheets(
@@ -263,17 +267,18 @@ def sheets(
     out
         A new CSV file for the outcome of each pair.
     """
-    from .. import read_spec, sheet_pairs, summarize
+    from .. import read_spec, sheet_pairs
+    from ..evidence.fits.findings import sheets_finding
 
     if out is not None:
         require_new(out)
     with cluster.running():
         targets = read_spec(spec)
         result = sheet_pairs(fit.read(), targets).compute()
-        finding = sheets_finding(summarize(result))
+        finding = sheets_finding(result)
     columns = ("first_id", "second_id", "outcome", "reference_windings", "predicted_windings")
     _write_rows(result, columns, out)
-    return show([finding], output)
+    return show(finding, output)
 
 
 def _write_rows(dataset: "xr.Dataset", columns: tuple[str, ...], out: str | None) -> None:
@@ -286,7 +291,7 @@ def targets(
     *,
     inputs: Several,
     volume_root: str,
-    level: int,
+    level: int | None = None,
     tolerance: float,
     out: str,
     hold_out: MaybeSeveral = None,
@@ -295,6 +300,8 @@ def targets(
     z_range: tuple[float, float] | None = None,
     min_distance: float = MIN_DISTANCE,
     max_distance: float | None = None,
+    fit_id: MaybeSeveral = None,
+    keep_tree: Annotated[bool, Parameter(show_default=False)] = False,
     validity: Validity = "tifxyz",
     output: Output = Output(),
 ) -> int:
@@ -307,7 +314,7 @@ def targets(
     volume_root
         The name of the scan.
     level
-        The pyramid level of the inputs' coordinates; 0 is base resolution.
+        The pyramid level of the inputs' coordinates, if they have no stamp. 0 is base voxels.
     tolerance
         The largest residual that counts, in voxels. Keep it well under half the winding gap.
     out
@@ -324,12 +331,21 @@ def targets(
         Drop the targets that are nearer than this to what is left for the fit, in voxels.
     max_distance
         Fail the targets that are further than this from the fit, in voxels.
+    fit_id
+        Names for inputs of the fit that are no annotations, such as tracks.
+    keep_tree
+        Give fit_inputs/ the inputs' own tree with every other file, so that the fitter runs on it.
     """
-    from ..evidence.fits import freeze_split
+    from ..evidence.fits.commands import freeze_split
     from ..scroll.splitting.collections import HoldOut
 
     choice = HoldOut(
-        names=hold_out or (), share=share, seed=seed, z_range=z_range, min_distance=min_distance
+        names=hold_out or (),
+        share=share,
+        seed=seed,
+        z_range=z_range,
+        min_distance=min_distance,
+        fit_ids=fit_id or (),
     )
     finding = freeze_split(
         inputs,
@@ -338,10 +354,11 @@ def targets(
         volume_root=volume_root,
         level=level,
         validity=validity,
+        keep_tree=keep_tree,
         tolerance=tolerance,
         max_distance=max_distance,
     )
-    return show([finding], output)
+    return show(finding, output)
 
 
 def export(
@@ -367,14 +384,14 @@ def export(
     used_fit_ids
         The inputs that the fit used, if not all of the spec's fit_ids.
     """
-    from ..evidence.fits import export_predictions
+    from ..evidence.fits.commands import export_predictions
     from ..io.scroll.specs import read_nearest_surface_spec
 
     require_new(out)
     with cluster.running("Matching"):
         frozen = read_nearest_surface_spec(spec)
         finding = export_predictions(fit.read(), frozen, out, checkpoint, used_fit_ids)
-    return show([finding], output) or int(finding.figures["failed"] > 0)
+    return show(finding, output) or int(finding.figures["failed"] > 0)
 
 
 app = App(name="scroll", help="Judge a scroll fit on held-out points.")

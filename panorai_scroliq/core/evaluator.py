@@ -88,6 +88,8 @@ class Rows:
     """The variables that are copies of the reference, and so equal in comparable runs."""
     of_reference: tuple[str, ...] = ()
     """Further variables that a stack of runs keeps once."""
+    later: tuple[str, ...] = ()
+    """Variables and attrs that format version 1 lacked. They do not make a run another one."""
 
     def expanded(self, data: Labelled) -> Labelled:
         """Add the dimension to a single row."""
@@ -126,6 +128,9 @@ class Evaluator:
     """What it tells users whose data contradicts what they declared."""
     limitations: Sequence[str] = ()
     """What its figures do not show, under any options."""
+    verdicts: Deferred | None = None
+    """``verdicts(run)`` returns a `Finding` for each piece of evidence. A comparison calls no run
+    better unless the one named ``control`` passed."""
     views: Deferred = "report.views:Views"
     """The class that makes its plots and tables for the report."""
 

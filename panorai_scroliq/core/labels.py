@@ -15,8 +15,9 @@ from .attrs import plain_attrs
 from .canonical import json_sha256
 from .errors import InputError, some
 from .evaluator import Evaluator, resolve
+from .findings import VERDICTS
 from .metrics import BIN_DIM, pool
-from .notices import NOTICE
+from .notices import NOTICE, NOTICES
 from .protocol import AD_HOC
 
 SCORED_AS = "scored_as"
@@ -42,10 +43,10 @@ def settings_hash(evaluator: Evaluator, attrs: Mapping[Any, Any]) -> str:
 
 
 def bookkeeping(evaluator: Evaluator, attrs: Mapping[Any, Any]) -> set[str]:
-    """Name the variables that follow from the others, and so do not make a run another one."""
+    """Name the variables and attrs that follow from the rest, and so make no run another one."""
     derived = [name for s in evaluator.statistics if s.derived for name in (s.name, *s.dims)]
     numbers = [f"{dim}_number" for metric in evaluator.metrics_of(attrs) for dim in metric.dims]
-    return {NOTICE, SCORED_AS, *derived, *numbers}
+    return {NOTICE, NOTICES, VERDICTS, SCORED_AS, *derived, *numbers, *evaluator.rows.later}
 
 
 def as_labelled(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:

@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..core.errors import InputError, some
 from ..core.evaluator import resolve
+from ..core.findings import Finding
 from ..core.labels import as_labelled, scored_labels
 from ..core.metrics import Averaging
 from ..core.notices import notices_in, warn_of
@@ -106,3 +107,9 @@ def require_one_model(result: xr.Dataset) -> None:
             f"A record or a run is of one model, and this result has the dimension "
             f"{some(further)}. Select one, as in .isel({further[0]}=0)."
         )
+
+
+def findings_in(run: xr.Dataset) -> list[Finding]:
+    """Return a run's verdicts, if its evaluator gives any."""
+    verdicts = evaluator_of(run).verdicts
+    return resolve(verdicts)(run) if verdicts else []

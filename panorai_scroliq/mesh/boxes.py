@@ -68,25 +68,41 @@ def build_tree(boxes: Floats) -> tuple[Floats, Indices]:
 
 
 @kernel
+def _apart(nodes: Floats, node: int, boxes: Floats, box: int) -> bool:
+    apart = False
+    for axis in range(3):
+        apart |= nodes[node, axis] > boxes[box, axis + 3]
+        apart |= nodes[node, axis + 3] < boxes[box, axis]
+    return apart
+
+
+@kernel
+def touching(nodes: Floats, boxes: Floats, box: int, found: Indices) -> int:
+    """Fill ``found`` with the places in the tree's order that touch a box, and count them.
+
+    The search ends when ``found`` is full.
+    """
+    node, low, count = 0, 0, 0
+    highs = np.empty(MAX_DEPTH, np.int64)
+    highs[0], depth = (len(nodes) + 1) // 2, 1
+    while depth and count < len(found):
+        high = highs[depth - 1]
+        if not _apart(nodes, node, boxes, box):
+            if high - low > 1:
+                highs[depth], depth, node = (low + high) // 2, depth + 1, node + 1
+                continue
+            found[count], count = low, count + 1
+        node, low, depth = node + 2 * (high - low) - 1, high, depth - 1
+    return count
+
+
+@kernel
 def touch_tree(nodes: Floats, boxes: Floats) -> NDArray[np.bool_]:
     """Tell which boxes touch any box of a tree."""
-    touching = np.zeros(len(boxes), np.bool_)
-    for i in range(len(boxes)):
-        pending = [(0, (len(nodes) + 1) // 2)]
-        while pending and not touching[i]:
-            node, count = pending.pop()
-            apart = False
-            for axis in range(3):
-                apart |= nodes[node, axis] > boxes[i, axis + 3]
-                apart |= nodes[node, axis + 3] < boxes[i, axis]
-            if apart:
-                continue
-            if count == 1:
-                touching[i] = True
-            else:
-                pending.append((node + 2 * (count // 2), count - count // 2))
-                pending.append((node + 1, count // 2))
-    return touching
+    first, touched = np.empty(1, np.int64), np.empty(len(boxes), np.bool_)
+    for box in range(len(boxes)):
+        touched[box] = touching(nodes, boxes, box, first)
+    return touched
 
 
 @kernel

@@ -65,7 +65,7 @@ class _SortedBlock:
 def _packs(parts: Sequence[Part]) -> list[_Pack]:
     """Group neighbours: windings by their number, and patches along a space-filling curve."""
     curve = morton_codes(np.array([part.outline.tiles[0, 6:] for part in parts]))
-    order = np.argsort(np.where([part.winding is None for part in parts], curve, -1), kind="stable")
+    order = np.argsort(np.where([part.numbering for part in parts], -1, curve), kind="stable")
     # A grid that is mostly holes still takes its full room.
     sizes = np.array([max(p.outline.triangles, 2 * p.outline.vertices) for p in parts])[order]
     pack_of = (np.cumsum(sizes) - sizes) // PACK_TRIANGLES
@@ -99,14 +99,15 @@ class _Loaded:
     vertices: Floats
     leaves: Leaves
     parts: NDArray[np.float64]
-    """Per part: its number, first vertex, columns, first column, and its ``Part.winding``."""
+    """Per part: its number, first vertex, columns, and first column."""
+    windings: Sequence[Floats | None]
 
 
 def _load(pack: _Pack, block: _SortedBlock) -> _Loaded | None:
     tiles = [part.outline.tiles for part in pack.parts]
     touched = touch_tree(block.nodes, np.vstack(tiles))
     each = np.split(touched, np.cumsum([len(own) for own in tiles[:-1]], dtype=int))
-    vertices, leaves, parts, first = [], [], [], 0
+    vertices, leaves, parts, windings, first = [], [], [], [], 0
     for number, part, reached in zip(pack.numbers, pack.parts, each, strict=True):
         if not reached.any():
             continue
@@ -116,11 +117,14 @@ def _load(pack: _Pack, block: _SortedBlock) -> _Loaded | None:
         leaves.append(np.add(own, first, out=own, where=own >= 0))
         vertices.append(mesh.vertices)
         columns = mesh.xyz.shape[1] if isinstance(mesh, GridMesh) else np.nan
-        parts.append((number, first, columns, part.first_column, *(part.winding or [np.nan] * 2)))
+        parts.append((number, first, columns, part.first_column))
+        windings.append(mesh.winding if isinstance(mesh, GridMesh) else None)
         first += len(mesh.vertices)
     if not parts:
         return None
-    return _Loaded(np.concatenate(vertices), np.concatenate(leaves), np.array(parts, np.float64))
+    return _Loaded(
+        np.concatenate(vertices), np.concatenate(leaves), np.array(parts, np.float64), windings
+    )
 
 
 def _search(block: _SortedBlock, packs: NDArray[Any], record: np.dtype[Any]) -> tuple[Indices, Any]:
@@ -143,15 +147,25 @@ def _search(block: _SortedBlock, packs: NDArray[Any], record: np.dtype[Any]) -> 
     found = np.empty(len(hit), record)
     found["squared"], found["part"] = squared, loaded.parts[owner, 0]
     if record == MATCH:
-        _, first, columns, first_column, winding, per_column = loaded.parts[owner].T
+        _, first, columns, first_column = loaded.parts[owner].T
         found["xyz"], weights, found["normal"] = locate(block.points[hit], vertices, corners)
         index = corners - first[:, None]
         row = np.floor(index / columns[:, None])
         found["row"] = np.einsum("ij,ij->i", weights, row)
         found["column"] = np.einsum("ij,ij->i", weights, index - row * columns[:, None])
         found["column"] += first_column
-        found["winding"] = winding + per_column * found["column"]
+        found["winding"] = np.nan
+        for number, winding in enumerate(loaded.windings):
+            if winding is not None:
+                own = np.flatnonzero(owner == number)
+                found["winding"][own] = blended(winding, index[own].astype(int), weights[own])
     return hit, found
+
+
+def blended(values: Floats, corners: Any, weights: Floats) -> Floats:
+    """Interpolate a grid's values in triangles. Three equal values give exactly that value."""
+    at = values.ravel()[corners]
+    return at[:, 0] + np.einsum("ij,ij->i", weights, at - at[:, :1])
 
 
 def _merge(block: _SortedBlock, hits: list[tuple[Indices, Any]], record: np.dtype[Any]) -> Any:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from enum import IntEnum
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,9 @@ from .triangles import LEAF_TRIANGLES, TILE_LEAVES, Leaves, grid_leaves, leaf_bo
 
 MAX_COORDINATE = 1e12
 MAX_LEVEL = 10
+
+VOXEL_UM = "vc_open_data_source_original_resolution"
+"""The key of VC3D's stamp that has the size of a base-resolution voxel, in microns."""
 
 
 def require_voxels(xyz: Floats, name: str, limit: float = MAX_COORDINATE) -> None:
@@ -36,6 +40,8 @@ class GridMesh:
     """Vertices over (row, column, axis), with NaN where there is none."""
 
     xyz: Floats
+    winding: Floats | None = None
+    """Each vertex's position in the spiral, if the files state one. It grows outward."""
 
     @property
     def vertices(self) -> Floats:
@@ -45,6 +51,10 @@ class GridMesh:
     def cut(self) -> tuple[Leaves, Indices]:
         """Return the valid triangles in leaves, and the first leaf of each tile."""
         return grid_leaves(~np.isnan(self.xyz[..., 0]))
+
+    def cells(self, leaves: Leaves, triangles: Indices) -> Indices:
+        """Return the quad of triangles in `cut`'s leaves, as the number of its top left vertex."""
+        return leaves.reshape(-1, 3)[triangles, 0].astype(np.int64) - self.xyz.shape[1]
 
 
 @dataclass(frozen=True)
@@ -59,15 +69,22 @@ class TriangleMesh:
         """Take each point as a triangle of no size."""
         return cls(xyz, np.broadcast_to(np.arange(len(xyz))[:, None], (len(xyz), 3)))
 
+    @cached_property
+    def _order(self) -> Indices:
+        centres = sum(self.vertices[corner] for corner in self.faces.T)
+        return np.argsort(morton_codes(np.asarray(centres)), kind="stable")
+
     def cut(self) -> tuple[Leaves, Indices]:
         """Return the triangles in leaves, and the first leaf of each tile."""
         count = -(-len(self.faces) // LEAF_TRIANGLES)
         leaves = np.full((count, LEAF_TRIANGLES, 3), -1, np.int32)
         if count:
-            centres = sum(self.vertices[corner] for corner in self.faces.T)
-            order = np.argsort(morton_codes(np.asarray(centres)), kind="stable")
-            leaves.reshape(-1, 3)[: len(order)] = self.faces[order]
+            leaves.reshape(-1, 3)[: len(self.faces)] = self.faces[self._order]
         return leaves, np.arange(0, count, TILE_LEAVES)
+
+    def cells(self, leaves: Leaves, triangles: Indices) -> Indices:
+        """Return the face of triangles in `cut`'s leaves."""
+        return self._order[triangles]
 
 
 Mesh = GridMesh | TriangleMesh
@@ -81,6 +98,8 @@ class Outline:
     vertices: int
     tiles: Floats
     """Each tile's box, then one of its vertices, which bounds the distance from above."""
+    spread: Floats
+    """The sum of ``area * outer(normal, normal)``, estimated from a few triangles."""
 
     @classmethod
     def of(cls, mesh: Mesh) -> Self:
@@ -90,26 +109,56 @@ class Outline:
         central = (starts + np.append(starts[1:], len(leaves))) // 2
         anchors = mesh.vertices[leaves[central, 0, 0]]
         tiles = np.hstack([enclose(boxes[:, :3], boxes[:, 3:], starts), anchors])
-        return cls(int(np.count_nonzero(leaves[..., 0] >= 0)), len(mesh.vertices), tiles)
+        step = len(leaves) // 256 + 1
+        a, b, c = mesh.vertices[leaves[::step, 0].T]
+        normals = np.cross(b - a, c - a)
+        spread = step * normals.T @ (normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300))
+        return cls(int(np.count_nonzero(leaves[..., 0] >= 0)), len(mesh.vertices), tiles, spread)
+
+
+class Numbering(IntEnum):
+    """How much a mesh's stated winding says."""
+
+    NONE = 0
+    NUMBER = 1
+    """Only which winding it is, as for a patch that covers part of a turn."""
+    GEOMETRY = 2
+    """How far round it is too, but roughly: that comes from the normals."""
+    POSITION = 3
+    """How far round it is too."""
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One mesh of a surface, or the bridge from a winding to the next."""
+    """One mesh of a surface, or a bridge from it to the mesh that continues it."""
 
     name: str
     load: Callable[[], Mesh]
     """Picklable, so that a worker reads the files itself."""
     outline: Outline
+    numbering: Numbering = Numbering.NONE
     first_column: int = 0
     """Where its grid starts in the columns of the mesh that it belongs to."""
-    winding: tuple[float, float] | None = None
-    """The position in the spiral at that mesh's column 0, and what each column adds to it."""
+    beside: Indices | None = None
+    """For a bridge: the quad of that mesh beside each of its rows."""
 
     @classmethod
     def holding(cls, name: str, mesh: Mesh, **place: Any) -> Self:
         """Make a part that keeps its mesh in memory."""
         return cls(name, partial(_held, mesh), Outline.of(mesh), **place)
+
+
+@dataclass(frozen=True, slots=True)
+class Seam:
+    """The rows in which one grid continues another."""
+
+    names: tuple[str, str]
+    cells: tuple[Indices, Indices]
+    """The quads on either side."""
+    flipped: bool
+    """Whether the two grids' normals point to opposite sides of the sheet."""
+    weights: Floats
+    """For each row, 1 over the number of joins that it ties with."""
 
 
 def _held(mesh: Mesh) -> Mesh:
@@ -126,11 +175,19 @@ class Surface:
     """The digest of the geometry's source and of how it was read."""
     reading: Mapping[str, Any] = field(default_factory=dict)
     """The level, the rule of validity, the files' digest and the meshes that were skipped."""
+    seams: tuple[Seam, ...] = ()
+    stamp: Mapping[str, Any] = field(default_factory=dict)
+    """What VC3D noted of the scan in the files, under its own keys."""
+
+    @property
+    def meshes(self) -> list[Part]:
+        """The parts that are files, and no bridges."""
+        return [part for part in self.parts if part.beside is None]
 
     @property
     def names(self) -> list[str]:
         """The names of the meshes."""
-        return list(dict.fromkeys(part.name for part in self.parts))
+        return [part.name for part in self.meshes]
 
     @property
     def triangles(self) -> int:

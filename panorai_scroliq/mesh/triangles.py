@@ -65,7 +65,7 @@ def leaf_boxes(vertices: Floats, leaves: Leaves) -> Floats:
             if leaves[leaf, slot, 0] < 0:
                 break
             for corner in range(3):
-                x, y, z = _row(vertices, leaves[leaf, slot, corner])
+                x, y, z = vector_at(vertices, leaves[leaf, slot, corner])
                 x0, y0, z0 = min(x0, x), min(y0, y), min(z0, z)
                 x1, y1, z1 = max(x1, x), max(y1, y), max(z1, z)
         pad = SLACK * max(x1 - x0, y1 - y0, z1 - z0)
@@ -75,66 +75,71 @@ def leaf_boxes(vertices: Floats, leaves: Leaves) -> Floats:
 
 
 @kernel
-def _row(vectors: Floats, i: int) -> Vector:
+def vector_at(vectors: Floats, i: int) -> Vector:
+    """Return a row as three numbers."""
     return vectors[i, 0], vectors[i, 1], vectors[i, 2]
 
 
 @kernel
-def _minus(a: Vector, b: Vector) -> Vector:
+def minus(a: Vector, b: Vector) -> Vector:
+    """Return a - b."""
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
 @kernel
-def _along(a: Vector, share: float, b: Vector) -> Vector:
+def along(a: Vector, share: float, b: Vector) -> Vector:
+    """Return a + share * b."""
     return a[0] + share * b[0], a[1] + share * b[1], a[2] + share * b[2]
 
 
 @kernel
-def _dot(a: Vector, b: Vector) -> float:
+def dot(a: Vector, b: Vector) -> float:
+    """Return the dot product."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @kernel
-def _cross(a: Vector, b: Vector) -> Vector:
+def cross(a: Vector, b: Vector) -> Vector:
+    """Return the cross product."""
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
 @kernel
 def _on_edge(start: Vector, step: Vector) -> tuple[float, float]:
     """Return the squared distance from the origin to an edge, and how far along it that is."""
-    length = _dot(step, step)
-    share = min(max(-_dot(start, step) / length, 0.0), 1.0) if length > 0 else 0.0
-    nearest = _along(start, share, step)
-    return _dot(nearest, nearest), share
+    length = dot(step, step)
+    share = min(max(-dot(start, step) / length, 0.0), 1.0) if length > 0 else 0.0
+    nearest = along(start, share, step)
+    return dot(nearest, nearest), share
 
 
 @kernel
-def _on_triangle(a: Vector, b: Vector, c: Vector) -> tuple[float, float, float]:
+def on_triangle(a: Vector, b: Vector, c: Vector) -> tuple[float, float, float]:
     """Return the squared distance from the origin to a triangle, and the weights of b and c there.
 
     Every candidate is a point of the triangle, so a sliver or a line can never seem too near.
     """
-    ab, ac = _minus(b, a), _minus(c, a)
+    ab, ac = minus(b, a), minus(c, a)
     best, v = _on_edge(a, ab)
     w = 0.0
     squared, share = _on_edge(a, ac)
     if squared < best:
         best, v, w = squared, 0.0, share
-    squared, share = _on_edge(b, _minus(c, b))
+    squared, share = _on_edge(b, minus(c, b))
     if squared < best:
         best, v, w = squared, 1.0 - share, share
-    normal = _cross(ab, ac)
-    area = _dot(normal, normal)
-    of_b, of_c = _dot(_cross(ac, a), normal), _dot(_cross(a, ab), normal)
+    normal = cross(ab, ac)
+    area = dot(normal, normal)
+    of_b, of_c = dot(cross(ac, a), normal), dot(cross(a, ab), normal)
     if of_b > 0 and of_c > 0 and of_b + of_c < area:
-        inside = _along(_along(a, of_b / area, ab), of_c / area, ac)
-        if _dot(inside, inside) <= best:
-            return _dot(inside, inside), of_b / area, of_c / area
+        inside = along(along(a, of_b / area, ab), of_c / area, ac)
+        if dot(inside, inside) <= best:
+            return dot(inside, inside), of_b / area, of_c / area
     return best, v, w
 
 
 @kernel
-def _to_corners(a: Vector, b: Vector, c: Vector) -> float:
+def to_corners(a: Vector, b: Vector, c: Vector) -> float:
     """Return a lower bound of the squared distance from the origin to a triangle, from its box."""
     total = 0.0
     for axis in range(3):
@@ -164,7 +169,7 @@ def nearest_triangles(
     ranges = np.empty((MAX_DEPTH, 3), np.int64)
     gaps = np.empty(MAX_DEPTH)
     for i in range(len(points)):
-        point = _row(points, i)
+        point = vector_at(points, i)
         best, found = reach[i] ** 2, -1
         bound = best * (1 + SLACK)
         node, low, high, depth = 0, 0, len(order), 0
@@ -187,12 +192,12 @@ def nearest_triangles(
             for slot in range(LEAF_TRIANGLES if gap <= bound else 0):
                 if leaves[leaf, slot, 0] < 0:
                     break
-                a = _minus(_row(vertices, leaves[leaf, slot, 0]), point)
-                b = _minus(_row(vertices, leaves[leaf, slot, 1]), point)
-                c = _minus(_row(vertices, leaves[leaf, slot, 2]), point)
-                if _to_corners(a, b, c) > bound:
+                a = minus(vector_at(vertices, leaves[leaf, slot, 0]), point)
+                b = minus(vector_at(vertices, leaves[leaf, slot, 1]), point)
+                c = minus(vector_at(vertices, leaves[leaf, slot, 2]), point)
+                if to_corners(a, b, c) > bound:
                     continue
-                squared, triangle = _on_triangle(a, b, c)[0], leaf * LEAF_TRIANGLES + slot
+                squared, triangle = on_triangle(a, b, c)[0], leaf * LEAF_TRIANGLES + slot
                 if squared < best or (squared == best and (found < 0 or triangle < found)):
                     best, found, bound = squared, triangle, squared * (1 + SLACK)
             if depth == 0:
@@ -211,17 +216,31 @@ def locate(points: Floats, vertices: Floats, corners: Leaves) -> tuple[Floats, F
     """
     nearest, weights, normals = np.empty((3, len(points), 3))
     for i in range(len(points)):
-        point = _row(points, i)
-        a = _minus(_row(vertices, corners[i, 0]), point)
-        b = _minus(_row(vertices, corners[i, 1]), point)
-        c = _minus(_row(vertices, corners[i, 2]), point)
-        _, v, w = _on_triangle(a, b, c)
-        ab, ac = _minus(b, a), _minus(c, a)
-        offset, normal = _along(_along(a, v, ab), w, ac), _cross(ab, ac)
-        size = _dot(normal, normal)
-        flat = size <= SLACK**2 * _dot(ab, ab) * _dot(ac, ac)
+        point = vector_at(points, i)
+        a = minus(vector_at(vertices, corners[i, 0]), point)
+        b = minus(vector_at(vertices, corners[i, 1]), point)
+        c = minus(vector_at(vertices, corners[i, 2]), point)
+        _, v, w = on_triangle(a, b, c)
+        ab, ac = minus(b, a), minus(c, a)
+        offset, normal = along(along(a, v, ab), w, ac), cross(ab, ac)
+        size = dot(normal, normal)
+        flat = size <= SLACK**2 * dot(ab, ab) * dot(ac, ac)
         weights[i, 0], weights[i, 1], weights[i, 2] = 1 - v - w, v, w
         for axis in range(3):
             nearest[i, axis] = point[axis] + offset[axis]
             normals[i, axis] = np.nan if flat else normal[axis] / np.sqrt(size)
     return nearest, weights, normals
+
+
+@kernel
+def pierce(a: Vector, b: Vector, c: Vector, step: Vector) -> float:
+    """Return the multiple of ``step`` at which a line from the origin meets a triangle, or NaN.
+
+    The edges count, so that no line slips between two triangles.
+    """
+    ab, ac = minus(b, a), minus(c, a)
+    normal = cross(ab, ac)
+    facing = dot(normal, step)
+    of_b, of_c = dot(cross(ac, a), step) / facing, dot(cross(a, ab), step) / facing
+    inside = of_b >= -1e-9 and of_c >= -1e-9 and of_b + of_c <= 1 + 1e-9
+    return dot(normal, a) / facing if inside else np.nan

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from .. import __version__
 from ..core.errors import InputError, some
+from ..core.findings import verdict_table
 from ..core.metrics import Averaging
 from ..core.notices import notices_in, warn_of
 from ..core.options import text
@@ -20,7 +21,7 @@ from ..core.table import Table, as_html, element, escape, facts_table
 from ..evidence.compare.matching import Runs
 from ..evidence.compare.protocols import Comparisons, by_protocol
 from ..evidence.protocols.freezing import protocol_of
-from ..evidence.summaries import summary_of
+from ..evidence.summaries import findings_in, summary_of
 from ..io.paths.files import Location, StorageOptions, require_new, write_new
 from ..presets.papers import cautions_of
 from ..registry import evaluator_of
@@ -214,6 +215,12 @@ class _Section:
         for name, run in self.runs.items():
             for doubt in views.doubts(run, self.summaries[name]):
                 yield _paragraph("caution", f"{name}. {doubt}" if len(self.runs) > 1 else doubt)
+        for name, run in self.runs.items():
+            findings = findings_in(run)
+            for failed in (finding for finding in findings if finding.passed is False):
+                yield _paragraph("caution", f"{name}. " * (len(self.runs) > 1) + failed.reason)
+            if findings:
+                yield as_html(verdict_table(findings, f"Verdict on {name}" if name else "Verdict"))
         if self.comparison is None:
             yield as_html(replace(first, notes=()))
         else:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..core.arrays import AXES
+from ..core.canonical import Frozen
 from ..core.evaluator import Evaluator, Inputs, Rows
 from ..core.metrics import Better, Metric
-from ..core.options import Options, choice, integer, number
+from ..core.options import Options, choice, integer, number, sequence, text
 from .spec.headers import SPEC
 
 FIT_INPUT_CHECK = (
@@ -22,6 +23,11 @@ LIMITATIONS = (
 )
 
 SPARSE_PAIRS = "Sheet pairs are sparse evidence of sheet identity, not proof."
+
+UNDECIDED_PAIR = "its ends lie on unconnected, unnumbered surfaces, or the fit folds between them"
+EVIDENCE = ("residuals", "control", "separation", "sheets", "layers", "windings")
+MIN_DISTANCE = 2.0
+"""A target that is nearer than this to the fit's inputs, in voxels, is not held out."""
 MIN_DROP = 0.1
 """A fit whose rate exceeds the control's by less is not told from chance."""
 
@@ -75,6 +81,7 @@ PAIR_METRICS = (
     _of_pairs("one_wrap_off_rate", "pair_one_wrap_off", f"{_WRONG} one winding"),
     _of_pairs("several_wraps_off_rate", "pair_several_wraps_off", f"{_WRONG} two windings or more"),
     _of_pairs("unscorable_rate", "pair_unscorable", "with an end beyond the tolerance"),
+    _of_pairs("undecided_rate", "pair_undecided", "that the fit cannot count", default=False),
 )
 _SCORABLE = _of_pairs(
     "coverage", "scorable", "with both ends within tolerance", "higher", coverage=True
@@ -125,6 +132,10 @@ def _axes(_: Options) -> dict[str, Sequence[str]]:
     return {"axis": AXES}
 
 
+LAYER_VARIABLES = ("extra_layers", "layers_undecided", "doubled", "overlapping")
+UNNAMED = "unnamed_fit_ids"
+"""The attr that counts the spec's ``fit_ids`` that were not among the inputs of the separation."""
+
 _SPEC = Inputs(
     seal="scroll.spec.digest:spec_sha256",
     sealed_as=("prediction_sha256", "spec_sha256"),
@@ -142,6 +153,7 @@ _TARGETS = Rows(
     listed=("error_voxels", "within_tolerance"),
     frozen=("reference_xyz", "reference_windings"),
     of_reference=("id", "reference_xyz", *SPEC.optional_columns),
+    later=("pair_undecided", *LAYER_VARIABLES, "absolute_winding", "winding_offset", UNNAMED),
 )
 _VIEWS = "scroll.plots.views:TargetViews"
 
@@ -168,6 +180,7 @@ SURFACE = Evaluator(
         "Nearly any point is near some winding. Read the rate beside the displaced control's: a "
         f"drop under about {MIN_DROP} means that the fit is not told from chance.",
     ),
+    verdicts="evidence.fits.findings:verdicts_of",
     axes=_axes,
     views=_VIEWS,
 )
@@ -182,3 +195,31 @@ SHEETS = Evaluator(
     axes=_axes,
     views=_VIEWS,
 )
+
+
+@dataclass(frozen=True)
+class Rules(Frozen):
+    """What a fit is judged by, besides the tolerance."""
+
+    control: SurfaceOptions
+    min_drop: float = MIN_DROP
+    min_distance: float = MIN_DISTANCE
+    require: Sequence[str] = ()
+    """The evidence that fails unless it passes."""
+
+    def __post_init__(self) -> None:
+        names = (
+            [self.require] if isinstance(self.require, str) else sequence("require", self.require)
+        )
+        words = {word for name in names for word in text("require", name).replace(",", " ").split()}
+        asked = {choice("require", word.lower(), (*EVIDENCE, "all")) for word in sorted(words)}
+        self._set(
+            min_drop=number("min_drop (--min-drop)", self.min_drop, 0, 1),
+            min_distance=number("min_distance (--min-distance)", self.min_distance, 0),
+            require=tuple(name for name in EVIDENCE if asked & {name, "all"}),
+        )
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The attr of a result that holds the least drop, unless that is the usual one."""
+        return {} if self.min_drop == MIN_DROP else {"min_drop": self.min_drop}

@@ -1,16 +1,20 @@
 """How far held-out targets lie from what the fit was given."""
 
-from collections.abc import Sequence
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from ..core.arrays import in_xyz_order, require_unmasked
+from ..core.canonical import json_sha256
 from ..core.errors import InputError, InputTypeError
 from ..mesh.nearest import PACK_TRIANGLES, distances
 from ..mesh.surface import Part, Surface, TriangleMesh, require_voxels
 from .spec.digest import verified
+from .spec.headers import require_one_scan
 from .surfaces import check_surface
 
 
@@ -46,8 +50,8 @@ def separation(inputs: Any, spec: xr.Dataset) -> xr.DataArray:
     Parameters
     ----------
     inputs
-        What `read_points` or `read_surface` gave, an array of shape (n, 3), or a list of these.
-        Points are held in memory.
+        What `read_points` or `read_surface` gave, an array of shape (n, 3), or a list or a dict
+        of these. Points are held in memory.
     spec : xarray.Dataset
         From `freeze_spec` or `read_spec`.
 
@@ -67,10 +71,11 @@ def separation(inputs: Any, spec: xr.Dataset) -> xr.DataArray:
     """
     targets = verified(spec)
     parts: list[Part] = []
-    for given in inputs if _several(inputs) else [inputs]:
+    for given in _each(inputs):
         if isinstance(given, Surface):
             check_surface(given, targets)
-        parts += given.parts if isinstance(given, Surface) else point_parts(given)
+        require_one_scan({"the inputs": getattr(given, "attrs", {}), "the spec": targets.attrs})
+        parts += given.meshes if isinstance(given, Surface) else point_parts(given)
     if not parts:
         raise InputError("There is no fit input to measure from. Give its points or surfaces.")
     attrs = {"long_name": "distance to the nearest input of the fit", "units": "voxels"}
@@ -78,8 +83,43 @@ def separation(inputs: Any, spec: xr.Dataset) -> xr.DataArray:
     return xr.DataArray(distance, dims="target", name="separation_voxels", attrs=attrs)
 
 
-def _several(inputs: Any) -> bool:
-    """Tell a list of inputs from one input that is a list of points."""
-    return isinstance(inputs, list | tuple) and not any(
+def _each(inputs: Any) -> list[Any]:
+    """List inputs that come alone, in a list or by name. A list of points is one input."""
+    if isinstance(inputs, dict):
+        return list(inputs.values())
+    several = isinstance(inputs, list | tuple) and not any(
         isinstance(item, Sequence) or getattr(item, "ndim", 2) == 1 for item in inputs[:1]
     )
+    return list(inputs) if several else [inputs]
+
+
+def inputs_sha256(inputs: Any) -> str:
+    """Return a digest of the coordinates of what `separation` takes."""
+    points, surfaces = hashlib.sha256(), []
+    for given in _each(inputs):
+        if isinstance(given, Surface):
+            surfaces.append(given.sha256)
+        for part in () if isinstance(given, Surface) else point_parts(given):
+            points.update(part.load().vertices.astype("<f8").data)
+    return json_sha256([points.hexdigest(), *surfaces] if surfaces else [points.hexdigest(), None])
+
+
+def unnamed(inputs: Any, fit_ids: Sequence[str], further: Collection[str] = ()) -> list[str]:
+    """List the ``fit_ids`` that no collection, point, mesh or key among some inputs is called.
+
+    A mesh's name depends on the folder that was read, so its last parts are enough.
+    """
+    names, meshes = {*further, *(inputs if isinstance(inputs, dict) else ())}, set()
+    for given in _each(inputs):
+        if isinstance(given, Surface):
+            meshes.update(given.names)
+        for label in ("id", "collection") if isinstance(given, xr.Dataset) else ():
+            names.update(given[label].values.tolist() if label in given else ())
+    names.update(end for mesh in meshes for end in _ends(mesh))
+    lacking = [name for name in fit_ids if name not in names]
+    claims = Counter(end for name in fit_ids for end in _ends(name))
+    return [n for n in lacking if not any(end in meshes and claims[end] == 1 for end in _ends(n))]
+
+
+def _ends(path: str) -> list[str]:
+    return [path.split("/", cut)[-1] for cut in range(path.count("/") + 1)]

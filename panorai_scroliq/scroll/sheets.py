@@ -11,27 +11,31 @@ from ..core.table import Columns
 from ..engine.blocks import chunked, column_of, per_block
 from ..engine.finishing import finished
 from ..mesh.surface import Surface
-from .declaration import SHEETS, SurfaceOptions
-from .pairs import find_pairs, judge_pairs
+from .declaration import SHEETS, UNDECIDED_PAIR, SurfaceOptions
+from .pairs import find_pairs
 from .spec.checks import TEXT
 from .surfaces import surface_residuals
+from .windings import Counts
 
-_OUTCOMES = ("exact", "one wrap off", "several wraps off", "unscorable")
+_OUTCOMES = {
+    "exact": ("ok", ""),
+    "one wrap off": ("ok", ""),
+    "several wraps off": ("ok", ""),
+    "unscorable": ("failed", "an end is beyond the tolerance"),
+    "undecided": ("missing", UNDECIDED_PAIR),
+}
 _LABELS = {
     "outcome": ", ".join(_OUTCOMES),
-    "status": "ok, or failed for an unscorable pair",
-    "reason": "why a pair is unscorable",
+    "status": "ok, failed for an unscorable pair, or missing for an undecided one",
+    "reason": "why a pair is unscorable or undecided",
 }
 
 
 def _label(block: Columns, index: int) -> Columns:
     off = block["wraps_off"]
-    unscorable = np.isnan(off).astype(int)
-    return {
-        "outcome": np.array(_OUTCOMES, TEXT)[np.where(unscorable, 3, off.clip(0, 2)).astype(int)],
-        "status": np.array(["ok", "failed"], TEXT)[unscorable],
-        "reason": np.array(["", "an end is beyond the tolerance"], TEXT)[unscorable],
-    }
+    codes = np.where(np.isnan(off), 3 + block["pair_undecided"], off.clip(0, 2)).astype(int)
+    texts = np.array([(outcome, *labels) for outcome, labels in _OUTCOMES.items()], TEXT)
+    return {name: column[codes] for name, column in zip(_LABELS, texts.T, strict=True)}
 
 
 def sheet_pairs(
@@ -40,17 +44,19 @@ def sheet_pairs(
     """Count the windings between consecutive targets of each collection, as a fit sees them.
 
     The reference of a pair is the difference of its ``wind_a``, or 0 in a collection that has
-    none. Where a collection has some, its targets without one are left out. The prediction is
-    ``round(u_b - u_a)``, where ``u`` is the nearest mesh's winding number plus the share of its
-    columns passed outward. The two targets are taken to be under half a turn apart.
+    none. Where a collection has some, its targets without one are left out, and a held-out patch
+    pairs only grid neighbours. The prediction is ``round(u_b - u_a)``. ``u`` is the position in
+    the spiral that the files state or, on one connected surface, the turns of the normal about the
+    scroll's axis. The two targets are taken to be under half a turn apart.
 
-    A pair is exact, one wrap off, several off, or unscorable (an end is beyond the tolerance).
-    All stay in the denominator. This is sparse evidence of sheet identity, not proof.
+    A pair is exact, one wrap off, several off, unscorable (an end is beyond the tolerance) or
+    undecided (as on unconnected, unnumbered meshes). All stay in the denominator. This is sparse
+    evidence of sheet identity, not proof.
 
     Parameters
     ----------
     surface : Surface
-        A spiral fit from `read_surface`. Meshes without winding numbers are refused.
+        From `read_surface`.
     spec : xarray.Dataset
         With each target's ``collection``, and perhaps ``order`` and ``wind_a``. The call reads
         those and the IDs, of at most 20 million targets.
@@ -80,19 +86,24 @@ def sheet_pairs(
     options = Options(metrics=metrics)
     names = [metric.name for metric in SHEETS.metrics(options)]
     residuals = surface_residuals(surface, spec)
-    pairs = find_pairs(surface, spec)
+    pairs = find_pairs(spec)
     second, ids = pairs.second, residuals["id"].values
     variables = {
         name: xr.Variable("pair", chunked(variable.data[second]), variable.attrs)
-        for name, variable in judge_pairs(pairs, residuals).items()
+        for name, variable in Counts(surface, residuals, pairs).of_pairs().items()
     }
     off, first_id, second_id = variables["wraps_off"].data, ids[pairs.first[second]], ids[second]
-    labels = per_block(_label, {"wraps_off": off})
+    labels = per_block(
+        _label, {name: variables[name].data for name in ("wraps_off", "pair_undecided")}
+    )
     described = {
         "id": (first_id + " -> " + second_id, "ID of the pair"),
         "first_id": (first_id, "ID of the pair's first target"),
         "second_id": (second_id, "ID of the pair's second target"),
-        "scorable": (~np.isnan(off), "whether both ends are within tolerance"),
+        "scorable": (
+            variables["pair_unscorable"].data == 0,
+            "whether both ends are within tolerance",
+        ),
         **{name: (column_of(labels, name, off, TEXT), text) for name, text in _LABELS.items()},
     }
     for name, (column, long_name) in described.items():

@@ -16,17 +16,19 @@ from ..mesh.surface import Surface
 from .declaration import CONTROL_DRAWS, SURFACE, SurfaceOptions
 from .displacement import with_surface_control
 from .distance import residuals_of
-from .pairs import find_pairs, judge_pairs
+from .pairs import find_pairs
 from .residuals import residual_result
 from .spec.checks import TEXT
 from .spec.columns import names_of
 from .spec.digest import Verified, verified
+from .spec.headers import require_one_scan
+from .windings import Counts
 
 _PLACE = {
     "mesh": "name of the nearest mesh",
     "row": "row of the nearest point in that mesh's grid",
     "column": "column of the nearest point in that mesh's grid",
-    "winding": "winding number of that mesh, plus the share of its columns passed outward",
+    "winding": "stated winding of that mesh, plus the share of a turn passed outward",
 }
 
 
@@ -41,6 +43,7 @@ def check_surface(surface: Any, targets: Verified) -> None:
             f"The volume_root of the surface is {surface.volume_root!r}, and that of the spec "
             f"{targets.attrs['volume_root']!r}. They must be the same scan, spelled exactly alike."
         )
+    require_one_scan({"the surface": surface.stamp, "the spec": targets.attrs})
 
 
 def _describe(names: Sequence[str], limit: float | None, block: Columns, index: int) -> Columns:
@@ -96,8 +99,8 @@ def surface_residuals(
     -------
     xarray.Dataset
         What `point_residuals` gives, and: ``mesh``; ``row`` and ``column`` in its grid (NaN for
-        OBJ); ``winding``, the position in a spiral fit; ``control_within_tolerance``, the share
-        of the draws; ``within_tolerance_drop``; and ``control_error_voxels``, of the first draw.
+        OBJ); ``winding``, the stated position in the spiral; ``control_within_tolerance``, the
+        share of the draws; ``within_tolerance_drop``; and ``control_error_voxels``, of the first.
 
     Examples
     --------
@@ -118,6 +121,14 @@ def surface_residuals(
         sheets=sheets,
         metrics=metrics,
     )
+    result = residuals_on(surface, spec, options)
+    if options.sheets:
+        result = result.assign(Counts(surface, result, find_pairs(spec)).of_pairs())
+    return finished(result, SURFACE)
+
+
+def residuals_on(surface: Surface, spec: xr.Dataset, options: SurfaceOptions) -> xr.Dataset:
+    """Return the residuals and the control, not yet `finished`."""
     targets = verified(spec)
     check_surface(surface, targets)
     ids, xyz = targets.columns["id"], targets.columns["xyz"]
@@ -138,7 +149,5 @@ def surface_residuals(
         "distance": column_of(blocks, "distance", ids, np.float64),
     }
     result = with_surface_control(result, surface, nearest, options)
-    if options.sheets:
-        result = result.assign(judge_pairs(find_pairs(surface, spec), result))
     result.attrs |= {f"surface_{name}": value for name, value in surface.reading.items()}
-    return finished(result, SURFACE)
+    return result

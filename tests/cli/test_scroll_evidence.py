@@ -94,11 +94,23 @@ def test_a_leak_fails_and_the_targets_that_lie_apart_get_their_own_figures(scrol
     assert (ran.code, found["too_near"], found["apart_within_tolerance_rate"]) == (1, 1, 1)
 
 
-def test_sheets_are_absent_from_a_score_and_refused_alone_without_winding_numbers(scroll, tmp_path):
+def test_sheets_are_absent_from_a_score_and_refused_alone_without_collections(scroll, tmp_path):
     write_tifxyz(tmp_path / "patch", flat())
-    found = scroll("score", surface="patch").json["sheets"]
-    assert (found["passed"], "winding numbers" in found["notes"][0]) == (None, True)
-    assert scroll("sheets", surface="patch").code == 2
+    write_points(spec_of([110, 110, 50], 1), "s.json")
+    ran = scroll("score", surface="patch", spec="s.json")
+    assert (ran.code, ran.json["sheets"]["passed"]) == (0, None)
+    assert "no sheet pair" in ran.json["sheets"]["reason"]
+    assert scroll("sheets", surface="patch", spec="s.json").code == 2
+
+
+def test_what_is_required_must_be_shown(scroll, tmp_path):
+    (tmp_path / "one.csv").write_text("id,x,y,z\nunrelated,1,1,1\n")
+    unrelated = ["--inputs", "one.csv", "--inputs-level", 0]
+    assert scroll("score", *unrelated).json["separation"]["verdict"] == "undecided"
+    assert scroll("score", *unrelated, "--require", "sheets", "Layers").code == 0
+    ran = scroll("score", *unrelated, "--require", "all")
+    assert (ran.code, ran.json["conclusion"]["failed"]) == (1, ["separation", "windings"])
+    assert scroll("score", "--require", "sheet").code == 2
 
 
 def test_the_control_exits_1_under_the_least_drop(scroll):

@@ -1,4 +1,7 @@
 import json
+import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,3 +119,36 @@ def test_a_refusal_writes_nothing(targets, tmp_path, flags, message):
 
 def test_a_split_is_never_overwritten(targets):
     assert [targets("--share", 0.3, "--seed", seed).code for seed in (1, 2)] == [0, 2]
+
+
+def test_the_fitter_gets_its_own_tree_without_what_is_held_out(targets, command, tmp_path):
+    data = tmp_path / "data"
+    for z, name in enumerate(["held", "kept", "backups/held/0", "backups/kept/0"]):
+        write_tifxyz(data / "verified_patches" / name, flat(50 + 20 * z))
+    shutil.copy("marks.json", data)
+    (data / "umbilicus.json").write_text("{}")
+    (data / "normals.zarr").mkdir()
+    (data / "normals.zarr" / "0").write_text("chunk")
+    flags = ["--hold-out", "verified_patches/held", "line 2", "--fit-id", "tracks"]
+
+    def files(folder):
+        return {
+            Path(top, n).relative_to(folder).as_posix()
+            for top, _, names in os.walk(folder, followlinks=True)
+            for n in names
+        }
+
+    notes = targets(*flags, "--keep-tree", inputs=["data"]).json["split"]["notes"]
+    assert files("split/fit_inputs") == {name for name in files(data) if "/held/" not in name}
+    assert notes[0].startswith("Passed on unread: 'umbilicus.json', 'normals.zarr'")
+    assert len(ps.read_points("split/fit_inputs/marks.json").id) == 36
+    assert len(ps.read_points("data/marks.json").id) == 40
+    assert "Left behind: 'umbilicus.json'" in targets(*flags, inputs=["data"], out="flat").out
+
+    (tmp_path / "tracks.csv").write_text("id,x,y,z\na,900,900,900\n")
+    for out in "split", "flat":
+        check = ["scroll", "separation", "--spec", f"{out}/spec.json", "--level", 0, "--json"]
+        found = [
+            command(*check, "--inputs", f"{out}/fit_inputs", *more) for more in ([], ["tracks.csv"])
+        ]
+        assert [ran.json["separation"]["verdict"] for ran in found] == ["undecided", "pass"]

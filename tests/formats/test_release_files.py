@@ -3,6 +3,7 @@
 import importlib
 import json
 import pkgutil
+import re
 import shutil
 import zipfile
 from contextlib import chdir
@@ -89,6 +90,13 @@ def test_old_runs_are_whole():
     assert set(archive.runs().index) >= names
 
 
+def test_an_old_fit_has_the_new_evidence_absent(command):
+    listed = command("runs", "runs.zarr", "--json").json["runs"]
+    (run,) = (run for run in listed if run["run"] == pinned("runs")["scroll"])
+    verdicts = [run[name] for name in ("residuals", "sheets", "layers", "windings")]
+    assert verdicts == ["fail", "fail", "absent", "absent"]
+
+
 @pytest.mark.usefixtures("same_version")
 @pytest.mark.parametrize("evaluator", release.FUNCTIONS)
 def test_an_old_run_compares_with_a_new_one_of_its_protocol(evaluator, tmp_path):
@@ -134,7 +142,30 @@ def test_the_same_command_resumes_its_old_run(case, command, tmp_path):
 @pytest.mark.parametrize("case", release.PRINTED)
 def test_a_command_prints_the_same(case, command):
     ran = command(*release.PRINTED[case].split())
-    assert_holds(release.printed(ran.code, ran.out), pinned("output")[case], 1e-9)
+    new, old = release.printed(ran.code, ran.out), pinned("output")[case]
+    if case.startswith("scroll"):
+        new, old = without_new_evidence(new, old)
+    assert_holds(new, old, 1e-9)
+
+
+def wording(line):
+    return re.sub(r"[\d.\s]", "", line)
+
+
+def without_new_evidence(new, old):
+    """Keep the rows that the release had. Two of its passes were wrong, and are now undecided.
+
+    The control had four collections, and the inputs were not those that the spec declares.
+    """
+    corrected = ("control", "separation")
+    if isinstance(old["out"], dict):
+        return new, old | {
+            "out": old["out"] | {n: old["out"][n] | {"passed": None} for n in corrected}
+        }
+    were = [re.sub(r"(verdict\W+)pass *", r"\1undecided", line) for line in old["out"]]
+    lines = iter(new["out"])
+    kept = [next(line for line in lines if wording(line) == wording(was)) for was in were]
+    return new | {"out": kept}, old | {"out": were}
 
 
 @pytest.mark.parametrize("case", release.PROGRAMS)

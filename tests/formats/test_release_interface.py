@@ -29,6 +29,8 @@ def test_a_signature_still_takes_every_old_call(name):
     were, are = ({first: rest for first, *rest in side["parameters"]} for side in (old, new))
     if name in AVERAGING and are["how"][1:] == ["None"]:
         are["how"][1] = "'mean'"
+    if name == "ps.read_points":  # None means 0, unless the file is stamped with another level
+        are["level"][1] = are["level"][1].replace("None", "0")
     for key in among(are, were):  # a required argument may have become optional
         are[key] = are[key][: len(were[key])]
     assert [(key, are[key]) for key in among(are, were)] == list(were.items())

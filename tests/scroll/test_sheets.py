@@ -90,9 +90,15 @@ def test_a_spec_without_clear_pairs_is_refused(stack, labels, message):
         ps.sheet_pairs(stack, on(50, 70, **labels))
 
 
-def test_meshes_without_winding_numbers_are_refused(tmp_path):
-    with pytest.raises(ps.InputError, match=r"winding numbers.*'patch'"):
-        ps.sheet_pairs(written(tmp_path / "patch", flat()), on(50, 50))
+def test_a_pair_on_unconnected_unnumbered_meshes_is_undecided(tmp_path):
+    written(tmp_path / "a", flat(50))
+    written(tmp_path / "b", flat(70))
+    result = ps.sheet_pairs(
+        read(tmp_path), on(50, 51, 70), metrics=["exact_pair_rate", "undecided_rate"]
+    )
+    assert result.outcome.values.tolist() == ["exact", "undecided"]
+    summary = ps.summarize(result)
+    assert (summary.exact_pair_rate, summary.undecided_rate, summary.coverage) == (0.5, 0.5, 1)
 
 
 def judged(folder, spec, misfit, inward):

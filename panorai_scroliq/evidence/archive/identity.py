@@ -13,7 +13,6 @@ from ... import __version__
 from ...core.canonical import json_sha256
 from ...core.errors import InputError
 from ...core.labels import bookkeeping
-from ...core.notices import NOTICES
 from ...core.options import text
 from ...engine.batches import compute_together
 from ...io.store.arrays import TEXT_KINDS
@@ -56,6 +55,7 @@ class RunIdentity:
         vouched = DIGESTS[0] in result
         if not vouched and input_digests(result)[0] is None:
             result = result.compute()  # only its own values can tell it from another
+        derived = bookkeeping(evaluator_of(result), result.attrs)
         variables = {
             str(name): (
                 list(map(str, variable.dims)),
@@ -63,9 +63,9 @@ class RunIdentity:
                 _variable_sha256(variable) if name in result.coords or not vouched else None,
             )
             for name, variable in result.variables.items()
-            if name not in bookkeeping(evaluator_of(result), result.attrs)
+            if name not in derived
         }
-        declared = {name: value for name, value in result.attrs.items() if name != NOTICES}
+        declared = {name: value for name, value in result.attrs.items() if name not in derived}
         identity: dict[str, str | None] = {
             "protocol": protocol.fingerprint,
             "package_version": __version__,

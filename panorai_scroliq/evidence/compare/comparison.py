@@ -63,7 +63,8 @@ def compare(
     xarray.Dataset
         Over ``run`` and ``metric``, in the metric's unit: ``value``, the run's own summary;
         ``paired_value``, on the ``paired`` samples; its ``difference``, between ``low`` and
-        ``high``; and ``place``, the rank by ``value``, which is NaN for an incomplete run.
+        ``high``; and ``place``, the rank by ``value``, which is NaN for an incomplete run and for
+        a scroll fit whose control failed. Such a fit's verdicts are variables over ``run``.
         Over ``run``: ``expected``, ``evaluated``, ``missing``, ``failed``, ``complete``,
         ``coverage``, and ``unequal_coverage``, which is true if another run scored more of some
         sample. Over ``metric``: ``paired``, ``drawn`` (the samples, groups or bundles that are
@@ -112,8 +113,10 @@ def compare(
     return ranked.assign(with_long_names(variables)).assign_attrs(attrs)
 
 
-def verdict_of(low: float, high: float, better: str) -> str:
-    """Say what the interval of a difference shows."""
+def verdict_of(comparison: xr.Dataset, run: str, metric: str) -> str:
+    """Say what the interval of a run's difference from the baseline shows."""
+    one = comparison.sel(run=run, metric=metric)
+    low, high, better = (one[name].item() for name in ("low", "high", "better"))
     if np.isnan(low):
         return "no interval"
     if low == high == 0:
@@ -121,7 +124,12 @@ def verdict_of(low: float, high: float, better: str) -> str:
     if low <= 0 <= high:
         return "unclear"
     direction = "higher" if low > 0 else "lower"
-    return direction if not better else "better" if direction == better else "worse"
+    if not better:
+        return direction
+    leader = run if direction == better else comparison.attrs["baseline"]
+    if "control" in comparison and comparison["control"].sel(run=leader) != "pass":
+        return "may be chance"
+    return "better" if leader == run else "worse"
 
 
 ROUNDING = 1e-12
@@ -166,7 +174,9 @@ def ranking(matched: MatchedRuns, scalars: Sequence[Scalar], how: Any) -> xr.Dat
     complete = counts["evaluated"] == counts["expected"]
 
     signs = np.array([{"higher": 1, "lower": -1, None: np.nan}[f.metric.better] for f in scalars])
-    merit = np.where(complete[:, None], signs * values, np.nan)
+    verdicts = list(matched.verdicts.values())
+    ranked = complete & [own.get("control") != "fail" for own in verdicts]
+    merit = np.where(ranked[:, None], signs * values, np.nan)
     place = np.where(np.isnan(merit), np.nan, 1 + (gap(merit[None], merit[:, None]) > 0).sum(1))
 
     dims, units = ("run", "metric"), matched.attrs.get("units")
@@ -177,6 +187,7 @@ def ranking(matched: MatchedRuns, scalars: Sequence[Scalar], how: Any) -> xr.Dat
         "complete": ("run", complete, "whether nothing is missing or failed"),
         "coverage": ("run", [float(s["coverage"]) for s in summaries], "share that was scored"),
         "unequal_coverage": ("run", _covers_less(matched), "whether another run scored more"),
+        **{n: ("run", [own[n] for own in verdicts], f"verdict on the {n}") for n in verdicts[0]},
     }
     described = [metric_attrs(scalar.metric, units) for scalar in scalars]
     coords: dict[str, Any] = {"run": list(matched.runs), "metric": [f.name for f in scalars]}
@@ -189,6 +200,7 @@ def ranking(matched: MatchedRuns, scalars: Sequence[Scalar], how: Any) -> xr.Dat
         "weighting": matched.attrs.get("weighting"),
         "how": how,
         "left_out": matched.left_out,
+        **({"evidence": list(verdicts[0])} if verdicts[0] else {}),
         **notices_attr(
             f"{name}: {line}"
             for name, summary in zip(matched.runs, summaries, strict=True)

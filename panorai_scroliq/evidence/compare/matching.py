@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ...core.canonical import thaw
 from ...core.errors import InputError, some
 from ...core.evaluator import Evaluator
+from ...core.findings import VERDICTS
 from ...core.labels import loaded
 from ...core.notices import NOTICE
 from ...core.options import repeated, sequence
@@ -20,7 +21,7 @@ from ...core.table import brief
 from ...registry import evaluator_of
 from ..protocols.freezing import protocol_of
 from ..protocols.pins import SPLIT_PINS
-from ..summaries import labelled, require_whole
+from ..summaries import findings_in, labelled, require_whole
 
 Runs = dict[str, xr.Dataset]
 
@@ -52,7 +53,8 @@ def _unstacked(stack: xr.Dataset) -> Iterator[tuple[Any, xr.Dataset]]:
             "{'a': result_a, 'b': result_b}."
         )
     for position, name in enumerate(stack.get_index(dim)):
-        yield name, stack.isel({dim: position}, drop=True)
+        own = {VERDICTS: stack[VERDICTS].values[position]} if VERDICTS in stack.coords else {}
+        yield name, stack.isel({dim: position}, drop=True).assign_attrs(own)
 
 
 def _run_name(run: Any) -> Any:
@@ -97,6 +99,8 @@ class MatchedRuns:
     runs: Runs
     left_out: int
     """How many samples some run has, and not all share."""
+    verdicts: Mapping[str, Mapping[str, str]]
+    """Each run's verdict on each piece of evidence, if its evaluator gives any."""
 
     @property
     def attrs(self) -> Mapping[Any, Any]:
@@ -109,11 +113,15 @@ class MatchedRuns:
         first = next(iter(runs.values()))
         evaluator = evaluator_of(first)
         _require_one_protocol(runs, common)  # before anything is computed
+        verdicts = {
+            name: {finding.name: finding.verdict or "" for finding in findings_in(run)}
+            for name, run in runs.items()
+        }
         runs = _loaded(runs, evaluator, group)
         rows, left_out = require_comparable(runs, common)
         if rows is not None:
             runs = {name: run.isel({evaluator.rows.dim: rows[name]}) for name, run in runs.items()}
-        return cls(evaluator, protocol_of(first), runs, left_out)
+        return cls(evaluator, protocol_of(first), runs, left_out, verdicts)
 
 
 def require_comparable(runs: Runs, common: bool = False) -> tuple[SharedRows | None, int]:

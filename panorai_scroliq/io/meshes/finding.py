@@ -11,9 +11,12 @@ from ...core.options import repeated
 from ..paths.files import Location, StorageOptions, read_bytes, require_size
 from ..paths.listing import list_files
 from . import tifxyz
-from .obj import MAX_OBJ_BYTES
 
-OBJ = "obj"
+OBJ, PLY = "obj", "ply"
+MESH_SUFFIXES = (f".{OBJ}", f".{PLY}")
+AUTOSAVE = re.compile(r"(?:.*/)?backups/(?P<mesh>[^/]+)/[0-9]+")
+
+MAX_MESH_BYTES = 2_000_000_000
 _WINDING = re.compile(r"w([0-9]{1,6})(?:[_.].*)?")
 _FIT_FOLDER = re.compile(r"(?:.*/)?fitted(?:_[^/]*)?")
 
@@ -25,14 +28,19 @@ class MeshFiles:
     name: str
     location: str
     files: Mapping[str, str]
-    """The location of each file of a tifxyz folder by its name, or of an OBJ file under ``OBJ``."""
+    """The location of each file of a tifxyz folder by its name, or of one file by its type."""
     storage_options: StorageOptions = None
+
+    @property
+    def single(self) -> str | None:
+        """The type of a mesh that is one file."""
+        return next((kind for kind in (OBJ, PLY) if kind in self.files), None)
 
     @property
     def winding(self) -> int | None:
         """The number in a folder named ``wNNN[_spliced][_tag]``."""
         match = _WINDING.fullmatch(posixpath.basename(self.location))
-        return int(match[1]) if match and OBJ not in self.files else None
+        return int(match[1]) if match and not self.single else None
 
     @property
     def spliced(self) -> bool:
@@ -41,8 +49,8 @@ class MeshFiles:
 
     def read(self) -> dict[str, bytes]:
         """Read the files."""
-        if OBJ in self.files:
-            require_size(self.files[OBJ], MAX_OBJ_BYTES, self.storage_options)
+        if self.single:
+            require_size(self.location, MAX_MESH_BYTES, self.storage_options)
         return {name: read_bytes(at, self.storage_options) for name, at in self.files.items()}
 
 
@@ -54,6 +62,9 @@ def find_meshes(
     skipped = defaultdict(list)
     for source in sources:
         found = _list(source, len(sources) > 1, storage_options)
+        for mesh in (mesh for mesh in found if AUTOSAVE.fullmatch(mesh.name)):
+            skipped["are VC3D's autosaves"].append(mesh.name)
+        found = [mesh for mesh in found if not AUTOSAVE.fullmatch(mesh.name)]
         fit = _fit_folder(found, source)
         for mesh in found:
             if mesh.spliced:
@@ -75,11 +86,11 @@ def find_meshes(
 def _list(source: Location, qualify: bool, storage_options: StorageOptions) -> list[MeshFiles]:
     """List every mesh below a path. With ``qualify``, names begin with the path's last part."""
     if posixpath.splitext(source)[1].lower() in (".tif", ".json"):
-        raise InputError(f"{source} is no mesh. Name a tifxyz folder, a fit or an OBJ file.")
+        raise InputError(f"{source} is no mesh. Name a tifxyz folder, a fit, OBJ or PLY.")
     # The pattern keeps the extension in the label, since a texture may share a mesh's stem.
     listed = list_files(
         source,
-        (".tif", ".json", ".obj"),
+        (".tif", ".json", *MESH_SUFFIXES),
         pattern=r"(?s)(.*\.\w+)$",
         storage_options=storage_options,
     )
@@ -93,18 +104,18 @@ def _list(source: Location, qualify: bool, storage_options: StorageOptions) -> l
         for folder, files in folders.items()
         if files.keys() & {"x.tif", "y.tif", "z.tif"}
     }
-    objs = {
-        path: (file.location, {OBJ: file.location})
+    singles = {
+        path: (file.location, {path[-3:].lower(): file.location})
         for path, file in listed.items()
-        if path.lower().endswith(".obj") and posixpath.dirname(path) not in grids
+        if path.lower().endswith(MESH_SUFFIXES) and posixpath.dirname(path) not in grids
     }
-    found = {"": grids[""]} if "" in grids else grids | objs
+    found = {"": grids[""]} if "" in grids else grids | singles
     if not found:
-        raise InputError(f"{source} holds no tifxyz folder and no OBJ file. Check the path.")
+        raise InputError(f"{source} holds no tifxyz folder, OBJ or PLY. Check the path.")
     meshes = []
     for path, (location, files) in found.items():
         top = posixpath.basename(location.removesuffix(path).rstrip("/"))
-        within = qualify and not str(source).lower().endswith(".obj")
+        within = qualify and not str(source).lower().endswith(MESH_SUFFIXES)
         name = f"{top}/{path}" if path and within else path or top
         meshes.append(MeshFiles(name, location, files, storage_options))
     return meshes

@@ -1,20 +1,21 @@
-"""Reading a fitter's meshes as a surface, with bridges between consecutive windings."""
+"""Reading a fitter's meshes as a surface, with bridges where one continues another."""
 
 import hashlib
 import posixpath
-import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Self, get_args
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
 import dask.array as da
 import numpy as np
-from numpy.typing import NDArray
 
 from ...core.canonical import json_sha256
-from ...core.errors import InputError, InputWarning, some
+from ...core.errors import InputError, some
+from ...core.notices import warn_of
 from ...core.options import choice, integer, text
 from ...engine.elements import elementwise
+from ...mesh.joining import Ends, Joined, join
+from ...mesh.numbering import Layout
 from ...mesh.surface import (
     MAX_LEVEL,
     GridMesh,
@@ -27,58 +28,9 @@ from ...mesh.surface import (
 )
 from ..paths.files import Location, StorageOptions, as_locations
 from .finding import OBJ, MeshFiles, find_meshes
-from .obj import decode_obj
+from .polygons import decode_obj, decode_ply
+from .stamps import LEVEL_KEY, common_stamp, level_of
 from .tifxyz import Tifxyz, Validity, decode_tifxyz
-
-
-@dataclass(frozen=True)
-class Winding:
-    """What a winding's neighbours need of it. The rows of its two ends are never reversed."""
-
-    name: str
-    folder: str
-    number: int
-    columns: int
-    inward: bool
-    row_step: int
-    inner_end: NDArray[np.float64]
-    outer_end: NDArray[np.float64]
-
-    @classmethod
-    def of(cls, files: MeshFiles, number: int, grid: Tifxyz) -> Self:
-        """Keep the layout of a decoded winding, and its two ends."""
-        row_step = -1 if grid.rows_reversed else 1
-        inner, outer = (-1, 0) if grid.inward else (0, -1)
-        ends = (grid.xyz[::row_step, column].copy() for column in (inner, outer))
-        folder = posixpath.dirname(files.location)
-        return cls(files.name, folder, number, grid.xyz.shape[1], grid.inward, row_step, *ends)
-
-    @property
-    def position(self) -> tuple[float, float]:
-        """The position in the spiral at column 0, and what each column adds to it."""
-        share = 1 / self.columns
-        return (self.number + 1 - share, -share) if self.inward else (self.number, share)
-
-    def bridge_to(self, outer: "Winding") -> Part:
-        """Span the strip up to the next winding, as one more column of this one's own grid."""
-        ends = np.stack([self.outer_end, outer.inner_end], axis=1)
-        grid = GridMesh(ends[:: self.row_step, :: -1 if self.inward else 1].copy())
-        first_column = -1 if self.inward else self.columns - 1
-        return Part.holding(self.name, grid, first_column=first_column, winding=self.position)
-
-
-def bridges(windings: Sequence[Winding]) -> tuple[dict[str, Part], list[str]]:
-    """Bridge consecutive windings, by the inner one's name. List those whose rows do not match."""
-    by_place = {(winding.folder, winding.number): winding for winding in windings}
-    built, unequal = {}, []
-    for inner in windings:
-        outer = by_place.get((inner.folder, inner.number + 1))
-        if outer and len(outer.inner_end) == len(inner.outer_end):
-            built[inner.name] = inner.bridge_to(outer)
-        elif outer:
-            unequal.append(inner.name)
-    return built, unequal
-
 
 SURVEY_TASKS = 64
 
@@ -88,43 +40,65 @@ class _Loader:
     """Reads one mesh, wherever it is called."""
 
     files: MeshFiles
-    level: int
+    level: int | None
     validity: Validity
     sha256: str | None = None
+    layout: Layout | None = None
 
     def __call__(self) -> Mesh:
-        return self.read()[0]
+        mesh, grid, _ = self.read()
+        if grid and self.layout:
+            return GridMesh(grid.xyz, self.layout.positions(grid.xyz, grid.stated))
+        return mesh
 
     def read(self) -> tuple[Mesh, Tifxyz | None, str]:
         contents, location = self.files.read(), self.files.location
         sha256 = json_sha256({name: hashlib.sha256(b).hexdigest() for name, b in contents.items()})
         if self.sha256 not in (None, sha256):
             raise InputError(f"{location} has changed since it was read. Read the surface again.")
-        if OBJ in contents:
-            vertices, faces = decode_obj(contents[OBJ], location)
-            return TriangleMesh(to_base_voxels(vertices, self.level, location), faces), None, sha256
+        if kind := self.files.single:
+            vertices, faces = (decode_obj if kind == OBJ else decode_ply)(contents[kind], location)
+            vertices = to_base_voxels(vertices, level_of({}, self.level, location), location)
+            return TriangleMesh(vertices, faces), None, sha256
         grid = decode_tifxyz(contents, location, self.validity)
-        grid = replace(grid, xyz=to_base_voxels(grid.xyz, self.level, location))
-        return GridMesh(grid.xyz), grid, sha256
+        xyz = to_base_voxels(grid.xyz, level_of(grid.stamp, self.level, location), location)
+        stated = replace(grid.stated, number=self.files.winding)
+        if len(stated.ranges) == 1:
+            stated = replace(stated, number=stated.ranges[0][2], ranges=())
+        return GridMesh(xyz), replace(grid, xyz=xyz, stated=stated), sha256
 
 
 @dataclass(frozen=True, slots=True)
 class _Survey:
     """What the first reading of a mesh keeps."""
 
-    part: Part
-    sha256: str
-    winding: Winding | None
-    disputed: bool
+    loader: _Loader
+    outline: Outline
+    ends: Ends | None = None
+    stamp: Mapping[str, Any] = field(default_factory=dict)
+    unlike: frozenset[str] = frozenset()
+    mask_skipped: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.loader.files.name
+
+    def part(self, layout: Layout | None) -> Part:
+        loader = replace(self.loader, layout=layout) if layout and layout.numbering else self.loader
+        return Part(self.name, loader, self.outline, (layout or Layout()).numbering)
 
 
 def _survey(loader: _Loader) -> _Survey:
     mesh, grid, sha256 = loader.read()
-    files, number = loader.files, loader.files.winding
-    winding = Winding.of(files, number, grid) if grid and number is not None else None
-    position = winding.position if winding else None
-    part = Part(files.name, replace(loader, sha256=sha256), Outline.of(mesh), winding=position)
-    return _Survey(part, sha256, winding, bool(grid and grid.disputed))
+    loader, outline, ends = replace(loader, sha256=sha256), Outline.of(mesh), None
+    if not grid:
+        return _Survey(loader, outline)
+    if outline.triangles:
+        layout = Layout.of(grid.xyz, outline, grid.stated, grid.inward)
+        placed = GridMesh(grid.xyz, layout.positions(grid.xyz, grid.stated))
+        name, folder = loader.files.name, posixpath.dirname(loader.files.location)
+        ends = Ends.of(placed, name, folder, layout, (grid.inward, grid.rows_reversed))
+    return _Survey(loader, outline, ends, grid.stamp, grid.unlike, grid.mask_skipped)
 
 
 def _survey_all(loaders: Sequence[_Loader]) -> list[_Survey]:
@@ -136,7 +110,7 @@ def read_surface(
     path: Location | Iterable[Location],
     *,
     volume_root: str,
-    level: int,
+    level: int | None = None,
     validity: Validity = "tifxyz",
     storage_options: StorageOptions = None,
 ) -> Surface:
@@ -148,17 +122,19 @@ def read_surface(
     Parameters
     ----------
     path
-        A tifxyz folder, an OBJ file, a folder of either, or a fit: ``meshes/fitted`` with its
-        ``wNNN`` folders, or a folder above it. Or a list of these. Consecutive windings are
-        bridged. ``_spliced`` windings, and meshes without a valid quad, are skipped with a warning.
+        A tifxyz folder, an OBJ or PLY file, a folder of these, or a fit: ``meshes/fitted`` with its
+        ``wNNN`` folders, or a folder above it. Or a list of these. Grids that continue each other
+        are bridged. ``_spliced`` windings, VC3D's autosaves and meshes without a valid quad are
+        skipped with a warning.
     volume_root
-        The scan that the meshes lie in, spelled as in the spec. The files do not record it.
+        The scan that the meshes lie in, spelled as in the spec.
     level
-        The pyramid level of the coordinates, which are multiplied by ``2 ** level``.
+        The pyramid level of the coordinates, which are multiplied by ``2 ** level``. It may be
+        left out if VC3D stamped every mesh with its level.
     validity
-        With "tifxyz", a vertex is invalid where x, y and z are all -1 or its mask is 0. With
-        "vc3d", as in that viewer, where z ≤ 0 or its mask is under 255. A warning names the
-        meshes on which the two differ.
+        With "tifxyz", a vertex is invalid where z ≤ 0 or its mask is 0. With "vc3d", as in that
+        viewer, where z ≤ 0 or its mask is under 255. With "spiral", as in that fitter, where x, y
+        and z are all -1 or its mask is 0. A warning names the meshes on which they differ.
     storage_options
         For fsspec, if the path is a URL.
 
@@ -175,37 +151,69 @@ def read_surface(
     <Surface in 'scan.zarr' (meshes: 1, triangles: 2)>
     """
     sources = as_locations(path)
-    volume_root, level = text("volume_root", volume_root), integer("level", level, 0, MAX_LEVEL)
+    volume_root = text("volume_root", volume_root)
+    level = None if level is None else integer("level", level, 0, MAX_LEVEL)
     validity = choice("validity", validity, get_args(Validity))
     meshes, skipped = find_meshes(sources, storage_options)
     surveys = _survey_all([_Loader(files, level, validity) for files in meshes])
-    bridge_of, unbridged = bridges([survey.winding for survey in surveys if survey.winding])
+    stamp = common_stamp((one.name, one.stamp) for one in surveys)
+    joined = join([one.ends for one in surveys if one.ends])
     parts = [
         part
-        for survey in surveys
-        for part in (survey.part, bridge_of.get(survey.part.name))
-        if part and part.outline.triangles
+        for one in surveys
+        if one.outline.triangles
+        for part in (one.part(joined.layouts.get(one.name)), *joined.bridges.get(one.name, ()))
     ]
-    if empty := [survey.part.name for survey in surveys if not survey.part.outline.triangles]:
+    if empty := [one.name for one in surveys if not one.outline.triangles]:
         skipped["have no valid quad"] = empty
     notes = [f"Skipped meshes that {why}: {_count(names)}." for why, names in skipped.items()]
+    doubts = list(_doubts(surveys, joined, validity))
     if not parts:
-        raise InputError(f"No surface is left of {some(sources)}. {' '.join(notes)} Check the fit.")
-    if unbridged:
-        notes.append(f"Not bridged to the next winding, whose rows differ: {_count(unbridged)}.")
-    if disputed := [survey.part.name for survey in surveys if survey.disputed]:
-        notes.append(
-            f"The tifxyz and vc3d rules keep different vertices of {_count(disputed)}. "
+        causes = " ".join([*notes, *doubts])
+        raise InputError(f"No surface is left of {some(sources)}. {causes} Check the fit.")
+    warn_of([*notes, *doubts])
+
+    # Without the names, so that the digest does not depend on the folder that was named.
+    files = json_sha256([(one.loader.files.winding, one.loader.sha256) for one in surveys])
+    levels = {one.stamp.get(LEVEL_KEY, level) for one in surveys}
+    reading: dict[str, Any] = {
+        "level": levels.pop() if len(levels) == 1 else None,
+        "validity": validity,
+    }
+    reading["files_sha256"] = files
+    sha256 = json_sha256(reading | {"volume_root": volume_root} | _derived(surveys, joined))
+    reading["skipped"] = {why: len(names) for why, names in skipped.items()}
+    return Surface(tuple(parts), volume_root, sha256, reading, tuple(joined.seams), stamp)
+
+
+def _derived(surveys: Sequence[_Survey], joined: Joined) -> dict[str, Any]:
+    """Describe the valid vertices and the bridges for the digest.
+
+    Format version 1 called the rule "spiral" "tifxyz", and counted the bridges that were declared.
+    A surface that is the same as it was then has the same digest.
+    """
+    validity: str = surveys[0].loader.validity
+    if validity != "vc3d":
+        validity = "z > 0" if any("spiral" in one.unlike for one in surveys) else "tifxyz"
+    bridges = [part.load().vertices for parts in joined.bridges.values() for part in parts]
+    digests = sorted(hashlib.sha256(np.nan_to_num(xyz).data).hexdigest() for xyz in bridges)
+    return {"validity": validity, "bridges": joined.declared if joined.as_declared else digests}
+
+
+def _doubts(surveys: Sequence[_Survey], joined: Joined, validity: Validity) -> Iterator[str]:
+    if joined.unjoined:
+        yield (
+            "Not bridged to the next winding, which has other rows or begins elsewhere: "
+            f"{_count(joined.unjoined)}."
+        )
+    if disputed := [one.name for one in surveys if one.unlike]:
+        rules = " and ".join(sorted({rule for one in surveys for rule in one.unlike}))
+        yield (
+            f"The rules {validity} and {rules} keep different vertices of {_count(disputed)}. "
             f"The option validity chooses the rule, which is now {validity!r}."
         )
-    for note in notes:
-        warnings.warn(note, InputWarning, stacklevel=2)
-    # Without the names, so that the digest does not depend on the folder that was named.
-    files = json_sha256([(m.winding, s.sha256) for m, s in zip(meshes, surveys, strict=True)])
-    reading = {"level": level, "validity": validity, "files_sha256": files}
-    sha256 = json_sha256(reading | {"volume_root": volume_root, "bridges": len(bridge_of)})
-    reading["skipped"] = {why: len(names) for why, names in skipped.items()}
-    return Surface(tuple(parts), volume_root, sha256, reading)
+    if unmasked := [one.name for one in surveys if one.mask_skipped]:
+        yield f"Skipped masks whose size does not fit, as VC3D does: {_count(unmasked)}."
 
 
 def _count(names: Sequence[str]) -> str:

@@ -1,20 +1,20 @@
 """What a fit is given: files of points and folders of patches, read together and split."""
 
-import hashlib
-import os
 import shutil
 import uuid
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import xarray as xr
 
-from ...core.canonical import json_sha256
 from ...core.errors import InputError, some
+from ...core.options import repeated
 from ...mesh.surface import Surface
-from ..meshes.finding import OBJ, find_meshes
+from ..meshes.finding import MESH_SUFFIXES, MeshFiles, find_meshes
+from ..meshes.stamps import common_stamp
 from ..meshes.surfaces import read_surface
 from ..meshes.tifxyz import Validity
 from ..paths.files import Location, as_locations, is_url, require_new
@@ -30,6 +30,7 @@ PATCH_FOLDER = "patches"
 class FitInputs:
     """Points and patches, with the paths that they came from."""
 
+    paths: Sequence[Location]
     point_files: Sequence[Location]
     points: xr.Dataset | None
     mesh_paths: Sequence[Location]
@@ -37,7 +38,7 @@ class FitInputs:
 
     @classmethod
     def read(
-        cls, paths: Sequence[Location], volume_root: str, level: int, validity: Validity
+        cls, paths: Sequence[Location], volume_root: str, level: int | None, validity: Validity
     ) -> Self:
         """Read files of points and meshes. A local folder may hold both, as ``fit_inputs`` does."""
         point_files: list[Location] = []
@@ -54,7 +55,7 @@ class FitInputs:
             )
         elif points is None:
             raise InputError(f"There is no point in {some(paths)}. Check the path.")
-        return cls(point_files, points, mesh_paths, patches)
+        return cls(as_locations(paths), point_files, points, mesh_paths, patches)
 
     @property
     def both(self) -> list[xr.Dataset | Surface]:
@@ -62,34 +63,102 @@ class FitInputs:
         return [given for given in (self.points, self.patches) if given is not None]
 
     @property
-    def sha256(self) -> str:
-        """A digest of the coordinates."""
-        xyz = b"" if self.points is None else self.points["xyz"].values.astype("<f8").tobytes()
-        return json_sha256([hashlib.sha256(xyz).hexdigest(), self.patches and self.patches.sha256])
+    def file_names(self) -> set[str]:
+        """What the files and folders are called, with and without their extensions."""
+        paths = [Path(path) for path in (*self.paths, *self.point_files)]
+        return {name for path in paths for name in (path.name, path.stem)}
 
-    def write_split(self, spec: xr.Dataset, held_out: Container[str], folder: Path) -> str:
-        """Write the spec and all that is not held out, in one step. Return the spec's hash."""
+    @property
+    def stamp(self) -> dict[str, Any]:
+        """What VC3D noted of the scan, in which all files agree."""
+        stamps = (
+            self.points.attrs if self.points else {},
+            self.patches.stamp if self.patches else {},
+        )
+        return common_stamp(zip(("the points", "the patches"), stamps, strict=True))
+
+    def write_split(
+        self, spec: xr.Dataset, held_out: Collection[str], folder: Path, keep_tree: bool
+    ) -> tuple[str, list[str]]:
+        """Write the spec and all that is not held out, in one step.
+
+        Return the spec's hash, and the files that were not read. Only ``keep_tree`` keeps those.
+        """
         require_new(folder)
+        meshes = find_meshes(self.mesh_paths)[0]
+        tree = dict(self._tree([mesh for mesh in meshes if mesh.name in held_out]))
+        read = {Path(mesh.location) for mesh in meshes} | set(map(_absolute, self.point_files))
+        unread = [
+            place.as_posix()
+            for place, file in tree.items()
+            if read.isdisjoint([file, *file.parents])
+        ]
         draft = folder.with_name(f".{uuid.uuid4().hex}.partial")
         try:
-            (draft / REST_FOLDER).mkdir(parents=True)
-            self._write_rest(held_out, draft / REST_FOLDER)
+            (rest := draft / REST_FOLDER).mkdir(parents=True)
+            if keep_tree:
+                self._write_tree(tree, held_out, rest)
+            else:
+                self._write_rest([m for m in meshes if m.name not in held_out], held_out, rest)
             sha256 = write_points(spec, draft / SPEC_FILE)
             require_new(folder)
             draft.rename(folder)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        return sha256
+        return sha256, unread
 
-    def _write_rest(self, held_out: Container[str], folder: Path) -> None:
+    def _tree(self, held: Sequence[MeshFiles]) -> Iterator[tuple[Path, Path]]:
+        """Yield every file's place and path, but for held-out meshes and their autosaves."""
+        gone = {Path(mesh.location) for mesh in held}
+        names, roots = {path.name for path in gone}, list(map(_absolute, self.paths))
+        if twice := repeated(root.name for root in roots):
+            raise InputError(f"Several inputs are named {some(twice)}. Name a folder above them.")
+        for root in roots:
+            alone = len(roots) == 1 and root.is_dir() and not (root / "x.tif").exists()
+            for file in _files(root):
+                place = file.relative_to(root if alone else root.parent)
+                saved = any(a == "backups" and b in names for a, b in pairwise(place.parts))
+                if not saved and gone.isdisjoint([file, *file.parents]):
+                    yield place, file
+
+    def _write_tree(
+        self, tree: Mapping[Path, Path], held_out: Container[str], folder: Path
+    ) -> None:
+        point_files = set(map(_absolute, self.point_files))
+        for place, file in tree.items():
+            (target := folder / place).parent.mkdir(parents=True, exist_ok=True)
+            if file in point_files:
+                target.write_bytes(without(file, held_out))
+            elif file.is_dir():
+                target.symlink_to(file, target_is_directory=True)
+            else:
+                try:
+                    target.hardlink_to(file.resolve())
+                except OSError:  # another disk, or another's file
+                    shutil.copyfile(file, target)
+
+    def _write_rest(
+        self, kept: Sequence[MeshFiles], held_out: Container[str], folder: Path
+    ) -> None:
         for file in self.point_files:
             (folder / Path(file).name).write_bytes(without(file, held_out))
-        for mesh in find_meshes(self.mesh_paths)[0]:
-            if mesh.name not in held_out:
-                copied = folder / PATCH_FOLDER / mesh.name
-                copied.parent.mkdir(parents=True, exist_ok=True)
-                copy = shutil.copyfile if OBJ in mesh.files else shutil.copytree
-                copy(mesh.location, copied)
+        for mesh in kept:
+            copied = folder / PATCH_FOLDER / mesh.name
+            copied.parent.mkdir(parents=True, exist_ok=True)
+            (shutil.copyfile if mesh.single else shutil.copytree)(mesh.location, copied)
+
+
+def _absolute(path: Location) -> Path:
+    return Path(path).expanduser().absolute()
+
+
+def _files(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Yield the files below a path that are not hidden. A zarr volume counts as one."""
+    if not path.is_dir() or path.suffix == ".zarr":
+        yield from [path] * path.exists()
+    elif (real := path.resolve()) not in above:
+        for entry in sorted(path.iterdir(), key=lambda entry: (entry.is_dir(), entry.name)):
+            yield from () if entry.name.startswith(".") else _files(entry, above | {real})
 
 
 def _contents(path: Location) -> tuple[list[Location], list[Location]]:
@@ -97,13 +166,10 @@ def _contents(path: Location) -> tuple[list[Location], list[Location]]:
     folder = Path(path).expanduser()
     if is_url(path) or not folder.is_dir():
         return [], [path]
-    files: list[Location] = []
-    meshes = False
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        shown = [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
-        meshes |= "x.tif" in names or any(file.suffix.lower() == ".obj" for file in shown)
-        files += [file for file in shown if "x.tif" not in names and _holds_points(file)]
+    found = list(_files(folder))
+    grids = {file.parent for file in found if file.name == "x.tif"}
+    meshes = grids or any(file.suffix.lower() in MESH_SUFFIXES for file in found)
+    files: list[Location] = [f for f in found if f.parent not in grids and _holds_points(f)]
     return files, [path] if meshes or not files else []
 
 

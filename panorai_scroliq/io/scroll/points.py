@@ -16,8 +16,9 @@ import xarray as xr
 from ...core.canonical import parse_json
 from ...core.errors import InputError, some
 from ...core.notices import keeps_notices
-from ...core.options import integer, number, repeated
+from ...core.options import flag, integer, number, repeated
 from ...mesh.surface import MAX_LEVEL, to_base_voxels
+from ..meshes.stamps import common_stamp, level_of, read_stamp
 from ..paths import files
 from ..paths.files import Location, StorageOptions, as_locations
 from ..tables.csv import CsvTable, Faults, read_columns
@@ -27,6 +28,8 @@ LAYOUT = ("id", "x", "y", "z")
 VERSION_KEY = "vc_pointcollections_json_version"
 MAX_COLLECTIONS_BYTES = 500_000_000
 _WHOLE = re.compile(r"-?[0-9]{1,30}")
+
+_ABSOLUTE = "winding_is_absolute"
 
 
 class Point(NamedTuple):
@@ -41,6 +44,13 @@ class Point(NamedTuple):
     wind_a: float
 
 
+class _PointFile(NamedTuple):
+    name: str
+    points: list[Point]
+    stamp: dict[str, Any]
+    absolute: list[str]
+
+
 def is_point_file(location: Location) -> bool:
     """Tell a file of points from a mesh or a folder of meshes."""
     return PurePath(location).suffix.lower() in POINT_SUFFIXES
@@ -50,14 +60,22 @@ def _is_json(location: Location) -> bool:
     return PurePath(location).suffix.lower() == ".json"
 
 
-def _read_point_file(location: Location, storage_options: StorageOptions) -> Iterator[Point]:
-    stem = PurePath(location).stem
+def _read_point_file(location: Location, storage_options: StorageOptions) -> _PointFile:
+    stem, name = PurePath(location).stem, str(location)
     if not is_point_file(location):
         raise InputError(f"{location} is no file of points. Name one of {some(POINT_SUFFIXES)}.")
     if not _is_json(location):
-        return read_point_table(location, stem, storage_options)
+        return _PointFile(name, list(read_point_table(location, stem, storage_options)), {}, [])
     files.require_size(location, MAX_COLLECTIONS_BYTES, storage_options)
-    return decode_collections(files.read_bytes(location, storage_options), str(location), stem)
+    document = _document(files.read_bytes(location, storage_options), name)
+    points = list(decode_collections(document, name, stem))
+    absolute = [
+        f"{stem}/{key}"
+        for key, collection in document["collections"].items()
+        if isinstance(metadata := collection.get("metadata"), dict)
+        and flag(f"{name}, collection {key}: {_ABSOLUTE}", metadata.get(_ABSOLUTE) or False)
+    ]
+    return _PointFile(name, points, read_stamp(document, name), absolute)
 
 
 def without(location: Location, held_out: Container[str]) -> bytes:
@@ -70,7 +88,10 @@ def without(location: Location, held_out: Container[str]) -> bytes:
 
 @keeps_notices
 def read_points(
-    path: Location | Iterable[Location], *, level: int = 0, storage_options: StorageOptions = None
+    path: Location | Iterable[Location],
+    *,
+    level: int | None = None,
+    storage_options: StorageOptions = None,
 ) -> xr.Dataset:
     r"""Read VC3D point collections, or CSV points, into memory.
 
@@ -80,7 +101,8 @@ def read_points(
         A ``.json`` file of collections; or a CSV file with the columns ``id``, ``x``, ``y``, ``z``
         and perhaps ``collection`` and ``wind_a``; or a list of such files.
     level
-        The pyramid level of the coordinates, which are multiplied by ``2 ** level``.
+        The pyramid level of the coordinates, which are multiplied by ``2 ** level``. By default
+        it is the one that VC3D stamped the file with, and else 0.
     storage_options
         For fsspec, if the path is a URL.
 
@@ -90,7 +112,8 @@ def read_points(
         Over ``target``: ``xyz`` in base-resolution voxels; ``id``, which for VC3D is
         ``file/collection/point``, with the file's name less its extension; ``collection``, which
         is ``file/collection`` or empty; ``collection_name``; ``order`` within the collection; and
-        ``wind_a``, NaN where there is none.
+        ``wind_a``, NaN where there is none. The attrs have VC3D's stamp, and any
+        ``absolute_collections``: both are for `freeze_spec`.
 
     Examples
     --------
@@ -101,22 +124,25 @@ def read_points(
            [ 8., 10., 12.]])
     """
     sources = as_locations(path)
-    if (points := points_if_any(sources, level, storage_options)) is None:
+    if (points := points_if_any(sources, level, storage_options, 0)) is None:
         raise InputError(f"There is no point in {some(sources)}. Check the path.")
     return points
 
 
 def points_if_any(
-    sources: Sequence[Location], level: int, storage_options: StorageOptions = None
+    sources: Sequence[Location],
+    level: int | None,
+    storage_options: StorageOptions = None,
+    otherwise: int | None = None,
 ) -> xr.Dataset | None:
-    """Read files of points, which may all be empty."""
-    level = integer("level", level, 0, MAX_LEVEL)
+    """Read files of points, which may all be empty. ``otherwise`` is for an unknown level."""
+    level = None if level is None else integer("level", level, 0, MAX_LEVEL)
     if twice := repeated(PurePath(source).stem for source in sources):
         raise InputError(f"Several files are named {some(twice)}, so IDs would clash. Rename one.")
-    points = [point for source in sources for point in _read_point_file(source, storage_options)]
-    if not points:
+    read = [_read_point_file(source, storage_options) for source in sources]
+    if not (points := [point for file in read for point in file.points]):
         return None
-    ids, xyz, collections, names, orders, windings = zip(*points, strict=True)
+    ids, _, collections, names, orders, windings = zip(*points, strict=True)
     if twice := repeated(ids):
         raise InputError(
             f"The ID {some(twice)} repeats in {some(sources)}. Give each point its own."
@@ -125,15 +151,25 @@ def points_if_any(
         texts = np.array([ids, collections, names], np.dtypes.StringDType())
     except UnicodeError:
         raise InputError(f"A name in {some(sources)} is not valid Unicode. Rename it.") from None
+    xyz = [
+        to_base_voxels(
+            np.array([point.xyz for point in own]), level_of(stamp, level, name, otherwise), name
+        )
+        for name, own, stamp, _ in read
+        if own
+    ]
+    attrs = common_stamp((file.name, file.stamp) for file in read)
+    if absolute := [name for file in read for name in file.absolute]:
+        attrs["absolute_collections"] = absolute
     variables = {
-        "xyz": (("target", "axis"), to_base_voxels(np.array(xyz), level, some(sources))),
+        "xyz": (("target", "axis"), np.concatenate(xyz)),
         "id": ("target", texts[0]),
         "collection": ("target", texts[1]),
         "collection_name": ("target", texts[2]),
         "order": ("target", np.array(orders, np.int64)),
         "wind_a": ("target", np.array(windings)),
     }
-    return xr.Dataset(variables, {"axis": ["x", "y", "z"]})
+    return xr.Dataset(variables, {"axis": ["x", "y", "z"]}, attrs)
 
 
 def read_point_table(source: Location, stem: str, options: StorageOptions) -> Iterator[Point]:
@@ -178,11 +214,9 @@ def _windings(columns: CsvTable) -> list[float]:
     return values[:, 0].tolist()
 
 
-def decode_collections(content: bytes, source: str, stem: str) -> Iterator[Point]:
+def decode_collections(document: dict[str, Any], source: str, stem: str) -> Iterator[Point]:
     """Return the points, with collections and points in the numerical order of their IDs."""
-    for key, collection in _sorted_members(
-        _document(content, source)["collections"], source, "collection"
-    ):
+    for key, collection in _sorted_members(document["collections"], source, "collection"):
         where = f"{source}, collection {key}"
         name = collection.get("name")
         points = _sorted_members(collection.get("points", "absent") or {}, where, "point")

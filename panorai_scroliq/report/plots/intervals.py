@@ -59,7 +59,7 @@ def comparison(compared: xr.Dataset, metric: str | None = None, *, ax: Axes | No
     for row, name in enumerate(one["run"].values.tolist()):
         run, verdict = one.isel(run=row), "baseline"
         if name != attrs["baseline"]:
-            verdict = verdict_of(float(run["low"]), float(run["high"]), one["better"].item())
+            verdict = verdict_of(compared, name, metric)
         colour, marker = _VERDICTS.get(verdict, (style.GREY, "o"))
         if name != attrs["baseline"]:
             ax.plot([run["low"], run["high"]], [row, row], "|-", color=colour, linewidth=2)

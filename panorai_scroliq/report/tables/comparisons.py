@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from ...core.errors import some
+from ...core.findings import shown
 from ...core.metrics import COUNTS
 from ...core.notices import NOTICES, notices_in
 from ...core.protocol import EvaluationProtocol
@@ -42,6 +43,11 @@ def cautions(comparison: xr.Dataset) -> list[str]:
             f"Unequal coverage: {some(unequal, 20)} left out some of what another run scored. "
             "Leaving out the hard part improves a figure."
         )
+    if "control" in comparison and len(chance := names[comparison["control"].values != "pass"]):
+        found.append(
+            f"The control of {some(chance, 20)} did not pass, so chance may explain any lead. "
+            "A run whose control failed is not ranked."
+        )
     if left_out := comparison.attrs["left_out"]:
         found.append(f"Left out, since the references do not share them: {left_out:,} {item}(s).")
     if len(names) > 1 and (drawn := int(comparison["drawn"].max())) < FEW_UNITS:
@@ -63,6 +69,7 @@ def comparison_tables(comparison: xr.Dataset) -> list[Table]:
     if "coverage" not in comparison["metric"].values:
         rows.append(["coverage", *comparison["coverage"].values.tolist(), ""])
     rows += [[f"{count} {item}s", *comparison[count].values.tolist(), ""] for count in COUNTS]
+    rows += [[n, *map(shown, comparison[n].values.tolist()), ""] for n in attrs.get("evidence", ())]
     title = f"{protocol.evaluator}, protocol {protocol.protocol_id} ({protocol.fingerprint[:10]})"
     notes = [method(comparison, sentence=True), *cautions(comparison)]
     figures = Table(["metric", *names, "best first"], rows, title, notes)
@@ -71,7 +78,7 @@ def comparison_tables(comparison: xr.Dataset) -> list[Table]:
     for run, name in enumerate(names):
         for text, one in zip(headings, by_metric, strict=True):
             middle, low, high = (float(one[key][run]) for key in ("difference", "low", "high"))
-            verdict = verdict_of(low, high, one["better"].item())
+            verdict = verdict_of(comparison, name, one["metric"].item())
             if name != attrs["baseline"]:
                 differences.append([name, text, middle, low, high, int(one["paired"]), verdict])
     if not differences:

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from ...core.metrics import Averaging
 from ...core.table import Columns, Table
 from ...evidence.compare.matching import Runs
+from ...evidence.fits.findings import sheets_finding
 from ...registry import evaluator_of
 from ...report.plots.samples import share_bars
-from ...report.plots.style import Panel, drawing, percent
+from ...report.plots.style import Panel, drawing
 from ...report.views import Views, present_columns, top_rows
-from ..declaration import MIN_DROP, PAIR_METRICS, POINTS
+from ..declaration import PAIR_METRICS, POINTS
 from .residuals import residual_cross_section, residual_curve, residuals_along_z
 
 _TARGET_COLUMNS = {
@@ -23,6 +24,7 @@ _TARGET_COLUMNS = {
     "error_voxels": "residual (voxels)",
     "reference_xyz": "x, y, z (voxels)",
     "mesh": "nearest mesh",
+    "extra_layers": "layers too many",
     "wraps_off": "windings off",
     "reference_windings": "annotated windings",
     "predicted_windings": "fitted windings",
@@ -35,6 +37,8 @@ _RANKINGS = {
         "Sheet pairs that are furthest off",
         ("id", "wraps_off", "reference_windings", "predicted_windings", "reference_xyz"),
     ),
+    "extra_layers": ("Pairs with too many layers between", ("id", "extra_layers", "reference_xyz")),
+    "doubled": ("Targets on two layers", ("id", "reference_xyz", "mesh")),
 }
 
 
@@ -55,7 +59,9 @@ class TargetViews(Views):
                 caption = "A curve that rises sooner is better. Missing targets keep it below 100%."
             yield Panel(caption, drawing(residual_curve, runs), self.height(runs) + 0.3 * len(runs))
         if "pair_exact" in first:
-            names = [metric.variable for metric in PAIR_METRICS]
+            names = [
+                m.variable for m in PAIR_METRICS if all(m.variable in r for r in runs.values())
+            ]
             shares = [run[names].mean().compute() for run in runs.values()]
             rows = {
                 name.removeprefix("pair_").replace("_", " "): [float(one[name]) for one in shares]
@@ -79,18 +85,10 @@ class TargetViews(Views):
         return [_worst_targets(run, key, count) for key in _RANKINGS if key in run]
 
     def doubts(self, run: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
-        """Add what the control, the sheet pairs and the separation show."""
+        """Add what sheet pairs show, where they are the whole run."""
         yield from super().doubts(run, summary)
-        if "control_drop" in summary and (drop := float(summary["control_drop"])) < MIN_DROP:
-            yield (
-                f"The control's drop is {drop:.3f}: this tolerance cannot tell the fit from chance."
-            )
-        if "exact_pair_rate" in summary and (exact := float(summary["exact_pair_rate"])) < 1:
-            share = percent(exact)
-            yield f"Only {share} of the sheet pairs are exact, however small the residuals."
-        least = run.attrs.get("min_distance", 0)
-        if "separation_voxels" in run and (near := int((run["separation_voxels"] < least).sum())):
-            yield f"{near:,} target(s) lie nearer than {least:g} voxels to the inputs of the fit."
+        if "pair" in run.dims and "pair_exact" in run and not (found := sheets_finding(run)).passed:
+            yield found.reason
 
     def limitations(self, run: xr.Dataset) -> Iterator[str]:
         """Add that exported nearest points have no control."""
@@ -115,9 +113,10 @@ def _above_zero(name: str, block: Columns) -> NDArray[Any]:
 
 def _worst_targets(run: xr.Dataset, key: str, count: int) -> Table:
     title, names = _RANKINGS[key]
-    found = top_rows(present_columns(run, *names), partial(_above_zero, key), count)
+    found = top_rows(present_columns(run, *names, key), partial(_above_zero, key), count)
+    found = {name: found[name] for name in names if name in found}
     cells = [[_target_cell(name, value) for value in found[name].tolist()] for name in found]
-    at_target = key == "wraps_off" and "target" in run.dims
+    at_target = key in ("wraps_off", "extra_layers") and "target" in run.dims
     notes = ["A pair is listed at its second target."] if at_target else []
     rows = list(zip(*cells, strict=True))
     return Table([_TARGET_COLUMNS[name] for name in found], rows, title, notes)
@@ -126,5 +125,5 @@ def _worst_targets(run: xr.Dataset, key: str, count: int) -> Table:
 def _target_cell(name: str, value: Any) -> Any:
     if name == "reference_xyz":
         return ", ".join(f"{coordinate:.1f}" for coordinate in value)
-    counts = name.endswith(("_off", "_windings")) and value.is_integer()
+    counts = name.endswith(("_off", "_windings", "_layers")) and value.is_integer()
     return int(value) if counts else value

@@ -8,18 +8,26 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import InputError
-from ...core.options import hex_digest
+from ...core.options import hex_digest, sequence
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, column_of, is_lazy, per_block
 from .checks import TEXT
 from .columns import as_columns, columns_of
 from .digest import seal
-from .headers import COORDINATE_SYSTEM, PREDICTIONS, SCHEMA_VERSION, SPEC, check_binding
+from .headers import COORDINATE_SYSTEM, PREDICTIONS, SCAN_KEYS, SCHEMA_VERSION, SPEC, check_binding
 
 
 def _copied(columns: dict[str, Any]) -> dict[str, Any]:
     """Copy what is in memory, so that the caller may go on changing their arrays."""
     return {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in columns.items()}
+
+
+def _with_targets(absolute: Any, collection: Any) -> list[str] | None:
+    if absolute is None or not (names := sequence("absolute_collections", absolute)):
+        return None
+    if collection is None:
+        raise InputError("absolute_collections names collections. Give each target's collection.")
+    return sorted(set(map(str, names)).intersection(np.asarray(collection).tolist())) or None
 
 
 def freeze_spec(
@@ -34,6 +42,8 @@ def freeze_spec(
     collection: Any = None,
     order: Any = None,
     wind_a: Any = None,
+    absolute_collections: Any = None,
+    stamp: Mapping[str, Any] | None = None,
 ) -> xr.Dataset:
     """Freeze held-out targets before fitting: check them, and give them a digest.
 
@@ -58,6 +68,12 @@ def freeze_spec(
     collection, order, wind_a : list, NumPy or dask array, shape (n,), optional
         Each target's collection (text), its place there (from 0) and its annotated winding
         number. None, or in an array "", -1 and NaN, mean that a target has none.
+    absolute_collections : list of str, optional
+        The collections whose ``wind_a`` are the scroll's own winding numbers. `read_points` lists
+        them in its attr of this name. Those without a target are left out.
+    stamp : dict, optional
+        The attrs that `read_points` gave. If VC3D stamped the files with their scan, a surface
+        with another scan's stamp is refused.
 
     Returns
     -------
@@ -81,6 +97,8 @@ def freeze_spec(
             "fit_ids": fit_ids,
             "correspondence": correspondence,
             "max_distance": max_distance,
+            "absolute_collections": _with_targets(absolute_collections, collection),
+            **{key: (stamp or {}).get(key) for key in SCAN_KEYS},
         }
     )
     optional = {"collection": collection, "order": order, "wind_a": wind_a}

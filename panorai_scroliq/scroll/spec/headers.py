@@ -12,6 +12,9 @@ SCHEMA_VERSION = 1
 COORDINATE_SYSTEM = "base_voxel_xyz"
 CORRESPONDENCES = ("point", "nearest_surface")
 
+SCAN_KEYS = ("vc_open_data_source_path", "vc_open_data_coordinate_space")
+"""The keys of VC3D's stamp that name the scan."""
+
 Attrs = Mapping[Any, Any]
 
 
@@ -48,6 +51,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "fit_ids": _ids,
     "correspondence": _one_of(*CORRESPONDENCES),
     "max_distance": _length,
+    "absolute_collections": _ids,
+    **dict.fromkeys(SCAN_KEYS, _text),
     "spec_sha256": hex_digest,
     "checkpoint_sha256": hex_digest,
     "checkpoint_kind": _text,
@@ -95,7 +100,7 @@ SPEC = Schema(
     identity="spec_sha256",
     builder="ps.freeze_spec",
     fields=(*_SHARED, "tolerance_voxels", "fit_ids"),
-    optional_fields=("correspondence", "max_distance"),
+    optional_fields=("correspondence", "max_distance", "absolute_collections", *SCAN_KEYS),
     columns=("id", "xyz"),
     optional_columns=("collection", "order", "wind_a"),
 )
@@ -139,6 +144,17 @@ def check_binding(predictions: Attrs, spec: Attrs) -> None:
             f"used_fit_ids has {some(sorted(undeclared))}, which the spec's fit_ids do not "
             "declare. Fit on declared inputs alone, and never on a target."
         )
+
+
+def require_one_scan(stamps: Mapping[str, Attrs]) -> None:
+    """Refuse inputs, given by name, that VC3D stamped with different scans."""
+    for key in SCAN_KEYS:
+        scans = {stamp[key]: name for name, stamp in stamps.items() if key in stamp}
+        if len(scans) > 1:
+            found = " and ".join(f"{scan!r} for {name}" for scan, name in scans.items())
+            raise InputError(
+                f"The stamps name different scans: {key} is {found}. Use files of one scan."
+            )
 
 
 def provenance(spec: Attrs, predictions: Attrs) -> dict[str, Any]:

@@ -28,6 +28,8 @@ class HoldOut:
     seed: int = 0
     z_range: tuple[float, float] | None = None
     min_distance: float = 0.0
+    fit_ids: Sequence[str] = ()
+    """Inputs of the fit that are no annotations, such as tracks."""
 
     def __post_init__(self) -> None:
         if bool(self.names) == (self.share is not None):
@@ -67,8 +69,8 @@ class Split:
 
 def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: HoldOut) -> Split:
     """Hold out whole collections. A patch is one collection, and so is a point that has none."""
-    parts = patches.parts if patches else ()
-    meshes = {part.name: part for part in reversed(parts)}  # a bridge follows its mesh
+    parts = patches.meshes if patches else []
+    meshes = {part.name: part for part in parts}
     table = {name: points[name].values for name in _TARGET_FIELDS} if points else _no_points()
     groups = np.where(table["collection"] == "", table["id"], table["collection"]).tolist()
     everything = [*dict.fromkeys(groups), *sorted(meshes)]
@@ -84,9 +86,12 @@ def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: Hol
             | {n for n, p in meshes.items() if choice.covers(*p.outline.tiles[:, [2, 5]].T).any()}
         )
     fit_ids = [name for name in everything if name not in held_out]
-    if not fit_ids:
+    if leaked := held_out.intersection(choice.fit_ids):
+        raise InputError(f"--fit-id {some(sorted(leaked))} is held out. Choose another name.")
+    if not (fit_ids := list(dict.fromkeys([*fit_ids, *choice.fit_ids]))):
         raise InputError(
-            "Every collection is held out, and nothing is left to fit. Hold out fewer."
+            "Every collection is held out, and nothing is left to fit. Hold out fewer, or name "
+            "the fit's other inputs with --fit-id."
         )
 
     held = np.array([group in held_out for group in groups], bool)
@@ -94,8 +99,8 @@ def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: Hol
     candidates = {name: np.concatenate([own[name] for own in tables]) for name in _TARGET_FIELDS}
     in_range = choice.covers(candidates["xyz"][:, 2], candidates["xyz"][:, 2])
     targets = _rows(candidates, in_range)
-    if choice.min_distance and in_range.any():
-        rest = point_parts(table["xyz"][~held]) + [p for p in parts if p.name not in held_out]
+    rest = point_parts(table["xyz"][~held]) + [p for p in parts if p.name not in held_out]
+    if choice.min_distance and in_range.any() and rest:
         targets = _rows(targets, distances(rest, targets["xyz"]).compute() >= choice.min_distance)
     outside, too_near = int((~in_range).sum()), int(in_range.sum()) - len(targets["id"])
     if not len(targets["id"]):

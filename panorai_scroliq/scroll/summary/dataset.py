@@ -111,9 +111,8 @@ def restore_targets(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
         )
     elif "error_voxels" in result:
         restored["error_voxels"] = result["error_voxels"].where(result["status"] == "ok")
-    if len(outcomes := [m.variable for m in PAIR_METRICS if m.variable in result]) == len(
-        PAIR_METRICS
-    ):
+    if all(m.variable in result for m in PAIR_METRICS if m.default):
+        outcomes = [m.variable for m in PAIR_METRICS if m.variable in result]
         paired = sum(result[name] for name in outcomes) == 1
         restored |= {name: result[name].where(paired) for name in outcomes}
     return result.assign(restored)

@@ -99,10 +99,11 @@ def test_the_first_page_and_channel_of_a_mask_count():
             assert valid(files() | {"mask.tif": mask}, rule) == [[True, False], [True, True]]
 
 
-def test_the_two_rules_of_validity():
+def test_the_rules_of_validity():
     grid = np.array([[[-1, -1, -1], [-1, -1, 5], [3, 3, 0], [np.inf, 1, 1], [4, 4, 4]]])
     contents = files(grid) | {"mask.tif": tiff(np.array([[255] * 4 + [128]], np.uint8))}
-    assert valid(contents) == [[False, True, True, False, True]]
+    assert valid(contents) == [[False, True, False, False, True]]
+    assert valid(contents, "spiral") == [[False, True, True, False, True]]
     assert valid(contents, "vc3d") == [[False, True, False, False, False]]
 
 
@@ -110,9 +111,28 @@ def test_a_warning_names_a_mesh_on_which_the_rules_differ(tmp_path):
     grid = flat(xs=(100, 120, 140))
     grid[:, 2, 2] = 0
     write_tifxyz(tmp_path / "edge", grid)
-    for rule, triangles in ("tifxyz", 4), ("vc3d", 2):
+    for rule, triangles in ("spiral", 4), ("tifxyz", 2), ("vc3d", 2):
         with pytest.warns(ps.InputWarning, match="different vertices of 'edge'"):
             assert read(tmp_path, validity=rule).triangles == triangles
+
+
+def test_only_a_surface_that_the_rule_changes_has_another_hash(tmp_path):
+    def hashes():
+        with warnings.catch_warnings(action="ignore"):
+            return [read(tmp_path, validity=rule).sha256 for rule in ("tifxyz", "spiral")]
+
+    write_tifxyz(tmp_path, grid := flat(xs=(100, 120, 140)))
+    assert len(set(hashes())) == 1
+    grid[0, 2] = 0
+    write_tifxyz(tmp_path, grid)
+    assert len(set(hashes())) == 2
+
+
+def test_vc3d_skips_a_mask_that_does_not_fit(tmp_path):
+    write_tifxyz(tmp_path, flat())
+    tifffile.imwrite(tmp_path / "mask.tif", np.zeros((5, 2), np.uint8))
+    with pytest.warns(ps.InputWarning, match="masks whose size does not fit"):
+        assert read(tmp_path, validity="vc3d").triangles == 2
 
 
 def _claiming_a_huge_size():

@@ -1,3 +1,6 @@
+import shutil
+import warnings
+
 import numpy as np
 import pytest
 
@@ -32,12 +35,62 @@ def test_the_bridge_belongs_to_the_inner_winding(tmp_path, inner, outer):
     np.testing.assert_allclose(result.row[1], 1.9 if inner == "rows reversed" else 0.1)
 
 
-def test_only_consecutive_windings_with_equal_rows_are_bridged(tmp_path):
-    write_winding(tmp_path / "w001", (0, 10))
-    write_winding(tmp_path / "w003", (20, 30))
-    write_winding(tmp_path / "w004", (40, 50), ys=(0, 20))
-    with pytest.warns(ps.InputWarning, match="Not bridged.*'w003'"):
-        assert errors(read(tmp_path), [[15, 5, 50], [35, 5, 50]]).tolist() == [5, 5]
+@pytest.mark.parametrize(
+    ("name", "x", "y", "bridged"),
+    [
+        ("w002", 50, 0, True),
+        ("w002", 20, 30, True),
+        ("w002", 51, 0, False),
+        ("w002", 6000, 0, False),
+        ("w003", 30, 0, True),
+        ("other", 30, 0, True),
+        ("other", 31, 0, False),
+        ("other", 20, 5.7, True),
+        ("other", 20, 5.9, False),
+    ],
+)
+def test_only_ends_that_continue_each_other_are_bridged(tmp_path, name, x, y, bridged):
+    write_winding(tmp_path / "w001", (0, 10), ys=(0, 100))
+    write_winding(tmp_path / name, (x, x + 10), ys=(y, y + 100))
+    with warnings.catch_warnings(record=True, action="always") as said:
+        surface = read(tmp_path)
+    assert surface.triangles == 4 + 2 * bridged
+    assert ["Not bridged" in str(one.message) for one in said] == [True] * (
+        name == "w002" and not bridged
+    )
+    assert (errors(surface, [(10 + x) / 2, 50, 50]) == 0) == bridged
+
+
+def test_the_nearest_end_wins_and_both_grids_must_lie_beyond_the_gap(tmp_path):
+    for name, xs in {"a": (0, 10), "near": (18, 28), "far": (24, 34), "back": (15, 5)}.items():
+        write_winding(tmp_path / name, xs)
+    assert {seam.names for seam in read(tmp_path).seams if "a" in seam.names} <= {("a", "near")}
+    shutil.rmtree(tmp_path / "back")
+    assert [seam.names for seam in read(tmp_path).seams] == [("a", "near")]
+
+
+def test_autosaves_are_skipped(tmp_path):
+    write_tifxyz(tmp_path / "patch", flat())
+    for number in 0, 11:
+        write_tifxyz(tmp_path / "backups" / "patch" / str(number), flat(70))
+    with pytest.warns(ps.InputWarning, match=r"autosaves.*2 in all"):
+        assert read(tmp_path).names == ["patch"]
+    assert errors(read(tmp_path / "backups" / "patch" / "11"), [110, 110, 70]) == 0
+
+
+@pytest.mark.parametrize(
+    ("spans", "numbers", "message"),
+    [
+        ([[0, 1], [1, 2]], [1], "must have 1 values"),
+        ([[0, 3]], [1], "a range in"),
+        ([[0, 2], [1, 2]], [1, 2], "overlap"),
+        ([[0, 2]], ["a"], "must be an integer"),
+    ],
+)
+def test_a_faulty_combined_preview_is_refused(tmp_path, spans, numbers, message):
+    write_tifxyz(tmp_path, flat(), winding_column_ranges=spans, component_winding_ids=numbers)
+    with pytest.raises(ps.ScroliqError, match=f"meta.json.*{message}"):
+        read(tmp_path)
 
 
 def test_a_fit_is_found_from_any_folder_above_it_without_what_is_spliced(tmp_path):
@@ -83,12 +136,12 @@ def test_patches_are_told_apart_by_their_folders(tmp_path):
 
 def test_a_path_without_a_mesh_is_refused(tmp_path):
     (tmp_path / "notes.json").write_text("{}")
-    (tmp_path / "mesh.ply").write_text("ply")
+    (tmp_path / "mesh.stl").write_text("solid")
     for name, message in [
         ("", "no tifxyz folder"),
         ("absent", "does not exist"),
         ("notes.json", "is no mesh"),
-        ("mesh.ply", "no OBJ file"),
+        ("mesh.stl", "OBJ or PLY"),
     ]:
         with pytest.raises(ps.InputError, match=message):
             read(tmp_path / name)

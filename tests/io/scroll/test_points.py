@@ -93,6 +93,6 @@ COLLECTION = st.fixed_dictionaries(
 @given(st.dictionaries(KEYS, COLLECTION | ATOMS, max_size=2) | ATOMS)
 def test_any_collections_give_finite_points_or_our_error(collections):
     with contextlib.suppress(ps.ScroliqError):
-        points = list(decode_collections(document(collections).encode(), "a.json", "a"))
+        points = list(decode_collections(json.loads(document(collections)), "a.json", "a"))
         assert np.isfinite([point.xyz for point in points]).all()
         assert len({point.id for point in points}) == len(points)

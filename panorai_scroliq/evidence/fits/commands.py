@@ -3,30 +3,27 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from ..core.canonical import canonical_json, freeze, parse_json, thaw
-from ..core.errors import InputError
-from ..core.options import number
-from ..io.meshes.tifxyz import Validity
-from ..io.paths.files import is_url, read_text, require_new, require_size
-from ..io.scroll.fit_inputs import REST_FOLDER, SPEC_FILE, FitInputs
-from ..io.scroll.specs import write_points
-from ..mesh.surface import Surface
-from ..scroll import findings
-from ..scroll.declaration import SurfaceOptions
-from ..scroll.findings import Finding
-from ..scroll.pairs import NoPairsError
-from ..scroll.separation import separation
-from ..scroll.spec.freezing import freeze_spec, make_predictions
-from ..scroll.splitting.collections import HoldOut, split_inputs
-from ..scroll.surfaces import surface_residuals
-from .archive.archive import Archive
-from .summaries import summary_of
+from ...core.canonical import canonical_json, freeze, parse_json, thaw
+from ...core.errors import InputError, some
+from ...core.findings import Finding
+from ...core.options import number
+from ...io.meshes.tifxyz import Validity
+from ...io.paths.files import is_url, read_text, require_new, require_size
+from ...io.scroll.fit_inputs import REST_FOLDER, SPEC_FILE, FitInputs
+from ...io.scroll.specs import write_points
+from ...mesh.surface import Surface
+from ...scroll.declaration import Rules
+from ...scroll.spec.freezing import freeze_spec, make_predictions
+from ...scroll.splitting.collections import HoldOut, split_inputs
+from ...scroll.surfaces import surface_residuals
+from ..archive.archive import Archive
+from .verdict import FitVerdict, judged
 
 MAX_CONFIG_BYTES = 1_000_000
 
@@ -37,8 +34,9 @@ def freeze_split(
     out: str,
     *,
     volume_root: str,
-    level: int,
+    level: int | None,
     validity: Validity,
+    keep_tree: bool,
     tolerance: float,
     max_distance: float | None,
 ) -> Finding:
@@ -58,17 +56,24 @@ def freeze_split(
         fit_ids=split.fit_ids,
         correspondence="nearest_surface",
         max_distance=max_distance,
+        absolute_collections=given.points and given.points.attrs.get("absolute_collections"),
+        stamp=given.stamp,
     )
+    sha256, unread = given.write_split(spec, split.held_out, folder, keep_tree)
     figures = {
         "held_out_collections": len(split.held_out),
         "fit_collections": len(split.fit_ids),
         "targets": spec.sizes["target"],
         "dropped_outside_z_range": split.outside_z_range,
         "dropped_too_near": split.too_near,
-        "spec_sha256": given.write_split(spec, split.held_out, folder),
+        "spec_sha256": sha256,
     }
     note = f"Commit the hash of {folder / SPEC_FILE} now, and fit on {folder / REST_FOLDER} alone."
-    return Finding("split", None, figures, [note])
+    files = f"{some(unread, 20)} ({len(unread):,} in all)"
+    others = f"Left behind: {files}. With --keep-tree, they are passed on."
+    if keep_tree:
+        others = f"Passed on unread: {files}. Check that none holds what is held out."
+    return Finding("split", None, figures, notes=[*[others] * bool(unread), note])
 
 
 def export_predictions(
@@ -93,7 +98,7 @@ def export_predictions(
     failed = int((found["reason"] != "").sum())
     figures = {"predicted": found.sizes["target"] - failed, "failed": failed, **identity}
     note = "Report the rate of these predictions only beside that of `scroll control`."
-    return Finding("export", None, figures, [note])
+    return Finding("export", None, figures, notes=[note])
 
 
 @dataclass(frozen=True)
@@ -113,43 +118,22 @@ class FitRun:
 
 
 def score_fit(
-    surface: Surface,
-    spec: xr.Dataset,
-    given: FitInputs | None,
-    options: SurfaceOptions,
-    min_drop: float,
-    min_distance: float,
-    run: FitRun,
-) -> list[Finding]:
+    surface: Surface, spec: xr.Dataset, given: FitInputs | None, rules: Rules, run: FitRun
+) -> tuple[FitVerdict, Finding]:
     """Judge a fit by all the evidence that can be had, and keep the run if that is asked for."""
     declared = {"revision": run.revision, "config": _settings(run.config)}
-    declared["level"], no_pairs, name = surface.reading["level"], "", run.name
-    try:
-        result = surface_residuals(surface, spec, **replace(options, sheets=True).to_dict())
-    except NoPairsError as error:
-        result, no_pairs = surface_residuals(surface, spec, **options.to_dict()), str(error)
+    declared["level"], name = surface.reading["level"], run.name
     identity = checkpoint_identity(run.checkpoint, surface.reading["files_sha256"])
-    result.attrs |= identity | {"fitter": canonical_json({"name": run.fitter, **declared})}
-    if given:
-        result.coords["separation_voxels"] = separation(given.both, spec)
-        result.attrs |= {"min_distance": min_distance, "inputs_sha256": given.sha256}
-    if run.archive is None:
-        result = result.drop_vars(["reference_xyz", "xyz", "offset"]).persist()
-    else:
-        archive = Archive(run.archive)
+    archive = None if run.archive is None else Archive(run.archive)
+    verdict = judged(surface, spec, rules, *((given.both, given.file_names) if given else ()))
+    if archive is not None:
+        fitter = canonical_json({"name": run.fitter, **declared})
+        result = verdict.result.assign_attrs(identity, fitter=fitter)
         name = archive.add(result, name=name, algorithm_id=run.fitter, algorithm_config=declared)
-        result = archive.open(name)
-    summary = summary_of(result)
     about = {"name": name, "fitter": run.fitter, **declared, "config": run.config, **identity}
-    about["spec_sha256"] = result.attrs["spec_sha256"]
+    about["spec_sha256"] = verdict.result.attrs["spec_sha256"]
     notes = [] if run.archive else ["Nothing was kept. Give --archive to keep the run."]
-    return [
-        findings.residual_finding(summary),
-        findings.control_finding(summary, options, min_drop),
-        _separation(result, min_distance),
-        _absent("sheets", no_pairs) if no_pairs else findings.sheets_finding(summary),
-        Finding("run", None, about, notes),
-    ]
+    return verdict, Finding("run", None, about, notes=notes)
 
 
 def checkpoint_identity(checkpoint: Path | None, files_sha256: str) -> dict[str, str]:
@@ -170,21 +154,3 @@ def _settings(config: str | None) -> Any:
     with suppress(InputError):
         return thaw(freeze([parse_json(text, config)], config))[0]  # as deep as the record puts it
     return text
-
-
-def _absent(name: str, why: str) -> Finding:
-    return Finding(name, None, {"verdict": None}, [why])
-
-
-def _separation(result: xr.Dataset, min_distance: float) -> Finding:
-    """Judge the separation and, if it fails, give the figures of the targets that do lie apart."""
-    if "separation_voxels" not in result.coords:
-        return _absent("separation", "Separation needs the fit's inputs. Give --inputs.")
-    distance = result["separation_voxels"]
-    finding = findings.separation_finding(distance, result["id"], min_distance)
-    if finding.passed or finding.figures["too_near"] == finding.figures["targets"]:
-        return finding
-    apart = summary_of(result, by=(distance >= min_distance).rename("apart")).sel(apart=True)
-    names = ("within_tolerance_rate", "control_rate", "predicted_only_median_error_voxels")
-    figures = {**finding.figures, **{f"apart_{name}": apart[name].item() for name in names}}
-    return Finding(finding.name, False, figures, finding.notes)

@@ -1,0 +1,1 @@
+"""The verdict on a scroll fit, and the work of the scroll commands."""

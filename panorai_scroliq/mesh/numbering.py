@@ -1,0 +1,125 @@
+"""From the winding numbers that files state to each vertex's position in the spiral.
+
+The files give the numbers. The geometry gives the direction, and how many turns a mesh has.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..core.metrics import Floats
+from .surface import GridMesh, Numbering, Outline
+from .turning import Turning, axis_of, faces_outward
+
+ONE_TURN = (0.75, 1.25)
+"""A mesh that turns by an amount in this range is taken for one whole winding."""
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the files of a grid say about its windings."""
+
+    number: int | None = None
+    """Of its innermost winding."""
+    ranges: Sequence[tuple[int, int, int]] = ()
+    """The first column, the column after the last, and the number of each of several windings."""
+    values: Floats | None = None
+    """A winding for each vertex."""
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How the stated windings lie on a grid."""
+
+    numbering: Numbering = Numbering.NONE
+    inward: bool = False
+    """Whether its columns run inward."""
+    number: int | None = None
+    """Its winding, if it is only one."""
+    countdown: bool = False
+    """Whether the stated values fall outward."""
+
+    @classmethod
+    def of(cls, xyz: Floats, outline: Outline, stated: Stated, inward: bool) -> Self:
+        """Measure a grid. ``inward`` is what its files declare, for where that cannot be seen."""
+        if stated.number is None and stated.values is None and not stated.ranges:
+            return cls(inward=inward)
+        cells = Turning.of(GridMesh(xyz), axis_of(outline.spread))
+        turned = _turned(cells.turns.reshape(xyz.shape[:2]))
+        seen = _runs_inward(cells, xyz.shape[1], np.sign(turned))
+        inward = inward if seen is None else seen
+        whole = abs(turned) >= ONE_TURN[0] * (len(stated.ranges) or 1)
+        numbering = Numbering.POSITION if whole else Numbering.NUMBER
+        if stated.ranges:
+            return cls(numbering, stated.ranges[0][2] > stated.ranges[-1][2])
+        if stated.number is not None and abs(turned) <= ONE_TURN[1]:
+            return cls(numbering, inward, stated.number)
+        if stated.values is None:
+            return cls(Numbering.GEOMETRY, inward)
+        values = np.where(np.isnan(xyz[..., 0]), np.nan, stated.values)
+        fine = (values % 1 > 0).any()
+        # VC3D counts along the columns, whichever way they run.
+        countdown = seen is not None and np.nansum(np.diff(values)) * (-1) ** seen < 0
+        return cls(Numbering.POSITION if fine else Numbering.NUMBER, inward, None, countdown)
+
+    def positions(self, xyz: Floats, stated: Stated) -> Floats | None:
+        """Return the position of each vertex, or NaN where it has none."""
+        if not self.numbering:
+            return None
+        if self.numbering == Numbering.GEOMETRY:
+            return (stated.number or 0) + _turns_outward(xyz, self.inward)
+        if stated.values is not None and self.number is None and not stated.ranges:
+            values = np.where(np.isnan(xyz[..., 0]), np.nan, stated.values)
+            return np.nanmin(values) + np.nanmax(values) - values if self.countdown else values
+        positions = np.full(xyz.shape[:2], np.nan)
+        for start, stop, number in stated.ranges or [(0, xyz.shape[1], self.number or 0)]:
+            positions[:, start:stop] = self.along(np.arange(stop - start), stop - start, number)
+        return positions
+
+    def along(self, column: Floats, columns: int, number: int) -> Floats:
+        """Return a winding's number, plus the share of its columns passed outward."""
+        return number + (columns - 1 - column if self.inward else column) / columns
+
+
+def _turned(turns: Floats) -> float:
+    """Return how far a grid turns along its columns, with the step to a next grid."""
+    steps = np.diff(turns)
+    known = ~np.isnan(steps)
+    means = np.where(known, steps, 0).sum(axis=0)[(rows := known.sum(axis=0)) > 0] / rows[rows > 0]
+    return float(means.sum() + 2 * np.median(means)) if len(means) else 0.0
+
+
+def _runs_inward(cells: Turning, columns: int, direction: float) -> bool | None:
+    """Tell whether the layer one turn further along the columns lies inside, if there is one."""
+    outward, vote = faces_outward(cells.moments()), 0.0
+    valid = ~np.isnan(cells.turns).reshape(-1, columns)
+    rows = np.flatnonzero(valid.sum(axis=1) >= max(0.8 * valid.sum(axis=1).max(), 1))
+    for row in rows[:: len(rows) // 8 + 1]:
+        every = row * columns + np.flatnonzero(valid[row])
+        some = every[:: len(every) // 16 + 1]
+        further = direction * (cells.turns[every] - cells.turns[some, None])
+        joined = (abs(further - 1) < 0.25) & (cells.piece[every] == cells.piece[some, None])
+        for a, candidates in zip(some[joined.any(axis=1)], joined[joined.any(axis=1)], strict=True):
+            gaps = cells.centres[every[candidates]] - cells.centres[a]
+            nearest = (squared := (gaps**2).sum(axis=1)).argmin()
+            # The mean of both normals cancels the bend between the two cells.
+            normals = cells.normals[[a, every[candidates][nearest]]]
+            normal = (normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300)).sum(axis=0)
+            vote += outward[cells.piece[a]] * (gaps[nearest] @ normal) / (squared[nearest] + 1e-9)
+    return bool(vote < 0) if vote else None
+
+
+def _turns_outward(xyz: Floats, inward: bool) -> Floats:
+    """Count turns from a grid's inner end. A piece that is torn from that end gets NaN."""
+    mesh = GridMesh(xyz)
+    cells = Turning.of(mesh, axis_of(Outline.of(mesh).spread))
+    piece, turns = cells.piece.reshape(xyz.shape[:2]), cells.turns.reshape(xyz.shape[:2])
+    end = np.flatnonzero((piece >= 0).any(axis=0))[-1 if inward else 0]
+    innermost = np.bincount(piece[piece[:, end] >= 0, end]).argmax()
+    turns = turns - np.median(turns[piece[:, end] == innermost, end])
+    turns = np.where(piece == innermost, turns * np.sign(_turned(turns)) * (-1) ** inward, np.nan)
+    for axis in 0, 1:  # from quads to the vertices below and right of them
+        turns = np.where(np.isnan(turns), np.roll(turns, 1, axis), turns)
+    return np.maximum(turns, 0)

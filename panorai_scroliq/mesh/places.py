@@ -1,0 +1,278 @@
+"""Every layer of a surface that lies near a point, and every one that a segment passes through.
+
+Each mesh is searched on its own, with its bridges, against one tree of all the points. The seams
+then join the meshes' pieces into sheets, on which turns can be compared.
+"""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ..core.jit import kernel
+from ..core.metrics import Floats, Indices
+from .boxes import build_tree, touch_tree, touching
+from .nearest import blended
+from .surface import GridMesh, Mesh, Part, Seam, Surface
+from .triangles import (
+    LEAF_TRIANGLES,
+    Leaves,
+    cross,
+    dot,
+    leaf_boxes,
+    locate,
+    minus,
+    on_triangle,
+    pierce,
+    to_corners,
+    vector_at,
+)
+from .turning import MAX_STEP, Turning, axis_of, faces_outward
+
+TASKS = 64
+_LEAVES_AT_ONCE = 2**14
+PLACE = np.dtype(
+    [
+        *[("point", "i4"), ("squared", "f8"), ("mesh", "i4"), ("sheet", "i4"), ("turns", "f8")],
+        *[("normal", "f4", 3), ("winding", "f8"), ("numbering", "i1")],
+    ]
+)
+"""Where a layer passes a point. Its normal points outward, if its sheet goes all the way round."""
+CROSSING = np.dtype([("point", "i4"), ("distance", "f8"), ("cosine", "f4")])
+"""How far from a point its segment meets a triangle, and how squarely."""
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Points with a radius, each with a segment that may have no length."""
+
+    points: Floats
+    steps: Floats
+    radius: float
+    nodes: Floats
+    order: Indices
+
+    @classmethod
+    def of(cls, points: Floats, ends: Indices, radius: float) -> Self:
+        """Build the tree. ``ends`` has the point to which each one's segment runs."""
+        points = np.ascontiguousarray(points, np.float64)
+        radius, far = radius * (1 + 1e-9), points[ends]
+        boxes = np.hstack([np.minimum(points - radius, far), np.maximum(points + radius, far)])
+        return cls(points, far - points, radius, *build_tree(boxes))
+
+
+@dataclass(frozen=True)
+class Found:
+    """What `probe` finds."""
+
+    probes: Probes
+    places: NDArray[Any]
+    """By point, and the nearest first."""
+    crossings: NDArray[Any]
+    """By point and distance."""
+    linked: Indices
+    """The two meshes of each seam."""
+
+    def are_joined(self, a: Indices, b: Indices) -> NDArray[np.bool_]:
+        """Tell which pairs of meshes have a seam."""
+        seams = np.concatenate([self.linked, self.linked[:, ::-1]]) @ [2**32, 1]
+        return np.isin(a.astype(np.int64) << 32 | b, seams)
+
+
+@dataclass(frozen=True)
+class _OfMesh:
+    """What one mesh holds. Its places have its own pieces as their sheets."""
+
+    places: NDArray[Any]
+    crossings: NDArray[Any]
+    moments: Floats
+    at_seams: Mapping[tuple[int, int], tuple[Indices, Floats]]
+    """The pieces and the turns along a seam, by its number and side."""
+
+
+def probe(surface: Surface, points: Any, ends: Indices, radius: float) -> Delayed:
+    """Return `Found`, lazily. The points are held in memory, and one mesh at a time."""
+    index = {name: number for number, name in enumerate(surface.names)}
+    parts: list[list[Part]] = [[] for _ in index]
+    seams: list[dict[tuple[int, int], Indices]] = [{} for _ in index]
+    for part in surface.parts:
+        parts[index[part.name]].append(part)
+    for number, seam in enumerate(surface.seams):
+        for side, name in enumerate(seam.names):
+            seams[index[name]][number, side] = seam.cells[side]
+    linked = np.array([[index[n] for n in s.names] for s in surface.seams], int).reshape(-1, 2)
+    graph = coo_array((np.ones(len(linked)), linked.T), (len(index),) * 2)
+    count, group = connected_components(graph, directed=False)
+    spreads = np.zeros((count, 3, 3))
+    np.add.at(spreads, group, [own[0].outline.spread for own in parts])
+    jobs = list(zip(parts, seams, spreads[group], strict=True))
+    size = len(jobs) // TASKS + 1
+    probes = dask.delayed(Probes.of)(points, dask.delayed(ends, traverse=False), radius)
+    batches = [
+        dask.delayed(_search)(probes, dask.delayed(jobs[start : start + size], traverse=False))
+        for start in range(0, len(jobs), size)
+    ]
+    joins = dask.delayed((surface.seams, linked), traverse=False)
+    return dask.delayed(_gather)(probes, batches, joins)
+
+
+def _search(probes: Probes, jobs: Sequence[Any]) -> list[_OfMesh]:
+    return [_search_mesh(probes, *job) for job in jobs]
+
+
+def _search_mesh(
+    probes: Probes, parts: Sequence[Part], seams: Mapping[tuple[int, int], Indices], spread: Floats
+) -> _OfMesh:
+    places, crossings = [np.empty(0, PLACE)], [np.empty(0, CROSSING)]
+    if not seams and not touch_tree(probes.nodes, parts[0].outline.tiles).any():
+        return _OfMesh(places[0], crossings[0], np.empty((0, 8)), {})
+    meshes = [part.load() for part in parts]
+    turning = Turning.of(meshes[0], axis_of(spread))
+    for part, mesh in zip(parts, meshes, strict=True):
+        for near, cells, crossed in _hits(probes, mesh):
+            cells = cells if part.beside is None else part.beside[cells // 2]
+            near["sheet"], near["turns"] = turning.piece[cells], turning.turns[cells]
+            normals = turning.normals[cells]
+            near["normal"] = normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300)
+            near["numbering"] = np.where(np.isnan(near["winding"]), 0, part.numbering)
+            places.append(_one_for_each_layer(near[near["sheet"] >= 0]))
+            crossings.append(crossed)
+    at_seams = {key: (turning.piece[cells], turning.turns[cells]) for key, cells in seams.items()}
+    return _OfMesh(np.concatenate(places), np.concatenate(crossings), turning.moments(), at_seams)
+
+
+def _hits(probes: Probes, mesh: Mesh) -> Iterator[tuple[NDArray[Any], Indices, NDArray[Any]]]:
+    """Yield places with their cells, and crossings, for some leaves at a time."""
+    leaves = mesh.cut()[0]
+    for start in range(0, len(leaves), _LEAVES_AT_ONCE):
+        some = leaves[start : start + _LEAVES_AT_ONCE]
+        near, through = _meet(
+            probes.points,
+            probes.steps,
+            probes.radius,
+            probes.nodes,
+            probes.order,
+            mesh.vertices,
+            some,
+        )
+        places, crossings = np.zeros(len(near), PLACE), np.zeros(len(through), CROSSING)
+        places["point"], places["squared"], places["winding"] = near[:, 0], near[:, 2], np.nan
+        crossings["point"], crossings["distance"], crossings["cosine"] = through.T
+        triangles = near[:, 1].astype(np.int64) + start * LEAF_TRIANGLES
+        if isinstance(mesh, GridMesh) and mesh.winding is not None:
+            corners = leaves.reshape(-1, 3)[triangles]
+            weights = locate(probes.points[places["point"]], mesh.vertices, corners)[1]
+            places["winding"] = blended(mesh.winding, corners, weights)
+        yield places, mesh.cells(leaves, triangles), crossings
+
+
+@kernel
+def _meet(
+    points: Floats,
+    steps: Floats,
+    radius: float,
+    nodes: Floats,
+    order: Indices,
+    vertices: Floats,
+    leaves: Leaves,
+) -> tuple[Floats, Floats]:
+    """Return rows of (point, triangle, squared distance), and of `CROSSING`'s fields."""
+    near, through = [(0.0, 0.0, 0.0)], [(0.0, 0.0, 0.0)]  # a first row gives them their type
+    boxes, found = leaf_boxes(vertices, leaves), np.empty(len(order), np.int64)
+    for leaf in range(len(leaves)):
+        for at in range(touching(nodes, boxes, leaf, found)):
+            i = order[found[at]]
+            point, step = vector_at(points, i), vector_at(steps, i)
+            length = np.sqrt(dot(step, step))
+            for slot in range(LEAF_TRIANGLES):
+                if leaves[leaf, slot, 0] < 0:
+                    break
+                a = minus(vector_at(vertices, leaves[leaf, slot, 0]), point)
+                b = minus(vector_at(vertices, leaves[leaf, slot, 1]), point)
+                c = minus(vector_at(vertices, leaves[leaf, slot, 2]), point)
+                squared = on_triangle(a, b, c)[0] if to_corners(a, b, c) <= radius**2 else np.inf
+                if squared <= radius**2:
+                    near.append((float(i), float(leaf * LEAF_TRIANGLES + slot), squared))
+                share = pierce(a, b, c, step) if length > 0 else np.nan
+                if share >= 0 and share <= 1:
+                    normal = cross(minus(b, a), minus(c, a))
+                    cosine = abs(dot(normal, step)) / (length * np.sqrt(dot(normal, normal)))
+                    through.append((float(i), share * length, cosine))
+    return np.array(near)[1:], np.array(through)[1:]
+
+
+def _one_for_each_layer(places: NDArray[Any]) -> NDArray[Any]:
+    """Keep the nearest of a point's places in each quarter of a turn."""
+    quarters = (np.floor(4 * np.nan_to_num(places[name])) for name in ("turns", "winding"))
+    keys = np.array([*quarters, places["sheet"], places["point"]])
+    order = np.lexsort((places["squared"], *keys))
+    return places[order[np.diff(keys[:, order], prepend=np.nan).any(axis=0)]]
+
+
+def _gather(
+    probes: Probes, batches: Sequence[list[_OfMesh]], joins: tuple[Sequence[Seam], Indices]
+) -> Found:
+    meshes = [mesh for batch in batches for mesh in batch]
+    first_piece = np.cumsum([0, *(len(mesh.moments) for mesh in meshes)])
+    sheet, half_turns = _sheets(_links(meshes, first_piece, *joins), first_piece[-1])
+    sides, moments = 1 - 2 * (half_turns % 2), np.concatenate([mesh.moments for mesh in meshes])
+    moments[:, :4] *= sides[:, None]
+    totals = np.zeros_like(moments)
+    np.add.at(totals, sheet, moments)
+    sides = np.where(faces_outward(totals)[sheet] < 0, -sides, sides)
+
+    places = np.concatenate([mesh.places for mesh in meshes])
+    places["mesh"] = np.repeat(np.arange(len(meshes)), [len(mesh.places) for mesh in meshes])
+    piece = places["sheet"] + first_piece[places["mesh"]]
+    places["sheet"] = sheet[piece]
+    places["turns"] += half_turns[piece] / 2
+    places["normal"] *= sides[piece, None]
+    crossings = np.concatenate([mesh.crossings for mesh in meshes])
+    return Found(
+        probes,
+        places[np.lexsort((places["squared"], places["point"]))],
+        crossings[np.lexsort((crossings["distance"], crossings["point"]))],
+        joins[1],
+    )
+
+
+def _links(
+    meshes: Sequence[_OfMesh], first_piece: Indices, seams: Sequence[Seam], linked: Indices
+) -> Mapping[tuple[int, int, int], float]:
+    """Weigh the rows that say by how many half turns one piece's count must move to go on."""
+    links: dict[tuple[int, int, int], float] = defaultdict(float)
+    for number, (seam, (i, j)) in enumerate(zip(seams, linked, strict=True)):
+        (a, turns), (b, other) = meshes[i].at_seams[number, 0], meshes[j].at_seams[number, 1]
+        behind = turns - other - seam.flipped / 2
+        clear = abs(behind - np.rint(behind)) < MAX_STEP
+        rows = a + first_piece[i], b + first_piece[j], 2 * np.rint(behind) + seam.flipped
+        for *key, weight in zip(*(row[clear] for row in (*rows, seam.weights)), strict=True):
+            links[int(key[0]), int(key[1]), int(key[2])] += weight
+    return links
+
+
+def _sheets(links: Mapping[tuple[int, int, int], float], pieces: int) -> tuple[Indices, Indices]:
+    """Return each piece's sheet and shift in half turns. The heavier of two links wins."""
+    around = defaultdict(list)
+    for (a, b, shift), weight in links.items():
+        around[a].append((weight, b, shift))
+        around[b].append((weight, a, -shift))
+    sheet, half_turns, seen = np.arange(pieces), np.zeros(pieces, np.int64), set()
+    for root in around:
+        waiting = [(0.0, root, 0)]
+        while waiting:
+            _, piece, shift = heapq.heappop(waiting)
+            if piece not in seen:
+                seen.add(piece)
+                sheet[piece], half_turns[piece] = root, shift
+                for weight, other, further in around[piece]:
+                    heapq.heappush(waiting, (-weight, other, shift + further))
+    return sheet, half_turns

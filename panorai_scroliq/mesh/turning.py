@@ -1,0 +1,195 @@
+"""How far a mesh turns about the scroll's axis.
+
+The azimuth of the normal, unwrapped from cell to cell, grows by one turn for each winding, however
+the scroll is squashed and wherever its centre lies. A cell is a grid's quad or a face.
+"""
+
+import heapq
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..core.jit import kernel
+from ..core.metrics import Bools, Floats, Indices
+from .surface import GridMesh, Mesh, TriangleMesh
+from .triangles import cross, minus, vector_at
+
+Neighbours = NDArray[np.int32]
+"""For each side of a cell: twice the next cell's number, plus 1 if that faces the other way."""
+
+EASY_STEP = 0.125
+"""Steps of less than this many turns are taken first, so that a cut runs along the creases."""
+MAX_STEP = 0.45
+"""At a sharper fold, nothing tells which way the sheet turned."""
+# A normal near the axis has no useful azimuth. Stricter limits are tried until no loop disagrees.
+_LEAST_SINES = (0.3, 0.7, 0.9)
+
+
+def axis_of(spread: Floats) -> Floats:
+    """Return z, unless many normals point along it. Then take the direction that they avoid."""
+    if spread[2, 2] <= np.trace(spread) / 4:
+        return np.array([0.0, 0.0, 1.0])
+    return np.linalg.eigh(spread)[1][:, 0]
+
+
+@dataclass(frozen=True)
+class Turning:
+    """The cells of a mesh. A piece is a set of them that hang together."""
+
+    piece: Indices
+    """-1 where a grid has no quad."""
+    turns: Floats
+    """NaN in a piece that closes on itself, as a tube does."""
+    normals: Floats
+    """As long as the cell's area, and to one side throughout a piece."""
+    centres: Floats
+    axis: Floats
+
+    @classmethod
+    def of(cls, mesh: Mesh, axis: Floats) -> Self:
+        """Unwrap a mesh."""
+        if isinstance(mesh, GridMesh):
+            normals, centres, neighbours = _quads(mesh.vertices, mesh.xyz.shape[1])
+        else:
+            a, b, c = mesh.vertices[mesh.faces.T]
+            normals, centres = np.cross(b - a, c - a) / 2, (a + b + c) / 3
+            neighbours = _face_neighbours(mesh)
+        east = np.cross(np.eye(3)[np.abs(axis).argmin()], axis)
+        east /= np.linalg.norm(east)
+        x, y, up = (np.einsum("ij,j->i", normals, v) for v in (east, np.cross(axis, east), axis))
+        azimuth, level = np.arctan2(y, x) / (2 * np.pi), x * x + y * y
+        for sine in _LEAST_SINES:
+            upright = level > sine**2 * (level + up * up)
+            piece, turns, flipped, closed = _unwrap(azimuth, upright, neighbours)
+            if not len(closed):
+                break
+        else:
+            turns[np.isin(piece, closed)] = np.nan
+        normals[flipped] *= -1
+        return cls(piece, turns, normals, centres, axis)
+
+    def moments(self) -> Floats:
+        """Return each piece's sums for `faces_outward`."""
+        return _moments(self.piece, self.normals, self.centres, self.axis)
+
+
+def faces_outward(moments: Floats) -> Floats:
+    """Return 1 or -1, by the normals' flux away from the centroid. It needs about a whole turn.
+
+    The first four moments change their sign with the normals, and all of them add.
+    """
+    flux, normal, centre, area = np.split(moments, [1, 4, 7], axis=-1)
+    return np.sign(flux[..., 0] * area[..., 0] - (normal * centre).sum(axis=-1))
+
+
+@kernel
+def _moments(piece: Indices, normals: Floats, centres: Floats, axis: Floats) -> Floats:
+    sums = np.zeros((piece.max() + 1, 8))
+    for cell in range(len(piece)):
+        if piece[cell] < 0:
+            continue
+        x, y, z = vector_at(normals, cell)
+        area, up = np.sqrt(x * x + y * y + z * z), x * axis[0] + y * axis[1] + z * axis[2]
+        for i in range(3):
+            level = normals[cell, i] - up * axis[i]
+            sums[piece[cell], 0] += level * centres[cell, i]
+            sums[piece[cell], 1 + i] += level
+            sums[piece[cell], 4 + i] += area * centres[cell, i]
+        sums[piece[cell], 7] += area
+    return sums
+
+
+@kernel
+def _quads(vertices: Floats, columns: int) -> tuple[Floats, Floats, Neighbours]:
+    """Describe the quad below and right of each vertex. Its normal is NaN if there is none."""
+    count = len(vertices)
+    normals, centres = np.full((count, 3), np.nan), np.full((count, 3), np.nan)
+    neighbours = np.full((count, 4), -1, np.int32)
+    for row in range(count // columns - 1):
+        for cell in range(row * columns, (row + 1) * columns - 1):
+            a, b = vector_at(vertices, cell), vector_at(vertices, cell + 1)
+            c, d = vector_at(vertices, cell + columns), vector_at(vertices, cell + columns + 1)
+            normal = cross(minus(d, a), minus(c, b))
+            if np.isnan(normal[0] + normal[1] + normal[2]):
+                continue
+            for i in range(3):
+                normals[cell, i], centres[cell, i] = normal[i] / 2, (a[i] + b[i] + c[i] + d[i]) / 4
+            for side, other in enumerate((cell - 1, cell - columns)):
+                if other >= 0 and not np.isnan(normals[other, 0]):
+                    neighbours[cell, side], neighbours[other, side + 2] = 2 * other, 2 * cell
+    return normals, centres, neighbours
+
+
+def _face_neighbours(mesh: TriangleMesh) -> Neighbours:
+    """Join faces that share an edge, and those whose open edges coincide, as at a texture seam."""
+    start, end = mesh.faces.ravel(), np.roll(mesh.faces, -1, axis=1).ravel()
+    neighbours = np.full(len(start), -1, np.int32)
+
+    def link(a: Indices, b: Indices, same_way: Bools) -> None:
+        neighbours[a], neighbours[b] = 2 * (b // 3) + same_way, 2 * (a // 3) + same_way
+
+    a, b = _twins(start, end)
+    link(a, b, start[a] == start[b])
+    edges = np.flatnonzero(neighbours < 0)
+    ends = mesh.vertices[np.stack([start[edges], end[edges]])]
+    welded = np.unique(ends.reshape(-1, 3) + 0.0, axis=0, return_inverse=True)[1].reshape(2, -1)
+    a, b = _twins(*welded)
+    # Two layers that coincide have open edges in common too, but lie on one side of them.
+    apex = mesh.vertices[np.roll(mesh.faces, 1, axis=1).ravel()[edges]]
+    sides = [np.cross(ends[1, a] - ends[0, a], apex[edge] - ends[0, a]) for edge in (a, b)]
+    opposite = np.einsum("ij,ij->i", *sides) <= 0
+    a, b = a[opposite], b[opposite]
+    link(edges[a], edges[b], welded[0, a] == welded[0, b])
+    return neighbours.reshape(-1, 3)
+
+
+def _twins(start: Indices, end: Indices) -> tuple[Indices, Indices]:
+    """Return the edges that occur exactly twice, in either direction."""
+    keys = np.minimum(start, end) << 32 | np.maximum(start, end)
+    order = np.argsort(keys)
+    runs = np.flatnonzero(np.diff(keys[order], prepend=-1, append=-1))
+    firsts = runs[:-1][np.diff(runs) == 2]
+    return order[firsts], order[firsts + 1]
+
+
+@kernel
+def _unwrap(
+    azimuth: Floats, upright: Bools, neighbours: Neighbours
+) -> tuple[Indices, Floats, Bools, Indices]:
+    """Return each cell's piece, turns and whether it is flipped, and the pieces that close."""
+    count = len(azimuth)
+    piece, turns, flipped = np.full(count, -1), np.full(count, np.nan), np.zeros(count, np.bool_)
+    closed, easy, pieces = np.zeros(count, np.bool_), np.empty(count, np.int64), 0
+    for seed in np.concatenate((np.flatnonzero(upright), np.flatnonzero(~upright))):
+        if piece[seed] >= 0 or np.isnan(azimuth[seed]):
+            continue
+        hard = [(0.0, seed, azimuth[seed], False)]
+        while hard:
+            _, cell, value, flip = heapq.heappop(hard)
+            if piece[cell] >= 0:
+                continue
+            piece[cell], turns[cell], flipped[cell] = pieces, value, flip
+            easy[0], waiting = cell, 1
+            while waiting:
+                waiting -= 1
+                cell = easy[waiting]
+                for side in range(neighbours.shape[1]):
+                    if neighbours[cell, side] < 0:
+                        continue
+                    other = np.int64(neighbours[cell, side] >> 1)
+                    flip = flipped[cell] != (neighbours[cell, side] & 1 == 1)
+                    step = azimuth[other] + 0.5 * flip - turns[cell] if upright[other] else 0.0
+                    step -= np.rint(step)
+                    value, both = turns[cell] + step, upright[cell] and upright[other]
+                    if both and abs(step) < EASY_STEP:
+                        if piece[other] < 0:
+                            piece[other], turns[other], flipped[other] = pieces, value, flip
+                            easy[waiting], waiting = other, waiting + 1
+                        elif piece[other] == pieces and abs(turns[other] - value) > 0.5:
+                            closed[pieces] = True
+                    elif piece[other] < 0 and abs(step) < (MAX_STEP if both else 2 * EASY_STEP):
+                        heapq.heappush(hard, (abs(step) + (not both), other, value, flip))
+        pieces += 1
+    return piece, turns, flipped, np.flatnonzero(closed)
