@@ -38,6 +38,8 @@ class Ends:
     xyz: Floats
     steps: NDArray[np.float32]
     """From the column before each end to that end."""
+    step: float
+    """Their median length."""
     winding: Floats | None
 
     @classmethod
@@ -52,7 +54,9 @@ class Ends:
         xyz = mesh.xyz[:, at].swapaxes(0, 1)
         steps = (xyz - mesh.xyz[:, [first + 1, last]].swapaxes(0, 1)).astype(np.float32)
         winding = None if mesh.winding is None else mesh.winding[:, at].T
-        return cls(name, folder, layout, declared, mesh.xyz.shape[1], at, xyz, steps, winding)
+        lengths = np.linalg.norm(steps, axis=-1)
+        step = float(np.median(lengths[~np.isnan(lengths)]))
+        return cls(name, folder, layout, declared, mesh.xyz.shape[1], at, xyz, steps, step, winding)
 
     def cells(self, side: int, rows: Indices) -> Indices:
         """Return the quad at an end below each row, or above the last row."""
@@ -121,8 +125,7 @@ def _facing(a: Ends, side: int, b: Ends, other: int) -> tuple[Indices, Floats]:
     rows = np.arange(a.xyz.shape[1])[:: -1 if a.declared[1] != b.declared[1] else 1]
     both = np.stack([rows, rows[::-1]])
     gaps = np.linalg.norm(b.xyz[other, both] - a.xyz[side], axis=-1)
-    lengths = np.linalg.norm([a.steps[side], b.steps[other]], axis=-1).ravel()
-    gaps /= np.median(lengths[~np.isnan(lengths)]) + 1e-30
+    gaps /= (a.step + b.step) / 2 + 1e-30
     declared, reverse = np.where(gaps <= MAX_NUMBERED_STEPS, MAX_NUMBERED_STEPS - gaps, 0).sum(1)
     return both[best := int(reverse > declared + _TIE)], gaps[best]
 
@@ -137,7 +140,7 @@ def _directed(grids: Sequence[Ends], following: Sequence[tuple[int, int]]) -> li
             opposed = np.einsum("ij,ij->i", a.steps[side], b.steps[other, rows]) < 0
             if (near := opposed & (gaps <= MAX_NUMBERED_STEPS)).any():
                 unusual = (side == a.layout.inward) + (other != b.layout.inward)
-                meetings.append((np.median(gaps[near]) + _TIE * unusual, side, other))
+                meetings.append((gaps[near].mean() + _TIE * unusual, side, other))
         if meetings:
             gap, side, other = min(meetings)
             votes[[i, j]] += np.array([0.5 - side, other - 0.5]) / (1 + gap)

@@ -155,9 +155,10 @@ def _search(block: _SortedBlock, packs: NDArray[Any], record: np.dtype[Any]) -> 
         found["column"] = np.einsum("ij,ij->i", weights, index - row * columns[:, None])
         found["column"] += first_column
         found["winding"] = np.nan
-        for number, winding in enumerate(loaded.windings):
+        counts = np.bincount(owner, minlength=len(loaded.parts))
+        rows = np.split(np.argsort(owner), counts.cumsum()[:-1])
+        for own, winding in zip(rows, loaded.windings, strict=True):
             if winding is not None:
-                own = np.flatnonzero(owner == number)
                 found["winding"][own] = blended(winding, index[own].astype(int), weights[own])
     return hit, found
 

@@ -9,8 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from ..core.metrics import Floats
+from ..core.jit import kernel
+from ..core.metrics import Floats, Indices
 from .surface import GridMesh, Numbering, Outline
+from .triangles import dot, minus, vector_at
 from .turning import Turning, axis_of, faces_outward
 
 ONE_TURN = (0.75, 1.25)
@@ -93,22 +95,37 @@ def _turned(turns: Floats) -> float:
 
 def _runs_inward(cells: Turning, columns: int, direction: float) -> bool | None:
     """Tell whether the layer one turn further along the columns lies inside, if there is one."""
-    outward, vote = faces_outward(cells.moments()), 0.0
     valid = ~np.isnan(cells.turns).reshape(-1, columns)
     rows = np.flatnonzero(valid.sum(axis=1) >= max(0.8 * valid.sum(axis=1).max(), 1))
+    turns, votes = direction * cells.turns, np.zeros(cells.piece.max() + 1)
     for row in rows[:: len(rows) // 8 + 1]:
-        every = row * columns + np.flatnonzero(valid[row])
-        some = every[:: len(every) // 16 + 1]
-        further = direction * (cells.turns[every] - cells.turns[some, None])
-        joined = (abs(further - 1) < 0.25) & (cells.piece[every] == cells.piece[some, None])
-        for a, candidates in zip(some[joined.any(axis=1)], joined[joined.any(axis=1)], strict=True):
-            gaps = cells.centres[every[candidates]] - cells.centres[a]
-            nearest = (squared := (gaps**2).sum(axis=1)).argmin()
-            # The mean of both normals cancels the bend between the two cells.
-            normals = cells.normals[[a, every[candidates][nearest]]]
-            normal = (normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300)).sum(axis=0)
-            vote += outward[cells.piece[a]] * (gaps[nearest] @ normal) / (squared[nearest] + 1e-9)
+        own = row * columns + np.flatnonzero(valid[row])
+        _vote(own, cells.piece, turns, cells.centres, cells.normals, votes)
+    vote = votes @ faces_outward(cells.moments())
     return bool(vote < 0) if vote else None
+
+
+@kernel
+def _vote(
+    row: Indices, piece: Indices, turns: Floats, centres: Floats, normals: Floats, votes: Floats
+) -> None:
+    """Add on which side of some cells of a row the next layer lies. Near ones weigh most."""
+    for a in row[:: len(row) // 16 + 1]:
+        least, nearest = np.inf, -1
+        for b in row:
+            gap = minus(vector_at(centres, b), vector_at(centres, a))
+            if (
+                piece[a] == piece[b]
+                and abs(turns[b] - turns[a] - 1) < 0.25
+                and dot(gap, gap) < least
+            ):
+                least, nearest = dot(gap, gap), b
+        gap = minus(vector_at(centres, nearest), vector_at(centres, a))
+        # Both normals, so that the bend between the two cells cancels.
+        for cell in (a, nearest):
+            normal = vector_at(normals, cell)
+            if nearest >= 0 and least > 0 and dot(normal, normal) > 0:
+                votes[piece[a]] += dot(gap, normal) / (np.sqrt(dot(normal, normal)) * least)
 
 
 def _turns_outward(xyz: Floats, inward: bool) -> Floats:

@@ -118,6 +118,9 @@ def _apart(a: NDArray[Any], b: NDArray[Any], outward: Any) -> tuple[Floats, Bool
     numbers = np.floor(b["winding"]) - np.floor(a["winding"])
     numbers[np.logical_or(*at_seam)] = np.nan
     positioned, connected = least > Numbering.NUMBER, ~np.isnan(turned)
+    # Bridged patches of different numbers make no turn to count, and are taken at their word.
+    patches = (a["numbering"] == Numbering.NUMBER) & (b["numbering"] == Numbering.NUMBER)
+    positioned |= patches & connected & (a["mesh"] != b["mesh"]) & (numbers != 0)
     counts = np.select([positioned, connected], [stated, turned], numbers)
     return counts, (least == Numbering.GEOMETRY) | (~positioned & connected)
 

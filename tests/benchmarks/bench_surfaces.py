@@ -109,3 +109,40 @@ def bench_large_fit(scratch):
         peak, _, largest, seconds = scored(scratch, ["fit"], points, ["error_voxels", *control])
         assert largest < LARGE.gap
         yield Row(work + label, peak, " MB peak RSS", f"in {duration(seconds)}", at_most=4000)
+
+
+JUDGE = """
+import time, numpy as np, panorai_scroliq as ps
+rows = np.arange({count})
+spec = ps.freeze_spec(
+    rows.astype(str), np.load({points!r}), collection=(rows // 4).astype(str), order=rows % 4,
+    wind_a=np.where(rows // 4 % 2, rows % 4, np.nan),
+    volume_root="scan", tolerance_voxels=3, fit_ids=["fit"],
+)
+start = time.perf_counter()
+surface = ps.read_surface({fit!r}, volume_root="scan", level=0)
+if {whole}:
+    assert ps.judge_fit(surface, spec, require=["control", "sheets", "layers"]).passed
+else:
+    ps.summarize(ps.surface_residuals(surface, spec))
+print(time.perf_counter() - start)
+"""
+
+
+def bench_verdict(scratch):
+    LARGE.write_fit(scratch / "fit")
+    rng, count = np.random.default_rng(0), 250_000
+    steps = np.where(np.arange(count)[:, None] % 2, 1, 0.003) * np.arange(4)
+    turns, z = rng.uniform(0, LARGE.windings - 3.1, (count, 1)), rng.uniform(200, 5000, (count, 1))
+    points = LARGE.xyz(turns + steps, z, rng.normal(0, 0.3, steps.shape)).reshape(-1, 3)
+    np.save(scratch / "points.npy", points)
+    given = {
+        "count": len(points),
+        "points": str(scratch / "points.npy"),
+        "fit": str(scratch / "fit"),
+    }
+    whole, part = (in_new_process(JUDGE.format(whole=one, **given)) for one in (True, False))
+    work = "The verdict on that fit, for a million targets in pairs"
+    seconds = float(whole.output), float(part.output)
+    yield time_ratio(f"{work}, against its residuals and control alone", *seconds, at_most=2)
+    yield Row(work, whole.peak_mb, " MB peak RSS", f"against {part.peak_mb:.0f} MB", at_most=4000)

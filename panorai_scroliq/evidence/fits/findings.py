@@ -1,5 +1,6 @@
 """Each kind of scroll evidence, judged from the variables of a result."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -157,14 +158,17 @@ def sheets_finding(result: xr.Dataset) -> Finding:
     counts = dict(zip((n.removeprefix("pair_") for n in names), _sums(result, *names), strict=True))
     pairs = sum(counts.values())
     faults = {
-        "{} of the sheet pairs are a winding or more off, however small the residuals.": (
-            counts["one_wrap_off"] + counts["several_wraps_off"]
-        ),
+        "{} pair(s) are a winding or more off.": counts["one_wrap_off"]
+        + counts["several_wraps_off"],
         "{} pair(s) have an end beyond the tolerance.": counts["unscorable"],
     }
     undecided = _counted({f"For each of {{}} pair(s), {UNDECIDED_PAIR}.": counts["undecided"]})
-    verdict, reason = verdict_on(_counted(faults), undecided, "Every pair is exact.")
-    figures = {"pairs": pairs, **counts, "exact_pair_rate": counts["exact"] / max(pairs, 1)}
+    rate, failed = counts["exact"] / max(pairs, 1), _counted(faults)
+    failed = (
+        failed and f"Only {math.floor(rate * 1000) / 10}% of the sheet pairs are exact. {failed}"
+    )
+    verdict, reason = verdict_on(failed, undecided, "Every pair is exact.")
+    figures = {"pairs": pairs, **counts, "exact_pair_rate": rate}
     return Finding("sheets", verdict, figures, reason, [SPARSE_PAIRS])
 
 
@@ -206,7 +210,7 @@ def windings_finding(result: xr.Dataset) -> Finding:
     values, counts = np.unique(offsets, return_counts=True)
     commonest = values[counts.argmax()] if len(values) else None
     wrong, undecided = int(np.count_nonzero(offsets)), targets - len(offsets)
-    figures = {"targets": targets, "exact": len(offsets) - wrong, "wrong": wrong}
+    figures: dict[str, Any] = {"targets": targets, "exact": len(offsets) - wrong, "wrong": wrong}
     figures |= {"undecided": undecided, "offset": commonest}
     failed = (
         f"At {{}} target(s), the fit states another winding. The commonest offset is {commonest}."
