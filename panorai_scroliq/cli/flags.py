@@ -12,10 +12,16 @@ from docstring_parser import parse_from_object
 
 from ..core.errors import InputError
 from ..core.evaluator import SIDES, Evaluator, resolve
+from ..presets.datasets import dataset_named
 from ..registry import EVALUATORS
 
 if TYPE_CHECKING:
     from ..io.sources import Source
+
+
+_SELECTING = ("pairs", "pairs_step", "time_tolerance", "split")
+_OF_SOME = {"pairs", "pairs_step", "time_tolerance", "paper", "dataset"}
+"""The flags that only the evaluators have that list them."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,9 +87,30 @@ def reading_flags(evaluator: Evaluator, side: str) -> Flags:
 
 def source_of(evaluator: Evaluator, side: str, path: str, flags: Mapping[str, Any]) -> "Source":
     """Return one side, with what its flags declare."""
-    selection = {"pairs": flags["pairs"]} if flags.get("pairs") else {}
+    selection = {name: flags[name] for name in _SELECTING if flags.get(name) is not None}
+    if side != evaluator.inputs.sides[-1]:
+        selection.pop("split", None)
     source: Any = evaluator.inputs.source
-    return resolve(source)(evaluator, path, reading_flags(evaluator, side).given(flags), selection)
+    how = {"listed": bool(flags.get("samples")), "ignore_case": bool(flags.get("ignore_case"))}
+    return resolve(source)(evaluator, path, reading_of(evaluator, side, flags), selection, **how)
+
+
+def reading_of(evaluator: Evaluator, side: str, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what the flags declare about one side's files. ``--dataset`` is the reference's."""
+    reading = reading_flags(evaluator, side).given(flags)
+    if (name := flags.get("dataset")) and side == "reference":
+        if reading.get("dataset", name) != name:
+            raise InputError("--dataset is short for --reference-dataset. Give one of them.")
+        reading["dataset"] = name
+    return reading
+
+
+def options_of(evaluator: Evaluator, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options of the flags, and those that a named dataset brings."""
+    reading, own = reading_of(evaluator, "reference", flags), {}
+    if reading.get("dataset") and not reading.get("labels"):
+        own = dict(dataset_named(reading["dataset"]).kind(evaluator.name).options)
+    return own | option_flags(evaluator).given(flags)
 
 
 def add_commands(app: App, function: Callable[..., int], sides: Sequence[str], **how: Any) -> None:
@@ -97,8 +124,11 @@ def add_commands(app: App, function: Callable[..., int], sides: Sequence[str], *
 def _command(
     function: Callable[..., int], evaluator: Evaluator, groups: Sequence[Flags]
 ) -> Callable[..., int]:
-    without = {"pairs", "paper", *SIDES} - {*evaluator.flags, *evaluator.inputs.sides}
-    without |= set() if evaluator.rows.averaged else {"samples", "how"}
+    without = {*_OF_SOME, *SIDES} - {*evaluator.flags, *evaluator.inputs.sides}
+    # A protocol names its split under any evaluator, but only a dataset's selects samples.
+    freezes = "protocol_id" in inspect.signature(function).parameters
+    without |= {"split"} if "dataset" in without and not freezes else set()
+    without |= set() if evaluator.rows.averaged else {"samples", "how", "ignore_case"}
     absent = dict.fromkeys(without & inspect.signature(function).parameters.keys())
 
     def command(**keywords: Any) -> int:

@@ -28,7 +28,8 @@ app = App(
 for name, target in {
     "demo": "demo:demo",
     "score": "score:app",
-    "papers": "papers:papers",
+    "papers": "presets:papers",
+    "datasets": "presets:datasets",
     "freeze": "score:freeze_app",
     "convert": "convert:convert",
     "runs": "runs:runs",

@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 from ..core.errors import InputError, some
 from ..core.evaluator import SIDES, Evaluator
 from ..io.paths.files import require_new, write_new
-from .flags import add_commands, option_flags, reading_flags, source_of
+from .flags import add_commands, option_flags, options_of, reading_of, source_of
 from .shared import Cluster, Output, tell
 
 DEFAULT_LAT_BINS = 6
@@ -22,8 +22,13 @@ def _score(
     *,
     prediction: str,
     reference: str,
+    dataset: str | None = None,
+    split: str | None = None,
     samples: str | None = None,
     pairs: str | None = None,
+    pairs_step: int | None = None,
+    time_tolerance: float | None = None,
+    ignore_case: Annotated[bool, Parameter(show_default=False)] = False,
     protocol: list[str] | None = None,
     paper: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     how: Annotated[Literal["mean", "pooled"] | None, _OUTPUT] = None,
@@ -44,10 +49,20 @@ def _score(
         A file, a folder, a glob or a store, local or a URL.
     reference
         The same for the reference. Each of its samples counts, whether it is predicted or not.
+    dataset
+        The public dataset that the reference is, as it was downloaded. `datasets` lists them.
+    split
+        One of its official splits, such as test.
     samples
         A split file, with a label or a path on each line.
     pairs
         A file with two labels on each line: compare their relative poses.
+    pairs_step
+        Or compare the relative pose of each frame and the Nth next.
+    time_tolerance
+        Pair each frame with the nearest pose within this many seconds.
+    ignore_case
+        Pair labels that differ in letter case.
     protocol
         A frozen protocol, in place of the options. Repeat it to get several tables.
     paper
@@ -57,7 +72,7 @@ def _score(
         The mean of the samples' metrics, or the metric of all pixels or items pooled. The default
         is what the protocol holds, or else the mean, and pooled for classes.
     by
-        Break the summary down by lat_bin, or by a coordinate such as a pattern's named group.
+        Break the summary down by lat_bin, range_bin, or a coordinate such as house.
     per_sample
         List each sample too.
     archive
@@ -71,7 +86,9 @@ def _score(
     from ..report.tables import scores
     from ..report.tables.results import table_of
 
-    options = option_flags(evaluator).given(flags)
+    flags |= {"dataset": dataset, "split": split, "samples": samples, "ignore_case": ignore_case}
+    flags |= {"pairs": pairs, "pairs_step": pairs_step, "time_tolerance": time_tolerance}
+    options = option_flags(evaluator).given(flags) if protocol else options_of(evaluator, flags)
     if protocol and options:
         raise InputError(
             f"A protocol fixes every option, so {some(options)} cannot be given beside it. "
@@ -86,7 +103,7 @@ def _score(
         raise InputError("--run names one run, and each protocol makes its own. Leave it out.")
 
     sides = zip(evaluator.inputs.sides, (prediction, reference), strict=False)
-    sources = [source_of(evaluator, side, path, flags | {"pairs": pairs}) for side, path in sides]
+    sources = [source_of(evaluator, side, path, flags) for side, path in sides]
     job = Job(evaluator, sources, samples, options, how, by or (), archive, run, model)
     with cluster.running():
         scored = job.score(protocols, with_solid_angle=output.format not in ("json", "csv"))
@@ -119,8 +136,11 @@ def _freeze(
     version: int = 1,
     split: str | None = None,
     reference: str | None = None,
+    dataset: str | None = None,
     samples: str | None = None,
     pairs: str | None = None,
+    pairs_step: int | None = None,
+    time_tolerance: float | None = None,
     how: Literal["mean", "pooled"] | None = None,
     paper: str | None = None,
     cluster: Cluster = Cluster(),
@@ -137,13 +157,19 @@ def _freeze(
     version
         Its version.
     split
-        The name of the split, such as test.
+        The name of the split, such as test. With --dataset and no --samples, its official rule.
     reference
         Pin this reference: its labels, and the digest of its content.
+    dataset
+        The public dataset that the reference is.
     samples
         A split file that selects among the reference's samples.
     pairs
         A file with two labels on each line: the reference is their relative poses.
+    pairs_step
+        Or the relative pose of each frame and the Nth next.
+    time_tolerance
+        Take the nearest pose within this many seconds of each frame of --samples.
     how
         The averaging that summaries and comparisons take by default.
     paper
@@ -153,17 +179,20 @@ def _freeze(
     from ..evidence.protocols.papers import paper_protocol
 
     require_new(out)
-    reading = reading_flags(evaluator, "reference").given(flags)
+    flags |= {"dataset": dataset, "samples": samples}
+    flags |= {"pairs": pairs, "pairs_step": pairs_step, "time_tolerance": time_tolerance}
+    reading = reading_of(evaluator, "reference", flags)
+    flags["split"] = split if "dataset" in reading and not samples else None
     choices: dict[str, Any] = {"protocol_id": protocol_id, "version": version, "split": split}
-    choices |= option_flags(evaluator).given(flags) | {"reference_reading": reading or None}
+    choices |= options_of(evaluator, flags) | {"reference_reading": reading or None}
     choices |= {"how": how} if how else {}
     frozen = partial(paper_protocol, paper) if paper else partial(freeze_protocol, evaluator.name)
     protocol = frozen(**choices)
     if reference is not None:
         with cluster.running("Reading the reference"):
-            pinned = source_of(evaluator, "reference", reference, flags | {"pairs": pairs})
+            pinned = source_of(evaluator, "reference", reference, flags)
             protocol = frozen(reference=pinned.as_reference(samples, {}), **choices)
-    elif samples or pairs:
+    elif samples or pairs or pairs_step or time_tolerance:
         raise InputError("A split selects among the reference's samples. Give --reference too.")
     write_new(out, protocol.to_json().encode())
     tell(f"Wrote {out}. Commit it, or its fingerprint:")

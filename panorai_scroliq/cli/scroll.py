@@ -195,7 +195,11 @@ def separation(
         targets = read_spec(spec)
         given = FitInputs.read(inputs, targets.attrs["volume_root"], level, validity)
         found = with_separation(
-            targets[["id"]], targets, given.both, given.file_names, min_distance
+            targets[["id"]],
+            targets,
+            given.both,
+            given.named_like(targets.attrs["fit_ids"]),
+            min_distance,
         )
         _write_rows(found := found.compute(), ("id", "separation_voxels"), out)
         finding = separation_finding(found)

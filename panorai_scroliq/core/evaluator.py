@@ -121,7 +121,7 @@ class Evaluator:
     headline: str | None = None
     """The metric that plots and rankings show unasked, if not the first."""
     flags: tuple[str, ...] = ()
-    """Those of ``pairs`` and ``paper`` that its commands take."""
+    """Further flags that its commands take, such as ``pairs``, ``paper`` and ``dataset``."""
     axes: Callable[[Any], Mapping[str, Sequence[Any]]] = field(default=lambda _: {})
     """The labels of the axes that its variables add, under the given options."""
     notices: Sequence[Notice] = ()

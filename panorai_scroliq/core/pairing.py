@@ -4,7 +4,7 @@ xarray's own alignment is not used: it joins on the intersection, and by positio
 no index, so a sample could drop out or meet the wrong partner unseen.
 """
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -184,11 +184,8 @@ def _positions(prediction: xr.Dataset, reference: xr.Dataset, dim: Hashable) -> 
     if given.equals(wanted):
         return np.arange(len(wanted))
     if len(unknown := given.difference(wanted, sort=False)):
-        raise InputError(
-            f"The prediction has {len(unknown)} {dim} label(s) that the reference lacks: "
-            f"{some(unknown)}. The reference has {some(wanted)}. Labels must be equal, in type "
-            "too: rename them (for files, with a pattern), or select the samples to score."
-        )
+        way_out = "Labels must be equal, in type too: rename them, or select the samples to score."
+        raise unknown_labels(unknown, wanted, dim, way_out)
     return given.get_indexer(wanted)
 
 
@@ -196,3 +193,26 @@ def over_items(values: Any, dims: Sequence[Hashable], dataset: xr.Dataset) -> xr
     """Label one value for each item of a dataset, with the labels by which items pair."""
     labels = {n: coord.variable for n, coord in dataset.coords.items() if n in (*dims, "sample")}
     return xr.DataArray(xr.Variable(dims, values), labels)
+
+
+def case_hint(given: Iterable[Any], wanted: Iterable[Any]) -> str:
+    """Say so if labels that do not pair differ in letter case alone."""
+    folded = {str(label).casefold(): str(label) for label in wanted}
+    for label in map(str, given):
+        if folded.get(label.casefold(), label) != label:
+            return (
+                f"{label!r} and {folded[label.casefold()]!r} differ in letter case. Rename one, or "
+                "pair a prediction regardless of case (--ignore-case)."
+            )
+    return ""
+
+
+def unknown_labels(
+    unknown: Collection[Any], wanted: Iterable[Any], dim: Hashable, way_out: str
+) -> InputError:
+    """Return the error for predictions that have no reference."""
+    return InputError(
+        f"The prediction has {len(unknown)} {dim} label(s) that the reference lacks: "
+        f"{some(unknown)}. The reference has {some(wanted)}. "
+        f"{case_hint(unknown, wanted) or way_out}"
+    )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -17,7 +17,7 @@ from ..core.protocol import AD_HOC, EvaluationProtocol
 from ..core.summary import check_groups
 from ..engine.batches import compute_together
 from ..io.paths.files import is_url, read_bytes
-from ..io.sources import Source
+from ..io.sources import Reference, Source
 from ..presets.papers import paper_of, papers
 from ..registry import evaluator_of
 from .archive.archive import Archive, add_together
@@ -26,6 +26,8 @@ from .protocols.freezing import freeze_protocol, protocol_of
 from .protocols.papers import applicable, by_solid_angle, paper_protocol
 from .protocols.running import evaluate_together, require_pinned_content
 from .summaries import labelled, summary_of
+
+_BEARING_ON_READING = ("samples", "reference_reading", "split", "resize", "resize_reference")
 
 
 def chosen_protocols(
@@ -104,12 +106,10 @@ class Job:
         """
         if not protocols:  # a wrong option is refused before any file is listed
             self.evaluator.metrics(self.evaluator.options.from_dict(self.options))
-            return self._together([], self._open({}), False)
+            return self._together([], self._open(self.options), False)
         groups = defaultdict(list)
         for protocol in protocols:
-            pins = {
-                name: protocol.parameters.get(name) for name in ("samples", "reference_reading")
-            }
+            pins = {name: protocol.parameters.get(name) for name in _BEARING_ON_READING}
             groups[FrozenMapping(pins)].append(protocol)
         scored = []
         for shared, group in groups.items():
@@ -123,12 +123,12 @@ class Job:
 
     def _open(self, pins: Mapping[str, Any]) -> list[xr.Dataset]:
         *others, last = self.sources
-        samples = self.samples or pins.get("samples")
-        expected = last.as_reference(samples, pins.get("reference_reading") or {})
-        return [
-            *(one.as_prediction(last, expected, samples is not None) for one in others),
-            expected,
-        ]
+        samples, reading = self.samples or pins.get("samples"), pins.get("reference_reading") or {}
+        if samples is None and pins.get("split") and reading.get("dataset"):
+            last = replace(last, selection={"split": pins["split"], **last.selection})
+        expected = last.as_reference(samples, reading, *others)
+        reference = Reference(last, expected, bool(samples or last.selection.get("split")), pins)
+        return [*(one.as_prediction(reference) for one in others), expected]
 
     def _together(
         self,
@@ -156,7 +156,7 @@ class Job:
         runs: Sequence[str | None] = [None] * len(results)
         if self.archive is not None:
             archive = Archive(self.archive)
-            fields = {"algorithm_id": self.model or _last_name(self.sources[0].path)}
+            fields = {"algorithm_id": self.model or _last_name(self.sources[0].path, sides[-1])}
             runs, beside = add_together(archive, results, self.run, None, fields, beside)
             results = [archive.open(run) for run in runs]
             results = [result.compute() for result in results] if in_memory else results
@@ -179,8 +179,12 @@ class Job:
         return Scored(result, summary, breakdown, run, yardstick)
 
 
-def _last_name(path: str) -> str | None:
+def _last_name(path: str, reference: xr.Dataset) -> str | None:
     """Name a model after its folder or file, and keep the rest of the path out of the record."""
     parts = PurePosixPath(path.replace("\\", "/")).parts
     names = [PurePosixPath(part).stem for part in parts if not set(part) & set("*?[")]
+    dataset = (
+        str(reference["dataset"].values).split("-")[0] if "dataset" in reference.coords else None
+    )
+    names = [name for name in names if name.lower().split("-")[0] != dataset]  # as in net/3d60
     return next((name for name in reversed(names) if name.strip(" .")), None)

@@ -21,7 +21,7 @@ from ..core.table import Columns, csv_cell, json_ready
 from ..registry import panorama_kinds
 from ..scroll.spec.digest import verify
 from .paths.files import Location, is_url, new_file, require_new
-from .pictures.panoramas import open_panoramas
+from .pictures.panoramas import Selection, open_panoramas
 from .scroll.specs import read_predictions, read_spec, write_points
 from .store.arrays import TEXT_KINDS
 from .store.datasets import open_store, write_store
@@ -38,7 +38,7 @@ def convert(
         require_new(destination)
     stored = is_store(source)
     if not stored and not source.lower().endswith(".json"):
-        dataset = open_panoramas(source, kind or panorama_kinds()[0], reading, samples=samples)
+        dataset = open_panoramas(source, kind or panorama_kinds()[0], reading, Selection(samples))
     elif kind or samples or any(value is not None for value in reading.values()):
         raise InputError(
             f"{source} is {'a store' if stored else 'JSON'}, and the flags for reading "

@@ -1,7 +1,7 @@
 """Joining grids whose end columns continue each other, and bridging the strip between them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple, Self
@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from ..core.metrics import Floats, Indices
 from .numbering import Layout
 from .surface import GridMesh, Part, Seam
+from .turning import Rim, coinciding
 
 MAX_ANGLE_DEG = 30
 MAX_STEPS = 2
@@ -94,6 +95,14 @@ class Joined:
 
 def join(grids: Sequence[Ends]) -> Joined:
     """Join consecutive windings, and then every other end that another continues."""
+    if len(grids) > 1 and any(grid.layout.countdown for grid in grids):
+        # Nothing tells whether they share one count, so only the geometry can compare them.
+        grids = [
+            replace(g, layout=Layout(inward=g.layout.inward), winding=None)
+            if g.layout.number is None
+            else g
+            for g in grids
+        ]
     places = {(g.folder, g.layout.number): i for i, g in enumerate(grids)}
     following = [
         (i, places[folder, number + 1])
@@ -236,3 +245,16 @@ def _bridge(a: Ends, b: Ends, join: _Join) -> Part:
         winding = np.tile(a.winding[side, :, None], 2)
     place = {"first_column": first, "beside": a.cells(side, np.arange(len(xyz)))}
     return Part.holding(a.name, GridMesh(xyz, winding), numbering=a.layout.numbering, **place)
+
+
+def weld(rims: Mapping[str, Rim]) -> Iterator[Seam]:
+    """Join meshes of triangles, by name, where their open edges coincide."""
+    if not rims:
+        return
+    faces, corners = (np.concatenate(column) for column in zip(*rims.values(), strict=True))
+    names, mesh = list(rims), np.repeat(np.arange(len(rims)), [len(r.faces) for r in rims.values()])
+    a, b, same_way = coinciding(corners)
+    kinds, kind = np.unique([mesh[a], mesh[b], same_way], axis=1, return_inverse=True)
+    for number, (i, j, flipped) in enumerate(kinds.T):
+        cells = faces[a[kind == number]], faces[b[kind == number]]
+        yield Seam((names[i], names[j]), cells, bool(flipped), np.ones(len(cells[0])))

@@ -42,6 +42,8 @@ class Layout:
     """Its winding, if it is only one."""
     countdown: bool = False
     """Whether the stated values fall outward."""
+    span: tuple[int, int] | None = None
+    """The first of a winding's columns, and their number, if the others are only padding."""
 
     @classmethod
     def of(cls, xyz: Floats, outline: Outline, stated: Stated, inward: bool) -> Self:
@@ -49,7 +51,9 @@ class Layout:
         if stated.number is None and stated.values is None and not stated.ranges:
             return cls(inward=inward)
         cells = Turning.of(GridMesh(xyz), axis_of(outline.spread))
-        turned = _turned(cells.turns.reshape(xyz.shape[:2]))
+        turned = _turned(turns := cells.turns.reshape(xyz.shape[:2]))
+        if stated.values is None and abs(turned) < ONE_TURN[0] <= abs(_turned(turns.T)):
+            return cls(inward=inward)  # its rows go round, so its columns give no position
         seen = _runs_inward(cells, xyz.shape[1], np.sign(turned))
         inward = inward if seen is None else seen
         whole = abs(turned) >= ONE_TURN[0] * (len(stated.ranges) or 1)
@@ -57,7 +61,10 @@ class Layout:
         if stated.ranges:
             return cls(numbering, stated.ranges[0][2] > stated.ranges[-1][2])
         if stated.number is not None and abs(turned) <= ONE_TURN[1]:
-            return cls(numbering, inward, stated.number)
+            first, last = np.flatnonzero(~np.isnan(xyz[..., 0]).all(axis=0))[[0, -1]].tolist()
+            padded = whole and abs(turned) * xyz.shape[1] > ONE_TURN[1] * (last + 1 - first)
+            span = (first, last + 1 - first) if padded else None
+            return cls(numbering, inward, stated.number, span=span)
         if stated.values is None:
             return cls(Numbering.GEOMETRY, inward)
         values = np.where(np.isnan(xyz[..., 0]), np.nan, stated.values)
@@ -82,6 +89,8 @@ class Layout:
 
     def along(self, column: Floats, columns: int, number: int) -> Floats:
         """Return a winding's number, plus the share of its columns passed outward."""
+        if self.span:
+            column, columns = column - self.span[0], self.span[1]
         return number + (columns - 1 - column if self.inward else column) / columns
 
 

@@ -150,11 +150,11 @@ class Part:
 
 @dataclass(frozen=True, slots=True)
 class Seam:
-    """The rows in which one grid continues another."""
+    """The rows or edges in which one mesh continues another."""
 
     names: tuple[str, str]
     cells: tuple[Indices, Indices]
-    """The quads on either side."""
+    """The quads or faces on either side."""
     flipped: bool
     """Whether the two grids' normals point to opposite sides of the sheet."""
     weights: Floats

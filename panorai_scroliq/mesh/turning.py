@@ -6,7 +6,7 @@ the scroll is squashed and wherever its centre lies. A cell is a grid's quad or 
 
 import heapq
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -133,16 +133,40 @@ def _face_neighbours(mesh: TriangleMesh) -> Neighbours:
     a, b = _twins(start, end)
     link(a, b, start[a] == start[b])
     edges = np.flatnonzero(neighbours < 0)
-    ends = mesh.vertices[np.stack([start[edges], end[edges]])]
-    welded = np.unique(ends.reshape(-1, 3) + 0.0, axis=0, return_inverse=True)[1].reshape(2, -1)
-    a, b = _twins(*welded)
-    # Two layers that coincide have open edges in common too, but lie on one side of them.
-    apex = mesh.vertices[np.roll(mesh.faces, 1, axis=1).ravel()[edges]]
-    sides = [np.cross(ends[1, a] - ends[0, a], apex[edge] - ends[0, a]) for edge in (a, b)]
-    opposite = np.einsum("ij,ij->i", *sides) <= 0
-    a, b = a[opposite], b[opposite]
-    link(edges[a], edges[b], welded[0, a] == welded[0, b])
+    a, b, same_way = coinciding(Rim.at(mesh, edges).corners)
+    link(edges[a], edges[b], same_way)
     return neighbours.reshape(-1, 3)
+
+
+class Rim(NamedTuple):
+    """Edges of a mesh of triangles that have no neighbour."""
+
+    faces: Indices
+    corners: Floats
+    """Each edge's start and end, then the third corner of its face."""
+
+    @classmethod
+    def of(cls, mesh: TriangleMesh) -> Self:
+        """Find them all."""
+        return cls.at(mesh, np.flatnonzero(_face_neighbours(mesh) < 0))
+
+    @classmethod
+    def at(cls, mesh: TriangleMesh, edges: Indices) -> Self:
+        """Describe some edges. Face f has the edges 3f to 3f + 2."""
+        corners = mesh.faces[edges[:, None] // 3, (edges[:, None] + np.arange(3)) % 3]
+        return cls(edges // 3, mesh.vertices[corners])
+
+
+def coinciding(corners: Floats) -> tuple[Indices, Indices, Bools]:
+    """Return the pairs of a rim's edges that continue each other, and which run the same way."""
+    ends = corners[:, :2].reshape(-1, 3) + 0.0
+    start, end = np.unique(ends, axis=0, return_inverse=True)[1].reshape(-1, 2).T
+    a, b = _twins(start, end)
+    # Two layers that coincide have open edges in common too, but lie on one side of them.
+    origin, along = corners[a, 0], corners[a, 1] - corners[a, 0]
+    sides = [np.cross(along, corners[edge, 2] - origin) for edge in (a, b)]
+    opposite = np.einsum("ij,ij->i", *sides) <= 0
+    return a[opposite], b[opposite], (start[a] == start[b])[opposite]
 
 
 def _twins(start: Indices, end: Indices) -> tuple[Indices, Indices]:

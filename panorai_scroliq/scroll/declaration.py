@@ -133,7 +133,7 @@ def _axes(_: Options) -> dict[str, Sequence[str]]:
 
 
 LAYER_VARIABLES = ("extra_layers", "layers_undecided", "doubled", "overlapping")
-UNNAMED = "unnamed_fit_ids"
+UNNAMED, LACKING = "unnamed_fit_ids", "lacking_fit_ids"
 """The attr that counts the spec's ``fit_ids`` that were not among the inputs of the separation."""
 
 _SPEC = Inputs(
@@ -153,7 +153,14 @@ _TARGETS = Rows(
     listed=("error_voxels", "within_tolerance"),
     frozen=("reference_xyz", "reference_windings"),
     of_reference=("id", "reference_xyz", *SPEC.optional_columns),
-    later=("pair_undecided", *LAYER_VARIABLES, "absolute_winding", "winding_offset", UNNAMED),
+    later=(
+        "pair_undecided",
+        *LAYER_VARIABLES,
+        "absolute_winding",
+        "winding_offset",
+        UNNAMED,
+        LACKING,
+    ),
 )
 _VIEWS = "scroll.plots.views:TargetViews"
 

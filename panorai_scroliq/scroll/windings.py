@@ -128,7 +128,8 @@ def _apart(a: NDArray[Any], b: NDArray[Any], outward: Any) -> tuple[Floats, Bool
 def _handedness(a: NDArray[Any], b: NDArray[Any], steps: Floats) -> Floats:
     """Tell, for each pair's sheet, whether a further turn mostly leads outward. A tie gives 0."""
     turns = np.nan_to_num(np.rint(b["turns"] - a["turns"])) * (a["sheet"] == b["sheet"])
-    votes = np.sign(turns * np.einsum("ij,ij->i", steps, a["normal"] + b["normal"]))
+    across = np.einsum("ij,ij->i", steps, a["normal"] + b["normal"])
+    votes = np.sign(turns * np.nan_to_num(across))  # an unmatched end has no normal
     sheets = np.unique(a["sheet"], return_inverse=True)[1]
     return np.sign(np.bincount(sheets, votes))[sheets]
 
@@ -141,7 +142,7 @@ def _count(found: Found, pairs: Pairs) -> dict[str, Floats]:
     nearest[firsts["point"]] = firsts
     a, b = nearest[pairs.first[second]], nearest[second]
     steps = found.probes.points[second] - found.probes.points[pairs.first[second]]
-    outward = _handedness(a, b, np.nan_to_num(steps))
+    outward = _handedness(a, b, steps)
     unsigned = (outward == 0) & (abs(b["turns"] - a["turns"]) < MARGIN)  # along the sheet
     counts, rough = _apart(a, b, np.where(outward == 0, np.where(unsigned, 1, np.nan), outward))
     counts[rough & (abs(counts - np.rint(counts)) > MARGIN)] = np.nan
@@ -185,8 +186,11 @@ def _stacked(found: Found, size: int) -> tuple[Bools, Bools, Bools]:
         a, b = places[rows], places[rows + step]
         counts, rough = _apart(a, b, 1)
         layers = abs(counts) > np.where(rough, 1 - MARGIN, 0.5)
+        connected = a["sheet"] == b["sheet"]
+        layers |= connected & (abs(b["turns"] - a["turns"]) > 1 - MARGIN)  # whatever is stated
         doubled |= _any_at(a["point"], layers, size)
-        unclear |= _any_at(a["point"], ~layers & (abs(counts) > 0.5), size)
+        torn = (a["mesh"] == b["mesh"]) & ~connected & np.isnan(counts)
+        unclear |= _any_at(a["point"], torn | ~layers & (abs(counts) > 0.5), size)
         separate = (a["mesh"] != b["mesh"]) & ~found.are_joined(a["mesh"], b["mesh"])
         overlapping |= _any_at(a["point"], separate & ~layers, size)
     return doubled, overlapping, unclear

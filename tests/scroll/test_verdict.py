@@ -389,3 +389,74 @@ def test_spirals_that_saw_no_data_do_not_pass_on_real_annotations(real_data, tmp
     said = {verdict_of(compared, run, "within_tolerance_rate") for run in verdicts}
     assert "may be chance" in said
     assert not said & {"better", "worse"}
+
+
+@pytest.mark.parametrize("form", ["numbered", "whole", "obj"])
+def test_one_miss_spoils_only_its_own_pairs(tmp_path, spec, form):
+    xyz = spec.xyz.values.copy()
+
+    xyz[np.flatnonzero(spec.order.values == 1)[0], 2] = 5000
+    SMALL.write(tmp_path, "exact", form)
+    labels = {name: spec[name] for name in ("collection", "order", "wind_a")}
+    figures = judged(tmp_path, spec_of(xyz, 2, **labels)).sheets.figures
+    assert (figures["unscorable"], figures["exact"]) == (2, figures["pairs"] - 2)
+
+
+def write_odd(folder, strip, form):
+    turns = np.arange(strip.shape[1]) / SMALL.columns + np.zeros(strip.shape[:2], "f4")
+    starts = range(0, strip.shape[1], SMALL.columns)
+    for number, start in enumerate(starts if form in ("objs", "padded", "transposed") else ()):
+        part = strip[:, start : start + SMALL.columns + (form == "objs")]
+        if form == "objs":
+            write_obj(folder / f"{number}.obj", part[:: (-1) ** number])
+        else:
+            part = np.pad(part, [(0, 0), (30, 150), (0, 0)], constant_values=-1)
+            write_tifxyz(
+                folder / f"w{number:03d}", part if form == "padded" else part.swapaxes(0, 1)
+            )
+    stated = {
+        "sheet numbers": [(strip, turns - (turns >= 2.4) * (len(starts) > SMALL.windings))],
+        "marked holes": [(strip, np.where(abs(turns - 2.2) < 0.2, -1, turns))],
+        "counted down": [
+            (strip[:, :300], 9 - turns[:, :300]),
+            (strip[:, 300:], 9 - turns[:, 300:]),
+        ],
+    }
+    for number, (part, values) in enumerate(stated.get(form, ())):
+        write_tifxyz(folder / f"m{number}", part)
+        tifffile.imwrite(folder / f"m{number}" / "winding.tif", values)
+
+
+@pytest.mark.parametrize(
+    "form", ["objs", "padded", "sheet numbers", "marked holes", "counted down"]
+)
+@pytest.mark.parametrize("fit", ["exact", "slips_in"])
+def test_odd_forms(tmp_path, spec, fit, form):
+    write_odd(tmp_path, replace(SMALL, fault_at=2.4).strips(fit)[0], form)
+    verdict = judged(tmp_path, spec, require=["sheets", "layers"] * (fit == "exact"))
+    assert verdict.passed if fit == "exact" else verdict.layers.figures["doubled_targets"] > 100
+
+
+def test_what_cannot_be_counted_is_undecided(tmp_path, spec):
+    write_odd(tmp_path / "transposed", SMALL.strips("exact")[0], "transposed")
+    assert judged(tmp_path / "transposed", spec).sheets.verdict == "undecided"
+    strip = replace(SMALL, fault_at=2.4).strips("slips_in")[0]
+    strip[:, round(2.4 * SMALL.columns)] = -1
+    write_tifxyz(tmp_path / "torn", strip)
+    assert judged(tmp_path / "torn", spec).layers.verdict == "undecided"
+
+
+def test_a_kept_tree_holds_other_tables_and_an_empty_one_covers_nothing(command, tmp_path):
+    (tmp_path / "data" / "sub").mkdir(parents=True)
+    (tmp_path / "data" / "marks.json").write_text(json.dumps(SMALL.annotations()))
+    (tmp_path / "data" / "losses.csv").write_text("step,size\n1,2\n")
+    (tmp_path / "tracks.csv").write_text("id,x,y,z\n")
+    given, out = [tmp_path / "data" / "sub" / "..", tmp_path / "tracks.csv"], tmp_path / "out"
+    flags = ["--share", 0.5, "--fit-id", "tracks", "--tolerance", 2, "--out", out, "--keep-tree"]
+    assert command("scroll", "targets", "--inputs", *given, *SCAN, *flags).code == 0
+    kept = {file.relative_to(out / "fit_inputs").as_posix() for file in out.glob("*/**/*.*")}
+    assert kept == {"data/marks.json", "data/losses.csv", "tracks.csv"}
+    flags = ["--spec", out / "spec.json", "--inputs", out / "fit_inputs", "--level", 0]
+    ran = command("scroll", "separation", *flags, "--min-distance", 0, "--json")
+    assert ran.json["separation"]["verdict"] == "undecided"
+    assert "'tracks'" in ran.json["separation"]["reason"]

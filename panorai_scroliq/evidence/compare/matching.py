@@ -213,10 +213,11 @@ def _shared(runs: Runs, evaluator: Evaluator, common: bool) -> tuple[SharedRows,
                 f"The run {name!r} repeats the {dim} {some(own[own.duplicated()].unique())}, "
                 "which would count twice. Keep each once."
             )
+        way_out = _WAY_OUT if own.isin(labels[first]).any() else "They share none."
         if not common and len(odd := own.symmetric_difference(labels[first])):
             raise IncomparableError(
                 f"The runs {first!r} and {name!r} have different references: only one has the "
-                f"{dim} {some(odd)} ({len(odd):,} in all). {_WAY_OUT}"
+                f"{dim} {some(odd)} ({len(odd):,} in all). {way_out}"
             )
         shared, every = shared.intersection(own), every.union(own)
     shared = shared.sort_values()
@@ -229,7 +230,8 @@ def _shared(runs: Runs, evaluator: Evaluator, common: bool) -> tuple[SharedRows,
         if not common and not same.all():
             raise IncomparableError(
                 f"The runs {known!r} and {name!r} have different references: the content of the "
-                f"{dim} {some(shared[~same])} differs ({(~same).sum():,} in all). {_WAY_OUT}"
+                f"{dim} {some(shared[~same])} differs ({(~same).sum():,} in all). "
+                + (_WAY_OUT if same.any() else "They share none.")
             )
     if not same.any():
         raise IncomparableError(

@@ -125,7 +125,8 @@ def score_fit(
     declared["level"], name = surface.reading["level"], run.name
     identity = checkpoint_identity(run.checkpoint, surface.reading["files_sha256"])
     archive = None if run.archive is None else Archive(run.archive)
-    verdict = judged(surface, spec, rules, *((given.both, given.file_names) if given else ()))
+    inputs = (given.both, given.named_like(spec.attrs["fit_ids"])) if given else ()
+    verdict = judged(surface, spec, rules, *inputs)
     if archive is not None:
         fitter = canonical_json({"name": run.fitter, **declared})
         result = verdict.result.assign_attrs(identity, fitter=fitter)

@@ -17,6 +17,7 @@ from ...core.table import Columns
 from ...engine.blocks import block_rows, computed, per_block
 from ...scroll.declaration import (
     EVIDENCE,
+    LACKING,
     LAYER_VARIABLES,
     MIN_DISTANCE,
     MIN_DROP,
@@ -145,8 +146,10 @@ def separation_finding(result: xr.Dataset) -> Finding:
     failed = f"{{}} target(s) lie nearer than {least:g} voxels to the inputs of the fit."
     undecided = "The run does not say whether these were all the inputs of the fit."
     if figures[UNNAMED] is not None:
-        lacking = "The inputs lack {} of the spec's fit_ids. Give all that the fit was given."
-        undecided = _counted({lacking: figures[UNNAMED]})
+        undecided = bool(figures[UNNAMED]) * (
+            f"The inputs lack {figures[UNNAMED]:,} of the spec's fit_ids: {result.attrs[LACKING]}. "
+            "Give all that the fit was given, as points or meshes under those names."
+        )
     passed = "The targets lie apart from every input that the spec declares."
     verdict, reason = verdict_on(_counted({failed: len(near)}), undecided, passed)
     return Finding("separation", verdict, figures, reason, notes)
@@ -188,7 +191,7 @@ def layers_finding(result: xr.Dataset) -> Finding:
         "Between the ends of {} pair(s), the fit has fewer layers than were annotated.": fewer,
         "{} target(s) lie on two layers of the fit.": doubled,
     }
-    unclear = "At {} target(s), the pair grazes the layers, or the fit folds or closes on itself."
+    unclear = "At {} target(s), the pair grazes the layers, or the fit folds, tears or closes."
     passed = "The fit has the annotated layers, each once."
     verdict, reason = verdict_on(_counted(faults), _counted({unclear: undecided}), passed)
     if verdict == "pass" and not pairs:

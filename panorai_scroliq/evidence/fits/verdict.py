@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from ...core.canonical import canonical_json
+from ...core.errors import some
 from ...core.findings import VERDICTS, Finding, verdict_table
 from ...core.table import notebook_html
 from ...engine.finishing import finished, portable
@@ -14,6 +15,7 @@ from ...mesh.surface import Surface
 from ...scroll.declaration import (
     CONTROL_DRAWS,
     EVIDENCE,
+    LACKING,
     MIN_DISTANCE,
     MIN_DROP,
     SURFACE,
@@ -178,8 +180,9 @@ def with_separation(
     result: xr.Dataset, spec: xr.Dataset, inputs: Any, names: Collection[str], least: float
 ) -> xr.Dataset:
     """Add the distances to the inputs, which may go by further ``names``."""
+    lacking = unnamed(inputs, spec.attrs["fit_ids"], names)
     return result.assign_coords(separation_voxels=separation(inputs, spec)).assign_attrs(
-        {UNNAMED: len(unnamed(inputs, spec.attrs["fit_ids"], names))},
+        {UNNAMED: len(lacking), LACKING: some(lacking)},
         min_distance=least,
         inputs_sha256=inputs_sha256(inputs),
     )

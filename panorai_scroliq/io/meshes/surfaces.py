@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, get_args
 
 import dask.array as da
@@ -14,7 +15,7 @@ from ...core.errors import InputError, some
 from ...core.notices import warn_of
 from ...core.options import choice, integer, text
 from ...engine.elements import elementwise
-from ...mesh.joining import Ends, Joined, join
+from ...mesh.joining import Ends, Joined, join, weld
 from ...mesh.numbering import Layout
 from ...mesh.surface import (
     MAX_LEVEL,
@@ -26,6 +27,7 @@ from ...mesh.surface import (
     TriangleMesh,
     to_base_voxels,
 )
+from ...mesh.turning import Rim
 from ..paths.files import Location, StorageOptions, as_locations
 from .finding import OBJ, MeshFiles, find_meshes
 from .polygons import decode_obj, decode_ply
@@ -78,6 +80,7 @@ class _Survey:
     stamp: Mapping[str, Any] = field(default_factory=dict)
     unlike: frozenset[str] = frozenset()
     mask_skipped: bool = False
+    rim: Rim | None = None
 
     @property
     def name(self) -> str:
@@ -88,11 +91,13 @@ class _Survey:
         return Part(self.name, loader, self.outline, (layout or Layout()).numbering)
 
 
-def _survey(loader: _Loader) -> _Survey:
+def _survey(loader: _Loader, with_rim: bool) -> _Survey:
     mesh, grid, sha256 = loader.read()
     loader, outline, ends = replace(loader, sha256=sha256), Outline.of(mesh), None
     if not grid:
-        return _Survey(loader, outline)
+        wanted = with_rim and outline.triangles
+        rim = Rim.of(mesh) if wanted and isinstance(mesh, TriangleMesh) else None
+        return _Survey(loader, outline, rim=rim)
     if outline.triangles:
         layout = Layout.of(grid.xyz, outline, grid.stated, grid.inward)
         placed = GridMesh(grid.xyz, layout.positions(grid.xyz, grid.stated))
@@ -103,7 +108,8 @@ def _survey(loader: _Loader) -> _Survey:
 
 def _survey_all(loaders: Sequence[_Loader]) -> list[_Survey]:
     batches = da.from_array(np.array(loaders), len(loaders) // SURVEY_TASKS + 1, name=False)
-    return list(elementwise(_survey, batches, name="read-meshes").compute())
+    survey = partial(_survey, with_rim=sum(bool(one.files.single) for one in loaders) > 1)
+    return list(elementwise(survey, batches, name="read-meshes").compute())
 
 
 def read_surface(
@@ -183,7 +189,8 @@ def read_surface(
     reading["files_sha256"] = files
     sha256 = json_sha256(reading | {"volume_root": volume_root} | _derived(surveys, joined))
     reading["skipped"] = {why: len(names) for why, names in skipped.items()}
-    return Surface(tuple(parts), volume_root, sha256, reading, tuple(joined.seams), stamp)
+    seams = (*joined.seams, *weld({one.name: one.rim for one in surveys if one.rim}))
+    return Surface(tuple(parts), volume_root, sha256, reading, seams, stamp)
 
 
 def _derived(surveys: Sequence[_Survey], joined: Joined) -> dict[str, Any]:

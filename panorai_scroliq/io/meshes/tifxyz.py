@@ -71,6 +71,8 @@ def decode_tifxyz(files: Mapping[str, bytes], folder: str, validity: Validity) -
         xyz = np.stack([x, y, z], axis=-1, dtype=np.float64)
         winding = np.where(np.isfinite(winding), winding, np.float64("nan")) if values else winding
     xyz[~valid[validity]] = np.nan
+    if values and (winding[winding < 0] == -1).all():  # the mark of a hole, as in x, y and z
+        winding[winding < 0] = np.nan
     stated = Stated(None, _ranges(meta, name, x.shape[1]), winding if values else None)
     unlike = frozenset(rule for rule, kept in valid.items() if (kept != valid[validity]).any())
     skipped = blocks is None and "mask.tif" in files

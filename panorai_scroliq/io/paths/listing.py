@@ -17,6 +17,13 @@ from .files import Location, StorageOptions, filesystem, is_url
 Details = Mapping[str, Any] | None
 """What a remote listing says of a file. Local files are looked at only once they are wanted."""
 
+PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle")
+IS_PICKLED = (
+    "is a PyTorch file or a pickle, which can run code and is never loaded. Save it as npy: "
+    "np.save('x.npy', torch.load('x.pt').detach().float().cpu().numpy()), or np.save('x.npy', "
+    "pickle.load(file))."
+)
+
 
 @dataclass(frozen=True, slots=True)
 class File:
@@ -30,6 +37,8 @@ class File:
     """The named groups of the pattern."""
     stamp: str
     """Text that changes when the file does."""
+    roll_deg: int = 0
+    """How far its panorama is to be rolled to the right."""
 
     def read(self, storage_options: StorageOptions = None, limit: int | None = None) -> bytes:
         """Read the file, or its first ``limit`` bytes. Every failure is an ``OSError``."""
@@ -47,6 +56,7 @@ def list_files(
     *,
     pattern: str | None = None,
     unread: Collection[str] = (),
+    skip: Collection[str] = (),
     storage_options: StorageOptions = None,
 ) -> dict[str, File]:
     """Label the files of a source, in the order of their labels. There is at least one.
@@ -54,16 +64,18 @@ def list_files(
     A label is the path below the folder without its extension or, with ``pattern``, the groups
     found in that path joined by "_". Hidden files, and those without one of the lower-case
     ``suffixes``, are skipped unless ``source`` names that very file. Those with a suffix in
-    ``unread`` get a notice, unless another file has their label.
+    ``unread`` get a notice, unless another file has their label. Local folders named in ``skip``
+    are not entered.
     """
     with _reaching(source):
-        prefix, postfix, found = _find(source, {*suffixes, *unread}, storage_options)
+        prefix, postfix, found = _find(source, {*suffixes, *unread}, skip, storage_options)
     foreign = {path for path in found if posixpath.splitext(path)[1].lower() in unread}
     if len(found) == 1 and str(source).endswith(tuple(foreign)):
         foreign = set()
     if len(found) == len(foreign):
         raise InputError(
-            f"{source} has no file of a known type ({', '.join(sorted(suffixes))}). Check the path."
+            f"{source} has no file of a known type ({', '.join(sorted(suffixes))}). "
+            + (_conversion(foreign) if foreign else "Check the path.")
         )
     files: dict[str, File] = {}
     left_out = {}
@@ -83,9 +95,16 @@ def list_files(
         files[label] = File(location, name, groups, _stamp(location, found[path]))
     if paths := [path for label, path in left_out.items() if label not in files]:
         if not files:
-            raise InputError(f"The type of {some(paths)} in {source} is not read. Convert them.")
+            raise InputError(
+                f"The type of {some(paths)} in {source} is not read. {_conversion(paths)}"
+            )
         UNREAD_FILES.give(source=posixpath.basename(prefix.rstrip("/")), files=some(paths))
     return dict(sorted(files.items()))
+
+
+def _conversion(paths: Collection[str]) -> str:
+    pickled = [path for path in paths if path.lower().endswith(PICKLE_SUFFIXES)]
+    return f"{min(pickled)} {IS_PICKLED}" if pickled else f"Convert {some(sorted(paths), 3)}."
 
 
 @contextmanager
@@ -133,7 +152,10 @@ def _stamp(location: str, details: Details) -> str:
 
 
 def _find(
-    source: Location, suffixes: Collection[str], storage_options: StorageOptions
+    source: Location,
+    suffixes: Collection[str],
+    skip: Collection[str],
+    storage_options: StorageOptions,
 ) -> tuple[str, str, Mapping[str, Details]]:
     """Return the files by their path below the folder, and what goes before and after that path."""
     from fsspec.utils import glob_translate
@@ -153,7 +175,7 @@ def _find(
         found = {
             name: details
             for name, details in (
-                _walk(Path(folder), depth) if local else _walk_remote(system, folder, depth)
+                _walk(Path(folder), depth, skip) if local else _walk_remote(system, folder, depth)
             )
             if posixpath.splitext(name)[1].lower() in suffixes and wanted(_lower_suffix(name))
         }
@@ -182,17 +204,23 @@ def _existing_part(system: Any, path: str, source: Location) -> tuple[str, str, 
 
 
 def _walk(
-    folder: Path, depth: int | None, below: str = "", above: tuple[Path, ...] = ()
+    folder: Path,
+    depth: int | None,
+    skip: Collection[str],
+    below: str = "",
+    above: tuple[Path, ...] = (),
 ) -> Iterator[tuple[str, Details]]:
     """List local files. Unlike fsspec, follow links to folders: datasets are often made of them."""
     real = folder.resolve()
     if real in above or len(above) == depth:
         return
     with os.scandir(folder) as scan:
-        entries = [entry for entry in scan if not entry.name.startswith(".")]
+        entries = [
+            entry for entry in scan if not entry.name.startswith(".") and entry.name not in skip
+        ]
     for entry in entries:
         if entry.is_dir():
-            yield from _walk(Path(entry.path), depth, f"{below}{entry.name}/", (*above, real))
+            yield from _walk(Path(entry.path), depth, skip, f"{below}{entry.name}/", (*above, real))
         else:
             yield below + entry.name, None
 

@@ -7,28 +7,38 @@ from types import ModuleType
 from numba.core.errors import NumbaError
 
 from ...core.errors import SampleError, ScroliqError
-from .formats import dpt, exr, jpeg, npy, npz, pfm, png, tiff
+from ..paths.listing import IS_PICKLED, PICKLE_SUFFIXES
+from .formats import dpt, exr, hdf5, jpeg, npy, npz, pfm, pillow, png, tiff
 from .picture import Header, Picture
 
-FORMATS = (png, tiff, jpeg, npy, npz, exr, pfm, dpt)
+FORMATS = (png, tiff, jpeg, npy, npz, exr, pfm, dpt, hdf5, pillow)
 SUFFIXES = frozenset(suffix for module in FORMATS for suffix in module.SUFFIXES)
-_WITH_KEYS = (npz, exr)
+_WITH_KEYS = (npz, exr, hdf5)
 OTHER_SUFFIXES = (
-    *(".webp", ".bmp", ".gif", ".avif", ".heic", ".jxl", ".jp2", ".pgm", ".ppm", ".hdr", ".tga"),
-    *(".h5", ".hdf5", ".mat", ".pt", ".pth", ".pkl", ".pickle"),
+    ".gif",
+    ".avif",
+    ".heic",
+    ".jxl",
+    ".jp2",
+    ".pgm",
+    ".ppm",
+    ".hdr",
+    ".tga",
+    *PICKLE_SUFFIXES,
 )
-
 """Those of files that may be panoramas too, and are not read."""
 
 
 def needs_whole_file(beginning: bytes) -> bool:
     """Tell the formats that may keep their directory at the end."""
-    return beginning.startswith(tiff.SIGNATURES + npz.SIGNATURES)
+    return beginning.startswith(
+        tiff.SIGNATURES + npz.SIGNATURES + hdf5.SIGNATURES + pillow.SIGNATURES
+    )
 
 
 def describe(content: bytes, key: str | None) -> Header:
     """Read and check a header."""
-    with _format_of(content) as module:
+    with format_of(content) as module:
         if key is not None and module not in _WITH_KEYS:
             raise SampleError(
                 f"is a {module.NAME} file, which has no parts to name. Leave key out."
@@ -38,17 +48,19 @@ def describe(content: bytes, key: str | None) -> Header:
 
 def decode(content: bytes, key: str | None) -> Picture:
     """Read the pixels of a file whose header has been checked."""
-    with _format_of(content) as module:
+    with format_of(content) as module:
         return module.decode(content, key)
 
 
 @contextmanager
-def _format_of(content: bytes) -> Iterator[ModuleType]:
+def format_of(content: bytes) -> Iterator[ModuleType]:
     """Tell the format by its signature, and blame the file for whatever its decoder raises.
 
     Decoders work on bytes in memory, so an outage can never pass for a faulty file here.
     """
     module = next((module for module in FORMATS if content.startswith(module.SIGNATURES)), None)
+    if module is None and content.startswith(b"\x80"):
+        raise SampleError(IS_PICKLED)
     if module is None:
         names = ", ".join(module.NAME for module in FORMATS)
         fault = f"is in none of the formats {names}" if content else "is empty"

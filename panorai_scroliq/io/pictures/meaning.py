@@ -5,6 +5,7 @@ then made from that, a band of rows at a time.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -12,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import SampleError, some
+from ...presets.datasets import dataset_named
 from .picture import Header, Picture
-from .reading import ENCODINGS, LABEL_LIMIT, PanoramaReading
+from .reading import ENCODINGS, LABEL_LIMIT, VOID, PanoramaReading
 
 Array = NDArray[Any]
 
@@ -44,6 +46,11 @@ class Meaning:
             values *= self.reading.factor
         return values
 
+    @property
+    def has_holes(self) -> bool:
+        """Whether `validity` can be false anywhere."""
+        return bool(self.reading.invalid_values)
+
     def validity(self, stored: Array) -> Array:
         """Tell which pixels hold no stored value that was declared invalid."""
         valid = np.ones(stored.shape[:2], bool)
@@ -61,10 +68,11 @@ class Range(Meaning):
     def admit(self, header: Header) -> Header:
         """Refuse colour pictures, and numbers whose scale is not declared."""
         dtype, encoding = header.dtype, self.reading.encoding
-        if dtype.itemsize == 1 and header.channels >= 3:
+        if dtype.itemsize == 1 and header.channels >= 3 and self.reading.scale is None:
             raise SampleError(
                 "is an 8-bit colour picture, not range. Use the 16-bit or float file that it "
-                "shows; a pattern or a glob leaves out the pictures beside it."
+                "shows; a pattern or a glob leaves out the pictures beside it. If its channels "
+                "are equal and hold range, give their scale."
             )
         if dtype.kind != "f" and self.reading.factor is None:
             raise SampleError(
@@ -84,7 +92,9 @@ class Range(Meaning):
 
     def stored(self, picture: Picture) -> Array:
         """Take the one channel."""
-        return _one_channel(picture, "Save the range alone.")
+        if picture.palette is not None:
+            picture = Picture(picture.palette[picture.pixels[..., 0]])
+        return _one_channel(picture, "Save the range alone, and leave colour pictures out.")
 
     def validity(self, stored: Array) -> Array:
         """Add the encoding's upper limit."""
@@ -135,8 +145,44 @@ class Classes(Meaning):
 
     def stored(self, picture: Picture) -> Array:
         """Take the labels, which must be whole numbers."""
-        if self.reading.colors:
-            return self._from_colors(picture)
+        stored = self._from_colors(picture) if self.reading.colors else self._numbers(picture)
+        if isinstance(table := self.reading.labels, Mapping):
+            unknown = ~np.isin(stored, list(map(int, table))) & self.validity(stored)
+            if unknown.any():
+                raise SampleError(
+                    f"holds {some(np.unique(stored[unknown]))}, which labels lacks. Add them, "
+                    "with null for void."
+                )
+        return stored
+
+    @property
+    def has_holes(self) -> bool:
+        """Add the labels that become void."""
+        return super().has_holes or bool(self._void)
+
+    @property
+    def _void(self) -> list[int]:
+        if isinstance(table := self.reading.labels, Mapping):
+            return [int(stored) for stored, label in table.items() if label is None]
+        return [0] if table else []
+
+    def validity(self, stored: Array) -> Array:
+        """Add the labels that become void."""
+        valid = super().validity(stored)
+        return valid & ~np.isin(stored, self._void) if self._void else valid
+
+    def _numbers(self, picture: Picture) -> Array:
+        dataset = self.reading.dataset
+        if starts := dataset and dataset_named(dataset).kind("class").class_starts:
+            pixels = (
+                picture.pixels
+                if picture.palette is None
+                else picture.palette[picture.pixels[..., 0]]
+            )
+            if pixels.dtype != np.uint8 or pixels.shape[2] != 3:
+                raise SampleError(f"is no 8-bit RGB picture, as those of {dataset} are.")
+            classes = np.array([VOID, *range(len(starts) - 1), VOID], np.uint8)
+            return classes[np.searchsorted(starts, _codes(pixels), "right")]
         stored = _one_channel(picture, "Give the label of each colour with colors.")
         if not np.can_cast(stored.dtype, np.int32):
             fits = np.abs(stored, dtype=np.float64) <= LABEL_LIMIT
@@ -153,7 +199,13 @@ class Classes(Meaning):
         """Convert the labels to int32."""
         if stored.dtype.kind == "f":  # what is invalid may not fit
             stored = np.where(np.abs(stored, dtype=np.float64) <= LABEL_LIMIT, stored, 0)
-        return stored.astype(np.int32, order="C")
+        labels, table = stored.astype(np.int32, order="C"), self.reading.labels
+        if isinstance(table, Mapping):
+            classes = np.array(
+                [VOID if label is None else label for label in table.values()], np.int32
+            )
+            return classes[np.searchsorted(list(map(int, table))[:-1], labels)]
+        return np.where((labels == 0) | (labels == VOID), VOID, labels - 1) if table else labels
 
     def _from_colors(self, picture: Picture) -> Array:
         if picture.pixels.dtype != np.uint8 or picture.pixels.shape[2] == 2:
@@ -168,7 +220,7 @@ class Classes(Meaning):
             rows = picture.pixels[start : start + 64]
             rgb = rows if picture.palette is None else picture.palette[rows[..., 0]]
             rgb = np.broadcast_to(rgb, (*rgb.shape[:2], 3))  # a grey is a colour too
-            codes = (rgb[..., 0].astype(np.int32) << 8 | rgb[..., 1]) << 8 | rgb[..., 2]
+            codes = _codes(rgb)
             places = np.searchsorted(known[:-1], codes)
             if (unknown := known[places] != codes).any():
                 found = some(f"#{code:06x}" for code in np.unique(codes[unknown]))
@@ -200,6 +252,18 @@ class Image(Meaning):
         if stored.dtype.kind in "iu" and self.reading.scale is None:
             return stored.copy()
         return super().values(stored)
+
+
+class Confidence(Meaning):
+    """Numbers of any type, in one channel."""
+
+    def stored(self, picture: Picture) -> Array:
+        """Take the one channel."""
+        return _one_channel(picture, "Save the confidence alone.")
+
+
+def _codes(rgb: Array) -> Array:
+    return (rgb[..., 0].astype(np.int32) << 8 | rgb[..., 1]) << 8 | rgb[..., 2]
 
 
 def _one_channel(picture: Picture, way_out: str) -> Array:

@@ -1,43 +1,36 @@
-"""Folders of panoramas as lazy ERP datasets. Workers read the files themselves."""
+"""Folders, stacks and stores of panoramas as lazy ERP datasets."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, cast
+from typing import Any
 
-import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.base import tokenize
-from dask.task_spec import Task
-from numpy.typing import NDArray
 
-from ...core.errors import SampleError
-from ...core.evaluator import resolve
+from ...core.errors import InputError, SampleError, some
 from ...core.notices import keeps_notices
-from ...core.options import choice
-from ...engine.elements import meta
-from ...registry import EVALUATORS, panorama_kinds
+from ...core.options import sample_labels
+from ...presets.datasets import dataset_named
+from ...registry import EVALUATORS
 from ...sphere.panoramas.dataset import erp
-from ...sphere.panoramas.declaration import NOT_2_TO_1, PALETTE, Panoramas
-from ..paths.files import Location, StorageOptions, is_url
+from ...sphere.panoramas.declaration import NOT_2_TO_1
+from ...sphere.panoramas.resizing import resampled
+from ...sphere.panoramas.tiles import both
+from ..paths.files import Location, StorageOptions
 from ..paths.listing import File, list_files
-from ..paths.splits import Samples, select_samples
+from ..paths.splits import Samples, select_samples, split_entries, without_extension
+from ..paths.trees import Tree
 from ..tables.rows import with_groups
 from . import decoding
 from .decoding import SUFFIXES
-from .meaning import Meaning
+from .loading import VOTERS, Loader, common_header, header_of, meaning_of, palettes_of
+from .meaning import Confidence, Meaning, Region
 from .picture import Header
 from .reading import PanoramaReading
-
-VOTERS = 5
-"""How many readable headers decide the grid."""
-MAX_PROBED = 20
-HEADER_BYTES = 2**16
-PIXELS_PER_CHUNK = 2**23
-"""A 4096x2048 panorama is one chunk. Larger ones are widened a band of rows at a time."""
+from .stored import open_labelled, read_stored
 
 
 def read_panoramas(
@@ -55,6 +48,10 @@ def read_panoramas(
     threshold: float | None = None,
     colors: Mapping[Any, int] | Sequence[Any] | Location | None = None,
     key: str | None = None,
+    mask: Location | None = None,
+    confidence: Location | None = None,
+    labels: Mapping[int, int | None] | Location | None = None,
+    dataset: str | None = None,
     storage_options: StorageOptions = None,
 ) -> xr.Dataset:
     """Read a file, a folder or a glob of panoramas as a lazy ERP dataset over ``sample``.
@@ -66,8 +63,9 @@ def read_panoramas(
     Parameters
     ----------
     source
-        A path or an fsspec URL of PNG, TIFF, JPEG, npy, npz, EXR, PFM or .dpt files. A sample's
-        label is its path below the folder, without the extension.
+        A path or an fsspec URL of PNG, TIFF, JPEG, npy, npz, EXR, PFM, .dpt, HDF5, MATLAB,
+        WebP or BMP files. A sample's label is its path below the folder, without the extension.
+        Or one (N, H, W) array, labelled by ``samples`` or by position; or a zarr or netCDF dataset.
     kind
         ``"range"`` (float64), ``"region"`` (boolean), ``"class"`` (int32) or ``"image"``.
     encoding
@@ -95,7 +93,15 @@ def read_panoramas(
         For labels stored as colours: ``{(r, g, b): label}``, a list of colours whose positions
         are the labels, or a JSON file of either. A colour may be written ``"#rrggbb"``.
     key
-        The array of an npz file, or the channel of an EXR file, where there are several.
+        The array of an npz, HDF5 or MATLAB file, or the channel of an EXR file, if it has several.
+    mask, confidence
+        Which pixels are valid, and a prediction's confidence: another key of the same files, or
+        files that have the same names or labels.
+    labels
+        For classes: ``"reduce_zero"`` (0 is void, and the rest less 1), or a mapping or JSON file
+        from each stored label to its class, or to None for void.
+    dataset
+        The public dataset whose tree this is, as in `read_dataset`.
     storage_options
         Passed to fsspec, for a URL.
 
@@ -114,190 +120,232 @@ def read_panoramas(
     ([[1.5, 0.0]], [[True, False]], 'm')
     """
     declared = {name: value for name, value in locals().items() if name in PanoramaReading.names()}
-    selection: dict[str, Any] = {"samples": samples, "missing_ok": missing_ok}
-    return open_panoramas(source, kind, declared, storage_options=storage_options, **selection)
+    selection = Selection(samples, missing_ok=missing_ok, storage_options=storage_options)
+    return open_panoramas(source, kind, declared, selection)
 
 
-def meaning_of(kind: str, declared: Mapping[str, Any]) -> Meaning:
-    """Check what is declared, and return what pixels then mean."""
-    evaluator = EVALUATORS[choice("kind", kind, panorama_kinds())]
-    return resolve(cast(Panoramas, evaluator.inputs).meaning)(evaluator.reading(declared))
+def read_dataset(
+    name: str,
+    root: Location,
+    *,
+    kind: str = "range",
+    split: str | None = None,
+    samples: Samples | None = None,
+    predictions: Location | None = None,
+    storage_options: StorageOptions = None,
+    **reading: Any,
+) -> xr.Dataset:
+    """Read the reference of a public dataset as it was downloaded, or a model's files for it.
+
+    The name fixes the files, their encoding, the labels and the coordinates to group by, such as
+    ``house``. ``panorai-scroliq datasets`` lists the names.
+
+    Parameters
+    ----------
+    name, root
+        Such as ``"matterport3d"``, and the folder or URL of its tree.
+    kind
+        The evaluator that the reference is for.
+    split
+        An official split, such as ``"test"``.
+    samples
+        Labels, or a split file as papers ship them: of paths, of houses, or YAML.
+    predictions
+        Read these files instead, under the labels of the samples that they name. Those outside
+        the split are left out.
+    storage_options, **reading
+        As for `read_panoramas`, such as ``units`` or ``scale`` for the predictions.
+
+    Returns
+    -------
+    xarray.Dataset
+        As `read_panoramas` gives it, with the coordinates ``dataset`` and ``split``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from PIL import Image
+    >>> Path("data/2t7WUuJeko7/pano_depth").mkdir(parents=True)
+    >>> Image.fromarray(np.uint16([[8000, 0]])).save("data/2t7WUuJeko7/pano_depth/0a.png")
+    >>> reference = ps.read_dataset("matterport3d", "data", split="test")
+    >>> reference.value.values.tolist(), reference.house.values.tolist()
+    ([[[2.0, 0.0]]], ['2t7WUuJeko7'])
+    """
+    selection = Selection(samples, split, storage_options=storage_options)
+    if predictions is None:
+        return open_panoramas(root, kind, {**reading, "dataset": name}, selection)
+    tree = tree_at(name, kind, root, storage_options)
+    wanted = list(tree.select(samples, split, False, storage_options))
+    selection = Selection(wanted, None, True, False, tree, storage_options=storage_options)
+    return open_panoramas(predictions, kind, reading, selection)
+
+
+def tree_at(name: str, kind: str, root: Location, options: StorageOptions = None) -> Tree:
+    """List a public dataset's pictures of one kind."""
+    return Tree.at(dataset_named(name), kind, root, SUFFIXES, options)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which samples of a source to read, and what a prediction knows of its reference."""
+
+    samples: Samples | None = None
+    split: str | None = None
+    missing_ok: bool = False
+    ordered: bool = True
+    """Whether ``samples`` is in the user's own order, so that it can label a stack."""
+    tree: Tree | None = None
+    """The reference's, whose samples the files name."""
+    shape: tuple[int, int] | None = None
+    """The reference's size, which settles a tie between the files' sizes."""
+    resize: str | None = None
+    """How files of several sizes are brought to that size."""
+    storage_options: StorageOptions = None
 
 
 @keeps_notices
 def open_panoramas(
-    source: Location,
-    kind: str,
-    declared: Mapping[str, Any],
-    *,
-    samples: Samples | None = None,
-    missing_ok: bool = False,
-    likely_shape: tuple[int, int] | None = None,
-    storage_options: StorageOptions = None,
+    source: Location, kind: str, declared: Mapping[str, Any], selection: Selection
 ) -> xr.Dataset:
-    """Do what `read_panoramas` does. ``likely_shape`` settles a tie between the files' sizes."""
-    meaning = meaning_of(kind, declared)
-    reading = meaning.reading
+    """Do what `read_panoramas` does."""
+    meaning, options = meaning_of(kind, declared), selection.storage_options
+    reading, coords = meaning.reading, {}
+    if reading.dataset:
+        tree = tree_at(reading.dataset, kind, source, options)
+        files = tree.select(selection.samples, selection.split, selection.missing_ok, options)
+        dataset = _of_files(tree.coordinates(files), meaning, selection)
+        named = {"dataset": reading.dataset, "split": selection.split and selection.split.lower()}
+        coords = {} if selection.missing_ok else {k: v for k, v in named.items() if v}
+    elif selection.split:
+        raise InputError("A split is a rule of a public dataset. Name that too (--dataset).")
+    elif (store := open_labelled(source, meaning, selection.samples, options)) is not None:
+        dataset = labelled_stack(read_stored(store, kind, declared, str(source)), source, selection)
+    else:
+        dataset = _of_files(_listed(source, meaning, selection), meaning, selection)
+    stated = EVALUATORS[kind].reading(declared).to_dict()
+    return dataset.assign_coords(coords).assign_attrs(reading=stated)
+
+
+def labelled_stack(stack: xr.Dataset, source: Location, selection: Selection) -> xr.Dataset:
+    """Label the samples of one array, and select among them."""
+    stack, samples = (
+        stack if "sample" in stack.dims else stack.expand_dims("sample"),
+        selection.samples,
+    )
+    labels = [str(label) for label in stack["sample"].values]
+    if samples is not None and "sample" not in stack.indexes:
+        entries = split_entries(samples, selection.storage_options)
+        given = [without_extension(cells[-1]) for cells in entries]
+        if not set(given) <= set(labels):  # which would be positions
+            if len(given) != len(labels) or not selection.ordered:
+                raise InputError(
+                    f"{source} holds {len(labels):,} samples without labels, and {len(given):,} "
+                    "are "
+                    "asked for. List them all, in the array's order, as samples (--samples)."
+                )
+            return stack.assign_coords(sample=sample_labels(given))
+    stack = stack.assign_coords(sample=labels)
+    if samples is None:
+        return stack
+    how: Any = {"missing_ok": selection.missing_ok, "storage_options": selection.storage_options}
+    return stack.sel(sample=select_samples(samples, labels, source, **how))
+
+
+def _listed(source: Location, meaning: Meaning, selection: Selection) -> dict[str, File]:
+    samples, options = selection.samples, selection.storage_options
     files = list_files(
         source,
         SUFFIXES,
-        pattern=reading.pattern,
-        unread=decoding.OTHER_SUFFIXES if samples is None else (),
-        storage_options=storage_options,
+        pattern=meaning.reading.pattern,
+        unread=decoding.OTHER_SUFFIXES if samples is None or selection.tree else (),
+        storage_options=options,
     )
-    if samples is not None:
-        selected = select_samples(
-            samples,
-            files,
-            source,
-            names={file.name: label for label, file in files.items()},
-            column=meaning.split_column,
-            missing_ok=missing_ok,
-            storage_options=storage_options,
-        )
-        files = {label: files[label] for label in selected}
-    listed = list(files.values())
+    if selection.tree:
+        files = selection.tree.relabelled(files, source)
+    if samples is None:
+        return files
+    selected = select_samples(
+        samples,
+        files,
+        source,
+        names={file.name: label for label, file in files.items()},
+        column=meaning.split_column,
+        missing_ok=selection.missing_ok,
+        storage_options=options,
+    )
+    return {label: files[label] for label in selected}
 
-    common = common_header(listed, meaning, storage_options, likely_shape)
+
+def _of_files(files: Mapping[str, File], meaning: Meaning, selection: Selection) -> xr.Dataset:
+    """Read files of one size. With ``resize``, bring each of several sizes to the reference's."""
+    sizes: dict[Any, dict[str, File]] = defaultdict(dict)
+    unreadable = {}
+    for label, file in files.items() if selection.resize else ():
+        try:
+            header = meaning.admit(header_of(file, meaning, selection.storage_options))
+            sizes[header.height, header.width][label] = file
+        except SampleError:  # which is reported when it is scored
+            unreadable[label] = file
+    if len(sizes) < 2 or not (selection.resize and selection.shape):
+        return _of_one_size(files, meaning, selection)
+    next(iter(sizes.values())).update(unreadable)
+    parts = [
+        resampled(_of_one_size(own, meaning, selection), selection.resize, selection.shape)
+        for own in sizes.values()
+    ]
+    return xr.concat(parts, "sample").sel(sample=list(files))
+
+
+def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selection) -> xr.Dataset:
+    listed, reading, options = list(files.values()), meaning.reading, selection.storage_options
+    common = common_header(listed, meaning, options, selection.shape)
     if reading.lat_range is None and common.width != 2 * common.height:
         NOT_2_TO_1.give(name="Each file", width=common.width, height=common.height)
-    value, valid = Loader(meaning, common, storage_options).arrays(listed)
+    value, valid = Loader(meaning, common, options).arrays(listed)
+    planes = {}
+    for name, kind in ("mask", Region), ("confidence", Confidence):
+        if given := getattr(reading, name):
+            key, own = _plane_files(name, given, files, reading.pattern, options)
+            header = Header(common.height, common.width, 1, np.dtype("f8"))
+            planes[name] = Loader(kind(PanoramaReading(key=key)), header, options).arrays(own)[0]
     dataset = erp(
         value,
-        valid=valid,
+        valid=both(valid, planes.get("mask")),  # type: ignore[arg-type]
+        confidence=planes.get("confidence"),
         units=reading.units,
         samples=list(files),
         dims=("sample", "lat", "lon", "channel")[: value.ndim],
         lat_range=reading.lat_range or (90, -90),
     )
-    if meaning.takes_indices and not reading.colors:
-        dataset.attrs |= _palettes(listed, meaning, storage_options)
-    return with_groups(dataset, listed).assign_attrs(reading=reading.to_dict())
+    if meaning.takes_indices and not (reading.colors or reading.labels):
+        dataset.attrs |= palettes_of(listed, meaning, options)
+    return with_groups(dataset, listed)
 
 
-def _palettes(files: Sequence[File], meaning: Meaning, options: StorageOptions) -> dict[str, str]:
-    """List the colours that have one index in a file, with that index, as far as headers tell."""
-    step = len(files) // MAX_PROBED + 1 if is_url(files[0].location) else 1
-    palettes: dict[bytes, None] = {}
-    for number, file in enumerate(files[::step]):
-        with suppress(SampleError, FileNotFoundError):  # which are reported when it is scored
-            palettes[_header_of(file, meaning, options).palette] = None
-        if number == VOTERS and not any(palettes):
-            break
-    entries: dict[str, None] = {}
-    for palette in palettes:
-        colors = palette.hex(" ", -3).split()
-        once = Counter(colors)
-        entries |= {f"#{color}={i}": None for i, color in enumerate(colors) if once[color] == 1}
-    return {PALETTE: " ".join(islice(entries, 4096))} if entries else {}
-
-
-def common_header(
-    files: Sequence[File],
-    meaning: Meaning,
-    storage_options: StorageOptions,
-    likely_shape: tuple[int, int] | None = None,
-) -> Header:
-    """Find what most of the first few files have in common, so that no faulty one decides."""
-    votes: Counter[Header] = Counter()
-    faults = []
-    for file in files[:MAX_PROBED]:
-        try:
-            with _blaming(file):
-                votes[meaning.admit(_header_of(file, meaning, storage_options))] += 1
-        except SampleError as fault:
-            faults.append(fault)
-        if votes.total() == VOTERS or max(votes.values(), default=0) > VOTERS // 2:
-            break
-    if not votes:
-        raise faults[0]
-    return max(votes, key=lambda one: (votes[one], (one.height, one.width) == likely_shape))
-
-
-def _header_of(file: File, meaning: Meaning, storage_options: StorageOptions) -> Header:
-    content = file.read(storage_options, HEADER_BYTES)
-    if len(content) == HEADER_BYTES:
-        if not decoding.needs_whole_file(content):
-            with suppress(SampleError):  # metadata may put the size further in
-                return decoding.describe(content, meaning.reading.key)
-        content = file.read(storage_options)
-    return decoding.describe(content, meaning.reading.key)
-
-
-@contextmanager
-def _blaming(file: File) -> Iterator[None]:
+def _plane_files(
+    name: str, given: str, files: Mapping[str, File], pattern: str | None, options: StorageOptions
+) -> tuple[str | None, list[File]]:
+    """Find each sample's mask or confidence: under a key of its own file, or in another."""
+    for file in islice(files.values(), VOTERS):
+        with suppress(SampleError):
+            header_of(file, Confidence(PanoramaReading(key=given)), options)
+            return given, list(files.values())
     try:
-        yield
-    except SampleError as fault:
-        raise SampleError(f"{file.location} {fault}") from fault.__cause__
-
-
-@dataclass(frozen=True)
-class Loader:
-    """Reads the files of one dataset, which all must have the header ``common``."""
-
-    meaning: Meaning
-    common: Header
-    storage_options: StorageOptions
-
-    def arrays(self, files: Sequence[File]) -> tuple[da.Array, da.Array | None]:
-        """Return the values and, if anything is declared invalid, the validity."""
-        reading, common = self.meaning.reading, self.common
-        identities = "\n".join(f"{file.location!r} {file.stamp}" for file in files)
-        token = tokenize(type(self.meaning).__name__, reading.to_dict(), repr(common), identities)
-        # Plain tasks, because dask would fuse a blockwise layer into each band and decode again.
-        # The name tells engine.internals that they may raise SampleError.
-        name = f"decode-{token}"
-        tasks = {(name, i): Task((name, i), self.stored, file) for i, file in enumerate(files)}
-        stored = da.Array(tasks, name, ((1,) * len(files),), meta=np.empty(0, object))
-
-        step = max(1, PIXELS_PER_CHUNK // (common.width * common.channels))
-        edges = np.append(np.arange(0, common.height, step), common.height)
-        heights = tuple(np.diff(edges).tolist())
-        bands = da.from_array(np.array([*map(slice, edges, edges[1:])]), 1, name=f"bands-{token}")
-
-        def by_band(label: str, convert: Any, dtype: Any, **axes: int) -> da.Array:
-            index = "sy" + "".join(axes)
-            return da.blockwise(
-                *(_convert_band, index, convert, None, stored, "s", bands, "y"),
-                new_axes=axes,
-                adjust_chunks={"y": heights},
-                name=f"{label}-{token}",
-                meta=meta(len(index), dtype),
-                align_arrays=False,
-            )
-
-        dtype = self.meaning.values(np.empty(0, common.dtype)).dtype
-        channels = {"c": common.channels} if self.meaning.has_channels else {}
-        value = by_band("value", self.meaning.values, dtype, x=common.width, **channels)
-        if not reading.invalid_values:
-            return value, None
-        return value, by_band("valid", self.meaning.validity, bool, x=common.width)
-
-    def stored(self, file: File) -> NDArray[Any]:
-        """Read, check and decode one file."""
-        content, key = file.read(self.storage_options), self.meaning.reading.key
-        with _blaming(file), np.errstate(invalid="ignore"):
-            self._require_common(decoding.describe(content, key))
-            picture = decoding.decode(content, key)
-            self._require_common(picture.header)
-            return self.meaning.stored(picture)
-
-    def _require_common(self, header: Header) -> None:
-        own, common = self.meaning.admit(header), self.common
-        if (own.height, own.width) != (common.height, common.width):
-            raise SampleError(
-                f"is {own.width}x{own.height}, and the files beside it are "
-                f"{common.width}x{common.height}. Save all at one size, or read each size apart."
-            )
-        if own != common:
-            raise SampleError(
-                f"has {own.channels} channel(s) of {header.dtype}, and the files beside it "
-                f"{common.channels} of {common.dtype}. Save all alike."
-            )
-
-
-def _convert_band(convert: Any, stored: NDArray[Any], band: NDArray[Any]) -> NDArray[Any]:
-    # What is not finite is for the evaluators to report, with its pixel.
-    with np.errstate(invalid="ignore", over="ignore"):
-        return convert(stored[band.item()])[None]
+        others = list_files(given, SUFFIXES, storage_options=options)
+    except InputError as error:
+        raise InputError(
+            f"The {name} {given!r} is no key of the files. As a path: {error}"
+        ) from None
+    if pattern:
+        with suppress(InputError):
+            others |= list_files(given, SUFFIXES, pattern=pattern, storage_options=options)
+    alone = next(iter(others.values())) if len(files) == len(others) == 1 else None
+    found = {label: others.get(label) or others.get(f.name) or alone for label, f in files.items()}
+    if lacking := [label for label, file in found.items() if file is None]:
+        raise InputError(
+            f"{given} has no {name} for {some(lacking)}, only {some(others)}. Give each file the "
+            "name or the label of its sample."
+        )
+    return None, [
+        replace(own, roll_deg=files[label].roll_deg) for label, own in found.items() if own
+    ]

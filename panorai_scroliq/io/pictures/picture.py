@@ -1,16 +1,18 @@
 """What every format gives, and the limits that all keep.
 
 A format module has ``NAME``, ``SUFFIXES``, ``SIGNATURES``, ``describe(content, key) -> Header`` and
-``decode(content, key) -> Picture``. Its errors' messages will follow the file's name.
+``decode(content, key) -> Picture``. Its errors' messages will follow the file's name. One that
+holds arrays of any shape also has ``shape_of`` and ``array``.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.errors import SampleError
+from ...core.errors import SampleError, some
 
 MAX_SIDE = 2**16
 MAX_PIXELS = 2**30
@@ -116,3 +118,16 @@ def raw_pixels(content: bytes, start: int, count: int, dtype: Any) -> NDArray[An
             "Copy or export it again."
         )
     return np.frombuffer(content, dtype, count, start)
+
+
+def chosen_array(shapes: Mapping[str, Sequence[int] | None], key: str | None) -> str:
+    """Return the name of a file's array: ``key``, or else the only one that may be a picture."""
+    pictures = [
+        name for name, shape in shapes.items() if shape is None or sum(n > 1 for n in shape) > 1
+    ]
+    if key is None and len(names := pictures or list(shapes)) == 1:
+        return names[0]
+    if key is None or key not in shapes:
+        lacks = "" if key is None else f", and no {key!r}"
+        raise SampleError(f"has the arrays {some(shapes)}{lacks}. Name one with key.")
+    return key

@@ -5,15 +5,18 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ...core.canonical import FrozenMapping
 from ...core.errors import InputError, InputTypeError
 from ...core.options import Reading, choice, compile_pattern, integer, number, sequence, text
+from ...presets.datasets import dataset_named
 from ...sphere.geometry.grid import checked_lat_range
 from ..paths.files import read_json
 
 LABEL_LIMIT = 2**31 - 1
+
+REDUCE_ZERO, VOID = "reduce_zero", 255
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +64,15 @@ class PanoramaReading(Reading):
     colors: Any = None
     """For labels stored as colours: a JSON file such as {"#804080": 0, "70,70,70": 1}."""
     key: str | None = None
-    """The array of an npz file, or the channel of an EXR file, where there are several."""
+    """The array of an npz, HDF5 or MATLAB file, or the channel of an EXR file, among several."""
+    mask: str | None = None
+    """Which pixels are valid: another key of the same files, or files that pair by label."""
+    confidence: str | None = None
+    """A prediction's confidence: another key of the same files, or files that pair by label."""
+    labels: Any = None
+    """Renumber classes: reduce_zero (0 is void, the rest less 1) or a JSON file like {"7": 0}."""
+    dataset: str | None = None
+    """The public dataset whose tree and encoding the files have. `datasets` lists them."""
 
     def __post_init__(self) -> None:
         self._check("encoding", lambda name, x: choice(name, text(name, x).lower(), [*ENCODINGS]))
@@ -73,6 +84,12 @@ class PanoramaReading(Reading):
         self._check("threshold", number)
         self._check("colors", _colors)
         self._check("key", text)
+        for plane in "mask", "confidence":
+            self._check(
+                plane, lambda name, x: text(name, os.fspath(x) if isinstance(x, os.PathLike) else x)
+            )
+        self._check("labels", _labels)
+        self._check("dataset", lambda _, given: dataset_named(given).name)
         if self.encoding is not None:
             if self.scale is not None or self.units not in (None, "m"):
                 raise InputError(
@@ -87,6 +104,17 @@ class PanoramaReading(Reading):
         if self.invalid is not None:
             fields["invalid"] = [x if math.isfinite(x) else str(x) for x in self.invalid]
         return fields
+
+    def completed(self, kind: str) -> Self:
+        """Add what a named dataset fixes."""
+        if self.dataset is None:
+            return self
+        own = dataset_named(self.dataset).kind(kind).reading
+        fixed = ["pattern", "encoding", "scale", "colors", "key", *own.keys() - {"invalid"}]
+        if given := [n for n in fixed if getattr(self, n) not in (None, own.get(n))]:
+            raise InputError(f"The dataset {self.dataset} fixes {given[0]}. Leave it out.")
+        invalid = [*own.get("invalid", ()), *(self.invalid or ())]
+        return dataclasses.replace(self, **{**own, "invalid": invalid or self.invalid})
 
     def pinned(self) -> dict[str, Any]:
         """Return every field, since a picture tells none of them itself."""
@@ -115,6 +143,27 @@ def _invalid(name: str, given: Any) -> tuple[float, ...]:
         else:
             finite.add(number("A value in invalid", value))
     return (*sorted(finite), *map(float, sorted(others)))
+
+
+def _labels(name: str, given: Any) -> str | FrozenMapping:
+    """Bring a renumbering, or the file that holds one, to the form ``{"stored": label}``."""
+    if isinstance(given, str) and given.lower().replace("-", "_") == REDUCE_ZERO:
+        return REDUCE_ZERO
+    if isinstance(given, str | os.PathLike):
+        name, given = str(given), read_json(given)
+    table = {}
+    for stored, label in (
+        given.items() if isinstance(given, Mapping) else enumerate(sequence(name, given))
+    ):
+        if not re.fullmatch(r"\s*-?[0-9]{1,9}\s*", str(stored)):
+            raise InputError(f"{name} has the key {stored!r:.40}. Map stored numbers to classes.")
+        what = f"The class of {stored} in {name}"
+        table[int(stored)] = (
+            None if label is None else integer(what, label, -LABEL_LIMIT, LABEL_LIMIT)
+        )
+    if not table:
+        raise InputError(f"{name} is empty. Give each stored label its class, or null for void.")
+    return FrozenMapping((str(stored), table[stored]) for stored in sorted(table))
 
 
 def _colors(name: str, given: Any) -> FrozenMapping:

@@ -1,5 +1,7 @@
 """What a fit is given: files of points and folders of patches, read together and split."""
 
+import os
+import re
 import shutil
 import uuid
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
@@ -54,7 +56,7 @@ class FitInputs:
                 mesh_paths, volume_root=volume_root, level=level, validity=validity
             )
         elif points is None:
-            raise InputError(f"There is no point in {some(paths)}. Check the path.")
+            raise InputError(f"There is no point or mesh in {some(paths)}. Name what holds some.")
         return cls(as_locations(paths), point_files, points, mesh_paths, patches)
 
     @property
@@ -62,11 +64,14 @@ class FitInputs:
         """What ``separation`` takes."""
         return [given for given in (self.points, self.patches) if given is not None]
 
-    @property
-    def file_names(self) -> set[str]:
-        """What the files and folders are called, with and without their extensions."""
-        paths = [Path(path) for path in (*self.paths, *self.point_files)]
-        return {name for path in paths for name in (path.name, path.stem)}
+    def named_like(self, fit_ids: Collection[str]) -> set[str]:
+        """Return the IDs that a folder, or a file with any point, is called."""
+        return {
+            name
+            for path in (*self.paths, *self.point_files)
+            for name in {Path(path).name, Path(path).stem}.intersection(fit_ids)
+            if not is_point_file(path) or points_if_any([path], None, otherwise=0)
+        }
 
     @property
     def stamp(self) -> dict[str, Any]:
@@ -87,7 +92,7 @@ class FitInputs:
         require_new(folder)
         meshes = find_meshes(self.mesh_paths)[0]
         tree = dict(self._tree([mesh for mesh in meshes if mesh.name in held_out]))
-        read = {Path(mesh.location) for mesh in meshes} | set(map(_absolute, self.point_files))
+        read = {_absolute(mesh.location) for mesh in meshes} | set(map(_absolute, self.point_files))
         unread = [
             place.as_posix()
             for place, file in tree.items()
@@ -109,7 +114,7 @@ class FitInputs:
 
     def _tree(self, held: Sequence[MeshFiles]) -> Iterator[tuple[Path, Path]]:
         """Yield every file's place and path, but for held-out meshes and their autosaves."""
-        gone = {Path(mesh.location) for mesh in held}
+        gone = {_absolute(mesh.location) for mesh in held}
         names, roots = {path.name for path in gone}, list(map(_absolute, self.paths))
         if twice := repeated(root.name for root in roots):
             raise InputError(f"Several inputs are named {some(twice)}. Name a folder above them.")
@@ -149,7 +154,7 @@ class FitInputs:
 
 
 def _absolute(path: Location) -> Path:
-    return Path(path).expanduser().absolute()
+    return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100, it takes out ".."
 
 
 def _files(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -174,7 +179,10 @@ def _contents(path: Location) -> tuple[list[Location], list[Location]]:
 
 
 def _holds_points(file: Path) -> bool:
-    """Pass over notes and other JSON, which lie beside inputs too."""
+    """Pass over notes, other JSON and tables without a z, which lie beside inputs too."""
     if file.suffix.lower() == ".json":
         return VERSION_KEY.encode() in file.read_bytes().replace(b"\0", b"")  # UTF-16 too
-    return file.suffix.lower() in (".csv", ".tsv")
+    if file.suffix.lower() not in (".csv", ".tsv"):
+        return False
+    with file.open("rb") as table:
+        return bool(re.search(rb"(?i)(?<![a-z])z(?![a-z])", table.read(2**16).replace(b"\0", b"")))

@@ -115,9 +115,10 @@ EVALUATOR = Evaluator(
     inputs=Panoramas(
         meaning="io.pictures.meaning:Classes",
         holds="labels",
-        reading_fields=("colors", *READING_FIELDS),
+        reading_fields=("colors", "labels", "dataset", *READING_FIELDS),
     ),
     how="pooled",
+    flags=("dataset",),
     axes=lambda options: dict.fromkeys(
         ("label", "predicted_label", "scored_label"), options.classes
     ),

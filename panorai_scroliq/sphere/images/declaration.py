@@ -107,8 +107,9 @@ EVALUATOR = Evaluator(
     inputs=Panoramas(
         meaning="io.pictures.meaning:Image",
         own_dims=("channel",),
-        reading_fields=("scale", "units", *READING_FIELDS),
+        reading_fields=("scale", "units", "dataset", *READING_FIELDS),
     ),
+    flags=("dataset",),
     notices=IMAGE_NOTICES,
     limitations=(
         COMPARABLE_ONLY,

@@ -20,7 +20,7 @@ COMPARABLE_ONLY = (
 PALETTE = "palette"
 """The attr that lists what the indices of palette files look like, as in ``#804080=0``."""
 
-READING_FIELDS = ("invalid", "pattern", "lat_range", "key")
+READING_FIELDS = ("invalid", "pattern", "lat_range", "key", "mask")
 """Those of `io.pictures.reading.PanoramaReading` that apply to every kind."""
 NOT_2_TO_1 = Notice(
     "{name} is {width}x{height}, not 2:1, and is taken for a whole sphere.",

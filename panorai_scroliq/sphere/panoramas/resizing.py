@@ -1,13 +1,18 @@
 """Declared resampling between two grids over the same area."""
 
+import operator
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.jit import kernel, pixel_step
 from ...core.metrics import Bools, Floats
+from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up
 from ..geometry.grid import Grid
 from .tiles import Mask, as_floats, as_mask
 
@@ -86,3 +91,39 @@ def _neighbours(centres: NDArray[np.float64], size: int, wraps: bool) -> tuple[A
     before, share = np.divmod(centres - 0.5, 1)
     first, second = (i % size if wraps else i.clip(0, size - 1) for i in (before, before + 1))
     return first.astype(np.uint32), second.astype(np.uint32), share
+
+
+def resampled(dataset: xr.Dataset, method: str, shape: tuple[int, int]) -> xr.Dataset:
+    """Bring whole panoramas to another size, lazily if they are lazy."""
+    dataset, source = north_up(dataset, "prediction")
+    target, core = replace(source, height=shape[0], width=shape[1]), ["lat", "lon"]
+    masks = [dataset[name] for name in ("valid", "support") if name in dataset]
+    valid = reduce(operator.and_, masks, xr.DataArray(np.ones(source.shape, bool), dims=core))
+    valid = valid.all("channel") if "channel" in valid.dims else valid
+
+    def plane(array: xr.DataArray, method: str) -> xr.DataArray:
+        return xr.apply_ufunc(
+            partial(_whole, method, target),
+            *(side.drop_vars(GRID_COORDS, errors="ignore") for side in (array, valid)),
+            input_core_dims=[core, core],
+            output_core_dims=[core],
+            exclude_dims=set(core),
+            vectorize=True,
+            dask="parallelized",
+            output_dtypes=[array.dtype if method == "nearest" else float],
+            dask_gufunc_kwargs={
+                "allow_rechunk": True,
+                "output_sizes": dict(zip(core, shape, strict=True)),
+            },
+            keep_attrs=True,
+        )
+
+    planes = {
+        n: plane(a, method) for n, a in dataset.data_vars.items() if a.dtype != bool or n == "value"
+    }
+    result = xr.Dataset(planes | {"valid": plane(valid, "nearest")}, attrs=dataset.attrs)
+    return result.assign_coords(grid_coords(target))
+
+
+def _whole(method: str, target: Grid, plane: NDArray[Any], valid: Bools) -> NDArray[Any]:
+    return resample({"value": plane}, valid, method, target, slice(None), slice(None))[0]["value"]

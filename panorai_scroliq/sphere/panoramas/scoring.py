@@ -23,7 +23,7 @@ from ..geometry.coordinates import GRID_COORDS, grid_coords
 from ..geometry.grid import TIE_DEG, Grid
 from .declaration import Declarations, PanoramaOptions, Panoramas
 from .measure import Measure
-from .resizing import corner_nearest, resample
+from .resizing import corner_nearest, resample, resampled
 from .sides import MASKS, Side, cut
 from .split import SplitSamples
 from .tiles import Mask, StepResult, Tile, WholeSample, both, sample_error
@@ -53,18 +53,54 @@ def checked_sides(
         if options.resize == "nearest" and predicted.grid.shape == truth.grid.shape:
             predicted = _picked(predicted, *options.resize_reference)
         truth = _picked(truth, *options.resize_reference)
+    predicted = _padded(predicted, truth.grid, options.resize)
     same_area = predicted.grid.covers_same_area(truth.grid)
     if not same_area or (predicted.grid.shape != truth.grid.shape and not options.resize):
         way_out = (
             "Declare resize (--resize) for the prediction, or resize_reference to its size"
             if same_area
-            else "Give both the same lat_range, or slice them alike"
+            else "Give both the same lat_range, or slice them alike. A predicted band must end on "
+            "the edges of the reference's rows, and have their size or be resized"
         )
         raise InputError(
             f"The prediction has {predicted.grid}, and the reference {truth.grid}. "
             f"Nothing is resampled unasked. {way_out}."
         )
     return predicted, truth
+
+
+def _padded(band: Side, whole: Grid, resize: str | None) -> Side:
+    """Extend a prediction that covers only some of the reference's rows. The rest is invalid."""
+    step = (whole.north - whole.south) / whole.height
+    top, bottom = (
+        round((whole.north - edge) / step) for edge in (band.grid.north, band.grid.south)
+    )
+    if not (0 <= top < bottom <= whole.height and bottom - top < whole.height):
+        return band
+    north, south = whole.north - top * step, whole.north - bottom * step
+    rows = replace(whole, height=bottom - top, north=north, south=south)
+    if not band.grid.covers_same_area(rows) or (band.grid.shape != rows.shape and not resize):
+        return band
+    dataset = (
+        band.dataset
+        if band.grid.shape == rows.shape
+        else resampled(band.dataset, str(resize), rows.shape)
+    )
+    dataset = dataset.drop_vars(GRID_COORDS, errors="ignore")
+    valid = dataset.get("valid", True) & xr.DataArray(
+        np.ones(rows.shape, bool), dims=("lat", "lon")
+    )
+    margins = {"lat": (top, whole.height - bottom)}
+    padded = dataset.assign(valid=valid).map(
+        lambda plane: plane.pad(margins, constant_values=0) if "lat" in plane.dims else plane,
+        keep_attrs=True,
+    )
+    padded = (
+        padded.chunk(lat=-1)
+        if len(band.dataset["value"].chunksizes.get("lat", ())) == 1
+        else padded
+    )
+    return replace(band, dataset=padded.assign_coords(grid_coords(whole)), grid=whole)
 
 
 def _picked(side: Side, height: int, width: int) -> Side:

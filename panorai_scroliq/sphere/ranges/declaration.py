@@ -305,10 +305,10 @@ EVALUATOR = Evaluator(
     function="sphere.ranges.evaluate:range_metrics",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Range",
-        reading_fields=("encoding", "scale", "units", *READING_FIELDS),
+        reading_fields=("encoding", "scale", "units", "confidence", "dataset", *READING_FIELDS),
     ),
     headline="abs_rel",
-    flags=("paper",),
+    flags=("paper", "dataset"),
     axes=lambda options: (
         {THRESHOLD_DIM: options.delta_thresholds} if options.delta_thresholds else {}
     ),

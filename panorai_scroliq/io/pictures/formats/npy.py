@@ -36,15 +36,24 @@ def read_array(stream: IO[bytes], max_bytes: float = math.inf) -> NDArray[Any]:
     return flat.reshape(shape, order="F" if fortran else "C")
 
 
+def shape_of(content: bytes, key: str | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Return the array's shape and dtype."""
+    return read_header(io.BytesIO(content))[::2]
+
+
 def describe(content: bytes, key: str | None) -> Header:
     """Read the header."""
-    shape, _, dtype = read_header(io.BytesIO(content))
-    return Header.of_array(shape, dtype)
+    return Header.of_array(*shape_of(content, key))
 
 
-def decode(content: bytes, key: str | None) -> Picture:
-    """View the pixels, without a copy."""
+def array(content: bytes, key: str | None) -> NDArray[Any]:
+    """View the array, without a copy."""
     stream = io.BytesIO(content)
     shape, fortran, dtype = read_header(stream)
     flat = raw_pixels(content, stream.tell(), math.prod(shape), dtype)
-    return Picture.of(flat.reshape(shape, order="F" if fortran else "C"))
+    return flat.reshape(shape, order="F" if fortran else "C")
+
+
+def decode(content: bytes, key: str | None) -> Picture:
+    """View the pixels."""
+    return Picture.of(array(content, key))

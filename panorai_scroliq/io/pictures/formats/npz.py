@@ -2,10 +2,14 @@
 
 import io
 import zipfile
-from typing import IO
+from typing import IO, Any
 
-from ....core.errors import SampleError, some
-from ..picture import Header, Picture
+import numpy as np
+from numpy.typing import NDArray
+
+from ....core.errors import SampleError
+from ...paths.listing import IS_PICKLED
+from ..picture import Header, Picture, chosen_array
 from . import npy
 
 NAME = "npz"
@@ -13,25 +17,31 @@ SUFFIXES = (".npz",)
 SIGNATURES = (b"PK\x03\x04",)
 
 
+def shape_of(content: bytes, key: str | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Return the array's shape and dtype."""
+    with _open_array(content, key) as stream:
+        return npy.read_header(stream)[::2]
+
+
+def array(content: bytes, key: str | None) -> NDArray[Any]:
+    """Read the array."""
+    with _open_array(content, key) as stream:
+        return npy.read_array(stream)
+
+
 def describe(content: bytes, key: str | None) -> Header:
     """Read the array's header."""
-    with _open_array(content, key) as stream:
-        shape, _, dtype = npy.read_header(stream)
-    return Header.of_array(shape, dtype)
+    return Header.of_array(*shape_of(content, key))
 
 
 def decode(content: bytes, key: str | None) -> Picture:
-    """Read the array."""
-    with _open_array(content, key) as stream:
-        return Picture.of(npy.read_array(stream))
+    """Read the pixels."""
+    return Picture.of(array(content, key))
 
 
 def _open_array(content: bytes, key: str | None) -> IO[bytes]:
     archive = zipfile.ZipFile(io.BytesIO(content))
     members = {name.removesuffix(".npy"): name for name in archive.namelist()}
-    if key is None and len(members) == 1:
-        (key,) = members
-    if key not in members:
-        lacks = "" if key is None else f", and no {key!r}"
-        raise SampleError(f"has the arrays {some(members)}{lacks}. Name one with key.")
-    return archive.open(members[key])
+    if any(name.endswith("/data.pkl") for name in members):
+        raise SampleError(IS_PICKLED)
+    return archive.open(members[chosen_array(dict.fromkeys(members), key)])

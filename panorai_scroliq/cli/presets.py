@@ -1,8 +1,11 @@
-"""The command ``papers``."""
+"""The commands that list presets: ``papers`` and ``datasets``."""
 
+import dataclasses
 from typing import Any
 
 from ..core.table import Table
+from ..presets.datasets import dataset_named
+from ..presets.datasets import datasets as public_datasets
 from ..presets.papers import Paper, paper_named
 from ..presets.papers import papers as presets
 from .shared import Output
@@ -43,3 +46,22 @@ def _document(paper: Paper) -> dict[str, Any]:
         "source": {"repo": paper.repository, "commit": paper.commit, "file": paper.file},
         "notes": paper.notes,
     }
+
+
+def datasets(name: str | None = None, /, *, output: Output = Output()) -> int:
+    """List the public datasets that score --dataset takes, or show one's files.
+
+    Parameters
+    ----------
+    name
+        A dataset, for the paths that are expected, its source and notes.
+    """
+    listed = list(public_datasets().values()) if name is None else [dataset_named(name)]
+    rows = [[one.name, *map(", ".join, (one.kinds, one.splits, one.groups))] for one in listed]
+    tables = [Table(["dataset", "kinds", "splits", "grouped by"], rows)]
+    for one in listed if name else ():
+        paths = [[kind, own.example] for kind, own in one.kinds.items()]
+        tables.append(Table(["kind", "path"], paths, notes=[one.note, f"Source: {one.source}"]))
+    documents = [dataclasses.asdict(one) for one in listed]
+    output.show(tables, documents[0] if name else documents)
+    return 0

@@ -1,0 +1,69 @@
+"""HDF5 and MATLAB files: their only array, or the one that ``key`` names."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....core.errors import import_extra
+from ..picture import Header, Picture, chosen_array
+
+NAME = "HDF5 or MATLAB"
+SUFFIXES = (".h5", ".hdf5", ".mat")
+SIGNATURES = (b"\x89HDF\r\n\x1a\n", b"MATLAB")
+_BEFORE_HDF5 = b"MATLAB 5"
+
+
+@contextmanager
+def _stored(content: bytes, key: str | None) -> Iterator[Any]:
+    h5py = import_extra("h5py", extra="hdf5", purpose="Reading HDF5 and MATLAB 7.3 files")
+    arrays = {}
+
+    def note(name: str, item: Any) -> None:
+        # Only numbers in this very file: HDF5 can point to others.
+        if isinstance(item, h5py.Dataset) and not (item.external or item.is_virtual):
+            arrays[name] = item
+
+    with h5py.File(io.BytesIO(content)) as file:
+        file.visititems(note)
+        shapes = {name: array.shape for name, array in arrays.items()}
+        yield arrays[chosen_array(shapes, key and key.strip("/"))]
+
+
+def shape_of(content: bytes, key: str | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Return the array's shape and dtype."""
+    if content.startswith(_BEFORE_HDF5):
+        from scipy.io import whosmat
+
+        found = {name: (shape, kind) for name, shape, kind in whosmat(io.BytesIO(content))}
+        shape, kind = found[chosen_array({name: own[0] for name, own in found.items()}, key)]
+        return shape, np.dtype(
+            {"logical": "u1", "cell": "O", "struct": "O", "char": "U1"}.get(kind, kind)
+        )
+    with _stored(content, key) as stored:
+        return stored.shape[:: -1 if content.startswith(b"MATLAB") else 1], stored.dtype
+
+
+def array(content: bytes, key: str | None) -> NDArray[Any]:
+    """Read the array. MATLAB keeps its axes in the reverse order."""
+    if content.startswith(_BEFORE_HDF5):
+        from scipy.io import loadmat, whosmat
+
+        name = chosen_array({n: shape for n, shape, _ in whosmat(io.BytesIO(content))}, key)
+        found = loadmat(io.BytesIO(content), variable_names=[name])[name]
+        return found.astype(shape_of(content, key)[1], casting="same_kind")
+    with _stored(content, key) as stored:
+        return stored[()].T if content.startswith(b"MATLAB") else stored[()]
+
+
+def describe(content: bytes, key: str | None) -> Header:
+    """Read the array's header."""
+    return Header.of_array(*shape_of(content, key))
+
+
+def decode(content: bytes, key: str | None) -> Picture:
+    """Read the pixels."""
+    return Picture.of(array(content, key))
