@@ -23,6 +23,7 @@ from .io.scroll.specs import read_predictions as read_predictions
 from .io.scroll.specs import read_spec as read_spec
 from .io.store.datasets import open_store as open_store
 from .io.store.datasets import write_store as write_store
+from .report.tables.paper import table as table
 from .scroll.control import displaced_control as displaced_control
 from .scroll.residuals import point_residuals as point_residuals
 from .scroll.separation import separation as separation

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import panorai_scroliq as ps
 from panorai_scroliq.core.table import Table
+from panorai_scroliq.presets.datasets import datasets
 from panorai_scroliq.presets.papers import papers
 from panorai_scroliq.registry import EVALUATORS
 from panorai_scroliq.report.tables.formats import as_markdown
@@ -70,6 +71,16 @@ def paper_sections(_):
     return "\n".join(lines)
 
 
+def dataset_sections(_):
+    lines = []
+    for one in datasets().values():
+        splits = ", ".join(f"`{name}`" for name in one.splits) or f"none. {one.lists[:-1]}"
+        lines += [f"### {one.name}", "", f"{one.note} Source: {one.source}.", ""]
+        lines += [f"Label: `{one.label}`. Grouped by `{one.groups[0]}`. Splits: {splits}.", ""]
+        lines += [*(f"- `{kind}`: `{own.example}`" for kind, own in one.kinds.items()), ""]
+    return "\n".join(lines)
+
+
 def notice_table(_):
     rows = {}
     for name, evaluator in EVALUATORS.items():
@@ -84,6 +95,7 @@ PAGES = {
     "metrics.md": metric_table,
     "api.md": name_table,
     "papers.md": paper_sections,
+    "datasets.md": dataset_sections,
     "notices.md": notice_table,
 }
 

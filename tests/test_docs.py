@@ -5,7 +5,9 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import panorai_scroliq as ps
 from panorai_scroliq.cli import validate
@@ -29,21 +31,46 @@ def pages_with(language):
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
+def run_console_examples(page, capsys):
+    """Each command must exit 0 or as its comment says, and print the lines that stand below it."""
+    blocks = re.findall(r"^```console\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    programs = {"panorai-scroliq": main, "scroliq-geometry-validate": validate.main}
+    for line, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks), re.M):
+        program, *arguments = shlex.split(line, True)
+        code, (out, err) = programs[program](arguments), capsys.readouterr()
+        assert code == line.endswith("# exits 1"), (line, err)
+        printed = [row.split() for row in out.splitlines()]
+        assert [row for row in shown.splitlines() if row.split() not in [*printed, ["..."]]] == []
+
+
 @pages_with("console")
 def test_console_examples_run(page, demo_run, tmp_path, monkeypatch, capsys):
     shutil.copytree(demo_run[0], tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    programs = {"panorai-scroliq": main, "scroliq-geometry-validate": validate.main}
-    for program, *arguments in commands(page, "console"):
-        assert programs[program](arguments) in (0, 1), capsys.readouterr().err
+    run_console_examples(page, capsys)
+    if page.name == "recipes.md":
+        assert_two_datasets_are_right(Path("panorai-demo/datasets"))
+
+
+def assert_two_datasets_are_right(folder):
+    table = ps.table("paper.zarr").to_dataframe()
+    for name, scale, hole in ("Matterport3D", 4000, 0), ("Stanford2D3D", 512, 65535):
+        stored = np.stack([Image.open(file) for file in sorted(folder.glob(f"{name}/**/*.png"))])
+        height, truth = stored.shape[1], np.maximum(stored, 1) / scale
+        weights = np.sin(np.pi * (np.arange(height) + 0.5) / height)[:, None] * (stored != hole)
+        for model in table.index:
+            files = sorted(folder.glob(f"{model}/{name.lower()}/*"))
+            errors = abs(np.stack([np.load(file) for file in files]) / truth - 1)
+            expected = np.average(errors, (1, 2), weights).mean()
+            assert table.loc[model, (f"{name.lower()} test", "abs_rel")] == pytest.approx(expected)
+    assert [main([name, "paper.zarr"]) for name in ("compare", "report")] == [0, 0]
 
 
 def test_the_readme_runs_from_top_to_bottom(demo_run, tmp_path, monkeypatch, capsys):
     shutil.copytree(demo_run[0], tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    assert {main(arguments) for _, *arguments in commands(PAGES[0], "console")} == {0}
+    run_console_examples(PAGES[0], capsys)
     (script,) = re.findall(r"^```python\n(.*?)^```", PAGES[0].read_text("utf-8"), re.M | re.S)
-    capsys.readouterr()
     exec(script, {})
     assert 0.02 < float(capsys.readouterr().out) < 0.04
 

@@ -107,6 +107,12 @@ VALUES = {
     "clip": (3.2, 3.7),
     "clip_reference": (3.2, 3.7),
     "delta_thresholds": [1.02],
+    "range_bins": [3.4],
+    "luma": True,
+    "mask": "valid",
+    "confidence": "sure",
+    "labels": "reduce_zero",
+    "dataset": "structured3d",
     "metrics": ["coverage"],
     "boundary_tolerance_deg": 30,
     "classes": 4,
@@ -150,7 +156,9 @@ def changes_or_refuses(work, **changes):
         changed = (
             changed
             if "status" not in changed
-            else ps.summarize(changed, by="lat_bin" if "lat_bins" in changes else None)
+            else ps.summarize(
+                changed, by=[name[:-1] for name in changes if name.endswith("_bins")] or None
+            )
         )
         plain = work() if "expected" not in changed else ps.summarize(work())
         return repr(numbers(changed)) != repr(numbers(plain))

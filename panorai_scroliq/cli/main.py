@@ -35,6 +35,7 @@ for name, target in {
     "runs": "runs:runs",
     "verify": "runs:verify",
     "compare": "runs:compare",
+    "table": "runs:table",
     "report": "runs:report",
     "scroll": "scroll:app",
 }.items():

@@ -1,4 +1,4 @@
-"""The commands on stored runs: ``runs``, ``verify``, ``compare`` and ``report``."""
+"""The commands on stored runs: ``runs``, ``verify``, ``compare``, ``table`` and ``report``."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -150,10 +150,56 @@ def compare(
     return 0 if all(one["complete"].all() for one in comparisons) else 1
 
 
+def table(
+    *runs: str,
+    metrics: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    decimals: int = 4,
+    quoted: str | None = None,
+    how: Literal["mean", "pooled"] | None = None,
+    group: str | None = None,
+    cluster: Cluster = Cluster(),
+    output: Output = Output(),
+) -> int:
+    """Write a paper's table: models by rows, datasets by columns. Exits 1 if a run is incomplete.
+
+    Parameters
+    ----------
+    runs
+        An archive, perhaps followed by the names or models of some of its runs; or result stores.
+    metrics
+        The columns, in their order.
+    decimals
+        How many to show.
+    quoted
+        A CSV file of published figures, with the columns model, dataset and any metrics.
+    how
+        The mean of the per-sample metrics, or the metric of the pooled statistics.
+    group
+        A coordinate, such as house, whose groups are resampled whole.
+    """
+    from ..report.tables import paper
+
+    if not runs:
+        raise InputError("There is nothing to lay out. Give an archive, or result stores.")
+    names = metrics and [name for token in metrics for name in token.replace(",", " ").split()]
+    with cluster.running("Comparing"):
+        found = paper.table(
+            runs, metrics=names, decimals=decimals, quoted=quoted, how=how, group=group
+        )
+    document = found.to_dict()
+    if output.format == "json":
+        output.show([], document)
+    else:
+        writers = {"latex": found.to_latex, "markdown": found.to_markdown, "csv": found.to_csv}
+        print(writers.get(output.format, lambda: f"{found}\n")(), end="")
+    return int(not all(cell["complete"] for cell in document["cells"]))
+
+
 def report(
     *runs: str,
     out: str = "report.html",
     title: str = "Evaluation report",
+    worst_by: str | None = None,
     comparing: Comparing = Comparing(),
     cluster: Cluster = Cluster(),
 ) -> int:
@@ -170,6 +216,8 @@ def report(
         The page to write. It must not exist yet.
     title
         The page's heading.
+    worst_by
+        The metric that ranks the worst samples, if not the headline.
     """
     from ..evidence.archive.archive import Archive, is_archive
     from ..evidence.stored_runs import open_runs
@@ -186,6 +234,7 @@ def report(
             opened,
             out,
             title=title,
+            worst_by=worst_by,
             **vars(comparing),
             records={name: Archive(runs[0]).record(name) for name in archived},
         )

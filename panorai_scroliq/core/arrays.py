@@ -7,6 +7,7 @@ import numpy as np
 from .errors import InputError
 
 AXES = ("x", "y", "z")
+_NARROW_FLOATS = ("bfloat16", "float8")
 
 
 def require_unmasked(data: Any, name: str) -> None:
@@ -25,6 +26,21 @@ def _chunk_type(data: Any) -> str:
     return repr(data) if hasattr(data, "numblocks") else ""
 
 
+def on_host(data: Any) -> Any:
+    """Take a tensor off its device and its graph, in a type that NumPy has. Import no framework."""
+    if isinstance(data, list | tuple):
+        return list(map(on_host, data)) if data and hasattr(data[0], "device") else data
+    if hasattr(data, "detach"):
+        data = data.detach().cpu()
+        narrow = any(name in str(data.dtype) for name in _NARROW_FLOATS)
+        return (data.float() if narrow else data).numpy()
+    if hasattr(data, "__cuda_array_interface__") and hasattr(data, "get"):
+        data = data.get()
+    kind = getattr(getattr(data, "dtype", None), "type", None)  # as of JAX
+    narrow = any(name in getattr(kind, "__name__", "") for name in _NARROW_FLOATS)
+    return data.astype(np.float32) if narrow else data
+
+
 def in_xyz_order(data: Any) -> Any:
     """Put the labels x, y and z of a DataArray, DataFrame or Series last, and in that order."""
     if hasattr(data, "dims"):
@@ -36,7 +52,7 @@ def in_xyz_order(data: Any) -> Any:
             return data.iloc[:, order]
         if order := _xyz_positions(data.index):
             return data.iloc[order].T
-    return data
+    return on_host(data)
 
 
 def _xyz_positions(labels: Any) -> list[int] | None:

@@ -16,7 +16,7 @@ from .canonical import json_sha256
 from .errors import InputError, some
 from .evaluator import Evaluator, resolve
 from .findings import VERDICTS
-from .metrics import BIN_DIM, pool
+from .metrics import bins_in, pool
 from .notices import NOTICE, NOTICES
 from .protocol import AD_HOC
 
@@ -118,7 +118,7 @@ def with_derived(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
     sources = [s for s in evaluator.statistics if not s.derived]
     if not lacking or any(s.name not in result for s in sources):
         return result
-    dims = (*result["status"].dims, *[BIN_DIM] * (BIN_DIM in result.dims))
+    dims = (*result["status"].dims, *bins_in(result.dims))
     sums = {s.name: result[s.name].transpose(*dims, *s.dims).data for s in sources}
     axes = evaluator.axes(evaluator.options_of(result.attrs))
     variables = {s.name: ((*dims, *s.dims), s.derived(sums)) for s in lacking if s.derived}
@@ -143,7 +143,7 @@ def by_status(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
     if status.chunks is not None:
         return result
     require_statuses(status.values)
-    bins = [BIN_DIM] * (BIN_DIM in result.dims)
+    bins = bins_in(result.dims)
     statistics = [s for s in evaluator.statistics if s.name in result]
     sums = {s.name: values_over(result, s.name, (*bins, *status.dims, *s.dims)) for s in statistics}
     sums, blanked = pool(statistics, sums) if bins else sums, {}

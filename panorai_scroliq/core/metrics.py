@@ -4,7 +4,7 @@ Statistics add; a metric is a small function of their sums. Results, summaries, 
 plots and the reference page all read these declarations.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -29,7 +29,17 @@ COUNTS = ("expected", "evaluated", "missing", "failed")
 Averaging = Literal["mean", "pooled"]
 
 Better = Literal["higher", "lower"] | None
-BIN_DIM = "lat_bin"
+BIN_DIM, RANGE_BIN_DIM = "lat_bin", "range_bin"
+BIN_EDGES = {
+    BIN_DIM: ("lat_bin_north", "lat_bin_south"),
+    RANGE_BIN_DIM: ("range_bin_low", "range_bin_high"),
+}
+"""The dimensions along which statistics may be kept, with the coordinates of their edges."""
+
+
+def bins_in(names: Container[Hashable]) -> list[str]:
+    """Return the dimension of bins among some names, if there is one. A result has no two."""
+    return [dim for dim in BIN_EDGES if dim in names]
 
 
 @dataclass(frozen=True)

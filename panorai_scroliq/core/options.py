@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from .arrays import on_host
 from .canonical import Frozen, thaw
 from .errors import InputError, InputTypeError, some
 
@@ -214,7 +215,7 @@ def hex_digest(name: str, value: Any) -> str:
 
 def sample_labels(samples: Any, count: int | None = None) -> list[Any]:
     """Check the labels of samples, perhaps of a given number: a list or any array, none twice."""
-    samples = samples.values if hasattr(samples, "dims") else samples
+    samples = samples.values if hasattr(samples, "dims") else on_host(samples)
     labels = list(
         sequence("samples", samples.tolist() if hasattr(samples, "tolist") else samples, count)
     )

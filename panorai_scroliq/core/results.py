@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .errors import InputError, some
 from .evaluator import Evaluator
-from .metrics import BIN_DIM, Metric, Statistic, Sums, metric_attrs, pool
+from .metrics import Metric, Statistic, Sums, bins_in, metric_attrs, pool
 from .notices import NOTICE
 from .options import Options
 from .pairing import Pairing
@@ -69,7 +69,7 @@ class Layout:
 
     @property
     def _bins(self) -> tuple[str, ...]:
-        return (BIN_DIM,) if BIN_DIM in self.coords else ()
+        return tuple(bins_in(self.coords))
 
     def _shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
         return tuple(len(self.coords[dim]) for dim in dims)

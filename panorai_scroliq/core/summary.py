@@ -1,15 +1,28 @@
 """Reducing per-sample results to the figures of a set."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from .errors import InputError, some
 from .evaluator import Evaluator
 from .labels import loaded, values_over
-from .metrics import BIN_DIM, COUNTS, Averaging, Metric, metric_attrs, pool, ratio
+from .metrics import (
+    BIN_DIM,
+    BIN_EDGES,
+    COUNTS,
+    RANGE_BIN_DIM,
+    Averaging,
+    Metric,
+    Sums,
+    bins_in,
+    metric_attrs,
+    pool,
+    ratio,
+)
 from .notices import NOTICE, notices_attr, notices_of
 from .options import choice, repeated, sequence
 
@@ -21,8 +34,35 @@ def averaging(how: str | None, result: xr.Dataset) -> Averaging:
     )
 
 
+_BINS = {BIN_DIM: "latitude band", RANGE_BIN_DIM: "range bin"}
+Duplicates = Literal["refuse", "first"]
+
+
+def one_set(
+    batches: Sequence[xr.Dataset], evaluator: Evaluator, duplicates: Duplicates = "refuse"
+) -> xr.Dataset:
+    """Join the results of batches, and perhaps keep only the first of a sample that repeats."""
+    choice("duplicates", duplicates, get_args(Duplicates))
+    if len(batches) > 1 and not evaluator.rows.averaged:
+        raise InputError("Results on a spec are no batches. Give one, of the whole spec.")
+    result = batches[0] if len(batches) == 1 else _joined_batches(batches, evaluator)
+    if duplicates == "refuse" or "sample" not in result.indexes:
+        return result
+    labels = result.indexes["sample"]
+    firsts = ~labels.duplicated()
+    result = result if firsts.all() else result.compute()
+    origin = np.flatnonzero(firsts)[labels[firsts].get_indexer(labels)]
+    for name in (s.name for s in evaluator.statistics if s.of_reference and s.name in result):
+        values = result[name].transpose("sample", ...).values if not firsts.all() else origin
+        if not (same := np.isclose(values, values[origin], 1e-9, 0)).all():
+            raise InputError(
+                f"The sample {labels[np.argwhere(~same)[0, 0]]!r} repeats with another reference, "
+                "so it is no padding. Give each sample its own label."
+            )
+    return result.isel(sample=firsts)
+
+
 def _joined_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.Dataset:
-    """Concatenate the results of batches that were scored alike."""
     settings = ["evaluator", "units", "how", *evaluator.options.names()]
     first = batches[0].attrs
     for batch in batches:
@@ -47,8 +87,8 @@ def _joined_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.D
 def summarize_samples(
     batches: Sequence[xr.Dataset], evaluator: Evaluator, how: str, by: Any
 ) -> xr.Dataset:
-    """Reduce ``sample``, as a whole or within latitude bins and groups of samples."""
-    result = batches[0] if len(batches) == 1 else _joined_batches(batches, evaluator)
+    """Reduce ``sample``, as a whole or within bins and groups of samples."""
+    result = one_set(batches, evaluator)
     if isinstance(by, xr.DataArray):
         result, by = result.assign_coords({by.name or "group": by}), [by.name or "group"]
     by = sequence("by", [] if by is None else [by] if isinstance(by, str) else by)
@@ -60,15 +100,14 @@ def summarize_samples(
         raise InputError(f"The result lacks {some(absent)}. Pass it whole, and unsummarised.")
     result = evaluator.rows.expanded(result)
     check_groups(result, by)
-    groups = [name for name in by if name != BIN_DIM]
+    groups = [name for name in by if name not in BIN_EDGES]
     result = result.set_coords(groups)
     result = loaded(result[[name for name in kept if name in result]], evaluator)
-    _require_one_set(result, BIN_DIM in by)
-    if BIN_DIM in by:
-        result["status"] = result.status.expand_dims({BIN_DIM: result.sizes[BIN_DIM]}, axis=-1)
-
+    _require_one_set(result, by)
+    for dim in bins_in(by):
+        result["status"] = result.status.expand_dims({dim: result.sizes[dim]}, axis=-1)
     try:
-        summary = _grouped(result, groups, lambda part: _reduce(part, evaluator, metrics, how))
+        summary = _reduce(result, evaluator, metrics, how, groups)
     except KeyError as name:  # which statistics a formula needs shows only when it runs
         raise InputError(f"The result lacks the statistic {name}. Pass it whole.") from None
     for metric in metrics:
@@ -77,30 +116,36 @@ def summarize_samples(
     return summary
 
 
-def _require_one_set(result: xr.Dataset, by_latitude: bool) -> None:
+def _require_one_set(result: xr.Dataset, by: Sequence[Hashable]) -> None:
     """Refuse what concatenating or selecting left of results, where it would bend a figure."""
     if "sample" in result.indexes and not (labels := result.indexes["sample"]).is_unique:
         raise InputError(
             f"The results repeat the sample {some(labels[labels.duplicated()].unique())}, which "
-            "would count twice. Give each sample its own label, and score it once."
+            "would count twice. Give each sample its own label, and score it once. If a sampler "
+            "pads its batches, pass duplicates='first'."
         )
-    edges = result.attrs.get("lat_bins")
-    if BIN_DIM in result.indexes and not result.indexes[BIN_DIM].is_unique:
-        raise InputError("The result repeats a latitude band, which would count twice. Keep one.")
-    if edges is not None and not by_latitude and result.sizes.get(BIN_DIM) != len(edges) - 1:
-        raise InputError(
-            "Some latitude bands were dropped, and the samples' metrics are still of all. "
-            "Summarize the whole result with by='lat_bin', and select from that."
-        )
+    for dim in BIN_EDGES:
+        edges, what = result.attrs.get(f"{dim}s"), _BINS[dim]
+        if dim in result.indexes and not result.indexes[dim].is_unique:
+            raise InputError(f"The result repeats a {what}, which would count twice. Keep one.")
+        # The last bin of range has no upper edge.
+        if edges and dim not in by and result.sizes.get(dim) != len(edges) - (dim == BIN_DIM):
+            raise InputError(
+                f"Some {what}s were dropped, and the samples' metrics are still of all. "
+                f"Summarize the whole result with by={dim!r}, and select from that."
+            )
 
 
 def check_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
     """Refuse a breakdown that a result does not allow."""
     if twice := repeated(by):
         raise InputError(f"by repeats {some(twice)}. Give each name once.")
-    if BIN_DIM in by and BIN_DIM not in result.dims:
-        raise InputError("The result has no latitude bands. Score, or freeze, with lat_bins=6.")
-    for name in set(by) - {BIN_DIM}:
+    for dim in set(bins_in(by)).difference(result.dims):
+        example = "6" if dim == BIN_DIM else "[2, 5]"
+        raise InputError(
+            f"The result has no {_BINS[dim]}s. Score, or freeze, with {dim}s={example}."
+        )
+    for name in set(by).difference(BIN_EDGES):
         if name not in result.variables or result[name].dims != ("sample",):
             known = [key for key, coord in result.coords.items() if coord.dims == ("sample",)]
             raise InputError(
@@ -111,66 +156,81 @@ def check_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
             raise InputError(f"Some samples have no {name}, and would drop out. Give each one.")
 
 
-def _grouped(
-    result: xr.Dataset, groups: Sequence[Hashable], reduce: Callable[[xr.Dataset], xr.Dataset]
-) -> xr.Dataset:
-    if not groups:
-        return reduce(result)
-    name, *further = groups
-    members = result[name].to_series().reset_index(drop=True)
-    positions = members.groupby(members, observed=True).indices
-    parts = [_grouped(result.isel(sample=rows), further, reduce) for rows in positions.values()]
-    # Where two groupings do not meet there are no samples: counts of 0, and undefined metrics.
-    counts = {key: 0 for key, variable in parts[0].data_vars.items() if variable.dtype.kind == "i"}
-    summary = xr.concat(parts, name, data_vars="all", join="outer", fill_value=counts)
-    return summary.assign_coords({name: list(positions)})
-
-
 def _reduce(
-    result: xr.Dataset, evaluator: Evaluator, metrics: Sequence[Metric], how: str
+    result: xr.Dataset,
+    evaluator: Evaluator,
+    metrics: Sequence[Metric],
+    how: str,
+    groups: Sequence[Hashable],
 ) -> xr.Dataset:
     others = [dim for dim in result.status.dims if dim != "sample"]
-    by_latitude = BIN_DIM in others
+    by_bin = bool(bins_in(others))
 
     def values_of(name: str, own_dims: Sequence[str] = ()) -> Any:
-        bins = [BIN_DIM] * (BIN_DIM in result.variables[name].dims and not by_latitude)
+        bins = [] if by_bin else bins_in(result.variables[name].dims)
         return values_over(result, name, (*bins, "sample", *others, *own_dims))
 
     statistics = [s for s in evaluator.statistics if s.name in result]
     per_sample = {s.name: values_of(s.name, s.dims) for s in statistics}
-    if BIN_DIM in result.dims and not by_latitude:
+    if bins_in(result.dims) and not by_bin:
         per_sample = pool(statistics, per_sample)
-    pooled = pool(statistics, per_sample)
-    status = values_of("status")
-    ok = status == "ok"
-
-    figures, rests_on = {}, {}
+    status, each = values_of("status"), {}
     for metric in metrics:
-        evaluated = ok[(..., *[None] * len(metric.dims))]
-        blank = metric.blank
         if metric.of_set:
-            each = np.zeros(ok.shape + tuple(result.sizes[dim] for dim in metric.dims))
-        elif not by_latitude:
-            each = values_of(metric.name, metric.dims)
+            each[metric.name] = np.zeros(status.shape + tuple(result.sizes[d] for d in metric.dims))
+        elif not by_bin:
+            each[metric.name] = values_of(metric.name, metric.dims)
         else:
-            each = np.where(
-                evaluated, metric.formula(per_sample) if metric.formula else blank, blank
-            )
-        count = (~np.isnan(each)).sum(0)
+            evaluated = (status == "ok")[(..., *[None] * len(metric.dims))]
+            own = metric.formula(per_sample) if metric.formula else metric.blank
+            each[metric.name] = np.where(evaluated, own, metric.blank)
+
+    def figures(rows: Any) -> Sums:
+        pooled = pool(statistics, {name: values[rows] for name, values in per_sample.items()})
+        return _figures(metrics, how, status[rows], {n: v[rows] for n, v in each.items()}, pooled)
+
+    factors = [pd.factorize(result[name].to_series(), sort=True) for name in groups]
+    found = _of_groups(figures, factors) if groups else figures(slice(None))
+    own_dims = {m.name + suffix: m.dims for m in metrics for suffix in ("", "_samples")}
+    variables = {n: ((*groups, *others, *own_dims.get(n, ())), v) for n, v in found.items()}
+    kept = {*others, *(dim for metric in metrics for dim in metric.dims)}
+    coords: Any = {n: c.variable for n, c in result.coords.items() if set(c.dims) <= kept}
+    coords |= {name: labels.tolist() for name, (_, labels) in zip(groups, factors, strict=True)}
+    return xr.Dataset(variables, coords)
+
+
+def _figures(metrics: Sequence[Metric], how: str, status: Any, each: Sums, pooled: Sums) -> Sums:
+    """Reduce the first axis of each sample's status and metrics."""
+    ok, figures, rests_on = status == "ok", {}, {}
+    for metric in metrics:
+        count = (~np.isnan(each[metric.name])).sum(0)
         if metric.of_set and metric.formula:
             figure = metric.formula(pooled)
         elif how == "mean":
-            figure = ratio(np.nansum(each, 0), count)
+            figure = ratio(np.nansum(each[metric.name], 0), count)
         elif metric.formula:
-            figure = np.where(evaluated.any(0), metric.formula(pooled), blank)
+            evaluated = ok[(..., *[None] * len(metric.dims))].any(0)
+            figure = np.where(evaluated, metric.formula(pooled), metric.blank)
         else:
             figure, count = np.full(count.shape, np.nan), np.zeros_like(count)
-        dims = (*others, *metric.dims)
-        figures[metric.name] = (dims, figure)
-        rests_on[f"{metric.name}_samples"] = (dims, count)
-
+        figures[metric.name], rests_on[f"{metric.name}_samples"] = figure, count
     tallies = (np.ones_like(ok), ok, status == "missing", status == "failed")
-    counts = {name: (others, tally.sum(0)) for name, tally in zip(COUNTS, tallies, strict=True)}
-    summary = xr.Dataset(figures | counts | rests_on)
-    coords = {n: c.variable for n, c in result.coords.items() if set(c.dims) <= set(summary.dims)}
-    return summary.assign_coords(coords)
+    return figures | {n: tally.sum(0) for n, tally in zip(COUNTS, tallies, strict=True)} | rests_on
+
+
+def _of_groups(figures: Callable[[Any], Sums], factors: Sequence[Any]) -> Sums:
+    """Reduce all groups of one size at once. Where two groupings do not meet, counts are 0."""
+    shape = tuple(len(labels) for _, labels in factors)
+    cells = np.ravel_multi_index([codes for codes, _ in factors], shape)
+    order = np.argsort(cells, kind="stable")
+    cells, starts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
+    found: dict[str, Any] = {}
+    for size in np.unique(sizes):
+        alike = sizes == size
+        places = np.unravel_index(cells[alike], shape)
+        for name, values in figures(order[starts[alike] + np.arange(size)[:, None]]).items():
+            if name not in found:
+                blank = 0 if values.dtype.kind == "i" else np.nan
+                found[name] = np.full(shape + values.shape[1:], blank)
+            found[name][places] = values
+    return found

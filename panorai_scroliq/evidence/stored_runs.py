@@ -14,6 +14,7 @@ from ..scroll.spec.digest import verify
 from .archive.archive import Archive, is_archive, unlisted
 from .compare.matching import Runs, named_runs
 from .compare.protocols import label_of
+from .protocols.records import UNDECLARED
 
 
 def open_runs(sources: Sequence[str]) -> tuple[Runs, bool]:
@@ -34,6 +35,14 @@ def open_runs(sources: Sequence[str]) -> tuple[Runs, bool]:
     stems = [PurePosixPath(source).name.removesuffix(".zarr") for source in sources]
     names = list(sources) if repeated(stems) else stems
     return dict(zip(names, map(_open_result, sources), strict=True)), True
+
+
+def models_in(source: Archive | str) -> dict[str, str]:
+    """Return the model that each run of an archive declares. A store declares none."""
+    if isinstance(source, str) and not is_archive(Folder.at(source)):
+        return {}
+    models = (Archive(source) if isinstance(source, str) else source).runs()["algorithm_id"]
+    return models[models != UNDECLARED].to_dict()
 
 
 def _matching(given: str, algorithms: Mapping[str, str]) -> list[str]:

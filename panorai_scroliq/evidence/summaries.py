@@ -13,15 +13,20 @@ from ..core.labels import as_labelled, scored_labels
 from ..core.metrics import Averaging
 from ..core.notices import notices_in, warn_of
 from ..core.options import sequence
-from ..core.summary import averaging
+from ..core.summary import Duplicates, averaging, one_set
 from ..engine.finishing import portable
 from ..registry import evaluator_of
+
+Batches = xr.Dataset | Sequence[xr.Dataset]
+"""A result, or the results of a training loop's batches."""
 
 
 def summarize(
     result: xr.Dataset | Iterable[xr.Dataset],
     how: Averaging | None = None,
     by: str | Sequence[str] | xr.DataArray | None = None,
+    *,
+    duplicates: Duplicates = "refuse",
 ) -> xr.Dataset:
     """Compute the figures of a whole set, with its completeness.
 
@@ -37,8 +42,10 @@ def summarize(
         summed statistics, and NaN for a metric that has none, such as a median. The default is
         what the protocol holds, and else the mean.
     by
-        A coordinate of ``sample`` (or of ``target``), or ``"lat_bin"`` for a result that was
-        scored with ``lat_bins``. Per-sample results take a list of them too.
+        A coordinate of ``sample`` (or of ``target``), or ``"lat_bin"`` or ``"range_bin"`` for a
+        result that was scored with those bins. Per-sample results take a list of them too.
+    duplicates
+        With ``"first"``, a sample that repeats counts once, as a padded distributed sampler needs.
 
     Returns
     -------
@@ -56,7 +63,7 @@ def summarize(
     [0.5, 0.25]
     """
     batches = [result] if isinstance(result, xr.Dataset) else sequence("result", result)
-    summary = summary_of(batches, how, by)
+    summary = summary_of(labelled(batches, duplicates), how, by)
     warn_of(notices_in(summary.attrs))
     for dim in {dim for m in evaluator_of(summary).metrics_of(summary.attrs) for dim in m.dims}:
         if dim in summary.dims and dim in batches[0].coords:  # as the user selected and named them
@@ -69,23 +76,21 @@ def summarize(
     return portable(summary)
 
 
-def summary_of(
-    result: xr.Dataset | Sequence[xr.Dataset], how: str | None = None, by: Any = None
-) -> xr.Dataset:
+def summary_of(result: xr.Dataset, how: str | None = None, by: Any = None) -> xr.Dataset:
     """Do what `summarize` does, in silence, and with every axis as it was scored."""
-    batches = [labelled(one) for one in ([result] if isinstance(result, xr.Dataset) else result)]
+    evaluator = evaluator_of(result := labelled(result))
+    return resolve(evaluator.rows.summarize)([result], evaluator, averaging(how, result), by)
+
+
+def labelled(result: Batches, duplicates: Duplicates = "refuse") -> xr.Dataset:
+    """Take a result, a list of batches or a summary from a user: see `as_labelled`."""
+    batches: list[Any] = list(result) if isinstance(result, list | tuple) else [result]
     if not batches:
         raise InputError("The list of results is empty. Score at least one batch.")
-    evaluator = evaluator_of(batches[0])
-    return resolve(evaluator.rows.summarize)(batches, evaluator, averaging(how, batches[0]), by)
-
-
-def labelled(result: xr.Dataset) -> xr.Dataset:
-    """Take a result or a summary from a user: see `as_labelled`."""
-    evaluator = evaluator_of(result)
-    if not isinstance(result, xr.Dataset):
+    evaluators = [evaluator_of(batch) for batch in batches]
+    if not all(isinstance(batch, xr.Dataset) for batch in batches):
         raise InputError("This is one variable of a result. Pass the whole Dataset.")
-    return as_labelled(result, evaluator)
+    return one_set(list(map(as_labelled, batches, evaluators)), evaluators[0], duplicates)
 
 
 def require_whole(result: xr.Dataset, name: str) -> None:

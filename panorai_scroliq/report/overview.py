@@ -33,7 +33,9 @@ class Overview:
         return notebook_html(*self._tables)
 
 
-def overview(result: Results, *, how: Averaging | None = None, worst: int = 5) -> Overview:
+def overview(
+    result: Results, *, how: Averaging | None = None, worst: int = 5, worst_by: str | None = None
+) -> Overview:
     """Show a result's figures, how they were averaged, its completeness and its worst samples.
 
     Parameters
@@ -46,6 +48,8 @@ def overview(result: Results, *, how: Averaging | None = None, worst: int = 5) -
         The default is what its protocol holds, and else the mean.
     worst
         How many samples or targets to list.
+    worst_by
+        The metric that ranks them, such as ``rmse`` or ``iou[3]``, if not the headline.
 
     Returns
     -------
@@ -85,7 +89,7 @@ def overview(result: Results, *, how: Averaging | None = None, worst: int = 5) -
         run = in_memory(run)
         summary = _with_notices(summary_table(figures := summary_of(run, how)), figures)
         tables.append(replace(summary, title=f"{name}, {summary.title}") if name else summary)
-        tables += views_of(run).where_to_look(run, count) if count else []
+        tables += views_of(run).where_to_look(run, count, worst_by) if count else []
     return Overview(tables)
 
 

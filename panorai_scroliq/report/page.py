@@ -18,7 +18,7 @@ from ..core.protocol import protocol_table
 from ..core.record import EvaluationRecord
 from ..core.summary import averaging
 from ..core.table import Table, as_html, element, escape, facts_table
-from ..evidence.compare.matching import Runs
+from ..evidence.compare.matching import Runs, dataset_of
 from ..evidence.compare.protocols import Comparisons, by_protocol
 from ..evidence.protocols.freezing import protocol_of
 from ..evidence.summaries import findings_in, summary_of
@@ -58,6 +58,7 @@ def write_report(
     baseline: str | None = None,
     group: str | None = None,
     common: bool = False,
+    worst_by: str | None = None,
     records: Mapping[str, EvaluationRecord] | None = None,
     plots: Mapping[str, Callable[[Axes], Any]] | None = None,
     storage_options: StorageOptions = None,
@@ -77,6 +78,8 @@ def write_report(
         The page's heading.
     how, baseline, group, common
         As in `compare`.
+    worst_by
+        The metric that ranks the worst samples of the runs that have it, if not the headline.
     records
         The records of runs, by name, to show which model and which inputs each is of.
     plots
@@ -113,6 +116,7 @@ def write_report(
     if compared:
         settings: Any = {"baseline": baseline, "common": common, "how": how, "group": group}
         found = Comparisons.of(named, chosen=False, **settings)
+    ranked = [n for n, r in named.items() if worst_by in {*r, *(s.name for s in scalars_in(r))}]
     sections = [
         _Section(
             protocol,
@@ -121,6 +125,7 @@ def write_report(
             {model: (records or {}).get(name) for model, name in own.items()},
             found.comparisons.get(protocol),
             how,
+            worst_by if not ranked or set(ranked) & set(own.values()) else None,
         )
         for protocol, own in grouped.items()
     ]
@@ -187,6 +192,7 @@ class _Section:
     records: Mapping[str, EvaluationRecord | None]
     comparison: xr.Dataset | None
     how: Averaging | None
+    worst_by: str | None
 
     @property
     def _first(self) -> xr.Dataset:
@@ -198,7 +204,10 @@ class _Section:
 
     @property
     def heading(self) -> str:
-        subject = f"{self.evaluator.capitalize()}, protocol {self.protocol}"
+        subject = (
+            f"{self.evaluator.capitalize()}, {'on' if dataset_of(self._first) else 'protocol'}"
+        )
+        subject = f"{subject} {self.protocol}"
         return f"{subject}: {some(self.runs)}" if any(self.runs) else subject
 
     @property
@@ -229,7 +238,7 @@ class _Section:
         for name, run in self.runs.items():
             yield element("h3", f"Where to look in {name}" if name else "Where to look")
             yield _grid(views.places(run))
-            yield from map(as_html, views.where_to_look(run, WORST))
+            yield from map(as_html, views.where_to_look(run, WORST, self.worst_by))
             if (provenance := provenance_table(run, views.facts(run), self.records[name])).rows:
                 heading = element("summary", "Where this run came from")
                 yield f"<details>{heading}{as_html(provenance)}</details>"

@@ -13,6 +13,7 @@ from ..core.options import choice
 from ..core.protocol import EvaluationProtocol
 from ..evidence.compare.matching import Runs, named_runs
 from ..evidence.protocols.digests import DIGESTS
+from ..evidence.summaries import labelled
 from ..registry import evaluator_of
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ def runs_of(results: Results, *evaluators: str) -> Runs:
     """Name one result or several. One alone that has no name gets an empty one."""
     if isinstance(results, xr.Dataset) and not {"run", "model"} & set(results.dims):
         results = {results.attrs.get("run", ""): results}
+    elif isinstance(results, list | tuple) and results and not any(map(_has_name, results)):
+        results = {"": labelled(results)}  # a training loop's batches
     runs = named_runs(results)
     for run in runs.values():
         if evaluators and run.attrs["evaluator"] not in evaluators:
@@ -34,6 +37,12 @@ def runs_of(results: Results, *evaluators: str) -> Runs:
                 f"Give this plot one of {some(evaluators, 9)}."
             )
     return runs
+
+
+def _has_name(result: Any) -> bool:
+    return any(
+        k in getattr(result, part, ()) for k in ("run", "model") for part in ("attrs", "coords")
+    )
 
 
 def one_run(result: xr.Dataset, *evaluators: str) -> xr.Dataset:

@@ -17,7 +17,7 @@ from ..evidence.compare.matching import Runs
 from ..registry import evaluator_of
 from .plots import samples
 from .plots.style import Panel, drawing
-from .runs import sample_scalar
+from .runs import sample_scalar, scalars_in
 from .tables.results import sample_table, summary_table
 
 
@@ -44,13 +44,13 @@ class Views:
         """Plot where one run errs."""
         return ()
 
-    def worst(self, run: xr.Dataset, count: int) -> list[Table]:
+    def worst(self, run: xr.Dataset, count: int, by: str | None) -> list[Table]:
         """List the worst of what was evaluated."""
-        return [worst_samples(run, count)]
+        return [worst_samples(run, count, by)]
 
-    def where_to_look(self, run: xr.Dataset, count: int) -> list[Table]:
+    def where_to_look(self, run: xr.Dataset, count: int, by: str | None = None) -> list[Table]:
         """List some of what was not evaluated, and then the worst of the rest."""
-        return [t for t in (not_evaluated(run, count), *self.worst(run, count)) if t.rows]
+        return [t for t in (not_evaluated(run, count), *self.worst(run, count, by)) if t.rows]
 
     def doubts(self, run: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
         """Say what in a run's own evidence speaks against taking its figures as they stand."""
@@ -108,17 +108,19 @@ def not_evaluated(run: xr.Dataset, count: int) -> Table:
     return Table(list(found), lines[:count], title)
 
 
-def worst_samples(run: xr.Dataset, count: int) -> Table:
-    """List the samples that are worst in the headline metric."""
-    run, scalar = run.assign_coords(sample=run.get_index("sample")), sample_scalar(run)
+def worst_samples(run: xr.Dataset, count: int, by: str | None) -> Table:
+    """List the samples that are worst in a metric, by default the headline."""
+    run, scalar = run.assign_coords(sample=run.get_index("sample")), sample_scalar(run, by)
     badness = scalar.of(run) * (-1 if scalar.metric.better == "higher" else 1)
     # A sample that was evaluated with nothing to compare has no value, and is the worst of all.
-    badness = np.where(run["status"] == "ok", np.where(np.isnan(badness), np.inf, badness), np.nan)
+    # One that lacks a class is not.
+    badness = np.where(np.isnan(badness) & (scalar.label is None), np.inf, badness)
+    badness = np.where(run["status"] == "ok", badness, np.nan)
     if not len(rows := _largest(badness, count)):
         return Table([], [])
-    with_axis = [metric.name for metric in evaluator_of(run).metrics_of(run.attrs) if metric.dims]
-    table = sample_table(run.isel(sample=rows).drop_vars(with_axis, errors="ignore"))
-    kept = [i for i, name in enumerate(table.columns) if name != "status"]
+    table = sample_table(run.isel(sample=rows))
+    hidden = {"status", *(one.name for one in scalars_in(run) if one.metric.dims)} - {scalar.name}
+    kept = [i for i, name in enumerate(table.columns) if name.split()[0] not in hidden]
     kept.sort(key=lambda i: i > 0 and table.columns[i].split()[0] != scalar.name)
     return replace(
         table,

@@ -4,11 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import imagecodecs
 import numpy as np
+import pandas as pd
+import pyarrow.csv
 from dask.system import CPU_COUNT
 from PIL import Image
 
 import panorai_scroliq as ps
 from panorai_scroliq.io.pictures.formats import png
+from panorai_scroliq.io.tables.csv import read_columns
 
 from .harness import Row, best_times, in_new_process, time_ratio
 
@@ -75,3 +78,27 @@ def bench_32k_png(scratch):
     np.testing.assert_allclose(float(process.output), 0.1)
     detail = f"{process.seconds:.3g} s; the two hold 2,147 MB as uint16"
     yield Row("Range over one pair of 32768x16384 16-bit PNGs", process.peak_mb, " MB", detail)
+
+
+def bench_csv(scratch):
+    values = np.random.default_rng(0).normal(size=(200_000, 7))
+    frame = pd.DataFrame(values, columns=(names := ["qw", "qx", "qy", "qz", "tx", "ty", "tz"]))
+    frame.to_csv(path := scratch / "poses.csv", index_label="sample")
+
+    def read():
+        table = read_columns(path, names)
+        return table.labels("sample"), table.numbers(*names)
+
+    np.testing.assert_array_equal(read()[1], values)
+    times = best_times(read, lambda: pyarrow.csv.read_csv(path))
+    yield time_ratio("A CSV file of 200,000 rows, against pyarrow", *times)
+
+
+def bench_groups(scratch):
+    rng, count = np.random.default_rng(0), 5000
+    sides = [ps.erp(rng.uniform(1, 2, (count, 2, 4)), samples=range(count)) for _ in range(2)]
+    result = ps.range_metrics(*sides).assign_coords(
+        house=("sample", rng.integers(1000, size=count))
+    )
+    times = best_times(lambda: ps.summarize(result, by="house"), lambda: ps.summarize(result))
+    yield time_ratio("A summary of 1,000 groups, against one of the whole", *times, at_most=10)

@@ -404,9 +404,10 @@ def test_one_miss_spoils_only_its_own_pairs(tmp_path, spec, form):
 
 def write_odd(folder, strip, form):
     turns = np.arange(strip.shape[1]) / SMALL.columns + np.zeros(strip.shape[:2], "f4")
+    strip = strip + turns[..., None] * [0, 0, 0.01]  # an OBJ whose two ends coincide is a tube
     starts = range(0, strip.shape[1], SMALL.columns)
     for number, start in enumerate(starts if form in ("objs", "padded", "transposed") else ()):
-        part = strip[:, start : start + SMALL.columns + (form == "objs")]
+        part = strip[:, start : start + SMALL.columns + (form != "padded")]
         if form == "objs":
             write_obj(folder / f"{number}.obj", part[:: (-1) ** number])
         else:

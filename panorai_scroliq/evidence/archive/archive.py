@@ -15,6 +15,7 @@ from ...core.metrics import COUNTS
 from ...core.notices import NOTICES, notices_in, warn_of
 from ...core.options import distinct_names, text
 from ...core.record import EvaluationRecord
+from ...core.summary import Duplicates
 from ...core.table import Table, notebook_html
 from ...engine.finishing import stamped
 from ...io.paths.files import Location, StorageOptions
@@ -23,7 +24,7 @@ from ...io.store.manifest import Store, read_group
 from ...registry import evaluator_of
 from ..compare.matching import require_comparable
 from ..protocols.records import make_record
-from ..summaries import labelled
+from ..summaries import Batches, labelled
 from .identity import ARCHIVE_ATTR, checked_name
 from .writing import checkpoint_files, write_runs
 
@@ -65,10 +66,11 @@ class Archive:
 
     def add(
         self,
-        result: xr.Dataset,
+        result: Batches,
         *,
         name: str | None = None,
         label: str | None = None,
+        duplicates: Duplicates = "refuse",
         **record_fields: Any,
     ) -> str:
         """Compute a result into a new run, or resume its unfinished one, and return the run's name.
@@ -87,9 +89,13 @@ class Archive:
             default is the label, then a hash of the protocol and the inputs.
         label
             How the default name begins. By default the ``algorithm_id``, or the evaluator.
+        duplicates
+            As in `summarize`, for a list of batches.
         **record_fields
             Those of `make_record`, such as ``algorithm_id``.
         """
+        if isinstance(result, Sequence) or duplicates != "refuse":
+            result = labelled(result, duplicates).compute()
         (name,), _ = add_together(self, [result], name, label, record_fields)
         warn_of(notices_in(self._run(name)[1]))
         return name
@@ -285,7 +291,7 @@ def is_archive(folder: Folder) -> bool:
 
 
 def _check_record_fields(fields: dict[str, Any]) -> None:
-    known = list(inspect.signature(make_record).parameters)[1:]
+    known = list(inspect.signature(make_record).parameters)[1:-1]
     if unknown := [name for name in fields if name not in known]:
         raise InputError(f"A record has no field {some(unknown)}. Use {', '.join(known)}.")
     freeze(fields, "The record's fields")

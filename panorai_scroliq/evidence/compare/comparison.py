@@ -11,17 +11,17 @@ from ...core.errors import InputError, some
 from ...core.metrics import COUNTS, Averaging, Scalar, metric_attrs
 from ...core.notices import notices_attr, notices_in, warn_of
 from ...core.options import choice, distinct_names, integer, number, text
-from ...core.summary import averaging
-from ..summaries import summary_of
+from ...core.summary import Duplicates, averaging
+from ..summaries import Batches, summary_of
 from .bootstrap import Bootstrap
-from .matching import MatchedRuns, named_runs
+from .matching import MatchedRuns, dataset_of, named_runs
 from .resampling import PairedResampling
 
 MAX_RESAMPLES = 20_000
 
 
 def compare(
-    runs: Mapping[str, xr.Dataset] | Sequence[xr.Dataset] | xr.Dataset,
+    runs: Mapping[str, Batches] | Sequence[xr.Dataset] | xr.Dataset,
     *,
     baseline: str | None = None,
     how: Averaging | None = None,
@@ -31,6 +31,7 @@ def compare(
     confidence: float = 0.95,
     resamples: int = 2000,
     seed: int = 0,
+    duplicates: Duplicates = "refuse",
 ) -> xr.Dataset:
     """Compare runs of one protocol and one reference, with an interval for each difference.
 
@@ -57,6 +58,8 @@ def compare(
         Whether to take the samples that the references share, as when a test set grew.
     confidence, resamples, seed
         The interval's level, the number of resamples, and their seed.
+    duplicates
+        As in `summarize`, for runs that are lists of batches.
 
     Returns
     -------
@@ -87,7 +90,7 @@ def compare(
         integer("seed", seed, 0, 2**32 - 1),
     )
     group = None if group is None else text("group", group)
-    named = named_runs(runs)
+    named = named_runs(runs, duplicates)
     names = list(named)
     baseline = choice("baseline", names[0] if baseline is None else str(baseline), names)
     matched = MatchedRuns.of(named, common=choice("common", common, (False, True)), group=group)
@@ -200,6 +203,7 @@ def ranking(matched: MatchedRuns, scalars: Sequence[Scalar], how: Any) -> xr.Dat
         "weighting": matched.attrs.get("weighting"),
         "how": how,
         "left_out": matched.left_out,
+        **({"dataset": named} if (named := dataset_of(next(iter(matched.runs.values())))) else {}),
         **({"evidence": list(verdicts[0])} if verdicts[0] else {}),
         **notices_attr(
             f"{name}: {line}"

@@ -17,6 +17,7 @@ from ...core.labels import loaded
 from ...core.notices import NOTICE
 from ...core.options import repeated, sequence
 from ...core.protocol import EvaluationProtocol
+from ...core.summary import Duplicates
 from ...core.table import brief
 from ...registry import evaluator_of
 from ..protocols.freezing import protocol_of
@@ -29,7 +30,7 @@ Runs = dict[str, xr.Dataset]
 _RUN_DIMS = ("run", "model")
 
 
-def named_runs(runs: Any) -> Runs:
+def named_runs(runs: Any, duplicates: Duplicates = "refuse") -> Runs:
     """Take a mapping of names to results, a list of runs, or a result over ``run`` or ``model``."""
     if isinstance(runs, xr.Dataset):
         pairs = list(_unstacked(runs))
@@ -41,7 +42,7 @@ def named_runs(runs: Any) -> Runs:
         raise InputError("There are no runs. Give at least one result.")
     if twice := repeated(str(name) for name, _ in pairs):
         raise InputError(f"Several runs are named {some(twice)}. Give each its own name.")
-    return {str(name): _checked_run(str(name), run) for name, run in pairs}
+    return {str(name): _checked_run(str(name), labelled(run, duplicates)) for name, run in pairs}
 
 
 def _unstacked(stack: xr.Dataset) -> Iterator[tuple[Any, xr.Dataset]]:
@@ -68,7 +69,7 @@ def _run_name(run: Any) -> Any:
 
 
 def _checked_run(name: str, run: Any) -> xr.Dataset:
-    require_whole(run := labelled(run), f"The run {name!r}" if name else "The result")
+    require_whole(run, f"The run {name!r}" if name else "The result")
     dim, run = evaluator_of(run).rows.dim, evaluator_of(run).rows.expanded(run)
     if run["status"].dims != (dim,) or not run.sizes[dim]:
         raise InputError(
@@ -262,3 +263,9 @@ def _same_reference(
             close = np.isclose(*columns(name), 0 if name in frozen else 1e-9, 0, True)  # type: ignore[call-overload]
             same &= close.all(axis=tuple(range(1, close.ndim)))
     return same
+
+
+def dataset_of(run: xr.Dataset) -> str:
+    """Name the public dataset and the split that a run is of, if it is of one."""
+    named = (run.coords[name] for name in ("dataset", "split") if name in run.coords)
+    return " ".join(str(name.values) for name in named if not name.ndim)

@@ -12,12 +12,19 @@ from ...core.errors import InputError, some
 from ...core.metrics import COUNTS, Averaging
 from ...core.notices import notices_in, warn_of
 from ...core.options import choice, distinct_names, repeated
-from ...core.protocol import EvaluationProtocol
+from ...core.protocol import AD_HOC, EvaluationProtocol
 from ...presets.papers import cautions_of
 from ..protocols.digests import input_digests
 from ..protocols.freezing import protocol_of
 from .comparison import chosen_scalars, compare, ranking, with_long_names
-from .matching import IncomparableError, MatchedRuns, Runs, named_runs, require_comparable
+from .matching import (
+    IncomparableError,
+    MatchedRuns,
+    Runs,
+    dataset_of,
+    named_runs,
+    require_comparable,
+)
 
 _KEPT = ("value", "place", *COUNTS, "complete", "coverage", "unequal_coverage")
 
@@ -174,25 +181,31 @@ class Comparisons:
         return cls(comparisons, sensitivities, alone)
 
 
-def by_protocol(runs: Runs, *, common: bool = False) -> dict[str, dict[str, str]]:
-    """Group comparable runs: each one's name, by the name of its protocol and of its model."""
+def by_protocol(
+    runs: Runs, *, common: bool = False, models: Mapping[str, str] | None = None
+) -> dict[str, dict[str, str]]:
+    """Group comparable runs: each one's name, by the name of its group and of its model."""
     groups: list[Runs] = []
     for name, run in runs.items():
         if group := next((own for own in groups if _belongs(name, run, own, common)), None):
             group[name] = run
         else:
             groups.append({name: run})
-    protocols = [protocol_of(next(iter(own.values()))) for own in groups]
-    alike = repeated(protocol.protocol_id for protocol in protocols)
-    models = _models(groups)
+    firsts = [next(iter(own.values())) for own in groups]
+    alike, models = repeated(map(_title, firsts)), {**_models(groups), **(models or {})}
     grouped: dict[str, dict[str, str]] = {}
-    for protocol, own in zip(protocols, groups, strict=True):
-        title = protocol.protocol_id
-        title = f"{title} {protocol.fingerprint[:10]}" if title in alike else title
+    for first, own in zip(firsts, groups, strict=True):
+        title = _title(first)
+        title = f"{title} {protocol_of(first).fingerprint[:10]}" if title in alike else title
         title = f"{title} ({len(grouped) + 1})" if title in grouped else title
         twice = repeated(models[name] for name in own)
         grouped[title] = {n if models[n] in twice else models[n]: n for n in own}
     return grouped
+
+
+def _title(run: xr.Dataset) -> str:
+    dataset, protocol = dataset_of(run), protocol_of(run).protocol_id
+    return dataset if dataset and protocol == AD_HOC else f"{dataset} {protocol}".strip()
 
 
 def _belongs(name: str, run: xr.Dataset, group: Runs, common: bool) -> bool:

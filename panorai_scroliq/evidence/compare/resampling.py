@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
-from ...core.metrics import BIN_DIM, Floats, Scalar, pool
+from ...core.metrics import Floats, Scalar, bins_in, pool
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, chunked, computed, per_block, total
 from ..summaries import summary_of
@@ -142,7 +142,7 @@ class PairedResampling:
             .values[self._rows["paired"]]
             for s in statistics
         }
-        if BIN_DIM in run.dims:
+        if bins_in(run.dims):
             parts = pool(statistics, parts, axis=1)
         resample = bootstrap.resampled_pool(statistics, parts, units, count)
         formulas = {f.metric.name: f.metric.formula for f in scalars}

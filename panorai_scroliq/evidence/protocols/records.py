@@ -13,8 +13,9 @@ from ...core.errors import InputError
 from ...core.evaluator import Evaluator
 from ...core.metrics import COUNTS
 from ...core.record import EvaluationRecord
+from ...core.summary import Duplicates
 from ...core.table import json_ready
-from ..summaries import labelled, require_one_model, summary_of
+from ..summaries import Batches, labelled, require_one_model, summary_of
 from .digests import input_digests
 from .freezing import protocol_of, terms_of
 
@@ -33,7 +34,7 @@ def environment() -> Mapping[str, str]:
 
 
 def make_record(
-    result: xr.Dataset,
+    result: Batches,
     *,
     algorithm_id: str | None = None,
     algorithm_config: Mapping[str, Any] | None = None,
@@ -42,6 +43,7 @@ def make_record(
     input_id: str | None = None,
     reference_id: str | None = None,
     split: str | None = None,
+    duplicates: Duplicates = "refuse",
 ) -> EvaluationRecord:
     """Make the record of a result, with this package's version, backend and environment.
 
@@ -64,6 +66,8 @@ def make_record(
         By default ``sha256:`` and the digest of the prediction, and of the reference.
     split
         By default the protocol's.
+    duplicates
+        As in `summarize`, for a list of batches.
 
     Examples
     --------
@@ -72,7 +76,7 @@ def make_record(
     >>> round(record.metrics["rmse"], 9), record.metrics["evaluated"], record.protocol.protocol_id
     (2.0, 1, 'ad-hoc')
     """
-    protocol = protocol_of(result := labelled(result))
+    protocol = protocol_of(result := labelled(result, duplicates))
     evaluator, _, pins = terms_of(protocol)
     require_one_model(result)
     # Attrs survive .isel, and a part must not pass for the whole split.

@@ -195,7 +195,7 @@ def without_rows(source: Location, stem: str, drop: Container[str]) -> bytes:
         zip(columns.labels("id"), _collections(columns), strict=True)
     ):
         if (f"{stem}/{name}" if name else point_id) in drop:
-            spanned = len(list(io.StringIO(",".join(columns.rows[row]) + ",", newline="")))
+            spanned = len(list(io.StringIO(",".join(columns.rows[row].as_py()) + ",", newline="")))
             lines[columns.lines[row] - spanned : columns.lines[row]] = [""] * spanned
     return "".join(lines).encode()
 

@@ -71,7 +71,8 @@ def map_title(result: xr.Dataset, figure: str) -> str:
 
 def whole_sphere(options: PanoramaOptions) -> Any:
     """Drop the options that choose among results, and change no pixel."""
-    return replace(options, metrics=None, lat_bins=None)
+    idle: Any = {"metrics", "lat_bins", "range_bins"}.intersection(options.names())
+    return replace(options, **dict.fromkeys(idle))  # type: ignore[arg-type]
 
 
 def one_sample(prediction: Any, reference: Any, sample: Any) -> tuple[Any, Any]:

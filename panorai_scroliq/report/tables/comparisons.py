@@ -21,7 +21,8 @@ from .results import heading, method, table_of
 FEW_UNITS = 10
 
 
-def _headings(data: xr.Dataset, options: Mapping[str, Any]) -> list[str]:
+def headings_of(data: xr.Dataset, options: Mapping[str, Any]) -> list[str]:
+    """Write the heading of each metric of a comparison."""
     described = zip(*(data[n].values.tolist() for n in ("metric", "units", "better")), strict=True)
     return [heading(name, unit, better, options) for name, unit, better in described]
 
@@ -50,7 +51,8 @@ def cautions(comparison: xr.Dataset) -> list[str]:
         )
     if left_out := comparison.attrs["left_out"]:
         found.append(f"Left out, since the references do not share them: {left_out:,} {item}(s).")
-    if len(names) > 1 and (drawn := int(comparison["drawn"].max())) < FEW_UNITS:
+    drawn = int(comparison["drawn"].max()) if "drawn" in comparison else FEW_UNITS
+    if len(names) > 1 and drawn < FEW_UNITS:
         what = "group" if comparison.attrs["group"] else item
         found.append(f"With {drawn} {what}(s) to draw from, an interval is rough at best.")
     return found
@@ -60,7 +62,7 @@ def comparison_tables(comparison: xr.Dataset) -> list[Table]:
     """Return each run's figures with its completeness, and then the differences."""
     attrs, names = comparison.attrs, comparison["run"].values.tolist()
     protocol = EvaluationProtocol.from_json(attrs["protocol"])
-    item, headings = evaluator_of(comparison).rows.dim, _headings(comparison, protocol.parameters)
+    item, headings = evaluator_of(comparison).rows.dim, headings_of(comparison, protocol.parameters)
     by_metric = [comparison.isel(metric=i) for i in range(len(headings))]
     rows = [
         [text, *one["value"].values.tolist(), _order(one["place"])]
@@ -71,6 +73,7 @@ def comparison_tables(comparison: xr.Dataset) -> list[Table]:
     rows += [[f"{count} {item}s", *comparison[count].values.tolist(), ""] for count in COUNTS]
     rows += [[n, *map(shown, comparison[n].values.tolist()), ""] for n in attrs.get("evidence", ())]
     title = f"{protocol.evaluator}, protocol {protocol.protocol_id} ({protocol.fingerprint[:10]})"
+    title += f", on {attrs['dataset']}" if "dataset" in attrs else ""
     notes = [method(comparison, sentence=True), *cautions(comparison)]
     figures = Table(["metric", *names, "best first"], rows, title, notes)
 
@@ -114,7 +117,7 @@ def _flipped_pairs(one: xr.Dataset) -> list[list[str]]:
 def sensitivity_table(sensitivity: xr.Dataset) -> Table:
     """Return each metric under each protocol, with the order of the models and its flips."""
     rows, notes = [], [method(sensitivity, sentence=True)]
-    for i, text in enumerate(_headings(sensitivity, {})):
+    for i, text in enumerate(headings_of(sensitivity, {})):
         one = sensitivity.isel(metric=i)
         pairs = _flipped_pairs(one)
         for protocol in one["protocol"].values.tolist():

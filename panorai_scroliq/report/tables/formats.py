@@ -31,13 +31,14 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
+def markdown_text(value: Any) -> str:
+    """Write a cell so that it is no markup. An underscore inside a word is none."""
+    return re.sub(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", cell_text(value))
+
+
 def as_markdown(table: Table) -> str:
     """Write a pipe table."""
-
-    def escape(value: Any) -> str:
-        # An underscore inside a word is not markup.
-        return re.sub(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", cell_text(value))
-
+    escape = markdown_text
     rule = "|" + "".join("---:|" if right else "---|" for right in table.numeric_columns())
     header, *rows = (f"| {' | '.join(map(escape, row))} |" for row in (table.columns, *table.rows))
     title = [f"**{escape(table.title)}**"] if table.title else []
@@ -56,16 +57,20 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "↑": r"$\uparrow$",
         "↓": r"$\downarrow$",
+        "†": r"$^\dagger$",
+        "‡": r"$^\ddagger$",
     }
 )
 
 
+def latex_text(value: Any) -> str:
+    """Write a cell so that it is no command."""
+    return cell_text(value).translate(_LATEX)
+
+
 def as_latex(table: Table) -> str:
     """Write a ``table`` environment that needs no package, with the notes in its caption."""
-
-    def escape(value: Any) -> str:
-        return cell_text(value).translate(_LATEX)
-
+    escape = latex_text
     layout = "".join("r" if right else "l" for right in table.numeric_columns())
     header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in (table.columns, *table.rows))
     caption = escape(" ".join(filter(None, [table.title and f"{table.title}.", *table.notes])))

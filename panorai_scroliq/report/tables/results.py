@@ -6,7 +6,7 @@ from typing import Any
 import xarray as xr
 
 from ...core.errors import InputError, some
-from ...core.metrics import BIN_DIM, COUNTS, Scalar
+from ...core.metrics import BIN_DIM, BIN_EDGES, COUNTS, Scalar, bins_in
 from ...core.notices import NOTICE, notices_of
 from ...core.table import Table
 from ...presets.papers import cautions_of, paper_of
@@ -40,8 +40,7 @@ def _rows(
 ) -> list[Row]:
     """Return a row for each element of ``like``: its labels, and then the columns."""
     labels = {str(dim): like[dim] for dim in like.dims if dim != unlabelled}
-    if BIN_DIM in labels:
-        labels |= {edge: like[edge] for edge in (f"{BIN_DIM}_north", f"{BIN_DIM}_south")}
+    labels |= {edge: like[edge] for dim in bins_in(labels) for edge in BIN_EDGES[dim]}
     if taken := labels.keys() & columns.keys():
         raise InputError(f"The coordinate {some(taken)} has the name of a column. Rename it.")
     flat = {
@@ -68,7 +67,7 @@ def summary_rows(summary: xr.Dataset) -> list[Row]:
 def sample_rows(result: xr.Dataset) -> list[Row]:
     """Return a row for each sample or target: its status, figures and the counts behind them."""
     evaluator = evaluator_of(result)
-    rows, bands = evaluator.rows, [BIN_DIM] if BIN_DIM in result.dims else []
+    rows, bands = evaluator.rows, bins_in(result.dims)
     measured = {s.name: _column(result, s) for s in _scalars(result) if not s.metric.reduces}
     counts = [s.name for s in evaluator.statistics if s.counts and not s.dims]
     measured |= {name: result[name].sum(bands) for name in counts if name in result}
@@ -112,7 +111,7 @@ def method(data: xr.Dataset, *, sentence: bool = False) -> str:
 
 def _completeness(summary: xr.Dataset) -> str:
     item = evaluator_of(summary).rows.dim
-    first_band = summary.isel({BIN_DIM: 0}, missing_dims="ignore")
+    first_band = summary.isel(dict.fromkeys(bins_in(summary.dims), 0))
     expected, evaluated, missing, failed = (int(first_band[name].sum()) for name in COUNTS)
     return (
         f"{evaluated:,} of {expected:,} {item}s evaluated, {missing:,} missing, {failed:,} failed."
@@ -136,8 +135,9 @@ def summary_table(summary: xr.Dataset, *, wide: bool = False) -> Table:
         lines = [[text, row[name], row[f"{name}_samples"]] for name, text in headings.items()]
         counted = "samples" if evaluator_of(summary).rows.averaged else "count"
         return Table(["metric", "value", counted], lines, title, notes)
-    for row in rows if BIN_DIM in groups else ():
-        row[BIN_DIM] = f"{row[BIN_DIM + '_north']:g}° to {row[BIN_DIM + '_south']:g}°"
+    for dim in bins_in(groups):
+        for row in rows:
+            row[dim] = " to ".join(f"{row[e]:g}{'°' * (dim == BIN_DIM)}" for e in BIN_EDGES[dim])
     names = [*groups, *headings, "evaluated", "expected"]
     lines = [[row[name] for name in names] for row in rows]
     return Table([headings.get(name, name) for name in names], lines, title, notes)

@@ -9,6 +9,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.metrics import Averaging
+from ...core.options import choice
 from ...core.table import Columns, Table
 from ...evidence.compare.matching import Runs
 from ...evidence.fits.findings import sheets_finding
@@ -80,9 +81,11 @@ class TargetViews(Views):
             yield Panel("Where along the scroll's axis the fit is off.", along, 5)
             yield Panel("Targets that lie behind one another are averaged.", across, 5)
 
-    def worst(self, run: xr.Dataset, count: int) -> list[Table]:
+    def worst(self, run: xr.Dataset, count: int, by: str | None) -> list[Table]:
         """List the largest residuals, and the pairs that are furthest off."""
-        return [_worst_targets(run, key, count) for key in _RANKINGS if key in run]
+        keys = [key for key in _RANKINGS if key in run]
+        keys = keys if by is None else [choice("worst_by", by, keys)]
+        return [_worst_targets(run, key, count) for key in keys]
 
     def doubts(self, run: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
         """Add what sheet pairs show, where they are the whole run."""

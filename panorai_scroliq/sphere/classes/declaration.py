@@ -94,6 +94,11 @@ def _mean_iou(sums: Sums) -> Any:
     return ratio(np.nansum(iou, -1), np.isfinite(iou).sum(-1))
 
 
+def _mean_accuracy(sums: Sums) -> Any:
+    recall = ratio(sums["hit_area"], sums["true_area"])
+    return ratio(np.nansum(recall, -1), np.isfinite(recall).sum(-1))
+
+
 def _accuracy(sums: Sums) -> Any:
     return ratio(sums["hit_area"].sum(-1), sums["true_area"].sum(-1))
 
@@ -102,6 +107,14 @@ METRICS = (
     Metric("miou", "mean IoU of the classes that occur on either side", "", "higher", _mean_iou),
     Metric("accuracy", "share with the right label", "", "higher", _accuracy),
     coverage("comparable area / supported area", "comparable_area", "supported_area"),
+    Metric(
+        "mean_accuracy",
+        "mean share with the right label, of the classes in the reference",
+        "",
+        "higher",
+        _mean_accuracy,
+        default=False,
+    ),
 )
 
 _IOU = Metric("iou", "intersection / union of one class", "", "higher", _iou, dims=("label",))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import in_xyz_order, require_unmasked
+from ...core.arrays import in_xyz_order, on_host, require_unmasked
 from ...core.errors import InputError, InputTypeError
 
 _KINDS = {
@@ -23,7 +23,7 @@ def as_array(data: Any, name: str) -> Any:
     if hasattr(data, "__dask_graph__") and not hasattr(data, "dims"):
         return data
     try:
-        return np.asarray(data)
+        return np.asarray(on_host(data))
     except ValueError as error:
         raise InputError(f"{name} is not a rectangular array ({error}).") from None
 

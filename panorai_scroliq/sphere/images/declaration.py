@@ -9,7 +9,7 @@ import numpy as np
 from ...core.evaluator import SIDES, Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient
 from ...core.notices import Notice
-from ...core.options import number
+from ...core.options import flag, number
 from ..panoramas.declaration import (
     COMPARABLE_ONLY,
     GRID_NOTICES,
@@ -28,10 +28,13 @@ class ImageOptions(PanoramaOptions):
 
     data_range: float
     """The span of possible values: 255 for 8-bit images, 1 for images in [0, 1]."""
+    luma: bool = False
+    """Compare the Y channel of BT.601, as papers on super-resolution do."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("data_range", number, 0, 1e30, above=True)
+        self._check("luma", flag)
 
 
 # In the order in which the kernels write them. An area is in steradians, or in pixels.
@@ -46,6 +49,11 @@ SSIM_STATISTICS = (
 )
 
 
+PLAIN_STATISTICS = (
+    Statistic("plain_windows", "number of wholly comparable 7x7 windows"),
+    Statistic("plain_similarity", "sum of their SSIM, as a mean of the channels"),
+)
+_PLAIN = "unweighted mean SSIM of 7x7 windows, as scikit-image gives it"
 _mse, _ssim = quotient("squared_error", "comparable_area"), quotient("similarity", "window_area")
 
 
@@ -59,6 +67,14 @@ def _declare(options: ImageOptions) -> list[Metric]:
         Metric("ws_ssim", "mean SSIM of 11x11 Gaussian windows (σ 1.5)", "", "higher", _ssim),
         Metric("ws_mse", "mean (p - r)²", "", "lower", _mse),
         coverage("comparable area / supported area", "comparable_area", "supported_area"),
+        Metric(
+            "ssim",
+            _PLAIN,
+            "",
+            "higher",
+            quotient("plain_similarity", "plain_windows"),
+            default=False,
+        ),
     ]
 
 
@@ -102,7 +118,7 @@ EVALUATOR = Evaluator(
     "image",
     ImageOptions,
     _declare,
-    (*ERROR_STATISTICS, *SSIM_STATISTICS, EXTREMES),
+    (*ERROR_STATISTICS, *SSIM_STATISTICS, *PLAIN_STATISTICS, EXTREMES),
     function="sphere.images.evaluate:image_metrics",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Image",

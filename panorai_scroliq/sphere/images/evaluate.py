@@ -17,8 +17,15 @@ from ..panoramas.measure import Measure
 from ..panoramas.scoring import checked_sides, require_same_units, score
 from ..panoramas.sides import Side
 from ..panoramas.tiles import RowWindow, Sample, StepResult, Tile, as_floats, frozen
-from .declaration import ERROR_STATISTICS, EVALUATOR, EXTREMES, SSIM_STATISTICS, ImageOptions
-from .kernels import RADIUS, error_sums, ssim_sums
+from .declaration import (
+    ERROR_STATISTICS,
+    EVALUATOR,
+    EXTREMES,
+    PLAIN_STATISTICS,
+    SSIM_STATISTICS,
+    ImageOptions,
+)
+from .kernels import RADIUS, error_sums, luma, plain_ssim_sums, ssim_sums
 
 
 @takes(ImageOptions)
@@ -41,8 +48,9 @@ def image_metrics(
     prediction, reference
         Datasets or bare DataArrays, with or without a ``channel`` dimension.
     on_error, **options
-        ``data_range`` is required: the span of possible values, such as 255. See `range_metrics`
-        for the rest.
+        ``data_range`` is required: the span of possible values, such as 255. With ``luma``,
+        RGB is compared in BT.601's Y. The metric ``ssim`` is scikit-image's, on request. See
+        `range_metrics` for the rest.
 
     Returns
     -------
@@ -60,9 +68,20 @@ def image_metrics(
     chosen = ImageOptions.from_dict(options)
     predicted, truth = checked_sides(EVALUATOR, prediction, reference, chosen)
     require_same_units(predicted, truth)
+    truth = _as_rgb(truth) if chosen.luma else truth
     return score(
         ImageMeasure(chosen, truth.grid), _same_channels(predicted, truth), truth, on_error
     )
+
+
+def _as_rgb(side: Side) -> Side:
+    """Order channels that are labelled as red, green and blue. Others are taken to be so."""
+    if (count := side.dataset.sizes.get("channel", 1)) not in (1, 3):
+        raise InputError(f"luma needs red, green and blue, not {count} channels. Select those.")
+    letters = [str(label)[:1].lower() for label in side.dataset.indexes.get("channel", ())]
+    if set(letters) != set("rgb"):
+        return side
+    return replace(side, dataset=side.dataset.isel(channel=[letters.index(c) for c in "rgb"]))
 
 
 def _same_channels(prediction: Side, reference: Side) -> Side:
@@ -94,29 +113,39 @@ class ImageMeasure(Measure[ImageOptions]):
 
     def statistics(self) -> Sequence[Statistic]:
         """List the statistics that the options need."""
-        return (*ERROR_STATISTICS, *SSIM_STATISTICS) if self._with_ssim else ERROR_STATISTICS
+        return (*self._weighted, *PLAIN_STATISTICS * self._with_plain)
+
+    @property
+    def _with_plain(self) -> bool:
+        return "ssim" in (self.options.metrics or ())
+
+    @property
+    def _weighted(self) -> Sequence[Statistic]:
+        return (*ERROR_STATISTICS, *SSIM_STATISTICS * self._with_ssim)
 
     def plan(self, sample: Sample) -> Any:
         """Score bands of rows, each with a halo of half a window."""
-        halo = RADIUS if self._with_ssim else 0
+        halo = RADIUS if self._with_ssim or self._with_plain else 0
         return sample.windows(_checked_planes, _side_by_side, self._sums, self.merge, halo)
 
     def _sums(self, window: RowWindow) -> Sums:
-        values = as_floats(window.planes[0]), as_floats(window.planes[1])
+        span, given = self.options.data_range, tuple(map(as_floats, window.planes[:2]))
+        predicted, true = (luma(side, span) if self.options.luma else side for side in given)
         supported, comparable = map(frozen, window.planes[2:])
-        sums = error_sums(*values, supported, comparable)
+        sums = error_sums(predicted, true, supported, comparable)
         if self._with_ssim:
-            similarity = ssim_sums(*values, comparable, self.grid.wraps, self.options.data_range)
+            similarity = ssim_sums(predicted, true, comparable, self.grid.wraps, span)
             sums = np.vstack([sums, similarity])
         own = slice(window.rows.start - window.top, window.rows.stop - window.top)
         probed = self.probed_rows(window.rows)
         kept = comparable[own][probed, :: probed.step]
-        seen = (side[:, own][:, probed, :: probed.step][:, kept] for side in values)
+        seen = (side[:, own][:, probed, :: probed.step][:, kept] for side in given)
         extremes = np.array([[side.max(initial=0), -side.min(initial=0)] for side in seen], float)
-        totals = self.total(
-            window.rows, self.weighted(window.rows, self.statistics(), sums[:, own])
-        )
-        return {**totals, EXTREMES.name: extremes}
+        per_row = self.weighted(window.rows, self._weighted, sums[:, own])
+        if self._with_plain:
+            lines = plain_ssim_sums(predicted, true, comparable, span)[:, own]
+            per_row |= {s.name: line for s, line in zip(PLAIN_STATISTICS, lines, strict=True)}
+        return {**self.total(window.rows, per_row), EXTREMES.name: extremes}
 
 
 def _checked_planes(tile: Tile) -> StepResult:

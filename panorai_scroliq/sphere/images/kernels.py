@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import minimum_filter, uniform_filter
 
 from ...core.jit import summing_kernel
 from ...core.metrics import Bools, Floats
@@ -116,3 +117,23 @@ def ssim_sums(
             _blur_down(prediction[channel][rows], reference[channel][rows], wraps, lines)
             sums[1, row] += _similarity(lines, whole, data_range) / channels
     return sums
+
+
+def plain_ssim_sums(
+    prediction: Pixels, reference: Pixels, comparable: Bools, data_range: float
+) -> Floats:
+    """Return the lines of ``PLAIN_STATISTICS``. Variances are a sample's, and nothing wraps."""
+    whole = minimum_filter(comparable, 7, mode="constant", cval=False)
+    p, r = (np.where(comparable, side, np.float64(0)) for side in (prediction, reference))
+    p, r, squares, product = (uniform_filter(x, (1, 7, 7)) for x in (p, r, p * p + r * r, p * r))
+    c1, c2, unbiased = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2, 49 / 48
+    ssim = (2 * p * r + c1) * (2 * unbiased * (product - p * r) + c2)
+    ssim /= (p * p + r * r + c1) * (unbiased * (squares - p * p - r * r) + c2)
+    return np.stack([whole.sum(axis=1), ssim.mean(axis=0).sum(axis=1, where=whole)])
+
+
+def luma(image: Pixels, data_range: float) -> Pixels:
+    """Return BT.601's Y, which runs from 16 to 235 of 255. A grey image is its own."""
+    if len(image) == 1:
+        return image
+    return (np.einsum("i,ijk->jk", [65.481, 128.553, 24.966], image)[None] + 16 * data_range) / 255

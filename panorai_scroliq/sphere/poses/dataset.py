@@ -15,6 +15,8 @@ from ..vectors.dataset import vector_dataset, vector_side
 from .declaration import CONVENTIONS, INPUTS, VARIABLES, Convention
 from .kernels import relative
 
+PAIR_SIGN = " -> "
+
 
 def poses(
     rotation: Any,
@@ -78,7 +80,7 @@ def convention_of(dataset: xr.Dataset, side: str = "input") -> Convention | None
 
 def pair_label(first: Any, second: Any) -> str:
     """Name a pair of samples."""
-    return f"{first} -> {second}"
+    return f"{first}{PAIR_SIGN}{second}"
 
 
 def check_pairs(pairs: Any) -> list[tuple[Any, ...]]:

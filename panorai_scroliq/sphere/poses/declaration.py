@@ -26,7 +26,7 @@ VARIABLES: Variables = {
     "fault": (),
 }
 
-PoseFormat = Literal["tum", "colmap", "csv", "npz"]
+PoseFormat = Literal["tum", "colmap", "csv", "npz", "kitti", "euroc", "matrix"]
 
 
 QuaternionOrder = Literal["wxyz", "xyzw"]
@@ -74,7 +74,7 @@ class PoseReading(Reading):
     format: PoseFormat | None = None
     """The file's format, where neither its name nor its header tells."""
     convention: Convention | None = None
-    """What the poses of a CSV or npz file map from and to."""
+    """What the poses of a CSV, npz or matrix file map from and to."""
     quaternion_order: QuaternionOrder | None = None
     """The order of the numbers in an npz array named quaternion."""
 
@@ -148,7 +148,18 @@ ONE_CONVENTION = Notice(
     "(--prediction-convention, --reference-convention).",
 )
 
+REPEATED_TIME = Notice(
+    "{where} repeats the time {time}, and the first pose of each time counts ({count} left out).",
+    "Delete the others.",
+)
+OWN_FRAMES = Notice(
+    "The prediction's own frames are the denominator, so those that it dropped go unseen. "
+    "{unmatched} more have no reference pose of their own within the tolerance, and are left out.",
+    "List the frames that count (--samples).",
+)
+
 INPUTS = Vectors(
+    source="io.trajectories:PoseSource",
     variables=VARIABLES,
     builder="ps.poses",
     reader="sphere.poses.files:read_poses",
@@ -164,9 +175,9 @@ EVALUATOR = Evaluator(
     function="sphere.poses.evaluate:pose_metrics",
     inputs=INPUTS,
     headline="pose_error_deg",
-    flags=("pairs",),
+    flags=("pairs", "pairs_step", "time_tolerance"),
     axes=lambda options: {"threshold": options.thresholds_deg},
-    notices=(ONE_CONVENTION, *TABLE_NOTICES),
+    notices=(ONE_CONVENTION, REPEATED_TIME, OWN_FRAMES, *TABLE_NOTICES),
     limitations=("Translations are compared by direction, so this says nothing of their length.",),
     views="sphere.poses.plots:PoseViews",
 )

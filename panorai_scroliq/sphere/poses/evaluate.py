@@ -16,6 +16,7 @@ from ...core.metrics import Sums, pool
 from ...core.notices import notices_in
 from ...core.options import choice
 from ...core.results import STATUS_DTYPE, Layout, OnError
+from ...core.summary import one_set
 from ..geometry.arrays import for_kernel, real_array
 from ..vectors.dataset import ItemBlock, drop_unless_shared, score_blocks, vector_side
 from . import declaration, kernels
@@ -130,7 +131,7 @@ class _PoseSide:
         if "translation" in arrays:
             self.translation = for_kernel(arrays["translation"]).reshape(-1, 3)
         self.valid = arrays.get("valid", np.ones(block.present.shape, bool)).ravel()
-        self.faults = kernels.find_faults(self.rotation, self.translation)
+        self.rotation, self.faults = kernels.checked(self.rotation, self.translation)
         self.noted = arrays["fault"].ravel() if "fault" in arrays else None
         if invert:
             self.rotation, self.translation = kernels.inverted(self.rotation, self.translation)
@@ -207,7 +208,7 @@ def pose_auc(errors_deg: Any, thresholds_deg: Sequence[float] = (5, 10, 20)) -> 
     Parameters
     ----------
     errors_deg
-        A result of `pose_metrics`, a DataArray over ``sample``, or a list of errors in degrees.
+        One or more results of `pose_metrics`, a DataArray over ``sample``, or errors in degrees.
         NaN and inf are missing or failed pairs, which stay in the count.
     thresholds_deg
         Angles above 0 and up to 180.
@@ -224,6 +225,8 @@ def pose_auc(errors_deg: Any, thresholds_deg: Sequence[float] = (5, 10, 20)) -> 
     """
     thresholds = declaration.check_thresholds(thresholds_deg)
     expected: Any = True
+    if isinstance(errors_deg, list | tuple) and errors_deg and hasattr(errors_deg[0], "data_vars"):
+        errors_deg = one_set([as_labelled(one, EVALUATOR) for one in errors_deg], EVALUATOR)
     if isinstance(errors_deg, xr.Dataset):
         if "pose_error_deg" not in errors_deg:
             raise InputError(

@@ -13,10 +13,12 @@ from ..geometry.angles import angle_between, unit
 from ..geometry.arrays import for_kernel
 from ..geometry.grid import TIE_DEG
 
-ROTATION_TOLERANCE = 1e-4
+ROTATION_TOLERANCE = 1e-2
+_EXACT_ENOUGH = 1e-4  # which moves no angle by a hundredth of a degree
 _SAME_PLACE = 1e-13  # of the distance from the origin: what rounding leaves of no baseline
 
 SOUND, NOT_FINITE, NOT_ORTHONORMAL, REFLECTION, BAD_TRANSLATION, ZERO_TRANSLATION = range(6)
+_ROUGH = -1
 CAUSES = {
     NOT_FINITE: "has a rotation that is not finite",
     NOT_ORTHONORMAL: f"has a matrix that is not within {ROTATION_TOLERANCE:g} of orthonormal, so "
@@ -27,12 +29,16 @@ CAUSES = {
 }
 
 
-def find_faults(rotation: Floats, translation: Any = None) -> NDArray[np.int8]:
-    """Return each pose's key in ``CAUSES``, or ``SOUND``."""
-    faults = _rotation_faults(for_kernel(rotation))
+def checked(rotation: Floats, translation: Any = None) -> tuple[Floats, NDArray[np.int8]]:
+    """Return the nearest rotations, and each pose's key in ``CAUSES`` or ``SOUND``."""
+    faults = _rotation_faults(rotation := for_kernel(rotation))
+    if len(rough := np.flatnonzero(faults == _ROUGH)):
+        left, _, right = np.linalg.svd(rotation[rough])
+        rotation = rotation.copy()
+        rotation[rough], faults[rough] = left @ right, SOUND
     if translation is not None:
         _add_translation_faults(for_kernel(translation), faults)
-    return faults
+    return rotation, faults
 
 
 @kernel
@@ -53,6 +59,8 @@ def _rotation_faults(matrices: Floats) -> NDArray[np.int8]:
             faults[n] = NOT_ORTHONORMAL
         elif determinant < 0:
             faults[n] = REFLECTION
+        elif deviation > 2 * _EXACT_ENOUGH:
+            faults[n] = _ROUGH
     return faults
 
 
@@ -115,6 +123,8 @@ def _rotated(rotation: Floats, vectors: Floats) -> Any:
 def relative(*poses: Any, to_world: bool) -> tuple[Any, Any]:
     """Return the R and t of x_second = R x_first + t, from those of the two poses."""
     first, first_shift, second, second_shift = (np.asarray(x, float) for x in poses)
+    ends = [(end.shape, *checked(end.reshape(-1, 3, 3))) for end in (second, first)]
+    second, first = (nearest.reshape(shape) for shape, nearest, _ in ends)
     if to_world:
         rotation = second.mT @ first
         translation = _rotated(second.mT, first_shift - second_shift)
@@ -125,7 +135,7 @@ def relative(*poses: Any, to_world: bool) -> tuple[Any, Any]:
     translation[(np.abs(translation) < noise).all(-1)] = 0
     # Two matrices within the tolerance may have a product that is not: take one Newton step.
     rotation = 1.5 * rotation - 0.5 * rotation @ rotation.mT @ rotation
-    for end in (second, first):  # a fault must stay one, though two reflections make a rotation
-        faulty = find_faults(end.reshape(-1, 3, 3)).reshape(*end.shape[:-2], 1, 1) != SOUND
-        rotation = np.where(faulty, end, rotation)
+    for shape, end, faults in ends:  # a fault must stay one, though two reflections make a rotation
+        faulty = faults.reshape(*shape[:-2], 1, 1) != SOUND
+        rotation = np.where(faulty, end.reshape(shape), rotation)
     return np.broadcast_to(rotation, (*translation.shape, 3)), translation

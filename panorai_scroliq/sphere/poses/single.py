@@ -9,7 +9,7 @@ from ...core.document import ItemResult
 from ...core.errors import InputError
 from ..geometry.arrays import both_or_neither, for_kernel, real_array, rotation_array
 from .declaration import PoseOptions
-from .kernels import CAUSES, direction_errors, find_faults, rotation_errors
+from .kernels import CAUSES, checked, direction_errors, rotation_errors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,8 @@ def _pose(side: str, rotation: Any, direction: Any) -> tuple[Any, Any]:
         # OpenCV's recoverPose gives a column.
         direction = direction.ravel() if direction.shape in ((3, 1), (1, 3)) else direction
         direction = for_kernel(real_array(f"{side}_translation_direction", direction, (3,)))[None]
-    if fault := find_faults(rotation, direction)[0]:
+    rotation, (fault,) = checked(rotation, direction)
+    if fault:
         raise InputError(f"The {side} pose {CAUSES[fault]}. Mend it.")
     return rotation, direction
 
@@ -48,7 +49,7 @@ def evaluate_pose(
     Parameters
     ----------
     estimated_rotation, reference_rotation
-        3 x 3 matrices within 1e-4 of a rotation. The error is the angle of R̂ᵀR, in degrees.
+        3 x 3 matrices within 1e-2 of a rotation. The error is the angle of R̂ᵀR, in degrees.
     estimated_translation_direction, reference_translation_direction
         Vectors of any length but zero, both or neither.
     translation_sign_invariant

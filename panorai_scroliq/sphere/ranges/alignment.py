@@ -116,7 +116,7 @@ class MedianRatio:
                 map(_joined, zip(*parts, strict=True)), sides, strict=True
             )
         )
-        if predicted <= 0:
+        if predicted <= 0 or predicted == math.inf:
             return _no_solution("median", f"has the median {predicted:g}")
         return true / predicted, 0.0
 

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
-from ...core.options import OF_PRESETS, Choices, choice, number, sequence, text
+from ...core.options import OF_PRESETS, Choices, choice, integer, number, sequence, text
 from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
 from .notices import EVIDENCE, RANGE_NOTICES
 
@@ -68,6 +68,7 @@ class Script(Choices):
 
 
 THRESHOLD_DIM = "delta_threshold"
+MAX_RANGE_BINS = 100  # each is one more pass over a tile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +92,8 @@ class RangeOptions(PanoramaOptions):
     """Clamp the reference between a low and a high bound, as some papers do."""
     delta_thresholds: Sequence[float] = ()
     """Further ratios to count, such as 1.05."""
+    range_bins: Sequence[float] | None = None
+    """Also keep the statistics by the reference's range, in bins with these edges."""
     script: Script | None = field(default=None, metadata=OF_PRESETS)
     """The rules of a paper's script."""
 
@@ -109,6 +112,9 @@ class RangeOptions(PanoramaOptions):
                 "align='inverse_affine' can give an inverse range of 0 or less, which has no "
                 "range. Give clip=(low, high) too."
             )
+        self._check("range_bins", _range_edges)
+        if self.range_bins and self.lat_bins:
+            raise InputError("A result keeps one kind of bins. Leave range_bins or lat_bins out.")
         if self.script is not None:
             self._set(script=self._checked_script(self.script))
         given = sequence("delta_thresholds", self.delta_thresholds)
@@ -127,6 +133,11 @@ class RangeOptions(PanoramaOptions):
                 f"The script of {script.paper} has means of the whole image, which bands do not "
                 "add up to. Leave lat_bins (--by lat_bin) out, or take another preset."
             )
+        if self.range_bins and (script.reweighs or script.by_maxima or script.reference_peak):
+            raise InputError(
+                f"The script of {script.paper} has means or scales of the whole image, which bins "
+                "do not add up to. Leave range_bins out, or take another preset."
+            )
         if script.median_after_fit and self.align != "inverse_affine":
             raise InputError(f"The script of {script.paper} has its own align. Leave it out.")
         if script.by_maxima and (self.align or self.clip or self.clip_reference):
@@ -142,10 +153,12 @@ class RangeOptions(PanoramaOptions):
 
     def unmet_need(self, prediction_units: str | None) -> str:
         """Say what the options lack for a prediction in these units, if anything."""
-        if prediction_units == "disparity" and self.align != "inverse_affine":
+        fitting = ("inverse_affine",) if self.script else ("inverse_affine", "median", "scale")
+        if prediction_units == "disparity" and self.align not in fitting:
             return (
                 "The prediction is a disparity, known up to a scale and a shift. "
-                "Give align='inverse_affine' and clip=(low, high)."
+                "Give align='inverse_affine' and clip=(low, high)"
+                + ("." if self.script else ", or align='median' if it has no shift.")
             )
         if prediction_units == "relative" and not self.align:
             return "The prediction is relative. Give an alignment, as in align='median'."
@@ -158,6 +171,13 @@ class RangeOptions(PanoramaOptions):
         if self.align:
             yield "Each prediction was aligned to its reference, so its own scale was not tested."
         yield from super().limitations()
+
+
+def _range_edges(name: str, given: Any) -> tuple[float, ...]:
+    """List each bin's lower edge from 0, so that the bins add up to the whole."""
+    edges = {number(name, edge, 0) for edge in sequence(name, given) if edge != math.inf}
+    integer(f"The number of {name}", len(edges), 1, MAX_RANGE_BINS)
+    return tuple(sorted(edges | {0.0}))
 
 
 def _bounds(name: str, given: Any) -> tuple[float, float]:

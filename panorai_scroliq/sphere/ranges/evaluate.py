@@ -72,6 +72,7 @@ def range_metrics(
         - ``clip``, ``clip_reference``: ``(low, high)`` bounds to clamp each side to.
         - ``metrics``: those to compute, also ``sq_rel``, ``mse``, ``rmse_log``, ``rmse_log10``,
           ``log10`` and ``silog``. ``delta_thresholds`` adds metrics such as ``delta_1.05``.
+        - ``range_bins``: edges of the reference's range, for ``summarize(by="range_bin")``.
 
         Every evaluator of panoramas takes ``weighting`` (``"solid_angle"`` or ``"pixel"``),
         ``max_abs_lat`` (degrees), ``lat_bins`` (a number of bands, or their edges), ``resize``

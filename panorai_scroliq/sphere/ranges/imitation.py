@@ -122,14 +122,18 @@ class ScriptMeasure(RangeMeasure):
 
     def _with_excused(self, tile: Tile, fit: Fit | None = None) -> StepResult:
         """Add the area whose predictions the deltas pass, or leave out, for their sign."""
-        part, excused = self._of_tile(tile, fit), np.zeros(len(tile.reference))
+        part, areas = self._of_tile(tile, fit), [self._excused(tile, own, fit) for own in self.bins]
+        area = np.array(areas) if areas else self._excused(tile, self.preparation, fit)
+        return StepResult((part.value, area), part.fault)
+
+    def _excused(self, tile: Tile, preparation: Preparation, fit: Fit | None) -> Any:
+        excused = np.zeros(len(tile.reference))
         if self.script.negative and _may_reach_zero(tile, fit):
-            prepared = self.preparation.applied(tile, fit)
+            prepared = preparation.applied(tile, fit)
             below = np.less if self.script.negative == "passes" else np.less_equal
             excused = (below(prepared.prediction, 0) & prepared.comparable()).sum(axis=1)
         excused = excused * self.weights(tile.rows)
-        by_band = self.by_band(tile.rows, lambda rows: {"area": excused[rows].sum()})
-        return StepResult((part.value, by_band["area"]), part.fault)
+        return self.by_band(tile.rows, lambda rows: {"area": excused[rows].sum()})["area"]
 
     def _of_sample_with_excused(self, parts: list[Any], fit: Fit | None = None) -> Sums:
         sums, excused = zip(*parts, strict=True)

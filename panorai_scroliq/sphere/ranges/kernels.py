@@ -167,6 +167,7 @@ def raw_moments(planes: Planes, caps: Bounds | None, first: int, step: int) -> F
         for column in range(len(true)):
             p, r = np.float64(predicted[column]), np.float64(true[column])
             ok = covered[column] & known[column] & valid[column] & _within(r, caps) & (r > 0)
+            ok &= p < np.inf
             p, r = np.float64(p if ok else 0.0), np.float64(r if ok else 0.0)
             count, total_p, total_r = count + ok, total_p + p, total_r + r
             pp, rr, pr = pp + p * p, rr + r * r, pr + p * r

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.metrics import Statistic, Sums
+from ...core.metrics import BIN_EDGES, RANGE_BIN_DIM, Statistic, Sums, pool
 from ..panoramas.measure import Measure
 from ..panoramas.tiles import Sample, StepResult, Tile
 from . import declaration
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, LOG_METRICS, RangeOptions
 from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums, raw_moments
+from .notices import EVIDENCE
 from .preparation import Fit, Preparation
 from .quantiles import confidence_figures
 
@@ -45,6 +46,20 @@ class RangeMeasure(Measure[RangeOptions]):
         return Preparation.of(
             self.options, weights, self.grid.width, disparity, self.reference_dtype
         )
+
+    @cached_property
+    def bins(self) -> list[Preparation]:
+        """The preparation of each bin of range, if there are bins."""
+        edges = self.options.range_bins
+        return self.preparation.by_range(edges, self.reference_dtype) if edges else []
+
+    def coords(self) -> dict[str, Any]:
+        """Add the edges of any bins. Each is labelled by its lower one."""
+        if not (low := list(self.options.range_bins or ())):
+            return super().coords()
+        edges = zip(BIN_EDGES[RANGE_BIN_DIM], (low, [*low[1:], math.inf]), strict=True)
+        labels = {name: (RANGE_BIN_DIM, values) for name, values in edges}
+        return super().coords() | {RANGE_BIN_DIM: low} | labels
 
     @cached_property
     def _log_floor(self) -> float:
@@ -94,8 +109,14 @@ class RangeMeasure(Measure[RangeOptions]):
         fault = preparation.fault(tile) if suspect else ""
         return StepResult({**self.total(tile.rows, per_row), **evidence}, fault)
 
+    def _by_range(self, tile: Tile, fit: Fit | None) -> StepResult:
+        parts = [self.sums(tile, own, fit) for own in self.bins]
+        stacked = {name: np.stack([part.value[name] for part in parts]) for name in parts[0].value}
+        fault = self.preparation.fault(tile) if any(part.fault for part in parts) else ""
+        return StepResult(stacked | pool(EVIDENCE, stacked), fault)
+
     def _of_tile(self, tile: Tile, fit: Fit | None = None) -> StepResult:
-        part = self.sums(tile, self.preparation, fit)
+        part = self._by_range(tile, fit) if self.bins else self.sums(tile, self.preparation, fit)
         if "confidence" not in tile.further:
             return part
         tile = self.preparation.applied(tile, fit)

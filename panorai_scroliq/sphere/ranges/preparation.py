@@ -7,6 +7,7 @@ figure or plot. Resizing comes before all this, in the engine, since every evalu
 
 import math
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,6 +39,8 @@ class Preparation:
     clip_reference: Bounds | None = None
     lowest: float = 0.0
     """A prediction below this is a fault."""
+    inverts: bool = False
+    """Whether the prediction is a disparity that is inverted before it is scaled."""
 
     @classmethod
     def of(
@@ -59,10 +62,22 @@ class Preparation:
         elif options.align:
             alignment = LeastSquares(options.align, caps, weights, disparity)
         lowest = ANY_FINITE if options.clip or options.align == "affine" else 0.0
-        return cls(caps, alignment, options.clip, options.clip_reference, lowest)
+        inverts = disparity and options.align != "inverse_affine"
+        return cls(caps, alignment, options.clip, options.clip_reference, lowest, inverts)
+
+    def by_range(self, edges: Sequence[float], dtype: str | None) -> list["Preparation"]:
+        """Narrow the caps to each bin. A reference on an edge belongs to the bin above it."""
+        low, high = self.caps or UNBOUNDED
+        starts = [min(_spellings(edge, dtype)) for edge in edges[1:]]
+        stops = [math.nextafter(start, 0) for start in starts]
+        return [
+            replace(self, caps=(max(low, start), min(high, stop)))
+            for start, stop in zip([low, *starts], [*stops, high], strict=True)
+        ]
 
     def fitted(self, sample: Sample) -> tuple[Sample, list[Any]]:
         """Return the sample to go on with, and its fit in a list, which is empty without one."""
+        sample = sample.then(_inverted) if self.inverts else sample
         return sample, [self.alignment.fit(sample)] if self.alignment else []
 
     def for_kernel(self, tile: Tile, fit: Fit | None = None) -> tuple[Any, Any, Any, Any]:
@@ -92,11 +107,18 @@ class Preparation:
         tile = Preparation(self.caps).applied(tile) if self.caps else tile
         if complaint := tile.complaint("reference", outside(tile.reference, 0), tile.supported()):
             tile.refuse(complaint)
+        if self.clip and self.clip[1] < np.inf and not isinstance(self.alignment, LeastSquares):
+            tile = replace(tile, prediction=np.minimum(tile.prediction, 0))  # the clip takes +inf
         return tile.complaint(
             "prediction", outside(tile.prediction, ANY_FINITE), tile.comparable()
         ) or tile.complaint(
             "prediction", outside(tile.prediction, self.lowest), tile.comparable(), _CLAMP
         )
+
+
+def _inverted(tile: Tile) -> Tile:
+    with np.errstate(divide="ignore", over="ignore"):
+        return replace(tile, prediction=1 / (tile.prediction.astype(np.float64) + 0.0))
 
 
 def _spellings(cap: float, dtype: str | None) -> list[float]:

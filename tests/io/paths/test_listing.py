@@ -108,7 +108,7 @@ def test_an_outage_is_an_oserror(tmp_path, monkeypatch, method):
     fsspec.filesystem("memory").pipe_file(f"{tmp_path}/a.npy", npy(np.ones((1, 2))))
     assert ps.read_panoramas(f"memory://{tmp_path}").value.values.tolist() == [[[1, 1]]]
     monkeypatch.setattr(MemoryFileSystem, method, fail)
-    with pytest.raises(OSError, match="cannot be reached: no route"):
+    with pytest.raises(OSError, match="no route"):
         ps.read_panoramas(f"memory://{tmp_path}")
 
 

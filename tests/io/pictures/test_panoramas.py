@@ -14,7 +14,7 @@ from PIL import Image
 import panorai_scroliq as ps
 from panorai_scroliq.core.errors import SampleError
 from panorai_scroliq.io.paths.listing import File
-from panorai_scroliq.io.pictures import panoramas
+from panorai_scroliq.io.pictures import loading, panoramas
 from panorai_scroliq.io.pictures.panoramas import open_panoramas
 from panorai_scroliq.io.pictures.reading import PanoramaReading
 
@@ -272,7 +272,7 @@ def test_one_faulty_file_does_not_decide_the_grid(tmp_path, first):
 
 def test_the_likely_shape_settles_a_tie(tmp_path):
     put(tmp_path, {"a.npy": ONES[:2, :4], "b.npy": ONES})
-    dataset = open_panoramas(tmp_path, "range", {}, likely_shape=(4, 8))
+    dataset = open_panoramas(tmp_path, "range", {}, panoramas.Selection(shape=(4, 8)))
     assert dataset.value.shape == (2, 4, 8)
 
 
@@ -288,7 +288,7 @@ def test_many_files_cost_three_headers_and_a_small_graph(tmp_path, reads, no_com
     put(tmp_path, dict.fromkeys((f"{i}.npy" for i in range(500)), npy(ONES)))
     with no_compute():
         dataset = ps.read_panoramas(tmp_path, invalid=[0])
-    assert reads == [panoramas.HEADER_BYTES] * 3
+    assert reads == [loading.HEADER_BYTES] * 3
     assert dataset.value.data.chunksize == (1, 4, 8)
     assert len(pickle.dumps(dataset)) < 500 * (300 + len(str(tmp_path)))
     dataset.isel(sample=[7, 400]).compute()
@@ -297,7 +297,7 @@ def test_many_files_cost_three_headers_and_a_small_graph(tmp_path, reads, no_com
 
 @pytest.mark.parametrize("pixels_per_chunk", [24, 2**23])
 def test_each_file_is_decoded_once(tmp_path, monkeypatch, reads, pixels_per_chunk):
-    monkeypatch.setattr(panoramas, "PIXELS_PER_CHUNK", pixels_per_chunk)
+    monkeypatch.setattr(loading, "PIXELS_PER_CHUNK", pixels_per_chunk)
     put(tmp_path, {"a.png": pillow(LABELS), "b.png": pillow(LABELS + 1)})
     dataset = ps.read_panoramas(tmp_path, scale=0.5, invalid=[1])
     assert dataset.chunks["lat"] == ((3, 1) if pixels_per_chunk == 24 else (4,))

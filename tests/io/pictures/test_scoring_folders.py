@@ -7,7 +7,7 @@ import pytest
 
 import panorai_scroliq as ps
 from panorai_scroliq.core.errors import SampleError
-from panorai_scroliq.io.pictures import panoramas
+from panorai_scroliq.io.pictures import loading
 
 from ..picture_files import pillow, put
 
@@ -51,7 +51,7 @@ def test_a_structured3d_tree_scores_against_a_flat_folder(tmp_path):
 def test_a_faulty_file_fails_a_prediction_and_stops_a_reference(
     tmp_path, monkeypatch, pixels_per_chunk
 ):
-    monkeypatch.setattr(panoramas, "PIXELS_PER_CHUNK", pixels_per_chunk)
+    monkeypatch.setattr(loading, "PIXELS_PER_CHUNK", pixels_per_chunk)
     whole = pillow(MILLIMETRES)
     files = {"a.png": whole[:-20], "b.png": whole, "c.png": pillow(MILLIMETRES[:2]), "d.png": whole}
     faulty = ps.read_panoramas(put(tmp_path / "faulty", files), encoding="structured3d")

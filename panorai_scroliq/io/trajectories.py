@@ -1,0 +1,55 @@
+"""What a command reads of two trajectories: the frames or pairs that count, at their times."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from ..core.errors import InputError
+from ..core.notices import notices_attr, notices_in
+from ..sphere.poses.dataset import PAIR_SIGN
+from ..sphere.poses.declaration import OWN_FRAMES
+from ..sphere.poses.files import read_poses
+from .paths.splits import Samples
+from .sources import Reference, Source, VectorSource
+from .store.folder import is_store
+
+
+class PoseSource(VectorSource):
+    """A file or a folder of poses."""
+
+    way_out = "If the labels are times, pair the nearest (--time-tolerance). Or rename them"
+
+    def as_reference(
+        self, samples: Samples | None, pinned: Mapping[str, Any], beside: Source | None = None
+    ) -> xr.Dataset:
+        """Without a list of frames, take the times of the prediction ``beside`` it."""
+        reading, tolerance = {**pinned, **self.reading}, self.selection.get("time_tolerance")
+        if not self._is_derived():
+            return super().as_reference(samples, pinned)
+        if isinstance(samples, list | tuple):  # which a protocol pinned
+            return self._at(samples, reading)
+        if tolerance is None or samples or "pairs" in self.selection:
+            return super().as_reference(samples, pinned)
+        if beside is None:
+            raise InputError("--time-tolerance needs the frames that count. Give --samples.")
+        frames = read_poses(beside.path, on_error="record", **beside.reading)["sample"].values
+        known = self._at(frames.tolist(), reading, missing_ok=True)["sample"].values.tolist()
+        dataset = super().as_reference(known, pinned)
+        notice = OWN_FRAMES.text(unmatched=len(frames) - len(known))
+        return dataset.assign_attrs(notices_attr([*notices_in(dataset.attrs), notice]))
+
+    def as_prediction(self, reference: Reference) -> xr.Dataset:
+        """Read the reference's frames or pairs, and not those that the prediction would give."""
+        if not self._is_derived():
+            return super().as_prediction(reference)
+        return self._at(reference.labels, self.reading, missing_ok=True, on_error="record")
+
+    def _is_derived(self) -> bool:
+        return bool(self.selection.keys() - {"pairs"}) and not is_store(self.path)
+
+    def _at(self, labels: Any, reading: Mapping[str, Any], **lenient: Any) -> xr.Dataset:
+        ends = [label.split(PAIR_SIGN) for label in labels]
+        wanted = {"pairs": ends} if len(ends[0]) == 2 else {"samples": labels}
+        tolerance = self.selection.get("time_tolerance")
+        return read_poses(self.path, time_tolerance=tolerance, **wanted, **reading, **lenient)

@@ -1,0 +1,183 @@
+"""Public datasets by name, on trees with their real names."""
+
+import re
+
+import numpy as np
+import pytest
+
+import panorai_scroliq as ps
+from panorai_scroliq.presets.datasets import datasets
+
+from .picture_files import exr, npy, pillow, put
+
+A = "0123456789abcdef" * 2
+CAMERA = "camera_{}_hallway_1_frame_equirectangular_domain"
+DEPTH = np.float32([[2, 2, 2, 2], [2, 2, 2, 0]])
+
+
+def png(per_metre, hole=0):
+    return pillow(np.where(DEPTH, DEPTH * per_metre, hole).astype("u2"))
+
+
+def floats(hole):
+    return np.where(DEPTH, DEPTH, np.float32(hole))
+
+
+RGB = pillow(np.zeros((2, 4, 3), "u1"))
+DPT = np.float32(202021.25).tobytes() + np.int32([4, 2]).tobytes() + DEPTH.tobytes()
+ROOM = "scene_03250/2D_rendering/859972"
+VIEW = f"21_{A}1_%s_0_%s_0.0"
+# For each dataset: the range's path and content, what lies beside it, its label, and other names.
+TREES = {
+    "stanford2d3d": (
+        f"area_5a/pano/depth/{CAMERA.format(A)}_depth.png",
+        png(512, 65535),
+        [
+            f"area_5a/pano/rgb/{CAMERA.format(A)}_rgb.png",
+            f"area_5a/data/depth/camera_{A}_depth.png",
+        ],
+        f"area_5a_camera_{A}_hallway_1",
+        [f"{CAMERA.format(A)}_rgb", f"camera_{A}_hallway_1"],
+    ),
+    "stanford2d3d-hohonet": (
+        f"area_5a/depth/{CAMERA.format(A)}_depth.png",
+        png(512, 65535),
+        [f"area_5a/semantic/{CAMERA.format(A)}_rgb.png"],
+        f"area_5a_camera_{A}_hallway_1",
+        [f"{CAMERA.format(A)}_depth"],
+    ),
+    "matterport3d": (
+        f"2t7WUuJeko7/pano_depth/{A}.png",
+        png(4000),
+        [f"2t7WUuJeko7/pano_skybox_color/{A}.jpg"],
+        f"2t7WUuJeko7_{A}",
+        [A, f"2t7WUuJeko7/{A}"],
+    ),
+    "matterport3d-hohonet": (
+        f"2t7WUuJeko7/{A}/depth.npy",
+        npy(floats(0.01)),
+        [f"2t7WUuJeko7/{A}/color.jpg"],
+        f"2t7WUuJeko7_{A}",
+        [A],
+    ),
+    "matterport3d-dpt": (
+        f"part/data/2t7WUuJeko7/{A}_depth.dpt",
+        DPT,
+        [f"part/data/2t7WUuJeko7/{A}_{name}.png" for name in ("rgb", "vis")],
+        f"2t7WUuJeko7_{A}",
+        [f"{A}_rgb"],
+    ),
+    "structured3d": (
+        f"{ROOM}/panorama/full/depth.png",
+        png(1000),
+        [f"{ROOM}/panorama/full/rgb_rawlight.png", f"{ROOM}/panorama/empty/depth.png"],
+        "scene_03250_859972",
+        ["scene_03250/859972"],
+    ),
+    "3d60": (
+        f"Matterport3D/{VIEW % ('depth', 'Left_Down')}.exr",
+        exr(**dict.fromkeys("RGB", floats(1e10))),
+        [
+            f"Matterport3D/{VIEW % ('color', 'Left_Down')}.png",
+            f"Matterport3D/{VIEW % ('normal', 'Left_Down')}.exr",
+            f"Matterport3D/{VIEW % ('depth', 'Up')}.exr",
+        ],
+        f"21_{A}1_0",
+        [VIEW % ("color", "Left_Down")],
+    ),
+    "pano3d": (
+        "2t7WUuJeko7/0_spherical_1_depth_center_0.exr",
+        exr(Y=floats(2)),
+        ["2t7WUuJeko7/0_spherical_1_emission_center_0.png"],
+        "2t7WUuJeko7_0_spherical_1",
+        ["0_spherical_1_emission_center_0"],
+    ),
+}
+
+
+def test_every_dataset_has_a_tree():
+    assert set(TREES) == set(datasets())
+
+
+def score(command, prediction, reference, name, *flags, kind="range"):
+    sides = ["--prediction", prediction, "--reference", reference, "--dataset", name]
+    return command("score", kind, *sides, *flags, "--json")
+
+
+@pytest.mark.parametrize("name", TREES)
+def test_a_name_is_all_that_a_reference_needs(command, tmp_path, name):
+    path, content, beside, label, spellings = TREES[name]
+    put(tmp_path / "data", {path: content} | dict.fromkeys(beside, RGB))
+    split = ["--split", "test"] * bool(datasets()[name].splits)
+    assert ps.read_dataset(name, tmp_path / "data").sample.values.tolist() == [label]
+    in_tree = [given.rpartition(".")[0] for given in (path, beside[0])]
+    in_tree = in_tree[: 1 if name == "stanford2d3d-hohonet" else 2]
+    for number, spelling in enumerate([label, *in_tree, *spellings]):
+        put(tmp_path / str(number), {f"{spelling}.npy": npy(np.full((2, 4), 2.5))})
+        ran = score(command, tmp_path / str(number), tmp_path / "data", name, *split)
+        assert ran.code == 0, (spelling, ran.err)
+        assert ran.json["summary"]["abs_rel"] == pytest.approx(0.25)
+
+
+def test_a_tree_that_does_not_fit_shows_both_paths(command, tmp_path):
+    put(tmp_path, {TREES["matterport3d"][0]: png(4000)})
+    err = score(command, tmp_path, tmp_path, "structured3d").err
+    assert all(part in err for part in ("panorama/full/depth.png", "pano_depth", "matterport3d"))
+
+
+def test_an_ambiguous_name_is_refused(command, tmp_path):
+    view = "0_spherical_1_depth_center_0"
+    put(tmp_path / "data", {f"{house}/{view}.exr": exr(Y=DEPTH) for house in ("one", "two")})
+    put(tmp_path / "p", {f"{view}.npy": npy(DEPTH)})
+    ran = score(command, tmp_path / "p", tmp_path / "data", "pano3d")
+    assert (ran.code, "ambiguous" in ran.err) == (2, True)
+
+
+def test_a_rotated_copy_is_rolled_to_the_right(tmp_path):
+    row = np.float32([[1, 2, 3, 4]] * 2)
+    put(tmp_path, {TREES["3d60"][0]: exr(Y=row)})
+    listed = [TREES["3d60"][0].replace("_0.0", angle) for angle in ("_0.0", "_90.0", "_270.0")]
+    found = ps.read_dataset("3d60", tmp_path, samples=listed).value.values[:, 0]
+    assert found.tolist() == [[1, 2, 3, 4], [4, 1, 2, 3], [2, 3, 4, 1]]
+
+
+def test_stanfords_colours_are_indices_into_its_list(command, tmp_path):
+    index = np.array([[1, 159, 160, 9815], [0, 9816, 0x0D0D0D, 7308]])
+    colours = np.stack([index >> 16, index >> 8 & 255, index & 255], -1).astype("u1")
+    put(tmp_path / "d", {f"area_5b/pano/semantic/{CAMERA.format(A)}_semantic.png": pillow(colours)})
+    put(tmp_path / "p", {f"{CAMERA.format(A)}_rgb.png": pillow(np.uint8([[0, 0, 1, 12], [5] * 4]))})
+    ran = score(command, tmp_path / "p", tmp_path / "d", "stanford2d3d", kind="class")
+    assert ran.json["summary"]["accuracy"] == pytest.approx(4 / 5)
+
+
+def _tree_of(name, text):
+    """List the files that a real split names, by plain patterns of this test's own."""
+    if name == "3d60":
+        views = re.findall(r"(\d+_[^/\\ ]+)_color_0_Left_Down", text)
+        return {f"Matterport3D/{view}_depth_0_Left_Down_0.0.exr" for view in views}
+    if name == "pano3d":
+        houses = re.findall(r"(\w+):\n((?:  - .*\n?)+)", text)
+        views = [(house, view) for house, own in houses for view in re.findall(r"- (.*)_emi", own)]
+        return {f"{house}/{view}_depth_center_0.exr" for house, view in views}
+    if name == "stanford2d3d":
+        found = re.findall(r"(area_\w+)/\S*/(camera\S*)_rgb.png", text)
+        return {f"{area}/pano/depth/{camera}_depth.png" for area, camera in found}
+    if name == "structured3d":
+        return {f"{room}/full/depth.png" for room in re.findall(r"scene_\S*/panorama", text)}
+    return set(re.findall(r"\S*pano_depth\S*", text)) or {
+        f"{house}/pano_depth/{A}.png" for house in text.split()
+    }
+
+
+def test_every_real_split_file(real_data, tmp_path):
+    files = [file for file in (real_data / "splits").iterdir() if file.suffix != ".md"]
+    assert len(files) == 13
+    for file in files:
+        names = ("3d60", "pano3d", "stanford2d3d", "structured3d")
+        name = next((name for name in names if name in file.name), "matterport3d")
+        text = file.read_text("utf-8")
+        put(tmp_path / file.stem, dict.fromkeys(_tree_of(name, text), TREES[name][1]))
+        found = ps.read_dataset(name, tmp_path / file.stem, samples=file)
+        lines = [line for line in text.splitlines() if line.strip() and not line.endswith(":")]
+        assert found.sizes["sample"] == len(lines), file.name
+        assert (found.value.isel(lat=0) == 2).all(), file.name
