@@ -15,6 +15,7 @@ from .evidence.protocols.papers import paper_protocol as paper_protocol
 from .evidence.protocols.records import make_record as make_record
 from .evidence.protocols.running import evaluate as evaluate
 from .evidence.summaries import summarize as summarize
+from .io.meshes.samples import read_meshes as read_meshes
 from .io.meshes.surfaces import read_surface as read_surface
 from .io.pictures.panoramas import read_dataset as read_dataset
 from .io.pictures.panoramas import read_panoramas as read_panoramas
@@ -23,7 +24,10 @@ from .io.scroll.specs import read_predictions as read_predictions
 from .io.scroll.specs import read_spec as read_spec
 from .io.store.datasets import open_store as open_store
 from .io.store.datasets import write_store as write_store
+from .io.volumes import volume_support as volume_support
+from .mesh.comparing import mesh_metrics as mesh_metrics
 from .report.tables.paper import table as table
+from .scroll.checks.faces import surface_checks as surface_checks
 from .scroll.control import displaced_control as displaced_control
 from .scroll.residuals import point_residuals as point_residuals
 from .scroll.separation import separation as separation

@@ -8,6 +8,7 @@ from .report.overview import overview
 from .report.page import write_report
 from .report.plots.intervals import comparison
 from .report.plots.samples import error_by_latitude
+from .report.plots.surfaces import cut, unrolled
 from .scroll.plots.residuals import residual_cross_section, residual_curve, residuals_along_z
 from .sphere.poses.plots import pose_recall
 from .sphere.ranges.plots import error_by_confidence, error_map
@@ -16,6 +17,7 @@ from .sphere.regions.plots import boundary_map, region_map
 __all__ = [
     "boundary_map",
     "comparison",
+    "cut",
     "error_by_confidence",
     "error_by_latitude",
     "error_map",
@@ -25,5 +27,6 @@ __all__ = [
     "residual_cross_section",
     "residual_curve",
     "residuals_along_z",
+    "unrolled",
     "write_report",
 ]

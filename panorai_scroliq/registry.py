@@ -20,6 +20,9 @@ _DECLARATIONS = (
     "scroll.declaration:POINTS",
     "scroll.declaration:SURFACE",
     "scroll.declaration:SHEETS",
+    "scroll.checks.declaration:CHECK",
+    "scroll.checks.declaration:SUPPORT",
+    "mesh.declaration:EVALUATOR",
 )
 EVALUATORS: dict[str, Evaluator] = {one.name: one for one in map(resolve, _DECLARATIONS)}
 

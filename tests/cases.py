@@ -7,11 +7,12 @@ from functools import cache
 
 import numpy as np
 import xarray as xr
+import zarr
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import panorai_scroliq as ps
-from panorai_scroliq.demo.spiral import Spiral
+from panorai_scroliq.demo.spiral import Spiral, write_tifxyz
 from panorai_scroliq.io.scroll.specs import write_points
 from panorai_scroliq.registry import EVALUATORS
 from panorai_scroliq.report.runs import most_telling_first
@@ -114,6 +115,31 @@ def fit_case(command):
     return Case(write_fit, read, command=f"scroll {command} {flags}")
 
 
+def write_checked_fit(path, error):
+    SPIRAL.write_fit(path, lambda turns, z: 20 * error * np.sin(9 * turns))
+
+
+def write_supported_fit(path, error):
+    if error:
+        return write_checked_fit(path, error)
+    volume = np.zeros((720, 460, 460), "u1")
+    turns, z = np.linspace(0, 4, 4000)[None], np.arange(98, 703)[:, None]
+    volume[*SPIRAL.xyz(turns, z).round().astype(int).T[::-1]] = 255
+    return zarr.create_array(path, data=volume, chunks=(128,) * 3)
+
+
+def read_fit_or_volume(path):
+    return str(path) if (path / "zarr.json").exists() else ps.read_surface(path, **SCAN)
+
+
+def write_meshes(folder, error):
+    for seed, name in enumerate(SAMPLES):
+        grid = np.dstack(
+            [*np.meshgrid(np.arange(6) ** 2, range(5)), 9 + noisy((5, 6), error, seed)]
+        )
+        write_tifxyz(folder / name, grid)
+
+
 CASES = {
     "range": pictures("range", lambda x: 3 + x),
     "region": pictures("region", lambda x: np.uint8(x > 0.5)),
@@ -124,6 +150,19 @@ CASES = {
     "points": Case(write_point_case, read_points, suffix=".json"),
     "surface": fit_case("score"),
     "sheets": fit_case("sheets"),
+    "check": Case(
+        write_checked_fit,
+        read_fit_or_volume,
+        command="scroll check --surface {prediction} --level 0",
+    ),
+    "support": Case(
+        write_supported_fit,
+        read_fit_or_volume,
+        {"threshold": 100, "tolerance": 1},
+        command="scroll support --surface {prediction} --level 0 --volume {reference} "
+        "--threshold 100 --tolerance 1",
+    ),
+    "mesh": Case(write_meshes, ps.read_meshes, {"threshold": 0.1}),
 }
 
 

@@ -18,6 +18,8 @@ OPTIONS = {
     "class": {"classes": 2},
     "image": {"data_range": 1},
     "feature": {"threshold_deg": 1},
+    "support": {"threshold": 0, "tolerance": 1},
+    "mesh": {"threshold": 1},
     "pose": {"thresholds_deg": [5]},
 }
 

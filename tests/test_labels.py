@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import panorai_scroliq as ps
+from panorai_scroliq.registry import EVALUATORS
 
 from .cases import CASES, SAMPLES
 
@@ -253,6 +254,9 @@ OPERATIONS = {
 }
 
 
+WITH_ROWS = [name for name, one in EVALUATORS.items() if not one.rows.details]
+
+
 def handled(data, rng, names=tuple(OPERATIONS)):
     """Apply a few operations, and give their names too."""
     steps = rng.choice(names, rng.integers(1, 4)).tolist()
@@ -283,6 +287,7 @@ def assert_figures(summary, result, labels, label, steps):
 
 
 @pytest.mark.filterwarnings("ignore:Mean of empty slice")
+@pytest.mark.parametrize("scene", WITH_ROWS, indirect=True)
 def test_no_handling_of_a_result_changes_a_figure_in_silence(scene):
     """The first sample is missing, so that there is something for `fillna` to spoil."""
     label, how = scene.evaluator.rows.label, "pooled" if scene.evaluator.rows.averaged else None
@@ -306,6 +311,7 @@ def test_no_handling_of_a_result_changes_a_figure_in_silence(scene):
 
 
 @pytest.mark.filterwarnings("ignore:Mean of empty slice")
+@pytest.mark.parametrize("scene", WITH_ROWS, indirect=True)
 def test_no_handling_of_an_input_changes_a_figure_in_silence(scene):
     label, options = scene.evaluator.rows.label, CASES[scene.evaluator.name].options
     sides = [scene.data["worse"], scene.reference]
@@ -316,6 +322,8 @@ def test_no_handling_of_an_input_changes_a_figure_in_silence(scene):
         side = rng.choice([i for i in (0, 1) if isinstance(sides[i], xr.Dataset)])
         # xarray itself writes no reader's attrs to netCDF, and blanks no spec's IDs.
         names = [n for n in OPERATIONS if n != "netcdf" and (n != "where" or label == "sample")]
+        if "mesh" in sides[side]:  # objects, which xarray neither stores nor blanks
+            names = [n for n in names if n not in ("zarr", "where")]
         changed, steps = handled(sides[side], rng, names)
         try:
             given = [changed if i == side else one for i, one in enumerate(sides)]

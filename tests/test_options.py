@@ -109,6 +109,12 @@ VALUES = {
     "delta_thresholds": [1.02],
     "range_bins": [3.4],
     "luma": True,
+    "min_gap": 20,
+    "max_gap": 5,
+    "voxel_um": 8,
+    "tolerance": 9,
+    "volume_level": 1,
+    "whole": True,
     "mask": "valid",
     "confidence": "sure",
     "labels": "reduce_zero",
@@ -172,7 +178,9 @@ def test_every_option_changes_something_or_is_refused(scene):
         sides[0] = sides[0].assign(translation=-sides[0].translation)
 
     def score(**changes):
-        return evaluator.score(*sides, on_error="raise", **scene.case.options | changes)
+        return evaluator.score(
+            *sides[: len(evaluator.inputs.sides)], on_error="raise", **scene.case.options | changes
+        )
 
     for name in evaluator.options.offered():
         if name == "resize":  # which decides whether another size is scored at all
@@ -188,7 +196,7 @@ def test_every_reading_flag_changes_something_or_is_refused(scene, tmp_path):
     if not evaluator.inputs.source:
         return
     paths, values = [path], VALUES
-    if path.is_dir():
+    if path.is_dir() and "mesh" not in scene.data["reference"]:
         ps.write_store(scene.data["reference"], tmp_path / "store")
         paths.append(tmp_path / "store")
     if "value" in scene.data["reference"]:

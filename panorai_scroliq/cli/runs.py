@@ -175,7 +175,7 @@ def table(
     how
         The mean of the per-sample metrics, or the metric of the pooled statistics.
     group
-        A coordinate, such as house, whose groups are resampled whole.
+        A coordinate whose groups are resampled whole, or each dataset's, as in house,area.
     """
     from ..report.tables import paper
 

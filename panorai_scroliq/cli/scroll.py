@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 Several = Annotated[list[str], Parameter(consume_multiple=True)]
 MaybeSeveral = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+ReviewFolder = Annotated[
+    str | None, Parameter(help="A new folder for VC3D, with the faults and the faulty meshes.")
+]
 Validity = Annotated[
     Literal["tifxyz", "vc3d", "spiral"],
     Parameter(
@@ -98,6 +101,7 @@ def score(
     min_distance: Annotated[float, _SEPARATION] = MIN_DISTANCE,
     control: Control = Control(),
     require: MaybeSeveral = None,
+    review: ReviewFolder = None,
     archive: Annotated[str | None, _RUN] = None,
     run: Annotated[str | None, _RUN] = None,
     fitter: Annotated[str | None, _RUN] = None,
@@ -138,8 +142,10 @@ def score(
     """
     from ..evidence.fits.commands import FitRun, score_fit
     from ..io.scroll.fit_inputs import FitInputs
+    from ..io.scroll.review import Review, review_folder
     from ..io.scroll.specs import read_nearest_surface_spec
 
+    folder = review_folder(review, *fit.surface)
     rules = control.rules(min_distance, require or ())
     if inputs_level is not None and not inputs:
         raise InputError("--inputs-level is the level of --inputs. Give them, or leave it out.")
@@ -150,6 +156,8 @@ def score(
             FitInputs.read(inputs, fit.volume_root, inputs_level, fit.validity) if inputs else None
         )
         verdict, kept = score_fit(surface, frozen, given, rules, about)
+        if folder:
+            Review.of_targets(verdict.result, surface).write(folder, surface)
     table = findings_table([*verdict, kept], output.format == "csv", [verdict.conclusion])
     output.show([table], verdict.to_dict() | {kept.name: kept.to_dict()})
     if output.format == "csv":
@@ -281,7 +289,8 @@ def sheets(
         result = sheet_pairs(fit.read(), targets).compute()
         finding = sheets_finding(result)
     columns = ("first_id", "second_id", "outcome", "reference_windings", "predicted_windings")
-    _write_rows(result, columns, out)
+    ends = {axis: result["reference_xyz"].sel(axis=axis, drop=True) for axis in "xyz"}
+    _write_rows(result.assign(ends), (*columns, *ends), out)
     return show(finding, output)
 
 
@@ -398,6 +407,9 @@ def export(
     return show(finding, output) or int(finding.figures["failed"] > 0)
 
 
-app = App(name="scroll", help="Judge a scroll fit on held-out points.")
+app = App(name="scroll", help="Judge a scroll fit, on held-out points or without any.")
 for position, command in enumerate([targets, score, separation, control, sheets, export]):
     app.command(command, sort_key=position)  # type: ignore[call-overload]
+
+for position, name in enumerate(("check", "support"), 6):
+    app.command(f"{__package__}.checks:{name}", name=name, sort_key=position)

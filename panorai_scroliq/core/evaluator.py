@@ -90,6 +90,8 @@ class Rows:
     """Further variables that a stack of runs keeps once."""
     later: tuple[str, ...] = ()
     """Variables and attrs that format version 1 lacked. They do not make a run another one."""
+    details: str | None = None
+    """A further dimension, such as the faces, that only plots and reviews read. No run keeps it."""
 
     def expanded(self, data: Labelled) -> Labelled:
         """Add the dimension to a single row."""

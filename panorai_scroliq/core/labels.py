@@ -51,6 +51,8 @@ def bookkeeping(evaluator: Evaluator, attrs: Mapping[Any, Any]) -> set[str]:
 
 def as_labelled(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
     """Return a result or a summary with plain attrs, and with every axis as it was scored."""
+    if (details := evaluator.rows.details) in result.dims:
+        result = result.drop_dims([details, "axis", "mesh_name"], errors="ignore")
     result = result.copy()
     result.attrs = plain_attrs(result.attrs)
     if SCORED_AS in result.variables:

@@ -184,6 +184,8 @@ def _reduce(
             evaluated = (status == "ok")[(..., *[None] * len(metric.dims))]
             own = metric.formula(per_sample) if metric.formula else metric.blank
             each[metric.name] = np.where(evaluated, own, metric.blank)
+            if RANGE_BIN_DIM in others:  # a small room has nothing far away to cover
+                each[metric.name][per_sample["supported_area"] == 0] = np.nan
 
     def figures(rows: Any) -> Sums:
         pooled = pool(statistics, {name: values[rows] for name, values in per_sample.items()})

@@ -43,7 +43,7 @@ def _write_datasets(sides: dict[str, xr.Dataset], folder: Path) -> None:
     """Lay small copies of the rooms out as two public datasets, with three models' predictions."""
     truth, *models = (one.value.values[:, 2::4, 2::4] for one in sides.values())
     valid = sides["reference"].valid.values[:, 2::4, 2::4]
-    predicted = dict(zip((*MODELS, "blend"), (*models, sum(models) / len(models)), strict=True))
+    predicted = dict(zip((*MODELS, "blend"), (*models, np.mean(models, axis=0)), strict=True))
     for room in range(len(truth)):
         name = uuid.uuid5(uuid.NAMESPACE_OID, str(room)).hex
         if room % 2:

@@ -1,5 +1,6 @@
 """The work of ``score``: one prediction under one protocol or several, and perhaps kept."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ from .protocols.running import evaluate_together, require_pinned_content
 from .summaries import labelled, summary_of
 
 _BEARING_ON_READING = ("samples", "reference_reading", "split", "resize", "resize_reference")
+_SUFFIX = re.compile(r"(?i)\.([a-z]{2,}\d?|h5)$|^/$")  # and no version, as in net.v1.5
 
 
 def chosen_protocols(
@@ -124,8 +126,10 @@ class Job:
     def _open(self, pins: Mapping[str, Any]) -> list[xr.Dataset]:
         *others, last = self.sources
         samples, reading = self.samples or pins.get("samples"), pins.get("reference_reading") or {}
-        if samples is None and pins.get("split") and reading.get("dataset"):
-            last = replace(last, selection={"split": pins["split"], **last.selection})
+        if (split := pins.get("split")) and (reading.get("dataset") or last.reading.get("dataset")):
+            if last.selection.get("split", split).lower() != split.lower():
+                raise InputError(f"The protocol is for the split {split!r}. Leave --split out.")
+            last = last if samples else replace(last, selection={**last.selection, "split": split})
         expected = last.as_reference(samples, reading, *others)
         reference = Reference(last, expected, bool(samples or last.selection.get("split")), pins)
         return [*(one.as_prediction(reference) for one in others), expected]
@@ -182,7 +186,7 @@ class Job:
 def _last_name(path: str, reference: xr.Dataset) -> str | None:
     """Name a model after its folder or file, and keep the rest of the path out of the record."""
     parts = PurePosixPath(path.replace("\\", "/")).parts
-    names = [PurePosixPath(part).stem for part in parts if not set(part) & set("*?[")]
+    names = [_SUFFIX.sub("", part) for part in parts if not set(part) & set("*?[")]
     dataset = (
         str(reference["dataset"].values).split("-")[0] if "dataset" in reference.coords else None
     )

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, cast
 
 import xarray as xr
@@ -165,6 +165,18 @@ class PanoramaSource(Source):
             selection = Selection(samples, None, True, self.listed, tree, tuple(shape), resize)
         return open_panoramas(self.path, kind, reading, selection)
 
+    def as_reference(
+        self, samples: Samples | None, pinned: Mapping[str, Any], beside: Source | None = None
+    ) -> xr.Dataset:
+        """Apply a protocol's reading to a store too, unless that holds finished values."""
+        if pinned and is_store(self.path):
+            value = (store := open_store(self.path)).get("value")
+            scaled = pinned.get("scale") or pinned.get("encoding")
+            raw = value is None or (scaled and value.dtype.kind in "iu")
+            if raw and "reading" not in store.attrs:
+                return replace(self, reading={**pinned, **self.reading}).as_reference(samples, {})
+        return super().as_reference(samples, pinned)
+
     def declared_on(self, store: xr.Dataset) -> xr.Dataset:
         """Take a store's numbers for stored values, if anything is declared about them."""
         if self.selection.get("split"):
@@ -185,6 +197,23 @@ class VectorSource(Source):
         lenient = {} if against is None else {"missing_ok": True, "on_error": "record"}
         read = resolve(cast(Vectors, self.evaluator.inputs).reader)
         return read(self.path, samples=samples, **reading, **self.selection, **lenient)
+
+
+class MeshSource(Source):
+    """Mesh files, and folders of them."""
+
+    way_out = "Rename them, or take a folder as one sample (--prediction-whole, --reference-whole)"
+
+    def files(
+        self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
+    ) -> xr.Dataset:
+        """See `Source.files`."""
+        read = resolve("io.meshes.samples:read_meshes")
+        return read(self.path, samples=samples, missing_ok=against is not None, **reading)
+
+    def _is_file(self) -> bool:
+        system, path = filesystem(self.path)
+        return bool(self.reading.get("whole")) or any(map(system.isfile, (path, f"{path}/x.tif")))
 
 
 class PointsSource(Source):

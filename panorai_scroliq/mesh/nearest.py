@@ -40,7 +40,7 @@ MATCH = np.dtype(
 
 
 @dataclass(frozen=True)
-class _Pack:
+class Pack:
     """Parts that are searched together, with their numbers in the surface, in rising order."""
 
     numbers: Indices
@@ -62,7 +62,7 @@ class _SortedBlock:
     """The tree of those boxes."""
 
 
-def _packs(parts: Sequence[Part]) -> list[_Pack]:
+def packs_of(parts: Sequence[Part]) -> list[Pack]:
     """Group neighbours: windings by their number, and patches along a space-filling curve."""
     curve = morton_codes(np.array([part.outline.tiles[0, 6:] for part in parts]))
     order = np.argsort(np.where([part.numbering for part in parts], -1, curve), kind="stable")
@@ -70,7 +70,7 @@ def _packs(parts: Sequence[Part]) -> list[_Pack]:
     sizes = np.array([max(p.outline.triangles, 2 * p.outline.vertices) for p in parts])[order]
     pack_of = (np.cumsum(sizes) - sizes) // PACK_TRIANGLES
     groups = map(np.sort, np.split(order, np.flatnonzero(np.diff(pack_of)) + 1))
-    return [_Pack(numbers, [parts[number] for number in numbers]) for numbers in groups]
+    return [Pack(numbers, [parts[number] for number in numbers]) for numbers in groups]
 
 
 def _anchor_tree(packs: NDArray[Any]) -> KDTree:
@@ -93,7 +93,7 @@ def _sort_block(xyz: Floats, anchors: KDTree) -> _SortedBlock:
 
 
 @dataclass(frozen=True)
-class _Loaded:
+class Loaded:
     """The tiles of a pack that a block can reach, as one mesh."""
 
     vertices: Floats
@@ -103,9 +103,10 @@ class _Loaded:
     windings: Sequence[Floats | None]
 
 
-def _load(pack: _Pack, block: _SortedBlock) -> _Loaded | None:
+def load_near(pack: Pack, nodes: Floats) -> Loaded | None:
+    """Load the tiles of a pack that touch a tree of boxes."""
     tiles = [part.outline.tiles for part in pack.parts]
-    touched = touch_tree(block.nodes, np.vstack(tiles))
+    touched = touch_tree(nodes, np.vstack(tiles))
     each = np.split(touched, np.cumsum([len(own) for own in tiles[:-1]], dtype=int))
     vertices, leaves, parts, windings, first = [], [], [], [], 0
     for number, part, reached in zip(pack.numbers, pack.parts, each, strict=True):
@@ -122,14 +123,14 @@ def _load(pack: _Pack, block: _SortedBlock) -> _Loaded | None:
         first += len(mesh.vertices)
     if not parts:
         return None
-    return _Loaded(
+    return Loaded(
         np.concatenate(vertices), np.concatenate(leaves), np.array(parts, np.float64), windings
     )
 
 
 def _search(block: _SortedBlock, packs: NDArray[Any], record: np.dtype[Any]) -> tuple[Indices, Any]:
     """Return the points that have a triangle of one pack within reach, and the nearest for each."""
-    loaded = _load(packs[0], block)
+    loaded = load_near(packs[0], block.nodes)
     if loaded is None:
         return np.empty(0, np.int64), np.empty(0, record)
     vertices, leaves = loaded.vertices, loaded.leaves
@@ -186,7 +187,7 @@ def _graph(parts: Sequence[Part], xyz: Any, record: np.dtype[Any]) -> da.Array:
     # Blocks are large, because each one reads the meshes that it reaches.
     size = min(BLOCK_TARGETS, BLOCK_POINTS // math.prod(xyz.shape[1:-1]))
     xyz = chunked(xyz).rechunk((size, *xyz.shape[1:]))
-    packs = da.from_array(np.array(_packs(parts)), 1, name=False)
+    packs = da.from_array(np.array(packs_of(parts)), 1, name=False)
     opaque = {"meta": np.empty(0, object), "align_arrays": False}
     anchors = da.blockwise(
         _anchor_tree, "", packs, "p", concatenate=True, meta=np.empty((), object)

@@ -96,6 +96,8 @@ class Outline:
 
     triangles: int
     vertices: int
+    corners: int
+    """How many of the vertices belong to a triangle."""
     tiles: Floats
     """Each tile's box, then one of its vertices, which bounds the distance from above."""
     spread: Floats
@@ -113,7 +115,10 @@ class Outline:
         a, b, c = mesh.vertices[leaves[::step, 0].T]
         normals = np.cross(b - a, c - a)
         spread = step * normals.T @ (normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300))
-        return cls(int(np.count_nonzero(leaves[..., 0] >= 0)), len(mesh.vertices), tiles, spread)
+        used = np.zeros(len(mesh.vertices) + 1, bool)  # and one for the padding, at -1
+        used[leaves] = True
+        triangles = int(np.count_nonzero(leaves[..., 0] >= 0))
+        return cls(triangles, len(mesh.vertices), int(used[:-1].sum()), tiles, spread)
 
 
 class Numbering(IntEnum):

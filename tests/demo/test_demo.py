@@ -12,7 +12,14 @@ def test_the_demo_shows_both_fields_and_leaves_its_evidence(demo_run):
     folder, printed = demo_run[0] / "panorai-demo", demo_run[1]
     assert re.search(r"abs_rel.*planar, spherical", printed)
     assert re.search(r"boundary_f1.*0\.9", printed)
-    assert re.findall(r"verdict +(\w+)", printed) == ["FAIL", "pass", "pass", "FAIL"]
+    assert re.findall(r"verdict +(\w+)", printed) == [
+        "FAIL",
+        "pass",
+        "pass",
+        "FAIL",
+        "FAIL",
+        "absent",
+    ]
     assert ps.Archive(folder / "results.zarr").verify() == ["planar", "spherical"]
     assert (folder / "demo.png").read_bytes().startswith(b"\x89PNG")
     assert "spherical" in (folder / "report.html").read_text(encoding="utf-8")

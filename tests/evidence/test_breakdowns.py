@@ -161,4 +161,12 @@ def test_tensors_are_taken_as_they_come():
     assert result.mae.values.tolist() == pytest.approx([2, 2])
     poses = ps.poses(Tensor([np.eye(3)]), translation=Tensor([[1.0, 0, 0]]))
     assert ps.pose_metrics(poses, poses).pose_error_deg == 0
-    assert ps.evaluation.evaluate_range(Tensor(depth[0, 0] * 2), Tensor(depth[0, 0])).mae == 1
+    assert (
+        ps.evaluation.evaluate_radial_range(Tensor(depth[0, 0] * 2), Tensor(depth[0, 0])).mae == 1
+    )
+
+
+def test_a_sample_without_a_range_does_not_lower_its_coverage():
+    rooms = ps.erp(np.reshape([1.0, 9], (2, 1, 1)) + np.zeros((2, 4)), samples=["small", "large"])
+    summary = ps.summarize(ps.range_metrics(rooms, rooms, range_bins=[5]), by="range_bin")
+    assert summary.coverage.values.tolist() == [1, 1]

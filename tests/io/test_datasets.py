@@ -181,3 +181,21 @@ def test_every_real_split_file(real_data, tmp_path):
         lines = [line for line in text.splitlines() if line.strip() and not line.endswith(":")]
         assert found.sizes["sample"] == len(lines), file.name
         assert (found.value.isel(lat=0) == 2).all(), file.name
+
+
+def test_a_frozen_split_holds_and_masks_take_any_name(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    other, guess = A[::-1], np.array([[9.0, 3, 3, 3]] * 2)
+    put(tmp_path, {f"d/{TREES['matterport3d'][0]}": png(4000), f"p/{A}.npy": npy(guess)})
+    put(
+        tmp_path,
+        {f"d/2azQ1b91cZZ/pano_depth/{other}.png": png(4000), f"m/{A}.png": pillow(guess < 9)},
+    )
+    command("freeze", "range", "--protocol-id", "p", "--split", "test", "--out", "p.json")
+    flags = ["--protocol", "p.json", "--reference-mask", "m"]
+    summary = score(command, "p", "d", "matterport3d", *flags).json["summary"]
+    assert (summary["expected"], summary["mae"]) == (1, pytest.approx(1))
+    assert (
+        "Leave --split out"
+        in score(command, "p", "d", "matterport3d", *flags, "--split", "val").err
+    )

@@ -175,3 +175,30 @@ def test_a_rough_rotation_counts_as_the_nearest():
     rough = Rotation.from_euler("z", 30, degrees=True).as_matrix() @ np.diag([1.009, 0.995, 1])
     error = ps.pose_metrics(ps.poses(rough), ps.poses(np.eye(3))).rotation_error_deg
     assert error == pytest.approx(30, abs=1e-12)
+
+
+def test_a_stack_takes_numbers_for_labels_and_no_mask_from_elsewhere(scored):
+    one = np.ones((4, 8))
+    files = {f"t/{i}.npy": npy(one + i) for i in range(3)} | {"list.txt": b"2\n0\n1\n"}
+    flags = "--prediction all.npy --reference t --samples list.txt"
+    assert scored(flags, files | {"all.npy": npy([one + 2, one, one + 1])})["mae"] == 0
+    assert "one npz" in scored(f"{flags} --prediction-mask t", code=2)
+
+
+def test_steps_follow_the_numbers_within_each_sequence(tmp_path):
+    eye = b"1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
+    put(tmp_path, {f"{folder}/{i}.pose.txt": eye for folder in "ab" for i in (9, 10)})
+    found = ps.read_poses(tmp_path, pairs_step=1).sample.values.tolist()
+    assert found == ["a/9 -> a/10", "b/9 -> b/10"]
+
+
+def test_a_protocol_brings_its_pairs_and_its_reading(scored, command, tmp_path):
+    put(tmp_path, write_poses("kitti.txt"))
+    freeze = ["--protocol-id", "p", "--reference"]
+    command("freeze", "pose", *freeze, "kitti.txt", "--pairs-step", 30, "--out", "pairs.json")
+    flags = "--prediction kitti.txt --reference kitti.txt --protocol pairs.json"
+    assert scored(flags, kind="pose")["evaluated"] == 10
+    stored = xr.Dataset({"mm": (("lat", "lon"), np.full((2, 4), 3000, "u2"))})
+    stored.to_zarr("mm.zarr", consolidated=False)
+    command("freeze", "range", *freeze, "mm.zarr", "--reference-scale", 1e-3, "--out", "mm.json")
+    assert scored("--prediction r/a.npy --reference mm.zarr --protocol mm.json")["mae"] == 1

@@ -90,3 +90,10 @@ def test_it_compiles(table, tmp_path):
     (tmp_path / "t.tex").write_text(top + table.to_latex() + r"\end{document}", "utf-8")
     subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, check=True, input=b"")
     assert (tmp_path / "t.pdf").stat().st_size > 1000
+
+
+def test_classes_are_pooled_as_score_shows_them(rng):
+    sides = [ps.erp(x, samples=STEPS) for x in rng.integers(0, 3, (2, 12, 2, 4))]
+    result = ps.class_metrics(*sides, classes=3).assign_coords(area=("sample", STEPS // 2))
+    found = ps.table({"a": result, "b": result}, metrics=["miou"], group="house,area")
+    assert found.to_dataframe().iloc[0, 0] == ps.summarize(result, "pooled").miou

@@ -269,3 +269,9 @@ def dataset_of(run: xr.Dataset) -> str:
     """Name the public dataset and the split that a run is of, if it is of one."""
     named = (run.coords[name] for name in ("dataset", "split") if name in run.coords)
     return " ".join(str(name.values) for name in named if not name.ndim)
+
+
+def group_among(runs: Runs, group: str | None) -> str | None:
+    """Take the first of names such as ``house,area`` that is a coordinate of these runs."""
+    known = next(iter(runs.values())).variables
+    return next((name for name in (group or "").split(",") if name in known), group)

@@ -22,6 +22,7 @@ from .matching import (
     MatchedRuns,
     Runs,
     dataset_of,
+    group_among,
     named_runs,
     require_comparable,
 )
@@ -147,6 +148,7 @@ class Comparisons:
         chosen: bool,
         baseline: str | None = None,
         common: bool = False,
+        group: str | None = None,
         **settings: Any,
     ) -> "Comparisons":
         """Compare as `compare` does. Of runs that were ``chosen``, none may be left alone."""
@@ -166,6 +168,7 @@ class Comparisons:
                 {name: runs[run] for name, run in own.items()},
                 baseline=model if model in own else None,
                 common=common,
+                group=group_among({run: runs[run] for run in own.values()}, group),
                 **settings,
             )
             for protocol, own in groups.items()
@@ -192,10 +195,11 @@ def by_protocol(
         else:
             groups.append({name: run})
     firsts = [next(iter(own.values())) for own in groups]
-    alike, models = repeated(map(_title, firsts)), {**_models(groups), **(models or {})}
+    mixed = len({first.attrs["evaluator"] for first in firsts}) > 1
+    titles = [_title(first, mixed) for first in firsts]
+    alike, models = repeated(titles), {**_models(groups), **(models or {})}
     grouped: dict[str, dict[str, str]] = {}
-    for first, own in zip(firsts, groups, strict=True):
-        title = _title(first)
+    for title, first, own in zip(titles, firsts, groups, strict=True):
         title = f"{title} {protocol_of(first).fingerprint[:10]}" if title in alike else title
         title = f"{title} ({len(grouped) + 1})" if title in grouped else title
         twice = repeated(models[name] for name in own)
@@ -203,8 +207,9 @@ def by_protocol(
     return grouped
 
 
-def _title(run: xr.Dataset) -> str:
+def _title(run: xr.Dataset, with_evaluator: bool) -> str:
     dataset, protocol = dataset_of(run), protocol_of(run).protocol_id
+    dataset += f" {run.attrs['evaluator']}" * bool(dataset and with_evaluator)
     return dataset if dataset and protocol == AD_HOC else f"{dataset} {protocol}".strip()
 
 

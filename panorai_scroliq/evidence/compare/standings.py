@@ -13,7 +13,7 @@ from ...core.options import distinct_names, repeated
 from ...io.paths.files import Location
 from ...io.tables.csv import CsvTable, Faults, column_name, read_columns
 from .comparison import chosen_scalars, compare, ranking, verdict_of
-from .matching import MatchedRuns, Runs
+from .matching import MatchedRuns, Runs, group_among
 
 _MODEL_COLUMNS, _GROUP_COLUMNS = ("model", "method"), ("dataset", "protocol", "group")
 _NO_FIGURE = ("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "n/a", "na", "nan")
@@ -48,7 +48,7 @@ class Standings:
 
 
 def standings(
-    groups: Mapping[str, Runs], metrics: Sequence[str] | None, how: Any, **settings: Any
+    groups: Mapping[str, Runs], metrics: Sequence[str] | None, how: Any, group: str | None
 ) -> dict[str, Standings]:
     """Rank the runs of each group in those of the metrics that it has."""
     asked, found = metrics and distinct_names("metrics", metrics), {}
@@ -66,11 +66,12 @@ def standings(
             scalars.sort(key=lambda s: (s.name != matched.evaluator.headline, s.metric.coverage))
         if not scalars:
             continue
-        ranked = ranking(matched, scalars, how)
+        own_how = how or matched.attrs.get("how", matched.evaluator.how)  # as score shows it
+        ranked = ranking(matched, scalars, own_how)
         # Unless it is asked for, a coverage that is whole for all takes no column.
         idle = (abs(ranked["value"] - 1) < 1e-9).all("run") & [s.metric.coverage for s in scalars]
         ranked = ranked if asked or idle.all() else ranked.isel(metric=~idle.values)
-        found[title] = _with_intervals(ranked, runs, how=how, **settings)
+        found[title] = _with_intervals(ranked, runs, how=own_how, group=group_among(runs, group))
     if unknown := [name for name in asked or () if name not in known]:
         raise InputError(f"No run has the metric {some(unknown)}. Choose from {some(known, 30)}.")
     return found
@@ -110,7 +111,8 @@ def read_quoted(source: Location, groups: Mapping[str, Standings], known: set[st
             f"{source} has the column {some(unknown)}, which is no metric of these runs. "
             f"Name it as one of {some(sorted(known), 30)}, or delete it."
         )
-    titles = list(_titles(table, list(groups)))
+    fitting = [t for t, own in groups.items() if any(column_name(m) in table for m in own.metrics)]
+    titles = list(_titles(table, fitting or list(groups)))
     if twice := repeated(zip(models, titles, strict=True)):
         raise InputError(f"{source} has {some(twice[0])} twice. Keep one row.")
     shown = {m for own in groups.values() for m in own.metrics if column_name(m) in table}

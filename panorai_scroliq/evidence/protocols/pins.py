@@ -107,7 +107,7 @@ class Pins:
         return resolve(seal)(reference, trusting) if seal else None
 
     def _reading_of(self, reference: Any) -> dict[str, Any] | None:
-        stated = reference.attrs.get("reading")
+        stated = getattr(reference, "attrs", {}).get("reading")
         return None if stated is None else _reading(self.evaluator, "The attr reading", stated)
 
     def _check_reading(self, found: Mapping[str, Any] | None) -> None:

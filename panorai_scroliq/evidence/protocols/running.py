@@ -86,7 +86,9 @@ def evaluate_together(
             tolerate = on_error == "record"
             digests: Any = [side_digests(evaluator, prediction, "prediction", tolerate=tolerate)]
             results = [with_digests(r, [*digests, expected][: len(sides)]) for r in results]
-        if "reading" in prediction.attrs:  # it belongs to the run, so that models still compare
+        if "reading" in getattr(
+            prediction, "attrs", ()
+        ):  # it belongs to the run, so that models still compare
             reading = prediction.attrs["reading"]
             results = [result.assign_attrs(prediction_reading=reading) for result in results]
     for result, protocol in zip(results, protocols, strict=True):

@@ -55,7 +55,7 @@ class MeshFiles:
 
 
 def find_meshes(
-    sources: Sequence[Location], storage_options: StorageOptions = None
+    sources: Sequence[Location], storage_options: StorageOptions = None, as_fit: bool = True
 ) -> tuple[list[MeshFiles], dict[str, list[str]]]:
     """Return the meshes to read, windings first and in order, and those left out, by the reason."""
     meshes: list[MeshFiles] = []
@@ -65,7 +65,7 @@ def find_meshes(
         for mesh in (mesh for mesh in found if AUTOSAVE.fullmatch(mesh.name)):
             skipped["are VC3D's autosaves"].append(mesh.name)
         found = [mesh for mesh in found if not AUTOSAVE.fullmatch(mesh.name)]
-        fit = _fit_folder(found, source)
+        fit = _fit_folder(found, source) if as_fit else None
         for mesh in found:
             if mesh.spliced:
                 skipped["have the fit's inputs pasted in"].append(mesh.name)

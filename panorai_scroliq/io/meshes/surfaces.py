@@ -38,7 +38,7 @@ SURVEY_TASKS = 64
 
 
 @dataclass(frozen=True, slots=True)
-class _Loader:
+class Loader:
     """Reads one mesh, wherever it is called."""
 
     files: MeshFiles
@@ -46,24 +46,32 @@ class _Loader:
     validity: Validity
     sha256: str | None = None
     layout: Layout | None = None
+    otherwise: int | None = None
+    """The level of a mesh that has no stamp, if none is declared."""
 
     def __call__(self) -> Mesh:
+        """Read it, with its stated windings."""
         mesh, grid, _ = self.read()
         if grid and self.layout:
             return GridMesh(grid.xyz, self.layout.positions(grid.xyz, grid.stated))
         return mesh
 
     def read(self) -> tuple[Mesh, Tifxyz | None, str]:
+        """Return the mesh, what else its folder holds, and the digest of its files."""
         contents, location = self.files.read(), self.files.location
         sha256 = json_sha256({name: hashlib.sha256(b).hexdigest() for name, b in contents.items()})
         if self.sha256 not in (None, sha256):
             raise InputError(f"{location} has changed since it was read. Read the surface again.")
         if kind := self.files.single:
             vertices, faces = (decode_obj if kind == OBJ else decode_ply)(contents[kind], location)
-            vertices = to_base_voxels(vertices, level_of({}, self.level, location), location)
+            vertices = to_base_voxels(
+                vertices, level_of({}, self.level, location, self.otherwise), location
+            )
             return TriangleMesh(vertices, faces), None, sha256
         grid = decode_tifxyz(contents, location, self.validity)
-        xyz = to_base_voxels(grid.xyz, level_of(grid.stamp, self.level, location), location)
+        xyz = to_base_voxels(
+            grid.xyz, level_of(grid.stamp, self.level, location, self.otherwise), location
+        )
         stated = replace(grid.stated, number=self.files.winding)
         if len(stated.ranges) == 1:
             stated = replace(stated, number=stated.ranges[0][2], ranges=())
@@ -74,7 +82,7 @@ class _Loader:
 class _Survey:
     """What the first reading of a mesh keeps."""
 
-    loader: _Loader
+    loader: Loader
     outline: Outline
     ends: Ends | None = None
     stamp: Mapping[str, Any] = field(default_factory=dict)
@@ -91,7 +99,7 @@ class _Survey:
         return Part(self.name, loader, self.outline, (layout or Layout()).numbering)
 
 
-def _survey(loader: _Loader, with_rim: bool) -> _Survey:
+def _survey(loader: Loader, with_rim: bool) -> _Survey:
     mesh, grid, sha256 = loader.read()
     loader, outline, ends = replace(loader, sha256=sha256), Outline.of(mesh), None
     if not grid:
@@ -106,7 +114,7 @@ def _survey(loader: _Loader, with_rim: bool) -> _Survey:
     return _Survey(loader, outline, ends, grid.stamp, grid.unlike, grid.mask_skipped)
 
 
-def _survey_all(loaders: Sequence[_Loader]) -> list[_Survey]:
+def _survey_all(loaders: Sequence[Loader]) -> list[_Survey]:
     batches = da.from_array(np.array(loaders), len(loaders) // SURVEY_TASKS + 1, name=False)
     survey = partial(_survey, with_rim=sum(bool(one.files.single) for one in loaders) > 1)
     return list(elementwise(survey, batches, name="read-meshes").compute())
@@ -161,7 +169,7 @@ def read_surface(
     level = None if level is None else integer("level", level, 0, MAX_LEVEL)
     validity = choice("validity", validity, get_args(Validity))
     meshes, skipped = find_meshes(sources, storage_options)
-    surveys = _survey_all([_Loader(files, level, validity) for files in meshes])
+    surveys = _survey_all([Loader(files, level, validity) for files in meshes])
     stamp = common_stamp((one.name, one.stamp) for one in surveys)
     joined = join([one.ends for one in surveys if one.ends])
     parts = [

@@ -213,7 +213,7 @@ def open_panoramas(
     if reading.dataset:
         tree = tree_at(reading.dataset, kind, source, options)
         files = tree.select(selection.samples, selection.split, selection.missing_ok, options)
-        dataset = _of_files(tree.coordinates(files), meaning, selection)
+        dataset = _of_files(tree.coordinates(files), meaning, replace(selection, tree=tree))
         named = {"dataset": reading.dataset, "split": selection.split and selection.split.lower()}
         coords = {} if selection.missing_ok else {k: v for k, v in named.items() if v}
     elif selection.split:
@@ -236,14 +236,13 @@ def labelled_stack(stack: xr.Dataset, source: Location, selection: Selection) ->
     if samples is not None and "sample" not in stack.indexes:
         entries = split_entries(samples, selection.storage_options)
         given = [without_extension(cells[-1]) for cells in entries]
-        if not set(given) <= set(labels):  # which would be positions
-            if len(given) != len(labels) or not selection.ordered:
-                raise InputError(
-                    f"{source} holds {len(labels):,} samples without labels, and {len(given):,} "
-                    "are "
-                    "asked for. List them all, in the array's order, as samples (--samples)."
-                )
+        if len(given) == len(labels) and selection.ordered:
             return stack.assign_coords(sample=sample_labels(given))
+        if not set(given) <= set(labels):  # which would be positions
+            raise InputError(
+                f"{source} holds {len(labels):,} samples without labels, and {len(given):,} are "
+                "asked for. List them all, in the array's order, as samples (--samples)."
+            )
     stack = stack.assign_coords(sample=labels)
     if samples is None:
         return stack
@@ -305,7 +304,7 @@ def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selecti
     planes = {}
     for name, kind in ("mask", Region), ("confidence", Confidence):
         if given := getattr(reading, name):
-            key, own = _plane_files(name, given, files, reading.pattern, options)
+            key, own = _plane_files(name, given, files, reading.pattern, selection)
             header = Header(common.height, common.width, 1, np.dtype("f8"))
             planes[name] = Loader(kind(PanoramaReading(key=key)), header, options).arrays(own)[0]
     dataset = erp(
@@ -323,9 +322,10 @@ def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selecti
 
 
 def _plane_files(
-    name: str, given: str, files: Mapping[str, File], pattern: str | None, options: StorageOptions
+    name: str, given: str, files: Mapping[str, File], pattern: str | None, selection: Selection
 ) -> tuple[str | None, list[File]]:
     """Find each sample's mask or confidence: under a key of its own file, or in another."""
+    options = selection.storage_options
     for file in islice(files.values(), VOTERS):
         with suppress(SampleError):
             header_of(file, Confidence(PanoramaReading(key=given)), options)
@@ -336,6 +336,7 @@ def _plane_files(
         raise InputError(
             f"The {name} {given!r} is no key of the files. As a path: {error}"
         ) from None
+    others |= selection.tree.relabelled(others, given) if selection.tree else {}
     if pattern:
         with suppress(InputError):
             others |= list_files(given, SUFFIXES, pattern=pattern, storage_options=options)

@@ -58,8 +58,11 @@ def open_labelled(
     if value is None or not _is_stack(value, samples):
         return None
     planes = {name: stack(name) for name in (reading.mask, reading.confidence) if name}
-    if any(plane is None for plane in planes.values()):
-        raise InputError(f"{source} is a stack. Keep its mask and confidence in it, under keys.")
+    if any(plane is None or suffix == ".npy" for plane in planes.values()):
+        raise InputError(
+            f"{source} is a stack. Save it with its mask and confidence as one npz, and name "
+            "their keys."
+        )
     arrays = {reading.key or "value": value} | planes
     last = value.ndim == 4 and value.shape[3] <= MAX_CHANNELS
     dims = ["lat", "lon", "channel"] if last else ["channel", "lat", "lon"]

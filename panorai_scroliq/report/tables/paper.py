@@ -196,8 +196,10 @@ def table(
     quoted
         A CSV file of published figures: the columns ``model``, ``dataset`` if there are several
         groups, and any metrics. They are marked, and not ranked.
-    how, group
-        As in `compare`.
+    how
+        The averaging, if not the protocol's, or else the mean, and pooled for classes.
+    group
+        As in `compare`. For several datasets, name each one's, as in ``"house,area"``.
 
     Returns
     -------
@@ -206,7 +208,7 @@ def table(
 
     Examples
     --------
-    >>> truth = ps.erp(np.ones((12, 2, 4)), units="m")
+    >>> truth = ps.erp(np.ones((12, 2, 4)), samples=range(12), units="m")
     >>> runs = {name: ps.range_metrics(truth.value * k, truth) for name, k in [("a", 3), ("b", 2)]}
     >>> print(ps.table({"rooms": runs}, metrics=["mae"], decimals=2).to_markdown())
     | model | rooms: mae (m) ↓ |

@@ -3,7 +3,10 @@
 import dataclasses
 import os
 import posixpath
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -140,17 +143,33 @@ def read_poses(
         return rows.selected(samples, own, names, source, missing_ok, storage_options)
 
     if pairs_step is not None:
-        order, samples = listed(dataset, names), None
-        if len(label_columns) == 2 or integer("pairs_step", pairs_step, 1) >= len(order):
+        order = listed(dataset, names)
+        if samples is None and (reading.format == "matrix" or label_columns == ["timestamp"]):
+            order = sorted(order, key=in_sequence)
+        pairs, samples = _steps_apart(order, integer("pairs_step", pairs_step, 1)), None
+        if len(label_columns) == 2 or not pairs:
             raise InputError(
                 f"{source} has no frames {pairs_step} apart. Lower or drop pairs_step."
             )
-        pairs = list(zip(order, order[pairs_step:], strict=False))
     if pairs is not None:
         dataset, names = _paired(dataset, pairs, len(label_columns) == 2, source, missing_ok), {}
     if samples is not None:
         dataset = dataset.sel(sample=listed(dataset, names))
     return rows.settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
+
+
+def in_sequence(label: str) -> list[Any]:
+    """Sort times, and names with numbers, by their value."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", label)
+    return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def _steps_apart(frames: Sequence[str], step: int) -> list[tuple[str, str]]:
+    """Pair frames within each folder, since two sequences do not follow each other."""
+    folders = defaultdict(list)
+    for frame in frames:
+        folders[posixpath.dirname(frame)].append(frame)
+    return [pair for own in folders.values() for pair in zip(own, own[step:], strict=False)]
 
 
 def _time_of(entry: str) -> str:

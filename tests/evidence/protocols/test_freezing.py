@@ -52,6 +52,14 @@ ANOTHER_VALUE = {
     "control_draws": 2,
     "control_seed": 1,
     "sheets": True,
+    "range_bins": [2],
+    "luma": True,
+    "min_gap": 1,
+    "max_gap": 50,
+    "voxel_um": 8,
+    "threshold": 7,
+    "tolerance": 7,
+    "volume_level": 1,
 }
 
 
@@ -64,7 +72,8 @@ def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
     options, plain = EVALUATORS[evaluator].options, frozen(evaluator)
     names = options.offered()
     assert set(plain.parameters) == {*options.written_names(), "empty_set_values"}
-    changed = [frozen(evaluator, **{name: ANOTHER_VALUE[name]}) for name in names]
+    values = ANOTHER_VALUE | ({"weighting": "vertex"} if evaluator == "mesh" else {})
+    changed = [frozen(evaluator, **{name: values[name]}) for name in names]
     changed += [frozen(evaluator, version=2), frozen(evaluator, split="test")]
     assert len({protocol.fingerprint for protocol in (plain, *changed)}) == len(changed) + 1
     for protocol in changed:

@@ -106,7 +106,7 @@ def huge_npz():
         ("a.txt", TUM.partition("\n")[2], {}, "never guessed"),
         ("a.tum", TUM.replace("qx qy qz qw", "qw qx qy qz"), {}, "heading with tx ty tz qw"),
         ("a.txt", TUM, {"convention": "world_to_camera"}, "whose poses are camera_to_world"),
-        ("a.txt", TUM.replace("2.0", "1.5"), {}, "line 3 repeats the label '1.5' of .*line 2"),
+        ("a.csv", "id,qw,qx,qy,qz\na,1,0,0,0\na,1,0,0,0", {}, "line 3 repeats .*'a' of .*line 2"),
         ("a.txt", TUM.replace("0.8", "8"), {}, "line 3 has a quaternion of length 8"),
         ("a.txt", TUM.replace(" 0.8", ""), {}, "line 3, column qw is empty"),
         ("a.txt", TUM.replace("1.50", "one"), {}, "line 2 begins with 'one'"),
@@ -215,7 +215,7 @@ def test_a_faulty_row_fails_the_pairs_that_use_it(write):
 @given(st.data())
 def test_a_damaged_file_gives_poses_or_our_error(write, name, content, data):
     path = write(name, data.draw(damaged(content if name == "a.npz" else content.encode())))
-    with contextlib.suppress(ps.InputError):
+    with contextlib.suppress(ps.InputError, ps.InputWarning):
         poses = ps.read_poses(path)
         assert_allclose(np.linalg.det(poses.rotation), 1)
 

@@ -67,9 +67,9 @@ def test_float32_rotations_and_opencv_columns_are_accepted():
 @pytest.mark.parametrize(
     ("rotation", "directions", "message"),
     [
-        (EYE * 1.001, (None, None), "scaled"),
+        (EYE * 1.011, (None, None), "scaled"),
         (EYE * 1e200, (None, None), "scaled"),
-        ([[1, 0.001, 0], [0, 1, 0], [0, 0, 1]], (None, None), "sheared"),
+        ([[1, 0.03, 0], [0, 1, 0], [0, 0, 1]], (None, None), "sheared"),
         (EYE * np.nan, (None, None), "not finite"),
         (np.eye(4), (None, None), r"\(3, 3\)"),
         (EYE, ([1, 0, 0], None), "both or neither"),

@@ -187,14 +187,14 @@ def test_a_disparity_is_scored_by_the_scripts_that_take_one(command, hard_files,
 @each_preset
 def test_coverage_and_faults_count_as_everywhere(name):
     p, r = (side.copy() for side in hard())
-    p[1, 32, np.flatnonzero((r[1, 32] > 1) & (r[1, 32] < 4))[0]] = np.inf
+    p[1, 32, np.flatnonzero((r[1, 32] > 1) & (r[1, 32] < 4))[0]] = -np.inf
     valid = np.ones(p.shape, bool)
     valid[0, :, :64], valid[2] = False, False
     prediction, reference = sides(p, r, valid=valid)
     protocol = ps.paper_protocol(name)
     result = ps.evaluate(protocol, prediction.isel(sample=[0, 1, 2]), reference, on_error="record")
     assert result.status.values.tolist() == ["ok", "failed", "ok", "missing"]
-    assert "is inf at row 32" in result.reason.values[1]
+    assert "is -inf at row 32" in result.reason.values[1]
     assert 0.2 < result.coverage[0] < 0.8
     assert result.coverage[1:].values.tolist() == [0, 0, 0]
     assert np.isnan(result.abs_rel[1:]).all()

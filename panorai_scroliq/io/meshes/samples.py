@@ -1,0 +1,94 @@
+"""Meshes as labelled samples: a file, or each file and folder in a folder."""
+
+import io
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import xarray as xr
+
+from ...core.errors import InputError
+from ...mesh.comparing import Shape, meshes_dataset
+from ...mesh.declaration import MeshReading
+from ..paths.files import Location, StorageOptions
+from ..paths.listing import File, list_files
+from ..paths.splits import Samples, select_samples
+from ..pictures.formats.npy import read_array
+from .finding import MAX_MESH_BYTES, MeshFiles, find_meshes
+from .surfaces import Loader
+
+
+def read_meshes(
+    source: Location,
+    *,
+    units: str | None = None,
+    scale: float | None = None,
+    whole: bool | None = None,
+    mask: Location | None = None,
+    samples: Samples | None = None,
+    missing_ok: bool = False,
+    storage_options: StorageOptions = None,
+) -> xr.Dataset:
+    r"""Read OBJ, PLY and tifxyz meshes lazily, for `mesh_metrics`.
+
+    Parameters
+    ----------
+    source
+        One mesh, or a folder in which each mesh, and each folder of meshes, is a sample. A label is
+        its name without the extension.
+    units, scale
+        The coordinates are ``stored * scale``, in ``units``. A stamped level is applied first.
+    whole
+        Whether the folder is one sample.
+    mask
+        An npy file of a boolean for each vertex, true where it was observed; or a folder of those
+        by label.
+    samples, missing_ok, storage_options
+        As in `read_panoramas`.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``mesh`` over ``sample``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("room.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3")
+    >>> ps.read_meshes("room.obj", units="m").sample.values.tolist()
+    ['room']
+    """
+    reading = MeshReading(units=units, scale=scale, whole=whole, mask=str(mask) if mask else None)
+    grouped = defaultdict(list)
+    for files in find_meshes([source], storage_options, as_fit=bool(whole))[0]:
+        entry, below, _ = files.name.partition("/")
+        name = posixpath.basename(str(source).rstrip("/")) if whole else entry
+        grouped[posixpath.splitext(name)[0] if files.single and not below else name].append(files)
+    if twice := [
+        own for own in grouped.values() if not whole and own[1:] and "/" not in own[0].name
+    ]:
+        raise InputError(f"{twice[0][0].name} and {twice[0][1].name} have one label. Remove one.")
+    labels = sorted(grouped)
+    if samples is not None:
+        labels = select_samples(samples, labels, source, missing_ok=missing_ok)
+    masks: dict[str, Any] = dict.fromkeys(labels)
+    if mask:
+        masks = list_files(mask, [".npy"], storage_options=storage_options)
+        masks = (
+            dict(zip(labels, masks.values(), strict=True))
+            if len(masks) == len(grouped) == 1
+            else masks
+        )
+        select_samples(labels, masks, mask)
+    sources = {label: (grouped[label], masks[label]) for label in labels}
+    dataset = meshes_dataset(partial(_load, reading.scale or 1), sources, reading.units)
+    return dataset.assign_attrs(reading=reading.to_dict())
+
+
+def _load(scale: float, label: str, source: tuple[Sequence[MeshFiles], File | None]) -> Shape:
+    files, mask = source
+    observed = mask and read_array(io.BytesIO(mask.read(files[0].storage_options)), MAX_MESH_BYTES)
+    meshes = (Loader(own, None, "tifxyz", otherwise=0)() for own in files)
+    return Shape.of(meshes, files[0].location, observed, scale)

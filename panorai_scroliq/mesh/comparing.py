@@ -1,0 +1,256 @@
+"""Mesh against mesh: from each vertex to the exact nearest point of the other surface."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self, get_args
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ..core.arrays import on_host
+from ..core.canonical import UNREADABLE, header_bytes
+from ..core.errors import InputError, InputTypeError, SampleError
+from ..core.evaluator import Inputs
+from ..core.metrics import Bools, Sums
+from ..core.options import choice, takes
+from ..core.pairing import as_dataset, over_items, pair
+from ..core.results import Layout, OnError, Outcome
+from ..engine.elements import elementwise, with_known
+from ..engine.finishing import finished
+from .boxes import build_tree, morton_codes
+from .declaration import EVALUATOR, MeshOptions
+from .measures import Vertices, faces_in, weighted_median
+from .surface import GridMesh, Mesh, Surface, TriangleMesh, require_voxels
+from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_triangles
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One sample: its meshes as one, with the vertices that were observed."""
+
+    mesh: TriangleMesh
+    observed: Bools | None = None
+
+    @classmethod
+    def of(cls, meshes: Iterable[Mesh], name: str, observed: Any = None, scale: float = 1) -> Self:
+        """Join meshes. A grid's vertices are numbered row by row, valid or not."""
+        own = [
+            (m.vertices, faces_in(m.cut()[0]) if isinstance(m, GridMesh) else m.faces)
+            for m in meshes
+        ]
+        firsts = np.cumsum([0, *(len(vertices) for vertices, _ in own)])
+        vertices = np.concatenate([vertices for vertices, _ in own]) * scale
+        faces = np.concatenate([faces + n for (_, faces), n in zip(own, firsts, strict=False)])
+        if not len(faces):
+            raise SampleError(
+                f"{name} has no valid face. It may be a point cloud, or all masked. Give a surface."
+            )
+        if observed is not None:
+            observed = np.ravel(on_host(observed))
+            if observed.dtype != bool or len(observed) != len(vertices):
+                raise InputError(
+                    f"The mask of {name} is {len(observed):,} of {observed.dtype}. Give a boolean "
+                    f"for each of its {len(vertices):,} vertices."
+                )
+        return cls(TriangleMesh(vertices, faces), observed)
+
+
+def meshes_dataset(load: Any, sources: Mapping[Any, Any], units: str | None) -> xr.Dataset:
+    """Label lazy samples. One that cannot be loaded holds its error."""
+    boxes = np.empty(len(sources), object)
+    for i, item in enumerate(sources.items()):
+        boxes[i] = partial(load, *item)
+    shapes = elementwise(_or_fault, da.from_array(boxes, 1, name=False), name="read-mesh")
+    attrs = {"units": units} if units else {}
+    return xr.Dataset({"mesh": ("sample", shapes)}, {"sample": list(sources)}, attrs)
+
+
+def _or_fault(load: Any) -> Shape | SampleError:
+    try:
+        return load()
+    except InputError as error:
+        return SampleError(str(error))
+
+
+def _given(label: Any, data: Any) -> Shape:
+    name = f"The mesh {label!r}"
+    if isinstance(data, Surface):
+        return Shape.of((part.load() for part in data.meshes), name)
+    vertices, faces = np.asarray(on_host(data[0]), np.float64), np.asarray(on_host(data[1]))
+    faces = faces if faces.size else np.empty((0, 3), int)
+    if (vertices.shape[1:], faces.shape[1:], faces.dtype.kind in "iu") != ((3,), (3,), True):
+        raise SampleError(f"{name} has {vertices.shape} and {faces.shape}. Give (n, 3) of each.")
+    if ((faces < 0) | (faces >= len(vertices))).any() or not np.isfinite(vertices).all():
+        raise SampleError(f"{name} has a vertex that is not finite or not there. Count from 0.")
+    require_voxels(vertices, name)
+    return Shape.of([TriangleMesh(vertices, faces.astype(np.int64))], name, *data[2:])
+
+
+def _side(data: Any, side: str) -> xr.Dataset:
+    if isinstance(data, xr.Dataset | xr.DataArray):
+        return as_dataset(data, side, "mesh", "ps.read_meshes")
+    samples = data if isinstance(data, Mapping) else {side: data}
+    for one in samples.values():
+        if not (isinstance(one, Surface) or (isinstance(one, tuple) and len(one) in (2, 3))):
+            raise InputTypeError(
+                f"The {side} is {one!r:.60}. Give what ps.read_meshes or ps.read_surface returned, "
+                "or (vertices, faces)."
+            )
+    voxels = all(isinstance(one, Surface) for one in samples.values())
+    dataset = meshes_dataset(_given, samples, "voxels" if voxels else None)
+    return dataset if samples is data else dataset.assign_coords(sample=["mesh"])
+
+
+@takes(MeshOptions)
+def mesh_metrics(
+    prediction: Any, reference: Any, *, on_error: OnError = "raise", **options: Any
+) -> xr.Dataset:
+    """Score meshes by the distance from each vertex to the nearest point of the other surface.
+
+    ``accuracy_*`` runs from the prediction, and ``completeness_*`` from the observed vertices of
+    the reference. ``chamfer`` is the mean of the two means, in the meshes' units. ``precision`` and
+    ``recall`` are each side's share at or under ``threshold``, and ``fscore = 2 P R / (P + R)``.
+
+    Parameters
+    ----------
+    prediction, reference
+        From `read_meshes` or `read_surface`; or ``(vertices, faces)``, for a reference perhaps
+        with a mask of observed vertices as a third; or a mapping of labels to such.
+    on_error
+        With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
+    **options
+        ``threshold`` is required. A vertex weighs a third of its triangles' area or, with
+        ``weighting="vertex"``, as much as any other.
+
+    Returns
+    -------
+    xarray.Dataset
+        The metrics over ``sample``, lazy, as `range_metrics` gives them.
+
+    Examples
+    --------
+    >>> square = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]])
+    >>> faces = [[0, 1, 2], [0, 2, 3]]
+    >>> result = ps.mesh_metrics((square + [0, 0, 0.3], faces), (square, faces), threshold=0.5)
+    >>> result.chamfer.values.round(9), result.fscore.values
+    (array([0.3]), array([1.]))
+    """
+    chosen = MeshOptions.from_dict(options)
+    choice("on_error", on_error, get_args(OnError))
+    sides = _side(prediction, "prediction"), _side(reference, "reference")
+    own, units = (side.attrs.get("units") for side in sides)
+    if own and units and own != units:
+        raise InputError(
+            f"The prediction is in {own!r} and the reference in {units!r}. Nothing is converted "
+            "unasked: scale one of them (--prediction-scale), and declare the same units."
+        )
+    pairing = pair(*sides, ())
+    arrays = [pairing.arrange(side["mesh"].variable) for side in sides]
+    arrays = [da.from_array(a, 1, name=False) if isinstance(a, np.ndarray) else a for a in arrays]
+    arrays[0] = pairing.reorder(arrays[0])
+    # A task for each side and each direction, so that even one sample keeps two cores busy.
+    predicted, truth = (elementwise(partial(_prepared, chosen.weighting), a) for a in arrays)
+    present = pairing.present()
+    searches = [
+        with_known(partial(_search, chosen.threshold), ends, present)
+        for ends in ((predicted, truth), (truth, predicted))
+    ]
+    outcomes = with_known(partial(_outcome, on_error), [predicted, truth, *searches], present)
+    layout = Layout(EVALUATOR, chosen, EVALUATOR.metrics(chosen), EVALUATOR.statistics, {}, units)
+    return finished(layout.from_outcomes(outcomes, pairing), EVALUATOR)
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """A shape's vertices in the order of a space-filling curve, and the tree of its faces."""
+
+    points: NDArray[Any]
+    normals: NDArray[Any]
+    weights: NDArray[Any]
+    tree: tuple[Any, Leaves, Any, Any]
+    masked: bool
+
+
+def _prepared(weighting: str, shape: Any) -> _Prepared | SampleError:
+    if not isinstance(shape, Shape):
+        return shape
+    leaves, vertices = shape.mesh.cut()[0], shape.mesh.vertices
+    own = Vertices.of(shape.mesh, leaves)
+    order = np.argsort(morton_codes(own.xyz))
+    order = order if shape.observed is None else order[shape.observed[own.numbers[order]]]
+    if not own.areas[order].any():
+        return SampleError(
+            "The mesh has no valid face with an area, or none was observed. Check it."
+        )
+    weights = own.areas[order] if weighting == "area" else np.ones(len(order))
+    tree = vertices, leaves, *build_tree(leaf_boxes(vertices, leaves))
+    return _Prepared(own.xyz[order], own.normals[order], weights, tree, shape.observed is not None)
+
+
+def _search(threshold: float, start: Any, end: Any, present: bool) -> list[float] | None:
+    if not (present and isinstance(start, _Prepared) and isinstance(end, _Prepared)):
+        return None
+    squared, found = nearest_triangles(start.points, np.full(len(start.points), np.inf), *end.tree)
+    corners, weights = end.tree[1][np.divmod(found, LEAF_TRIANGLES)], start.weights
+    normals, distances = locate(start.points, end.tree[0], corners)[2], np.sqrt(squared)
+    cosines = abs(np.einsum("ij,ij->i", start.normals, normals))
+    known = ~np.isnan(cosines) & start.normals.any(axis=1)
+    near = distances <= threshold * (1 + 1e-12)
+    sums = [weights.sum(), weights @ distances, weights[near].sum()]
+    median = weighted_median([(distances, weights)])
+    return [*sums, median, weights[known].sum(), weights[known] @ cosines[known]]
+
+
+_FROM_PREDICTION = (
+    *("predicted_weight", "accuracy_sum", "precise_weight", "accuracy_median"),
+    *("normal_weight", "normal_sum"),
+)
+_FROM_REFERENCE = (
+    "compared_weight",
+    "completeness_sum",
+    "recalled_weight",
+    "completeness_median_distance",
+)
+
+
+def _outcome(
+    on_error: OnError, predicted: Any, truth: Any, out: Any, back: Any, present: bool
+) -> Outcome:
+    if not isinstance(truth, _Prepared):
+        raise SampleError(f"In the reference: {truth}")
+    sums: Sums = {"reference_weight": truth.weights.sum()}
+    if not present:
+        return Outcome(sums, "missing")
+    if out is None and on_error == "raise":
+        raise SampleError(f"In the prediction: {predicted}")
+    if out is None:
+        return Outcome(sums, "failed", str(predicted))
+    if predicted.masked:
+        raise InputError("A mask narrows the reference alone. Give the prediction none.")
+    found = [*zip(_FROM_PREDICTION, out, strict=True), *zip(_FROM_REFERENCE, back, strict=False)]
+    return Outcome({**sums, **dict(found)})
+
+
+def sample_digests(inputs: Inputs, data: Any, side: str, tolerate: bool) -> xr.DataArray:
+    """Return the SHA-256 of each sample. Its bytes, in docs/protocols.md, can never change."""
+    dataset = _side(data, side)
+    shapes, hashed = dataset["mesh"], partial(_digest, dataset.attrs.get("units"), tolerate)
+    digests = elementwise(hashed, shapes.chunk().data, name="hash")
+    return over_items(digests if shapes.chunks else digests.compute(), shapes.dims, dataset)
+
+
+def _digest(units: str | None, tolerate: bool, shape: Any) -> str:
+    if not isinstance(shape, Shape):
+        if tolerate:
+            return UNREADABLE
+        raise shape
+    mesh, observed = shape.mesh, b"" if shape.observed is None else shape.observed.tobytes()
+    header = header_bytes(
+        {"units": units, "vertices": len(mesh.vertices), "faces": len(mesh.faces)}
+    )
+    numbers = np.nan_to_num(mesh.vertices).astype("<f8"), mesh.faces.astype("<i8")
+    return hashlib.sha256(header + b"".join(n.tobytes() for n in numbers) + observed).hexdigest()

@@ -1,0 +1,112 @@
+"""The options, statistics and metrics of one mesh against another."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..core.evaluator import Evaluator, Inputs
+from ..core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ..core.options import Options, Reading, choice, flag, number, text
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeshOptions(Options):
+    """What counts as near, and how vertices are weighted."""
+
+    always_written = ("threshold", "weighting")
+
+    threshold: float
+    """A vertex at or under this distance is matched, in the units of the meshes."""
+    weighting: Literal["area", "vertex"] = "area"
+    """Weigh a vertex by a third of its triangles' area, or all alike."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("threshold", number, 0)
+        choice("weighting", self.weighting, ("area", "vertex"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeshReading(Reading):
+    """What is declared about mesh files."""
+
+    always_written = ("units", "scale", "whole", "mask")
+
+    units: str | None = None
+    """The units of the coordinates after scaling, such as m."""
+    scale: float | None = None
+    """Multiply the coordinates by this."""
+    whole: bool | None = None
+    """Take a folder as one sample, and not each of its entries."""
+    mask: str | None = None
+    """The reference's observed vertices: a boolean npy file, or a folder of them by label."""
+
+    def __post_init__(self) -> None:
+        self._check("units", text)
+        self._check("scale", number, 0, 1e12, above=True)
+        self._check("whole", flag)
+        self._check("mask", text)
+
+
+STATISTICS = (
+    Statistic("reference_weight", "weight of the observed reference vertices", of_reference=True),
+    Statistic("compared_weight", "the same, where there is a prediction"),
+    Statistic("completeness_sum", "weighted sum of their distances"),
+    Statistic("recalled_weight", "their weight within the threshold"),
+    Statistic("predicted_weight", "weight of the predicted vertices"),
+    Statistic("accuracy_sum", "weighted sum of their distances"),
+    Statistic("precise_weight", "their weight within the threshold"),
+    Statistic("normal_weight", "their weight where both sides have a normal"),
+    Statistic("normal_sum", "weighted sum of the absolute cosines"),
+)
+_accuracy = quotient("accuracy_sum", "predicted_weight")
+_completeness = quotient("completeness_sum", "compared_weight")
+_precision = quotient("precise_weight", "predicted_weight")
+_recall = quotient("recalled_weight", "reference_weight")
+
+
+def _fscore(sums: Sums) -> Any:
+    return ratio(2 * _precision(sums) * _recall(sums), _precision(sums) + _recall(sums), 0.0)
+
+
+def _distance(name: str, definition: str, formula: Any = None) -> Metric:
+    rests_on = None if formula else "compared_weight"
+    return Metric(name, definition, "{units}", "lower", formula, rests_on=rests_on)
+
+
+_OUT, _BACK = (
+    "distance from the prediction to the reference",
+    "distance from the reference to the prediction",
+)
+METRICS = (
+    _distance("accuracy_mean", f"mean {_OUT}", _accuracy),
+    _distance("accuracy_median", f"median {_OUT}"),
+    _distance("completeness_mean_distance", f"mean {_BACK}", _completeness),
+    _distance("completeness_median_distance", f"median {_BACK}"),
+    _distance("chamfer", "mean of the two means", lambda s: (_accuracy(s) + _completeness(s)) / 2),
+    Metric("precision", "share of the prediction within the threshold", "", "higher", _precision),
+    Metric("recall", "share of the reference within the threshold", "", "higher", _recall),
+    Metric("fscore", "harmonic mean of precision and recall", "", "higher", _fscore),
+    Metric(
+        "normal_consistency",
+        "mean |cosine| of a predicted vertex's normal and the nearest reference face's",
+        "",
+        "higher",
+        quotient("normal_sum", "normal_weight"),
+    ),
+    coverage("share of the reference that has a prediction", "compared_weight", "reference_weight"),
+)
+EVALUATOR = Evaluator(
+    "mesh",
+    MeshOptions,
+    lambda _: METRICS,
+    STATISTICS,
+    function="mesh.comparing:mesh_metrics",
+    inputs=Inputs(
+        source="io.sources:MeshSource", reading=MeshReading, digests="mesh.comparing:sample_digests"
+    ),
+    headline="chamfer",
+    limitations=(
+        "Distances are taken at the vertices, so a large triangle is judged by its corners. The "
+        "meshes are compared where they lie, and are not aligned.",
+    ),
+)

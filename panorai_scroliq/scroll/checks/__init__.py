@@ -1,0 +1,1 @@
+"""Judging a surface without annotations: against itself, and against a volume."""

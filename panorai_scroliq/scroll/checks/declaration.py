@@ -1,0 +1,144 @@
+"""The evaluators that need no annotations: a surface's own checks, and its support in a volume."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core.evaluator import Evaluator, Inputs, Rows
+from ...core.metrics import Better, Metric, Statistic, coverage, quotient, ratio
+from ...core.options import Options, integer, number
+from ..declaration import CONTROL_DRAWS, MAX_DRAWS
+
+MAX_REACH = 1000
+"""How far from a surface, in voxels, a gap or a sample may be looked for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions(Options):
+    """What counts as a gap, and how large a voxel is."""
+
+    always_written = ("min_gap", "max_gap", "voxel_um")
+
+    min_gap: float = 2.0
+    """A face with another layer nearer than this, in voxels, is doubled."""
+    max_gap: float = 100.0
+    """How far to look for another layer, in voxels."""
+    voxel_um: float | None = None
+    """The size of a base-resolution voxel in microns, if the meshes have no stamp."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("min_gap", number, 0)
+        self._check("max_gap", number, self.min_gap, MAX_REACH)
+        self._check("voxel_um", number, 0, 1e6, above=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SupportOptions(Options):
+    """What counts as sheet in a volume, and how the control is drawn."""
+
+    always_written = ("threshold", "tolerance", "volume_level", "control_draws", "control_seed")
+
+    threshold: float
+    """A stored value above this marks sheet."""
+    tolerance: float
+    """How far along the normal to look on each side, in base voxels."""
+    volume_level: int = 0
+    """The level of the volume's pyramid. A voxel there is 2 ** level base voxels."""
+    control_draws: int = CONTROL_DRAWS
+    """How many displacements, of up to four tolerances, the control averages."""
+    control_seed: int = 0
+    """Their seed."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("threshold", number)
+        self._check("tolerance", number, 0, MAX_REACH / 5, above=True)
+        self._check("volume_level", integer, 0, 10)
+        self._check("control_draws", integer, 1, MAX_DRAWS)
+        self._check("control_seed", integer, 0, 2**53)
+        if self.metrics is not None:  # a share is never shown without its control
+            self._set(metrics=tuple(dict.fromkeys([*self.metrics, "control_share"])))
+
+
+def _share(name: str, definition: str, better: Better, part: str, **more: Any) -> Metric:
+    return Metric(name, definition, "", better, quotient(part, "area"), **more)
+
+
+def _total(name: str, definition: str, unit: str, better: Better, statistic: str) -> Metric:
+    return Metric(name, definition, unit, better, lambda sums: sums[statistic] * 1.0)
+
+
+_AREA = Statistic("area", "valid area, in square voxels")
+_STRETCH = "percentile of a grid edge's length over the median of its direction"
+CHECK_METRICS = (
+    _total("area_voxels2", "valid area", "", "higher", "area"),
+    Metric(
+        "area_cm2",
+        "valid area, where the voxel's size is known",
+        "",
+        "higher",
+        lambda sums: ratio(sums["metric_area"], np.sign(sums["metric_area"])),
+    ),
+    _total("crossing_faces", "triangles that pass through another", "", "lower", "crossing_count"),
+    _share("crossing_area_share", "their share of the area", "lower", "crossing_area"),
+    Metric("median_gap_voxels", "median by area of the gaps that there are", "voxels", None),
+    _share(
+        "doubled_area_share", "share of the area with a gap under min_gap", "lower", "doubled_area"
+    ),
+    Metric("stretch_p05", f"5th {_STRETCH}", "", None),
+    Metric("stretch_p95", f"95th {_STRETCH}", "", None),
+    coverage("share of the area that was checked, which is all", "area", "area"),
+)
+CHECK = Evaluator(
+    "check",
+    CheckOptions,
+    lambda _: CHECK_METRICS,
+    (
+        _AREA,
+        Statistic("metric_area", "that area in square centimetres, or 0"),
+        Statistic("crossing_count", "triangles that pass through another", counts=True),
+        Statistic("crossing_area", "their area"),
+        Statistic("doubled_area", "area with a gap under min_gap"),
+    ),
+    function="scroll.checks.faces:surface_checks",
+    inputs=Inputs(sides=("prediction",), digests="scroll.checks.results:digest"),
+    rows=Rows(details="face"),
+    headline="doubled_area_share",
+    limitations=("A surface that neither crosses nor doubles itself may still follow no sheet.",),
+    verdicts="scroll.checks.results:check_findings",
+)
+
+SUPPORT_METRICS = (
+    _share(
+        "supported_share",
+        "share of the area with a sample above the threshold within the tolerance",
+        "higher",
+        "supported_area",
+        companions=("control_share",),
+    ),
+    _share(
+        "control_share", "the same for displaced vertices: what chance gets", None, "control_area"
+    ),
+    coverage("share of the area that lies inside the volume", "inside_area", "area"),
+)
+SUPPORT = Evaluator(
+    "support",
+    SupportOptions,
+    lambda _: SUPPORT_METRICS,
+    (
+        _AREA,
+        Statistic("inside_area", "area inside the volume"),
+        Statistic("supported_area", "area that is supported"),
+        Statistic("control_area", "the same when displaced, as the mean of the draws"),
+    ),
+    function="io.volumes:volume_support",
+    inputs=Inputs(digests="io.volumes:digest"),
+    rows=Rows(details="vertex"),
+    limitations=(
+        "Support shows that a surface lies on some sheet, not on the right one. A network that "
+        "guided the fit is no independent witness.",
+    ),
+    verdicts="scroll.checks.results:support_findings",
+)

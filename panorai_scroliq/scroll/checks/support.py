@@ -1,0 +1,206 @@
+"""Sampling a volume along a surface's normals, with each chunk that they reach read once.
+
+Interpolation is linear. So a sample among the voxels of several chunks is the sum of what each of
+them gives, and no chunk needs its neighbours.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.errors import InputError
+from ...core.jit import kernel
+from ...core.metrics import Bools, Floats, Indices, Sums
+from ...core.table import Columns
+from ...mesh.measures import Vertices
+from ...mesh.surface import Part, Surface
+from ..declaration import CONTROL_TOLERANCES
+from .declaration import SUPPORT, SupportOptions
+from .results import PLACES, in_grid, surface_result
+
+TASKS = 64
+_DETAILS = {
+    "vertex_area": ("f8", "a third of the area of its triangles, in square voxels"),
+    "inside": ("?", "whether it lies inside the volume"),
+    "supported": ("?", "whether a sample within the tolerance is above the threshold"),
+    "control": ("f8", "the share of its displaced copies that are supported"),
+    **PLACES,
+}
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """All vertices, and which of them reach each chunk."""
+
+    columns: Columns
+    lines: tuple[Floats, Floats, Floats, Floats]
+    """In the volume's voxels, as z, y, x: starts, directions, each draw's shift, and the steps."""
+    chunks: Indices
+    members: Sequence[Indices]
+
+
+def support_of(surface: Surface, volume: Any, options: SupportOptions) -> xr.Dataset:
+    """Return the lazy result. The volume has ``shape`` and ``chunks``, and takes slices."""
+    _require_overlap(surface, volume.shape, options.volume_level)
+    shared = dask.delayed((volume, options), traverse=False)
+    meshes = [dask.delayed(part, traverse=False) for part in surface.meshes]
+    plan = dask.delayed(_plan)(
+        [dask.delayed(_vertices)(m, i) for i, m in enumerate(meshes)], shared
+    )
+    found = [dask.delayed(_sample)(plan, task, shared) for task in range(TASKS)]
+    block = dask.delayed(_gather)(plan, found, options.threshold)
+    count = sum(part.outline.corners for part in surface.meshes)
+    figures = dask.delayed(_figures)(block)
+    return surface_result(SUPPORT, options, surface, figures, [(count, block)], _DETAILS)
+
+
+def _require_overlap(surface: Surface, shape: Sequence[int], level: int) -> None:
+    tiles = np.vstack([part.outline.tiles[:, :6] for part in surface.meshes])
+
+    def meets(sides: Sequence[int], level: int) -> bool:
+        far = (np.array(sides) - 1) * 2**level
+        return bool(((tiles[:, :3] <= far) & (tiles[:, 3:] >= 0)).all(axis=1).any())
+
+    if meets(shape[::-1], level):
+        return
+    causes = ["its axes may be x, y, z, and must be z, y, x"] * meets(shape, level)
+    levels = [n for n in range(level + 1, 11) if meets(shape[::-1], n)]
+    causes += [
+        f"it may be of level {n} or above (--volume-level), or --level too high" for n in levels[:1]
+    ]
+    raise InputError(
+        f"The surface, from {tiles[:, :3].min(0).round().tolist()} in x, y, z, lies wholly outside "
+        f"the volume of the shape {tuple(shape)} at level {level}: "
+        f"{'; or '.join(causes) or 'it may be of another scan'}."
+    )
+
+
+def _vertices(part: Part, number: int) -> Columns:
+    found = Vertices.of(mesh := part.load(), mesh.cut()[0])
+    places = {n: v.astype("i4") for n, v in in_grid(mesh, number, found.numbers).items()}
+    return places | {"xyz": found.xyz, "vertex_area": found.areas, "normal": found.normals}
+
+
+def _plan(meshes: Sequence[Columns], shared: tuple[Any, SupportOptions]) -> _Plan:
+    volume, options = shared
+    columns = {name: np.concatenate([mesh[name] for mesh in meshes]) for name in meshes[0]}
+    shape, size, scale = np.array(volume.shape), np.array(volume.chunks), 2**options.volume_level
+    starts, normals = columns["xyz"][:, ::-1] / scale, columns.pop("normal")[:, ::-1].copy()
+    columns["inside"] = ((starts >= 0) & (starts <= shape - 1)).all(axis=1)
+    reach, rng = options.tolerance / scale, np.random.default_rng(options.control_seed)
+    shifts = rng.uniform(-1, 1, (len(starts), 1 + options.control_draws))
+    shifts *= CONTROL_TOLERANCES * reach
+    shifts[:, 0] = 0
+    steps = np.arange(-int(2 * reach), int(2 * reach) + 1) / 2
+    lines = np.ascontiguousarray(starts), normals, shifts, steps
+    chunks, vertices = _reached(lines, shape, size)
+    order = np.argsort(chunks, kind="stable")
+    chunks, firsts = np.unique(chunks[order], return_index=True)
+    corners = np.stack(np.unravel_index(chunks, -(-shape // size)), axis=1) * size
+    return _Plan(columns, lines, corners, np.split(vertices[order], firsts[1:]))
+
+
+@kernel
+def _reached(lines: Any, shape: Indices, size: Indices) -> tuple[Indices, Indices]:
+    """Pair each vertex with the chunks that the box of its samples meets."""
+    starts, normals, shifts, steps = lines
+    chunks, vertices, grid = [0], [0], -(-shape // size)
+    low, high = np.empty(3, np.int64), np.empty(3, np.int64)
+    for i in range(len(starts)):
+        back, ahead = shifts[i].min() + steps[0], shifts[i].max() + steps[-1]
+        for axis in range(3):
+            a, b = (
+                starts[i, axis] + back * normals[i, axis],
+                starts[i, axis] + ahead * normals[i, axis],
+            )
+            low[axis] = max(np.floor(min(a, b)), 0) // size[axis]
+            high[axis] = min(np.ceil(max(a, b)), shape[axis] - 1) // size[axis] + 1
+        for z in range(low[0], high[0]):
+            for y in range(low[1], high[1]):
+                for x in range(low[2], high[2]):
+                    chunks.append((z * grid[1] + y) * grid[2] + x)
+                    vertices.append(i)
+    return np.array(chunks)[1:], np.array(vertices)[1:]
+
+
+def _above(threshold: float) -> float:
+    """Keep a value that equals the threshold from passing it by rounding."""
+    return threshold + 1e-12 * abs(threshold)
+
+
+def _sample(plan: _Plan, task: int, shared: tuple[Any, SupportOptions]) -> list[Any]:
+    volume, options = shared
+    found = []
+    for i in np.array_split(np.arange(len(plan.chunks)), TASKS)[task]:
+        corner = plan.chunks[i]
+        values = volume[tuple(map(slice, corner.tolist(), (corner + volume.chunks).tolist()))]
+        if options.threshold < 0 or values.any():
+            values = values if values.dtype in ("u1", "u2", "f4") else values.astype(np.float64)
+            where = corner, np.array(volume.shape), plan.members[i]
+            values, limit = np.ascontiguousarray(values), _above(options.threshold)
+            found.append((plan.members[i], *_in_chunk(values, *where, plan.lines, limit)))
+    return found
+
+
+@kernel
+def _in_chunk(
+    values: NDArray[Any],
+    corner: Indices,
+    shape: Indices,
+    members: Indices,
+    lines: Any,
+    limit: float,
+) -> tuple[Bools, Indices, Floats]:
+    """Return which draws are supported here, and the numbers and parts of samples on a border."""
+    starts, normals, shifts, steps = lines
+    draws, (depth, height, width) = shifts.shape[1], values.shape
+    supported, samples, parts = np.zeros((len(members), draws), np.bool_), [0], [0.0]
+    for row, i in enumerate(members):
+        for draw in range(draws):
+            for number, step in enumerate(steps):
+                t = shifts[i, draw] + step
+                z = starts[i, 0] + t * normals[i, 0]
+                y = starts[i, 1] + t * normals[i, 1]
+                x = starts[i, 2] + t * normals[i, 2]
+                if min(z, y, x) < 0 or z > shape[0] - 1 or y > shape[1] - 1 or x > shape[2] - 1:
+                    continue
+                c, b, a = int(z) - corner[0], int(y) - corner[1], int(x) - corner[2]
+                z, y, x = z - int(z), y - int(y), x - int(x)
+                total, found = 0.0, 0
+                for k in range(max(c, 0), min(c + 2, depth)):
+                    for j in range(max(b, 0), min(b + 2, height)):
+                        weight = (z if k > c else 1 - z) * (y if j > b else 1 - y)
+                        for h in range(max(a, 0), min(a + 2, width)):
+                            total += weight * (x if h > a else 1 - x) * values[k, j, h]
+                            found += 1
+                if found == 8 and total > limit:
+                    supported[row, draw] = True
+                    break
+                if 0 < found < 8 and (total != 0 or limit < 0):
+                    samples.append((i * draws + draw) * len(steps) + number)
+                    parts.append(total)
+    return supported, np.array(samples)[1:], np.array(parts)[1:]
+
+
+def _gather(plan: _Plan, tasks: Sequence[list[Any]], threshold: float) -> Columns:
+    _, _, shifts, steps = plan.lines
+    supported, chunks = np.zeros(shifts.shape, bool), [one for task in tasks for one in task]
+    for members, own, _, _ in chunks:
+        supported[members] |= own
+    if chunks:
+        samples, parts = (np.concatenate([one[i] for one in chunks]) for i in (2, 3))
+        samples, which = np.unique(samples, return_inverse=True)
+        supported.flat[samples[np.bincount(which, parts) > _above(threshold)] // len(steps)] = True
+    return {**plan.columns, "supported": supported[:, 0], "control": supported[:, 1:].mean(axis=1)}
+
+
+def _figures(block: Columns) -> Sums:
+    if not (areas := block["vertex_area"]).any():
+        raise InputError("No face of the surface has an area. Check how it was exported.")
+    parts = {f"{name}_area": areas @ block[name] for name in ("inside", "supported", "control")}
+    return parts | {"area": areas @ np.ones(len(areas))}

@@ -1,0 +1,114 @@
+"""Surfaces without annotations, and mesh against mesh."""
+
+import igl
+import igl.copyleft.cgal
+import numpy as np
+import zarr
+
+import panorai_scroliq as ps
+from panorai_scroliq.demo.spiral import Spiral
+from panorai_scroliq.mesh.comparing import Shape
+
+from .harness import Row, best_times, in_new_process, time_ratio
+
+SCAN = {"volume_root": "scan", "level": 0}
+COMMAND = "from panorai_scroliq.cli.main import main; assert main({!r}.split()) < 2"
+
+
+def fit(folder, windings, misfit=None, **shape):
+    layout = {"rows": 101, "columns": 1000, "core_radius": 1500, "height": 2000, "gap": 20} | shape
+    Spiral(windings=windings, **layout).write_fit(folder, misfit)
+    return folder
+
+
+def arrays(folder):
+    mesh = Shape.of([part.load() for part in ps.read_surface(folder, **SCAN).meshes], "fit").mesh
+    return mesh.vertices, mesh.faces
+
+
+def bench_crossings(scratch):
+    folder = fit(
+        scratch / "fit", 5, lambda t, z: 30 * np.sin(9 * t + z / 99) * (abs(t - 2.5) < 0.4)
+    )
+    (vertices, faces), found = arrays(folder), {}
+
+    def ours():
+        found["ours"] = ps.surface_checks(ps.read_surface(folder, **SCAN)).compute()
+
+    def cgal():
+        found["cgal"] = igl.copyleft.cgal.remesh_self_intersections(
+            vertices, faces, detect_only=True
+        )
+
+    ours()
+    times = best_times(ours, cgal, repeat=1, warm=False)
+    centres = found["ours"].xyz.values[found["ours"].crossing.values]
+    theirs = vertices[faces[np.unique(found["cgal"][2])]].mean(axis=1)
+    np.testing.assert_allclose(np.sort(centres, axis=0), np.sort(theirs, axis=0))
+    work = (
+        f"All checks of a million triangles, {len(theirs):,} of which cross, against libigl's CGAL"
+    )
+    yield time_ratio(work, *times, at_most=1)
+
+
+def bench_check_at_scale(scratch):
+    lines = [f"scroll check --level 0 --surface {fit(scratch / str(n), n)}" for n in (1, 15, 150)]
+    _, small, large = (in_new_process(COMMAND.format(line)) for line in lines)
+    work = "scroll check on 30 million triangles"
+    yield time_ratio(f"{work}, against 3 million", large.seconds, small.seconds, at_most=15)
+    yield Row(work, large.peak_mb, " MB peak RSS", "", at_most=4000)
+
+
+READ_CHUNKS = """
+import numpy as np, zarr
+from concurrent.futures import ThreadPoolExecutor
+volume, corners = zarr.open_array({volume!r}, mode="r"), np.load({corners!r}).tolist()
+def read(corner):
+    return volume[tuple(slice(start, start + 128) for start in corner)].shape
+with ThreadPoolExecutor(2) as pool:
+    list(pool.map(read, corners))
+"""
+
+
+def bench_support(scratch):
+    folder = fit(scratch / "fit", 10, height=10_000, rows=251, columns=250)
+    path, rng = scratch / "volume", np.random.default_rng(0)
+    volume = zarr.create_array(path, shape=(20_000, 8000, 8000), chunks=(128,) * 3, dtype="u1")
+    corners = np.unique(arrays(folder)[0][:, ::-1] // 128, axis=0).astype(int) * 128
+    sheets = np.arange(128)[:, None] % 20 < 3
+    volume[:128, :128, :128] = sheets * rng.integers(200, 216, (128,) * 3, "u1")
+    for z, y, x in corners // 128:
+        (path / f"c/{z}/{y}").mkdir(parents=True, exist_ok=True)
+        (path / f"c/{z}/{y}/{x}").hardlink_to(path / "c/0/0/0")
+    np.save(scratch / "corners.npy", corners)
+    line = (
+        f"scroll support --surface {folder} --level 0 --volume {path} --threshold 128 --tolerance 2"
+    )
+    in_new_process(COMMAND.format(line.replace(str(folder), str(fit(scratch / "one", 1, rows=3)))))
+    ours = in_new_process(COMMAND.format(line))
+    only = in_new_process(
+        READ_CHUNKS.format(volume=str(path), corners=str(scratch / "corners.npy"))
+    )
+    work = f"scroll support of 630,000 vertices, against reading their {len(corners):,} chunks"
+    yield time_ratio(work, ours.seconds, only.seconds, at_most=2)
+    yield Row("scroll support", ours.peak_mb, " MB peak RSS", "", at_most=2000)
+
+
+def bench_mesh_against_mesh(scratch):
+    folders = fit(scratch / "a", 5), fit(scratch / "b", 5, lambda t, z: 3 * np.sin(40 * t + z / 70))
+    a, b = map(arrays, folders)
+
+    def ours():
+        sides = (
+            ps.read_meshes(folder, whole=True).assign_coords(sample=["a"]) for folder in folders
+        )
+        return ps.mesh_metrics(*sides, threshold=2, weighting="vertex").compute()
+
+    def libigl():
+        return [
+            igl.point_mesh_squared_distance(one[0], *other)[0] for one, other in ((a, b), (b, a))
+        ]
+
+    np.testing.assert_allclose(ours().chamfer, np.sqrt(libigl()).mean())
+    times = best_times(ours, libigl, repeat=2, warm=False)
+    yield time_ratio("Meshes of a million triangles from files, against libigl", *times, at_most=1)
