@@ -15,9 +15,16 @@ SCAN = {"volume_root": "scan", "level": 0}
 COMMAND = "from panorai_scroliq.cli.main import main; assert main({!r}.split()) < 2"
 
 
+class Wavy(Spiral):
+    """Edges of two windings at one height would touch, which CGAL counts as a crossing."""
+
+    def xyz(self, turns, z, outward=0.0):
+        return super().xyz(turns, z + 7 * np.sin(20 * turns + z / 300), outward)
+
+
 def fit(folder, windings, misfit=None, **shape):
     layout = {"rows": 101, "columns": 1000, "core_radius": 1500, "height": 2000, "gap": 20} | shape
-    Spiral(windings=windings, **layout).write_fit(folder, misfit)
+    Wavy(windings=windings, **layout).write_fit(folder, misfit)
     return folder
 
 

@@ -6,6 +6,8 @@ from scipy.spatial.transform import Rotation
 import panorai_scroliq as ps
 
 OPTIONS = {
+    "support": {"threshold": 1, "tolerance": 1},
+    "mesh": {"threshold": 1},
     "class": {"classes": 3},
     "image": {"data_range": 1},
     "feature": {"threshold_deg": 20},
