@@ -46,6 +46,10 @@ from .sphere.geometry.bearings import lonlat_to_pixels as lonlat_to_pixels
 from .sphere.geometry.bearings import pixels_to_bearings as pixels_to_bearings
 from .sphere.geometry.bearings import pixels_to_lonlat as pixels_to_lonlat
 from .sphere.images.evaluate import image_metrics as image_metrics
+from .sphere.layouts.evaluate import layout_metrics as layout_metrics
+from .sphere.layouts.files import read_layouts as read_layouts
+from .sphere.normals.evaluate import normal_metrics as normal_metrics
+from .sphere.normals.evaluate import normals_from_range as normals_from_range
 from .sphere.panoramas.dataset import erp as erp
 from .sphere.panoramas.dataset import solid_angle as solid_angle
 from .sphere.poses.dataset import poses as poses

@@ -10,17 +10,21 @@ from .report.plots.intervals import comparison
 from .report.plots.samples import error_by_latitude
 from .report.plots.surfaces import cut, unrolled
 from .scroll.plots.residuals import residual_cross_section, residual_curve, residuals_along_z
+from .sphere.layouts.plots import floor_plan
+from .sphere.normals.plots import angle_map
 from .sphere.poses.plots import pose_recall
 from .sphere.ranges.plots import error_by_confidence, error_map
 from .sphere.regions.plots import boundary_map, region_map
 
 __all__ = [
+    "angle_map",
     "boundary_map",
     "comparison",
     "cut",
     "error_by_confidence",
     "error_by_latitude",
     "error_map",
+    "floor_plan",
     "overview",
     "pose_recall",
     "region_map",

@@ -15,6 +15,8 @@ _DECLARATIONS = (
     "sphere.regions.declaration:EVALUATOR",
     "sphere.classes.declaration:EVALUATOR",
     "sphere.images.declaration:EVALUATOR",
+    "sphere.normals.declaration:EVALUATOR",
+    "sphere.layouts.declaration:EVALUATOR",
     "sphere.features.declaration:EVALUATOR",
     "sphere.poses.declaration:EVALUATOR",
     "scroll.declaration:POINTS",

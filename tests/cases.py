@@ -140,11 +140,24 @@ def write_meshes(folder, error):
         write_tifxyz(folder / name, grid)
 
 
+def write_layouts(folder, error):
+    folder.mkdir()
+    box = np.array([[x, y] for x in (128, 384, 640, 896) for y in (170, 340)])
+    for seed, name in enumerate(SAMPLES):
+        np.savetxt(folder / f"{name}.txt", box + 30 * noisy((8, 2), error, seed) * [0, 1])
+
+
 CASES = {
     "range": pictures("range", lambda x: 3 + x),
     "region": pictures("region", lambda x: np.uint8(x > 0.5)),
     "class": pictures("class", lambda x: np.uint8((3 * x).clip(0, 2)), classes=3),
     "image": pictures("image", lambda x: np.uint8(255 * x.clip(0, 1)), (3,), data_range=255),
+    "normal": pictures("normal", lambda x: x - 0.5, (3,)),
+    "layout": Case(
+        write_layouts,
+        lambda path: ps.read_layouts(path, shape=(512, 1024)),
+        command="score layout --prediction {prediction} --reference {reference} --shape 512 1024",
+    ),
     "feature": Case(write_features, ps.read_features, {"threshold_deg": 3}),
     "pose": Case(write_poses, ps.read_poses, suffix=".npz"),
     "points": Case(write_point_case, read_points, suffix=".json"),

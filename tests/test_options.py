@@ -1,5 +1,7 @@
 """Edges: ties, resizing, fill values, and options that must never be accepted and ignored."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tifffile
@@ -109,6 +111,11 @@ VALUES = {
     "delta_thresholds": [1.02],
     "range_bins": [3.4],
     "luma": True,
+    "edge_ratio": 1.2,
+    "edge_tolerance_deg": 20,
+    "fscore_thresholds": [0.2],
+    "angle_thresholds": [9],
+    "axes": "y,x,z",
     "min_gap": 20,
     "max_gap": 5,
     "voxel_um": 8,
@@ -187,6 +194,9 @@ def test_every_option_changes_something_or_is_refused(scene):
             with pytest.raises(ps.InputError, match="Nothing is resampled unasked"):
                 score(resize_reference=(8, 16))
             assert score(resize_reference=(8, 16), resize="nearest").coverage.all()
+        elif name.startswith(("edge", "fscore")):
+            shaped = partial(score, metrics=["edge_f1", "fscore"])
+            assert changes_or_refuses(shaped, **{name: VALUES[name]}), name
         else:
             assert changes_or_refuses(score, **{name: VALUES[name]}), name
 
@@ -210,5 +220,5 @@ def test_every_reading_flag_changes_something_or_is_refused(scene, tmp_path):
                 source = resolve(evaluator.inputs.source)(evaluator, str(path), reading, {})
                 return source.as_reference(None, {})
 
-            if (evaluator.name, name) != ("image", "invalid"):  # no pixel of that case is grey
+            if name != "invalid" or evaluator.name not in ("image", "normal"):  # no pixel is grey
                 assert changes_or_refuses(read, **{name: values[name]}), (path, name)

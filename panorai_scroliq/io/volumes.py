@@ -48,6 +48,9 @@ def open_volume(source: Any, level: int, storage_options: StorageOptions = None)
     name, node = "The volume", source
     if isinstance(source, str | os.PathLike):
         name = f"The volume {source}"
+        own = str(source).rstrip("/").rpartition(".zarr/")[2]
+        if own.isdecimal() and own != str(source) and int(own) != level:
+            raise InputError(f"{name} is level {own} of a pyramid. Give that as volume_level too.")
         store: Any = source if is_url(source) else LocalStore(filesystem(source)[1], read_only=True)
         try:
             node = zarr.open(store, mode="r", storage_options=dict(storage_options or ()) or None)
@@ -73,14 +76,20 @@ def open_volume(source: Any, level: int, storage_options: StorageOptions = None)
 def _level_of(group: zarr.Group, level: int, name: str) -> Any:
     attrs: Any = group.attrs.asdict()
     try:
-        levels = attrs.get("ome", attrs)["multiscales"][0]["datasets"]
+        pyramid = attrs.get("ome", attrs)["multiscales"][0]
+        axes = [
+            axis["name"] if isinstance(axis, dict) else axis for axis in pyramid.get("axes", "zyx")
+        ]
+        if sorted(axes) == list("xyz") and axes != list("zyx"):
+            raise InputError(f"{name} declares the axes {', '.join(axes)}. Save it as z, y, x.")
+        levels = pyramid["datasets"]
         paths = {int(p) if (p := one["path"]).isdecimal() else i: p for i, one in enumerate(levels)}
     except (LookupError, TypeError, AttributeError):
         paths = {level: str(level)}
     if level not in paths or (node := group.get(paths[level])) is None:
         raise InputError(
             f"{name} has no level {level}, only {some(sorted(group.keys())) or 'none'}. Choose one "
-            "with volume_level (--volume-level), or add an array's name to the path."
+            "with volume_level (--volume-level), which an array that the path names needs too."
         )
     return node
 
@@ -141,4 +150,9 @@ def volume_support(
     """
     chosen = SupportOptions.from_dict(options)
     opened = open_volume(volume, chosen.volume_level, storage_options)
+    dtype = np.dtype(opened.array.dtype)
+    if dtype.kind != "f" and chosen.threshold >= (1 if dtype.kind == "b" else np.iinfo(dtype).max):
+        raise InputError(
+            f"{opened.name} holds {dtype}, which is never above the threshold. Lower it."
+        )
     return support_of(results.checked_surface(surface), opened, chosen)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..core.arrays import on_host
 from ..core.canonical import UNREADABLE, header_bytes
-from ..core.errors import InputError, InputTypeError, SampleError
+from ..core.errors import InputError, InputTypeError, SampleError, some
 from ..core.evaluator import Inputs
 from ..core.metrics import Bools, Sums
 from ..core.options import choice, takes
@@ -149,6 +149,13 @@ def mesh_metrics(
             "unasked: scale one of them (--prediction-scale), and declare the same units."
         )
     pairing = pair(*sides, ())
+    if all("scan" in side.coords for side in sides):
+        scans = xr.align(*(side["scan"] for side in sides))
+        if (other := (scans[0] != scans[1]) & (scans[0] != "") & (scans[1] != "")).any():
+            raise InputError(
+                f"The prediction is stamped with the scan {some(scans[0].values[other])}, and the "
+                f"reference with {some(scans[1].values[other])}. Give meshes of one scan."
+            )
     arrays = [pairing.arrange(side["mesh"].variable) for side in sides]
     arrays = [da.from_array(a, 1, name=False) if isinstance(a, np.ndarray) else a for a in arrays]
     arrays[0] = pairing.reorder(arrays[0])
@@ -178,7 +185,9 @@ class _Prepared:
 def _prepared(weighting: str, shape: Any) -> _Prepared | SampleError:
     if not isinstance(shape, Shape):
         return shape
-    leaves, vertices = shape.mesh.cut()[0], shape.mesh.vertices
+    # One face to a leaf: neighbours along a space-filling curve may lie on several windings.
+    leaves, vertices = np.full((len(shape.mesh.faces), 2, 3), -1, np.int32), shape.mesh.vertices
+    leaves[:, 0] = shape.mesh.faces
     own = Vertices.of(shape.mesh, leaves)
     order = np.argsort(morton_codes(own.xyz))
     order = order if shape.observed is None else order[shape.observed[own.numbers[order]]]

@@ -74,11 +74,11 @@ def _passes_through(a: Triangle, b: Triangle) -> bool:
 
 
 @kernel
-def _share_a_vertex(leaves: Leaves, leaf: int, slot: int, other: int, its: int) -> bool:
-    shared = False
+def _shared_vertices(leaves: Leaves, leaf: int, slot: int, other: int, its: int) -> int:
+    shared = 0
     for i in range(3):
         for j in range(3):
-            shared |= leaves[leaf, slot, i] == leaves[other, its, j]
+            shared += leaves[leaf, slot, i] == leaves[other, its, j]
     return shared
 
 
@@ -119,7 +119,7 @@ def mark_crossings(
                     for axis in range(3):
                         apart |= own[slot, axis] > their[its, axis + 3]
                         apart |= own[slot, axis + 3] < their[its, axis]
-                    if apart or (itself and _share_a_vertex(leaves, leaf, slot, other, its)):
+                    if apart or (itself and _shared_vertices(leaves, leaf, slot, other, its) > 0):
                         continue
                     a = _triangle(vertices, leaves, leaf, slot)
                     if _passes_through(a, _triangle(their_vertices, their_leaves, other, its)):
@@ -177,8 +177,10 @@ def lower_gaps(
                         for its in range(LEAF_TRIANGLES):
                             if their_leaves[other, its, 0] < 0:
                                 break
-                            if itself and _share_a_vertex(leaves, leaf, slot, other, its):
-                                continue
+                            if itself:  # a neighbour is no other layer, but a copy is
+                                shared = _shared_vertices(leaves, leaf, slot, other, its)
+                                if 0 < shared < 3 or (other == leaf and its == slot):
+                                    continue
                             a, b, c = _triangle(their_vertices, their_leaves, other, its)
                             a, b, c = minus(a, start), minus(b, start), minus(c, start)
                             gap = abs(pierce(a, b, c, normal))

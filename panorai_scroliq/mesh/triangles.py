@@ -149,7 +149,8 @@ def to_corners(a: Vector, b: Vector, c: Vector) -> float:
 
 
 @kernel
-def _to_node(nodes: Floats, node: int, point: Vector) -> float:
+def to_node(nodes: Floats, node: int, point: Vector) -> float:
+    """Return the squared distance from a point to a box."""
     x = max(nodes[node, 0] - point[0], point[0] - nodes[node, 3], 0.0)
     y = max(nodes[node, 1] - point[1], point[1] - nodes[node, 4], 0.0)
     z = max(nodes[node, 2] - point[2], point[2] - nodes[node, 5], 0.0)
@@ -173,12 +174,12 @@ def nearest_triangles(
         best, found = reach[i] ** 2, -1
         bound = best * (1 + SLACK)
         node, low, high, depth = 0, 0, len(order), 0
-        gap = _to_node(nodes, 0, point)
+        gap = to_node(nodes, 0, point)
         while True:
             if gap <= bound and high - low > 1:  # enter the nearer child, and keep the other
                 middle = (low + high) // 2
                 left, right = node + 1, node + 2 * (middle - low)
-                to_left, to_right = _to_node(nodes, left, point), _to_node(nodes, right, point)
+                to_left, to_right = to_node(nodes, left, point), to_node(nodes, right, point)
                 if to_left <= to_right:
                     ranges[depth, 0], ranges[depth, 1], ranges[depth, 2] = right, middle, high
                     node, high = left, middle

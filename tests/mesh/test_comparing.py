@@ -6,6 +6,7 @@ import pytest
 import trimesh
 
 import panorai_scroliq as ps
+from panorai_scroliq.demo.spiral import write_tifxyz
 
 SQUARE, FACES = np.array([[0.0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]), [[0, 1, 2], [0, 2, 3]]
 LIFTED = SQUARE + np.array([0, 0, 0.3])
@@ -77,3 +78,13 @@ def test_folders_units_masks_and_faults(command, tmp_path, monkeypatch):
     assert recalls == pytest.approx([5 / 6, 1])
     whole = line.replace("p/a/0.ply", "p/a --prediction-whole").split()
     assert command(*whole, "--reference", "r/c.obj").json["summary"]["recall"] == 1
+
+
+def test_a_stamp_gives_the_units_and_the_scan(tmp_path):
+    for name in "ab":
+        stamp = {"vc_open_data_coordinate_space": f"{name}/1@L0"}
+        write_tifxyz(tmp_path / name / "w", SQUARE[[[0, 1], [3, 2]]] + 5, **stamp)
+    a, b = (ps.read_meshes(tmp_path / name) for name in "ab")
+    assert a.units == "voxels"
+    with pytest.raises(ps.InputError, match="one scan"):
+        ps.mesh_metrics(a, b, threshold=1)

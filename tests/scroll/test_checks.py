@@ -297,3 +297,17 @@ def test_the_real_patches(command, real_data, tmp_path):
     sides = ["--prediction", patches, "--reference", patches, "--threshold", 1e-6, "--json"]
     summary = command("score", "mesh", *sides).json["summary"]
     assert (summary["evaluated"], summary["fscore"]) == (25, pytest.approx(1))
+
+
+def test_a_face_that_is_listed_twice_is_doubled_whatever_lies_beside_it(command, tmp_path):
+    (tmp_path / "fit").mkdir()
+    (tmp_path / "fit" / "a_0.5.obj").write_text("v 0 0 5\nv 9 0 5\nv 0 9 5\nf 1 2 3\nf 3 2 1")
+    (tmp_path / "fit" / "a.obj.json").write_text("{}")
+    values = np.full((9, 12, 12), np.nan)
+    values[5] = 1
+    zarr.create_array(tmp_path / "v.zarr", name="0", data=values)
+    flags = ["--surface", tmp_path / "fit", "--level", 0, "--archive", tmp_path / "runs", "--json"]
+    assert command("scroll", "check", *flags).json["check"]["doubled_area_share"] == 1
+    flags += ["--volume", tmp_path / "v.zarr", "--threshold", 0.5, "--tolerance", 1]
+    assert command("scroll", "support", *flags).json["support"]["supported_share"] == 1
+    assert command("runs", tmp_path / "runs").code == 0

@@ -16,6 +16,7 @@ from .comparison import chosen_scalars, compare, ranking, verdict_of
 from .matching import MatchedRuns, Runs, group_among
 
 _MODEL_COLUMNS, _GROUP_COLUMNS = ("model", "method"), ("dataset", "protocol", "group")
+_UNTOLD = ("unclear", "equal", "may be chance", "better")
 _NO_FIGURE = ("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "n/a", "na", "nan")
 
 
@@ -91,7 +92,7 @@ def _with_intervals(ranked: xr.Dataset, runs: Runs, **settings: Any) -> Standing
         for name, value in zip(runs, one["value"].values.tolist(), strict=True):
             rank = int(places[name]) if name in places and len(runs) > 1 else None
             behind = best is not None and (rank or 0) > 1
-            close = behind and verdict_of(against[str(best)], name, metric) != "worse"
+            close = behind and verdict_of(against[str(best)], name, metric) in _UNTOLD
             cells[name, metric] = Cell(value, rank, close, name in whole)
     drawn = min((int(one["drawn"].max()) for one in against.values()), default=None)
     return Standings(ranked, cells, drawn)

@@ -87,11 +87,11 @@ def _list(source: Location, qualify: bool, storage_options: StorageOptions) -> l
     """List every mesh below a path. With ``qualify``, names begin with the path's last part."""
     if posixpath.splitext(source)[1].lower() in (".tif", ".json"):
         raise InputError(f"{source} is no mesh. Name a tifxyz folder, a fit, OBJ or PLY.")
-    # The pattern keeps the extension in the label, since a texture may share a mesh's stem.
+    # With the extension, since a texture may share a mesh's stem.
     listed = list_files(
         source,
         (".tif", ".json", *MESH_SUFFIXES),
-        pattern=r"(?s)(.*\.\w+)$",
+        with_extension=True,
         storage_options=storage_options,
     )
     folders: dict[str, dict[str, str]] = defaultdict(dict)

@@ -3,7 +3,8 @@
 import io
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,13 @@ import xarray as xr
 from ...core.errors import InputError
 from ...mesh.comparing import Shape, meshes_dataset
 from ...mesh.declaration import MeshReading
-from ..paths.files import Location, StorageOptions
+from ...scroll.spec.headers import SCAN_KEYS
+from ..paths.files import Location, StorageOptions, read_json
 from ..paths.listing import File, list_files
 from ..paths.splits import Samples, select_samples
 from ..pictures.formats.npy import read_array
 from .finding import MAX_MESH_BYTES, MeshFiles, find_meshes
+from .stamps import read_stamp
 from .surfaces import Loader
 
 
@@ -83,8 +86,22 @@ def read_meshes(
         )
         select_samples(labels, masks, mask)
     sources = {label: (grouped[label], masks[label]) for label in labels}
-    dataset = meshes_dataset(partial(_load, reading.scale or 1), sources, reading.units)
+    stamps = {label: _stamp(grouped[label][0]) for label in labels}
+    scans = {
+        label: own.get(SCAN_KEYS[1], own.get(SCAN_KEYS[0], "")) for label, own in stamps.items()
+    }
+    stamp = all(stamps.values())
+    units = reading.units or ("voxels" if stamp and not reading.scale else None)
+    dataset = meshes_dataset(partial(_load, reading.scale or 1), sources, units)
+    if any(scans.values()):
+        dataset.coords["scan"] = "sample", list(scans.values())
     return dataset.assign_attrs(reading=reading.to_dict())
+
+
+def _stamp(files: MeshFiles) -> Mapping[str, Any]:
+    with suppress(InputError, KeyError, AttributeError):  # a faulty mesh fails when it is scored
+        return read_stamp(read_json(files.files["meta.json"], files.storage_options), files.name)
+    return {}
 
 
 def _load(scale: float, label: str, source: tuple[Sequence[MeshFiles], File | None]) -> Shape:

@@ -55,11 +55,14 @@ def list_files(
     suffixes: Collection[str],
     *,
     pattern: str | None = None,
+    with_extension: bool = False,
     unread: Collection[str] = (),
     skip: Collection[str] = (),
     storage_options: StorageOptions = None,
 ) -> dict[str, File]:
     """Label the files of a source, in the order of their labels. There is at least one.
+
+    ``with_extension``, a file's label is its whole path below the folder.
 
     A label is the path below the folder without its extension or, with ``pattern``, the groups
     found in that path joined by "_". Hidden files, and those without one of the lower-case
@@ -82,7 +85,7 @@ def list_files(
     for path, match in _search(sorted(found), pattern, source).items():
         name, location = posixpath.splitext(path)[0], prefix + path + postfix
         parts = [part for part in match.groups() if part] if match else []
-        label = "_".join(parts) or name
+        label = path if with_extension else "_".join(parts) or name
         if path in foreign:
             left_out[label] = path
             continue

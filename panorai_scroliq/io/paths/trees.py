@@ -16,8 +16,6 @@ from .files import Location, StorageOptions
 from .listing import File, list_files
 from .splits import Samples, require_found, split_entries, without_extension
 
-_WITH_EXTENSION = r"(?s)(.*\.\w+)$"
-
 
 @dataclass(frozen=True)
 class Tree:
@@ -40,7 +38,7 @@ class Tree:
         layout = dataset.kind(kind)
         root = str(root).rstrip("/").removesuffix(layout.root_suffix) or root
         found = list_files(
-            root, suffixes, pattern=_WITH_EXTENSION, skip=dataset.skip, storage_options=options
+            root, suffixes, with_extension=True, skip=dataset.skip, storage_options=options
         )
         files: dict[str, File] = {}
         for file, fields in _fitting(layout, found):

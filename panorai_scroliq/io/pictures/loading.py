@@ -13,7 +13,7 @@ from dask.base import tokenize
 from dask.task_spec import Task
 from numpy.typing import NDArray
 
-from ...core.errors import SampleError
+from ...core.errors import InputError, SampleError, some
 from ...core.evaluator import resolve
 from ...core.options import choice
 from ...engine.elements import meta
@@ -117,6 +117,11 @@ class Loader:
     def arrays(self, files: Sequence[File]) -> tuple[da.Array, da.Array | None]:
         """Return the values and, if anything is declared invalid, the validity."""
         reading, common = self.meaning.reading, self.common
+        if not self.meaning.rolls and (turned := [f.name for f in files if f.roll_deg]):
+            raise InputError(
+                f"The list asks for turned copies of {some(turned)}, which have no files, and "
+                "vectors would turn too. List the views at 0.0 alone."
+            )
         identities = "\n".join(f"{file.location!r} {file.stamp} {file.roll_deg}" for file in files)
         token = tokenize(type(self.meaning).__name__, reading.to_dict(), repr(common), identities)
         # Plain tasks, because dask would fuse a blockwise layer into each band and decode again.

@@ -30,6 +30,8 @@ class Meaning:
     """Whether the indices of a palette are its values."""
     split_column: ClassVar[int] = 1
     """This kind's column in a split file of "rgb depth"."""
+    rolls: ClassVar[bool] = True
+    """Whether rolling its pixels is all that a turn of the camera does."""
 
     def admit(self, header: Header) -> Header:
         """Refuse a file that cannot hold this kind, or give what all files must have in common."""

@@ -51,6 +51,7 @@ def read_panoramas(
     mask: Location | None = None,
     confidence: Location | None = None,
     labels: Mapping[int, int | None] | Location | None = None,
+    axes: str | None = None,
     dataset: str | None = None,
     storage_options: StorageOptions = None,
 ) -> xr.Dataset:
@@ -67,7 +68,8 @@ def read_panoramas(
         WebP or BMP files. A sample's label is its path below the folder, without the extension.
         Or one (N, H, W) array, labelled by ``samples`` or by position; or a zarr or netCDF dataset.
     kind
-        ``"range"`` (float64), ``"region"`` (boolean), ``"class"`` (int32) or ``"image"``.
+        ``"range"`` (float64), ``"region"`` (boolean), ``"class"`` (int32), ``"image"`` or
+        ``"normal"``.
     encoding
         How a dataset stores range: ``"stanford2d3d"``, ``"matterport3d"``, ``"structured3d"`` or
         ``"3d60"``. It gives the scale to metres and the invalid values.
@@ -100,6 +102,8 @@ def read_panoramas(
     labels
         For classes: ``"reduce_zero"`` (0 is void, and the rest less 1), or a mapping or JSON file
         from each stored label to its class, or to None for void.
+    axes
+        For the kind "normal": which stored channel each of our axes is, as in ``"x,-z,y"``.
     dataset
         The public dataset whose tree this is, as in `read_dataset`.
     storage_options
@@ -120,6 +124,7 @@ def read_panoramas(
     ([[1.5, 0.0]], [[True, False]], 'm')
     """
     declared = {name: value for name, value in locals().items() if name in PanoramaReading.names()}
+    declared |= {"axes": axes} if axes is not None else {}
     selection = Selection(samples, missing_ok=missing_ok, storage_options=storage_options)
     return open_panoramas(source, kind, declared, selection)
 

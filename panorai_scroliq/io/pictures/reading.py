@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from ...core.canonical import FrozenMapping
 from ...core.errors import InputError, InputTypeError
@@ -21,11 +21,11 @@ REDUCE_ZERO, VOID = "reduce_zero", 255
 
 @dataclasses.dataclass(frozen=True)
 class Encoding:
-    """How a dataset stores range in metres."""
+    """How a dataset stores its values."""
 
-    stored: Literal["uint16", "float"]
+    stored: Literal["uint8", "uint16", "float"]
     scale: float
-    invalid: float
+    invalid: float | None
     invalid_from: float | None = None
     """Stored values from this one up are invalid too."""
 
@@ -46,6 +46,9 @@ class PanoramaReading(Reading):
         *("encoding", "scale", "invalid", "units", "pattern"),
         *("lat_range", "threshold", "colors", "key"),
     )
+
+    encodings: ClassVar[Mapping[str, Encoding]] = ENCODINGS
+    encoded_units: ClassVar[str | None] = "m"
 
     encoding: str | None = None
     """How a dataset stores range: stanford2d3d, matterport3d, structured3d or 3d60."""
@@ -75,7 +78,9 @@ class PanoramaReading(Reading):
     """The public dataset whose tree and encoding the files have. `datasets` lists them."""
 
     def __post_init__(self) -> None:
-        self._check("encoding", lambda name, x: choice(name, text(name, x).lower(), [*ENCODINGS]))
+        self._check(
+            "encoding", lambda name, x: choice(name, text(name, x).lower(), [*self.encodings])
+        )
         self._check("scale", number, 0, above=True)
         self._check("invalid", _invalid)
         self._check("units", text)
@@ -96,7 +101,7 @@ class PanoramaReading(Reading):
                     f"The encoding {self.encoding} fixes the scale, and gives metres ('m'). "
                     "Give either the encoding, or scale, invalid and units."
                 )
-            self._set(units="m")
+            self._set(units=self.encoded_units)
 
     def to_dict(self) -> dict[str, Any]:
         """Write the fields as finite JSON, in the form that ``read_panoramas`` takes."""
@@ -123,13 +128,13 @@ class PanoramaReading(Reading):
     @property
     def factor(self) -> float | None:
         """The scale, whether it was given or comes from the encoding."""
-        return ENCODINGS[self.encoding].scale if self.encoding else self.scale
+        return self.encodings[self.encoding].scale if self.encoding else self.scale
 
     @property
     def invalid_values(self) -> tuple[float, ...]:
         """The encoding's invalid value, and those given besides."""
-        own = (ENCODINGS[self.encoding].invalid,) if self.encoding else ()
-        return (*own, *(self.invalid or ()))
+        own = self.encodings[self.encoding].invalid if self.encoding else None
+        return (*(() if own is None else (own,)), *(self.invalid or ()))
 
 
 def _invalid(name: str, given: Any) -> tuple[float, ...]:

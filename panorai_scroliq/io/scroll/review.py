@@ -14,6 +14,7 @@ import tifffile
 import xarray as xr
 
 from ...core.errors import InputError
+from ...core.notices import warn_of
 from ...core.table import csv_cell
 from ...mesh.surface import Surface
 from ...scroll.spec.headers import SCAN_KEYS
@@ -80,6 +81,8 @@ class Review:
 
     def write(self, folder: Path, surface: Surface) -> None:
         """Write ``faults.json``, ``faults.csv`` and ``meshes/``, in one step."""
+        if surface.reading["level"] is None:
+            warn_of(["The meshes are of several levels, so the review is in base voxels."])
         draft = folder.with_name(f".{uuid.uuid4().hex}.partial")
         level, names = surface.reading["level"] or 0, np.array([*map(csv_cell, surface.names), ""])
         try:
@@ -154,4 +157,5 @@ def review_folder(given: str | None, *inputs: str) -> Path | None:
             f"--review {given} is a URL or lies among the meshes. Name a folder beside them."
         )
     require_new(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
     return folder

@@ -96,7 +96,7 @@ def _cells(line: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _numeric_rows(source: Location, lines: Sequence[str]) -> tuple[list[Sequence[str]], list[int]]:
+def numeric_rows(source: Location, lines: Sequence[str]) -> tuple[list[Sequence[str]], list[int]]:
     """Return the rows below any title, and their lines."""
     rows: list[Sequence[str]] = []
     numbers = []
@@ -115,19 +115,19 @@ def _numeric_rows(source: Location, lines: Sequence[str]) -> tuple[list[Sequence
 def tum_columns(source: Location, lines: Sequence[str]) -> CsvTable:
     """Read ``timestamp tx ty tz qx qy qz qw``."""
     _require_heading(source, lines, TUM_COLUMNS)
-    return CsvTable.of(source, TUM_COLUMNS, *_numeric_rows(source, lines))
+    return CsvTable.of(source, TUM_COLUMNS, *numeric_rows(source, lines))
 
 
 def euroc_columns(source: Location, lines: Sequence[str]) -> CsvTable:
     """Read ``timestamp tx ty tz qw qx qy qz``, without the velocities and biases that follow."""
     _require_heading(source, lines, EUROC_COLUMNS)
-    rows, numbers = _numeric_rows(source, lines)
+    rows, numbers = numeric_rows(source, lines)
     return CsvTable.of(source, EUROC_COLUMNS, [row[:8] for row in rows], numbers)
 
 
 def matrix_columns(source: Location, lines: Sequence[str]) -> CsvTable:
     """Read [R t] row by row: as 12 or 16 numbers on a line, or as 4 lines of 4."""
-    rows, numbers = _numeric_rows(source, lines)
+    rows, numbers = numeric_rows(source, lines)
     rows = [row if row[-1] else row[:-1] for row in rows]
     width = len(rows[0]) if rows else 16
     odd = [number for number, row in zip(numbers, rows, strict=True) if len(row) != width]

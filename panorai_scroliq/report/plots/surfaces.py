@@ -122,8 +122,13 @@ def cut(
     if not len(lines := np.concatenate([np.empty((0, 2, 2)), *(_section(p, z) for p in met)])):
         heights = np.vstack([part.outline.tiles[:, [2, 5]] for part in parts])
         raise InputError(
-            f"No sheet passes z = {z:g}. They run from {heights.min():g} to {heights.max():g}."
+            f"No sheet passes z = {z:g}. Choose from {heights.min():g} to under {heights.max():g}."
         )
+    for name, given, needed in ("targets", targets, "id"), ("checks", checks, "crossing"):
+        if given is not None and not (isinstance(given, xr.Dataset) and needed in given):
+            raise InputError(
+                f"{name} has no {needed}. Give a spec as targets, and ps.surface_checks."
+            )
     marks: list[tuple[str, str, Floats]] = []
     if targets is not None:
         xyz = targets["reference_xyz" if "reference_xyz" in targets else "xyz"].values

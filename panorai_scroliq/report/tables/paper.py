@@ -93,7 +93,8 @@ class PaperTable:
             whole = ranked.isel(run=ranked["complete"].values)
             yield from (f"{title}: {line}" for line in cautions(whole))
             if own.drawn is not None and own.drawn < FEW_UNITS:
-                yield f"{title}: with {own.drawn} to draw from, an interval is rough."
+                rough = "an interval is rough" if own.drawn > 1 else "there is no interval"
+                yield f"{title}: with {own.drawn} to draw from, {rough}."
         if self._quoted:
             yield "Quoted figures were not measured here, and are not ranked."
 

@@ -63,4 +63,5 @@ def _short(
         notes=notes + cautions_of(parameters),
     )
     if runs.index[0] in verdicts.index:
-        yield _table(runs[verdicts.columns].map(findings.shown), verdicts.columns, title="Verdicts")
+        own = runs[verdicts.columns].dropna(axis="columns")
+        yield _table(own.map(findings.shown), own.columns, title="Verdicts")

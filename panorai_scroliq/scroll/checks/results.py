@@ -109,9 +109,7 @@ def support_findings(run: xr.Dataset) -> list[Finding]:
     """Judge the support: it must exceed what chance gets."""
     figures = _figures(run, SUPPORT)
     drop = (figures["supported_area"] - figures["control_area"]) / figures["area"]
-    failed = (
-        f"The share exceeds the control's by {drop:.3f}: the volume does not tell it from chance."
-    )
+    failed = f"The share less the control's is {drop:.3f}: the volume does not tell it from chance."
     passed = f"The share exceeds the control's by at least {MIN_DROP:g}."
     verdict, reason = verdict_on(failed * (drop < MIN_DROP), "", passed)
     return [Finding("support", verdict, _shown(figures, SUPPORT), reason, SUPPORT.limitations)]

@@ -141,6 +141,7 @@ def _sample(plan: _Plan, task: int, shared: tuple[Any, SupportOptions]) -> list[
         values = volume[tuple(map(slice, corner.tolist(), (corner + volume.chunks).tolist()))]
         if options.threshold < 0 or values.any():
             values = values if values.dtype in ("u1", "u2", "f4") else values.astype(np.float64)
+            values = np.nan_to_num(values) if values.dtype.kind == "f" else values
             where = corner, np.array(volume.shape), plan.members[i]
             values, limit = np.ascontiguousarray(values), _above(options.threshold)
             found.append((plan.members[i], *_in_chunk(values, *where, plan.lines, limit)))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from ...core.errors import InputError
 from ...core.metrics import Statistic, Sums
@@ -16,7 +15,7 @@ from ..panoramas.dataset import PanoramaData
 from ..panoramas.measure import Measure
 from ..panoramas.scoring import checked_sides, require_same_units, score
 from ..panoramas.sides import Side
-from ..panoramas.tiles import RowWindow, Sample, StepResult, Tile, as_floats, frozen
+from ..panoramas.tiles import RowWindow, Sample, StepResult, Tile, as_floats, frozen, side_by_side
 from .declaration import (
     ERROR_STATISTICS,
     EVALUATOR,
@@ -126,7 +125,7 @@ class ImageMeasure(Measure[ImageOptions]):
     def plan(self, sample: Sample) -> Any:
         """Score bands of rows, each with a halo of half a window."""
         halo = RADIUS if self._with_ssim or self._with_plain else 0
-        return sample.windows(_checked_planes, _side_by_side, self._sums, self.merge, halo)
+        return sample.windows(_checked_planes, side_by_side, self._sums, self.merge, halo)
 
     def _sums(self, window: RowWindow) -> Sums:
         span, given = self.options.data_range, tuple(map(as_floats, window.planes[:2]))
@@ -151,9 +150,3 @@ class ImageMeasure(Measure[ImageOptions]):
 def _checked_planes(tile: Tile) -> StepResult:
     """Return both images, and the supported and the comparable pixels."""
     return StepResult((tile.prediction, tile.reference, *tile.masks()), tile.require_finite())
-
-
-def _side_by_side(tiles: list[tuple[NDArray[Any], ...]]) -> tuple[NDArray[Any], ...]:
-    if len(tiles) == 1:
-        return tiles[0]
-    return tuple(np.concatenate(pieces, axis=-1) for pieces in zip(*tiles, strict=True))

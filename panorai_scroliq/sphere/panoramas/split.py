@@ -51,7 +51,11 @@ class SplitSamples:
             near = collect(bands[..., north : south + 1, :], 2)
             scored.append(elementwise(partial(take_step, step), near))
         parts = collect(da.concatenate(scored, axis=-2), 2)
-        return elementwise(partial(take_step, merge), parts, name="merge")
+        return self.combine(merge, parts)
+
+    def combine(self, merge: Step, *given: da.Array) -> da.Array:
+        """See `tiles.Sample.combine`."""
+        return elementwise(partial(take_step, merge), *given, name="merge")
 
 
 def _in_window(each: Step, tops: Sequence[int], reach: slice, rows: slice, bands: Any) -> Any:

@@ -164,6 +164,9 @@ class Sample(Protocol):
     def windows(self, prepare: Step, join: Step, each: Step, merge: Step, halo: int) -> Any:
         """Prepare tiles, join them into planes from west to east, and merge ``each(RowWindow)``."""
 
+    def combine(self, merge: Step, *given: Any) -> Any:
+        """Return ``merge(*given)`` of what other steps gave, without reading the sample."""
+
 
 @dataclass(frozen=True)
 class WholeSample:
@@ -191,6 +194,17 @@ class WholeSample:
         band = take_step(join, [take_step(prepare, self.tile)])
         scored = take_step(lambda planes: each(RowWindow(planes, 0, self.tile.rows)), band)
         return take_step(merge, [scored])
+
+    def combine(self, merge: Step, *given: StepResult) -> StepResult:
+        """See `Sample.combine`."""
+        return take_step(merge, *given)
+
+
+def side_by_side(tiles: list[tuple[NDArray[Any], ...]]) -> tuple[NDArray[Any], ...]:
+    """Join the planes of a band's tiles."""
+    if len(tiles) == 1:
+        return tiles[0]
+    return tuple(np.concatenate(pieces, axis=-1) for pieces in zip(*tiles, strict=True))
 
 
 def both(first: Mask, second: Mask) -> Mask:

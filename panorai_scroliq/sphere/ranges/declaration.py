@@ -12,6 +12,7 @@ from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.options import OF_PRESETS, Choices, choice, integer, number, sequence, text
 from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
+from . import shape_metrics as shape
 from .notices import EVIDENCE, RANGE_NOTICES
 
 
@@ -94,6 +95,12 @@ class RangeOptions(PanoramaOptions):
     """Further ratios to count, such as 1.05."""
     range_bins: Sequence[float] | None = None
     """Also keep the statistics by the reference's range, in bins with these edges."""
+    edge_ratio: float = 1.1
+    """Two neighbours make an edge where one range is over this many times the other."""
+    edge_tolerance_deg: float = 1.0
+    """Edges match within this angle of great circle."""
+    fscore_thresholds: Sequence[float] = (0.05, 0.1)
+    """The distances of metrics such as fscore_0.05. The name fscore stands for all of them."""
     script: Script | None = field(default=None, metadata=OF_PRESETS)
     """The rules of a paper's script."""
 
@@ -120,11 +127,42 @@ class RangeOptions(PanoramaOptions):
         given = sequence("delta_thresholds", self.delta_thresholds)
         thresholds = {number("delta_thresholds", t, 1, above=True) for t in given}
         self._set(delta_thresholds=tuple(sorted(thresholds)))
+        self._check_shape()
         if self.metrics is not None:
             # What a figure cannot be read without comes with it.
             implied = [metric.name for metric in _following_options(self)]
             implied += ["log_coverage"] * self.asks_for(LOG_METRICS)
             self._set(metrics=tuple(dict.fromkeys([*self.metrics, *implied])))
+
+    def _check_shape(self) -> None:
+        self._check("edge_ratio", number, 1, above=True)
+        self._check("edge_tolerance_deg", number, 0, 180)
+        given = sequence("fscore_thresholds", self.fscore_thresholds)
+        distances = {float(f"{number('fscore_thresholds', t, 0):g}") for t in given}
+        integer("The number of fscore_thresholds", len(distances), 1, 100)
+        self._set(fscore_thresholds=tuple(sorted(distances)))
+        if "fscore" in (asked := self.metrics or ()):
+            each = [f"fscore_{t:g}" for t in self.fscore_thresholds]
+            self._set(
+                metrics=[name for one in asked for name in (each if one == "fscore" else [one])]
+            )
+        if self.range_bins and self.shape_statistics:
+            raise InputError("Edges, normals and points span bins. Leave them, or range_bins, out.")
+
+    @property
+    def shape_statistics(self) -> list[Statistic]:
+        """The statistics that the chosen metrics of shape need."""
+        groups = (
+            (
+                (shape.EDGE_METRICS, shape.EDGE_STATISTICS),
+                (shape.SEAM_METRICS, shape.SEAM_STATISTICS),
+                (shape.NORMAL_METRICS, shape.NORMAL_STATISTICS),
+                (shape.cloud_metrics(self.fscore_thresholds), shape.CLOUD_STATISTICS),
+            )
+            if self.metrics
+            else ()
+        )
+        return [one for metrics, own in groups if self.asks_for(metrics) for one in own]
 
     def _checked_script(self, given: Any) -> Script:
         script = given if isinstance(given, Script) else Script.from_dict(given)
@@ -307,6 +345,8 @@ def _following_options(options: RangeOptions) -> list[Metric]:
 
 def _declare(options: RangeOptions) -> list[Metric]:
     metrics = [*CORE_METRICS, *LOG_METRICS, *CONFIDENCE_METRICS, *_following_options(options)]
+    metrics += [*shape.EDGE_METRICS, *shape.SEAM_METRICS, *shape.NORMAL_METRICS]
+    metrics += shape.cloud_metrics(options.fscore_thresholds)
     return [_in_script(m, options.script) for m in metrics] if options.script else metrics
 
 
@@ -317,11 +357,17 @@ def _in_script(metric: Metric, script: Script) -> Metric:
     return next((other for other in at_full_weight if other.name == metric.name), metric)
 
 
+def _axes(options: RangeOptions) -> dict[str, Sequence[float]]:
+    axes = {THRESHOLD_DIM: options.delta_thresholds} if options.delta_thresholds else {}
+    with_clouds = shape.CLOUD_STATISTICS[0] in options.shape_statistics
+    return axes | ({shape.FSCORE_DIM: options.fscore_thresholds} if with_clouds else {})
+
+
 EVALUATOR = Evaluator(
     "range",
     RangeOptions,
     _declare,
-    (*CORE_STATISTICS, *PIXEL_COUNTS, *LOG_STATISTICS, DELTA_AREA, *EVIDENCE),
+    (*CORE_STATISTICS, *PIXEL_COUNTS, *LOG_STATISTICS, DELTA_AREA, *EVIDENCE, *shape.STATISTICS),
     function="sphere.ranges.evaluate:range_metrics",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Range",
@@ -329,9 +375,7 @@ EVALUATOR = Evaluator(
     ),
     headline="abs_rel",
     flags=("paper", "dataset"),
-    axes=lambda options: (
-        {THRESHOLD_DIM: options.delta_thresholds} if options.delta_thresholds else {}
-    ),
+    axes=_axes,
     notices=RANGE_NOTICES,
     limitations=(COMPARABLE_ONLY,),
 )

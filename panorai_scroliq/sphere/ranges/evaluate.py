@@ -72,6 +72,10 @@ def range_metrics(
         - ``clip``, ``clip_reference``: ``(low, high)`` bounds to clamp each side to.
         - ``metrics``: those to compute, also ``sq_rel``, ``mse``, ``rmse_log``, ``rmse_log10``,
           ``log10`` and ``silog``. ``delta_thresholds`` adds metrics such as ``delta_1.05``.
+        - On request, ``edge_f1`` (``edge_ratio``, ``edge_tolerance_deg``), ``seam_error``,
+          ``normal_error_deg``, ``chamfer`` and ``fscore`` (``fscore_thresholds``). Unlike
+          Pano3D's, edges match by great circle and across the seam. Unlike UniK3D's, the F-score
+          compares distances that are not squared.
         - ``range_bins``: edges of the reference's range, for ``summarize(by="range_bin")``.
 
         Every evaluator of panoramas takes ``weighting`` (``"solid_angle"`` or ``"pixel"``),

@@ -1,6 +1,7 @@
 """From tiles of range to statistics."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,6 +38,15 @@ class RangeMeasure(Measure[RangeOptions]):
     def __post_init__(self) -> None:
         if need := self.options.unmet_need(self.prediction_units):
             raise InputError(need)
+        _ = self._shape  # which refuses what is too large
+
+    @cached_property
+    def _shape(self) -> Measure[RangeOptions] | None:
+        if not self.options.shape_statistics:
+            return None
+        from .shape import ShapeMeasure  # whose kernels few runs need
+
+        return ShapeMeasure(self.options, self.grid)
 
     @cached_property
     def preparation(self) -> Preparation:
@@ -70,7 +80,8 @@ class RangeMeasure(Measure[RangeOptions]):
         """List the statistics that the options need."""
         logs = declaration.LOG_STATISTICS if self.options.asks_for(LOG_METRICS) else ()
         deltas = (declaration.DELTA_AREA,) if self.options.delta_thresholds else ()
-        return (*declaration.CORE_STATISTICS, *declaration.PIXEL_COUNTS, *logs, *deltas)
+        further = *logs, *deltas, *self.options.shape_statistics
+        return (*declaration.CORE_STATISTICS, *declaration.PIXEL_COUNTS, *further)
 
     def further_planes(self) -> Sequence[str]:
         """Ask for the confidence, if a metric ranks by it."""
@@ -78,7 +89,18 @@ class RangeMeasure(Measure[RangeOptions]):
 
     def plan(self, sample: Sample) -> Any:
         """Fit the alignment, if there is one, and then sum the errors."""
-        return self.scored(*self.preparation.fitted(sample))
+        sample, fit = self.preparation.fitted(sample)
+        scored = self.scored(sample, fit)
+        if self._shape is None:
+            return scored
+        shape = self._shape.plan(sample.then(self._prepared, scored, *fit))
+        return sample.combine(operator.or_, scored, shape)
+
+    def _prepared(self, tile: Tile, scored: Sums, fit: Fit | None = None) -> Tile:
+        """Prepare a tile once it is ``scored``, so that tiles need not wait in memory for both."""
+        steps = self.preparation
+        unchanged = not (fit or steps.caps or steps.clip or steps.clip_reference)
+        return tile if unchanged else steps.applied(tile, fit)
 
     def scored(self, sample: Sample, fit: Sequence[Any]) -> Any:
         """Sum the errors of what `Preparation.fitted` gave."""

@@ -1,0 +1,128 @@
+"""The options, statistics and metrics of room layouts."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ...core.evaluator import Evaluator
+from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.notices import UNREAD_FILES
+from ...core.options import (
+    Options,
+    Reading,
+    choice,
+    compile_pattern,
+    integer,
+    number,
+    sequence,
+    text,
+)
+from ..vectors.declaration import Variables, Vectors
+
+VARIABLES: Variables = {"lonlat": ("corner", "height", "angle"), "valid": ("corner",), "fault": ()}
+MAX_CORNERS = 1024
+
+
+def _shape(name: str, sides: Any) -> tuple[int, ...]:
+    return tuple(integer(name, side, 2, 2**14) for side in sequence(name, sides, 2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayoutOptions(Options):
+    """How corners are matched, and on which pixels the walls are compared."""
+
+    always_written = ("shape", "threshold_deg", "weighting")
+
+    shape: tuple[int, int] = (512, 1024)
+    """The height and width on which pixel_error is counted. As a flag, it is the files' too."""
+    threshold_deg: float = 3.5
+    """Corners match within this angle. It is ten pixels of 1024, at the equator."""
+    weighting: Literal["solid_angle", "pixel"] = "solid_angle"
+    """Weigh pixels by their area on the sphere, or all alike, as most papers do."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("shape", _shape)
+        self._check("threshold_deg", number, 0, 180)
+        choice("weighting", self.weighting, ("solid_angle", "pixel"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayoutReading(Reading):
+    """What is declared about files of corners."""
+
+    always_written = ("shape", "pattern", "dataset")
+
+    shape: tuple[int, int] | None = None
+    """The height and width of the panoramas, which the files do not store."""
+    pattern: str | None = None
+    """A regular expression that selects files by their path. Its groups make the label."""
+    dataset: str | None = None
+    """The public dataset whose tree the files have."""
+
+    def __post_init__(self) -> None:
+        self._check("shape", _shape)
+        self._check("pattern", lambda _, given: compile_pattern(given).pattern)
+        self._check("dataset", lambda name, given: text(name, given).lower())
+
+
+STATISTICS = (
+    Statistic(
+        "reference_count", "reference corners, of ceiling and floor", counts=True, of_reference=True
+    ),
+    Statistic("compared_count", "the same, where there is a prediction", counts=True),
+    Statistic("predicted_count", "predicted corners", counts=True),
+    Statistic("matched_count", "corners that match one to one", counts=True),
+    Statistic("paired_count", "corners of rooms with equal counts", counts=True),
+    Statistic("paired_sum_deg", "sum of their angles under the best cyclic pairing"),
+    Statistic("room_count", "rooms that were compared", counts=True),
+    Statistic("iou_2d_sum", "sum of their 2D IoU"),
+    Statistic("iou_3d_sum", "sum of their 3D IoU"),
+    Statistic("pixel_error_sum", "sum of their pixel errors"),
+)
+
+
+def _f1(sums: Sums) -> Any:
+    return ratio(2 * sums["matched_count"], sums["predicted_count"] + sums["reference_count"])
+
+
+def _of_rooms(name: str, definition: str, better: Any) -> Metric:
+    return Metric(name, definition, "", better, quotient(f"{name}_sum", "room_count"))
+
+
+METRICS = (
+    _of_rooms("iou_2d", "intersection / union of the floors, for cameras at one height", "higher"),
+    _of_rooms("iou_3d", "the same for prisms of each room's mean height", "higher"),
+    Metric(
+        "corner_error_deg",
+        "mean great circle under the best cyclic pairing, for equal counts",
+        "degree",
+        "lower",
+        quotient("paired_sum_deg", "paired_count"),
+    ),
+    Metric("corner_f1", "2 matched / (predicted + reference corners)", "", "higher", _f1),
+    _of_rooms("pixel_error", "share that differs in ceiling, wall or floor", "lower"),
+    coverage(
+        "share of the reference corners in an evaluated room", "compared_count", "reference_count"
+    ),
+)
+INPUTS = Vectors(
+    variables=VARIABLES,
+    builder="ps.read_layouts",
+    reader="sphere.layouts.files:read_layouts",
+    reading=LayoutReading,
+    source="sphere.layouts.files:LayoutSource",
+)
+EVALUATOR = Evaluator(
+    "layout",
+    LayoutOptions,
+    lambda _: METRICS,
+    STATISTICS,
+    function="sphere.layouts.evaluate:layout_metrics",
+    inputs=INPUTS,
+    headline="iou_3d",
+    flags=("dataset",),
+    notices=(UNREAD_FILES,),
+    limitations=(
+        "Both cameras are taken to stand at one height, so the room's scale is not tested.",
+    ),
+)

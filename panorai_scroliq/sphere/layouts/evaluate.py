@@ -1,0 +1,81 @@
+"""Layout metrics of labelled rooms."""
+
+from functools import partial
+from typing import Any, get_args
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import SampleError
+from ...core.metrics import Sums
+from ...core.options import choice, takes
+from ...core.results import Layout, OnError, Outcome
+from ..vectors.dataset import ItemBlock, score_blocks, vector_side
+from .declaration import EVALUATOR, INPUTS, STATISTICS, VARIABLES, LayoutOptions
+from .room import Room, compare
+
+
+@takes(LayoutOptions)
+def layout_metrics(
+    prediction: xr.Dataset, reference: xr.Dataset, *, on_error: OnError = "raise", **options: Any
+) -> xr.Dataset:
+    """Score room layouts by their floors, volumes, corners and walls.
+
+    ``iou_2d`` and ``iou_3d`` are those of HorizonNet's ``eval_general.py``: a floor corner lies at
+    the distance ``1 / tan(-lat)``, and a room is a prism of its corners' mean height. Unlike that
+    script's, ``corner_error_deg`` and ``corner_f1`` are by great circle, so they cross the seam,
+    and ``pixel_error`` is a share of the sphere.
+
+    Parameters
+    ----------
+    prediction, reference
+        From `read_layouts`.
+    on_error
+        With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
+    **options
+        ``threshold_deg`` (3.5) for ``corner_f1``, and ``weighting`` and ``shape`` for
+        ``pixel_error``.
+
+    Returns
+    -------
+    xarray.Dataset
+        As `range_metrics` gives it. ``summarize(by="corners")`` groups by the reference's count.
+
+    Examples
+    --------
+    >>> np.savetxt("box.txt", [[x, y] for x in (128, 384, 640, 896) for y in (180, 350)])
+    >>> box = ps.read_layouts("box.txt", shape=(512, 1024))
+    >>> ps.layout_metrics(box, box).iou_3d.values.round(9)
+    array([1.])
+    """
+    chosen = LayoutOptions.from_dict(options)
+    choice("on_error", on_error, get_args(OnError))
+    layout = Layout(EVALUATOR, chosen, EVALUATOR.metrics(chosen), STATISTICS)
+    predicted = vector_side(INPUTS, prediction, "prediction").drop_vars("corners", errors="ignore")
+    truth = vector_side(INPUTS, reference, "reference")
+    return score_blocks(partial(_score, layout, on_error), predicted, truth, VARIABLES, layout)
+
+
+def _score(layout: Layout, on_error: OnError, block: ItemBlock) -> Sums:
+    outcomes, options = np.empty(block.present.shape, object), layout.options
+    for index in np.ndindex(outcomes.shape):
+        outcomes[index] = _outcome(block, index, options, on_error)
+    return layout.tabulate(outcomes)
+
+
+def _outcome(block: ItemBlock, index: Any, options: Any, on_error: OnError) -> Outcome:
+    def room(side: str) -> Room:
+        sample = {name: array[index] for name, array in getattr(block, side).items()}
+        if sample.get("fault"):
+            raise SampleError(sample["fault"])
+        return Room.of(sample["lonlat"][sample.get("valid", ...)], block.describe(side, index))
+
+    expected = {"reference_count": 2 * len((reference := room("reference")).plan)}
+    if not block.present[index]:
+        return Outcome(expected, "missing")
+    try:
+        return Outcome(expected | compare(room("prediction"), reference, options))
+    except SampleError as error:
+        if on_error == "raise":
+            raise
+        return Outcome(expected, "failed", str(error))

@@ -1,0 +1,169 @@
+"""Files of a room's corners: HorizonNet's text and JSON, which Structured3D shares."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError
+from ...core.metrics import Floats
+from ...core.notices import keeps_notices
+from ...core.results import OnError
+from ...io.paths.files import Location, StorageOptions, read_json, require_size
+from ...io.paths.listing import File, list_files
+from ...io.paths.splits import Samples
+from ...io.paths.trees import Tree
+from ...io.sources import Reference, Source
+from ...io.tables import pose_text, rows
+from ...io.tables.csv import CsvTable
+from ...presets.datasets import dataset_named
+from .declaration import MAX_CORNERS, LayoutReading
+
+SUFFIXES = (".txt", ".json")
+MAX_BYTES = 1_000_000
+
+
+@keeps_notices
+def read_layouts(
+    source: Location,
+    *,
+    shape: tuple[int, int] | None = None,
+    pattern: str | None = None,
+    dataset: str | None = None,
+    split: str | None = None,
+    samples: Samples | None = None,
+    missing_ok: bool = False,
+    on_error: OnError = "raise",
+    storage_options: StorageOptions = None,
+) -> xr.Dataset:
+    """Read the corners of rooms, from a file, a folder or a glob with one file for each.
+
+    A text file has ``column row`` on each line: a ceiling corner, then the floor corner below it,
+    and so on along the walls. Whole numbers are pixel centres. HorizonNet's JSON has the same as
+    ``uv = [column / W, row / H]``, with no half pixel.
+
+    Parameters
+    ----------
+    source
+        A path or an fsspec URL.
+    shape
+        The panoramas' (H, W), which the files do not store.
+    dataset, split
+        As in `read_dataset`. The dataset gives the shape.
+    pattern, samples, missing_ok, on_error, storage_options
+        As in `read_features`.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``lonlat`` in degrees over (sample, corner, height, angle), and each one's ``corners``.
+
+    Examples
+    --------
+    >>> np.savetxt("box.txt", [[x, y] for x in (128, 384, 640, 896) for y in (180, 350)])
+    >>> ps.read_layouts("box.txt", shape=(512, 1024)).corners.values
+    array([4])
+    """
+    reading = LayoutReading(shape=shape, pattern=pattern, dataset=dataset)
+    return _read(source, reading, split, samples, missing_ok, on_error, storage_options)
+
+
+def _read(
+    source: Location,
+    reading: LayoutReading,
+    split: str | None,
+    samples: Samples | None,
+    missing_ok: bool,
+    on_error: OnError,
+    options: StorageOptions = None,
+    names: Tree | None = None,
+) -> xr.Dataset:
+    shape, coords = reading.shape, {}
+    if reading.dataset:
+        tree = _tree(reading.dataset, source, options)
+        files = tree.coordinates(tree.select(samples, split, missing_ok, options))
+        shape = shape or tree.dataset.kind("layout").reading["shape"]
+        coords = (
+            {} if missing_ok else {"dataset": reading.dataset} | ({"split": split} if split else {})
+        )
+        if reading.pattern:
+            raise InputError(f"The dataset {reading.dataset} fixes the pattern. Leave it out.")
+    elif split:
+        raise InputError("A split is a rule of a public dataset. Name that too (--dataset).")
+    else:
+        files = list_files(source, SUFFIXES, pattern=reading.pattern, storage_options=options)
+        files = names.relabelled(files, source) if names else files
+        known = {file.name: label for label, file in files.items()}
+        files = {
+            n: files[n]
+            for n in rows.selected(samples, list(files), known, source, missing_ok, options)
+        }
+    if shape is None:
+        raise InputError(f"{source} does not store its panoramas' size. Give shape (--shape H W).")
+    rooms, faults = [], np.full(len(files), "", object)
+    for i, file in enumerate(files.values()):
+        try:
+            rooms.append(_corners(file, shape, options))
+        except InputError as error:
+            rooms.append(np.empty((0, 2, 2)))
+            faults[i] = str(error)
+    counts = np.array(list(map(len, rooms)))
+    valid = np.arange(max(counts.max(), 1)) < counts[:, None]
+    lonlat = np.full((*valid.shape, 2, 2), np.nan)
+    lonlat[valid] = np.concatenate(rooms)
+    found = xr.Dataset(
+        {
+            "lonlat": (("sample", "corner", "height", "angle"), lonlat),
+            "valid": (("sample", "corner"), valid),
+            "fault": ("sample", faults),
+        },
+        {"sample": list(files), "corners": ("sample", counts), **coords},
+        {"reading": reading.to_dict() | {"shape": list(shape)}},
+    )
+    return rows.settled(rows.with_groups(found, list(files.values())), on_error)
+
+
+def _tree(dataset: str, root: Location, options: StorageOptions = None) -> Tree:
+    return Tree.at(dataset_named(dataset), "layout", root, SUFFIXES, options)
+
+
+def _corners(file: File, shape: tuple[int, int], options: StorageOptions) -> Floats:
+    require_size(name := file.location, MAX_BYTES, options)
+    size = np.array(shape[::-1])
+    if name.lower().endswith(".json"):
+        document = read_json(name, options)
+        try:
+            pixels = np.array(document["uv"], float).reshape(len(document["uv"]), 2) * size
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f'{name} has no "uv" of pairs, as HorizonNet writes. Save it so.'
+            ) from None
+    else:
+        cells = pose_text.numeric_rows(name, pose_text.read_lines(name, options))
+        pixels = CsvTable.of(name, ("column", "row"), *cells).numbers("column", "row")
+    if len(pixels) % 2 or not 6 <= len(pixels) <= 2 * MAX_CORNERS:
+        raise InputError(
+            f"{name} has {len(pixels):,} points. Give a ceiling and a floor corner for each of "
+            f"3 to {MAX_CORNERS:,} walls."
+        )
+    if not ((pixels >= -1) & (pixels <= size)).all():
+        raise InputError(f"{name} has a corner outside {shape}. Check shape, which is (H, W).")
+    if (abs((np.diff(pixels[:, 0])[::2] / size[0] + 0.5) % 1 - 0.5) > 0.02).any():
+        raise InputError(f"{name} has a ceiling and a floor corner in other columns. Pair them.")
+    return ((pixels + 0.5) / size * [360, -180] + [-180, 90]).reshape(-1, 2, 2)
+
+
+class LayoutSource(Source):
+    """Files of corners. A prediction has its reference's shape and names, unless it has its own."""
+
+    def files(
+        self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
+    ) -> xr.Dataset:
+        """See `Source.files`."""
+        if against is None:
+            return read_layouts(self.path, samples=samples, **reading, **self.selection)
+        theirs = against.dataset.attrs.get("reading", {})
+        own = LayoutReading.from_dict({"shape": theirs.get("shape"), **reading})
+        tree = _tree(theirs["dataset"], against.source.path) if theirs.get("dataset") else None
+        return _read(self.path, own, None, samples, True, "record", names=tree)

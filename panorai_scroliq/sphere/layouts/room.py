@@ -1,0 +1,103 @@
+"""One room as a prism about the camera, and its figures against another."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import shapely
+from scipy.optimize import linear_sum_assignment
+
+from ...core.errors import SampleError
+from ...core.metrics import Floats
+from ..geometry.bearings import lonlat_to_bearings
+from ..geometry.grid import TIE_DEG, Grid, row_solid_angles
+from .declaration import LayoutOptions
+
+
+@dataclass(frozen=True)
+class Room:
+    """Lengths are in heights of the camera above the floor."""
+
+    bearings: Floats
+    """Over corner, ceiling and floor, and axis."""
+    plan: Floats
+    """Each floor corner, to the right and ahead."""
+    ceiling: Floats
+    """Each corner's height above the camera."""
+
+    @classmethod
+    def of(cls, lonlat: Floats, name: str) -> Self:
+        """Take degrees over corner, ceiling and floor, and longitude and latitude."""
+        lon, lat = np.radians(np.moveaxis(lonlat, -1, 0))
+        if len(lon) < 3 or not np.isfinite(lonlat).all():
+            raise SampleError(f"The layout of {name} lacks three finite corners. Mend it.")
+        if (lat[:, 1] >= 0).any() or (lat[:, 0] <= lat[:, 1]).any():
+            raise SampleError(
+                f"The layout of {name} has a floor corner above the horizon or its ceiling. Give "
+                "each ceiling corner first, and check shape, which is (H, W)."
+            )
+        distance = 1 / np.tan(-lat[:, 1])
+        plan = distance[:, None] * np.c_[np.sin(lon[:, 1]), np.cos(lon[:, 1])]
+        if not shapely.Polygon(plan).is_valid:
+            raise SampleError(
+                f"The layout of {name} crosses itself. List its corners along the walls."
+            )
+        return cls(
+            np.asarray(lonlat_to_bearings(*np.moveaxis(lonlat, -1, 0))),
+            plan,
+            distance * np.tan(lat[:, 0]),
+        )
+
+    def boundaries(self, grid: Grid) -> Any:
+        """Return each column's first row of wall and of floor. No wall is at the horizon."""
+        lon = np.radians(grid.lon())[:, None]
+        (x, z), (dx, dz) = self.plan.T, (np.roll(self.plan, -1, axis=0) - self.plan).T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            facing = np.sin(lon) * dz - np.cos(lon) * dx
+            distance, along = (
+                (x * dz - z * dx) / facing,
+                (x * np.cos(lon) - z * np.sin(lon)) / facing,
+            )
+            distance[~((distance > 0) & (abs(along - 0.5) <= 0.5 + 1e-9))] = np.inf
+        seen = np.arange(grid.width), (wall := distance.argmin(axis=1))
+        share = np.nan_to_num(along[seen]).clip(0, 1)
+        height = (1 - share) * self.ceiling[wall] + share * np.roll(self.ceiling, -1)[wall]
+        lat = np.degrees(np.arctan2([height, -np.ones(grid.width)], distance[seen]))
+        return np.rint((90 - lat) / grid.lat_step - 0.5).clip(0, grid.height).astype(int)
+
+
+def compare(prediction: Room, reference: Room, options: LayoutOptions) -> dict[str, Any]:
+    """Return the statistics of one pair of rooms."""
+    floors = [shapely.Polygon(room.plan) for room in (prediction, reference)]
+    areas, overlap = shapely.area(floors), shapely.intersection(*floors).area
+    heights = np.array([1 + room.ceiling.mean() for room in (prediction, reference)])
+    shared = overlap * heights.min()
+    p, r = prediction.bearings[:, None], reference.bearings[None]
+    angles = np.degrees(np.arctan2(np.linalg.norm(np.cross(p, r), axis=-1), (p * r).sum(axis=-1)))
+    near = np.moveaxis(angles <= options.threshold_deg + TIE_DEG, -1, 0)
+    sums = {
+        "compared_count": 2 * len(reference.plan),
+        "predicted_count": 2 * len(prediction.plan),
+        "matched_count": sum(own[linear_sum_assignment(own, maximize=True)].sum() for own in near),
+        "room_count": 1,
+        "iou_2d_sum": overlap / (areas.sum() - overlap),
+        "iou_3d_sum": shared / (areas @ heights - shared),
+        "pixel_error_sum": _pixel_error(prediction, reference, options),
+    }
+    if (count := len(reference.plan)) == len(prediction.plan):
+        own, both = np.arange(count), angles.sum(axis=-1)
+        pairings = (both[(own[:, None] + way * own) % count, own].sum(axis=1) for way in (1, -1))
+        sums |= {"paired_count": 2 * count, "paired_sum_deg": min(map(np.min, pairings))}
+    return sums
+
+
+def _pixel_error(prediction: Room, reference: Room, options: LayoutOptions) -> float:
+    grid = Grid(*options.shape)
+    weights = row_solid_angles(grid) if options.weighting == "solid_angle" else np.ones(grid.height)
+    above = np.concatenate([[0], np.cumsum(weights)]) / weights.sum()
+    edges = [
+        [np.zeros(grid.width), *above[room.boundaries(grid)], np.ones(grid.width)]
+        for room in (prediction, reference)
+    ]
+    alike = np.min(edges, axis=0)[1:] - np.max(edges, axis=0)[:-1]
+    return max(1 - alike.clip(0).sum(axis=0).mean(), 0)

@@ -1,0 +1,119 @@
+"""The options, statistics and metrics of predicted normals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from ...core.evaluator import Evaluator
+from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.notices import Notice
+from ...core.options import integer, number, sequence
+from ..panoramas.declaration import (
+    COMPARABLE_ONLY,
+    GRID_NOTICES,
+    READING_FIELDS,
+    Declarations,
+    PanoramaOptions,
+    Panoramas,
+)
+
+THRESHOLD_DIM = "angle_threshold"
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormalOptions(PanoramaOptions):
+    """Which angles are counted."""
+
+    always_written = ("angle_thresholds",)
+
+    angle_thresholds: Sequence[float] = (5.0, 7.5, 11.25, 22.5, 30.0)
+    """The angles, in degrees, of metrics such as within_5."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = sequence("angle_thresholds", self.angle_thresholds)
+        angles = {float(f"{number('angle_thresholds', t, 0, 180, above=True):g}") for t in given}
+        integer("The number of angle_thresholds", len(angles), 1, 100)
+        self._set(angle_thresholds=tuple(sorted(angles)))
+
+
+# In the order in which the kernel writes them.
+SUMS = (
+    Statistic("supported_area", "area with support and a valid reference", of_reference=True),
+    Statistic("comparable_area", "supported area with a valid prediction"),
+    Statistic("angle_sum", "weighted sum of the angles"),
+    Statistic("squared_angle_sum", "weighted sum of their squares"),
+)
+WITHIN = Statistic("within_area", "area with an angle under a threshold", (THRESHOLD_DIM,))
+OUTER = Statistic(
+    "outer", "weighted sum of p rᵀ for unit vectors, and then the weight, in some rows"
+)
+_ANGLE = "atan2(|p × r|, p · r)"
+_squared = quotient("squared_angle_sum", "comparable_area")
+MEDIAN = Metric(
+    "median_angle_deg", "lower weighted median of it", "degree", "lower", rests_on="comparable_area"
+)
+
+
+def _within(position: int, sums: Sums) -> Any:
+    return ratio(sums["within_area"][..., position], sums["comparable_area"])
+
+
+def _declare(options: NormalOptions) -> list[Metric]:
+    mean = quotient("angle_sum", "comparable_area")
+    return [
+        Metric("mean_angle_deg", f"mean of {_ANGLE}", "degree", "lower", mean),
+        Metric(
+            "rmse_angle_deg",
+            "√ mean of its square",
+            "degree",
+            "lower",
+            lambda s: np.sqrt(_squared(s)),
+        ),
+        MEDIAN,
+        *(
+            Metric(f"within_{t:g}", f"share under {t:g}°", "", "higher", partial(_within, position))
+            for position, t in enumerate(options.angle_thresholds)
+        ),
+        coverage("comparable area / supported area", "comparable_area", "supported_area"),
+    ]
+
+
+def _other_axes(sums: Sums, given: Declarations) -> dict[str, Any] | None:
+    """Find an order and signs of the prediction's channels that raise the mean cosine by far."""
+    outer, weight = sums["outer"][:9].reshape(3, 3), sums["outer"][9]
+    order = max(permutations(range(3)), key=lambda order: abs(outer[order, range(3)]).sum())
+    agreement = outer[order, range(3)]
+    if not abs(agreement).sum() > max(np.trace(outer) + 0.25 * weight, 0.6 * weight):
+        return None
+    return {
+        "axes": ",".join("-" * int(a < 0) + "xyz"[i] for i, a in zip(order, agreement, strict=True))
+    }
+
+
+OTHER_AXES = Notice(
+    "The predicted normals would fit far better as {axes}.",
+    "Declare which stored channel each axis is (--prediction-axes, --reference-axes).",
+    _other_axes,
+)
+EVALUATOR = Evaluator(
+    "normal",
+    NormalOptions,
+    _declare,
+    (*SUMS, WITHIN, OUTER),
+    function="sphere.normals.evaluate:normal_metrics",
+    inputs=Panoramas(
+        meaning="sphere.normals.files:Normals",
+        reading="sphere.normals.files:NormalReading",
+        own_dims=("channel",),
+        reading_fields=("encoding", "axes", "dataset", *READING_FIELDS),
+    ),
+    flags=("dataset",),
+    axes=lambda options: {THRESHOLD_DIM: options.angle_thresholds},
+    notices=(OTHER_AXES, *GRID_NOTICES),
+    limitations=(COMPARABLE_ONLY, "Both sides' normals are taken to be in one frame."),
+)

@@ -1,0 +1,227 @@
+"""The angle between predicted and reference normals, and the normals of a range map."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError
+from ...core.metrics import Floats, Statistic, Sums
+from ...core.options import takes
+from ...core.results import OnError
+from ..geometry.grid import TIE_DEG, Grid
+from ..panoramas.dataset import PanoramaData, erp
+from ..panoramas.declaration import Panoramas
+from ..panoramas.measure import Measure
+from ..panoramas.scoring import checked_sides, score
+from ..panoramas.sides import Side
+from ..panoramas.tiles import Sample, StepResult, Tile, as_floats, frozen
+from ..ranges.declaration import EVALUATOR as RANGE
+from ..ranges.quantiles import SLACK, distinct, reached
+from ..ranges.shape import normals_of
+from .declaration import EVALUATOR, MEDIAN, OUTER, SUMS, WITHIN, NormalOptions
+from .kernels import angle_sums, angles_of
+
+_BINS_PER_DEGREE = 64
+_NO_DIRECTION = (
+    "A normal needs a direction. Mark such pixels invalid, with ps.erp(..., valid=), or list 0 or "
+    "nan in --{}-invalid."
+)
+
+
+@takes(NormalOptions)
+def normal_metrics(
+    prediction: PanoramaData,
+    reference: PanoramaData,
+    *,
+    on_error: OnError = "raise",
+    **options: Any,
+) -> xr.Dataset:
+    """Score normals by the angle ``atan2(|p × r|, p · r)``, weighted by solid angle.
+
+    The metrics are those of Fouhey et al. (2013), in degrees: the mean, the RMSE, the lower median,
+    and the shares under ``angle_thresholds``. Papers' scripts count every pixel alike, which gives
+    the poles far more than their share: ``weighting="pixel"`` does that.
+
+    Parameters
+    ----------
+    prediction, reference
+        Datasets with three channels, which need not have the length 1.
+    on_error, **options
+        As in `range_metrics`.
+
+    Returns
+    -------
+    xarray.Dataset
+        As `range_metrics` gives it.
+
+    Examples
+    --------
+    >>> up, tilted = (np.tile(v, (4, 8, 1)) for v in ([0.0, 1, 0], [0.0, 9, 3]))
+    >>> sides = (ps.erp(v, dims=("lat", "lon", "channel")) for v in (tilted, up))
+    >>> round(float(ps.normal_metrics(*sides).mean_angle_deg), 3)
+    18.435
+    """
+    chosen = NormalOptions.from_dict(options)
+    predicted, truth = normal_sides(prediction, reference, chosen)
+    return score(NormalMeasure(chosen, truth.grid), predicted, truth, on_error)
+
+
+def normal_sides(prediction: Any, reference: Any, options: NormalOptions) -> tuple[Side, Side]:
+    """Check both inputs, with channels that are labelled x, y and z in that order."""
+    predicted, truth = checked_sides(
+        EVALUATOR, _in_order(prediction), _in_order(reference), options
+    )
+    for name, side in ("prediction", predicted), ("reference", truth):
+        if (count := side.dataset.sizes.get("channel", 1)) != 3:
+            raise InputError(
+                f"The {name} has {count} channel(s). Give three, or use ps.normals_from_range."
+            )
+    return predicted, truth
+
+
+def _in_order(data: Any) -> Any:
+    labels = [str(label).lower() for label in getattr(data, "indexes", {}).get("channel", ())]
+    return data.isel(channel=np.argsort(labels)) if sorted(labels) == list("xyz") else data
+
+
+class NormalMeasure(Measure[NormalOptions]):
+    """Normals. The median takes a second pass, over the angles in the histogram's middle bin."""
+
+    evaluator = EVALUATOR
+
+    def statistics(self) -> Sequence[Statistic]:
+        """List those that a result keeps."""
+        return (*SUMS, WITHIN)
+
+    def plan(self, sample: Sample) -> Any:
+        """Sum the angles, and then find their median if that is wanted."""
+        sums = sample.gather(self._sums, self._merged)
+        return sample.gather(self._middle, self._with_median, sums) if self._median else sums
+
+    @property
+    def _median(self) -> bool:
+        return MEDIAN.name in (self.options.metrics or [MEDIAN.name])
+
+    def _sums(self, tile: Tile) -> StepResult:
+        limits = np.array(self.options.angle_thresholds) - TIE_DEG
+        lines, histogram, suspect = [], np.zeros(180 * _BINS_PER_DEGREE + 1), False
+        for strip in tile.strips():
+            supported, comparable = map(frozen, strip.masks())
+            angles = angles_of(as_floats(strip.prediction), as_floats(strip.reference))
+            lines.append(angle_sums(angles, supported, comparable, limits))
+            suspect = suspect or bool(np.isnan(angles).any(where=supported))
+            if self._median and not np.isnan(lines[-1][2]).any():
+                values, weights = self._comparable(strip, angles)
+                histogram += np.bincount(
+                    (values * _BINS_PER_DEGREE).astype(int), weights, len(histogram)
+                )
+        sums, within = np.split(np.hstack(lines), [len(SUMS)])
+        per_row = self.weighted(tile.rows, SUMS, sums)
+        per_row[WITHIN.name] = (within * self.weights(tile.rows)).T
+        totals = {**self.total(tile.rows, per_row), OUTER.name: self._outer(tile)}
+        return StepResult((totals, histogram), _fault(tile) if suspect else "")
+
+    def _comparable(self, strip: Tile, angles: Floats) -> tuple[Floats, Floats]:
+        kept = strip.masks()[1]
+        return angles[kept], np.repeat(self.weights(strip.rows), kept.sum(axis=1))
+
+    def _outer(self, tile: Tile) -> Floats:
+        rows = self.probed_rows(tile.rows)
+        some = rows, slice(-tile.left % rows.step, None, rows.step)
+        kept = tile.masks()[1][some]
+        weights = np.repeat(self.weights(tile.rows)[rows], kept.sum(axis=1))
+        with np.errstate(all="ignore"):  # a bad vector is a fault, and then no notice is given
+            p, r = (
+                side[:, *some][:, kept].astype(float) for side in (tile.prediction, tile.reference)
+            )
+            lengths = np.linalg.norm(p, axis=0) * np.linalg.norm(r, axis=0)
+            return np.append(p * (weights / lengths) @ r.T, weights.sum())
+
+    def _merged(self, parts: list[Any]) -> Sums:
+        sums, histograms = zip(*parts, strict=True)
+        goal = (0.5 - SLACK) * (histogram := np.sum(histograms, axis=0)).sum()
+        middle = reached(histogram, goal) if self._median else 0
+        return {**self.merge(list(sums)), "middle": (middle, goal - histogram[:middle].sum())}
+
+    def _middle(self, tile: Tile, sums: Sums) -> list[tuple[Floats, Floats]]:
+        def in_bin() -> Iterator[tuple[Floats, Floats]]:
+            for strip in tile.strips():
+                angles = angles_of(as_floats(strip.prediction), as_floats(strip.reference))
+                inside = strip.masks()[1] & (
+                    np.floor(angles * _BINS_PER_DEGREE) == sums["middle"][0]
+                )
+                if inside.any():
+                    yield distinct(
+                        angles[inside], np.repeat(self.weights(strip.rows), inside.sum(1))
+                    )
+
+        return list(in_bin())
+
+    def _with_median(self, parts: list[Any], sums: Sums) -> Sums:
+        if not (found := [pair for part in parts for pair in part]):
+            return sums
+        values, weights = distinct(*map(np.concatenate, zip(*found, strict=True)))
+        return {**sums, MEDIAN.name: values[reached(weights, sums["middle"][1])]}
+
+
+def _fault(tile: Tile) -> str:
+    """Refuse a reference without a direction, and describe such a prediction."""
+    complaints = []
+    for side, mask in ("reference", tile.supported()), ("prediction", tile.comparable()):
+        largest = abs(getattr(tile, side)).max(axis=0, keepdims=True).astype(float)
+        bad = ~((largest > 1e-70) & (largest < 1e70))
+        complaints.append(tile.complaint(side, bad, mask, _NO_DIRECTION.format(side)))
+    return tile.refuse(complaints[0]) if complaints[0] else complaints[1]
+
+
+def normals_from_range(dataset: PanoramaData) -> xr.Dataset:
+    """Return the normals of a range map, which face the camera.
+
+    With the points ``P = range * bearing``, a normal is the unit cross product of ``P[east] -
+    P[west]`` and ``P[south] - P[north]``. A pixel has one where it and those four neighbours are
+    valid, so never in the first or last row. Longitude wraps.
+
+    Parameters
+    ----------
+    dataset
+        Radial range, in any units. A lazy one stays lazy.
+
+    Returns
+    -------
+    xarray.Dataset
+        With the channels x (right), y (up) and z (ahead), for `normal_metrics`.
+
+    Examples
+    --------
+    >>> normals = ps.normals_from_range(ps.erp(np.full((5, 9), 2.0), lat_range=(50, -50)))
+    >>> normals.value.sel(lat=0, lon=0, method="nearest").values.round(9) + 0
+    array([ 0.,  0., -1.])
+    """
+    side = Side.of(dataset, "range", cast(Panoramas, RANGE.inputs))
+    given = side.dataset
+    ranges = (
+        given["value"].astype(float).where(given.get("valid", True) & given.get("support", True))
+    )
+    ranges = ranges.chunk(lon=-1) if ranges.chunks else ranges
+    found = xr.apply_ufunc(
+        partial(_normals, side.grid),
+        *(ranges.shift(lat=shift) for shift in (1, 0, -1)),
+        xr.DataArray(side.grid.lat(), dims="lat"),
+        input_core_dims=[["lon"]] * 3 + [[]],
+        output_core_dims=[["lon", "channel"]],
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"output_sizes": {"channel": 3}},
+        keep_attrs=False,
+    )
+    found = found.assign_coords(channel=list("xyz")).drop_vars("declared_units", errors="ignore")
+    return erp(found, valid=found.notnull().all("channel"), support=given.get("support"))
+
+
+def _normals(grid: Grid, above: Floats, here: Floats, below: Floats, lat: Floats) -> Floats:
+    rows = [np.array(plane, order="C").reshape(-1, grid.width) for plane in (above, here, below)]
+    lat = np.broadcast_to(lat, here.shape[:-1]).flatten()
+    return normals_of(grid, rows[0], rows[1], rows[2], lat).reshape(*here.shape, 3)

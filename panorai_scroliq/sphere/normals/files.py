@@ -1,0 +1,79 @@
+"""What the pixels of a file mean as normals. Commands import this, so it stays light."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar, cast
+
+import numpy as np
+
+from ...core.errors import InputError, SampleError
+from ...core.options import text
+from ...io.pictures.meaning import Array, Meaning
+from ...io.pictures.picture import Header, Picture
+from ...io.pictures.reading import Encoding, PanoramaReading
+
+
+@dataclass(frozen=True, kw_only=True)
+class NormalReading(PanoramaReading):
+    """What is declared about files of normals."""
+
+    encodings: ClassVar = {
+        "rgb": Encoding("uint8", 1 / 127.5, None),
+        "rgb16": Encoding("uint16", 1 / 32767.5, None),
+        "stanford2d3d": Encoding("uint8", 1 / 127.5, 128),
+        "structured3d": Encoding("uint8", 1 / 128, None),
+    }
+    encoded_units: ClassVar = None
+
+    encoding: str | None = None
+    """How integers hold -1 to 1: rgb (v / 127.5 - 1), rgb16, stanford2d3d or structured3d."""
+    axes: str | None = None
+    """Which stored channel (x, y, z) each of right, up and ahead is, as in x,-z,y."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("axes", _axes)
+
+
+def _axes(name: str, given: Any) -> str:
+    words = re.split(r"[\s,;]+", text(name, given).strip().lower().replace("+", ""))
+    if sorted(word.removeprefix("-") for word in words) != list("xyz"):
+        raise InputError(f"axes is {given!r:.40}. Name x, y and z once each, as in 'x,-z,y'.")
+    return ",".join(words)
+
+
+class Normals(Meaning):
+    """Vectors of any length, in float64."""
+
+    has_channels, rolls = True, False
+
+    def admit(self, header: Header) -> Header:
+        """Refuse numbers whose encoding is not declared, or is another."""
+        encoding, found = (
+            self.reading.encoding,
+            "float" if header.dtype.kind == "f" else header.dtype.name,
+        )
+        if found != (self.reading.encodings[encoding].stored if encoding else "float"):
+            raise SampleError(
+                f"holds {found}, and its encoding is {encoding or 'never guessed'}. Integers need "
+                f"one that fits ({', '.join(self.reading.encodings)}), and floats none."
+            )
+        return Header(header.height, header.width, header.channels, np.dtype("f8"))
+
+    def stored(self, picture: Picture) -> Array:
+        """Take the channels, or a palette's colours."""
+        return (
+            picture.pixels if picture.palette is None else picture.palette[picture.pixels[..., 0]]
+        )
+
+    def values(self, stored: Array) -> Array:
+        """Decode the numbers, and put the axes in our order."""
+        values, axes = super().values(stored), cast(NormalReading, self.reading).axes
+        values -= bool(self.reading.encoding)
+        if not (axes and values.size):
+            return values
+        if values.shape[-1] != 3:
+            raise SampleError("is no file of three channels, which axes needs. Leave that out.")
+        words = axes.split(",")
+        signs = [-1 if word.startswith("-") else 1 for word in words]
+        return values[..., ["xyz".index(word[-1]) for word in words]] * signs

@@ -1,0 +1,53 @@
+"""Predicted normals, against plain NumPy."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import panorai_scroliq as ps
+
+DIMS = "lat", "lon", "channel"
+
+
+@pytest.mark.parametrize("chunks", [{}, {"lat": 7, "lon": 30}])
+def test_against_numpy(rng, chunks):
+    r, valid = rng.normal(size=(32, 64, 3)), rng.random((32, 64)) > 0.2
+    p = r + rng.normal(size=r.shape) * rng.choice([1e-7, 0.2, 9], (32, 64, 1))
+    p[~valid] = np.nan
+    sides = ps.erp(p, valid=valid, dims=DIMS), ps.erp(r, dims=DIMS)
+    found = ps.normal_metrics(*(side.chunk(chunks) for side in sides), lat_bins=2).compute()
+    angles = np.degrees(np.arctan2(np.linalg.norm(np.cross(p, r), axis=2), (p * r).sum(2)))[valid]
+    weights = ps.evaluation.solid_angle_weights((32, 64))[valid]
+    means = [np.average(x, weights=weights) for x in (angles, angles**2, angles < 7.5)]
+    median = float(np.quantile(angles, 0.5, weights=weights, method="inverted_cdf"))
+    names = "mean_angle_deg", "rmse_angle_deg", "within_7.5", "median_angle_deg"
+    expected = [means[0], means[1] ** 0.5, means[2], median]
+    assert [found[name].item() for name in names] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("bad", [0, np.nan, np.inf])
+def test_a_vector_without_a_direction_is_a_fault(bad):
+    ones = np.ones((2, 4, 3))
+    sound, faulty = (
+        ps.erp(ones, dims=DIMS),
+        ps.erp(np.where(np.eye(2, 4)[..., None], bad, ones), dims=DIMS),
+    )
+    assert ps.normal_metrics(faulty, sound, on_error="record").status == "failed"
+    with pytest.raises(ps.InputError, match="reference"):
+        ps.normal_metrics(sound, faulty, on_error="record")
+
+
+def test_the_notice_names_the_axes_that_fit(command, tmp_path, rng):
+    room = tmp_path / "scene_03250/2D_rendering/1/panorama/full"
+    room.mkdir(parents=True)
+    Image.fromarray(stored := rng.integers(0, 256, (16, 32, 3), "u1")).save(room / "normal.png")
+    (tmp_path / "out").mkdir()
+    np.save(tmp_path / "out" / "scene_03250_1.npy", stored / 128 - 1)
+    flags = ["score", "normal", "--prediction", tmp_path / "out", "--reference", room]
+    assert "never guessed" in command(*flags).err
+    assert "far better as -z,y,x" in command(*flags, "--dataset", "structured3d").err
+    ran = command(*flags, "--dataset", "structured3d", "--prediction-axes=-z,y,x", "--json")
+    assert (ran.json["summary"]["mean_angle_deg"], ran.json["notices"]) == (
+        pytest.approx(0, abs=1e-9),
+        [],
+    )
