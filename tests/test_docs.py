@@ -99,3 +99,11 @@ def test_every_public_function_has_an_example():
     public = [getattr(module, name) for module in (ps, ps.plot) for name in module.__all__]
     functions = [item for item in public if callable(item) and not isinstance(item, type)]
     assert [function.__name__ for function in functions if ">>>" not in function.__doc__] == []
+
+
+def test_every_command_has_a_line_and_its_own_help(command):
+    listed = re.findall(r"^│ (\w+) +(.*?) *│$", command("--help").out, re.M)
+    assert len(listed) == 12
+    assert all(line for _, line in listed)
+    assert "Exits 1" in command("compare", "--help").out
+    assert "ws_ssim" in command("score", "image", "--help").out

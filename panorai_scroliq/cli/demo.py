@@ -29,6 +29,13 @@ _TOUR = {
 }
 
 
+_NEXT = (
+    "table {0}/results.zarr --metrics abs_rel delta1 --format latex",
+    "scroll check --surface {0}/scroll/fit --level 0 --review {0}/review",
+    "datasets",
+)
+
+
 def demo(*, out: Path = Path()) -> int:
     """Generate rooms and a scroll with imperfect predictions, score them, and write a report.
 
@@ -52,7 +59,9 @@ def demo(*, out: Path = Path()) -> int:
             print(f"\n$ panorai-scroliq {shlex.join(arguments)}\n", flush=True)
             if main(arguments) == 2:  # 1 is a finding, and the scroll is meant to give one
                 return 2
-    print(f"Wrote {write_picture(folder)}.")
+    print(f"Wrote {write_picture(folder)}.\n\n\n# To try next\n")
+    for command in _NEXT:
+        print("$ panorai-scroliq", shlex.join(word.format(folder) for word in command.split()))
     return 0
 
 

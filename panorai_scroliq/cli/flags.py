@@ -32,6 +32,8 @@ class Flags:
     group: str
     prefix: str = ""
     only: Collection[str] | None = None
+    metrics: str = ""
+    """What the help of ``--metrics`` adds."""
 
     @property
     def _fields(self) -> list[dataclasses.Field[Any]]:
@@ -43,7 +45,7 @@ class Flags:
         helps, parameters = ChainMap(*map(_docstrings, self.declaration.__mro__)), []
         for field in self._fields:
             several = _item_type(field.type) is not None
-            note = _default_note(field.default)
+            note = _default_note(field.default) + self.metrics * (field.name == "metrics")
             flag = Parameter(
                 group=self.group,
                 help=f"{helps[field.name]}{note}",
@@ -75,7 +77,12 @@ def _docstrings(declaration: type) -> dict[str, str | None]:
 
 def option_flags(evaluator: Evaluator) -> Flags:
     """Return the flags of an evaluator's options."""
-    return Flags(evaluator.options, "Options", only=evaluator.options.offered())
+    fields = dataclasses.fields(evaluator.options)
+    required: Any = {field.name: 1 for field in fields if field.default is dataclasses.MISSING}
+    names = ", ".join(metric.name for metric in evaluator.declare(evaluator.options(**required)))
+    return Flags(
+        evaluator.options, "Options", "", evaluator.options.offered(), f" Choices: {names}."
+    )
 
 
 def reading_flags(evaluator: Evaluator, side: str) -> Flags:
@@ -143,7 +150,9 @@ def _command(
     parameters += [parameter for group in groups for parameter in group.parameters()]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    command.__doc__ = (function.__doc__ or "").format(evaluator=evaluator.name)
+    command.__doc__ = (function.__doc__ or "").format(
+        evaluator=evaluator.name, subject=evaluator.subject
+    )
     return command
 
 

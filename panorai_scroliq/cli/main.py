@@ -17,29 +17,40 @@ from .. import __version__
 from ..core.errors import InputWarning, ScroliqError
 from .shared import tell
 
-app = App(
-    name="panorai-scroliq",
-    version=__version__,
-    help="Score 360° panoramas and held-out scroll geometry against reference evidence.",
-    help_epilogue="Exit codes: 0 complete; 1 measured, with something missing, failed or out of "
-    "tolerance; 2 invalid input or an I/O failure.",
-    default_parameter=Parameter(negative=()),
-)
-for name, target in {
-    "demo": "demo:demo",
-    "score": "score:app",
-    "papers": "presets:papers",
-    "datasets": "presets:datasets",
-    "freeze": "score:freeze_app",
-    "convert": "convert:convert",
-    "runs": "runs:runs",
-    "verify": "runs:verify",
-    "compare": "runs:compare",
-    "table": "runs:table",
-    "report": "runs:report",
-    "scroll": "scroll:app",
-}.items():
-    app.command(f"{__package__}.{target}", name=name)
+# The lines stand here, so that listing the commands imports none of them.
+_COMMANDS = {
+    "demo": ("demo:demo", "Generate rooms and a scroll, score them, and write a report."),
+    "score": ("score:app", "Score predictions against their reference."),
+    "scroll": ("scroll:app", "Judge a scroll fit, on held-out points or without any."),
+    "table": ("runs:table", "Write a paper's table from an archive."),
+    "compare": ("runs:compare", "Tell which run is better, with intervals."),
+    "report": ("runs:report", "Write one HTML page of runs."),
+    "papers": ("presets:papers", "List the depth scripts that score range --paper follows."),
+    "datasets": ("presets:datasets", "List the datasets that score --dataset knows."),
+    "freeze": ("score:freeze_app", "Write a protocol, before any held-out result is opened."),
+    "convert": ("convert:convert", "Turn files into a store, or a result into CSV or JSON."),
+    "runs": ("runs:runs", "List the runs of an archive."),
+    "verify": ("runs:verify", "Read every chunk of an archive or a store."),
+}
+
+
+def _program(listing: bool) -> App:
+    """Register the commands. A line replaces a command's own help, so only a listing has it."""
+    program = App(
+        name="panorai-scroliq",
+        version=__version__,
+        help="Score 360° panoramas and held-out scroll geometry against reference evidence.",
+        help_epilogue="Exit codes: 0 complete; 1 measured, with something missing, failed or out of "
+        "tolerance; 2 invalid input or an I/O failure.",
+        default_parameter=Parameter(negative=()),
+    )
+    for position, (name, (target, line)) in enumerate(_COMMANDS.items()):
+        about: Any = {"help": line, "sort_key": position} if listing else {}
+        program.command(f"{__package__}.{target}", name=name, **about)
+    return program
+
+
+app = _program(listing=False)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,7 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", InputWarning)
             warnings.showwarning = partial(_show_warning, set())
             tokens = sys.argv[1:] if argv is None else argv
-            code = app(tokens, print_error=False, exit_on_error=False, result_action="return_value")
+            run = _program(listing=True) if set(tokens) <= {"-h", "--help"} else app
+            code = run(tokens, print_error=False, exit_on_error=False, result_action="return_value")
             sys.stdout.flush()
             return code or 0
     except BrokenPipeError:  # the reader, such as `head`, has left; keep Python from flushing again

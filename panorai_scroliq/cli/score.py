@@ -41,7 +41,7 @@ def _score(
     cluster: Cluster = Cluster(),
     **flags: Any,
 ) -> int:
-    """Score {evaluator} predictions.
+    """Score {subject}.
 
     Parameters
     ----------
@@ -146,7 +146,7 @@ def _freeze(
     cluster: Cluster = Cluster(),
     **flags: Any,
 ) -> int:
-    """Freeze how {evaluator} predictions are scored, and print the fingerprint.
+    """Freeze how to score {subject}.
 
     Parameters
     ----------

@@ -411,5 +411,8 @@ app = App(name="scroll", help="Judge a scroll fit, on held-out points or without
 for position, command in enumerate([targets, score, separation, control, sheets, export]):
     app.command(command, sort_key=position)  # type: ignore[call-overload]
 
-for position, name in enumerate(("check", "support"), 6):
-    app.command(f"{__package__}.checks:{name}", name=name, sort_key=position)
+for name, line in {
+    "check": "Measure area, crossings, gaps and stretch. Exits 1 if a face crosses or is doubled.",
+    "support": "Measure how much lies on a volume's sheets. Exits 1 if chance does as well.",
+}.items():
+    app.command(f"{__package__}.checks:{name}", name=name, help=line, sort_key=9)

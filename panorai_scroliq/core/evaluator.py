@@ -117,6 +117,8 @@ class Evaluator:
     function: Deferred
     """``function(prediction, reference, **options)``, which may also take ``on_error``."""
     inputs: Inputs
+    subject: str = "predictions"
+    """What it scores, for its commands' help."""
     rows: Rows = Rows()
     how: Averaging = "mean"
     """The averaging that ``score`` shows, unless a flag or the protocol chooses one."""

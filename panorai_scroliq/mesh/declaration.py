@@ -101,6 +101,7 @@ EVALUATOR = Evaluator(
     lambda _: METRICS,
     STATISTICS,
     function="mesh.comparing:mesh_metrics",
+    subject="meshes against reference meshes",
     inputs=Inputs(
         source="io.sources:MeshSource", reading=MeshReading, digests="mesh.comparing:sample_digests"
     ),

@@ -169,6 +169,7 @@ POINTS = Evaluator(
     Options,  # the tolerance is no option: it is frozen with the spec
     lambda _: RESIDUAL_METRICS,
     function="scroll.residuals:point_residuals",
+    subject="predicted points against a frozen spec",
     inputs=replace(_SPEC, source="io.sources:PointsSource"),
     rows=_TARGETS,
     limitations=(LIMITATIONS, FIT_INPUT_CHECK),

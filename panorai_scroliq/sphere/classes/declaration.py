@@ -125,6 +125,7 @@ EVALUATOR = Evaluator(
     lambda options: (*METRICS, replace(_IOU, labels=options.classes)),
     STATISTICS,
     function="sphere.classes.evaluate:class_metrics",
+    subject="semantic classes",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Classes",
         holds="labels",

@@ -142,6 +142,7 @@ EVALUATOR = Evaluator(
     lambda _: METRICS,
     STATISTICS,
     function="sphere.features.evaluate:feature_metrics",
+    subject="detected features",
     inputs=INPUTS,
     headline="repeatability",
     notices=(RADIANS, UNREAD_FILES, *TABLE_NOTICES),

@@ -120,6 +120,7 @@ EVALUATOR = Evaluator(
     _declare,
     (*ERROR_STATISTICS, *SSIM_STATISTICS, *PLAIN_STATISTICS, EXTREMES),
     function="sphere.images.evaluate:image_metrics",
+    subject="images, by PSNR and SSIM",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Image",
         own_dims=("channel",),

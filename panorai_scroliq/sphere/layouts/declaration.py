@@ -118,6 +118,7 @@ EVALUATOR = Evaluator(
     lambda _: METRICS,
     STATISTICS,
     function="sphere.layouts.evaluate:layout_metrics",
+    subject="room layouts",
     inputs=INPUTS,
     headline="iou_3d",
     flags=("dataset",),

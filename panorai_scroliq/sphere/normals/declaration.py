@@ -106,6 +106,7 @@ EVALUATOR = Evaluator(
     _declare,
     (*SUMS, WITHIN, OUTER),
     function="sphere.normals.evaluate:normal_metrics",
+    subject="surface normals",
     inputs=Panoramas(
         meaning="sphere.normals.files:Normals",
         reading="sphere.normals.files:NormalReading",

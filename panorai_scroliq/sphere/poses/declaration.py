@@ -173,6 +173,7 @@ EVALUATOR = Evaluator(
     _declare,
     ROTATION_STATISTICS + TRANSLATION_STATISTICS + AUC_STATISTICS,
     function="sphere.poses.evaluate:pose_metrics",
+    subject="camera poses",
     inputs=INPUTS,
     headline="pose_error_deg",
     flags=("pairs", "pairs_step", "time_tolerance"),

@@ -369,6 +369,7 @@ EVALUATOR = Evaluator(
     _declare,
     (*CORE_STATISTICS, *PIXEL_COUNTS, *LOG_STATISTICS, DELTA_AREA, *EVIDENCE, *shape.STATISTICS),
     function="sphere.ranges.evaluate:range_metrics",
+    subject="radial range, with its edges, normals and points",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Range",
         reading_fields=("encoding", "scale", "units", "confidence", "dataset", *READING_FIELDS),

@@ -1,11 +1,10 @@
 """Loops over planes of range in which NaN is invalid: edges, normals and nearest points."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from ...core.jit import kernel, pixel_step, summing_kernel
+from ...core.jit import kernel, pixel_step, prefer_wide_vectors, summing_kernel
 from ...core.metrics import Bools, Floats, Indices
 from ...mesh.boxes import MAX_DEPTH
 from ...mesh.triangles import Vector, cross, dot, minus, to_node
@@ -14,27 +13,30 @@ from ..geometry.angles import degrees_of
 BLOCK_ROWS, BLOCK_COLUMNS = 4, 8
 
 
-@pixel_step
-def _jumps(a: float, b: float, ratio: float) -> Any:
-    return (a > 0) & (b > 0) & ((a > ratio * b) | (b > ratio * a))
+@kernel
+def _jumps(a: Floats, b: Floats, ratio: float, found: Bools) -> None:
+    prefer_wide_vectors()
+    for x in range(len(found)):
+        found[x] = (a[x] > 0) & (b[x] > 0) & ((a[x] > ratio * b[x]) | (b[x] > ratio * a[x]))
 
 
 @kernel
 def edges(ranges: Floats, ratio: float, wraps: bool) -> Bools:
     """Mark the pixels whose range and a 4-neighbour's differ by more than a ratio."""
     height, width = ranges.shape
-    found = np.empty((height, width), np.bool_)
+    found, between = np.empty((height, width), np.bool_), np.zeros(width + 1, np.bool_)
+    north, south = np.zeros(width, np.bool_), np.zeros(width, np.bool_)
+    west, east = between[:-1], between[1:]
     for row in range(height):
-        above, here, below = ranges[max(row - 1, 0)], ranges[row], ranges[min(row + 1, height - 1)]
-        line = found[row]
+        here, line = ranges[row], found[row]
+        north, south = south, north
+        _jumps(here, ranges[min(row + 1, height - 1)], ratio, south)
+        _jumps(here[:-1], here[1:], ratio, between[1:-1])
+        if wraps:
+            _jumps(here[-1:], here[:1], ratio, between[:1])
+            between[-1] = between[0]
         for x in range(width):
-            line[x] = _jumps(here[x], above[x], ratio) | _jumps(here[x], below[x], ratio)
-        for x in range(width - 1):
-            line[x] |= _jumps(here[x], here[x + 1], ratio)
-        for x in range(width - 1):
-            line[x + 1] |= _jumps(here[x], here[x + 1], ratio)
-        if wraps and _jumps(here[0], here[-1], ratio):
-            line[0] = line[-1] = True
+            line[x] = north[x] | south[x] | west[x] | east[x]
     return found
 
 

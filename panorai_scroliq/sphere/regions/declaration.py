@@ -105,6 +105,7 @@ EVALUATOR = Evaluator(
     lambda _: (*AREA_METRICS, *BOUNDARY_METRICS),
     (*AREAS, *BOUNDARY_AREAS),
     function="sphere.regions.evaluate:region_metrics",
+    subject="binary masks and their boundaries",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Region",
         holds="mask",
