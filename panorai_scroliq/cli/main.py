@@ -40,8 +40,8 @@ def _program(listing: bool) -> App:
         name="panorai-scroliq",
         version=__version__,
         help="Score 360° panoramas and held-out scroll geometry against reference evidence.",
-        help_epilogue="Exit codes: 0 complete; 1 measured, with something missing, failed or out of "
-        "tolerance; 2 invalid input or an I/O failure.",
+        help_epilogue="Exit codes: 0 complete; 1 measured, with something missing, failed or out "
+        "of tolerance; 2 invalid input or an I/O failure.",
         default_parameter=Parameter(negative=()),
     )
     for position, (name, (target, line)) in enumerate(_COMMANDS.items()):
