@@ -279,6 +279,8 @@ def sheets(
     out
         A new CSV file for the outcome of each pair.
     """
+    import pandas as pd
+
     from .. import read_spec, sheet_pairs
     from ..evidence.fits.findings import sheets_finding
 
@@ -289,8 +291,14 @@ def sheets(
         result = sheet_pairs(fit.read(), targets).compute()
         finding = sheets_finding(result)
     columns = ("first_id", "second_id", "outcome", "reference_windings", "predicted_windings")
-    ends = {axis: result["reference_xyz"].sel(axis=axis, drop=True) for axis in "xyz"}
-    _write_rows(result.assign(ends), (*columns, *ends), out)
+    if out is not None:  # the place of each pair's second point
+        xyz = targets["xyz"].values[
+            pd.Index(targets["id"].values, object).get_indexer(
+                result["second_id"].values.astype(object)
+            )
+        ]
+        ends = {axis: ("pair", column) for axis, column in zip("xyz", xyz.T, strict=True)}
+        _write_rows(result.assign(ends), (*columns, *ends), out)
     return show(finding, output)
 
 

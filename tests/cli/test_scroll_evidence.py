@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import panorai_scroliq as ps
@@ -82,6 +83,8 @@ def test_the_demo_fit_has_small_residuals_and_slips_by_a_winding(scroll):
     assert ran.json["separation"]["passed"] is ran.json["run"]["revision"] is None
     alone = scroll("sheets", "--out", "pairs.csv", surface="fit")
     assert (alone.code, alone.json["sheets"]) == (1, ran.json["sheets"])
+    spec, pair = ps.read_spec("split/spec.json"), pd.read_csv("pairs.csv").iloc[7]
+    assert spec.xyz.values[spec.id.values == pair.second_id].tolist() == [[pair.x, pair.y, pair.z]]
     drop = scroll("control", surface="fit").json["control"]["control_drop"]
     assert drop == pytest.approx(ran.json["control"]["control_drop"])
 

@@ -162,7 +162,10 @@ def test_tensors_are_taken_as_they_come():
     poses = ps.poses(Tensor([np.eye(3)]), translation=Tensor([[1.0, 0, 0]]))
     assert ps.pose_metrics(poses, poses).pose_error_deg == 0
     assert (
-        ps.evaluation.evaluate_radial_range(Tensor(depth[0, 0] * 2), Tensor(depth[0, 0])).mae == 1
+        ps.evaluation.evaluate_radial_range(
+            Tensor(depth[0, 0] * 2), Tensor(depth[0, 0]), units="m"
+        ).mae
+        == 1
     )
 
 

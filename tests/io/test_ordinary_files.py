@@ -201,4 +201,4 @@ def test_a_protocol_brings_its_pairs_and_its_reading(scored, command, tmp_path):
     stored = xr.Dataset({"mm": (("lat", "lon"), np.full((2, 4), 3000, "u2"))})
     stored.to_zarr("mm.zarr", consolidated=False)
     command("freeze", "range", *freeze, "mm.zarr", "--reference-scale", 1e-3, "--out", "mm.json")
-    assert scored("--prediction r/a.npy --reference mm.zarr --protocol mm.json")["mae"] == 1
+    assert scored("--reference mm.zarr --protocol mm.json", {"p/0.npy": npy(TWO)})["mae"] == 1

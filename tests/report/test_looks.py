@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from skimage.color import rgb2lab
 
 import panorai_scroliq as ps
+from panorai_scroliq.demo.spiral import Spiral, write_tifxyz
 
 from .scenes import NAMES, panoramas, points, poses, ranges, svg_texts
 
@@ -19,7 +20,7 @@ RUNS = [*NAMES, LONG]
 
 
 @pytest.fixture(scope="module")
-def plots():
+def plots(tmp_path_factory):
     """Each plot, with the names that it must show."""
     prediction, reference = panoramas(np.random.default_rng(0), (6, 8, 16), samples=NAMES)
     prediction, reference = (
@@ -29,7 +30,17 @@ def plots():
     scored = {n: ranges([i, 2, 3], list("abc"), lat_bins=2) for i, n in enumerate(RUNS)}
     scroll = points([[0, 0, 0], [5, 9, 70], [3, 3, 3]], [1, 3, np.nan])
     maps = {"sample": "$x_1$", "projection": "equal_area"}
+    folder = tmp_path_factory.mktemp("looks")
+    write_tifxyz(folder / "fit" / "$x_1$", Spiral().xyz(np.arange(9)[None] / 9, np.c_[[100, 120]]))
+    surface = ps.read_surface(folder / "fit", volume_root="scan", level=0)
+    np.savetxt(folder / "box.txt", [[x, y] for x in (128, 384, 640, 896) for y in (180, 350)])
+    box = ps.read_layouts(folder / "box.txt", shape=(512, 1024))
+    normals = [ps.normals_from_range(side) for side in (prediction, reference)]
     return {
+        "angle_map": (normals, {"sample": "$x_1$"}, ["$x_1$"]),
+        "floor_plan": ([box, box], {}, []),
+        "unrolled": ([ps.surface_checks(surface), "stretch"], {}, ["$x_1$"]),
+        "cut": ([surface, 110], {}, []),
         "error_map": ((prediction, reference), {"sample": "$x_1$"}, ["$x_1$", "($m$)"]),
         "region_map": (masks, maps, ["$x_1$"]),
         "boundary_map": (masks, {"sample": NAMES[0]}, NAMES[:1]),

@@ -126,8 +126,8 @@ class Region(Meaning):
             if not float(top).is_integer() or np.any((stored != 0) & (stored != top), where=used):
                 raise SampleError(
                     f"holds the values {some(np.unique(stored[used]))}, not just 0 and one whole "
-                    "number. Save it as booleans or, for a region, give a threshold, or list the "
-                    "values that mean no data in invalid."
+                    "number. Give a threshold, or list the values that mean no data in invalid. "
+                    "A mask of validity takes neither: save it as booleans."
                 )
         return stored
 

@@ -100,7 +100,7 @@ def measured_alone(measure: Measure[Any], predicted: Side, truth: Side) -> xr.Da
     """Compute the statistics of the one panorama that a map has room for."""
     for side in (truth, predicted):
         for dim, size in side.dataset.sizes.items():
-            if size > 1 and dim not in ("lat", "lon"):
+            if size > 1 and dim not in ("lat", "lon", "channel"):
                 label = side.dataset.get_index(dim).tolist()[0]
                 choose = f"sample={label!r}" if dim == "sample" else f".sel({dim}={label!r})"
                 raise InputError(

@@ -122,7 +122,7 @@ def huge_npz():
         ("a.npz", huge_npz(), {}, "claims the shape"),
         ("a.npz", npz(sample=np.array(["a"], object), rotation=[np.eye(3)]), {}, "pickled"),
         ("a.npz", npz(sample=["a"], rotation=ROTATIONS), {}, "rotation in the shape"),
-        ("a.npz", npz(poses=[np.eye(4)]), {}, "has the arrays 'poses'"),
+        ("a.npz", npz(other=[np.eye(4)]), {}, "has the arrays 'other'"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
 )

@@ -110,4 +110,5 @@ def test_one_command_gives_the_row_of_a_real_pair(command, real_data):
         for flag in (f"={folder / side}", "-encoding=structured3d", r"-pattern=(\d+)")
     ]
     summary = command("score", "range", *flags, "--metrics", *names, "--json").json["summary"]
-    assert all(0 < summary[name] < (90 if "deg" in name else 1) for name in names)
+    assert summary["edge_f1"] == 0  # the stand-in model has the bare walls, with no furniture
+    assert all(0 < summary[n] < (90 if "deg" in n else 1) for n in names if n != "edge_f1")
