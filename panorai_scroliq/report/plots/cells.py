@@ -74,7 +74,7 @@ def with_cells(patches: list[CellSums], scored: Sums) -> Sums:
 def pixel_states(strip: Tile) -> list[NDArray[np.bool_]]:
     """Return the masks of the four states."""
     support, supported, comparable = (
-        np.ones(strip.reference.shape, bool) if mask is None else mask
+        np.ones(strip.reference.shape[-2:], bool) if mask is None else mask
         for mask in (strip.support, strip.supported(), strip.comparable())
     )
     return [~support, support & ~supported, supported & ~comparable, comparable]
