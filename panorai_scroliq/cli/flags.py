@@ -77,12 +77,14 @@ def _docstrings(declaration: type) -> dict[str, str | None]:
 
 def option_flags(evaluator: Evaluator) -> Flags:
     """Return the flags of an evaluator's options."""
+    return Flags(evaluator.options, "Options", only=evaluator.options.offered())
+
+
+def _metric_choices(evaluator: Evaluator) -> str:
     fields = dataclasses.fields(evaluator.options)
     required: Any = {field.name: 1 for field in fields if field.default is dataclasses.MISSING}
     names = ", ".join(metric.name for metric in evaluator.declare(evaluator.options(**required)))
-    return Flags(
-        evaluator.options, "Options", "", evaluator.options.offered(), f" Choices: {names}."
-    )
+    return f" Choices: {names}."
 
 
 def reading_flags(evaluator: Evaluator, side: str) -> Flags:
@@ -128,7 +130,10 @@ def add_commands(app: App, function: Callable[..., int], sides: Sequence[str], *
     """Make a command of ``function(evaluator, *, ..., **flags)`` for each one that reads files."""
     for evaluator in EVALUATORS.values():
         if evaluator.inputs.source:
-            groups = option_flags(evaluator), *(reading_flags(evaluator, side) for side in sides)
+            options = dataclasses.replace(
+                option_flags(evaluator), metrics=_metric_choices(evaluator)
+            )
+            groups = options, *(reading_flags(evaluator, side) for side in sides)
             app.command(_command(function, evaluator, groups), name=evaluator.name, **how)
 
 

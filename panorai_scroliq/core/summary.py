@@ -50,10 +50,12 @@ def one_set(
         return result
     labels = result.indexes["sample"]
     firsts = ~labels.duplicated()
-    result = result if firsts.all() else result.compute()
+    if firsts.all():
+        return result
+    result = result.compute()
     origin = np.flatnonzero(firsts)[labels[firsts].get_indexer(labels)]
     for name in (s.name for s in evaluator.statistics if s.of_reference and s.name in result):
-        values = result[name].transpose("sample", ...).values if not firsts.all() else origin
+        values = result[name].transpose("sample", ...).values
         if not (same := np.isclose(values, values[origin], 1e-9, 0)).all():
             raise InputError(
                 f"The sample {labels[np.argwhere(~same)[0, 0]]!r} repeats with another reference, "

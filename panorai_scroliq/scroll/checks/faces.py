@@ -86,16 +86,18 @@ def _check_pack(own: int, shared: tuple[Sequence[Pack], dict[str, int], CheckOpt
     boxes, tiles = leaf_boxes(vertices, leaves), [p.outline.tiles[:, :6] for p in packs[own].parts]
     crossing, gaps = np.zeros(leaves.shape[:2], bool), np.full(leaves.shape[:2], np.inf)
 
-    def against(their_vertices: Floats, their_leaves: Any, itself: bool) -> None:
-        others = their_vertices, their_leaves, *build_tree(leaf_boxes(their_vertices, their_leaves))
+    def against(
+        their_vertices: Floats, their_leaves: Any, their_boxes: Floats, itself: bool
+    ) -> None:
+        others = their_vertices, their_leaves, *build_tree(their_boxes)
         mark_crossings(vertices, leaves, boxes, others, itself, crossing)
         lower_gaps(vertices, leaves, others, itself, options.max_gap, gaps)
 
-    against(vertices, leaves, True)
+    against(vertices, leaves, boxes, True)
     reach = build_tree(np.vstack(tiles) + options.max_gap * np.repeat([-1, 1], 3))[0]
     for other in sorted(range(len(packs)), key=lambda other: abs(other - own))[1:]:
         if near := load_near(packs[other], reach):
-            against(near.vertices, near.leaves, False)
+            against(near.vertices, near.leaves, leaf_boxes(near.vertices, near.leaves), False)
 
     real = np.repeat([part.beside is None for part, *_ in meshes], list(map(len, cut)))
     real = real[:, None] & (leaves[..., 0] >= 0)
@@ -151,8 +153,6 @@ def _figures(parts: Sequence[Any], voxel_um: float) -> Sums:
             strict=True,
         )
     )
-    if not figures["area"]:
-        raise InputError("No face of the surface has an area. Check how it was exported.")
     stretch = np.concatenate([own[~np.isnan(own)] for own in edges])
     low, high = (
         np.percentile(stretch, [5, 95], overwrite_input=True) if len(stretch) else [np.nan] * 2

@@ -11,7 +11,7 @@ import xarray as xr
 from dask.delayed import Delayed
 
 from ...core.arrays import AXES
-from ...core.errors import InputTypeError
+from ...core.errors import InputError, InputTypeError
 from ...core.evaluator import Evaluator, Inputs
 from ...core.findings import Finding, verdict_on
 from ...core.metrics import Sums
@@ -79,6 +79,8 @@ def surface_result(
 
 
 def _outcome(figures: Sums) -> Any:
+    if not figures["area"]:
+        raise InputError("No face of the surface has an area. Check how it was exported.")
     return np.array(Outcome(figures), object)
 
 

@@ -201,7 +201,6 @@ def _gather(plan: _Plan, tasks: Sequence[list[Any]], threshold: float) -> Column
 
 
 def _figures(block: Columns) -> Sums:
-    if not (areas := block["vertex_area"]).any():
-        raise InputError("No face of the surface has an area. Check how it was exported.")
+    areas = block["vertex_area"]
     parts = {f"{name}_area": areas @ block[name] for name in ("inside", "supported", "control")}
     return parts | {"area": areas @ np.ones(len(areas))}

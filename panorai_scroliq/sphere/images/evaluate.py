@@ -135,7 +135,7 @@ class ImageMeasure(Measure[ImageOptions]):
         if self._with_ssim:
             similarity = ssim_sums(predicted, true, comparable, self.grid.wraps, span)
             sums = np.vstack([sums, similarity])
-        own = slice(window.rows.start - window.top, window.rows.stop - window.top)
+        own = window.own
         probed = self.probed_rows(window.rows)
         kept = comparable[own][probed, :: probed.step]
         seen = (side[:, own][:, probed, :: probed.step][:, kept] for side in given)

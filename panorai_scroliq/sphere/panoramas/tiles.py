@@ -151,6 +151,11 @@ class RowWindow:
     top: int
     rows: slice
 
+    @property
+    def own(self) -> slice:
+        """Where the scored rows lie in the planes."""
+        return slice(self.rows.start - self.top, self.rows.stop - self.top)
+
 
 class Sample(Protocol):
     """The steps that a plan can take."""

@@ -78,10 +78,9 @@ class ShapeMeasure(Measure[RangeOptions]):
             (declared.NORMAL_STATISTICS, self._normals),
             (declared.CLOUD_STATISTICS, self._clouds),
         ):
-            for statistic, line in (
-                zip(statistics, measure(window), strict=True) if self._wants(statistics) else ()
-            ):
-                lines[statistic.name] = (line.T * self.weights(window.rows)).T
+            if self._wants(statistics):
+                for statistic, line in zip(statistics, measure(window), strict=True):
+                    lines[statistic.name] = (line.T * self.weights(window.rows)).T
         return self.total(window.rows, lines)
 
     def _edges(self, window: RowWindow) -> Any:
@@ -91,7 +90,7 @@ class ShapeMeasure(Measure[RangeOptions]):
         )
 
     def _seam(self, window: RowWindow) -> Any:
-        own = slice(window.rows.start - window.top, window.rows.stop - window.top)
+        own = window.own
         predicted, true = (plane[own, 0] - plane[own, -1] for plane in window.planes)
         known = ~np.isnan(predicted - true) & self.grid.wraps
         return known * 1.0, np.where(known, abs(predicted - true), 0)

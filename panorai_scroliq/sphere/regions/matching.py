@@ -26,7 +26,7 @@ class Matching:
     def counts(self, window: RowWindow, of_prediction: Bits, of_reference: Bits) -> Any:
         """Return the lines of ``BOUNDARY_AREAS`` for a window's own rows."""
         period = float(self.grid.width if self.grid.wraps else 360 / self.grid.lon_step)
-        geometry = window.rows.start - window.top, period * self._reaches(window.rows), period
+        geometry = window.own.start, period * self._reaches(window.rows), period
         predicted = matched_counts(of_prediction, of_reference, *geometry)
         true = matched_counts(of_reference, of_prediction, *geometry)
         return np.vstack([predicted[0], true[0], predicted[1], true[1]])

@@ -36,7 +36,7 @@ class RegionMeasure(Measure[RegionOptions]):
         return sample.windows(_bit_planes, _side_by_side, self._sums, self.merge, halo)
 
     def _sums(self, window: RowWindow) -> Sums:
-        own = slice(window.rows.start - window.top, window.rows.stop - window.top)
+        own = window.own
         counts = area_counts(*(plane[own] for plane in window.planes))
         if self._with_boundaries:
             _, comparable, *regions = window.planes
