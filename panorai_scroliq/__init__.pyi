@@ -15,9 +15,9 @@ from .evidence.protocols.papers import paper_protocol as paper_protocol
 from .evidence.protocols.records import make_record as make_record
 from .evidence.protocols.running import evaluate as evaluate
 from .evidence.summaries import summarize as summarize
+from .io.datasets import read_dataset as read_dataset
 from .io.meshes.samples import read_meshes as read_meshes
 from .io.meshes.surfaces import read_surface as read_surface
-from .io.pictures.panoramas import read_dataset as read_dataset
 from .io.pictures.panoramas import read_panoramas as read_panoramas
 from .io.scroll.points import read_points as read_points
 from .io.scroll.specs import read_predictions as read_predictions

@@ -11,11 +11,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.core import flatten
+from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
 from ..core.errors import SampleError
 from ..core.results import batched
-from .internals import block_values, tolerant
+from .internals import block_values, from_tasks, tolerant
 
 Axes = Sequence[Hashable]
 
@@ -150,3 +151,40 @@ def _as_lists(axes: int, block: NDArray[Any]) -> NDArray[Any]:
     for index in np.ndindex(block.shape[:-axes]):
         lists[index + (0,) * axes] = block[index].ravel().tolist()
     return lists
+
+
+def sliding(array: da.Array, steps: Sequence[tuple[Callable[..., Any], range]]) -> da.Array:
+    """Give each band of rows its own function, of a list of the elements in a range of bands."""
+    name = f"window-{uuid.uuid4().hex}"
+    tasks = []
+    for samples in np.ndindex(array.numblocks[:-2]):
+        for band, (function, reach) in enumerate(steps):
+            near = (TaskRef((array.name, *samples, other, 0)) for other in reach)
+            step = partial(_each, partial(_of_list, function))
+            tasks.append(Task((name, *samples, band, 0), step, *near))
+    return from_tasks(name, tasks, array, array.chunks)
+
+
+def _of_list(function: Callable[..., Any], *elements: Any) -> Any:
+    return function(list(elements))
+
+
+def collect_in_order(bands: da.Array) -> da.Array:
+    """Do as `collect` does for bands of rows, but one band after another.
+
+    Dask would take them in any order, and each would wait in memory for its neighbours.
+    """
+    name = f"collect-{uuid.uuid4().hex}"
+    tasks = []
+    for samples in np.ndindex(bands.numblocks[:-2]):
+        so_far: Any = TaskRef((bands.name, *samples, 0, 0))
+        for band in range(1, bands.numblocks[-2]):
+            key = (f"{name}-so-far", *samples, band, 0)
+            tasks.append(Task(key, _below, so_far, TaskRef((bands.name, *samples, band, 0))))
+            so_far = TaskRef(key)
+        tasks.append(Task((name, *samples, 0, 0), _as_lists, 2, so_far))
+    return from_tasks(name, tasks, bands, (*bands.chunks[:-2], (1,), (1,)))
+
+
+def _below(upper: NDArray[Any], lower: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([upper, lower], axis=-2)

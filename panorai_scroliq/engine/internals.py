@@ -37,6 +37,12 @@ def set_attrs(dataset: xr.Dataset, attrs: dict[Any, Any]) -> xr.Dataset:
     return dataset
 
 
+def from_tasks(name: str, tasks: Any, source: Any, chunks: Any, dtype: Any = object) -> da.Array:
+    """Make an array of tasks that read from another. Dask fuses no blockwise step into them."""
+    graph = HighLevelGraph.from_collections(name, {task.key: task for task in tasks}, [source])
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
 def tolerant(array: da.Array) -> da.Array:
     """Return the same array, in which a block whose reading raised ``SampleError`` is that error.
 
@@ -92,10 +98,13 @@ def reread(array: da.Array, after: da.Array | None = None) -> da.Array:
 
     No block is read before the block of ``after`` that is broadcast to it is done.
     """
-    ones = tuple((1,) * blocks for blocks in array.numblocks)
-    checksums = array.map_blocks(
-        _checksum_block, chunks=ones, meta=np.empty((0,) * array.ndim, int)
+    # No blockwise layer, which dask would fuse into the second pass while the blocks wait for it.
+    name, ones = f"checksum-{array.name}", tuple((1,) * blocks for blocks in array.numblocks)
+    tasks = (
+        Task((name, *index), _checksum_block, TaskRef((array.name, *index)))
+        for index in np.ndindex(array.numblocks)
     )
+    checksums = from_tasks(name, tasks, array, ones, int)
     axes = tuple(range(array.ndim))
     again = _copied(array, uuid.uuid4().hex, after)
     return da.blockwise(
@@ -134,7 +143,8 @@ def _copied(array: da.Array, tag: str, after: da.Array | None) -> da.Array:
     """Rename every task. Dask's own ``clone`` leaves slices and rechunks at the old keys."""
     graph: Any = array.__dask_graph__()
     tasks = convert_legacy_graph(dict(graph))  # less what is persisted on a cluster
-    gates = {} if after is None else _gates(array, tasks, after)
+    queue = f"turn-{tag}"
+    gates, turns = ({}, {}) if after is None else _gates(array, tasks, after, queue)
 
     def renamed(key: Any) -> Any:
         return (renamed(key[0]), *key[1:]) if isinstance(key, tuple) else f"{key}-{tag}"
@@ -146,12 +156,14 @@ def _copied(array: da.Array, tag: str, after: da.Array | None) -> da.Array:
 
     awaited: Any = HighLevelGraph({}, {}) if after is None else after.__dask_graph__()
     layers, needs = dict(awaited.layers), dict(awaited.dependencies)
+    if after is not None:
+        layers[queue], needs[queue] = turns, {after.name}
     for name, layer in graph.layers.items():  # apart, since a layer's name says if it may fail
         copied = {renamed(key): copy(key) for key in layer if key in tasks}
         layers[renamed(name)] = copied | {key: layer[key] for key in layer if key not in tasks}
         needs[renamed(name)] = set(map(renamed, graph.dependencies[name]))
-        if after is not None and not gates.keys().isdisjoint(layer):
-            needs[renamed(name)].add(after.name)
+        if not gates.keys().isdisjoint(layer):
+            needs[renamed(name)].add(queue)
     copies = HighLevelGraph(layers, needs)
     return da.Array(copies, renamed(array.name), array.chunks, meta=array._meta)
 
@@ -161,16 +173,25 @@ def _after(value: Any, awaited: Any) -> Any:
     return value
 
 
-def _gates(array: da.Array, tasks: Mapping[Any, Any], after: da.Array) -> dict[Any, TaskRef]:
-    """Map each task without dependencies to the block that it must wait for."""
-    gates, seen = {}, set()
+def _gates(
+    array: da.Array, tasks: Mapping[Any, Any], after: da.Array, queue: str
+) -> tuple[dict[Any, TaskRef], dict[Any, Task]]:
+    """Map each task without dependencies to its block's turn, and return the turns too.
+
+    They follow ``after`` one by one. Let go at once, blocks would be read in any order, and each
+    would wait in memory for its neighbours.
+    """
+    gates, turns, seen, last = {}, {}, set(), dict[Any, Any]()
     for index in np.ndindex(array.numblocks):
-        gate = (after.name, *(i % n for i, n in zip(index, after.numblocks, strict=True)))
+        awaited = (after.name, *(i % n for i, n in zip(index, after.numblocks, strict=True)))
+        turn = (queue, *index)
+        turns[turn] = Task(turn, _after, None, TaskRef(last.get(awaited, awaited)))
+        last[awaited] = turn
         waiting: list[Any] = [(array.name, *index)]
         while waiting:
             if (key := waiting.pop()) in tasks and key not in seen:
                 seen.add(key)
                 waiting += tasks[key].dependencies
                 if not tasks[key].dependencies:
-                    gates[key] = TaskRef(gate)
-    return gates
+                    gates[key] = TaskRef(turn)
+    return gates, turns

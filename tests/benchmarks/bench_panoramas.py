@@ -253,13 +253,23 @@ def bench_32k(scratch):
     rows = da.arange(16384, chunks=128, dtype="f4")[:, None]
     columns = da.arange(32768, chunks=-1, dtype="f4")
     scene = 3 + da.sin(rows / 700) * da.cos(columns / 900)
-    sides = {"range": (scene * 1.1, scene), "region": (scene > 3.41, scene > 3.4)}
+    stepped = scene + (scene > 3.4)
+    sides = {"range": (stepped * 1.1, stepped), "region": (scene > 3.41, scene > 3.4)}
     for kind, values in sides.items():
         for name, value in zip("pr", values, strict=True):
             ps.write_store(ps.erp(value, valid=scene < 3.99), scratch / f"{kind}-{name}.zarr")
+    shape = "metrics=['edge_f1', 'seam_error', 'normal_error_deg']"
+    for name in "pr":
+        normals = ps.normals_from_range(ps.open_store(scratch / f"range-{name}.zarr"))
+        ps.write_store(
+            normals.assign(value=normals.value.astype("f4")), scratch / f"normal-{name}.zarr"
+        )
     for kind, options, check in [
         ("range", "", "abs(result.abs_rel - 0.1) < 1e-6"),
         ("range", "align='median'", "result.abs_rel < 1e-6"),
+        ("range", shape, "result.edge_f1 == 1 and result.normal_error_deg < 0.1"),
+        ("range", f"{shape}, align='median'", "result.edge_f1 == 1"),
+        ("normal", "", "result.median_angle_deg < 0.1"),
         ("region", "", "0.9 < result.iou < 1"),
     ]:
         stores = [str(scratch / f"{kind}-{name}.zarr") for name in "pr"]
@@ -268,5 +278,5 @@ def bench_32k(scratch):
             f"result = ps.{kind}_metrics(*map(ps.open_store, {stores}), {options}).compute()\n"
             f"assert {check}"
         )
-        work = f"One 32768x16384 panorama in stores, {kind}{', aligned' * bool(options)}: peak RSS"
+        work = f"One 32768x16384 panorama in stores, {kind}({options}): peak RSS"
         yield Row(work, run.peak_mb, " MB", duration(run.seconds), at_most=1000)

@@ -77,6 +77,10 @@ def test_files_faults_and_groups(command, tmp_path):
         (4, 0),
         (5, None),
     ]
+    named = {"name": "structured3d", "root": tmp_path / "d", "kind": "layout", "split": "test"}
+    sides = ps.read_dataset(**named, predictions=out.parent), ps.read_dataset(**named)
+    result = ps.layout_metrics(*sides, on_error="record")
+    assert result.status.values.tolist() == ["ok", "failed", "missing", "ok"]
 
 
 def test_the_real_files(real_data):

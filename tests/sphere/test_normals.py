@@ -9,10 +9,11 @@ import panorai_scroliq as ps
 DIMS = "lat", "lon", "channel"
 
 
+@pytest.mark.parametrize("noise", [[1e-7, 0.2, 9], [1e-6], [0, 1e-13]])
 @pytest.mark.parametrize("chunks", [{}, {"lat": 7, "lon": 30}])
-def test_against_numpy(rng, chunks):
+def test_against_numpy(rng, chunks, noise):
     r, valid = rng.normal(size=(32, 64, 3)), rng.random((32, 64)) > 0.2
-    p = r + rng.normal(size=r.shape) * rng.choice([1e-7, 0.2, 9], (32, 64, 1))
+    p = r + rng.normal(size=r.shape) * rng.choice(noise, (32, 64, 1))
     p[~valid] = np.nan
     sides = ps.erp(p, valid=valid, dims=DIMS), ps.erp(r, dims=DIMS)
     found = ps.normal_metrics(*(side.chunk(chunks) for side in sides), lat_bins=2).compute()
@@ -22,7 +23,7 @@ def test_against_numpy(rng, chunks):
     median = float(np.quantile(angles, 0.5, weights=weights, method="inverted_cdf"))
     names = "mean_angle_deg", "rmse_angle_deg", "within_7.5", "median_angle_deg"
     expected = [means[0], means[1] ** 0.5, means[2], median]
-    assert [found[name].item() for name in names] == pytest.approx(expected, rel=1e-12)
+    assert [found[name].item() for name in names] == pytest.approx(expected, rel=1e-12, abs=1e-13)
 
 
 @pytest.mark.parametrize("bad", [0, np.nan, np.inf])

@@ -51,9 +51,9 @@ def read_panoramas(
     mask: Location | None = None,
     confidence: Location | None = None,
     labels: Mapping[int, int | None] | Location | None = None,
-    axes: str | None = None,
     dataset: str | None = None,
     storage_options: StorageOptions = None,
+    **of_kind: Any,
 ) -> xr.Dataset:
     """Read a file, a folder or a glob of panoramas as a lazy ERP dataset over ``sample``.
 
@@ -102,12 +102,12 @@ def read_panoramas(
     labels
         For classes: ``"reduce_zero"`` (0 is void, and the rest less 1), or a mapping or JSON file
         from each stored label to its class, or to None for void.
-    axes
-        For the kind "normal": which stored channel each of our axes is, as in ``"x,-z,y"``.
     dataset
         The public dataset whose tree this is, as in `read_dataset`.
     storage_options
         Passed to fsspec, for a URL.
+    **of_kind
+        What one kind alone declares, such as ``axes="x,-z,y"`` for normals.
 
     Returns
     -------
@@ -124,65 +124,8 @@ def read_panoramas(
     ([[1.5, 0.0]], [[True, False]], 'm')
     """
     declared = {name: value for name, value in locals().items() if name in PanoramaReading.names()}
-    declared |= {"axes": axes} if axes is not None else {}
     selection = Selection(samples, missing_ok=missing_ok, storage_options=storage_options)
-    return open_panoramas(source, kind, declared, selection)
-
-
-def read_dataset(
-    name: str,
-    root: Location,
-    *,
-    kind: str = "range",
-    split: str | None = None,
-    samples: Samples | None = None,
-    predictions: Location | None = None,
-    storage_options: StorageOptions = None,
-    **reading: Any,
-) -> xr.Dataset:
-    """Read the reference of a public dataset as it was downloaded, or a model's files for it.
-
-    The name fixes the files, their encoding, the labels and the coordinates to group by, such as
-    ``house``. ``panorai-scroliq datasets`` lists the names.
-
-    Parameters
-    ----------
-    name, root
-        Such as ``"matterport3d"``, and the folder or URL of its tree.
-    kind
-        The evaluator that the reference is for.
-    split
-        An official split, such as ``"test"``.
-    samples
-        Labels, or a split file as papers ship them: of paths, of houses, or YAML.
-    predictions
-        Read these files instead, under the labels of the samples that they name. Those outside
-        the split are left out.
-    storage_options, **reading
-        As for `read_panoramas`, such as ``units`` or ``scale`` for the predictions.
-
-    Returns
-    -------
-    xarray.Dataset
-        As `read_panoramas` gives it, with the coordinates ``dataset`` and ``split``.
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> from PIL import Image
-    >>> Path("data/2t7WUuJeko7/pano_depth").mkdir(parents=True)
-    >>> Image.fromarray(np.uint16([[8000, 0]])).save("data/2t7WUuJeko7/pano_depth/0a.png")
-    >>> reference = ps.read_dataset("matterport3d", "data", split="test")
-    >>> reference.value.values.tolist(), reference.house.values.tolist()
-    ([[[2.0, 0.0]]], ['2t7WUuJeko7'])
-    """
-    selection = Selection(samples, split, storage_options=storage_options)
-    if predictions is None:
-        return open_panoramas(root, kind, {**reading, "dataset": name}, selection)
-    tree = tree_at(name, kind, root, storage_options)
-    wanted = list(tree.select(samples, split, False, storage_options))
-    selection = Selection(wanted, None, True, False, tree, storage_options=storage_options)
-    return open_panoramas(predictions, kind, reading, selection)
+    return open_panoramas(source, kind, declared | of_kind, selection)
 
 
 def tree_at(name: str, kind: str, root: Location, options: StorageOptions = None) -> Tree:

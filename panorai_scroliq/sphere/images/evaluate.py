@@ -125,7 +125,7 @@ class ImageMeasure(Measure[ImageOptions]):
     def plan(self, sample: Sample) -> Any:
         """Score bands of rows, each with a halo of half a window."""
         halo = RADIUS if self._with_ssim or self._with_plain else 0
-        return sample.windows(_checked_planes, side_by_side, self._sums, self.merge, halo)
+        return sample.windows(_checked_planes, side_by_side, [(self._sums, halo)], self.merge)
 
     def _sums(self, window: RowWindow) -> Sums:
         span, given = self.options.data_range, tuple(map(as_floats, window.planes[:2]))

@@ -165,5 +165,6 @@ class LayoutSource(Source):
             return read_layouts(self.path, samples=samples, **reading, **self.selection)
         theirs = against.dataset.attrs.get("reading", {})
         own = LayoutReading.from_dict({"shape": theirs.get("shape"), **reading})
-        tree = _tree(theirs["dataset"], against.source.path) if theirs.get("dataset") else None
-        return _read(self.path, own, None, samples, True, "record", names=tree)
+        named, options = theirs.get("dataset"), self.selection.get("storage_options")
+        tree = _tree(named, against.source.path, options) if named else None
+        return _read(self.path, own, None, samples, True, "record", options, tree)

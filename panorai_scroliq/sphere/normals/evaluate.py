@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import InputError
-from ...core.metrics import Floats, Statistic, Sums
+from ...core.metrics import Floats, Indices, Statistic, Sums
 from ...core.options import takes
 from ...core.results import OnError
 from ..geometry.grid import TIE_DEG, Grid
@@ -22,9 +22,9 @@ from ..ranges.declaration import EVALUATOR as RANGE
 from ..ranges.quantiles import SLACK, distinct, reached
 from ..ranges.shape import normals_of
 from .declaration import EVALUATOR, MEDIAN, OUTER, SUMS, WITHIN, NormalOptions
-from .kernels import angle_sums, angles_of
+from .kernels import angle_sums, angles_of, channels_first
 
-_BINS_PER_DEGREE = 64
+_BINS_PER_OCTAVE, _LEAST, _OCTAVES = 2**9, 2.0**-32, 40
 _NO_DIRECTION = (
     "A normal needs a direction. Mark such pixels invalid, with ps.erp(..., valid=), or list 0 or "
     "nan in --{}-invalid."
@@ -107,17 +107,15 @@ class NormalMeasure(Measure[NormalOptions]):
 
     def _sums(self, tile: Tile) -> StepResult:
         limits = np.array(self.options.angle_thresholds) - TIE_DEG
-        lines, histogram, suspect = [], np.zeros(180 * _BINS_PER_DEGREE + 1), False
+        lines, histogram, suspect = [], np.zeros(_BINS_PER_OCTAVE * _OCTAVES), False
         for strip in tile.strips():
             supported, comparable = map(frozen, strip.masks())
-            angles = angles_of(as_floats(strip.prediction), as_floats(strip.reference))
+            angles = angles_in(strip)
             lines.append(angle_sums(angles, supported, comparable, limits))
-            suspect = suspect or bool(np.isnan(angles).any(where=supported))
+            suspect = suspect or bool((np.isnan(angles) & supported).any())
             if self._median and not np.isnan(lines[-1][2]).any():
                 values, weights = self._comparable(strip, angles)
-                histogram += np.bincount(
-                    (values * _BINS_PER_DEGREE).astype(int), weights, len(histogram)
-                )
+                histogram += np.bincount(_bins(values), weights, len(histogram))
         sums, within = np.split(np.hstack(lines), [len(SUMS)])
         per_row = self.weighted(tile.rows, SUMS, sums)
         per_row[WITHIN.name] = (within * self.weights(tile.rows)).T
@@ -149,10 +147,8 @@ class NormalMeasure(Measure[NormalOptions]):
     def _middle(self, tile: Tile, sums: Sums) -> list[tuple[Floats, Floats]]:
         def in_bin() -> Iterator[tuple[Floats, Floats]]:
             for strip in tile.strips():
-                angles = angles_of(as_floats(strip.prediction), as_floats(strip.reference))
-                inside = strip.masks()[1] & (
-                    np.floor(angles * _BINS_PER_DEGREE) == sums["middle"][0]
-                )
+                angles = angles_in(strip)
+                inside = strip.masks()[1] & (_bins(angles) == sums["middle"][0])
                 if inside.any():
                     yield distinct(
                         angles[inside], np.repeat(self.weights(strip.rows), inside.sum(1))
@@ -165,6 +161,25 @@ class NormalMeasure(Measure[NormalOptions]):
             return sums
         values, weights = distinct(*map(np.concatenate, zip(*found, strict=True)))
         return {**sums, MEDIAN.name: values[reached(weights, sums["middle"][1])]}
+
+
+def angles_in(tile: Tile) -> Floats:
+    """Return each pixel's angle in degrees, or NaN where a vector has no direction."""
+    return angles_of(_planar(tile.prediction), _planar(tile.reference))
+
+
+def _planar(vectors: Any) -> Any:
+    if vectors.strides[0] >= vectors.strides[2]:
+        return as_floats(vectors)
+    # NumPy takes as long to transpose as the angles take.
+    return frozen(channels_first(as_floats(np.moveaxis(vectors, 0, -1))))
+
+
+def _bins(angles: Floats) -> Indices:
+    """Bin by the leading bits, so that no bin holds most angles even where all are tiny."""
+    return ((angles + _LEAST).view(np.int64) - np.float64(_LEAST).view(np.int64)) // (
+        2**52 // _BINS_PER_OCTAVE
+    )
 
 
 def _fault(tile: Tile) -> str:
@@ -224,4 +239,5 @@ def normals_from_range(dataset: PanoramaData) -> xr.Dataset:
 def _normals(grid: Grid, above: Floats, here: Floats, below: Floats, lat: Floats) -> Floats:
     rows = [np.array(plane, order="C").reshape(-1, grid.width) for plane in (above, here, below)]
     lat = np.broadcast_to(lat, here.shape[:-1]).flatten()
-    return normals_of(grid, rows[0], rows[1], rows[2], lat).reshape(*here.shape, 3)
+    found = normals_of(grid, rows[0], rows[1], rows[2], lat)
+    return np.moveaxis(found.reshape(3, *here.shape), 0, -1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.jit import prefer_wide_vectors, summing_kernel
+from ...core.jit import kernel, prefer_wide_vectors, summing_kernel
 from ...core.metrics import Bools, Floats
 from ..geometry.angles import degrees_of
 
@@ -50,3 +50,13 @@ def angle_sums(angles: Floats, supported: Bools, comparable: Bools, limits: Floa
                 count += ok[i] & (line[i] < limit)
             sums[4 + position, row] = count
     return sums
+
+
+@kernel
+def channels_first(vectors: Any) -> Any:
+    """Return vectors that are over (row, column, channel) as three planes."""
+    planes, flat = np.empty((3, *vectors.shape[:2]), vectors.dtype), vectors.ravel()
+    xs, ys, zs = planes[0].ravel(), planes[1].ravel(), planes[2].ravel()
+    for i in range(len(xs)):
+        xs[i], ys[i], zs[i] = flat[3 * i], flat[3 * i + 1], flat[3 * i + 2]
+    return planes

@@ -11,10 +11,9 @@ from ...core.options import number, takes
 from ...report.plots import cells, maps, style
 from ...report.plots.cells import CELLS, COMPARABLE, CellSums
 from ..panoramas.dataset import PanoramaData
-from ..panoramas.tiles import Sample, Tile, as_floats
+from ..panoramas.tiles import Sample, Tile
 from .declaration import NormalOptions
-from .evaluate import NormalMeasure, normal_sides
-from .kernels import angles_of
+from .evaluate import NormalMeasure, angles_in, normal_sides
 
 
 class AngleCells(NormalMeasure):
@@ -37,7 +36,7 @@ class AngleCells(NormalMeasure):
 
     def _of_strip(self, strip: Tile) -> CellSums:
         states = cells.pixel_states(strip)
-        angles = angles_of(as_floats(strip.prediction), as_floats(strip.reference))
+        angles = angles_in(strip)
         layers = [*states, np.where(states[COMPARABLE], angles, 0)]
         return cells.cell_sums(self, strip.top, strip.left, layers)
 

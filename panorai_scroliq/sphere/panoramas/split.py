@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ...engine.elements import collect, elementwise
+from ...engine.elements import collect, collect_in_order, elementwise, sliding
 from ...engine.internals import reread
 from .tiles import RowWindow, Step, changed, take_step
 
@@ -39,19 +39,22 @@ class SplitSamples:
         parts = elementwise(partial(take_step, each), self._read(next(iter(given), None)), *given)
         return elementwise(partial(take_step, merge), collect(parts, 2), *given, name="merge")
 
-    def windows(self, prepare: Step, join: Step, each: Step, merge: Step, halo: int) -> da.Array:
+    def windows(
+        self, prepare: Step, join: Step, stages: Sequence[tuple[Step, int]], merge: Step
+    ) -> da.Array:
         """See `tiles.Sample.windows`."""
         prepared = elementwise(partial(take_step, prepare), self._read(None), name="prepare")
         bands = elementwise(partial(take_step, join), collect(prepared, 1), name="join")
-        tops, scored = [0, *accumulate(self._heights)], []
-        for top, bottom in pairwise(tops):
-            reach = slice(max(top - halo, 0), min(bottom + halo, tops[-1]))
-            north, south = np.searchsorted(tops, [reach.start, reach.stop - 1], "right") - 1
-            step = partial(_in_window, each, tops[north : south + 1], reach, slice(top, bottom))
-            near = collect(bands[..., north : south + 1, :], 2)
-            scored.append(elementwise(partial(take_step, step), near))
-        parts = collect(da.concatenate(scored, axis=-2), 2)
-        return self.combine(merge, parts)
+        tops = [0, *accumulate(self._heights)]
+        for each, halo in stages:
+            steps: list[Any] = []
+            for top, bottom in pairwise(tops):
+                reach = slice(max(top - halo, 0), min(bottom + halo, tops[-1]))
+                north, south = np.searchsorted(tops, [reach.start, reach.stop - 1], "right") - 1
+                step = partial(_in_window, each, tops[north : south + 1], reach, slice(top, bottom))
+                steps.append((partial(take_step, step), range(north, south + 1)))
+            bands = sliding(bands, steps)
+        return self.combine(merge, collect_in_order(bands))
 
     def combine(self, merge: Step, *given: da.Array) -> da.Array:
         """See `tiles.Sample.combine`."""

@@ -4,10 +4,10 @@ A `Measure` says, through the steps of `Sample`, how tiles turn into statistics.
 those steps at once, and `SplitSamples` builds a dask graph of them.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -166,8 +166,14 @@ class Sample(Protocol):
     def then(self, change: Step, *given: Any) -> "Sample":
         """Return the sample whose tiles are ``change(tile, *given)``, such as aligned ones."""
 
-    def windows(self, prepare: Step, join: Step, each: Step, merge: Step, halo: int) -> Any:
-        """Prepare tiles, join them into planes from west to east, and merge ``each(RowWindow)``."""
+    def windows(
+        self, prepare: Step, join: Step, stages: Sequence[tuple[Step, int]], merge: Step
+    ) -> Any:
+        """Prepare tiles, join them into planes from west to east, and merge what the stages give.
+
+        A stage is a function of a `RowWindow`, with its halo. All but the last return the next
+        one's planes, for their own rows.
+        """
 
     def combine(self, merge: Step, *given: Any) -> Any:
         """Return ``merge(*given)`` of what other steps gave, without reading the sample."""
@@ -194,11 +200,14 @@ class WholeSample:
         """See `Sample.then`."""
         return replace(self, tile=changed(change, self.tile, *given))
 
-    def windows(self, prepare: Step, join: Step, each: Step, merge: Step, halo: int) -> StepResult:
+    def windows(
+        self, prepare: Step, join: Step, stages: Sequence[tuple[Step, int]], merge: Step
+    ) -> StepResult:
         """See `Sample.windows`."""
         band = take_step(join, [take_step(prepare, self.tile)])
-        scored = take_step(lambda planes: each(RowWindow(planes, 0, self.tile.rows)), band)
-        return take_step(merge, [scored])
+        for each, _ in stages:
+            band = take_step(each, take_step(partial(RowWindow, top=0, rows=self.tile.rows), band))
+        return take_step(merge, [band])
 
     def combine(self, merge: Step, *given: StepResult) -> StepResult:
         """See `Sample.combine`."""

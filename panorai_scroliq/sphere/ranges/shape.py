@@ -1,7 +1,8 @@
 """From prepared ranges to the statistics of their shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from ...core.errors import InputError
 from ...core.metrics import Floats, Sums
 from ...mesh.boxes import build_tree
 from ..geometry.grid import Grid
+from ..normals.kernels import angles_of
 from ..panoramas.measure import Measure
-from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile, side_by_side
+from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile, as_floats, frozen, side_by_side
 from ..regions.kernels import pack
 from ..regions.matching import Matching
 from . import shape_kernels as kernels
@@ -25,7 +27,7 @@ def sines(degrees: Floats) -> Floats:
 
 
 def normals_of(grid: Grid, above: Floats, here: Floats, below: Floats, lat: Floats) -> Floats:
-    """Return the normals of rows of range at some latitudes, given the rows beside them."""
+    """Return the normals of rows of range, over (channel, row, column), given the rows beside."""
     step = np.radians(grid.lat_step)
     return kernels.normals(above, here, below, np.radians(lat), step, sines(grid.lon()), grid.wraps)
 
@@ -61,59 +63,69 @@ class ShapeMeasure(Measure[RangeOptions]):
         """Score bands of rows with their halo, or the whole for point clouds."""
         if self._wants(declared.CLOUD_STATISTICS):
             return sample.gather(_placed, self._of_whole)
-        halo = 1 + (self._matching.halo if self._wants(declared.EDGE_STATISTICS) else 0)
-        return sample.windows(_planes, side_by_side, self._sums, self.merge, halo)
+        halo = self._matching.halo if self._wants(declared.EDGE_STATISTICS) else 0
+        stages = (self._by_row, 1), (self._sums, halo)
+        return sample.windows(_planes, side_by_side, stages, self.merge)
 
     def _of_whole(self, tiles: list[Any]) -> Sums:
-        whole = np.empty((2, *self.grid.shape))
-        for top, left, (predicted, true) in tiles:
-            whole[:, top : top + len(true), left : left + true.shape[1]] = predicted, true
-        return self._sums(RowWindow(tuple(whole), 0, slice(0, self.grid.height)))
+        bands = groupby(tiles, key=lambda tile: tile[0])
+        joined = (side_by_side([planes for _, planes in band]) for _, band in bands)
+        planes = tuple(np.concatenate(pieces) for pieces in zip(*joined, strict=True))
+        window = RowWindow(planes, 0, slice(0, self.grid.height))
+        return self._sums(replace(window, planes=self._by_row(window)), self._clouds(window))
 
-    def _sums(self, window: RowWindow) -> Sums:
-        lines: dict[str, Any] = {}
-        for statistics, measure in (
-            (declared.EDGE_STATISTICS, self._edges),
-            (declared.SEAM_STATISTICS, self._seam),
-            (declared.NORMAL_STATISTICS, self._normals),
-            (declared.CLOUD_STATISTICS, self._clouds),
+    def _by_row(self, window: RowWindow) -> tuple[Any, ...]:
+        """Shrink ranges to both sides' edges as bits, and the sums of the seam and the normals."""
+        height = window.rows.stop - window.rows.start
+        edges = seam = normals = np.empty((2, height, 0))
+        if self._wants(declared.EDGE_STATISTICS):
+            ratio, wraps = self.options.edge_ratio, self.grid.wraps
+            found = (kernels.edges(*side, ratio, wraps) for side in _sides(window))
+            edges = np.stack([pack(side[window.own]) for side in found])
+        if self._wants(declared.SEAM_STATISTICS):
+            seam = self._seam(window)[..., None]
+        if self._wants(declared.NORMAL_STATISTICS):
+            normals = self._normals(window)[..., None]
+        return edges, seam, normals
+
+    def _sums(self, window: RowWindow, clouds: Any = ()) -> Sums:
+        edges, seam, normals = window.planes
+        found = [*zip(declared.CLOUD_STATISTICS, clouds, strict=False)]
+        if edges.size:
+            counts = self._matching.counts(window, *edges)
+            found += zip(declared.EDGE_STATISTICS, counts, strict=True)
+        for statistics, sums in (
+            (declared.SEAM_STATISTICS, seam),
+            (declared.NORMAL_STATISTICS, normals),
         ):
-            if self._wants(statistics):
-                for statistic, line in zip(statistics, measure(window), strict=True):
-                    lines[statistic.name] = (line.T * self.weights(window.rows)).T
-        return self.total(window.rows, lines)
+            if sums.size:
+                found += zip(statistics, sums[:, window.own, 0], strict=True)
+        weights = self.weights(window.rows)
+        return self.total(window.rows, {own.name: (line.T * weights).T for own, line in found})
 
-    def _edges(self, window: RowWindow) -> Any:
-        ratio, wraps = self.options.edge_ratio, self.grid.wraps
-        return self._matching.counts(
-            window, *(pack(kernels.edges(p, ratio, wraps)) for p in window.planes)
-        )
-
-    def _seam(self, window: RowWindow) -> Any:
-        own = window.own
-        predicted, true = (plane[own, 0] - plane[own, -1] for plane in window.planes)
+    def _seam(self, window: RowWindow) -> Floats:
+        predicted, true = (ends[:, 0] - ends[:, 1] for ends in _ranges(window, window.own, [0, -1]))
         known = ~np.isnan(predicted - true) & self.grid.wraps
-        return known * 1.0, np.where(known, abs(predicted - true), 0)
+        return np.stack([known, np.where(known, abs(predicted - true), 0)])
 
-    def _normals(self, window: RowWindow) -> Any:
-        rows, step = window.rows, max(STRIP_PIXELS // self.grid.width, 1)
+    def _normals(self, window: RowWindow) -> Floats:
+        rows, step, lat = window.rows, max(STRIP_PIXELS // self.grid.width, 4), self.grid.lat()
         sums, last = np.zeros((2, rows.stop - rows.start)), min(rows.stop, self.grid.height - 1)
         for start in range(max(rows.start, 1), last, step):
-            stop, lat = min(start + step, last), self.grid.lat()
-            near = [
-                slice(start - window.top + shift, stop - window.top + shift) for shift in (-1, 0, 1)
-            ]
-            found = [
-                normals_of(self.grid, p[near[0]], p[near[1]], p[near[2]], lat[start:stop])
-                for p in window.planes
-            ]
-            sums[:, start - rows.start : stop - rows.start] = kernels.angle_sums(*found)
+            stop = min(start + step, last)
+            near = _ranges(window, slice(start - window.top - 1, stop - window.top + 1))
+            found = (normals_of(self.grid, r[:-2], r[1:-1], r[2:], lat[start:stop]) for r in near)
+            angles = angles_of(*map(frozen, found))
+            known = ~np.isnan(angles)
+            own = slice(start - rows.start, stop - rows.start)
+            sums[:, own] = known.sum(axis=1), angles.sum(axis=1, where=known)
         return sums
 
     def _clouds(self, window: RowWindow) -> Any:
         angles, sums, within = (sines(self.grid.lat()), sines(self.grid.lon())), [], []
         limits = np.array(self.options.fscore_thresholds) * (1 + 1e-12)
-        for own, other in (window.planes, window.planes[::-1]):
+        ranges = _ranges(window)
+        for own, other in (ranges, ranges[::-1]):
             points, boxes = kernels.blocks_of_points(other, *angles)
             distances = np.full(own.shape, np.nan)
             if len(points):
@@ -123,13 +135,21 @@ class ShapeMeasure(Measure[RangeOptions]):
         return sums[0], (~np.isnan(distances)).sum(axis=1), sums[1], *within
 
 
-def _planes(tile: Tile) -> tuple[Floats, ...]:
-    """Return both ranges, with NaN where they do not count."""
-    sides = (tile.prediction, tile.comparable()), (tile.reference, tile.supported())
-    return tuple(
-        np.ascontiguousarray(v if m is None else np.where(m, v, np.nan), float) for v, m in sides
-    )
+def _planes(tile: Tile) -> tuple[Any, ...]:
+    """Return the prediction with where it counts, and the reference with where it does."""
+    supported, comparable = tile.masks()
+    return as_floats(tile.prediction), comparable, as_floats(tile.reference), supported
 
 
-def _placed(tile: Tile) -> tuple[int, int, tuple[Floats, ...]]:
-    return tile.top, tile.left, _planes(tile)
+def _sides(window: RowWindow) -> list[tuple[Any, Any]]:
+    return [(frozen(window.planes[at]), frozen(window.planes[at + 1])) for at in (0, 2)]
+
+
+def _ranges(window: RowWindow, *part: Any) -> list[Floats]:
+    """Return a part of both sides in float64, with NaN where they do not count."""
+    sides = window.planes[:2], window.planes[2:]
+    return [np.where(counts[part], values[part], np.float64("nan")) for values, counts in sides]
+
+
+def _placed(tile: Tile) -> tuple[int, tuple[Any, ...]]:
+    return tile.top, _planes(tile)

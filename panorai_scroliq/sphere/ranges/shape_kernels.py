@@ -1,6 +1,7 @@
-"""Loops over planes of range in which NaN is invalid: edges, normals and nearest points."""
+"""Loops over planes of range: edges, and normals and nearest points of those that are not NaN."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from ...core.jit import kernel, pixel_step, prefer_wide_vectors, summing_kernel
 from ...core.metrics import Bools, Floats, Indices
 from ...mesh.boxes import MAX_DEPTH
 from ...mesh.triangles import Vector, cross, dot, minus, to_node
-from ..geometry.angles import degrees_of
 
 BLOCK_ROWS, BLOCK_COLUMNS = 4, 8
 
@@ -17,20 +17,29 @@ BLOCK_ROWS, BLOCK_COLUMNS = 4, 8
 def _jumps(a: Floats, b: Floats, ratio: float, found: Bools) -> None:
     prefer_wide_vectors()
     for x in range(len(found)):
-        found[x] = (a[x] > 0) & (b[x] > 0) & ((a[x] > ratio * b[x]) | (b[x] > ratio * a[x]))
+        found[x] = (a[x] > ratio * b[x]) | (b[x] > ratio * a[x])
 
 
 @kernel
-def edges(ranges: Floats, ratio: float, wraps: bool) -> Bools:
-    """Mark the pixels whose range and a 4-neighbour's differ by more than a ratio."""
+def _positive(ranges: Any, counts: Bools, found: Floats) -> None:
+    prefer_wide_vectors()
+    for x in range(len(found)):
+        found[x] = ranges[x] if counts[x] & (ranges[x] > 0) else np.nan
+
+
+@kernel
+def edges(ranges: Any, counts: Bools, ratio: float, wraps: bool) -> Bools:
+    """Mark the pixels whose range and a 4-neighbour's count, and differ by more than a ratio."""
     height, width = ranges.shape
     found, between = np.empty((height, width), np.bool_), np.zeros(width + 1, np.bool_)
     north, south = np.zeros(width, np.bool_), np.zeros(width, np.bool_)
-    west, east = between[:-1], between[1:]
+    west, east, here, below = between[:-1], between[1:], np.empty(width), np.empty(width)
+    _positive(ranges[0], counts[0], below)
     for row in range(height):
-        here, line = ranges[row], found[row]
-        north, south = south, north
-        _jumps(here, ranges[min(row + 1, height - 1)], ratio, south)
+        line, further = found[row], min(row + 1, height - 1)
+        north, south, here, below = south, north, below, here
+        _positive(ranges[further], counts[further], below)
+        _jumps(here, below, ratio, south)
         _jumps(here[:-1], here[1:], ratio, between[1:-1])
         if wraps:
             _jumps(here[-1:], here[:1], ratio, between[:1])
@@ -51,40 +60,30 @@ def normals(
     above: Floats, here: Floats, below: Floats, lat: Floats, step: float, lon: Floats, wraps: bool
 ) -> Floats:
     """Return unit normals that face the camera, or NaN, for rows of range with their neighbours."""
+    prefer_wide_vectors()
     height, width = here.shape
-    found = np.full((height, width, 3), np.nan)
+    found = np.empty((3, height, width))
+    # With a column more on each side, the loop needs no test for the seam.
+    ring, beside = np.full(width + 2, np.nan), np.hstack((lon[:, -1:], lon, lon[:, :1]))
     for row in range(height):
-        north, level, south = [
-            (math.sin(a), math.cos(a)) for a in lat[row] + step * np.arange(1, -2, -1)
-        ]
-        for x in range(not wraps, width - (not wraps)):
-            west, east = (x - 1) % width, (x + 1) % width
+        north = math.sin(lat[row] + step), math.cos(lat[row] + step)
+        level = math.sin(lat[row]), math.cos(lat[row])
+        south = math.sin(lat[row] - step), math.cos(lat[row] - step)
+        ring[1:-1] = here[row]
+        if wraps:
+            ring[0], ring[-1] = ring[-2], ring[1]
+        up, down, xs, ys, zs = above[row], below[row], found[0, row], found[1, row], found[2, row]
+        for x in range(width):
             across = minus(
-                _point(here[row, east], level, lon, east), _point(here[row, west], level, lon, west)
+                _point(ring[x + 2], level, beside, x + 2), _point(ring[x], level, beside, x)
             )
-            down = minus(_point(below[row, x], south, lon, x), _point(above[row, x], north, lon, x))
-            normal = cross(across, down)
-            length = math.sqrt(dot(normal, normal))
-            length = -length if dot(normal, _point(1.0, level, lon, x)) > 0 else length
-            for axis in range(0 if math.isnan(here[row, x]) else 3):
-                found[row, x, axis] = normal[axis] / length
+            normal = cross(
+                across, minus(_point(down[x], south, lon, x), _point(up[x], north, lon, x))
+            )
+            length = math.sqrt(dot(normal, normal)) + 0 * ring[x + 1]
+            scale = (-1 if dot(normal, _point(1.0, level, lon, x)) > 0 else 1) / length
+            xs[x], ys[x], zs[x] = normal[0] * scale, normal[1] * scale, normal[2] * scale
     return found
-
-
-@kernel
-def angle_sums(prediction: Floats, reference: Floats) -> Floats:
-    """Return the lines of ``NORMAL_STATISTICS``."""
-    sums = np.zeros((2, len(reference)))
-    for row in range(len(reference)):
-        for x in range(reference.shape[1]):
-            p = prediction[row, x, 0], prediction[row, x, 1], prediction[row, x, 2]
-            r = reference[row, x, 0], reference[row, x, 1], reference[row, x, 2]
-            between = cross(p, r)
-            angle = degrees_of(math.sqrt(dot(between, between)), dot(p, r))
-            if not math.isnan(angle):
-                sums[0, row] += 1
-                sums[1, row] += angle
-    return sums
 
 
 @kernel

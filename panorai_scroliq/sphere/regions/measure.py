@@ -33,7 +33,7 @@ class RegionMeasure(Measure[RegionOptions]):
     def plan(self, sample: Sample) -> Any:
         """Score bands of rows, each with a halo of the tolerance and one row to find edges in."""
         halo = self._matching.halo + 1 if self._with_boundaries else 0
-        return sample.windows(_bit_planes, _side_by_side, self._sums, self.merge, halo)
+        return sample.windows(_bit_planes, _side_by_side, [(self._sums, halo)], self.merge)
 
     def _sums(self, window: RowWindow) -> Sums:
         own = window.own

@@ -4,9 +4,11 @@ import pickle
 from functools import partial
 
 import dask
+import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 from distributed import Client
 
 import panorai_scroliq as ps
@@ -183,3 +185,33 @@ class TestResizing:
         source = np.arange(30).reshape(3, 10)
         prediction = ps.erp(source[np.ix_([0, 1], [0, 2, 5, 7])])
         assert self.error(prediction, source, chunks, resize_reference=(2, 4)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("score", "options"),
+    [
+        (ps.range_metrics, {"align": "scale"}),
+        (ps.range_metrics, {"metrics": ["edge_f1", "seam_error", "normal_error_deg"]}),
+        (ps.range_metrics, {"metrics": ["edge_f1"], "align": "median"}),
+        (ps.image_metrics, {"data_range": 9}),
+    ],
+)
+def test_only_a_few_bands_are_in_memory_at_a_time(score, options):
+    def holds_pixels(value):
+        if isinstance(value, np.ndarray) and value.dtype != object:
+            return value.shape[-2:] == (6, 720)
+        inside = getattr(value, "__dict__", value)
+        inside = inside.values() if isinstance(inside, dict) else getattr(inside, "flat", inside)
+        return (
+            not isinstance(value, str | np.generic)
+            and np.iterable(inside)
+            and any(map(holds_pixels, inside))
+        )
+
+    def count(key, result, graph, state, worker):
+        held.append(sum(map(holds_pixels, state["cache"].values())))
+
+    held, side = [], ps.erp(1 + da.random.default_rng(0).random((360, 720), chunks=(6, 720)))
+    with Callback(posttask=count):
+        score(side.assign(value=side.value * 2), side, **options).compute(scheduler="sync")
+    assert 0 < max(held) < 20  # of 60
