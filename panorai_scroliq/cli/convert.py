@@ -1,15 +1,28 @@
 """The command ``convert``."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from ..io.pictures.reading import PanoramaReading
-from ..registry import panorama_kinds
+from ..core.evaluator import resolve
+from ..registry import EVALUATORS, panorama_kinds
 from .shared import Cluster, tell
 
 Kind: Any = Literal[tuple(panorama_kinds())]
 _PANORAMAS = "Reading panoramas"
+_READINGS = dict.fromkeys(resolve(EVALUATORS[kind].inputs.reading) for kind in panorama_kinds())
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnyReading(*reversed(_READINGS)):  # type: ignore[misc]
+    """The flags of every kind of panorama. The kind checks them."""
+
+    encoding: str | None = None
+    """How the kind's values are stored, such as structured3d for range, or rgb for normals."""
+
+    def __post_init__(self) -> None:
+        pass
 
 
 def convert(
@@ -19,7 +32,7 @@ def convert(
     *,
     kind: Annotated[Kind | None, Parameter(group=_PANORAMAS)] = None,
     samples: Annotated[str | None, Parameter(group=_PANORAMAS)] = None,
-    reading: Annotated[PanoramaReading, Parameter(name="*", group=_PANORAMAS)] = PanoramaReading(),
+    reading: Annotated[AnyReading, Parameter(name="*", group=_PANORAMAS)] = AnyReading(),
     cluster: Cluster = Cluster(),
 ) -> int:
     """Turn JSON points or panorama files into a store, or a result into CSV or JSON.
@@ -39,8 +52,9 @@ def convert(
     """
     from ..io import converting
 
+    declared = {name: value for name, value in vars(reading).items() if value is not None}
     with cluster.running("Converting"):
-        dataset = converting.convert(source, destination, kind, reading.to_dict(), samples)
+        dataset = converting.convert(source, destination, kind, declared, samples)
     sizes = ", ".join(f"{dim} {size:,}" for dim, size in dataset.sizes.items())
     tell(f"Wrote {destination} ({sizes}).")
     return 0

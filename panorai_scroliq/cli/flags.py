@@ -107,10 +107,10 @@ def source_of(evaluator: Evaluator, side: str, path: str, flags: Mapping[str, An
 def reading_of(evaluator: Evaluator, side: str, flags: Mapping[str, Any]) -> dict[str, Any]:
     """Return what the flags declare about one side's files. ``--dataset`` is the reference's."""
     reading = reading_flags(evaluator, side).given(flags)
-    shared = resolve(evaluator.inputs.reading).names()  # an option that is a way of reading too
-    reading = {
-        n: v for n, v in option_flags(evaluator).given(flags).items() if n in shared
-    } | reading
+    if side == "reference" and not (flags.get("dataset") or reading.get("dataset")):
+        shared = resolve(evaluator.inputs.reading).names()  # an option that says how to read too
+        options = option_flags(evaluator).given(flags)
+        reading = {name: value for name, value in options.items() if name in shared} | reading
     if (name := flags.get("dataset")) and side == "reference":
         if reading.get("dataset", name) != name:
             raise InputError("--dataset is short for --reference-dataset. Give one of them.")

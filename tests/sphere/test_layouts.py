@@ -86,3 +86,14 @@ def test_files_faults_and_groups(command, tmp_path):
 def test_the_real_files(real_data):
     rooms = ps.read_layouts(real_data / "sphere" / "layouts", shape=SHAPE)
     assert ps.layout_metrics(rooms, rooms).iou_3d.values == pytest.approx([1, 1])
+
+
+def test_both_sides_have_one_shape_and_a_bad_room_fails_alone(command, tmp_path):
+    beyond = np.vstack([[BOX[0, 0], -1], BOX[1:]])
+    for name, corners in {"r/a": BOX, "r/b": BOX, "p/a": [*BOX, *BOX[:2]], "p/b": beyond}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        np.savetxt(tmp_path / f"{name}.txt", corners)
+    flags = ["score", "layout", "--prediction", tmp_path / "p", "--reference", tmp_path / "r"]
+    found = command(*flags, "--reference-shape", *SHAPE, "--shape", 600, 1200, "--json").json
+    assert [row["status"] for row in found["samples"]] == ["ok", "failed"]
+    assert [found["summary"][name] for name in ("iou_3d", "corner_f1")] == pytest.approx([1, 1])

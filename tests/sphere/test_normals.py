@@ -52,3 +52,36 @@ def test_the_notice_names_the_axes_that_fit(command, tmp_path, rng):
         pytest.approx(0, abs=1e-9),
         [],
     )
+
+
+def test_axes_of_files_and_stores_are_named_as_they_are_stored(command, tmp_path, rng):
+    stored = rng.integers(1, 120, (16, 32, 3), "u1") * rng.choice([1, -1], (16, 32, 3)) + 128
+    for name, pixels in ("r", stored), ("p", stored[..., [1, 2, 0]]):
+        Image.fromarray(pixels.astype("u1")).save(tmp_path / f"{name}.png")
+        paths = tmp_path / f"{name}.png", tmp_path / f"{name}.zarr"
+        assert command("convert", *paths, "--kind", "normal", "--encoding", "rgb").code == 0
+    flags = ["score", "normal", "--prediction", paths[1], "--reference", tmp_path / "r.zarr"]
+    assert "far better as z,x,y" in command(*flags, "--prediction-axes=y,-z,x").err
+    found = command(*flags, "--prediction-axes=z,x,y", "--json").json
+    assert found["summary"]["mean_angle_deg"] == pytest.approx(0, abs=1e-9)
+
+
+def test_colours_that_are_not_decoded(command, tmp_path, rng):
+    r = rng.normal(size=(16, 32, 3))
+    r /= np.linalg.norm(r, axis=2, keepdims=True)
+    np.save(tmp_path / "r.npy", r)
+    np.save(tmp_path / "p.npy", (r + 1) / 2)
+    flags = ["score", "normal", "--reference", tmp_path / "r.npy", "--json", "--prediction"]
+    assert "of the prediction point one way" in command(*flags, tmp_path / "p.npy").err
+    found = command(*flags, tmp_path / "p.npy", "--prediction-encoding", "rgb01").json
+    assert (found["summary"]["mean_angle_deg"] < 1e-9, found["notices"]) == (True, [])
+    colours = np.rint(127.5 * (r + 1)).astype("u1")
+    with pytest.raises(ps.InputError, match="holds uint8"):
+        ps.normal_metrics(ps.erp(colours, dims=DIMS), ps.erp(r, dims=DIMS))
+    for void in (0, 127, 128):
+        colours[:8] = void
+        Image.fromarray(colours).save(tmp_path / "p.png")
+        own = [*flags, tmp_path / "p.png", "--prediction-encoding", "rgb"]
+        assert "needs a direction" in command(*own).err
+        summary = command(*own, "--prediction-invalid", void).json["summary"]
+        assert (summary["mean_angle_deg"] < 0.5, summary["coverage"]) == (True, pytest.approx(0.5))

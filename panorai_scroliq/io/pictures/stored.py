@@ -149,7 +149,15 @@ def read_stored(store: xr.Dataset, kind: str, declared: Mapping[str, Any], name:
     except SampleError as fault:
         raise InputError(f"{name} {fault}") from None
     dtype = meaning.values(np.empty(0, stored.dtype)).dtype
-    value = xr.apply_ufunc(partial(_values, meaning, name), stored, output_dtypes=[dtype], **lazily)
+    own = pixel if meaning.has_channels else [[]]
+    value = xr.apply_ufunc(
+        partial(_values, meaning, name, len(own[0])),
+        stored,
+        input_core_dims=own,
+        output_core_dims=own,
+        output_dtypes=[dtype],
+        **lazily,
+    )
     valid = store.get("valid")
     if reading.mask:
         marked = store[reading.mask].fillna(0) != 0
@@ -174,12 +182,11 @@ def read_stored(store: xr.Dataset, kind: str, declared: Mapping[str, Any], name:
     return dataset.assign_attrs(reading=reading.to_dict())
 
 
-def _values(meaning: Meaning, name: str, block: Array) -> Array:
+def _values(meaning: Meaning, name: str, own_axes: int, block: Array) -> Array:
+    picture = Picture(block.reshape(-1, 1, block.shape[-1] if own_axes else 1))
     try:
         with np.errstate(invalid="ignore", over="ignore"):
-            return meaning.values(meaning.stored(Picture(block.reshape(-1, 1, 1)))).reshape(
-                block.shape
-            )
+            return meaning.values(meaning.stored(picture)).reshape(block.shape)
     except SampleError as fault:
         raise InputError(f"{name} {fault}") from None
 

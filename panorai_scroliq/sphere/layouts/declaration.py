@@ -33,7 +33,7 @@ class LayoutOptions(Options):
     always_written = ("shape", "threshold_deg", "weighting")
 
     shape: tuple[int, int] = (512, 1024)
-    """The height and width on which pixel_error is counted. As a flag, it is the files' too."""
+    """The height and width on which pixel_error is counted. The files' too, if not known."""
     threshold_deg: float = 3.5
     """Corners match within this angle. It is ten pixels of 1024, at the equator."""
     weighting: Literal["solid_angle", "pixel"] = "solid_angle"

@@ -100,7 +100,10 @@ def _read(
             for n in rows.selected(samples, list(files), known, source, missing_ok, options)
         }
     if shape is None:
-        raise InputError(f"{source} does not store its panoramas' size. Give shape (--shape H W).")
+        raise InputError(
+            f"{source} does not store its panoramas' size. Give shape (--shape H W, or beside a "
+            "protocol --reference-shape H W)."
+        )
     rooms, faults = [], np.full(len(files), "", object)
     for i, file in enumerate(files.values()):
         try:
@@ -135,13 +138,15 @@ def _corners(file: File, shape: tuple[int, int], options: StorageOptions) -> Flo
         document = read_json(name, options)
         try:
             pixels = np.array(document["uv"], float).reshape(len(document["uv"]), 2) * size
-        except (LookupError, TypeError, ValueError):
+        except (LookupError, TypeError, ValueError, OverflowError):
             raise InputError(
                 f'{name} has no "uv" of pairs, as HorizonNet writes. Save it so.'
             ) from None
     else:
         cells = pose_text.numeric_rows(name, pose_text.read_lines(name, options))
         pixels = CsvTable.of(name, ("column", "row"), *cells).numbers("column", "row")
+    if len(pixels) > 2 and np.array_equal(pixels[:2], pixels[-2:]):  # a ring that is closed
+        pixels = pixels[:-2]
     if len(pixels) % 2 or not 6 <= len(pixels) <= 2 * MAX_CORNERS:
         raise InputError(
             f"{name} has {len(pixels):,} points. Give a ceiling and a floor corner for each of "

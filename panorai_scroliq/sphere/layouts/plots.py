@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from ...core.errors import InputError
 from ...report.plots import style
 from ...report.plots.maps import one_sample
-from .room import Room
+from .room import floor_of
 
 
 def floor_plan(
@@ -39,7 +39,9 @@ def floor_plan(
         if side.sizes.get("sample", 1) > 1:
             raise InputError("A floor plan shows one room. Give its label as sample.")
         room = side.isel(sample=0, missing_dims="ignore")
-        plans[name] = Room.of(room["lonlat"].values[room["valid"].values], f"the {name}").plan
+        if fault := room.get("fault", xr.DataArray("")).item():
+            raise InputError(fault)
+        plans[name] = floor_of(room["lonlat"].values[room["valid"].values])
     ax = style.axes(ax, (5, 5), legend_rows=1)
     (true,) = ax.fill(*plans["reference"].T, color=style.GREY, alpha=0.35)
     (predicted,) = ax.fill(*plans["prediction"].T, fill=False, color=style.BLUE, linewidth=2)

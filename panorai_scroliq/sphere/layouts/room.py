@@ -14,6 +14,12 @@ from ..geometry.grid import TIE_DEG, Grid, row_solid_angles
 from .declaration import LayoutOptions
 
 
+def floor_of(lonlat: Floats) -> Floats:
+    """Return where each floor corner lies, to the right and ahead."""
+    lon, lat = np.radians(lonlat[:, 1].T)
+    return np.c_[np.sin(lon), np.cos(lon)] / np.tan(-lat)[:, None]
+
+
 @dataclass(frozen=True)
 class Room:
     """Lengths are in heights of the camera above the floor."""
@@ -29,15 +35,16 @@ class Room:
     def of(cls, lonlat: Floats, name: str) -> Self:
         """Take degrees over corner, ceiling and floor, and longitude and latitude."""
         lon, lat = np.radians(np.moveaxis(lonlat, -1, 0))
-        if len(lon) < 3 or not np.isfinite(lonlat).all():
-            raise SampleError(f"The layout of {name} lacks three finite corners. Mend it.")
+        if len(lon) < 3 or not (np.isfinite(lon) & (abs(lonlat[..., 1]) <= 90)).all():
+            raise SampleError(
+                f"The layout of {name} needs three or more corners, all on the sphere. Mend it."
+            )
         if (lat[:, 1] >= 0).any() or (lat[:, 0] <= lat[:, 1]).any():
             raise SampleError(
                 f"The layout of {name} has a floor corner above the horizon or its ceiling. Give "
                 "each ceiling corner first, and check shape, which is (H, W)."
             )
-        distance = 1 / np.tan(-lat[:, 1])
-        plan = distance[:, None] * np.c_[np.sin(lon[:, 1]), np.cos(lon[:, 1])]
+        plan = floor_of(lonlat)
         if not shapely.Polygon(plan).is_valid:
             raise SampleError(
                 f"The layout of {name} crosses itself. List its corners along the walls."
@@ -45,7 +52,7 @@ class Room:
         return cls(
             np.asarray(lonlat_to_bearings(*np.moveaxis(lonlat, -1, 0))),
             plan,
-            distance * np.tan(lat[:, 0]),
+            np.hypot(*plan.T) * np.tan(lat[:, 0]),
         )
 
     def boundaries(self, grid: Grid) -> Any:

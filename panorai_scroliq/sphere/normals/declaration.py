@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.evaluator import Evaluator
+from ...core.evaluator import SIDES, Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.notices import Notice
 from ...core.options import integer, number, sequence
@@ -50,7 +50,7 @@ SUMS = (
 )
 WITHIN = Statistic("within_area", "area with an angle under a threshold", (THRESHOLD_DIM,))
 OUTER = Statistic(
-    "outer", "weighted sum of p rᵀ for unit vectors, and then the weight, in some rows"
+    "outer", "in some rows: the weighted sums of p rᵀ, of 1, of p and of r, for unit vectors"
 )
 _ANGLE = "atan2(|p × r|, p · r)"
 _squared = quotient("squared_angle_sum", "comparable_area")
@@ -90,15 +90,27 @@ def _other_axes(sums: Sums, given: Declarations) -> dict[str, Any] | None:
     agreement = outer[order, range(3)]
     if not abs(agreement).sum() > max(np.trace(outer) + 0.25 * weight, 0.6 * weight):
         return None
-    return {
-        "axes": ",".join("-" * int(a < 0) + "xyz"[i] for i, a in zip(order, agreement, strict=True))
-    }
+    declared = (given.prediction.reading.get("axes") or "x,y,z").split(",")
+    words = ("-" * int(a < 0) + declared[i] for i, a in zip(order, agreement, strict=True))
+    return {"axes": ",".join(words).replace("--", "")}
+
+
+def _not_decoded(sums: Sums, _: Declarations) -> dict[str, Any] | None:
+    """Find a side that points along +x, +y and +z on the whole. A scene's normals cancel."""
+    weight, means = sums["outer"][9], sums["outer"][10:].reshape(2, 3)
+    sides = [side for side, mean in zip(SIDES, means, strict=True) if (mean > 0.4 * weight).all()]
+    return {"sides": " and the ".join(sides)} if sides else None
 
 
 OTHER_AXES = Notice(
     "The predicted normals would fit far better as {axes}.",
-    "Declare which stored channel each axis is (--prediction-axes, --reference-axes).",
+    "Declare that with --prediction-axes=..., or else the reference's own with --reference-axes.",
     _other_axes,
+)
+NOT_DECODED = Notice(
+    "The normals of the {sides} point one way in all channels, as colours do that are not decoded.",
+    "Floats from 0 to 1 have the encoding rgb01 (--prediction-encoding, --reference-encoding).",
+    _not_decoded,
 )
 EVALUATOR = Evaluator(
     "normal",
@@ -115,6 +127,6 @@ EVALUATOR = Evaluator(
     ),
     flags=("dataset",),
     axes=lambda options: {THRESHOLD_DIM: options.angle_thresholds},
-    notices=(OTHER_AXES, *GRID_NOTICES),
+    notices=(OTHER_AXES, NOT_DECODED, *GRID_NOTICES),
     limitations=(COMPARABLE_ONLY, "Both sides' normals are taken to be in one frame."),
 )

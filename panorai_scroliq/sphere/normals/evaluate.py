@@ -26,8 +26,8 @@ from .kernels import angle_sums, angles_of, channels_first
 
 _BINS_PER_OCTAVE, _LEAST, _OCTAVES = 2**9, 2.0**-32, 40
 _NO_DIRECTION = (
-    "A normal needs a direction. Mark such pixels invalid, with ps.erp(..., valid=), or list 0 or "
-    "nan in --{}-invalid."
+    "A normal needs a direction, and encoded black or mid-grey has none. Mark such pixels invalid, "
+    "with ps.erp(..., valid=), or list their stored value, such as 0, 128 or nan, in --{}-invalid."
 )
 
 
@@ -78,6 +78,11 @@ def normal_sides(prediction: Any, reference: Any, options: NormalOptions) -> tup
         if (count := side.dataset.sizes.get("channel", 1)) != 3:
             raise InputError(
                 f"The {name} has {count} channel(s). Give three, or use ps.normals_from_range."
+            )
+        if side.dataset["value"].dtype.kind == "u":
+            raise InputError(
+                f"The {name} holds {side.declared.dtype}, which has no negative component. Decode "
+                "it, as v / 127.5 - 1 does, or read it with an encoding."
             )
     return predicted, truth
 
@@ -135,8 +140,8 @@ class NormalMeasure(Measure[NormalOptions]):
             p, r = (
                 side[:, *some][:, kept].astype(float) for side in (tile.prediction, tile.reference)
             )
-            lengths = np.linalg.norm(p, axis=0) * np.linalg.norm(r, axis=0)
-            return np.append(p * (weights / lengths) @ r.T, weights.sum())
+            p, r = (side / np.linalg.norm(side, axis=0) for side in (p, r))
+            return np.hstack([*(p * weights @ r.T), weights.sum(), p @ weights, r @ weights])
 
     def _merged(self, parts: list[Any]) -> Sums:
         sums, histograms = zip(*parts, strict=True)
@@ -216,6 +221,8 @@ def normals_from_range(dataset: PanoramaData) -> xr.Dataset:
     array([ 0.,  0., -1.])
     """
     side = Side.of(dataset, "range", cast(Panoramas, RANGE.inputs))
+    if side.units == "disparity":
+        raise InputError("This is a disparity. Give its inverse, which is a range.")
     given = side.dataset
     ranges = (
         given["value"].astype(float).where(given.get("valid", True) & given.get("support", True))
@@ -233,7 +240,7 @@ def normals_from_range(dataset: PanoramaData) -> xr.Dataset:
         keep_attrs=False,
     )
     found = found.assign_coords(channel=list("xyz")).drop_vars("declared_units", errors="ignore")
-    return erp(found, valid=found.notnull().all("channel"), support=given.get("support"))
+    return erp(found, valid=(abs(found) > 0).any("channel"), support=given.get("support"))
 
 
 def _normals(grid: Grid, above: Floats, here: Floats, below: Floats, lat: Floats) -> Floats:

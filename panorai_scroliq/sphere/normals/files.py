@@ -20,13 +20,14 @@ class NormalReading(PanoramaReading):
     encodings: ClassVar = {
         "rgb": Encoding("uint8", 1 / 127.5, None),
         "rgb16": Encoding("uint16", 1 / 32767.5, None),
+        "rgb01": Encoding("float", 2, None),
         "stanford2d3d": Encoding("uint8", 1 / 127.5, 128),
         "structured3d": Encoding("uint8", 1 / 128, None),
     }
     encoded_units: ClassVar = None
 
     encoding: str | None = None
-    """How integers hold -1 to 1: rgb (v / 127.5 - 1), rgb16, stanford2d3d or structured3d."""
+    """How colours hold -1 to 1: rgb (v / 127.5 - 1), rgb16, rgb01, stanford2d3d or structured3d."""
     axes: str | None = None
     """Which stored channel (x, y, z) each of right, up and ahead is, as in x,-z,y."""
 
@@ -56,7 +57,7 @@ class Normals(Meaning):
         if found != (self.reading.encodings[encoding].stored if encoding else "float"):
             raise SampleError(
                 f"holds {found}, and its encoding is {encoding or 'never guessed'}. Integers need "
-                f"one that fits ({', '.join(self.reading.encodings)}), and floats none."
+                f"one that fits ({', '.join(self.reading.encodings)}), and floats none or rgb01."
             )
         return Header(header.height, header.width, header.channels, np.dtype("f8"))
 
@@ -69,11 +70,14 @@ class Normals(Meaning):
     def values(self, stored: Array) -> Array:
         """Decode the numbers, and put the axes in our order."""
         values, axes = super().values(stored), cast(NormalReading, self.reading).axes
-        values -= bool(self.reading.encoding)
+        if self.reading.encoding:
+            values -= 1
+            if values.size:  # a rounded zero and black are voids, and not directions
+                values[(abs(values) < 0.005).all(axis=-1) | (values == -1).all(axis=-1)] = 0
         if not (axes and values.size):
             return values
         if values.shape[-1] != 3:
-            raise SampleError("is no file of three channels, which axes needs. Leave that out.")
+            raise SampleError("has not the three channels that axes needs. Leave that out.")
         words = axes.split(",")
         signs = [-1 if word.startswith("-") else 1 for word in words]
         return values[..., ["xyz".index(word[-1]) for word in words]] * signs

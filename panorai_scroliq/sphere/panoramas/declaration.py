@@ -1,7 +1,7 @@
 """What the declarations of all evaluators of panoramas share: options, inputs and limitations."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar, Literal
 
@@ -47,6 +47,8 @@ class Declared:
     scale: float | None = None
     converted: bool = False
     """Whether its units were changed after it was labelled, so that they may be stale."""
+    reading: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """All that was declared about its files."""
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,9 @@ def _declared(dataset: xr.Dataset, name: str) -> Declared:
     converted = at_first is not None and not at_first.ndim and at_first.values != units
     dtype = dataset.variables["value"].dtype.name
     encoding = reading.get("encoding") or (has_validity and reading.get("dataset")) or None
-    return Declared(units, dtype, has_validity, encoding, reading.get("scale"), bool(converted))
+    return Declared(
+        units, dtype, has_validity, encoding, reading.get("scale"), bool(converted), reading
+    )
 
 
 def known_true(mask: Any) -> bool:

@@ -115,7 +115,9 @@ class ShapeMeasure(Measure[RangeOptions]):
             stop = min(start + step, last)
             near = _ranges(window, slice(start - window.top - 1, stop - window.top + 1))
             found = (normals_of(self.grid, r[:-2], r[1:-1], r[2:], lat[start:stop]) for r in near)
-            angles = angles_of(*map(frozen, found))
+            angles = angles_of(predicted := frozen(next(found)), true := frozen(next(found)))
+            # Ranges of 0 are valid and have no normal. That must not take them out of the mean.
+            angles[~predicted.any(axis=0) & (abs(true).max(axis=0) > 0)] = 90
             known = ~np.isnan(angles)
             own = slice(start - rows.start, stop - rows.start)
             sums[:, own] = known.sum(axis=1), angles.sum(axis=1, where=known)

@@ -59,7 +59,10 @@ def _point(distance: float, lat: tuple[float, float], lon: Floats, x: int) -> Ve
 def normals(
     above: Floats, here: Floats, below: Floats, lat: Floats, step: float, lon: Floats, wraps: bool
 ) -> Floats:
-    """Return unit normals that face the camera, or NaN, for rows of range with their neighbours."""
+    """Return unit normals that face the camera, for rows of range with their neighbours.
+
+    They are NaN where a range is, and 0 where the points span no plane.
+    """
     prefer_wide_vectors()
     height, width = here.shape
     found = np.empty((3, height, width))
@@ -81,7 +84,8 @@ def normals(
                 across, minus(_point(down[x], south, lon, x), _point(up[x], north, lon, x))
             )
             length = math.sqrt(dot(normal, normal)) + 0 * ring[x + 1]
-            scale = (-1 if dot(normal, _point(1.0, level, lon, x)) > 0 else 1) / length
+            away = dot(normal, _point(1.0, level, lon, x)) > 0
+            scale = 0.0 if length == 0 else (-1 if away else 1) / length
             xs[x], ys[x], zs[x] = normal[0] * scale, normal[1] * scale, normal[2] * scale
     return found
 

@@ -34,11 +34,18 @@ def _error(name: str, definition: str, unit: str, formula: Any) -> Metric:
     return Metric(name, definition, unit, "lower", formula, default=False)
 
 
+def _of_edges(formula: Any, sums: Sums) -> Any:
+    """Count a reference's edges as missed even where nothing is comparable, unlike a region's."""
+    judged = sums["comparable_area"] + sums["reference_boundary_area"]
+    return formula({**sums, "comparable_area": judged})
+
+
 EDGE_METRICS = tuple(
     replace(
         metric,
         name=metric.name.replace("boundary", "edge"),
         definition=metric.definition.replace("boundary", "edge"),
+        formula=partial(_of_edges, metric.formula),
         default=False,
     )
     for metric in BOUNDARY_METRICS

@@ -112,3 +112,12 @@ def test_one_command_gives_the_row_of_a_real_pair(command, real_data):
     summary = command("score", "range", *flags, "--metrics", *names, "--json").json["summary"]
     assert summary["edge_f1"] == 0  # the stand-in model has the bare walls, with no furniture
     assert all(0 < summary[n] < (90 if "deg" in n else 1) for n in names if n != "edge_f1")
+
+
+def test_a_prediction_gains_nothing_by_zeros_or_by_being_invalid(sides):
+    guess, truth = (ps.erp(side.value) for side in sides)
+    zeros = ps.range_metrics(guess.value * 0, truth, metrics=["normal_error_deg"])
+    assert zeros.normal_error_deg == pytest.approx(90)
+    assert not ps.normals_from_range(guess.value * 0).valid.any()
+    nothing = ps.erp(guess.value, valid=np.zeros(SHAPE, bool))
+    assert ps.range_metrics(nothing, truth, metrics=["edge_f1"]).edge_f1 == 0
