@@ -67,7 +67,8 @@ def keeps_notices(reader: Function) -> Function:
             dataset = reader(*arguments, **keywords)
         finally:
             _of_this_reading.reset(token)
-        return dataset.assign_attrs(notices_attr([*notices_in(dataset.attrs), *found]))
+        attrs = notices_attr([*notices_in(dataset.attrs), *found])
+        return dataset.assign_attrs(attrs) if found else dataset
 
     return read  # type: ignore[return-value]
 
@@ -79,7 +80,7 @@ def notices_in(attrs: Mapping[Any, Any]) -> list[str]:
 
 def notices_of(data: Any) -> list[str]:
     """List the notices of a summary or of a result, which is computed for that if it is lazy."""
-    by_sample = dict.fromkeys(data[NOTICE].values.flat) if NOTICE in data else ()
+    by_sample = dict.fromkeys(data.variables[NOTICE].values.flat) if NOTICE in data else ()
     lines = (line for text in by_sample if isinstance(text, str) for line in text.splitlines())
     return list(dict.fromkeys([*notices_in(data.attrs), *lines]))
 

@@ -61,7 +61,8 @@ class Choices(Frozen):
     @classmethod
     def from_dict(cls, given: Mapping[str, Any]) -> Self:
         """Check choices that were given by name."""
-        if unknown := [name for name in given if name not in cls.names()]:
+        names = cls.names()
+        if unknown := [name for name in given if name not in names]:
             known = ", ".join(cls.offered())
             raise InputError(f"Unknown {cls._noun} {some(unknown)}. Use {known}.")
         for field in dataclasses.fields(cls):

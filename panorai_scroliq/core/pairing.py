@@ -35,7 +35,8 @@ class Pairing:
 
     def arrange(self, variable: xr.Variable, *core_dims: Hashable) -> Any:
         """Return a variable's data over ``dims + core_dims``, with length 1 where it has none."""
-        return variable.set_dims((*self.dims, *core_dims)).data
+        dims = (*self.dims, *core_dims)
+        return (variable if variable.dims == dims else variable.set_dims(dims)).data
 
     def reorder(self, prediction: Any) -> Any:
         """Put arranged prediction data in the reference's order. Missing ones hold anything."""

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 import dask.array as da
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from .errors import InputError, some
 from .evaluator import Evaluator
+from .labels import SCORED_AS, settings_hash
 from .metrics import Metric, Statistic, Sums, bins_in, metric_attrs, pool
 from .notices import NOTICE
 from .options import Options
@@ -141,7 +143,7 @@ class Layout:
 
     def dataset(self, columns: Any, pairing: Pairing) -> xr.Dataset:
         """Label what ``complete`` gave, or a dask array with one such mapping per block."""
-        variables = {}
+        variables: dict[str, Any] = {}
         for name, (dims, dtype, attrs) in self._variables().items():
             if isinstance(columns, da.Array):
                 ndim = columns.ndim + len(dims)
@@ -154,7 +156,10 @@ class Layout:
                 )
             else:
                 data = np.asarray(columns[name], dtype)
-            variables[name] = xr.Variable(pairing.dims + dims, data, attrs)
+            variables[name] = pairing.dims + dims, data, attrs
+            if dtype is object and isinstance(data, np.ndarray):
+                variables[name] = text = _blank_text(pairing.dims, data.shape).copy()
+                text.values[...], text.attrs = data, attrs
         if taken := pairing.coords.keys() & (variables.keys() | self.coords.keys()):
             raise InputError(
                 f"The coordinate {some(taken)} has a name that the result needs. "
@@ -164,4 +169,11 @@ class Layout:
         attrs["metrics"] = [metric.name for metric in self.metrics]
         if self.units:
             attrs["units"] = self.units
-        return xr.Dataset(variables, {**pairing.coords, **self.coords}, attrs)
+        settings = {SCORED_AS: ((), settings_hash(self.evaluator, attrs))}
+        return xr.Dataset(variables, {**pairing.coords, **self.coords, **settings}, attrs)
+
+
+@lru_cache(maxsize=2)
+def _blank_text(dims: tuple[Any, ...], shape: tuple[int, ...]) -> xr.Variable:
+    """Return a variable to copy. xarray has pandas inspect every new one of objects, slowly."""
+    return xr.Variable(dims, np.full(shape, "", object))

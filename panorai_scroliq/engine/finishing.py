@@ -20,18 +20,22 @@ DISTINCT = "distinct-"
 
 def finished(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
     """Stamp a new result and, unless it is lazy, warn of its notices."""
-    if result["status"].chunks is None:
+    if not isinstance(result.variables["status"].data, da.Array):
         warn_of(notices_of(result))
-    return stamped(result, evaluator, distinct=True)
+    return stamped(result, evaluator, distinct=True, new=True)
 
 
-def stamped(result: xr.Dataset, evaluator: Evaluator, *, distinct: bool = False) -> xr.Dataset:
+def stamped(
+    result: xr.Dataset, evaluator: Evaluator, *, distinct: bool = False, new: bool = False
+) -> xr.Dataset:
     """Put what must survive ``concat``, ``where`` and renamed labels into variables.
 
-    ``distinct`` vouches that no row's label repeats.
+    ``distinct`` vouches that no row's label repeats, and ``new`` that nobody else holds it.
     """
     attrs, rows, added = plain_attrs(result.attrs), evaluator.rows, {}
-    coords = {SCORED_AS: xr.Variable((), settings_hash(evaluator, attrs))}
+    settings, had = settings_hash(evaluator, attrs), result.variables.get(SCORED_AS)
+    known = had is not None and had.values.tolist() == settings
+    coords = {} if known else {SCORED_AS: xr.Variable((), settings)}
     if rows.out_of_core:
         for name, variable in result.data_vars.variables.items():
             if variable.dtype.kind == "T":  # xarray cannot blank or fill NumPy's own strings
@@ -39,10 +43,14 @@ def stamped(result: xr.Dataset, evaluator: Evaluator, *, distinct: bool = False)
         labels = added.get(rows.label, result.variables.get(rows.label))
         if distinct and labels is not None and labels.chunks:
             added[rows.label] = labels.copy(data=_named(labels.data, DISTINCT))
-    for dim in {dim for metric in evaluator.metrics_of(attrs) for dim in metric.dims}:
-        if dim in result.indexes and f"{dim}_number" not in result.coords:
+    if unnumbered := {d for d in result.xindexes if d != rows.dim and f"{d}_number" not in result}:
+        for dim in unnumbered.intersection(d for m in evaluator.metrics_of(attrs) for d in m.dims):
             coords[f"{dim}_number"] = xr.Variable(dim, result[dim].values)
-    return portable(with_derived(result, evaluator).assign(added).assign_coords(coords))
+    result = with_derived(result, evaluator)
+    # Each of xarray's assignments takes as long as scoring a small panorama.
+    result = result.assign(added) if added else result
+    result = result.assign_coords(coords) if coords else result
+    return set_attrs(result, PortableAttrs.of(attrs)) if new else portable(result)
 
 
 def portable(dataset: xr.Dataset) -> xr.Dataset:

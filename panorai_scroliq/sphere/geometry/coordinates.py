@@ -1,5 +1,6 @@
 """A grid as xarray coordinates, and back."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,13 @@ GRID_COORDS = ("lat", "lon", *BOUNDS["lat"], *BOUNDS["lon"])
 _SPAN = {"lat": 180.0, "lon": 360.0}
 
 
-def grid_coords(grid: Grid) -> dict[str, Any]:
+@lru_cache(maxsize=16)
+def grid_coords(grid: Grid) -> xr.Coordinates:
     """Return the centres and the edges of a grid's cells, with CF attrs."""
     lat, lon = {"units": "degrees_north"}, {"units": "degrees_east"}
     rows = {"standard_name": "latitude", "axis": "Y", "cell_size": grid.lat_step}
     columns = {"standard_name": "longitude", "axis": "X", "cell_size": grid.lon_step}
-    return {
+    coords = {
         "lat": ("lat", grid.lat(), lat | rows),
         "lon": ("lon", grid.lon(), lon | columns),
         "lat_north": ("lat", grid.lat(0), lat | {"long_name": "north edge of the row"}),
@@ -29,6 +31,9 @@ def grid_coords(grid: Grid) -> dict[str, Any]:
         "lon_west": ("lon", grid.lon(0), lon | {"long_name": "west edge of the column"}),
         "lon_east": ("lon", grid.lon(1), lon | {"long_name": "east edge of the column"}),
     }
+    for _, degrees, _ in coords.values():  # which datasets share
+        degrees.setflags(write=False)
+    return xr.Coordinates(coords)
 
 
 def north_up(dataset: xr.Dataset, name: str) -> tuple[xr.Dataset, Grid]:
@@ -40,6 +45,9 @@ def north_up(dataset: xr.Dataset, name: str) -> tuple[xr.Dataset, Grid]:
                 f"{dict(dataset.sizes)}. Name them with ps.erp(..., dims=...), and select "
                 f"with a slice, as in .isel({dim}=slice(3, 4))."
             )
+    whole = Grid(dataset.sizes["lat"], dataset.sizes["lon"])
+    if _has_coords_of(whole, dataset):
+        return dataset, whole
     (south, north, south_up), (west, east, eastward) = (_extent(dataset, d, name) for d in _SPAN)
     if max(north, -south) > 90 + ROUNDING_DEG or east - west > 360 + ROUNDING_DEG:
         raise InputError(
@@ -50,6 +58,25 @@ def north_up(dataset: xr.Dataset, name: str) -> tuple[xr.Dataset, Grid]:
     for dim, backward in (("lat", south_up is True), ("lon", eastward is False)):
         dataset = dataset.isel({dim: slice(None, None, -1)}) if backward else dataset
     return dataset, Grid(dataset.sizes["lat"], dataset.sizes["lon"], north, south, west, east)
+
+
+def _has_coords_of(grid: Grid, dataset: xr.Dataset) -> bool:
+    """Know the very coordinates of `grid_coords` again, which is quicker than checking them."""
+    expected, indexes = grid_coords(grid), dataset.xindexes
+    for name, own in expected.variables.items():
+        given = dataset.variables.get(name)
+        if given is None or given.dims != own.dims or given.attrs != own.attrs:
+            return False
+        if name not in indexes and given.data is not own.data:
+            return False
+    return all(
+        indexes[d].to_pandas_index().equals(_centres(grid)[d]) for d in _SPAN if d in indexes
+    )
+
+
+@lru_cache(maxsize=16)
+def _centres(grid: Grid) -> dict[Any, Any]:
+    return dict(grid_coords(grid).indexes)
 
 
 def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, bool | None]:

@@ -11,7 +11,7 @@ from dask.base import tokenize
 from ...core.errors import InputError, some
 from ...core.notices import keeps_notices
 from ...core.options import repeated, sample_labels, sequence, text
-from ...core.pairing import DECLARED, declared
+from ...core.pairing import DECLARED, declared, declaring
 from ..geometry.arrays import as_array, require_dtype
 from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up, not_degrees
 from ..geometry.grid import Grid, row_solid_angles
@@ -110,7 +110,7 @@ def erp(
         grid = own
     elif lat_range is _WHOLE and is_odd_shape(grid):
         NOT_2_TO_1.give(name="A panorama", **vars(grid))
-    return dataset.assign_coords(grid_coords(grid) | ({f"{DECLARED}units": units} if units else {}))
+    return declaring(dataset.assign_coords(grid_coords(grid)), "units")
 
 
 def is_odd_shape(grid: Grid) -> bool:

@@ -152,12 +152,12 @@ def measured(
     tiling = predicted_tiling = None
     if any(isinstance(array, da.Array) for array in (*predicted.values(), *truth.values())):
         tiling = _tiling(measure.grid, [*truth.values(), *(() if resized else predicted.values())])
-        predicted_tiling = _tiling(prediction.grid, []) if resized else tiling
+        predicted_tiling = _whole(prediction.grid) if resized else tiling
     predicted_pieces = cut(predicted, len(own), predicted_tiling)
     true_pieces = cut(truth, len(own), tiling)
     if tiling and on_error == "record":
         predicted_pieces = keeping_faults(predicted_pieces)
-    places = _places(pairing, tiling or _tiling(measure.grid, []))
+    places = _places(pairing, tiling or _whole(measure.grid))
     make = partial(_tile, measure, resized)
     pieces = pairing.reorder(predicted_pieces), true_pieces
     declarations = Declarations(options, prediction.declared, reference.declared)
@@ -186,6 +186,10 @@ def score(
 ) -> xr.Dataset:
     """Return the result that users get, with any further notices on the whole inputs."""
     return finished(measured(measure, prediction, reference, on_error, *notices), measure.evaluator)
+
+
+def _whole(grid: Grid) -> tuple[tuple[int, ...], ...]:
+    return (grid.height,), (grid.width,)
 
 
 def _tiling(grid: Grid, arrays: list[Any]) -> tuple[tuple[int, ...], ...]:
