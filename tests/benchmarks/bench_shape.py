@@ -1,6 +1,7 @@
 """Normals, edges and point clouds at 2048x1024, on one thread."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -76,7 +77,9 @@ def bench_edges_and_clouds(scratch):
 
     def clouds(guess=p):
         points = [(x[..., None] * bearings)[known] for x in (guess, r)]
-        apart = (cKDTree(b).query(a)[0] for a, b in (points, points[::-1]))
+        # On flat walls, cKDTree's defaults are some fifty times slower than this.
+        tree = partial(cKDTree, leafsize=64, balanced_tree=False, compact_nodes=False)
+        apart = (tree(b).query(a)[0] for a, b in (points, points[::-1]))
         return np.mean([np.average(own, weights=WEIGHTS[known]) for own in apart])
 
     times = timed(lambda: ours("edge_f1"), edges, 3)
