@@ -11,6 +11,7 @@ from distributed import Client
 
 import panorai_scroliq as ps
 from panorai_scroliq.registry import EVALUATORS
+from panorai_scroliq.report.runs import views_of
 
 
 def test_the_declaration_is_whole(scene):
@@ -54,8 +55,16 @@ def test_runs_are_archived_compared_and_reported(scene, tmp_path, command):
     )
     assert (compared.value[0] > compared.value[1]) == (compared.better == "higher")
 
-    assert command("report", tmp_path / "runs.zarr", "--out", tmp_path / "page.html").code in (0, 1)
+    views, inputs = views_of(archive.open("good")), []
+    if views.pictured:
+        inputs = ["--prediction", scene.paths["worse"], scene.paths["good"]]
+        inputs += ["--reference", scene.paths["reference"]] * (
+            "reference_digest" in archive.open("good")
+        )
+    ran = command("report", tmp_path / "runs.zarr", "--out", tmp_path / "page.html", *inputs)
+    assert ran.code in (0, 1), ran.err
     page = (tmp_path / "page.html").read_text("utf-8")
+    assert ("<h4>" in page) == views.pictured and "Not drawn" not in page
     assert "<figure>" in page
     assert scene.headline in page
     assert scene.evaluator.limitations[0][:30] in page

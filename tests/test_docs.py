@@ -1,8 +1,10 @@
 """The manual says what the package does. Its Python examples run as doctests."""
 
+import operator
 import re
 import shlex
 import shutil
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -107,3 +109,19 @@ def test_every_command_has_a_line_and_its_own_help(command):
     assert all(line for _, line in listed)
     assert "Exits 1" in command("compare", "--help").out
     assert "ws_ssim" in command("score", "image", "--help").out
+
+
+def leaves(group, words=()):
+    for name in group:
+        if not name.startswith("-"):
+            yield (*words, name)
+            yield from leaves(group[name], (*words, name))
+
+
+def test_every_command_has_an_example_that_parses():
+    for words in leaves(app):
+        own = reduce(operator.getitem, words, app)
+        text = own.default_command.__doc__ if own.default_command else own.help
+        (example,) = re.findall(r"Example: `panorai-scroliq (.*?)`", text, re.S)
+        assert tuple(example.split()[: len(words)]) == words
+        app.parse_args(example.split(), exit_on_error=False, print_error=False)

@@ -6,22 +6,9 @@ from typing import Any
 from cyclopts import Parameter
 
 from ..core.errors import InputError, some
-from .scroll import Fit, ReviewFolder, Several, Validity, show
-from .shared import Cluster, Output, tell
-
-
-@Parameter(name="*", group="Surface")
-@dataclass(frozen=True, kw_only=True)
-class Meshes:
-    """The meshes to judge."""
-
-    surface: Several
-    """A spiral fit's folder, tifxyz folders, OBJ or PLY files, or folders of them."""
-    level: int | None = None
-    """The pyramid level of the meshes' coordinates, if they have no stamp. 0 is base voxels."""
-    volume_root: str = "undeclared"
-    """The scan that the meshes lie in."""
-    validity: Validity = "tifxyz"
+from ..io.paths.files import require_new
+from .fit import Meshes, ReviewFolder, show
+from .shared import Cluster, Output, ReportPage, tell, write_page
 
 
 @Parameter(name="*", group="Run")
@@ -46,11 +33,14 @@ def check(
     max_gap: float | None = None,
     voxel_um: float | None = None,
     review: ReviewFolder = None,
+    report: ReportPage = None,
     kept: Run = Run(),
     output: Output = Output(),
     cluster: Cluster = Cluster(),
 ) -> int:
-    """Measure a surface's area, crossings, gaps and stretch. Exits 1 if it crosses or is doubled.
+    """Measure area, crossings, gaps and stretch. Exits 1 if a face crosses or is doubled.
+
+    Example: `panorai-scroliq scroll check --surface fit --level 0 --report fit.html`
 
     Parameters
     ----------
@@ -65,7 +55,7 @@ def check(
 
     options = {"min_gap": min_gap, "max_gap": max_gap, "voxel_um": voxel_um}
     with cluster.running("Checking"):
-        return _judge("check", meshes, None, options, review, Review.of_check, kept, output)
+        return _judge("check", meshes, None, options, review, Review.of_check, report, kept, output)
 
 
 def support(
@@ -78,11 +68,15 @@ def support(
     draws: int | None = None,
     seed: int | None = None,
     review: ReviewFolder = None,
+    report: ReportPage = None,
     kept: Run = Run(),
     output: Output = Output(),
     cluster: Cluster = Cluster(),
 ) -> int:
     """Measure how much of a surface lies on a volume's sheets. Exits 1 if chance does as well.
+
+    Example: `panorai-scroliq scroll support --surface fit --level 0 --volume sheets.zarr
+    --threshold 128 --tolerance 2`
 
     Parameters
     ----------
@@ -104,7 +98,9 @@ def support(
     options = {"threshold": threshold, "tolerance": tolerance, "volume_level": volume_level}
     options |= {"control_draws": draws, "control_seed": seed}
     with cluster.running("Sampling"):
-        return _judge("support", meshes, volume, options, review, Review.of_support, kept, output)
+        return _judge(
+            "support", meshes, volume, options, review, Review.of_support, report, kept, output
+        )
 
 
 def _judge(
@@ -114,6 +110,7 @@ def _judge(
     flags: dict[str, Any],
     review: str | None,
     review_of: Any,
+    report: str | None,
     kept: Run,
     output: Output,
 ) -> int:
@@ -128,15 +125,21 @@ def _judge(
         raise InputError(f"A protocol fixes every option. Leave {some(options)} out.")
     if (kept.run or kept.fitter) and not kept.archive:
         raise InputError("--run and --fitter describe a run in an archive. Give --archive too.")
+    if report is not None:
+        require_new(report)
     frozen = chosen_protocols(name, [kept.protocol] if kept.protocol else [], (), {}, None)
     protocol = frozen[0] if frozen else freeze_protocol(name, protocol_id=AD_HOC, **options)
-    folder, surface = review_folder(review, *meshes.surface), Fit(**vars(meshes)).read()
+    folder, surface = review_folder(review, *meshes.surface), meshes.read()
     result = evaluate(protocol, surface, volume)
-    result = labelled(details := (result if folder else labelled(result)).compute())
+    result = labelled(details := (result if folder or report else labelled(result)).compute())
     if kept.archive:
         tell(
             f"Kept as {Archive(kept.archive).add(result, name=kept.run, algorithm_id=kept.fitter)}."
         )
     if folder:
         review_of(details).write(folder, surface)
-    return show(findings_in(result)[0], output)
+    code = show(findings_in(result)[0], output)
+    if report is not None:
+        model = kept.run or kept.fitter or "fit"
+        write_page(report, {model: details}, {model: [surface, volume]})
+    return code

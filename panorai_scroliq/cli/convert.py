@@ -37,6 +37,8 @@ def convert(
 ) -> int:
     """Turn JSON points or panorama files into a store, or a result into CSV or JSON.
 
+    Example: `panorai-scroliq convert depth depth.zarr --encoding matterport3d`
+
     Parameters
     ----------
     source

@@ -1,8 +1,10 @@
 """The command ``demo``: a tour of the other commands, on generated data."""
 
 import shlex
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
+
+from ..report.tables.formats import WIDTH
 
 _ROOMS = "--reference {0}/rooms/reference.zarr --archive {0}/results.zarr"
 _SCAN = "--volume-root demo-scroll.zarr --level 0"
@@ -25,7 +27,11 @@ _TOUR = {
         "--inputs {0}/scroll/split/fit_inputs --inputs-level 0 "
         "--archive {0}/scroll/results.zarr --run slipped",
     ],
-    "A page to open in a browser, and a picture": ["report {0}/results.zarr --out {0}/report.html"],
+    "A page to open in a browser, with the worst rooms and the scroll's surface": [
+        "report {0}/results.zarr {0}/scroll/results.zarr --out {0}/report.html "
+        "--prediction {0}/rooms/planar.zarr {0}/rooms/spherical.zarr {0}/scroll/fit "
+        "--reference {0}/rooms/reference.zarr"
+    ],
 }
 
 
@@ -41,6 +47,8 @@ def demo(*, out: Path = Path()) -> int:
 
     Each command is shown as it runs. Nothing is downloaded or overwritten.
 
+    Example: `panorai-scroliq demo --out /tmp`
+
     Parameters
     ----------
     out
@@ -50,19 +58,32 @@ def demo(*, out: Path = Path()) -> int:
     from .main import main
 
     folder = _new_folder(out.expanduser())
-    print(f"Generating rooms and a scroll in {folder}. A first run also compiles the kernels.")
+    print(f"Generating rooms and a scroll in {folder}.\nA first run also compiles the kernels.")
     write_inputs(folder)
     for heading, commands in _TOUR.items():
         print(f"\n\n# {heading}")
         for command in commands:
             arguments = [word.format(folder) for word in command.split()]
-            print(f"\n$ panorai-scroliq {shlex.join(arguments)}\n", flush=True)
+            print(f"\n{_typed(arguments)}\n", flush=True)
             if main(arguments) == 2:  # 1 is a finding, and the scroll is meant to give one
                 return 2
     print(f"Wrote {write_picture(folder)}.\n\n\n# To try next\n")
     for command in _NEXT:
-        print("$ panorai-scroliq", shlex.join(word.format(folder) for word in command.split()))
+        print(_typed([word.format(folder) for word in command.split()]))
     return 0
+
+
+def _typed(arguments: list[str]) -> str:
+    """Write a command for a shell, in lines that fit, and with each flag beside its value."""
+    pieces: list[str] = []
+    lines = ["$ panorai-scroliq"]
+    for before, word in pairwise(["", *map(shlex.quote, arguments)]):
+        pieces.append(f"{pieces.pop()} {word}" if before.startswith("--") else word)
+    for piece in pieces:
+        if len(f"{lines[-1]} {piece} \\") > WIDTH:
+            lines.append("   ")
+        lines[-1] += f" {piece}"
+    return " \\\n".join(lines)
 
 
 def _new_folder(parent: Path) -> Path:

@@ -156,7 +156,9 @@ def _command(
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = (function.__doc__ or "").format(
-        evaluator=evaluator.name, subject=evaluator.subject
+        evaluator=evaluator.name,
+        subject=evaluator.subject,
+        example=f" {evaluator.example}".rstrip(),
     )
     return command
 

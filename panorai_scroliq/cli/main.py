@@ -39,7 +39,8 @@ def _program(listing: bool) -> App:
     program = App(
         name="panorai-scroliq",
         version=__version__,
-        help="Score 360° panoramas and held-out scroll geometry against reference evidence.",
+        help="Score 360° panoramas and held-out scroll geometry against reference evidence."
+        "\n\nExample: `panorai-scroliq demo`",
         help_epilogue="Exit codes: 0 complete; 1 measured, with something missing, failed or out "
         "of tolerance; 2 invalid input or an I/O failure.",
         default_parameter=Parameter(negative=()),

@@ -14,6 +14,8 @@ from .shared import Output
 def papers(name: str | None = None, /, *, output: Output = Output()) -> int:
     """List the papers' depth scripts that score range --paper takes, or show one's steps.
 
+    Example: `panorai-scroliq papers unifuse`
+
     Parameters
     ----------
     name
@@ -50,6 +52,8 @@ def _document(paper: Paper) -> dict[str, Any]:
 
 def datasets(name: str | None = None, /, *, output: Output = Output()) -> int:
     """List the public datasets that score --dataset takes, or show one's files.
+
+    Example: `panorai-scroliq datasets matterport3d`
 
     Parameters
     ----------

@@ -18,7 +18,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=PROGRAM,
         description="Split a scroll's candidate meshes into fit and held-out windows, by z alone.",
-        epilog="Exit 0: the split is written. 2: invalid input or an I/O failure.",
+        epilog="Exit 0: the split is written. 2: invalid input or an I/O failure. "
+        f"Example: {PROGRAM} --pool pool.json --scroll PHerc0800 --out split.json",
     )
     add = parser.add_argument
     add("--pool", required=True, help="a JSON file with the candidates of each scroll")

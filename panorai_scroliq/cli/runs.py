@@ -1,7 +1,7 @@
 """The commands on stored runs: ``runs``, ``verify``, ``compare``, ``table`` and ``report``."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -10,7 +10,7 @@ from ..core.notices import NOTICES, warn_of
 from ..core.table import Table
 from ..io.paths.files import require_new
 from ..io.store.folder import is_store
-from .shared import Cluster, Output, tell
+from .shared import Cluster, Output, tell, write_page
 
 
 def runs(
@@ -21,6 +21,8 @@ def runs(
     output: Output = Output(),
 ) -> int:
     """List the finished runs of an archive, oldest first. CSV and JSON have every metric.
+
+    Example: `panorai-scroliq runs results.zarr --format csv`
 
     Parameters
     ----------
@@ -59,6 +61,8 @@ def verify(path: str, /, *, cluster: Cluster = Cluster(), output: Output = Outpu
     """Read every chunk of an archive, a run or a store. Damage is named, and exits 2.
 
     A run that has all its chunks and is not listed exits 1.
+
+    Example: `panorai-scroliq verify results.zarr`
 
     Parameters
     ----------
@@ -105,10 +109,12 @@ def compare(
     Runs are compared within each protocol. Where the same models ran under several, a further
     table shows where their order flips.
 
+    Example: `panorai-scroliq compare results.zarr old new --metrics abs_rel delta1 --group house`
+
     Parameters
     ----------
     runs
-        An archive, perhaps followed by the names or labels of some of its runs; or result stores.
+        Archives, each perhaps followed by the names or models of some runs; or result stores.
     metrics
         The metrics to compare, if not all.
     confidence
@@ -125,10 +131,10 @@ def compare(
     if not runs:
         raise InputError("There is nothing to compare. Give an archive, or several result stores.")
     with cluster.running("Comparing"):
-        opened, chosen = open_runs(runs)
+        opened = open_runs(runs)
         found = Comparisons.of(
-            opened,
-            chosen=chosen,
+            opened.runs,
+            chosen=opened.chosen,
             metrics=metrics,
             **vars(comparing),
             confidence=confidence,
@@ -162,10 +168,12 @@ def table(
 ) -> int:
     """Write a paper's table: models by rows, datasets by columns. Exits 1 if a run is incomplete.
 
+    Example: `panorai-scroliq table results.zarr --metrics abs_rel delta1 --format latex`
+
     Parameters
     ----------
     runs
-        An archive, perhaps followed by the names or models of some of its runs; or result stores.
+        Archives, each perhaps followed by the names or models of some runs; or result stores.
     metrics
         The columns, in their order.
     decimals
@@ -195,48 +203,52 @@ def table(
     return int(not all(cell["complete"] for cell in document["cells"]))
 
 
+_PICTURES = Parameter(group="Pictures", consume_multiple=True)
+
+
 def report(
     *runs: str,
     out: str = "report.html",
     title: str = "Evaluation report",
     worst_by: str | None = None,
+    prediction: Annotated[list[str] | None, _PICTURES, Parameter(alias="--surface")] = None,
+    reference: Annotated[list[str] | None, _PICTURES] = None,
+    ignore_case: Annotated[bool, Parameter(group="Pictures", show_default=False)] = False,
     comparing: Comparing = Comparing(),
     cluster: Cluster = Cluster(),
 ) -> int:
     """Write one self-contained HTML page of runs. Exits 1 if a run is incomplete.
 
-    It has the protocol, completeness, figures, plots, worst samples and limitations. Runs that
-    share a protocol are compared.
+    It has the paper's table, notices, verdicts, comparisons, plots and worst samples. With the
+    inputs, it shows the worst panoramas, and a scroll's surface.
+
+    Example: `panorai-scroliq report results.zarr --prediction old new --reference truth`
 
     Parameters
     ----------
     runs
-        An archive, perhaps followed by the names or labels of some of its runs; or result stores.
+        Archives, each perhaps followed by the names or models of some runs; or result stores.
     out
         The page to write. It must not exist yet.
     title
         The page's heading.
     worst_by
         The metric that ranks the worst samples, if not the headline.
+    prediction
+        The predictions or the fits that were scored, in any order. Digests tell whose each is.
+    reference
+        Their references. Both sides are read as the runs read them.
+    ignore_case
+        Pair labels that differ in letter case.
     """
-    from ..evidence.archive.archive import Archive, is_archive
     from ..evidence.stored_runs import open_runs
-    from ..io.store.folder import Folder
-    from ..report.page import write_report
+    from ..report.reopening import inputs_among
 
     if not runs:
         raise InputError("There is nothing to report on. Give an archive, or result stores.")
     require_new(out)
     with cluster.running("Reporting"):
-        opened, _ = open_runs(runs)
-        archived = opened if is_archive(Folder.at(runs[0])) else ()
-        complete = write_report(
-            opened,
-            out,
-            title=title,
-            worst_by=worst_by,
-            **vars(comparing),
-            records={name: Archive(runs[0]).record(name) for name in archived},
-        )
-    tell(f"Wrote {out}." + ("" if complete else " Some runs are incomplete, and it says which."))
-    return 0 if complete else 1
+        opened = open_runs(runs)
+        inputs = inputs_among(opened.runs, prediction or (), reference or (), ignore_case)
+        about: Any = {"title": title, "worst_by": worst_by, "records": opened.records}
+        return int(not write_page(out, opened.runs, inputs, **about, **vars(comparing)))

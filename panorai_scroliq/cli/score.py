@@ -9,11 +9,15 @@ from ..core.errors import InputError, some
 from ..core.evaluator import SIDES, Evaluator
 from ..io.paths.files import require_new, write_new
 from .flags import add_commands, option_flags, options_of, reading_of, source_of
-from .shared import Cluster, Output, tell
+from .shared import Cluster, Output, ReportPage, tell, write_page
 
 DEFAULT_LAT_BINS = 6
 
-app = App(name="score", help="Score predictions against their reference.")
+app = App(
+    name="score",
+    help="Score predictions against their reference.\n\n"
+    "Example: `panorai-scroliq score range --prediction out --reference truth --report page.html`",
+)
 _OUTPUT, _RUN = Parameter(group="Output"), Parameter(group="Run")
 
 
@@ -35,6 +39,7 @@ def _score(
     by: Annotated[list[str] | None, _OUTPUT] = None,
     per_sample: Annotated[bool, _OUTPUT, Parameter(show_default=False)] = False,
     output: Output = Output(),
+    report: ReportPage = None,
     archive: Annotated[str | None, _RUN] = None,
     run: Annotated[str | None, _RUN] = None,
     model: Annotated[str | None, _RUN] = None,
@@ -42,6 +47,8 @@ def _score(
     **flags: Any,
 ) -> int:
     """Score {subject}.
+
+    Example: `panorai-scroliq score {evaluator} --prediction out --reference truth{example}`
 
     Parameters
     ----------
@@ -102,6 +109,8 @@ def _score(
     if run and len(protocols) > 1:
         raise InputError("--run names one run, and each protocol makes its own. Leave it out.")
 
+    if report is not None:
+        require_new(report)
     sides = zip(evaluator.inputs.sides, (prediction, reference), strict=False)
     sources = [source_of(evaluator, side, path, flags) for side, path in sides]
     job = Job(evaluator, sources, samples, options, how, by or (), archive, run, model)
@@ -119,13 +128,32 @@ def _score(
     asked_for = [one for one in scored if not one.yardstick]
     for line in scores.fault_lines(asked_for):
         tell(line)
+    if report is not None:
+        # A name that ends as an archive's does is shown as its model.
+        name = run or job.model_name(scored[0].sides[-1]) or "prediction"
+        ending = "-{:010x}" * (len(scored) > 1)
+        named = {name + ending.format(number): one for number, one in enumerate(scored)}
+        with cluster.running("Reporting"):
+            results, inputs = (
+                {n: getattr(s, part) for n, s in named.items()} for part in ("result", "sides")
+            )
+            write_page(
+                report,
+                results,
+                inputs,
+                how=scored[0].summary.attrs.get("how") if len(scored) == 1 else how,
+            )
     return int(not all(one.passed for one in asked_for))
 
 
 add_commands(app, _score, SIDES)
 
 
-freeze_app = App(name="freeze", help="Write a protocol, before any held-out result is opened.")
+freeze_app = App(
+    name="freeze",
+    help="Write a protocol, before any held-out result is opened.\n\n"
+    "Example: `panorai-scroliq freeze range --protocol-id ours --out ours.json --max-range 10`",
+)
 
 
 def _freeze(
@@ -147,6 +175,8 @@ def _freeze(
     **flags: Any,
 ) -> int:
     """Freeze how to score {subject}.
+
+    Example: `panorai-scroliq freeze {evaluator} --protocol-id ours --out ours.json{example}`
 
     Parameters
     ----------

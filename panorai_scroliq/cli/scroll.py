@@ -3,60 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
 from ..core.errors import InputError
-from ..core.findings import Finding, findings_table
+from ..core.findings import findings_table
 from ..core.options import number
 from ..core.table import Table
 from ..io.paths.files import require_new, write_new
 from ..report.tables.formats import as_csv
 from ..scroll.declaration import CONTROL_DRAWS, MIN_DISTANCE, MIN_DROP, Rules, SurfaceOptions
-from .shared import Cluster, Output, tell
+from .checks import check, support
+from .fit import Fit, MaybeSeveral, ReviewFolder, Several, Validity, show
+from .shared import Cluster, Output, ReportPage, tell, write_page
 
 if TYPE_CHECKING:
     import xarray as xr
-
-    from ..mesh.surface import Surface
-
-
-Several = Annotated[list[str], Parameter(consume_multiple=True)]
-MaybeSeveral = Annotated[list[str] | None, Parameter(consume_multiple=True)]
-ReviewFolder = Annotated[
-    str | None, Parameter(help="A new folder for VC3D, with the faults and the faulty meshes.")
-]
-Validity = Annotated[
-    Literal["tifxyz", "vc3d", "spiral"],
-    Parameter(
-        help="Which vertices of a mesh are invalid. tifxyz: z is at most 0, or the mask is 0. "
-        "vc3d: z is at most 0, or the mask is under 255. "
-        "spiral: all three are -1, or the mask is 0."
-    ),
-]
-
-
-@Parameter(name="*", group="Fit")
-@dataclass(frozen=True, kw_only=True)
-class Fit:
-    """A fitter's meshes."""
-
-    surface: Several
-    """A spiral fit's folder, tifxyz folders, OBJ or PLY files, or folders of them."""
-    volume_root: str
-    """The scan that the meshes lie in, spelled as in the spec."""
-    level: int | None = None
-    """The pyramid level of the meshes' coordinates, if they have no stamp. 0 is base voxels."""
-    validity: Validity = "tifxyz"
-
-    def read(self) -> "Surface":
-        """Read the meshes."""
-        from ..io.meshes.surfaces import read_surface
-
-        return read_surface(
-            self.surface, volume_root=self.volume_root, level=self.level, validity=self.validity
-        )
 
 
 @Parameter(name="*", group="Displaced control")
@@ -81,13 +44,6 @@ class Control:
         return Rules(options, self.min_drop, min_distance, require)
 
 
-def show(finding: Finding, output: Output) -> int:
-    """Print one finding, and return the exit code."""
-    table = findings_table([finding], flat=output.format == "csv")
-    output.show([table], {finding.name: finding.to_dict()})
-    return int(finding.passed is False)
-
-
 _SEPARATION = Parameter(group="Separation")
 _RUN = Parameter(group="Run")
 
@@ -102,6 +58,7 @@ def score(
     control: Control = Control(),
     require: MaybeSeveral = None,
     review: ReviewFolder = None,
+    report: ReportPage = None,
     archive: Annotated[str | None, _RUN] = None,
     run: Annotated[str | None, _RUN] = None,
     fitter: Annotated[str | None, _RUN] = None,
@@ -114,6 +71,9 @@ def score(
     """Judge a fit: residuals, control, separation, sheets, layers and windings.
 
     Each is pass, fail, undecided or absent. Only a fail exits 1.
+
+    Example: `panorai-scroliq scroll score --spec split/spec.json --surface fit --volume-root
+    scan.zarr --level 0 --report fit.html`
 
     Parameters
     ----------
@@ -146,6 +106,8 @@ def score(
     from ..io.scroll.specs import read_nearest_surface_spec
 
     folder = review_folder(review, *fit.surface)
+    if report is not None:
+        require_new(report)
     rules = control.rules(min_distance, require or ())
     if inputs_level is not None and not inputs:
         raise InputError("--inputs-level is the level of --inputs. Give them, or leave it out.")
@@ -162,6 +124,10 @@ def score(
     output.show([table], verdict.to_dict() | {kept.name: kept.to_dict()})
     if output.format == "csv":
         tell(verdict.conclusion)
+    if report is not None:
+        with cluster.running("Reporting"):
+            name = run or fitter or "fit"
+            write_page(report, {name: verdict.result}, {name: [surface]})
     return int(not verdict.passed)
 
 
@@ -177,6 +143,9 @@ def separation(
     cluster: Cluster = Cluster(),
 ) -> int:
     """Measure each target's exact distance to the nearest input of the fit.
+
+    Example: `panorai-scroliq scroll separation --spec split/spec.json --inputs split/fit_inputs
+    --level 0`
 
     Parameters
     ----------
@@ -228,6 +197,9 @@ def control(
 ) -> int:
     """Compare the rate within tolerance with the rate that chance would get.
 
+    Example: `panorai-scroliq scroll control --spec split/spec.json --surface fit --volume-root
+    scan.zarr --level 0`
+
     Parameters
     ----------
     spec
@@ -271,6 +243,9 @@ def sheets(
     cluster: Cluster = Cluster(),
 ) -> int:
     """Check that consecutive targets of a collection lie the annotated number of windings apart.
+
+    Example: `panorai-scroliq scroll sheets --spec split/spec.json --surface fit --volume-root
+    scan.zarr --level 0 --out pairs.csv`
 
     Parameters
     ----------
@@ -327,6 +302,9 @@ def targets(
     output: Output = Output(),
 ) -> int:
     """Hold out whole collections before fitting, and freeze them as a spec.
+
+    Example: `panorai-scroliq scroll targets --inputs points.json --volume-root scan.zarr --level 0
+    --tolerance 2 --share 0.3 --out split`
 
     Parameters
     ----------
@@ -394,6 +372,9 @@ def export(
 ) -> int:
     """Write each target's nearest point on a fit as version 1 predictions.
 
+    Example: `panorai-scroliq scroll export --spec split/spec.json --surface fit --volume-root
+    scan.zarr --level 0 --out nearest.json`
+
     Parameters
     ----------
     spec
@@ -415,12 +396,12 @@ def export(
     return show(finding, output) or int(finding.figures["failed"] > 0)
 
 
-app = App(name="scroll", help="Judge a scroll fit, on held-out points or without any.")
-for position, command in enumerate([targets, score, separation, control, sheets, export]):
+app = App(
+    name="scroll",
+    help="Judge a scroll fit, on held-out points or without any.\n\n"
+    "Example: `panorai-scroliq scroll check --surface fit --level 0`",
+)
+for position, command in enumerate(
+    [targets, score, separation, control, sheets, export, check, support]
+):
     app.command(command, sort_key=position)  # type: ignore[call-overload]
-
-for name, line in {
-    "check": "Measure area, crossings, gaps and stretch. Exits 1 if a face crosses or is doubled.",
-    "support": "Measure how much lies on a volume's sheets. Exits 1 if chance does as well.",
-}.items():
-    app.command(f"{__package__}.checks:{name}", name=name, help=line, sort_key=9)

@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -47,6 +47,22 @@ class Output:
 def tell(message: str) -> None:
     """Say something to the person at the terminal, apart from the output."""
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+
+
+ReportPage = Annotated[
+    str | None, Parameter(group="Output", help="A new HTML page for a report with pictures.")
+]
+
+
+def write_page(out: str, runs: Mapping[str, Any], inputs: Mapping[str, Any], **about: Any) -> bool:
+    """Write a report, and tell whether its runs are complete."""
+    from ..report.page import write_report
+    from ..report.runs import views_of
+
+    pictured = {name: sides for name, sides in inputs.items() if views_of(runs[name]).pictured}
+    complete = write_report(runs, out, inputs=pictured, **about)
+    tell(f"Wrote {out}." + ("" if complete else " Some runs are incomplete, and it says which."))
+    return complete
 
 
 @Parameter(name="*", group="Cluster")

@@ -27,7 +27,8 @@ def _parser() -> argparse.ArgumentParser:
         description="Measure predicted points against a frozen spec of held-out targets, and "
         "print the report as JSON. Each input is a version 1 JSON file or a zarr store.",
         epilog="Exit 0: every target is within tolerance. 1: some are missing, failed or outside. "
-        "2: invalid input or an I/O failure.",
+        "2: invalid input or an I/O failure. "
+        f"Example: {PROGRAM} --spec spec.json --predictions nearest.json",
     )
     parser.add_argument("--spec", required=True, help="the frozen targets")
     task = parser.add_mutually_exclusive_group(required=True)

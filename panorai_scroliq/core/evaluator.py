@@ -119,6 +119,8 @@ class Evaluator:
     inputs: Inputs
     subject: str = "predictions"
     """What it scores, for its commands' help."""
+    example: str = ""
+    """Flags for the example there, with all that are required."""
     rows: Rows = Rows()
     how: Averaging = "mean"
     """The averaging that ``score`` shows, unless a flag or the protocol chooses one."""

@@ -22,6 +22,8 @@ from .protocol import AD_HOC
 
 SCORED_AS = "scored_as"
 """The scalar coordinate that holds a hash of the settings. Unlike attrs, it shows a mixture."""
+REFERENCE_READING = "reference_reading"
+"""The attr of a command's run that says how the reference's files were read."""
 STATUSES = ("ok", "missing", "failed")
 ROWS_IN_MEMORY = 2**21
 
@@ -46,7 +48,8 @@ def bookkeeping(evaluator: Evaluator, attrs: Mapping[Any, Any]) -> set[str]:
     """Name the variables and attrs that follow from the rest, and so make no run another one."""
     derived = [name for s in evaluator.statistics if s.derived for name in (s.name, *s.dims)]
     numbers = [f"{dim}_number" for metric in evaluator.metrics_of(attrs) for dim in metric.dims]
-    return {NOTICE, NOTICES, VERDICTS, SCORED_AS, *derived, *numbers, *evaluator.rows.later}
+    notes = NOTICE, NOTICES, VERDICTS, SCORED_AS, REFERENCE_READING
+    return {*notes, *derived, *numbers, *evaluator.rows.later}
 
 
 def as_labelled(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:

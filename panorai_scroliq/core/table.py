@@ -9,9 +9,17 @@ from typing import Any
 from .canonical import thaw
 
 _MAX_SHOWN_CHARACTERS = 300
+_LONG_HEADING = 16
 
 Columns = Mapping[str, Any]
 """Arrays of one length by name, in NumPy or dask."""
+
+
+@dataclass(frozen=True)
+class Marked:
+    """A cell that holds a figure as finished HTML."""
+
+    html: str
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,8 @@ class Table:
     rows: Sequence[Sequence[Any]]
     title: str = ""
     notes: Sequence[str] = ()
+    spans: Sequence[tuple[str, int]] = ()
+    """For HTML: the titles above groups of columns, with their widths."""
 
     def numeric_columns(self) -> list[bool]:
         """Tell which columns hold no text, and so are aligned on the right."""
@@ -68,29 +78,39 @@ def csv_cell(value: Any) -> Any:
 
 def escape(value: object) -> str:
     """Write a value as HTML text."""
-    return html.escape(cell_text(value))
+    return value.html if isinstance(value, Marked) else html.escape(cell_text(value))
 
 
-def element(tag: str, value: object) -> str:
-    """Put a value in an element."""
-    return f"<{tag}>{escape(value)}</{tag}>"
+def element(tag: str, value: object, kind: str = "") -> str:
+    """Put a value in an element, which may have a class."""
+    opening = f'{tag} class="{kind}"' if kind else tag
+    return f"<{opening}>{escape(value)}</{tag}>"
 
 
 def as_html(table: Table) -> str:
     """Write a table that needs no style sheet, and scrolls sideways if it is too wide."""
     sides = ["right" if right else "left" for right in table.numeric_columns()]
 
+    def text(tag: str, cell: object) -> str:  # a long name in the header breaks between its words
+        long = tag == "th" and len(str(cell)) > _LONG_HEADING
+        return escape(cell).replace("_", "_<wbr>") if long else escape(cell)
+
     def row(tag: str, cells: Iterable[object]) -> str:
         written = (
-            f'<{tag} class="{side}" style="text-align:{side}">{escape(cell)}</{tag}>'
+            f'<{tag} class="{side}" style="text-align:{side}">{text(tag, cell)}</{tag}>'
             for side, cell in zip(sides, cells, strict=True)
         )
         return f"<tr>{''.join(written)}</tr>"
 
     title = f'<p class="title">{element("b", table.title)}</p>' if table.title else ""
-    head = f"<thead>{row('th', table.columns)}</thead>" if any(table.columns) else ""
+    spans = "".join(
+        f'<th colspan="{width}" style="text-align:left">{escape(text)}</th>'
+        for text, width in table.spans
+    )
+    head = f"<thead>{spans and f'<tr>{spans}</tr>'}{row('th', table.columns)}</thead>"
+    head = head if any(table.columns) else ""
     body = "\n".join(row("td", cells) for cells in table.rows)
-    notes = "".join(f'<p class="note">{escape(note)}</p>' for note in table.notes)
+    notes = "".join(element("p", note, "note") for note in table.notes)
     return (
         f'{title}<div style="overflow-x:auto"><table style="margin-left:0;table-layout:auto">'
         f"{head}<tbody>{body}</tbody></table></div>{notes}\n"

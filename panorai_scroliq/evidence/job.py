@@ -12,6 +12,7 @@ import xarray as xr
 from ..core.canonical import FrozenMapping, thaw
 from ..core.errors import InputError
 from ..core.evaluator import Evaluator
+from ..core.labels import REFERENCE_READING
 from ..core.metrics import Averaging
 from ..core.notices import notices_in, warn_of
 from ..core.protocol import AD_HOC, EvaluationProtocol
@@ -73,6 +74,7 @@ class Scored:
     summary: xr.Dataset
     breakdown: xr.Dataset | None
     run: str | None
+    sides: Sequence[xr.Dataset]
     yardstick: bool = False
     """Whether it was not asked for, and is the row that presets are read against."""
 
@@ -123,6 +125,10 @@ class Job:
         order = {protocol.fingerprint: i for i, protocol in enumerate(protocols)}
         return sorted(scored, key=lambda one: order.get(protocol_of(one.result).fingerprint, -1))
 
+    def model_name(self, reference: xr.Dataset) -> str | None:
+        """Return what the model is called, which is by default its folder's or file's name."""
+        return self.model or _last_name(self.sources[0].path, reference)
+
     def _open(self, pins: Mapping[str, Any]) -> list[xr.Dataset]:
         *others, last = self.sources
         samples, reading = self.samples or pins.get("samples"), pins.get("reference_reading") or {}
@@ -153,6 +159,8 @@ class Job:
             )
         else:
             results = [evaluator.score(*sides, on_error="record", **self.options)]
+        if archived and (read := sides[-1].attrs.get("reading")):  # for the pictures of a report
+            results = [result.assign_attrs({REFERENCE_READING: read}) for result in results]
         in_memory = not evaluator.rows.out_of_core
         for result in results if in_memory else ():
             check_groups(result, self.by)
@@ -160,7 +168,7 @@ class Job:
         runs: Sequence[str | None] = [None] * len(results)
         if self.archive is not None:
             archive = Archive(self.archive)
-            fields = {"algorithm_id": self.model or _last_name(self.sources[0].path, sides[-1])}
+            fields = {"algorithm_id": self.model_name(sides[-1])}
             runs, beside = add_together(archive, results, self.run, None, fields, beside)
             results = [archive.open(run) for run in runs]
             results = [result.compute() for result in results] if in_memory else results
@@ -169,18 +177,20 @@ class Job:
             results, beside = computed[: len(results)], computed[len(results) :]
             for result in results if protocols else ():
                 require_pinned_content(result, input_digests(result)[1])
-        return [self._summarized(result, None, True) for result in beside] + [
-            self._summarized(result, run) for result, run in zip(results, runs, strict=True)
+        return [self._summarized(result, None, sides, True) for result in beside] + [
+            self._summarized(result, run, sides) for result, run in zip(results, runs, strict=True)
         ]
 
-    def _summarized(self, result: xr.Dataset, run: str | None, yardstick: bool = False) -> Scored:
+    def _summarized(
+        self, result: xr.Dataset, run: str | None, sides: list[xr.Dataset], yardstick: bool = False
+    ) -> Scored:
         result = labelled(result)
         how = self.how or result.attrs.get("how", self.evaluator.how)
         by = self.by[0] if len(self.by) == 1 else self.by
         breakdown = summary_of(result, how, by) if by else None
         summary = summary_of(result, how)
         warn_of(notices_in(summary.attrs))
-        return Scored(result, summary, breakdown, run, yardstick)
+        return Scored(result, summary, breakdown, run, sides, yardstick)
 
 
 def _last_name(path: str, reference: xr.Dataset) -> str | None:

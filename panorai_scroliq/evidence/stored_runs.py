@@ -1,12 +1,14 @@
-"""Opening and verifying what commands are given: an archive, some of its runs, or stores."""
+"""Opening and verifying what commands are given: archives, some of their runs, or stores."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import xarray as xr
 
 from ..core.errors import InputError, StoreError, some
 from ..core.options import repeated
+from ..core.record import EvaluationRecord
 from ..io.store.datasets import open_store
 from ..io.store.folder import Folder, is_store
 from ..io.store.manifest import Store
@@ -17,32 +19,56 @@ from .compare.protocols import label_of
 from .protocols.records import UNDECLARED
 
 
-def open_runs(sources: Sequence[str]) -> tuple[Runs, bool]:
-    """Open an archive, an archive and names of its runs, or result stores.
+@dataclass(frozen=True)
+class Opened:
+    """Runs by name."""
 
-    Also tell whether the runs were chosen one by one.
-    """
-    first, *others = sources
-    if is_archive(Folder.at(first)):
-        archive = Archive(first)
-        finished = archive.runs()["algorithm_id"].to_dict()
-        if not (others or finished):
-            raise InputError(f"{first} has no finished run. Add some, with score --archive.")
-        names = [name for given in others for name in _matching(given, finished)] or list(finished)
-        return named_runs([archive.open(name) for name in names]), bool(others)
+    runs: Runs
+    records: Mapping[str, EvaluationRecord]
+    """Of those that are archived."""
+    chosen: bool
+    """Whether they were named one by one."""
+
+
+def open_runs(sources: Sequence[str]) -> Opened:
+    """Open archives, each perhaps followed by names of its runs, or else result stores."""
+    if is_archive(Folder.at(sources[0])):
+        return _archived(sources)
     if twice := repeated(sources):
         raise InputError(f"{some(twice)} is given twice. Give each result once.")
     stems = [PurePosixPath(source).name.removesuffix(".zarr") for source in sources]
     names = list(sources) if repeated(stems) else stems
-    return dict(zip(names, map(_open_result, sources), strict=True)), True
+    return Opened(dict(zip(names, map(_open_result, sources), strict=True)), {}, True)
 
 
-def models_in(source: Archive | str) -> dict[str, str]:
-    """Return the model that each run of an archive declares. A store declares none."""
-    if isinstance(source, str) and not is_archive(Folder.at(source)):
-        return {}
-    models = (Archive(source) if isinstance(source, str) else source).runs()["algorithm_id"]
-    return models[models != UNDECLARED].to_dict()
+def _archived(sources: Sequence[str]) -> Opened:
+    named: dict[str, list[str]] = {}
+    finished: dict[str, dict[str, str]] = {}
+    path = ""
+    for given in sources:
+        known = path and _matching(given, finished[path])[0] in finished[path]
+        if known or not is_archive(Folder.at(given)):
+            named[path] += _matching(given, finished[path])
+        else:
+            named.setdefault(path := given, [])
+            finished[path] = Archive(path).runs()["algorithm_id"].to_dict()
+    if empty := [path for path in named if not (named[path] or finished[path])]:
+        raise InputError(f"{empty[0]} has no finished run. Add some, with score --archive.")
+    found = [(path, name) for path in named for name in named[path] or finished[path]]
+    if twice := repeated(found):
+        raise InputError(f"The run {twice[0][1]!r} is given twice. Name each once.")
+    alike = repeated(name for _, name in found)
+    places = {f"{path}: " * (name in alike) + name: (Archive(path), name) for path, name in found}
+    runs = named_runs({key: archive.open(name) for key, (archive, name) in places.items()})
+    records = {key: archive.record(name) for key, (archive, name) in places.items()}
+    return Opened(runs, records, any(named.values()))
+
+
+def models_in(records: Mapping[str, EvaluationRecord]) -> dict[str, str]:
+    """Return the model of each run that declares one."""
+    return {
+        name: one.algorithm_id for name, one in records.items() if one.algorithm_id != UNDECLARED
+    }
 
 
 def _matching(given: str, algorithms: Mapping[str, str]) -> list[str]:
@@ -74,7 +100,6 @@ def verify_all(path: str) -> dict[str, list[str]]:
 
 
 def _verify_store(path: str) -> None:
-
     store = Store.find(Folder.at(path))
     if store is None and is_store(path):
         raise StoreError(

@@ -102,6 +102,7 @@ EVALUATOR = Evaluator(
     STATISTICS,
     function="mesh.comparing:mesh_metrics",
     subject="meshes against reference meshes",
+    example="--threshold 0.05",
     inputs=Inputs(
         source="io.sources:MeshSource", reading=MeshReading, digests="mesh.comparing:sample_digests"
     ),

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from ..core.errors import InputError, some
 from ..core.evaluator import Evaluator, resolve
@@ -105,6 +107,23 @@ def sample_scalar(run: xr.Dataset, name: Any = None) -> Scalar:
         judged = [scalar for scalar in scalars.values() if scalar.metric.better]
         name = most_telling_first(evaluator_of(run), judged or scalars.values())[0]
     return scalars[choice("metric", name, list(scalars))]
+
+
+def largest(keys: NDArray[Any], count: int) -> NDArray[np.intp]:
+    """Return the rows of the largest keys that are not NaN, the earlier of equal ones first."""
+    rows = np.flatnonzero(~np.isnan(keys))
+    if len(rows) > count:
+        rows = rows[keys[rows] >= np.partition(keys[rows], -count)[-count]]
+    return rows[np.argsort(-keys[rows], kind="stable")[:count]]
+
+
+def worst_rows(run: xr.Dataset, scalar: Scalar, count: int) -> NDArray[np.intp]:
+    """Return the evaluated samples that are worst in a figure."""
+    badness = scalar.of(run) * (-1 if scalar.metric.better == "higher" else 1)
+    # A sample that was evaluated with nothing to compare has no value, and is the worst of all.
+    # One that lacks a class is not.
+    badness = np.where(np.isnan(badness) & (scalar.label is None), np.inf, badness)
+    return largest(np.where(run["status"] == "ok", badness, np.nan), count)
 
 
 def axis_name(name: str, unit: str, better: str | None) -> str:

@@ -1,6 +1,6 @@
 """What the report and the overview show of a run. An evaluator may name a subclass."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,9 +15,11 @@ from ..core.table import Columns, Table
 from ..engine.blocks import computed, per_block
 from ..evidence.compare.matching import Runs
 from ..registry import evaluator_of
+from .inputs import WithInputs
 from .plots import samples
 from .plots.style import Panel, drawing
-from .runs import sample_scalar, scalars_in
+from .reopening import Reader, sample_reader
+from .runs import largest, sample_scalar, scalars_in, worst_rows
 from .tables.results import sample_table, summary_table
 
 
@@ -26,6 +28,21 @@ class Views:
 
     unused: tuple[str, ...] = ()
     """Large variables that none of them needs."""
+    pictured = False
+    """Whether there are `pictures`."""
+    alone = False
+    """Whether those can do without the reference."""
+    pictures_heading = "The worst samples"
+
+    def pictures(self, shown: Mapping[str, WithInputs], by: str | None) -> Iterable[str]:
+        """Show what runs of one protocol scored, as HTML, once it is checked."""
+        return ()
+
+    def reader(
+        self, name: str, run: xr.Dataset, reference: str | None, ignore_case: bool
+    ) -> Reader:
+        """Return what opens a path as a run's prediction, for its pictures."""
+        return sample_reader(name, run, reference, ignore_case)
 
     def plots(self, runs: Runs, how: Averaging) -> Iterator[Panel]:
         """Plot runs of one protocol together."""
@@ -73,18 +90,10 @@ def present_columns(run: xr.Dataset, *names: str) -> Columns:
     return {name: run[name].data for name in names if name in run.variables}
 
 
-def _largest(keys: NDArray[Any], count: int) -> NDArray[np.intp]:
-    """Return the rows of the largest keys that are not NaN, the earlier of equal ones first."""
-    rows = np.flatnonzero(~np.isnan(keys))
-    if len(rows) > count:
-        rows = rows[keys[rows] >= np.partition(keys[rows], -count)[-count]]
-    return rows[np.argsort(-keys[rows], kind="stable")[:count]]
-
-
 def _top(
     key: Callable[[Columns], NDArray[Any]], count: int, block: Columns, index: int = 0
 ) -> Columns:
-    rows = _largest(key(block), count)
+    rows = largest(key(block), count)
     return {name: column[rows] for name, column in block.items()}
 
 
@@ -111,12 +120,7 @@ def not_evaluated(run: xr.Dataset, count: int) -> Table:
 def worst_samples(run: xr.Dataset, count: int, by: str | None) -> Table:
     """List the samples that are worst in a metric, by default the headline."""
     run, scalar = run.assign_coords(sample=run.get_index("sample")), sample_scalar(run, by)
-    badness = scalar.of(run) * (-1 if scalar.metric.better == "higher" else 1)
-    # A sample that was evaluated with nothing to compare has no value, and is the worst of all.
-    # One that lacks a class is not.
-    badness = np.where(np.isnan(badness) & (scalar.label is None), np.inf, badness)
-    badness = np.where(run["status"] == "ok", badness, np.nan)
-    if not len(rows := _largest(badness, count)):
+    if not len(rows := worst_rows(run, scalar, count)):
         return Table([], [])
     table = sample_table(run.isel(sample=rows))
     hidden = {"status", *(one.name for one in scalars_in(run) if one.metric.dims)} - {scalar.name}

@@ -190,7 +190,7 @@ SURFACE = Evaluator(
     ),
     verdicts="evidence.fits.findings:verdicts_of",
     axes=_axes,
-    views=_VIEWS,
+    views="scroll.plots.pictures:FitViews",
 )
 SHEETS = Evaluator(
     "sheets",

@@ -16,7 +16,7 @@ def read(path):
     assert not page.tags & {"script", "link", "iframe", "object", "embed", "form"}
     for name, value in page.attributes:
         assert not name.startswith("on")
-        assert name not in ("src", "href") or value.startswith(("data:image/svg+xml;", "#"))
+        assert name not in ("src", "href") or value.startswith(("data:image/", "#"))
     assert "Limitations" in page.text
     return page
 
@@ -35,7 +35,7 @@ def test_one_run_with_awkward_names(command, archive, tmp_path):
     ran = command("report", archive, "old", "--out", tmp_path / "a.html", "--title", NAMES[0])
     assert ran.code == 0, ran.err
     page = read(tmp_path / "a.html")
-    assert "Complete: 6 of 6 samples evaluated" in page.text
+    assert "Complete" in page.text and "6 of 6 samples evaluated" in page.text
     assert ["abs_rel ↓", "3.5000", "6"] in page.rows
     assert ["algorithm_id", "<i>net</i>"] in page.rows
     assert ["fingerprint", ps.Archive(archive).record("old").protocol.fingerprint] in page.rows

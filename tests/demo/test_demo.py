@@ -22,7 +22,10 @@ def test_the_demo_shows_both_fields_and_leaves_its_evidence(demo_run):
     ]
     assert ps.Archive(folder / "results.zarr").verify() == ["planar", "spherical"]
     assert (folder / "demo.png").read_bytes().startswith(b"\x89PNG")
-    assert "spherical" in (folder / "report.html").read_text(encoding="utf-8")
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert "spherical: error" in page and "A cut at the height" in page
+    assert max(map(len, printed.splitlines())) <= 100
+    assert printed.split("# To try next")[1].count("$ panorai-scroliq") == 3
 
 
 def test_it_can_run_again_and_leaves_the_first_run_alone(demo_run, tmp_path, command):

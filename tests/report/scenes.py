@@ -89,6 +89,8 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self.attributes += attributes
+        if tag in ("b", "u", "wbr"):
+            return
         self._in_cell = tag in ("td", "th")
         if tag == "tr":
             self.rows.append([])
@@ -96,7 +98,7 @@ class Page(HTMLParser):
             self.rows[-1].append("")
 
     def handle_endtag(self, tag):
-        self._in_cell = False
+        self._in_cell &= tag in ("b", "u")
 
     def handle_data(self, data):
         self.text += data + "\n"

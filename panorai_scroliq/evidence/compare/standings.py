@@ -49,13 +49,17 @@ class Standings:
 
 
 def standings(
-    groups: Mapping[str, Runs], metrics: Sequence[str] | None, how: Any, group: str | None
+    groups: Mapping[str, Runs],
+    metrics: Sequence[str] | None,
+    how: Any,
+    group: str | None,
+    common: bool = False,
 ) -> dict[str, Standings]:
     """Rank the runs of each group in those of the metrics that it has."""
     asked, found = metrics and distinct_names("metrics", metrics), {}
     known: dict[str, None] = {}
     for title, runs in groups.items():
-        matched = MatchedRuns.of(runs)
+        matched = MatchedRuns.of(runs, common=common)
         scalars = chosen_scalars(matched, None)
         known |= dict.fromkeys(own := [n for one in scalars for n in (one.metric.name, one.name)])
         if asked:
@@ -72,7 +76,9 @@ def standings(
         # Unless it is asked for, a coverage that is whole for all takes no column.
         idle = (abs(ranked["value"] - 1) < 1e-9).all("run") & [s.metric.coverage for s in scalars]
         ranked = ranked if asked or idle.all() else ranked.isel(metric=~idle.values)
-        found[title] = _with_intervals(ranked, runs, how=own_how, group=group_among(runs, group))
+        found[title] = _with_intervals(
+            ranked, runs, how=own_how, group=group_among(runs, group), common=common
+        )
     if unknown := [name for name in asked or () if name not in known]:
         raise InputError(f"No run has the metric {some(unknown)}. Choose from {some(known, 30)}.")
     return found

@@ -4,23 +4,26 @@ A map is a `Measure` that adds the statistic `CELLS` to an evaluator's. So pairi
 alignment and the checks of values are the very ones that scoring uses, tile by tile.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...core.evaluator import Evaluator
 from ...core.metrics import Statistic, Sums
 from ...sphere.geometry.grid import Grid
 from ...sphere.panoramas.measure import Measure
-from ...sphere.panoramas.tiles import Tile
+from ...sphere.panoramas.tiles import Sample, Tile
 
 MAX_CELLS = (512, 1024)
 CELLS = Statistic("cells", "weighted sums over each cell", ("layer", "cell_row", "cell_column"))
 
 UNSUPPORTED, INVALID, MISSING, COMPARABLE = range(4)
 """The first layers of `CELLS`. Every pixel lies in one of them."""
+ERROR = 4
 
 CellSums = tuple[int, int, NDArray[np.float64]]
 """Sums over (layer, row, column) of some cells, after the row and the column of the first."""
@@ -83,3 +86,72 @@ def pixel_states(strip: Tile) -> list[NDArray[np.bool_]]:
 def cell_coords(grid: Grid, layers: int) -> dict[str, Any]:
     """Number the layers and the cells."""
     return dict(zip(CELLS.dims, map(np.arange, (layers, *cell_shape(grid))), strict=True))
+
+
+@dataclass(frozen=True)
+class Beside(Measure[Any]):
+    """A further statistic of what was compared, beside those that score it."""
+
+    scoring: Measure[Any]
+
+    @property
+    def evaluator(self) -> Evaluator:  # type: ignore[override]
+        """That of the scoring."""
+        return self.scoring.evaluator
+
+    def plan(self, sample: Sample) -> Any:
+        """Score the sample, and then read it again as it was prepared."""
+        prepared, scored = self.scoring.prepared(sample)
+        return prepared.gather(self.of_tile, self.of_sample, scored)
+
+    def of_tile(self, prepared: Tile, scored: Sums) -> Any:
+        """Reduce one tile."""
+        raise NotImplementedError
+
+    def of_sample(self, tiles: list[Any], scored: Sums) -> Sums:
+        """Add the further statistic to the sample's."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Painted:
+    """What a strip of a sample looks like. Pixels that do not count may hold anything."""
+
+    strip: Tile
+    """Its masks say which pixels count."""
+    error: NDArray[Any]
+    prediction: NDArray[Any]
+    """Over (channel, row, column): one value, or red, green and blue from 0 to 1."""
+    reference: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Cells(Beside):
+    """Each cell's weight by state, and its weighted sums of errors and of each side's channels."""
+
+    paint: Callable[[Tile], Painted]
+    channels: int = 0
+    """How many channels of each side follow the layer `ERROR`, the prediction's first."""
+
+    def statistics(self) -> Sequence[Statistic]:
+        """Add the cells."""
+        return (*self.scoring.statistics(), CELLS)
+
+    def coords(self) -> dict[str, Any]:
+        """Number the cells."""
+        return self.scoring.coords() | cell_coords(self.grid, ERROR + 1 + 2 * self.channels)
+
+    def of_tile(self, prepared: Tile, scored: Sums) -> CellSums:
+        """Sum one tile's cells."""
+        with np.errstate(all="ignore"):  # what lies under a false mask may be anything
+            return joined_cells(self._of_strip(self.paint(strip)) for strip in prepared.strips())
+
+    def of_sample(self, tiles: list[CellSums], scored: Sums) -> Sums:
+        """Join the tiles' cells."""
+        return with_cells(tiles, scored)
+
+    def _of_strip(self, one: Painted) -> CellSums:
+        states, (supported, comparable) = pixel_states(one.strip), one.strip.masks()
+        layers = [np.where(comparable, v, 0) for v in (one.error, *one.prediction[: self.channels])]
+        layers += [np.where(supported, values, 0) for values in one.reference[: self.channels]]
+        return cell_sums(self, one.strip.top, one.strip.left, [*states, *layers])

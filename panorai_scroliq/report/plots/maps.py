@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
+import matplotlib
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -33,6 +34,10 @@ STATES: Keys = {
     INVALID: (style.SKY, "invalid reference"),
     MISSING: ("#3040d0", "missing or invalid prediction"),
 }
+ERRORS = ListedColormap(matplotlib.colormaps["YlOrBr"](np.linspace(0.05, 1, 256)))
+"""From yellow to brown, so that grey and the blues are no error, to any eye."""
+SHOWN_AREA = 0.99
+"""A colour scale that nobody chose covers this share of the area."""
 
 
 def main_state(layers: NDArray[np.float64]) -> NDArray[np.intp]:

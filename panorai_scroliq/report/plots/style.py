@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
@@ -125,12 +125,24 @@ class Panel:
             figure.savefig(
                 picture, format="svg", dpi=150, bbox_inches="tight", metadata={"Date": None}
             )
-        source = f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}"
-        caption = escape(self.caption)
-        return (
-            f'<figure><img src="{source}" alt="{caption}">'
-            f"<figcaption>{caption}</figcaption></figure>\n"
-        )
+        return figure_html(picture.getvalue(), "svg+xml", self.caption)
+
+
+def figure_html(picture: bytes, kind: str, caption: str) -> str:
+    """Embed a picture, with its caption."""
+    source, caption = (
+        f"data:image/{kind};base64,{base64.b64encode(picture).decode()}",
+        escape(caption),
+    )
+    return (
+        f'<figure><img src="{source}" alt="{caption}"><figcaption>{caption}</figcaption></figure>\n'
+    )
+
+
+def grid_html(panels: Iterable[Panel]) -> str:
+    """Draw panels in as many columns as the page has room for."""
+    pictures = "".join(panel.html() for panel in panels)
+    return f'<div class="plots">{pictures}</div>' if pictures else ""
 
 
 def drawing(

@@ -8,20 +8,29 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from ...core.errors import InputError
-from ...core.metrics import Floats
+from ...core.metrics import Bools, Floats
 from ...core.options import choice, integer, number
 from ...io.volumes import open_volume
 from ...mesh.measures import faces_in
 from ...mesh.surface import MAX_LEVEL, Part, Surface
 from ...registry import evaluator_of
 from ...scroll.checks.results import PLACES, checked_surface
+from ..runs import require_variables
 from . import style
 
 _MOST_PIXELS = 600, 1600
-_FAULTS = {"crossing": "#d55e00", "doubled": "#e69f00"}
+_FAULTS = {"crossing": style.VERMILION, "doubled": style.ORANGE}
+Marks = tuple[str, str, Floats]
+"""The words for some points, their colour and their places."""
 
 
-def unrolled(result: xr.Dataset, figure: str | None = None, *, ax: Axes | None = None) -> Axes:
+def unrolled(
+    result: xr.Dataset,
+    figure: str | None = None,
+    *,
+    targets: xr.Dataset | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Plot a surface's grids side by side, coloured by a figure of each face or vertex.
 
     Where several share a pixel it shows their mean or, of a fault, whether any has it.
@@ -32,6 +41,8 @@ def unrolled(result: xr.Dataset, figure: str | None = None, *, ax: Axes | None =
         From `surface_checks` or `volume_support`, of tifxyz meshes.
     figure
         Any variable over ``face`` or ``vertex``, by default ``gap_voxels`` or ``supported``.
+    targets
+        From `surface_residuals` or `judge_fit`. Each is marked at its nearest point.
     ax
         The axes to draw in, if not those of a new figure.
 
@@ -68,11 +79,20 @@ def unrolled(result: xr.Dataset, figure: str | None = None, *, ax: Axes | None =
 
     ax = style.axes(ax, (10, 3.6))
     look: Any = {"vmin": 0, "vmax": 1} if values.dtype == bool else {}
+    look |= {} if targets is None else {"cmap": "gray"}  # on which their colours stand out
     extent = 0, shape[1] * step[1], shape[0] * step[0], 0
     drawn = ax.imshow(
         image.reshape(shape), aspect="auto", interpolation="nearest", extent=extent, **look
     )
     ax.figure.colorbar(drawn, ax=ax, label=name)
+    if targets is not None:
+        require_variables(targets, "mesh", "row", "column")
+        own = result.get_index("mesh_name").get_indexer(targets["mesh"].values.astype(object))
+        places = np.c_[
+            starts.take(own, mode="clip") + targets["column"].values, targets["row"].values
+        ]
+        kinds = _target_marks(targets, np.where(own[:, None] >= 0, places, np.nan))
+        style.legend(ax, _scatter(ax, kinds), drop=60)
     shown = np.flatnonzero(widths)[:: len(widths) // 12 + 1]
     labels = [style.short(own) for own in result["mesh_name"].values[shown]]
     ax.set_xticks(starts[shown], labels, rotation=30, ha="right")
@@ -129,15 +149,10 @@ def cut(
             raise InputError(
                 f"{name} has no {needed}. Give a spec as targets, and ps.surface_checks."
             )
-    marks: list[tuple[str, str, Floats]] = []
+    marks: list[Marks] = []
     if targets is not None:
         xyz = targets["reference_xyz" if "reference_xyz" in targets else "xyz"].values
-        wrong = ~np.asarray(targets.get("within_tolerance", np.ones(len(xyz), bool)))
-        wrong |= np.asarray(targets.get("wraps_off", 0)) > 0
-        marks += [
-            ("targets", "#009e73", xyz[~wrong]),
-            ("targets that are off", "#cc79a7", xyz[wrong]),
-        ]
+        marks += _target_marks(targets, xyz)
     if checks is not None:
         faces = checks[["xyz", *_FAULTS]].compute()
         marks += [(n, color, faces["xyz"].values[faces[n].values]) for n, color in _FAULTS.items()]
@@ -149,17 +164,40 @@ def cut(
     sheets = ax.add_collection(
         LineCollection(list(lines), colors=style.BLUE, linewidths=0.8, rasterized=True)
     )
-    entries: list[style.Entry] = [(sheets, "sheets")]
-    for words, color, xyz in marks:
-        if len(near := xyz[abs(xyz[:, 2] - z) <= depth]):
-            drawn = ax.scatter(
-                near[:, 0], near[:, 1], 9, color, zorder=3 + (words == "crossing"), rasterized=True
-            )
-            entries.append((drawn, f"{words} ({len(near):,})"))
+    near = [(words, color, xyz[abs(xyz[:, 2] - z) <= depth]) for words, color, xyz in marks]
+    entries = [(sheets, "sheets"), *_scatter(ax, near)]
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
     style.label(ax, f"The sheets at z = {z:g}", "x (voxels)", "y (voxels)", grid=False)
     style.legend(ax, entries)
     return ax
+
+
+def targets_off(targets: xr.Dataset) -> Bools:
+    """Mark the targets that are out of tolerance or a winding off. Those of a spec are not."""
+    within = np.asarray(targets.get("within_tolerance", np.ones(targets["id"].size, bool)))
+    return ~within | (np.asarray(targets.get("wraps_off", 0)) > 0)
+
+
+def _target_marks(targets: xr.Dataset, places: Floats) -> list[Marks]:
+    off = targets_off(targets)
+    return [
+        ("targets", style.GREEN, places[~off]),
+        ("targets that are off", style.PURPLE, places[off]),
+    ]
+
+
+def _scatter(ax: Axes, marks: list[Marks]) -> list[style.Entry]:
+    entries: list[style.Entry] = []
+    for words, color, places in marks:
+        if len(places := places[~np.isnan(places[:, 0])]):
+            look: Any = {
+                "zorder": 3 + (words == "crossing"),
+                "edgecolors": "white",
+                "linewidths": 0.3,
+            }
+            drawn = ax.scatter(places[:, 0], places[:, 1], 20, color, rasterized=True, **look)
+            entries.append((drawn, f"{words} ({len(places):,})"))
+    return entries
 
 
 def _section(part: Part, z: float) -> Floats:

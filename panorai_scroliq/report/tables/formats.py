@@ -3,24 +3,37 @@
 import csv
 import io
 import re
+import textwrap
+from collections.abc import Iterator
 from typing import Any
 
+from rich.cells import cell_len
+
 from ...core.table import Table, cell_text, csv_cell, printable
+
+WIDTH = 100
+"""The columns of a terminal that sentences are wrapped to."""
 
 
 def as_text(table: Table) -> str:
     """Write a table in aligned columns."""
+    lines = [cell_text(table.title), *_aligned(table), *map(cell_text, table.notes)]
+    return "\n".join(filter(None, lines))
+
+
+def _aligned(table: Table) -> Iterator[str]:
+    """Write the header and the rows. Nothing is cut or folded, which would change a number."""
     rows = [list(map(cell_text, row)) for row in (table.columns, *table.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    layout = list(zip(widths, table.numeric_columns(), strict=True))
-    lines = [
-        "  ".join(
-            cell.rjust(width) if right else cell.ljust(width)
-            for cell, (width, right) in zip(row, layout, strict=True)
-        ).rstrip()
-        for row in rows
-    ]
-    return "\n".join(filter(None, [cell_text(table.title), *lines, *map(cell_text, table.notes)]))
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    sides = table.numeric_columns()
+    for row in rows:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [g + c if right else c + g for c, g, right in zip(row, gaps, sides, strict=True)]
+        line = "  ".join(cells).rstrip()
+        if cell_len(line) > WIDTH and sides[-2:] == [False, False]:  # as beside a digest
+            closer = "  ".join([*cells[:-2], *row[-2:]])
+            line = closer if cell_len(closer) <= WIDTH else line
+        yield line
 
 
 def as_csv(table: Table) -> str:
@@ -81,22 +94,12 @@ def as_latex(table: Table) -> str:
 
 def print_in_terminal(table: Table, gap: bool) -> None:
     """Print a table, after an empty line if there is to be a ``gap``."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table as RichTable
-    from rich.text import Text
-
-    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name, right in zip(table.columns, table.numeric_columns(), strict=True):
-        grid.add_column(Text(printable(name)), justify="right" if right else "left")
-    for row in table.rows:
-        grid.add_row(*(Text(cell_text(cell)) for cell in row))
-    # As wide as the table needs: a number that is cut or folded reads as another number.
-    console = Console(width=100_000)
-    if gap:
-        console.print()
-    if table.title:
-        console.print(Text(printable(table.title), style="bold"))
-    console.print(grid)
-    for note in table.notes:
-        console.print(Text(printable(note), style="dim"))
+    header, *rows = _aligned(table)
+    notes = [
+        textwrap.fill(printable(note), WIDTH, break_long_words=False, break_on_hyphens=False)
+        for note in table.notes
+    ]
+    rule = "─" * max(map(cell_len, [header, *rows]))
+    print(
+        *[""] * gap, *filter(None, [printable(table.title)]), header, rule, *rows, *notes, sep="\n"
+    )

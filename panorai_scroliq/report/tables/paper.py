@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
 
@@ -12,7 +12,8 @@ from ...core.errors import InputError
 from ...core.metrics import Averaging
 from ...core.options import integer
 from ...core.protocol import EvaluationProtocol
-from ...core.table import Table, notebook_html
+from ...core.table import Marked, Table, as_html, notebook_html
+from ...core.table import escape as html_text
 from ...evidence.archive.archive import Archive
 from ...evidence.compare.matching import Runs, named_runs
 from ...evidence.compare.protocols import by_protocol
@@ -33,9 +34,9 @@ class PaperTable:
     """What `table` returns. It shows as HTML in a notebook, and as text when printed."""
 
     _groups: Mapping[str, Standings]
-    _quoted: Quoted
-    _decimals: int
     _drawn_by: str | None
+    _quoted: Quoted = field(default_factory=dict)
+    _decimals: int = 4
 
     @property
     def _columns(self) -> list[tuple[str, str]]:
@@ -162,8 +163,17 @@ class PaperTable:
     def __repr__(self) -> str:
         return as_text(self._plain())
 
+    def _marked(self) -> Table:
+        """Lay the table out for HTML."""
+        lines = self._lines(html_text, "<b>%s</b>", "<u>%s</u>")
+        rows = [
+            [model, *map(Marked, line[1:])] for model, line in zip(self._rows(), lines, strict=True)
+        ]
+        spans = [("", 1), *((title, len(own.metrics)) for title, own in self._groups.items())]
+        return Table(["model", *self._headings()], rows, "", list(self._notes()), spans)
+
     def _repr_html_(self) -> str:
-        return notebook_html(self._plain())
+        return notebook_html(self._marked())
 
 
 def _headings(own: Standings) -> list[str]:
@@ -232,16 +242,29 @@ def table(
         m.name for r in firsts for m in evaluator_of(r).declare(evaluator_of(r).options_of(r.attrs))
     }
     known |= {name for own in found.values() for name in own.metrics}
-    return PaperTable(found, read_quoted(quoted, found, known) if quoted else {}, decimals, group)
+    return PaperTable(found, group, read_quoted(quoted, found, known) if quoted else {}, decimals)
+
+
+def html_table(
+    groups: Mapping[str, Runs], how: Averaging | None, group: str | None, common: bool
+) -> str:
+    """Write the table of runs that are grouped already, if a metric ranks them."""
+    found = standings(groups, None, how, group, common)
+    if not found:
+        return ""
+    table, title = PaperTable(found, group)._marked(), next(iter(found.values())).ranked.evaluator
+    return as_html(replace(table, title=title.capitalize(), notes=[" ".join(table.notes)]))
 
 
 def _grouped(runs: Any) -> dict[str, Runs]:
     models: Mapping[str, str] = {}
     if isinstance(runs, Archive):
-        models, runs = models_in(runs), [runs.open(name) for name in runs.runs().index]
+        records = {name: runs.record(name) for name in runs.runs().index}
+        models, runs = models_in(records), [runs.open(name) for name in records]
     elif isinstance(runs, str | os.PathLike) or _are_paths(runs):
         sources = list(map(str, runs if _are_paths(runs) else [runs]))
-        runs, models = open_runs(sources)[0], models_in(sources[0])
+        opened = open_runs(sources)
+        runs, models = opened.runs, models_in(opened.records)
     elif type(runs) is dict and runs and all(type(own) is dict for own in runs.values()):
         return {str(title): named_runs(own) for title, own in runs.items()}
     named = named_runs(runs)

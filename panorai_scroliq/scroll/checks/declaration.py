@@ -70,6 +70,8 @@ def _total(name: str, definition: str, unit: str, better: Better, statistic: str
     return Metric(name, definition, unit, better, lambda sums: sums[statistic] * 1.0)
 
 
+_OF_THE_SURFACE = ("prediction_sha256", "volume_root", "surface_level", "surface_validity")
+_VIEWS = "scroll.plots.pictures:WholeSurfaceViews"
 _AREA = Statistic("area", "valid area, in square voxels")
 _STRETCH = "percentile of a grid edge's length over the median of its direction"
 CHECK_METRICS = (
@@ -104,10 +106,11 @@ CHECK = Evaluator(
     ),
     function="scroll.checks.faces:surface_checks",
     inputs=Inputs(sides=("prediction",), digests="scroll.checks.results:digest"),
-    rows=Rows(details="face"),
+    rows=Rows(details="face", later=_OF_THE_SURFACE),
     headline="doubled_area_share",
     limitations=("A surface that neither crosses nor doubles itself may still follow no sheet.",),
     verdicts="scroll.checks.results:check_findings",
+    views=_VIEWS,
 )
 
 SUPPORT_METRICS = (
@@ -135,10 +138,11 @@ SUPPORT = Evaluator(
     ),
     function="io.volumes:volume_support",
     inputs=Inputs(digests="io.volumes:digest"),
-    rows=Rows(details="vertex"),
+    rows=Rows(details="vertex", later=_OF_THE_SURFACE),
     limitations=(
         "Support shows that a surface lies on some sheet, not on the right one. A network that "
         "guided the fit is no independent witness.",
     ),
     verdicts="scroll.checks.results:support_findings",
+    views=_VIEWS,
 )

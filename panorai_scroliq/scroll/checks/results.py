@@ -75,6 +75,10 @@ def surface_result(
         dims = (evaluator.rows.details, *["axis"] * len(own))
         variables[name] = xr.Variable(dims, da.concatenate(parts), {"long_name": long_name})
     coords = {"axis": list(AXES), "mesh_name": surface.names}
+    result.attrs |= {"prediction_sha256": surface.sha256, "volume_root": surface.volume_root}
+    for name in ("level", "validity"):  # so that a report can read the meshes again
+        if surface.reading.get(name) is not None:
+            result.attrs[f"surface_{name}"] = surface.reading[name]
     return finished(result.assign(variables).assign_coords(coords), evaluator)
 
 

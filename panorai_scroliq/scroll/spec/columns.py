@@ -20,6 +20,7 @@ from .checks import DTYPES, Names, as_column
 from .headers import Attrs, Schema
 
 DIMS = ("target", "axis")
+_TAKES_NUMPY_TEXT = int(pa.__version__.partition(".")[0]) >= 26
 _ATTRS = {
     "id": {"long_name": "ID of the target"},
     "xyz": {"long_name": "position in base-resolution voxels", "units": "voxels"},
@@ -33,6 +34,8 @@ _ATTRS = {
 
 def arrow_text(texts: Any) -> pa.Array:
     """Pack text into one buffer, which can be hashed and sent without a Python object per row."""
+    if not _TAKES_NUMPY_TEXT and getattr(texts, "dtype", np.dtype(object)).kind == "T":
+        texts = texts.astype(object)
     return pa.array(texts, pa.large_string())
 
 

@@ -126,6 +126,7 @@ EVALUATOR = Evaluator(
     STATISTICS,
     function="sphere.classes.evaluate:class_metrics",
     subject="semantic classes",
+    example="--classes 13 --ignore 255",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Classes",
         holds="labels",

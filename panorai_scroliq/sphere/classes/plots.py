@@ -1,18 +1,33 @@
 """What the report shows of classes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from ...core.metrics import Averaging
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+from numpy.typing import NDArray
+
+from ...core.metrics import Averaging, Scalar
 from ...evidence.compare.matching import Runs
 from ...evidence.summaries import summary_of
+from ...report.gallery import Look, PanoramaViews, Scoring
+from ...report.plots.cells import Painted
 from ...report.plots.samples import share_bars
 from ...report.plots.style import Panel, drawing, short
-from ...report.views import Views
+from ..panoramas.scoring import checked_sides
+from ..panoramas.tiles import Tile, both
+from .evaluate import ClassMeasure
 
 _MOST_BARS = 120
+# Without its greys and its light blue, which stand for pixels that do not count.
+_COLOURS = np.array(colormaps["tab20"](np.r_[0:14:2, 16:20:2, 3:14:2, 17, 19]))[:, :3]
 
 
-class ClassViews(Views):
+class ClassViews(PanoramaViews):
     """The plots of samples, and each class's IoU."""
 
     def plots(self, runs: Runs, how: Averaging) -> Iterator[Panel]:
@@ -26,3 +41,30 @@ class ClassViews(Views):
             draw = drawing(share_bars, runs, rows, "Each class", "iou, higher is better")
             caption = "A class that occurs on neither side has no IoU."
             yield Panel(caption, draw, 1.8 + (0.1 + 0.15 * len(runs)) * len(rows))
+
+    def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
+        """See `PanoramaViews.scoring`."""
+        predicted, truth = checked_sides(ClassMeasure.evaluator, prediction, reference, options)
+        return ClassMeasure(options, truth.grid), predicted, truth
+
+    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+        """Give each class a colour, and name them if none repeats."""
+        options = ClassMeasure.evaluator.options_of(run.attrs)
+        classes = np.setdiff1d(options.classes, ignore := list(options.ignore or ()))
+        paint, error = partial(_painted, classes, ignore), "share with another label"
+        if len(classes) > len(_COLOURS):
+            return Look(paint, error, most=1, note=f"Colours repeat after {len(_COLOURS)} classes.")
+        names = run.coords.get("label_name", run["label"]).sel(label=classes).values
+        keys = {to_hex(own): f"class {short(n)}" for own, n in zip(_COLOURS, names, strict=False)}
+        return Look(paint, error, most=1, keys=keys)
+
+
+def _painted(classes: NDArray[Any], ignore: list[int], strip: Tile) -> Painted:
+    def colours(labels: NDArray[Any]) -> NDArray[Any]:  # an ignored label is black
+        return _COLOURS.T[:, np.searchsorted(classes, labels) % len(_COLOURS)] * np.isin(
+            labels, classes
+        )
+
+    valid = both(strip.reference_valid, ~np.isin(strip.reference, ignore))
+    wrong, sides = strip.prediction != strip.reference, (strip.prediction, strip.reference)
+    return Painted(replace(strip, reference_valid=valid), wrong, *map(colours, sides))

@@ -143,6 +143,7 @@ EVALUATOR = Evaluator(
     STATISTICS,
     function="sphere.features.evaluate:feature_metrics",
     subject="detected features",
+    example="--threshold-deg 0.5",
     inputs=INPUTS,
     headline="repeatability",
     notices=(RADIANS, UNREAD_FILES, *TABLE_NOTICES),

@@ -121,6 +121,7 @@ EVALUATOR = Evaluator(
     (*ERROR_STATISTICS, *SSIM_STATISTICS, *PLAIN_STATISTICS, EXTREMES),
     function="sphere.images.evaluate:image_metrics",
     subject="images, by PSNR and SSIM",
+    example="--data-range 255",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Image",
         own_dims=("channel",),
@@ -132,4 +133,5 @@ EVALUATOR = Evaluator(
         COMPARABLE_ONLY,
         "PSNR and SSIM compare pixels, and do not judge how an image looks.",
     ),
+    views="sphere.images.plots:ImageViews",
 )

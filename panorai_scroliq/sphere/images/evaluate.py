@@ -65,12 +65,16 @@ def image_metrics(
     36.474
     """
     chosen = ImageOptions.from_dict(options)
-    predicted, truth = checked_sides(EVALUATOR, prediction, reference, chosen)
+    predicted, truth = image_sides(prediction, reference, chosen)
+    return score(ImageMeasure(chosen, truth.grid), predicted, truth, on_error)
+
+
+def image_sides(prediction: Any, reference: Any, options: ImageOptions) -> tuple[Side, Side]:
+    """Check both inputs, with their channels in one order."""
+    predicted, truth = checked_sides(EVALUATOR, prediction, reference, options)
     require_same_units(predicted, truth)
-    truth = _as_rgb(truth) if chosen.luma else truth
-    return score(
-        ImageMeasure(chosen, truth.grid), _same_channels(predicted, truth), truth, on_error
-    )
+    truth = _as_rgb(truth) if options.luma else truth
+    return _same_channels(predicted, truth), truth
 
 
 def _as_rgb(side: Side) -> Side:

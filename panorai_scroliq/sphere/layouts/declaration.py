@@ -119,6 +119,7 @@ EVALUATOR = Evaluator(
     STATISTICS,
     function="sphere.layouts.evaluate:layout_metrics",
     subject="room layouts",
+    example="--shape 512 1024",
     inputs=INPUTS,
     headline="iou_3d",
     flags=("dataset",),
@@ -126,4 +127,5 @@ EVALUATOR = Evaluator(
     limitations=(
         "Both cameras are taken to stand at one height, so the room's scale is not tested.",
     ),
+    views="sphere.layouts.plots:LayoutViews",
 )

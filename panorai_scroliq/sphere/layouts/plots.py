@@ -1,13 +1,18 @@
 """Two layouts from above."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
 
 from ...core.errors import InputError
+from ...core.table import element
+from ...report.inputs import WithInputs, checked_worst
 from ...report.plots import style
 from ...report.plots.maps import one_sample
+from ...report.plots.style import Panel, drawing
+from ...report.views import Views
 from .room import floor_of
 
 
@@ -50,3 +55,19 @@ def floor_plan(
     style.label(ax, "The floor from above", "right (camera heights)", "ahead (camera heights)")
     style.legend(ax, [(true, "reference"), (predicted, "prediction")])
     return ax
+
+
+class LayoutViews(Views):
+    """The plots of samples, and the floors of the worst."""
+
+    pictured = True
+
+    def pictures(self, shown: Mapping[str, WithInputs], by: str | None) -> Iterator[str]:
+        """See `Views.pictures`."""
+        for label in checked_worst(shown, by):
+            plans = [
+                Panel(one.caption(model, label, by), drawing(floor_plan, *one.of([label])), 4.8, 5)
+                for model, one in shown.items()
+                if one.status(label) == "ok"
+            ]
+            yield element("h4", label) + style.grid_html(plans)

@@ -119,6 +119,7 @@ EVALUATOR = Evaluator(
     (*SUMS, WITHIN, OUTER),
     function="sphere.normals.evaluate:normal_metrics",
     subject="surface normals",
+    example="--reference-encoding rgb",
     inputs=Panoramas(
         meaning="sphere.normals.files:Normals",
         reading="sphere.normals.files:NormalReading",
@@ -129,4 +130,5 @@ EVALUATOR = Evaluator(
     axes=lambda options: {THRESHOLD_DIM: options.angle_thresholds},
     notices=(OTHER_AXES, NOT_DECODED, *GRID_NOTICES),
     limitations=(COMPARABLE_ONLY, "Both sides' normals are taken to be in one frame."),
+    views="sphere.normals.plots:NormalViews",
 )

@@ -1,44 +1,39 @@
 """Where predicted normals err."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
 
-from ...core.metrics import Statistic, Sums, ratio
+from ...core.metrics import Scalar, ratio
 from ...core.options import number, takes
-from ...report.plots import cells, maps, style
-from ...report.plots.cells import CELLS, COMPARABLE, CellSums
+from ...report.gallery import Look, PanoramaViews, Scoring
+from ...report.plots import maps, style
+from ...report.plots.cells import CELLS, COMPARABLE, Cells, Painted
 from ..panoramas.dataset import PanoramaData
-from ..panoramas.tiles import Sample, Tile
+from ..panoramas.tiles import Tile
 from .declaration import NormalOptions
 from .evaluate import NormalMeasure, angles_in, normal_sides
 
 
-class AngleCells(NormalMeasure):
-    """Each cell's weight by state, and its weighted sum of angles."""
+def _painted(strip: Tile) -> Painted:
+    sides = strip.prediction.astype(float), strip.reference.astype(float)
+    colours = (0.5 + 0.5 * side / np.linalg.norm(side, axis=0) for side in sides)
+    return Painted(strip, angles_in(strip), *colours)
 
-    def statistics(self) -> Sequence[Statistic]:
-        """Add the cells."""
-        return (*super().statistics(), CELLS)
 
-    def coords(self) -> dict[str, Any]:
-        """Number the cells."""
-        return super().coords() | cells.cell_coords(self.grid, COMPARABLE + 2)
+class NormalViews(PanoramaViews):
+    """Directions as colours."""
 
-    def plan(self, sample: Sample) -> Any:
-        """Score the sample, and then read it again for its cells."""
-        return sample.gather(self._of_tile, cells.with_cells, super().plan(sample))
+    def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
+        """See `PanoramaViews.scoring`."""
+        predicted, truth = normal_sides(prediction, reference, options)
+        return NormalMeasure(options, truth.grid), predicted, truth
 
-    def _of_tile(self, tile: Tile, scored: Sums) -> CellSums:
-        return cells.joined_cells(map(self._of_strip, tile.strips()))
-
-    def _of_strip(self, strip: Tile) -> CellSums:
-        states = cells.pixel_states(strip)
-        angles = angles_in(strip)
-        layers = [*states, np.where(states[COMPARABLE], angles, 0)]
-        return cells.cell_sums(self, strip.top, strip.left, layers)
+    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+        """See `PanoramaViews.look`."""
+        return Look(_painted, "angle (degrees)", note="Red, green and blue are x, y and z.")
 
 
 @takes(NormalOptions)
@@ -72,11 +67,12 @@ def angle_map(
     vmax = number("vmax", vmax, 0, above=True)
     chosen = maps.whole_sphere(NormalOptions.from_dict(options))
     predicted, truth = normal_sides(*maps.one_sample(prediction, reference, sample), chosen)
-    result = maps.measured_alone(AngleCells(chosen, grid := truth.grid), predicted, truth)
+    measure = Cells(chosen, grid := truth.grid, NormalMeasure(chosen, grid), _painted)
+    result = maps.measured_alone(measure, predicted, truth)
     state = maps.main_state(layers := result[CELLS.name].values)
     angles = ratio(layers[-1], layers[COMPARABLE] * (state == COMPARABLE))
     ax = style.axes(ax, maps.MAP_SIZE)
-    image = maps.draw(ax, angles, grid, projection, cmap="YlOrBr", vmin=0, vmax=vmax)
+    image = maps.draw(ax, angles, grid, projection, cmap=maps.ERRORS, vmin=0, vmax=vmax)
     maps.draw_codes(ax, state, maps.STATES, grid, projection)
     beside = ax.inset_axes((1.02, 0, 0.025, 1))
     ax.figure.colorbar(image, cax=beside, extend="max", label="angle (degrees)")

@@ -33,6 +33,10 @@ class Measure(Generic[OptionsType]):
         """Take the steps from a sample's tiles to its statistics."""
         raise NotImplementedError
 
+    def prepared(self, sample: Sample) -> tuple[Sample, Any]:
+        """Return the sample as it is compared, and its statistics, for plots to go on from."""
+        return sample, self.plan(sample)
+
     def statistics(self) -> Sequence[Statistic]:
         """List the statistics that the plan gives."""
         return self.evaluator.statistics

@@ -174,6 +174,7 @@ EVALUATOR = Evaluator(
     ROTATION_STATISTICS + TRANSLATION_STATISTICS + AUC_STATISTICS,
     function="sphere.poses.evaluate:pose_metrics",
     subject="camera poses",
+    example="--thresholds-deg 5 10 20",
     inputs=INPUTS,
     headline="pose_error_deg",
     flags=("pairs", "pairs_step", "time_tolerance"),

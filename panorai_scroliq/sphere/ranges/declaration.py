@@ -370,6 +370,7 @@ EVALUATOR = Evaluator(
     (*CORE_STATISTICS, *PIXEL_COUNTS, *LOG_STATISTICS, DELTA_AREA, *EVIDENCE, *shape.STATISTICS),
     function="sphere.ranges.evaluate:range_metrics",
     subject="radial range, with its edges, normals and points",
+    example="--reference-encoding structured3d --max-range 10",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Range",
         reading_fields=("encoding", "scale", "units", "confidence", "dataset", *READING_FIELDS),
@@ -379,4 +380,5 @@ EVALUATOR = Evaluator(
     axes=_axes,
     notices=RANGE_NOTICES,
     limitations=(COMPARABLE_ONLY,),
+    views="sphere.ranges.plots:RangeViews",
 )

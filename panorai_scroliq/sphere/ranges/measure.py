@@ -3,8 +3,8 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -90,19 +90,25 @@ class RangeMeasure(Measure[RangeOptions]):
     def plan(self, sample: Sample) -> Any:
         """Fit the alignment, if there is one, and then sum the errors."""
         sample, fit = self.preparation.fitted(sample)
-        scored = self.scored(sample, fit)
+        scored = self._scored(sample, fit)
         if self._shape is None:
             return scored
-        shape = self._shape.plan(sample.then(self._prepared, scored, *fit))
+        shape = self._shape.plan(sample.then(self._once_scored, scored, *fit))
         return sample.combine(operator.or_, scored, shape)
 
-    def _prepared(self, tile: Tile, scored: Sums, fit: Fit | None = None) -> Tile:
+    def prepared(self, sample: Sample) -> tuple[Sample, Any]:
+        """Apply the caps, the alignment and the clipping."""
+        sample, fit = self.preparation.fitted(sample)
+        scored = self._scored(sample.then(partial(replace, further={})), fit)
+        return sample.then(self.preparation.applied, *fit), scored
+
+    def _once_scored(self, tile: Tile, scored: Sums, fit: Fit | None = None) -> Tile:
         """Prepare a tile once it is ``scored``, so that tiles need not wait in memory for both."""
         steps = self.preparation
         unchanged = not (fit or steps.caps or steps.clip or steps.clip_reference)
         return tile if unchanged else steps.applied(tile, fit)
 
-    def scored(self, sample: Sample, fit: Sequence[Any]) -> Any:
+    def _scored(self, sample: Sample, fit: Sequence[Any]) -> Any:
         """Sum the errors of what `Preparation.fitted` gave."""
         return sample.gather(self._of_tile, self._of_sample, *fit)
 

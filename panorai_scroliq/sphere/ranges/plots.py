@@ -5,98 +5,55 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import matplotlib
 import numpy as np
+import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.colors import ListedColormap
 from numpy.typing import NDArray
 
 from ...core.errors import InputError
-from ...core.metrics import Statistic, Sums, ratio
+from ...core.metrics import Scalar, Statistic, Sums, ratio
 from ...core.options import choice, number, takes
-from ...report.plots import cells, maps, style
-from ...report.plots.cells import CELLS, COMPARABLE, CellSums
+from ...report.gallery import Look, PanoramaViews, Scoring
+from ...report.plots import maps, style
+from ...report.plots.cells import CELLS, COMPARABLE, ERROR, Beside, Cells, Painted
 from ...report.plots.maps import MAP_SIZE, STATES, Projection
 from ..panoramas.dataset import PanoramaData
-from ..panoramas.measure import Measure
 from ..panoramas.scoring import measured
-from ..panoramas.tiles import Sample, StepResult, Tile, both
+from ..panoramas.tiles import StepResult, Tile, both
 from .declaration import RangeOptions
 from .evaluate import range_measure, range_sides
-from .measure import RangeMeasure, confidence_columns, confidence_fault
+from .measure import confidence_columns, confidence_fault
 
 Groups = NDArray[np.float64]
 """Three lines over groups of pixels: mean confidence, weight, and weighted sum of errors."""
 
 _GROUPS = Statistic("groups", "pixels of like confidence", ("line", "group"))
 _KEPT, _SHOWN = 512, 20
+_RELATIVE = "relative error, |p − r| / r"
 
 
-ERROR = 4
+def _painted(relative: bool, strip: Tile) -> Painted:
+    error = np.abs(strip.prediction - strip.reference)
+    if relative:
+        error /= strip.reference
+        strip = replace(strip, reference_valid=both(strip.reference_valid, strip.reference > 0))
+    return Painted(strip, error, strip.prediction[None], strip.reference[None])
 
 
-@dataclass(frozen=True)
-class BesideRange(Measure[RangeOptions]):
-    """A further statistic of the prepared ranges, beside those that score them."""
+class RangeViews(PanoramaViews):
+    """Ranges as they were compared: after any resizing, caps, alignment and clipping."""
 
-    scoring: RangeMeasure
+    def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
+        """See `PanoramaViews.scoring`."""
+        sides = range_sides(prediction, reference, options)
+        return range_measure(options, *sides), *sides
 
-    evaluator = RangeMeasure.evaluator
-
-    def plan(self, sample: Sample) -> Any:
-        """Score the sample, and then read it again as it was prepared."""
-        preparation = self.scoring.preparation
-        sample, fit = preparation.fitted(sample)
-        scored = self.scoring.scored(sample.then(partial(replace, further={})), fit)
-        return sample.then(preparation.applied, *fit).gather(self.of_tile, self.of_sample, scored)
-
-    def of_tile(self, prepared: Tile, scored: Sums) -> Any:
-        """Reduce one tile."""
-        raise NotImplementedError
-
-    def of_sample(self, tiles: list[Any], scored: Sums) -> Sums:
-        """Add the further statistic to the sample's."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class ErrorCells(BesideRange):
-    """Each cell's weight by state, and its weighted sum of errors."""
-
-    relative: bool = False
-
-    def statistics(self) -> Sequence[Statistic]:
-        """Add the cells."""
-        return (*self.scoring.statistics(), CELLS)
-
-    def coords(self) -> dict[str, Any]:
-        """Number the cells."""
-        return self.scoring.coords() | cells.cell_coords(self.grid, ERROR + 1)
-
-    def of_tile(self, prepared: Tile, scored: Sums) -> CellSums:
-        """Sum one tile's cells."""
-        with np.errstate(all="ignore"):  # what lies under a false mask may be anything
-            return cells.joined_cells(map(self._of_strip, prepared.strips()))
-
-    def of_sample(self, tiles: list[CellSums], scored: Sums) -> Sums:
-        """Join the tiles' cells."""
-        return cells.with_cells(tiles, scored)
-
-    def _of_strip(self, strip: Tile) -> CellSums:
-        error = np.abs(strip.prediction - strip.reference)
-        if self.relative:
-            error /= strip.reference
-            strip = replace(strip, reference_valid=both(strip.reference_valid, strip.reference > 0))
-        states = cells.pixel_states(strip)
-        error[~states[COMPARABLE]] = 0
-        return cells.cell_sums(self, strip.top, strip.left, [*states, error])
-
-
-# Values run from yellow to brown, so that grey and the blues are no value, to any eye.
-_VALUES = ListedColormap(matplotlib.colormaps["YlOrBr"](np.linspace(0.05, 1, 256)))
-
-
-_SHOWN_AREA = 0.99
+    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+        """Show the absolute error where the samples are ranked by a length, else the relative."""
+        unit = f" ({units})" if (units := run.attrs.get("units")) else ""
+        relative = "{units}" not in scalar.metric.unit
+        error = _RELATIVE if relative else f"absolute error{unit}"
+        return Look(partial(_painted, relative), error, values=f"range{unit}")
 
 
 @takes(RangeOptions)
@@ -148,7 +105,9 @@ def error_map(
     chosen = maps.whole_sphere(RangeOptions.from_dict(options))
     predicted, truth = range_sides(*maps.one_sample(prediction, reference, sample), chosen)
     grid, relative = truth.grid, choice("relative", relative, (False, True))
-    measure = ErrorCells(chosen, grid, range_measure(chosen, predicted, truth), relative)
+    measure = Cells(
+        chosen, grid, range_measure(chosen, predicted, truth), partial(_painted, relative)
+    )
     result = maps.measured_alone(measure, predicted, truth)
     layers = result[CELLS.name].values
     state = maps.main_state(layers)
@@ -156,14 +115,14 @@ def error_map(
     shown = np.isfinite(error)
     if vmax is None and shown.any():
         weights = layers[COMPARABLE][shown]
-        usual = np.quantile(error[shown], _SHOWN_AREA, weights=weights, method="inverted_cdf")
+        usual = np.quantile(error[shown], maps.SHOWN_AREA, weights=weights, method="inverted_cdf")
         vmax = float(usual or error[shown].max())
 
     ax = style.axes(ax, MAP_SIZE)
-    image = maps.draw(ax, error, grid, projection, cmap=_VALUES, vmin=0, vmax=vmax or 1)
+    image = maps.draw(ax, error, grid, projection, cmap=maps.ERRORS, vmin=0, vmax=vmax or 1)
     maps.draw_codes(ax, state, STATES, grid, projection)
     unit = "" if relative or not truth.units else style.short(truth.units)
-    name = "relative error, |p − r| / r" if relative else "absolute error"
+    name = _RELATIVE if relative else "absolute error"
     beyond = "max" if (error > (vmax or 1)).any() else "neither"
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)), extend=beyond)
     style.literal(bar.ax.set_ylabel(name + (f" ({unit})" if unit else "")))
@@ -194,7 +153,7 @@ def _regrouped(groups: Groups, count: int) -> Groups:
 
 
 @dataclass(frozen=True)
-class _ConfidenceGroups(BesideRange):
+class _ConfidenceGroups(Beside):
     """Unlike the ranks of `range_metrics`, these groups never need a whole sample at once."""
 
     def statistics(self) -> Sequence[Statistic]:

@@ -106,6 +106,7 @@ EVALUATOR = Evaluator(
     (*AREAS, *BOUNDARY_AREAS),
     function="sphere.regions.evaluate:region_metrics",
     subject="binary masks and their boundaries",
+    example="--boundary-tolerance-deg 2",
     inputs=Panoramas(
         meaning="io.pictures.meaning:Region",
         holds="mask",
@@ -113,4 +114,5 @@ EVALUATOR = Evaluator(
     ),
     notices=GRID_NOTICES,
     limitations=(COMPARABLE_ONLY, "Two empty regions count as a perfect overlap."),
+    views="sphere.regions.plots:RegionViews",
 )

@@ -8,10 +8,11 @@ import xarray as xr
 from matplotlib.axes import Axes
 from scipy.ndimage import maximum_filter
 
-from ...core.metrics import Statistic, Sums
+from ...core.metrics import Scalar, Statistic, Sums
 from ...core.options import takes
+from ...report.gallery import Look, PanoramaViews, Scoring
 from ...report.plots import cells, maps, style
-from ...report.plots.cells import CELLS, COMPARABLE, CellSums
+from ...report.plots.cells import CELLS, COMPARABLE, CellSums, Painted
 from ...report.plots.maps import MAP_SIZE, STATES, Keys, Projection
 from ..geometry.grid import Grid
 from ..panoramas.dataset import PanoramaData
@@ -204,3 +205,21 @@ def _regions(
 
 def _in_two_rows(upper: list[style.Entry], lower: list[style.Entry]) -> list[style.Entry]:
     return [entry for column in zip(upper, lower, strict=True) for entry in column]
+
+
+class RegionViews(PanoramaViews):
+    """Regions in black on white."""
+
+    def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
+        """See `PanoramaViews.scoring`."""
+        predicted, truth = checked_sides(RegionMeasure.evaluator, prediction, reference, options)
+        return RegionMeasure(options, truth.grid), predicted, truth
+
+    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+        """See `PanoramaViews.look`."""
+        return Look(_painted, "share that differs", most=1, keys={"#000000": "region"})
+
+
+def _painted(strip: Tile) -> Painted:
+    colours = (np.stack([~side] * 3) for side in (strip.prediction, strip.reference))
+    return Painted(strip, strip.prediction != strip.reference, *colours)

@@ -1,0 +1,64 @@
+"""The flags and the output that the scroll commands share."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from ..core.findings import Finding, findings_table
+from .shared import Output
+
+if TYPE_CHECKING:
+    from ..mesh.surface import Surface
+
+Several = Annotated[list[str], Parameter(consume_multiple=True)]
+MaybeSeveral = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+ReviewFolder = Annotated[
+    str | None, Parameter(help="A new folder for VC3D, with the faults and the faulty meshes.")
+]
+Validity = Annotated[
+    Literal["tifxyz", "vc3d", "spiral"],
+    Parameter(
+        help="Which vertices of a mesh are invalid. tifxyz: z is at most 0, or the mask is 0. "
+        "vc3d: z is at most 0, or the mask is under 255. "
+        "spiral: all three are -1, or the mask is 0."
+    ),
+]
+
+
+@Parameter(name="*", group="Fit")
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """A fitter's meshes."""
+
+    surface: Several
+    """A spiral fit's folder, tifxyz folders, OBJ or PLY files, or folders of them."""
+    volume_root: str
+    """The scan that the meshes lie in, spelled as in the spec."""
+    level: int | None = None
+    """The pyramid level of the meshes' coordinates, if they have no stamp. 0 is base voxels."""
+    validity: Validity = "tifxyz"
+
+    def read(self) -> "Surface":
+        """Read the meshes."""
+        from ..io.meshes.surfaces import read_surface
+
+        return read_surface(
+            self.surface, volume_root=self.volume_root, level=self.level, validity=self.validity
+        )
+
+
+@Parameter(name="*", group="Fit")
+@dataclass(frozen=True, kw_only=True)
+class Meshes(Fit):
+    """Meshes that are judged without a spec, and so need name no scan."""
+
+    volume_root: str = "undeclared"
+    """The scan that the meshes lie in."""
+
+
+def show(finding: Finding, output: Output) -> int:
+    """Print one finding, and return the exit code."""
+    table = findings_table([finding], flat=output.format == "csv")
+    output.show([table], {finding.name: finding.to_dict()})
+    return int(finding.passed is False)

@@ -1,0 +1,109 @@
+"""What a run scored, for its pictures, and the check that it is still the same."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.errors import InputError, InputWarning, some
+from ..core.evaluator import SIDES
+from ..core.table import cell_text
+from ..evidence.protocols.digests import DIGESTS, side_digests
+from ..registry import evaluator_of
+from .plots.style import percent
+from .runs import sample_scalar, scalars_in, worst_rows
+
+PICTURED = 3
+"""How many samples of each protocol a report shows."""
+
+
+@dataclass(frozen=True)
+class WithInputs:
+    """A run, and what its evaluator's function was given."""
+
+    name: str
+    run: xr.Dataset
+    sides: Sequence[Any]
+    given: Any = None
+    """The result as it came, which may still have the faces or vertices that no run keeps."""
+
+    def status(self, label: str) -> str:
+        """Say how a sample fared. Under ``common``, a run may lack it."""
+        row = _selected(self.run, [label], "")
+        return row["status"].item() if row.sizes["sample"] else "missing"
+
+    def caption(self, model: str, label: str, by: str | None) -> str:
+        """Name the model, with a sample's figure and coverage, or else with why it has none."""
+        row, scalar = _selected(self.run, [label], ""), sample_scalar(self.run, by)
+        if (status := self.status(label)) == "ok":
+            figure = f"{scalar.name} {cell_text(scalar.of(row)[0])}"
+            said = f"{figure}, coverage {percent(row['coverage'].item())}"
+        else:
+            said = ". ".join(filter(None, [status, *row["reason"].values]))
+        return f"{model or 'prediction'}: {said}"
+
+    def of(self, labels: Sequence[str]) -> list[Any]:
+        """Select samples on each side."""
+        named = zip(self.sides, SIDES, strict=False)
+        return [_selected(data, labels, f"The {side} of {self.subject}") for data, side in named]
+
+    @property
+    def subject(self) -> str:
+        """What an error calls the run."""
+        return f"the run {self.name!r}" if self.name else "the result"
+
+    def require_scored(self, labels: Sequence[str]) -> None:
+        """Refuse other content than was scored: by its digests, or else by scoring it again."""
+        run, evaluator = _selected(self.run, labels, ""), evaluator_of(self.run)
+        if not run.sizes["sample"]:
+            return
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # the run has them
+            sides = self.of(labels)
+            if DIGESTS[0] in run:
+                for side, data, name in list(zip(SIDES, sides, DIGESTS, strict=True))[::-1]:
+                    found: Any = side_digests(evaluator, data, side)
+                    self._require(side, labels, np.ravel(found) == run[name].values)
+                return
+            options = evaluator.options_of(run.attrs).to_dict()
+            again = evaluator.score(*sides, on_error="record", **options).compute()
+        same = [
+            np.isclose(np.ravel(one.of(again)), one.of(run), equal_nan=True)
+            for one in scalars_in(run)
+            if not one.metric.of_set
+        ]
+        self._require("prediction or reference", labels, np.all(same, axis=0))
+
+    def _require(self, side: str, labels: Sequence[str], same: Any) -> None:
+        if not same.all():
+            raise InputError(
+                f"The {side} of {some(np.array(labels)[~same].tolist())} is not what "
+                f"{self.subject} scored. Give the inputs as they were then, or score them again."
+            )
+
+
+def _selected(data: Any, labels: Sequence[str], needed_by: str) -> Any:
+    """Select samples by their labels as text. All must be there if it is ``needed_by``."""
+    if not isinstance(data, xr.Dataset | xr.DataArray):
+        raise InputError(f"{needed_by} is {data!r:.60}. Give the dataset that was scored.")
+    data = data if "sample" in data.dims else data.expand_dims("sample")
+    rows = {str(label): row for row, label in enumerate(data.get_index("sample").tolist())}
+    if needed_by and (absent := [label for label in labels if label not in rows]):
+        raise InputError(f"{needed_by} has no sample {some(absent)}. Give all that was scored.")
+    return data.isel(sample=[rows[label] for label in labels if label in rows])
+
+
+def checked_worst(shown: Mapping[str, WithInputs], by: str | None) -> list[str]:
+    """Take the models' worst samples by turns, and check that the inputs still hold them."""
+    rankings = [
+        one.run.get_index("sample")[worst_rows(one.run, sample_scalar(one.run, by), PICTURED)]
+        for one in shown.values()
+    ]
+    by_turns = (label for label in chain(*zip_longest(*rankings)) if label is not None)
+    labels = list(dict.fromkeys(map(str, by_turns)))[:PICTURED]
+    for one in shown.values():
+        one.require_scored([label for label in labels if one.status(label) == "ok"])
+    return labels
