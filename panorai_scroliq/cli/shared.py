@@ -81,6 +81,12 @@ class Cluster:
         with ExitStack() as stack:
             if self.scheduler is not None or self.workers is not None:
                 self._connect(stack)
+            else:  # or dask would import distributed, to look for a client
+                import dask
+
+                stack.enter_context(
+                    dask.config.set(scheduler=dask.config.get("scheduler", None) or "threads")
+                )
             if sys.stderr.isatty():
                 stack.enter_context(_progress_bar(doing))
             yield

@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 from scipy.spatial import cKDTree
+from scipy.stats import spearmanr
 
 import panorai_scroliq as ps
 from panorai_scroliq.sphere.panoramas.tiles import frozen
@@ -83,10 +84,29 @@ def bench_range_in_memory(scratch):
     )
     assert_same(runs[0](), runs[1]())
     assert_same(runs[0](), runs[2]())
-    ours, plain, weighted, one_pass = best_times(*runs)
+    ours, plain, weighted, one_pass = best_times(*runs, repeat=10)
     yield faster("Range, 4096x2048 with masks, against plain NumPy", ours, plain, 20)
     yield faster("The same, against `xarray.weighted`", ours, weighted, 20)
-    yield time_ratio("The same, against one pass over its memory", ours, one_pass)
+    yield time_ratio("The same, against one pass over its memory", ours, one_pass, 1.5)
+
+
+def bench_confidence(scratch):
+    p, r, support, known, valid = range_pair(shape := (1024, 2048))
+    confidence = np.random.default_rng(1).random(shape, np.float32) - abs(p - r)
+    sides = ps.erp(p, valid=valid, confidence=confidence), ps.erp(r, valid=known & support)
+    kept = support & known & valid
+    columns = confidence[kept], abs(p[kept].astype(float) - r[kept])
+    found = ps.range_metrics(*sides, weighting="pixel").confidence_error_spearman
+    np.testing.assert_allclose(found, spearmanr(*columns).statistic, rtol=1e-9)
+    with dask.config.set(num_workers=1):
+        ours, *sorts = best_times(
+            lambda: ps.range_metrics(*sides),
+            lambda: [np.argsort(column) for column in columns],
+            lambda: [np.sort(column) for column in columns],
+        )
+    work = "Range with confidence metrics, 2048x1024, against two calls of"
+    yield time_ratio(f"{work} `np.argsort`", ours, sorts[0], 1.5)
+    yield time_ratio(f"{work} `np.sort`, which gives no ranks", ours, sorts[1])
 
 
 def bench_range_peers(scratch):

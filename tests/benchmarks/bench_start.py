@@ -1,8 +1,19 @@
 """What a program pays before it scores anything."""
 
 import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
 
-from .harness import Row, in_new_process, time_ratio
+import numpy as np
+import xarray as xr
+from PIL import Image
+
+import panorai_scroliq as ps
+
+from .bench_readers import room
+from .harness import Row, best_times, in_new_process, time_ratio
 
 HEAVY = "{'xarray', 'dask', 'numba'} & set(sys.modules)"
 # numba reports each compilation as an event, and a kernel from its cache as none.
@@ -38,3 +49,26 @@ def bench_demo(scratch):
     yield Row(
         "Compilations in its second run", compiled[1], "", f"{second.seconds:.3g} s", at_most=0
     )
+
+
+def bench_one_pair(scratch):
+    for seed, name in enumerate(("prediction.png", "reference.png")):
+        Image.fromarray(room(np.random.default_rng(seed)).astype(np.uint16)).save(scratch / name)
+    line = [sys.executable, Path(sys.executable).with_name("panorai-scroliq"), "score", "range"]
+    for side in ("prediction", "reference"):
+        line += [f"--{side}", scratch / f"{side}.png", f"--{side}-encoding", "structured3d"]
+    imports = [sys.executable, "-c", "import xarray, dask.array, numba"]
+    times = best_times(
+        *(partial(subprocess.run, own, check=True, capture_output=True) for own in (line, imports))
+    )
+    work = "One pair of PNGs, whole command, against importing xarray, dask.array and numba"
+    yield time_ratio(work, *times, at_most=1.4)
+
+
+def bench_labelled_call(scratch):
+    p, r = np.random.default_rng(0).uniform(1, 2, (2, 4, 8))
+    sides = ps.erp(p), ps.erp(r)
+    result = ps.range_metrics(*sides)
+    variables = {name: (v.dims, v.values, v.attrs) for name, v in result.data_vars.items()}
+    times = best_times(lambda: ps.range_metrics(*sides), lambda: xr.Dataset(variables), repeat=300)
+    yield time_ratio("A labelled call on 8x4 pixels, against building its Dataset", *times)

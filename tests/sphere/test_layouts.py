@@ -97,3 +97,9 @@ def test_both_sides_have_one_shape_and_a_bad_room_fails_alone(command, tmp_path)
     found = command(*flags, "--reference-shape", *SHAPE, "--shape", 600, 1200, "--json").json
     assert [row["status"] for row in found["samples"]] == ["ok", "failed"]
     assert [found["summary"][name] for name in ("iou_3d", "corner_f1")] == pytest.approx([1, 1])
+
+
+def test_a_corner_that_is_no_number_is_named(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps({"uv": [[0.5, None]] * 8}))
+    with pytest.raises(ps.InputError, match="no finite number"):
+        ps.read_layouts(tmp_path / "a.json", shape=(512, 1024))

@@ -57,7 +57,7 @@ class _Pictures(Views):
             yield element("h4", model) * (len(shown) > 1)
             for panel in self.panels(one):
                 try:
-                    yield f'<div class="surface">{panel.html()}</div>'
+                    yield f'<div class="surface{" wide" * (panel.width > 8)}">{panel.html()}</div>'
                 except InputError as error:  # such as meshes without a grid
                     yield element("p", f"Not drawn: {error}", "note")
 

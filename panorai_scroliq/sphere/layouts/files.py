@@ -152,6 +152,8 @@ def _corners(file: File, shape: tuple[int, int], options: StorageOptions) -> Flo
             f"{name} has {len(pixels):,} points. Give a ceiling and a floor corner for each of "
             f"3 to {MAX_CORNERS:,} walls."
         )
+    if not np.isfinite(pixels).all():
+        raise InputError(f"{name} has a corner that is no finite number. Mend or export it again.")
     if not ((pixels >= -1) & (pixels <= size)).all():
         raise InputError(f"{name} has a corner outside {shape}. Check shape, which is (H, W).")
     if (abs((np.diff(pixels[:, 0])[::2] / size[0] + 0.5) % 1 - 0.5) > 0.02).any():

@@ -23,7 +23,7 @@ Step = Callable[..., Any]
 STRIP_PIXELS = 2**16
 """Temporary arrays of this size stay in the processor's cache."""
 BAND_PIXELS = 2**20
-"""A panorama in memory is shared among threads in bands of this size, on every machine alike."""
+"""Threads share a panorama in memory in bands of this size or twice it, on any machine."""
 
 # glibc returns freed memory to the system unless it has seen a larger block freed, and then each
 # panorama's arrays cost more in page faults than in arithmetic. This is the largest that it heeds.
@@ -189,10 +189,11 @@ class WholeSample:
 
     def gather(self, each: Step, merge: Step, *given: StepResult) -> StepResult:
         """See `Sample.gather`."""
-        if not self.threads or self.tile.reference.size <= BAND_PIXELS:
+        if not self.threads or (size := self.tile.reference.size) <= BAND_PIXELS:
             return take_step(merge, [take_step(each, self.tile, *given)], *given)
         with ThreadPoolExecutor(self.threads) as pool:
-            bands = self.tile.strips(BAND_PIXELS)
+            # Each band costs some Python, and four threads take all that memory gives.
+            bands = self.tile.strips(max(BAND_PIXELS, min(size // 4, 2 * BAND_PIXELS)))
             parts = list(pool.map(lambda band: take_step(each, band, *given), bands))
         return take_step(merge, parts, *given)
 

@@ -60,6 +60,12 @@ def _adjusted(p: float, r: float, inverse: Adjustment, linear: Adjustment) -> An
 
 
 @pixel_step
+def _single(plane: Any) -> Any:
+    """Tell, while compiling, whether a plane is float32."""
+    return plane.dtype.type(1 + 2**-30) == 1
+
+
+@pixel_step
 def _rows(planes: Planes, row: int) -> Any:
     p, r, support, known, valid = planes
     return (
@@ -110,6 +116,10 @@ def error_sums(
     sums = np.empty((CORE_LINES + LOG_LINES + len(ratios), height))
     # One prepared row, which stays in the cache for the logarithms and the further ratios.
     p_row, r_row, scratch = np.empty(width), np.empty(width), np.empty(width)
+    # 1.25³ times a float32 is exact in float64, so the deltas then need no division.
+    exact_products = (
+        inverse is None and linear is None and _single(planes[0]) and _single(planes[1])
+    )
     suspect, zeros, peak_bits = False, 0, np.int64(0)
     for row in range(height):
         predicted, true, covered, known, valid = _rows(planes, row)
@@ -130,7 +140,9 @@ def error_sums(
             is_relative = is_comparable & (r > 0)
             error = abs(p - r) if is_comparable else 0.0
             relative_error = error / r if is_relative else 0.0
-            quotient = (p if p > r else r) / (r if p > r else p)
+            larger, smaller = (p if p > r else r), (r if p > r else p)
+            if not exact_products:
+                larger, smaller = larger / smaller, 1.0
             positive = is_relative & (p > 0)
             supported += is_supported
             comparable += is_comparable
@@ -139,9 +151,9 @@ def error_sums(
             squared += error * error
             absolute_relative += relative_error
             squared_relative += relative_error * error
-            within1 += positive & (quotient < 1.25)
-            within2 += positive & (quotient < 1.25**2)
-            within3 += positive & (quotient < 1.25**3)
+            within1 += positive & (larger < 1.25 * smaller)
+            within2 += positive & (larger < 1.25**2 * smaller)
+            within3 += positive & (larger < 1.25**3 * smaller)
             if log_floor is not None:
                 p_row[column], r_row[column] = p if positive else 0.0, r
         # A NaN or an infinity shows in the sums, which is cheaper than testing each value.

@@ -14,11 +14,11 @@ from ...core.metrics import BIN_EDGES, RANGE_BIN_DIM, Statistic, Sums, pool
 from ..panoramas.measure import Measure
 from ..panoramas.tiles import Sample, StepResult, Tile
 from . import declaration
+from .confidence import confidence_fault, confidence_figures, pixel_table
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, LOG_METRICS, RangeOptions
 from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums, raw_moments
 from .notices import EVIDENCE
 from .preparation import Fit, Preparation
-from .quantiles import confidence_figures
 
 UNSCALED = ("relative", "disparity")
 """The units of a prediction that is a range only after alignment."""
@@ -148,7 +148,7 @@ class RangeMeasure(Measure[RangeOptions]):
         if "confidence" not in tile.further:
             return part
         tile = self.preparation.applied(tile, fit)
-        ranked = {_RANKED: np.column_stack(confidence_columns(tile, self.weights(tile.rows)))}
+        ranked = {_RANKED: pixel_table(tile, self.weights(tile.rows))}
         return StepResult({**part.value, **ranked}, part.fault or confidence_fault(tile))
 
     def _of_sample(self, parts: list[Sums], fit: Fit | None = None) -> Sums:
@@ -157,22 +157,8 @@ class RangeMeasure(Measure[RangeOptions]):
             parts = [{name: v for name, v in part.items() if name != _RANKED} for part in parts]
         values = dict(self.merge(parts))
         if ranked:
-            figures = confidence_figures(*np.concatenate(ranked).T.copy())
+            figures = confidence_figures(np.concatenate(ranked))
             values.update(zip((m.name for m in CONFIDENCE_METRICS), figures, strict=True))
         if fit:
             values["align_scale"], values["align_shift"] = fit
         return values
-
-
-def confidence_columns(prepared: Tile, weights: Any) -> tuple[Any, Any, Any]:
-    """Return the confidence, the error and the weight of each comparable pixel."""
-    kept: Any = prepared.comparable()
-    with np.errstate(invalid="ignore"):
-        error = np.abs(prepared.prediction[kept] - prepared.reference[kept])
-    return prepared.further["confidence"][kept], error, np.repeat(weights, kept.sum(axis=1))
-
-
-def confidence_fault(prepared: Tile) -> str:
-    """Describe a confidence that is not finite where it counts."""
-    bad = ~np.isfinite(prepared.further["confidence"])
-    return prepared.complaint("confidence", bad, prepared.comparable())

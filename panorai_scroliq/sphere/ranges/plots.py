@@ -20,9 +20,9 @@ from ...report.plots.maps import MAP_SIZE, STATES, Projection
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.scoring import measured
 from ..panoramas.tiles import StepResult, Tile, both
+from .confidence import confidence_fault, pixel_table
 from .declaration import RangeOptions
 from .evaluate import range_measure, range_sides
-from .measure import confidence_columns, confidence_fault
 
 Groups = NDArray[np.float64]
 """Three lines over groups of pixels: mean confidence, weight, and weighted sum of errors."""
@@ -174,7 +174,7 @@ class _ConfidenceGroups(Beside):
             return _regrouped(np.hstack([*map(self._of_strip, prepared.strips())]), _KEPT)
 
     def _of_strip(self, strip: Tile) -> Groups:
-        confidence, error, weight = confidence_columns(strip, self.weights(strip.rows))
+        confidence, error, weight, _ = pixel_table(strip, self.weights(strip.rows)).T
         return _regrouped(np.array([confidence, weight, weight * error]), _KEPT)
 
     def of_sample(self, tiles: list[Groups], scored: Sums) -> Sums:

@@ -73,6 +73,16 @@ def test_confidence_with_ties(scene, rng, chunks, options):
     assert_close(result, brute_force.confidence_metrics(confidence[valid], abs(p - r)[valid], w))
 
 
+@pytest.mark.parametrize("step", [2.0**-52, 2.0**-44, 0.1])
+def test_confidence_that_differs_in_its_last_bits_or_in_its_sign(rng, step):
+    shape = 16, 32
+    confidence = (1 + step * rng.integers(0, 9, shape)) * rng.choice([-1, -0.0, 0, 1], shape)
+    p, r = 3 + 2 * step * rng.integers(0, 300, shape), np.full(shape, 2.0)
+    result = ps.range_metrics(ps.erp(p, confidence=confidence), ps.erp(r))
+    columns = (x.ravel() for x in (confidence, p - r, brute_force.weights(shape)))
+    assert_close(result, brute_force.confidence_metrics(*columns))
+
+
 @pytest.mark.parametrize("align", ["median", "affine"])
 def test_threads_that_share_a_panorama_change_nothing(scene, monkeypatch, align):
     p, r, *_ = scene
