@@ -71,9 +71,9 @@ SCAN = {"volume_root": "scan", "level": 0}
 def write_scroll_spec(file, **header):
     turns = np.add.outer(np.linspace(0.1, 0.9, 8), np.arange(3)).ravel()
     spec = ps.freeze_spec(
-        [f"t{i:02}" for i in range(len(turns))],
+        [f"a long annotation/{i:02}" for i in range(len(turns))],
         SPIRAL.xyz(turns, 300 + 10 * (turns % 1)),
-        collection=[f"c{i // 3}" for i in range(len(turns))],
+        collection=[f"a long collection {i // 3}" for i in range(len(turns))],
         wind_a=turns // 1,
         volume_root="scan",
         tolerance_voxels=2,
@@ -89,7 +89,7 @@ def write_point_case(file, error):
     spec = ps.read_spec(file.with_stem("reference"))
     xyz = spec.xyz.values + 6 * (noisy((24, 3), error) - noisy((24, 3), 0))
     found = ps.make_predictions(
-        spec, spec.id, xyz, checkpoint_sha256="0f" * 32, used_fit_ids=["patch"]
+        spec, spec.id[::-1], xyz[::-1], checkpoint_sha256="0f" * 32, used_fit_ids=["patch"]
     )
     return write_points(found, file)
 

@@ -24,6 +24,36 @@ OPTIONS = {
 }
 
 
+# Each evaluator's sources, as docs/metrics.md lists them, with the metrics that follow each.
+_CLOUDS = {"accuracy_.*|completeness_.*|chamfer|normal_consistency": "Occupancy Networks"}
+_RESIDUALS = {"within_tolerance_rate|predicted_only_.*": "scrollq"}
+SOURCES = {
+    "range": {
+        r"abs_rel|sq_rel|rmse|rmse_log|silog|delta\d": "Eigen",
+        "mae|mse|rmse_log10|log10|delta_.*": "Depth scripts",
+        ".*confidence.*": "panorai.evaluation",
+        "edge_.*": "ours, matched as in DAVIS",
+        "fscore_.*": "Tanks and Temples",
+        **_CLOUDS,
+    },
+    "region": {"iou|boundary_.*": "DAVIS", "dice|precision|recall": "scikit-learn"},
+    "class": {"m?iou|.*accuracy": "scikit-learn"},
+    "image": {"ws_psnr|ws_mse": "Sun", "ws_ssim": "Wang", "ssim": "scikit-image"},
+    "feature": {"repeatability": "Mikolajczyk", "(?!coverage).*": "panorai.evaluation"},
+    "pose": {"(?!coverage).*": "SuperGlue"},
+    "points": _RESIDUALS,
+    "surface": _RESIDUALS,
+    "mesh": {**_CLOUDS, "precision|recall|fscore": "Tanks and Temples"},
+    "normal": {"(?!coverage).*": "Fouhey"},
+    "layout": {"iou_.*": "HorizonNet"},
+}
+
+
+def source_of(evaluator, metric):
+    own = SOURCES.get(evaluator, {})
+    return next((source for names, source in own.items() if re.fullmatch(names, metric)), "ours")
+
+
 def metric_table(name):
     evaluator = EVALUATORS[name]
     rows = [
@@ -34,10 +64,13 @@ def metric_table(name):
             metric.better or "-",
             "undefined" if metric.empty is None else f"{metric.empty:g}",
             "yes" if metric.formula or metric.reduces else "no",
+            source_of(name, metric.name),
         ]
         for metric in evaluator.declare(evaluator.options(**OPTIONS.get(name, {})))
     ]
-    return as_markdown(Table(["Metric", "Formula", "Unit", "Better", "Empty set", "Pools"], rows))
+    return as_markdown(
+        Table(["Metric", "Formula", "Unit", "Better", "Empty set", "Pools", "Source"], rows)
+    )
 
 
 def name_table(module_name):

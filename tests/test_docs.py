@@ -37,7 +37,9 @@ def run_console_examples(page, capsys):
     """Each command must exit 0 or as its comment says, and print the lines that stand below it."""
     blocks = re.findall(r"^```console\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
     programs = {"panorai-scroliq": main, "scroliq-geometry-validate": validate.main}
-    for line, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks), re.M):
+    for line, shown in re.findall(
+        r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks).replace("\\\n", " "), re.M
+    ):
         program, *arguments = shlex.split(line, True)
         code, (out, err) = programs[program](arguments), capsys.readouterr()
         assert code == line.endswith("# exits 1"), (line, err)
@@ -50,6 +52,10 @@ def test_console_examples_run(page, demo_run, tmp_path, monkeypatch, capsys):
     shutil.copytree(demo_run[0], tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     run_console_examples(page, capsys)
+    if page.name.startswith("tutorial"):  # whose script says in a comment what it prints
+        (script,) = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+        exec(script, {})
+        assert capsys.readouterr().out == re.search(r"  # (.*\n)", script)[1]
     if page.name == "recipes.md":
         assert_two_datasets_are_right(Path("panorai-demo/datasets"))
 
@@ -66,15 +72,6 @@ def assert_two_datasets_are_right(folder):
             expected = np.average(errors, (1, 2), weights).mean()
             assert table.loc[model, (f"{name.lower()} test", "abs_rel")] == pytest.approx(expected)
     assert [main([name, "paper.zarr"]) for name in ("compare", "report")] == [0, 0]
-
-
-def test_the_readme_runs_from_top_to_bottom(demo_run, tmp_path, monkeypatch, capsys):
-    shutil.copytree(demo_run[0], tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    run_console_examples(PAGES[0], capsys)
-    (script,) = re.findall(r"^```python\n(.*?)^```", PAGES[0].read_text("utf-8"), re.M | re.S)
-    exec(script, {})
-    assert 0.02 < float(capsys.readouterr().out) < 0.04
 
 
 @pages_with("sh")

@@ -1,11 +1,14 @@
 """The command ``demo``: a tour of the other commands, on generated data."""
 
+import io
+import re
 import shlex
+import textwrap
+from contextlib import redirect_stdout
 from itertools import count, pairwise
 from pathlib import Path
 
-from ..report.tables.formats import WIDTH
-
+_WIDTH = 100
 _ROOMS = "--reference {0}/rooms/reference.zarr --archive {0}/results.zarr"
 _SCAN = "--volume-root demo-scroll.zarr --level 0"
 _TOUR = {
@@ -65,7 +68,10 @@ def demo(*, out: Path = Path()) -> int:
         for command in commands:
             arguments = [word.format(folder) for word in command.split()]
             print(f"\n{_typed(arguments)}\n", flush=True)
-            if main(arguments) == 2:  # 1 is a finding, and the scroll is meant to give one
+            with redirect_stdout(io.StringIO()) as printed:
+                code = main(arguments)
+            print(*map(_fitted, printed.getvalue().splitlines()), sep="\n", flush=True)
+            if code == 2:  # 1 is a finding, and the scroll is meant to give one
                 return 2
     print(f"Wrote {write_picture(folder)}.\n\n\n# To try next\n")
     for command in _NEXT:
@@ -80,10 +86,18 @@ def _typed(arguments: list[str]) -> str:
     for before, word in pairwise(["", *map(shlex.quote, arguments)]):
         pieces.append(f"{pieces.pop()} {word}" if before.startswith("--") else word)
     for piece in pieces:
-        if len(f"{lines[-1]} {piece} \\") > WIDTH:
+        if len(f"{lines[-1]} {piece} \\") > _WIDTH:
             lines.append("   ")
         lines[-1] += f" {piece}"
     return " \\\n".join(lines)
+
+
+def _fitted(line: str) -> str:
+    """Shorten a table's rule, close the gap before a digest, and wrap a sentence."""
+    if len(line) <= _WIDTH or not line.strip("─"):
+        return line[:_WIDTH]
+    line = re.sub(r"(?<=\S) {3,}", "  ", line)
+    return textwrap.fill(line, _WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def _new_folder(parent: Path) -> Path:

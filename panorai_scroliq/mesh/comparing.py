@@ -245,7 +245,7 @@ def _outcome(
 
 
 def sample_digests(inputs: Inputs, data: Any, side: str, tolerate: bool) -> xr.DataArray:
-    """Return the SHA-256 of each sample. Its bytes, in docs/protocols.md, can never change."""
+    """Return the SHA-256 of each sample. Its bytes, in docs/byte-formats.md, never change."""
     dataset = _side(data, side)
     shapes, hashed = dataset["mesh"], partial(_digest, dataset.attrs.get("units"), tolerate)
     digests = elementwise(hashed, shapes.chunk().data, name="hash")

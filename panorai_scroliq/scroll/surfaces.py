@@ -50,7 +50,8 @@ def _describe(names: Sequence[str], limit: float | None, block: Columns, index: 
     found = block["found"]
     columns = {name: found[name].copy() for name in ("xyz", "normal", "row", "column", "winding")}
     columns["distance"] = np.sqrt(found["squared"])
-    columns["mesh"] = np.array(names, TEXT)[found["part"]]
+    # Before 2.2, NumPy garbles long text that is picked by any other type of index.
+    columns["mesh"] = np.array(names, TEXT)[found["part"].astype(np.intp)]
     columns |= {"status": np.full(len(found), "ok", TEXT), "reason": np.zeros(len(found), TEXT)}
     if limit is not None:
         measured = residuals_of(block["xyz"], found["xyz"], limit, names_of(block, index))

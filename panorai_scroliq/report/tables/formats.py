@@ -3,16 +3,12 @@
 import csv
 import io
 import re
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 from rich.cells import cell_len
 
 from ...core.table import Table, cell_text, csv_cell, printable
-
-WIDTH = 100
-"""The columns of a terminal that sentences are wrapped to."""
 
 
 def as_text(table: Table) -> str:
@@ -29,11 +25,7 @@ def _aligned(table: Table) -> Iterator[str]:
     for row in rows:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         cells = [g + c if right else c + g for c, g, right in zip(row, gaps, sides, strict=True)]
-        line = "  ".join(cells).rstrip()
-        if cell_len(line) > WIDTH and sides[-2:] == [False, False]:  # as beside a digest
-            closer = "  ".join([*cells[:-2], *row[-2:]])
-            line = closer if cell_len(closer) <= WIDTH else line
-        yield line
+        yield "  ".join(cells).rstrip()
 
 
 def as_csv(table: Table) -> str:
@@ -95,10 +87,7 @@ def as_latex(table: Table) -> str:
 def print_in_terminal(table: Table, gap: bool) -> None:
     """Print a table, after an empty line if there is to be a ``gap``."""
     header, *rows = _aligned(table)
-    notes = [
-        textwrap.fill(printable(note), WIDTH, break_long_words=False, break_on_hyphens=False)
-        for note in table.notes
-    ]
+    notes = map(printable, table.notes)
     rule = "─" * max(map(cell_len, [header, *rows]))
     print(
         *[""] * gap, *filter(None, [printable(table.title)]), header, rule, *rows, *notes, sep="\n"

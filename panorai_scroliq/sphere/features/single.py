@@ -68,7 +68,8 @@ def evaluate_features(
     prediction_validity, reference_validity
         Boolean masks. What they mark False has no effect.
     predicted_scales, reference_scales
-        Positive sizes, for both sets or neither. A pair's error is |log2(predicted / reference)|.
+        Positive sizes, for both sets or neither. A pair's error is
+        ``|log2(predicted / reference)|``.
 
     Returns
     -------

@@ -1,4 +1,4 @@
-"""The digest of each panorama. docs/protocols.md spells its bytes out.
+"""The digest of each panorama. docs/byte-formats.md spells its bytes out.
 
 Archives and protocols keep these digests, so the bytes can never change.
 """

@@ -189,7 +189,7 @@ def drop_unless_shared(
 
 
 def sample_digests(inputs: Vectors, data: Any, side: str, tolerate: bool) -> xr.DataArray:
-    """Return the SHA-256 of each sample. Its bytes, in docs/protocols.md, can never change."""
+    """Return the SHA-256 of each sample. Its bytes, in docs/byte-formats.md, never change."""
     dataset, variables = vector_side(inputs, data, side), inputs.variables
     own = {dim for dims in variables.values() for dim in dims}
     items = [dim for dim in dataset.dims if dim not in own]
