@@ -50,7 +50,6 @@ class Flags:
                 group=self.group,
                 help=f"{helps[field.name]}{note}",
                 consume_multiple=several,
-                metavar="VALUE..." if several else None,
             )
             plain = str if field.type is Any else field.type
             annotation = Annotated[(list[str] if several else plain) | None, flag]  # type: ignore[valid-type, operator]

@@ -48,7 +48,7 @@ def _score(
 ) -> int:
     """Score {subject}.
 
-    Example: `panorai-scroliq score {evaluator} --prediction out --reference truth{example}`
+    Example: `panorai-scroliq score {evaluator} --prediction PATH --reference PATH{example}`
 
     Parameters
     ----------
@@ -131,7 +131,7 @@ def _score(
     if report is not None:
         # A name that ends as an archive's does is shown as its model.
         name = run or job.model_name(scored[0].sides[-1]) or "prediction"
-        ending = "-{:010x}" * (len(scored) > 1)
+        ending = "-{:010x}" * (len(scored) > 1 or name != evaluator.name)
         named = {name + ending.format(number): one for number, one in enumerate(scored)}
         with cluster.running("Reporting"):
             results, inputs = (

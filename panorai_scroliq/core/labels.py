@@ -23,7 +23,7 @@ from .protocol import AD_HOC
 SCORED_AS = "scored_as"
 """The scalar coordinate that holds a hash of the settings. Unlike attrs, it shows a mixture."""
 REFERENCE_READING = "reference_reading"
-"""The attr of a command's run that says how the reference's files were read."""
+"""The attr of a run that says how the reference's files were read."""
 STATUSES = ("ok", "missing", "failed")
 ROWS_IN_MEMORY = 2**21
 

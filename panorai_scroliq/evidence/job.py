@@ -12,7 +12,6 @@ import xarray as xr
 from ..core.canonical import FrozenMapping, thaw
 from ..core.errors import InputError
 from ..core.evaluator import Evaluator
-from ..core.labels import REFERENCE_READING
 from ..core.metrics import Averaging
 from ..core.notices import notices_in, warn_of
 from ..core.protocol import AD_HOC, EvaluationProtocol
@@ -159,8 +158,6 @@ class Job:
             )
         else:
             results = [evaluator.score(*sides, on_error="record", **self.options)]
-        if archived and (read := sides[-1].attrs.get("reading")):  # for the pictures of a report
-            results = [result.assign_attrs({REFERENCE_READING: read}) for result in results]
         in_memory = not evaluator.rows.out_of_core
         for result in results if in_memory else ():
             check_groups(result, self.by)

@@ -12,6 +12,7 @@ import xarray as xr
 from ..core.errors import InputError, InputWarning, some
 from ..core.evaluator import SIDES
 from ..core.table import cell_text
+from ..evidence.compare.matching import require_comparable
 from ..evidence.protocols.digests import DIGESTS, side_digests
 from ..registry import evaluator_of
 from .plots.style import percent
@@ -32,13 +33,12 @@ class WithInputs:
     """The result as it came, which may still have the faces or vertices that no run keeps."""
 
     def status(self, label: str) -> str:
-        """Say how a sample fared. Under ``common``, a run may lack it."""
-        row = _selected(self.run, [label], "")
-        return row["status"].item() if row.sizes["sample"] else "missing"
+        """Say how a sample fared."""
+        return _selected(self.run, [label], self.subject)["status"].item()
 
     def caption(self, model: str, label: str, by: str | None) -> str:
         """Name the model, with a sample's figure and coverage, or else with why it has none."""
-        row, scalar = _selected(self.run, [label], ""), sample_scalar(self.run, by)
+        row, scalar = _selected(self.run, [label], self.subject), sample_scalar(self.run, by)
         if (status := self.status(label)) == "ok":
             figure = f"{scalar.name} {cell_text(scalar.of(row)[0])}"
             said = f"{figure}, coverage {percent(row['coverage'].item())}"
@@ -58,24 +58,25 @@ class WithInputs:
 
     def require_scored(self, labels: Sequence[str]) -> None:
         """Refuse other content than was scored: by its digests, or else by scoring it again."""
-        run, evaluator = _selected(self.run, labels, ""), evaluator_of(self.run)
-        if not run.sizes["sample"]:
+        if not labels:
             return
+        run, evaluator = _selected(self.run, labels, self.subject), evaluator_of(self.run)
         with warnings.catch_warnings(action="ignore", category=InputWarning):  # the run has them
-            sides = self.of(labels)
-            if DIGESTS[0] in run:
-                for side, data, name in list(zip(SIDES, sides, DIGESTS, strict=True))[::-1]:
-                    found: Any = side_digests(evaluator, data, side)
-                    self._require(side, labels, np.ravel(found) == run[name].values)
+            if DIGESTS[0] not in run:
+                options = evaluator.options_of(run.attrs).to_dict()
+                again = evaluator.score(*self.of(labels), on_error="record", **options).compute()
+                self._require("prediction or reference", labels, same_figures(run, again))
                 return
-            options = evaluator.options_of(run.attrs).to_dict()
-            again = evaluator.score(*sides, on_error="record", **options).compute()
-        same = [
-            np.isclose(np.ravel(one.of(again)), one.of(run), equal_nan=True)
-            for one in scalars_in(run)
-            if not one.metric.of_set
-        ]
-        self._require("prediction or reference", labels, np.all(same, axis=0))
+            for side in reversed(SIDES):
+                self._require(
+                    side, labels, self.digests(side, labels) == run[f"{side}_digest"].values
+                )
+
+    def digests(self, side: str, labels: Sequence[str]) -> Any:
+        """Hash some samples of one side."""
+        data, tolerate = self.of(labels)[SIDES.index(side)], side == "prediction"
+        found: Any = side_digests(evaluator_of(self.run), data, side, tolerate=tolerate)
+        return np.ravel(found)
 
     def _require(self, side: str, labels: Sequence[str], same: Any) -> None:
         if not same.all():
@@ -85,25 +86,39 @@ class WithInputs:
             )
 
 
-def _selected(data: Any, labels: Sequence[str], needed_by: str) -> Any:
-    """Select samples by their labels as text. All must be there if it is ``needed_by``."""
+def same_figures(run: xr.Dataset, again: xr.Dataset) -> Any:
+    """Tell for each sample whether scoring it again gave the run's figures."""
+    scalars = [one for one in scalars_in(run) if not one.metric.of_set]
+    return np.all(
+        [np.isclose(np.ravel(s.of(again)), s.of(run), equal_nan=True) for s in scalars], 0
+    )
+
+
+def _selected(data: Any, labels: Sequence[str], name: str) -> Any:
+    """Select samples by their labels as text."""
     if not isinstance(data, xr.Dataset | xr.DataArray):
-        raise InputError(f"{needed_by} is {data!r:.60}. Give the dataset that was scored.")
+        raise InputError(f"{name} is {data!r:.60}. Give the dataset that was scored.")
     data = data if "sample" in data.dims else data.expand_dims("sample")
     rows = {str(label): row for row, label in enumerate(data.get_index("sample").tolist())}
-    if needed_by and (absent := [label for label in labels if label not in rows]):
-        raise InputError(f"{needed_by} has no sample {some(absent)}. Give all that was scored.")
-    return data.isel(sample=[rows[label] for label in labels if label in rows])
+    if absent := [label for label in labels if label not in rows]:
+        raise InputError(f"{name} has no sample {some(absent)}. Give all that was scored.")
+    return data.isel(sample=[rows[label] for label in labels])
 
 
 def checked_worst(shown: Mapping[str, WithInputs], by: str | None) -> list[str]:
     """Take the models' worst samples by turns, and check that the inputs still hold them."""
-    rankings = [
-        one.run.get_index("sample")[worst_rows(one.run, sample_scalar(one.run, by), PICTURED)]
-        for one in shown.values()
-    ]
+    runs = {model: one.run for model, one in shown.items()}
+    shared, _ = require_comparable(runs, common=True)
+    rankings = []
+    for model, run in runs.items():
+        run = run if shared is None else run.isel(sample=np.sort(shared[model]))
+        rankings.append(run.get_index("sample")[worst_rows(run, sample_scalar(run, by), PICTURED)])
     by_turns = (label for label in chain(*zip_longest(*rankings)) if label is not None)
     labels = list(dict.fromkeys(map(str, by_turns)))[:PICTURED]
     for one in shown.values():
         one.require_scored([label for label in labels if one.status(label) == "ok"])
+    if labels and len(runs) > 1 and not all(DIGESTS[0] in run for run in runs.values()):
+        found = {tuple(one.digests("reference", labels)) for one in shown.values()}
+        if len(found) > 1:
+            raise InputError(f"The references of {some(runs)} differ. Report each on its own.")
     return labels

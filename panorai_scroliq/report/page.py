@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeGuard
 
+import xarray as xr
 from matplotlib.axes import Axes
 
 from .. import __version__
-from ..core.errors import InputError, some
+from ..core.errors import InputError
 from ..core.metrics import Averaging
 from ..core.notices import notices_in, warn_of
 from ..core.options import choice, text
 from ..core.record import EvaluationRecord
 from ..core.table import as_html, element, escape
 from ..evidence.compare.matching import Runs
-from ..evidence.compare.protocols import Comparisons, by_protocol
+from ..evidence.compare.protocols import Comparisons, by_protocol, label_of
 from ..evidence.summaries import summary_of
 from ..io.paths.files import Location, StorageOptions, require_new, write_new
 from .inputs import WithInputs
@@ -68,8 +69,9 @@ def write_report(
         Further plots for the top of the page: by caption, a function that draws in given axes.
     inputs
         For the pictures of the worst samples, or of a surface: what each run's function was
-        given, by the run's name, as in ``{"net": (prediction, reference)}``. One run needs no
-        name. What is shown is checked against the run's digests, or else scored again.
+        given, by the run's name, as in ``{"net": (prediction, reference)}``. One run, or one
+        result over ``model``, needs no name. What is shown is checked against the run's digests,
+        or else scored again.
     storage_options
         What fsspec needs for a URL.
 
@@ -93,7 +95,7 @@ def write_report(
     named = {
         name: in_memory(run, digests=len(named) > 1 or bool(inputs)) for name, run in named.items()
     }
-    given = runs if type(runs) is dict else dict.fromkeys(named, runs if len(named) == 1 else None)
+    given = runs if _is_named(runs) else dict.fromkeys(named, runs if len(named) == 1 else None)
     shown = {
         n: WithInputs(n, named[n], own, given.get(n)) for n, own in _by_run(inputs, named).items()
     }
@@ -141,23 +143,31 @@ def write_report(
     return all(section.complete for section in sections)
 
 
+def _is_named(given: Any) -> TypeGuard[Mapping[str, Any]]:
+    return isinstance(given, Mapping) and not isinstance(given, xr.Dataset)
+
+
 def _by_run(inputs: Any, runs: Runs) -> Mapping[str, Sequence[Any]]:
-    """Check that each run's inputs are as many as it has pictures of."""
+    """Give each run its inputs, which may be named as it or as its model is."""
     if inputs is None:
         return {}
-    if type(inputs) is not dict and len(runs) > 1:
-        raise InputError(f"inputs must be a dict by the names of the runs, {some(runs)}.")
+    names = {label_of(name) or name: name for name in runs} | {name: name for name in runs}
     found = {}
-    for name, sides in (inputs if type(inputs) is dict else dict.fromkeys(runs, inputs)).items():
-        run = runs[choice("A name in inputs", str(name), list(runs))]
-        views, sides = views_of(run), sides if isinstance(sides, list | tuple) else [sides]
+    for given, sides in (inputs if _is_named(inputs) else dict.fromkeys(runs, inputs)).items():
+        run = runs[name := names[choice("A name in inputs", str(given), list(names))]]
+        views, sides = views_of(run), list(sides) if isinstance(sides, list | tuple) else [sides]
         if not views.pictured:
             raise InputError(
                 f"A run of {run.attrs['evaluator']} has no pictures. Leave its inputs out."
             )
         if not 2 - views.alone <= len(sides) <= 2:
             raise InputError("Give a run's inputs as a pair: (prediction, reference).")
-        found[str(name)] = sides
+        for dim in {"model", "run"}.intersection(getattr(sides[0], "dims", ())):
+            models = list(map(str, sides[0].get_index(dim)))
+            sides[0] = sides[0].isel(
+                {dim: models.index(choice(f"The {dim}", name, models))}, drop=True
+            )
+        found[name] = sides
     return found
 
 

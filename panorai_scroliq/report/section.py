@@ -83,7 +83,7 @@ class Section:
     def notices(self) -> Iterator[tuple[str, str]]:
         """Say what a reader must know before the figures, each with its class of style."""
         if self.complete:
-            yield "complete", "Complete: nothing is missing or failed."
+            yield "complete", "Complete: everything in the reference was evaluated."
         yield from (("caution", line) for line in cautions_of(self._first.attrs))
         for name, run in self.runs.items():
             failed = ", ".join(one.name for one in findings_in(run) if one.passed is False)
@@ -105,7 +105,8 @@ class Section:
             unseen = [name for name in self.runs if name not in self.shown]
             note = element("p", f"The inputs of {some(unseen, 20)} were not given.", "note")
             pictures = "".join(views.pictures(self.shown, self.worst_by))
-            yield views.pictures_heading, note * bool(unseen) + pictures
+            empty = element("p", "No sample was evaluated.", "note")
+            yield views.pictures_heading, note * bool(unseen) + (pictures or empty)
         elif views.pictured:
             yield "", element("p", _NO_PICTURES, "note")
         of_intervals = [] if self.comparison is None else interval_panels(self.comparison)

@@ -18,7 +18,7 @@ from ..registry import evaluator_of
 from .inputs import WithInputs
 from .plots import samples
 from .plots.style import Panel, drawing
-from .reopening import Reader, sample_reader
+from .reopening import Reader, Wanted, sample_reader
 from .runs import largest, sample_scalar, scalars_in, worst_rows
 from .tables.results import sample_table, summary_table
 
@@ -38,11 +38,9 @@ class Views:
         """Show what runs of one protocol scored, as HTML, once it is checked."""
         return ()
 
-    def reader(
-        self, name: str, run: xr.Dataset, reference: str | None, ignore_case: bool
-    ) -> Reader:
+    def reader(self, wanted: Wanted, reference: str | None) -> Reader:
         """Return what opens a path as a run's prediction, for its pictures."""
-        return sample_reader(name, run, reference, ignore_case)
+        return sample_reader(wanted, reference)
 
     def plots(self, runs: Runs, how: Averaging) -> Iterator[Panel]:
         """Plot runs of one protocol together."""

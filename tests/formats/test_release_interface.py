@@ -1,6 +1,7 @@
 """A later release may add names, optional keywords, flags and commands, and change none."""
 
 import functools
+from importlib.metadata import version
 
 import pytest
 
@@ -40,6 +41,7 @@ def test_a_signature_still_takes_every_old_call(name):
     assert among(required, were) == required
 
 
+@pytest.mark.skipif(version("cyclopts") < "5", reason="its help does not show a flag's values")
 @pytest.mark.parametrize("command", pinned("flags"))
 def test_a_command_still_takes_every_old_line(command):
     old, new = pinned("flags")[command], flags(command.split()[0])[command]

@@ -2,7 +2,6 @@
 
 import json
 
-import h5py
 import numpy as np
 import pytest
 import xarray as xr
@@ -56,6 +55,8 @@ def test_labels_are_renumbered(scored, labels):
 
 @pytest.mark.parametrize("name", ["t.zarr", "t.nc"])
 def test_a_store_of_millimetres_with_holes(scored, name):
+    if name == "t.nc":
+        pytest.importorskip("h5netcdf")
     depth = np.where(OFF < 9, 2000, np.nan)[None]
     stored = xr.Dataset({"depth": (("sample", "lat", "lon"), depth)}, {"sample": ["a"]})
     stored = stored.assign_coords(sample=stored.sample.astype(object))
@@ -78,7 +79,7 @@ def test_other_formats(scored, tmp_path):
         tmp_path,
         {"bmp/a.bmp": pillow(grey, "BMP"), "webp/a.webp": pillow(grey, "WEBP", lossless=1)},
     )
-    with h5py.File("a.h5", "w") as file:
+    with pytest.importorskip("h5py").File("a.h5", "w") as file:
         file["depth"] = grey[..., 0]
     savemat("a.mat", {"depth": grey[..., 0] * 1.0})
     for source in "bmp", "webp", "a.h5", "a.mat":

@@ -8,6 +8,8 @@ from html import unescape
 
 import numpy as np
 import pytest
+import xarray as xr
+import zarr
 from matplotlib import colormaps
 from matplotlib.colors import to_rgb
 from PIL import Image
@@ -89,11 +91,11 @@ def test_other_inputs_are_refused_and_nothing_is_written(command, folders, tmp_p
     shutil.copytree("truth", "other")
     Image.fromarray(np.full((8, 16), 9, np.uint16)).save("other/attic.png")
     for prediction, reference, message in [
-        ("b", "truth", "No run scored 'b'"),
+        ("b", "truth", "no run has 'b'"),
         ("edited", "truth", "The prediction of 'cellar' is not what the run"),
         ("a", "other", "The reference of 'attic' is not what the run"),
         ("a", None, "need --reference"),
-        ("absent", "truth", "No run scored 'absent'"),
+        ("absent", "truth", "no run has 'absent'"),
     ]:
         sides = "--prediction", prediction, *["--reference", reference] * bool(reference)
         ran = command("report", "r.zarr", *sides)
@@ -190,3 +192,70 @@ def test_several_archives_make_one_page(command, folders, tmp_path):
     assert command("report", "a.zarr", "b.zarr", "net").code == 0
     rows = Page((tmp_path / "report.html").read_text("utf-8")).rows
     assert [row[0] for row in rows[2:4]] == ["a.zarr: net", "b.zarr: net"]
+
+
+def test_each_path_finds_its_run_though_they_differ_in_one_sample(command, folders, tmp_path):
+    np.save(shutil.copytree("a", "twin") + "/yard.npy", 150 * TRUTH[0])
+    (tmp_path / shutil.copytree("a", "part") / "yard.npy").unlink()
+    reference = ps.read_panoramas("truth", encoding="structured3d")
+    protocol = ps.freeze_protocol("range", protocol_id="x")
+    for model in "part", "a", "twin":
+        result = ps.evaluate(protocol, ps.read_panoramas(model, scale=0.01), reference)
+        ps.Archive("r.zarr").add(result, label=model)
+    ran = command("report", "r.zarr", "--prediction", "twin", "a", "part", "--reference", "truth")
+    assert ran.code == 1, ran.err
+    yard = gallery(tmp_path / "report.html")["yard"]
+    assert_colour(yard["twin: error"], ERRORS, 1.0)
+    assert_colour(yard["a: error"], ERRORS, 0.01 / 0.5)
+    assert "part" not in yard
+
+
+def test_stores_are_read_with_the_flags_that_scored_them(command, folders):
+    command("convert", "a", "a.zarr", "--scale", 0.02, "--units", "m")
+    command("convert", "truth", "t.zarr", "--encoding", "structured3d")
+    sides = "--prediction", "a.zarr", "--reference", "t.zarr"
+    command("score", "range", *sides, "--prediction-scale", 0.5, "--archive", "r.zarr")
+    assert command("report", "r.zarr", *sides).code == 0
+
+
+def test_models_along_a_dimension_common_samples_and_other_references(tmp_path):
+    reference = ps.erp(TRUTH, samples=ROOMS)
+    both = reference.value * xr.DataArray([1.1, 1.3], {"model": ["a", "b"]})
+    ps.plot.write_report(
+        ps.range_metrics(both, reference), tmp_path / "a", inputs=(both, reference)
+    )
+    assert_colour(gallery(tmp_path / "a")["attic"]["a: error"], ERRORS, 1 / 3)
+
+    a, b = (both.sel(model=name, drop=True) for name in "ab")
+    inputs = {"a": (a, reference), "b": (b[2:], reference.isel(sample=[2, 3]))}
+    runs = {name: ps.range_metrics(*sides) for name, sides in inputs.items()}
+    ps.plot.write_report(runs, tmp_path / "b", inputs=inputs, common=True)
+    assert sorted(gallery(tmp_path / "b")) == ["hall", "yard"]
+
+    inputs["b"] = b, reference.assign(value=2 * reference.value)
+    runs["b"] = ps.range_metrics(*inputs["b"])
+    with pytest.raises(ps.InputError, match="references of 'a', 'b' differ"):
+        ps.plot.write_report(runs, tmp_path / "c", inputs=inputs)
+
+
+def test_the_error_of_luma_is_shown_where_that_is_scored(tmp_path):
+    grey, dims = np.full((2, 4, 3), 128.0), {"dims": ("lat", "lon", "channel")}
+    tinted = grey + np.repeat([[[58.7, -29.9, 0], [10, 10, 10]]], 2, axis=1)
+    sides = ps.erp(tinted, **dims), ps.erp(grey, **dims)
+    result = ps.image_metrics(*sides, data_range=255, luma=True)
+    ps.plot.write_report(result, tmp_path / "a", inputs=sides)
+    (shown,) = gallery(tmp_path / "a").values()
+    assert_colour(shown["prediction: error"][:, :2], ERRORS, 0.0)
+    assert_colour(shown["prediction: error"][:, 2:], ERRORS, 1.0)
+
+
+def test_a_volume_that_changed_is_refused(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.obj").write_text("v 2 2 5\nv 9 2 5\nv 9 9 6\nv 2 9 6\nf 1 2 3 4")
+    volume = zarr.create_array("v.zarr", data=np.full((12, 12, 12), 255, "u1"))
+    flags = "--level", 0, "--volume", "v.zarr", "--threshold", 9, "--tolerance", 1
+    command("scroll", "support", "--surface", "a.obj", *flags, "--archive", "r.zarr")
+    line = "report", "r.zarr", "--surface", "a.obj", "--reference", "v.zarr", "--out"
+    assert command(*line, "a.html").code == 0
+    volume[:, :6] = 0
+    assert "volume has changed" in command(*line, "b.html").err

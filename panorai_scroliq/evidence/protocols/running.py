@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 import xarray as xr
 
+from ...core.labels import REFERENCE_READING
 from ...core.options import choice
 from ...core.protocol import EvaluationProtocol
 from ...core.results import OnError
@@ -40,8 +41,8 @@ def evaluate(
     xarray.Dataset
         The evaluator's result, lazy if an input is, with the attrs ``protocol`` (its JSON) and
         ``protocol_fingerprint``. Per-sample results also have ``prediction_digest`` and
-        ``reference_digest``: the SHA-256 of each sample's content. The attr
-        ``prediction_reading`` says how a prediction's files were read.
+        ``reference_digest``: the SHA-256 of each sample's content. The attrs
+        ``prediction_reading`` and ``reference_reading`` say how their files were read.
 
     Examples
     --------
@@ -86,11 +87,10 @@ def evaluate_together(
             tolerate = on_error == "record"
             digests: Any = [side_digests(evaluator, prediction, "prediction", tolerate=tolerate)]
             results = [with_digests(r, [*digests, expected][: len(sides)]) for r in results]
-        if "reading" in getattr(
-            prediction, "attrs", ()
-        ):  # it belongs to the run, so that models still compare
-            reading = prediction.attrs["reading"]
-            results = [result.assign_attrs(prediction_reading=reading) for result in results]
+        # A prediction's reading belongs to the run, so that models still compare.
+        for name, side in ("prediction_reading", prediction), (REFERENCE_READING, reference):
+            if "reading" in getattr(side, "attrs", ()):
+                results = [result.assign_attrs({name: side.attrs["reading"]}) for result in results]
     for result, protocol in zip(results, protocols, strict=True):
         result.attrs |= held_averaging(evaluator, protocol.parameters.get("how"))
         result.attrs |= {

@@ -19,7 +19,7 @@ from ..runs import require_variables
 from . import style
 
 _MOST_PIXELS = 600, 1600
-_FAULTS = {"crossing": style.VERMILION, "doubled": style.ORANGE}
+_FAULTS = {"doubled": style.ORANGE, "crossing": style.VERMILION, "unsupported": style.VERMILION}
 Marks = tuple[str, str, Floats]
 """The words for some points, their colour and their places."""
 
@@ -123,7 +123,7 @@ def cut(
     targets
         A spec, or a result on it. Targets that are out of tolerance or a winding off stand out.
     checks
-        From `surface_checks`, for the faces that cross or are doubled.
+        From `surface_checks` or `volume_support`, for the faults.
     volume, volume_level
         As in `volume_support`, for the nearest slice as the background.
     ax
@@ -144,18 +144,22 @@ def cut(
         raise InputError(
             f"No sheet passes z = {z:g}. Choose from {heights.min():g} to under {heights.max():g}."
         )
-    for name, given, needed in ("targets", targets, "id"), ("checks", checks, "crossing"):
+    for name, given, needed in ("targets", targets, "id"), ("checks", checks, "mesh_name"):
         if given is not None and not (isinstance(given, xr.Dataset) and needed in given):
             raise InputError(
                 f"{name} has no {needed}. Give a spec as targets, and ps.surface_checks."
             )
     marks: list[Marks] = []
+    if checks is not None:
+        found = checks[["xyz", *(n for n in (*_FAULTS, "supported") if n in checks)]].compute()
+        if "supported" in found:
+            found["unsupported"] = ~found["supported"]
+        marks += [
+            (n, c, found["xyz"].values[found[n].values]) for n, c in _FAULTS.items() if n in found
+        ]
     if targets is not None:
         xyz = targets["reference_xyz" if "reference_xyz" in targets else "xyz"].values
         marks += _target_marks(targets, xyz)
-    if checks is not None:
-        faces = checks[["xyz", *_FAULTS]].compute()
-        marks += [(n, color, faces["xyz"].values[faces[n].values]) for n, color in _FAULTS.items()]
 
     ax = style.axes(ax, (6.4, 6), legend_rows=3)
     low, high = lines.min(axis=(0, 1)) - 10, lines.max(axis=(0, 1)) + 10
@@ -187,11 +191,12 @@ def _target_marks(targets: xr.Dataset, places: Floats) -> list[Marks]:
 
 
 def _scatter(ax: Axes, marks: list[Marks]) -> list[style.Entry]:
+    """Draw each kind of mark over those before it."""
     entries: list[style.Entry] = []
     for words, color, places in marks:
         if len(places := places[~np.isnan(places[:, 0])]):
             look: Any = {
-                "zorder": 3 + (words == "crossing"),
+                "zorder": 3,
                 "edgecolors": "white",
                 "linewidths": 0.3,
             }

@@ -14,10 +14,10 @@ from ...evidence.protocols.digests import side_digests
 from ...io.meshes.surfaces import read_surface
 from ...mesh.surface import Surface
 from ...registry import evaluator_of
-from ...report.inputs import WithInputs
+from ...report.inputs import WithInputs, same_figures
 from ...report.plots.style import Panel, drawing
 from ...report.plots.surfaces import cut, targets_off, unrolled
-from ...report.reopening import Reader
+from ...report.reopening import Reader, Wanted
 from ...report.views import Views
 from ..checks.faces import surface_checks
 from ..checks.results import checked_surface
@@ -33,10 +33,9 @@ class _Pictures(Views):
     pictured = alone = True
     pictures_heading = "The surface"
 
-    def reader(
-        self, name: str, run: xr.Dataset, reference: str | None, ignore_case: bool
-    ) -> Reader:
+    def reader(self, wanted: Wanted, reference: str | None) -> Reader:
         """Read meshes as the run did, and take the reference if that is a volume."""
+        name, run = wanted.name, wanted.run
         reading: Any = {key: run.attrs.get(f"surface_{key}") for key in ("level", "validity")}
         reading = {key: value for key, value in reading.items() if value is not None}
 
@@ -58,8 +57,8 @@ class _Pictures(Views):
             for panel in self.panels(one):
                 try:
                     yield f'<div class="surface{" wide" * (panel.width > 8)}">{panel.html()}</div>'
-                except InputError as error:  # such as meshes without a grid
-                    yield element("p", f"Not drawn: {error}", "note")
+                except InputError as error:  # meshes without a grid, or without a height
+                    yield element("p", f"Not drawn: {str(error).partition('. ')[0]}.", "note")
 
     def panels(self, one: WithInputs) -> Iterator[Panel]:
         """Plot one run's surface."""
@@ -107,14 +106,18 @@ class WholeSurfaceViews(_Pictures):
             options = evaluator.options_of(one.run.attrs).to_dict()
             found = evaluator.score(
                 *one.sides[: len(evaluator.inputs.sides)], on_error="raise", **options
-            )
+            ).compute()
+            if not same_figures(one.run, found).all():  # a volume is known by its address alone
+                raise InputError(
+                    f"The volume has changed since {one.subject} read it. Score again."
+                )
         heights = (found := found.compute())["xyz"].values[:, 2]
         if of_faces := "crossing" in found:
             bad, where = (found["crossing"] | found["doubled"]).values, "faces cross or are doubled"
         else:
             bad, where = ~found["supported"].values, "vertices lack support"
         heights, where = (heights[bad], where) if bad.any() else (heights, "of the surface lies")
-        yield _cut(one.sides[0], heights, where, "", None, found if of_faces else None)
+        yield _cut(one.sides[0], heights, where, "", None, found)
         caption = "The gap to the next layer." if of_faces else "The share that is supported."
         yield Panel(caption, drawing(unrolled, found), 4, 11)
 

@@ -34,7 +34,7 @@ _ATTRS = {
 
 def arrow_text(texts: Any) -> pa.Array:
     """Pack text into one buffer, which can be hashed and sent without a Python object per row."""
-    if not _TAKES_NUMPY_TEXT and getattr(texts, "dtype", np.dtype(object)).kind == "T":
+    if not _TAKES_NUMPY_TEXT and getattr(texts, "dtype", np.dtype(object)).kind in "TU":
         texts = texts.astype(object)
     return pa.array(texts, pa.large_string())
 

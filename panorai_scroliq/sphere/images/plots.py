@@ -9,8 +9,10 @@ import xarray as xr
 from ...core.metrics import Scalar
 from ...report.gallery import Look, PanoramaViews, Scoring
 from ...report.plots.cells import Painted
-from ..panoramas.tiles import Tile
+from ..panoramas.tiles import Tile, as_floats
+from .declaration import ImageOptions
 from .evaluate import ImageMeasure, image_sides
+from .kernels import luma
 
 
 class ImageViews(PanoramaViews):
@@ -23,13 +25,14 @@ class ImageViews(PanoramaViews):
 
     def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
         """See `PanoramaViews.look`."""
-        span = run.attrs["data_range"]
-        note = f"Values from 0 to {span:g} run from black to white."
-        return Look(partial(_painted, span), "absolute error, mean of the channels", note=note)
+        options = ImageMeasure.evaluator.options_of(run.attrs)
+        note = f"Values from 0 to {options.data_range:g} run from black to white."
+        error = "absolute error of luma" if options.luma else "absolute error, mean of the channels"
+        return Look(partial(_painted, options), error, note=note)
 
 
-def _painted(span: float, strip: Tile) -> Painted:
-    predicted, true = strip.prediction.astype(float), strip.reference.astype(float)
-    shown = [0, 1, 2] if len(true) >= 3 else [0, 0, 0]
-    error = np.abs(predicted - true).mean(axis=0)
-    return Painted(strip, error, predicted[shown] / span, true[shown] / span)
+def _painted(options: ImageOptions, strip: Tile) -> Painted:
+    span, sides = options.data_range, [as_floats(v) for v in (strip.prediction, strip.reference)]
+    predicted, true = (luma(side, span) if options.luma else side.astype(float) for side in sides)
+    shown = [0, 1, 2] if len(sides[0]) >= 3 else [0, 0, 0]
+    return Painted(strip, np.abs(predicted - true).mean(axis=0), *(v[shown] / span for v in sides))

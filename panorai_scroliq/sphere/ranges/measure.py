@@ -90,7 +90,7 @@ class RangeMeasure(Measure[RangeOptions]):
     def plan(self, sample: Sample) -> Any:
         """Fit the alignment, if there is one, and then sum the errors."""
         sample, fit = self.preparation.fitted(sample)
-        scored = self._scored(sample, fit)
+        scored = self.scored(sample, fit)
         if self._shape is None:
             return scored
         shape = self._shape.plan(sample.then(self._once_scored, scored, *fit))
@@ -99,7 +99,7 @@ class RangeMeasure(Measure[RangeOptions]):
     def prepared(self, sample: Sample) -> tuple[Sample, Any]:
         """Apply the caps, the alignment and the clipping."""
         sample, fit = self.preparation.fitted(sample)
-        scored = self._scored(sample.then(partial(replace, further={})), fit)
+        scored = self.scored(sample.then(partial(replace, further={})), fit)
         return sample.then(self.preparation.applied, *fit), scored
 
     def _once_scored(self, tile: Tile, scored: Sums, fit: Fit | None = None) -> Tile:
@@ -108,7 +108,7 @@ class RangeMeasure(Measure[RangeOptions]):
         unchanged = not (fit or steps.caps or steps.clip or steps.clip_reference)
         return tile if unchanged else steps.applied(tile, fit)
 
-    def _scored(self, sample: Sample, fit: Sequence[Any]) -> Any:
+    def scored(self, sample: Sample, fit: Sequence[Any]) -> Any:
         """Sum the errors of what `Preparation.fitted` gave."""
         return sample.gather(self._of_tile, self._of_sample, *fit)
 
