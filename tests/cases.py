@@ -212,3 +212,11 @@ class Scene:
     @cache  # noqa: B019
     def summary(self, model="good"):
         return ps.summarize(self.result(model, xr.Dataset.compute), self.evaluator.how)
+
+
+def plain_text(data):
+    """Give NumPy's own strings as objects, which every xarray can compare and write."""
+    data = data.to_dataset(name="data") if isinstance(data, xr.DataArray) else data
+    return data.assign(
+        {n: v.astype(object) for n, v in data.variables.items() if v.dtype.kind == "T"}
+    )

@@ -1,11 +1,22 @@
 import uuid
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
+import xarray as xr
 
 from panorai_scroliq.registry import EVALUATORS
 
-from .cases import Scene
+from .cases import Scene, plain_text
+
+
+def _of_plain_text(check):
+    return lambda *sides: check(*map(plain_text, sides))
+
+
+if not (_text := xr.Variable("x", np.array(["a"], "T"))).equals(_text[:]):  # xarray of 2025
+    xr.testing.assert_equal = _of_plain_text(xr.testing.assert_equal)
+    xr.testing.assert_identical = _of_plain_text(xr.testing.assert_identical)
 
 
 @pytest.fixture(scope="module", params=EVALUATORS)

@@ -92,3 +92,12 @@ def test_shared_code_names_no_evaluator():
         for f in (root / p).rglob("*.py")
     ]
     assert [(f.name, m[0]) for f in shared if (m := branch.search(f.read_text("utf-8")))] == []
+
+
+@pytest.mark.parametrize("scene", ["points", "surface"], indirect=True)
+def test_inputs_and_results_can_be_copied_and_selected(scene):
+    """NumPy's own strings crashed on the one, and were garbled by the other, before 2.3.2."""
+    for data in (*scene.data.values(), scene.result("good")):
+        if isinstance(data, xr.Dataset) and "target" in data.dims:
+            picked = data.compute().copy(deep=True).isel(target=np.uint8([1, 0]))
+            assert picked.id.values.tolist() == data.id.values.tolist()[1::-1]

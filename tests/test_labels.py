@@ -11,7 +11,7 @@ import xarray as xr
 import panorai_scroliq as ps
 from panorai_scroliq.registry import EVALUATORS
 
-from .cases import CASES, SAMPLES
+from .cases import CASES, SAMPLES, plain_text
 
 SPEC = {"volume_root": "scan", "tolerance_voxels": 1, "fit_ids": ["f"]}
 MADE_BY = {"checkpoint_sha256": "0f" * 32, "used_fit_ids": ["f"]}
@@ -190,7 +190,7 @@ def along(data, rng):
 
 
 def through_netcdf(data, rng):
-    return xr.load_dataset(data.compute().to_netcdf())
+    return xr.load_dataset(plain_text(data.compute()).drop_encoding().to_netcdf())
 
 
 def through_zarr(data, rng):

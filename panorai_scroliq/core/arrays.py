@@ -7,6 +7,7 @@ import numpy as np
 from .errors import InputError
 
 AXES = ("x", "y", "z")
+_FRAGILE_TEXT = np.lib.NumpyVersion(np.__version__) < "2.3.2"
 _NARROW_FLOATS = ("bfloat16", "float8")
 
 
@@ -64,3 +65,8 @@ def _xyz_positions(labels: Any) -> list[int] | None:
         if sorted(letters) == list(AXES):
             return [letters.index(axis) for axis in AXES]
     return None
+
+
+def safe_text(array: Any) -> Any:
+    """Give users objects where NumPy's own strings crash on a copy, or garble a selection."""
+    return array.astype(object) if _FRAGILE_TEXT and array.dtype.kind == "T" else array

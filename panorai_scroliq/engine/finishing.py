@@ -37,7 +37,7 @@ def stamped(
     known = had is not None and had.values.tolist() == settings
     coords = {} if known else {SCORED_AS: xr.Variable((), settings)}
     if rows.out_of_core:
-        for name, variable in result.data_vars.variables.items():
+        for name, variable in result.variables.items():  # a coordinate stays one when assigned
             if variable.dtype.kind == "T":  # xarray cannot blank or fill NumPy's own strings
                 added[name] = variable.astype(STATUS_DTYPE if name == "status" else object)
         labels = added.get(rows.label, result.variables.get(rows.label))

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 import zarr
-from zarr.storage import LocalStore
 
 from ..core.canonical import json_sha256
 from ..core.errors import InputError, InputTypeError, StoreError, some
@@ -19,6 +18,8 @@ from ..scroll.checks import results
 from ..scroll.checks.declaration import SupportOptions
 from ..scroll.checks.support import support_of
 from .paths.files import StorageOptions, filesystem, is_url
+from .store.folder import Folder
+from .store.foreign import zarr_store
 
 MAX_CHUNK_BYTES = 2**30
 
@@ -51,9 +52,8 @@ def open_volume(source: Any, level: int, storage_options: StorageOptions = None)
         own = str(source).rstrip("/").rpartition(".zarr/")[2]
         if own.isdecimal() and own != str(source) and int(own) != level:
             raise InputError(f"{name} is level {own} of a pyramid. Give that as volume_level too.")
-        store: Any = source if is_url(source) else LocalStore(filesystem(source)[1], read_only=True)
         try:
-            node = zarr.open(store, mode="r", storage_options=dict(storage_options or ()) or None)
+            node = zarr.open(zarr_store(Folder.at(source, storage_options)), mode="r")
         except Exception as error:  # zarr raises many kinds for metadata that it rejects
             raise StoreError(
                 f"{name} cannot be opened as zarr ({error}). Check the path."

@@ -67,7 +67,7 @@ class Checkpoints:
         """Keep a batch, and pass it on."""
         content = io.BytesIO()
         plain = (v.astype(str if v.dtype == object else v.dtype) for v in batch.values())
-        np.savez(content, *plain, allow_pickle=False)
+        np.savez(content, *plain)
         create_archive(self.archive)
         self.archive.create(self.name(number, batch), content.getvalue())
         return batch

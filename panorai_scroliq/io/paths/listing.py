@@ -229,6 +229,8 @@ def _walk(
 
 
 def _walk_remote(system: Any, folder: str, depth: int | None) -> Iterator[tuple[str, Details]]:
+    # Before 2026, fsspec counts depth from a zip file's root. Its listing is at hand anyway.
+    depth = None if system.protocol == "zip" else depth
     for path, details in system.find(folder, maxdepth=depth, detail=True).items():
         name = path.removeprefix(folder).lstrip("/")
         if "/." not in f"/{name}":

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from ...core.arrays import safe_text
 from ...core.canonical import parse_json
 from ...core.errors import InputError, some
 from ...core.notices import keeps_notices
@@ -148,7 +149,7 @@ def points_if_any(
             f"The ID {some(twice)} repeats in {some(sources)}. Give each point its own."
         )
     try:
-        texts = np.array([ids, collections, names], np.dtypes.StringDType())
+        texts = safe_text(np.array([ids, collections, names], np.dtypes.StringDType()))
     except UnicodeError:
         raise InputError(f"A name in {some(sources)} is not valid Unicode. Rename it.") from None
     xyz = [

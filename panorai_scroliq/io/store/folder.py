@@ -1,6 +1,7 @@
 """The files of a store, on a disk or behind a URL. It loads neither xarray nor dask."""
 
 import os
+import posixpath
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -43,7 +44,17 @@ class Folder:
         return self.location
 
     def __truediv__(self, name: str) -> Self:
-        return replace(self, location=f"{self}/{name}")
+        inner, link, outer = (
+            self.location.partition("::") if is_url(self.location) else (str(self), "", "")
+        )
+        inner += "" if inner.endswith("://") else "/"  # as in zip://::rooms.zip
+        return replace(self, location=f"{inner}{name}{link}{outer}")
+
+    @property
+    def absent(self) -> tuple[type[Exception], ...]:
+        """The errors that say that there is no such file."""
+        of_zip = (KeyError,) * self.location.startswith("zip://")  # as fsspec has it before 2026
+        return FileNotFoundError, NotADirectoryError, IsADirectoryError, *of_zip
 
     @contextmanager
     def _reporting(self, action: str, key: str = "") -> Iterator[None]:
@@ -59,13 +70,12 @@ class Folder:
 
     def read(self, key: str) -> bytes | None:
         """Read a file."""
-        absent = suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError)
-        with self._reporting("read", key), absent:
+        with self._reporting("read", key), suppress(*self.absent):
             if not is_url(self.location):
                 with open(f"{self.location}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
                     return file.readall()
             system, path = filesystem(self.location, self.storage_options)
-            return system.cat_file(f"{path}/{key}")
+            return system.cat_file(posixpath.join(path, key))
         return None
 
     def read_all(self, keys: Sequence[str]) -> list[bytes | None]:

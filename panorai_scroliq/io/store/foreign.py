@@ -6,7 +6,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
-from zarr.storage import LocalStore
+from zarr.storage import FsspecStore, LocalStore
 
 from ...core.errors import StoreError, some
 from ..paths.files import is_url
@@ -14,17 +14,21 @@ from .folder import METADATA, Folder
 from .manifest import OWN_ATTRS
 
 
+def zarr_store(folder: Folder) -> Any:
+    """Return a place for zarr itself to read."""
+    if not is_url(folder.location):  # as text, a name with "::" would be taken for a URL
+        return LocalStore(folder.location, read_only=True)
+    options = dict(folder.storage_options or ())
+    return FsspecStore.from_url(folder.location, options, True, folder.absent)
+
+
 def open_foreign(folder: Folder) -> xr.Dataset:
     """Open a zarr group lazily, in its own chunks."""
-    location: Any = folder.location
-    if not is_url(location):  # as text, a name with "::" would be taken for a URL
-        location = LocalStore(location, read_only=True)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Object at .* is not recognized")  # a .DS_Store
             stored = xr.open_zarr(
-                location,
-                storage_options=folder.storage_options or None,
+                zarr_store(folder),
                 consolidated=False,  # it goes stale, and then hides arrays
                 chunks=None,
                 decode_cf=False,

@@ -15,6 +15,7 @@ import numpy as np
 import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
 
+from ...core.arrays import safe_text
 from ...core.canonical import freeze, json_sha256, thaw
 from ...core.errors import InputError, InputTypeError, StoreError
 from ...registry import EVALUATORS
@@ -221,7 +222,11 @@ class Store:
         for name, array in self.arrays.items():
             short = array.dims == [name] or not set(array.dims) & LONG_DIMS
             data = array.load() if array.coordinate and short else array.lazy()
-            (coords if array.coordinate else variables)[name] = (array.dims, data, array.attrs)
+            (coords if array.coordinate else variables)[name] = (
+                array.dims,
+                safe_text(data),
+                array.attrs,
+            )
         return xr.Dataset(variables, coords, attrs)
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import xarray as xr
 from numpy.typing import NDArray
 
-from ...core.arrays import AXES, in_xyz_order
+from ...core.arrays import AXES, in_xyz_order, safe_text
 from ...core.errors import InputError, InputTypeError, some
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, block_rows, chunked, column_of, is_lazy, per_block
@@ -139,7 +139,7 @@ def columns_of(dataset: Any, schema: Schema) -> dict[str, Any]:
 def labelled_columns(columns: Columns, attrs: Attrs, schema: Schema) -> xr.Dataset:
     """Label columns. The IDs are no index, which xarray would load whole."""
     variables = {
-        field: xr.Variable(DIMS[: values.ndim], values, _ATTRS[field])
+        field: xr.Variable(DIMS[: values.ndim], safe_text(values), _ATTRS[field])
         for field, values in columns.items()
     }
     coords = {field: variables.pop(field) for field in schema.optional_columns if field in columns}

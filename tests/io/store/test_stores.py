@@ -5,6 +5,7 @@ import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from threading import Barrier, Event
 
@@ -21,6 +22,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import panorai_scroliq as ps
+from panorai_scroliq.core.arrays import safe_text
 from panorai_scroliq.io.store import datasets
 from panorai_scroliq.io.store.folder import Folder, is_store
 
@@ -67,7 +69,7 @@ def test_everything_comes_back_as_it_was(tmp_path, chunks):
     ps.write_store(dataset if chunks is None else dataset.chunk(target=chunks), tmp_path / "a")
     back = ps.open_store(tmp_path / "a").compute()
     xr.testing.assert_identical(back, dataset)
-    assert list(back.dtypes.items()) == list(dataset.dtypes.items())
+    assert list(back.dtypes.items()) == [(n, safe_text(v).dtype) for n, v in dataset.items()]
     assert np.signbit(back.special[3])
 
 
@@ -79,7 +81,7 @@ def test_opening_reads_nothing_along_the_targets(store, no_compute):
     for name in ("id", "xyz", "collection"):
         shutil.rmtree(store / name / "c")
     with no_compute():
-        assert ps.open_store(store).id.dtype == np.dtypes.StringDType()
+        assert ps.open_store(store).id.dtype == safe_text(np.empty(0, "T")).dtype
 
 
 def test_byte_order_and_memory_order_do_not_matter(tmp_path, rng):
@@ -377,3 +379,14 @@ def test_a_chunk_that_is_under_way_when_a_write_fails_is_removed_too(tmp_path, m
         ps.write_store(dataset, tmp_path / "a")
     assert written.wait(10)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("inside", ["", "rooms.zarr"])
+@pytest.mark.parametrize(
+    "write", [ps.write_store, partial(xr.Dataset.to_zarr, zarr_format=2)], ids=["ours", "other"]
+)
+def test_a_zipped_store_is_read(tmp_path, inside, write):
+    rooms = xr.Dataset({"value": (("lat", "lon"), np.arange(32.0).reshape(4, 8))})
+    write(rooms, tmp_path / "all" / inside)
+    zipped = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "all")
+    xr.testing.assert_identical(ps.open_store(f"zip://{inside}::{zipped}").compute(), rooms)
