@@ -1,5 +1,6 @@
 """Fixtures that all tests share."""
 
+import gc
 import json
 import os
 import subprocess
@@ -17,6 +18,7 @@ import panorai_scroliq as ps
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 matplotlib.use("agg")
+gc.set_threshold(100_000)  # looking for cycles took a tenth of the time
 
 VECTORS = Path(__file__).parent / "tests" / "vectors"
 

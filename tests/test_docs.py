@@ -38,7 +38,7 @@ def run_console_examples(page, capsys):
     blocks = re.findall(r"^```console\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
     programs = {"panorai-scroliq": main, "scroliq-geometry-validate": validate.main}
     for line, shown in re.findall(
-        r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks).replace("\\\n", " "), re.M
+        r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks).replace(" \\\n    ", " "), re.M
     ):
         program, *arguments = shlex.split(line, True)
         code, (out, err) = programs[program](arguments), capsys.readouterr()

@@ -18,7 +18,8 @@ def pixel_table(prepared: Tile, weights: Floats) -> Floats:
     """Return the table of a tile's comparable pixels, given the weight of one in each row."""
     kept, confidence = frozen(prepared.masks()[1]), as_floats(prepared.further["confidence"])
     table = np.empty((np.count_nonzero(kept), 4))
-    _fill(table, confidence, *map(frozen, (prepared.prediction, prepared.reference, weights)), kept)
+    p, r, weights = map(frozen, (prepared.prediction, prepared.reference, weights))
+    _fill(table, confidence, p, r, weights, kept)
     return table
 
 
