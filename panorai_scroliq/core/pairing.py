@@ -6,6 +6,7 @@ no index, so a sample could drop out or meet the wrong partner unseen.
 
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import dask.array as da
@@ -58,10 +59,15 @@ class Pairing:
     def describe(self, index: tuple[int, ...]) -> str:
         """Name one item for a message, as in ``sample 'a', model 'b'``."""
         labels = (
-            self.coords[dim].values[i] if dim in self.coords else i
+            self._labels[dim][i] if dim in self.coords else i
             for dim, i in zip(self.dims, index, strict=True)
         )
         return ", ".join(f"{d} {str(label)!r}" for d, label in zip(self.dims, labels, strict=True))
+
+    @cached_property
+    def _labels(self) -> dict[Hashable, Any]:
+        """Converted once, since pandas converts a whole index of text each time that it is read."""
+        return {dim: self.coords[dim].values for dim in self.dims if dim in self.coords}
 
 
 def _blank(empty: Any, axis: int) -> Any:
