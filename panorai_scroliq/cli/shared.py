@@ -82,11 +82,10 @@ class Cluster:
             if self.scheduler is not None or self.workers is not None:
                 self._connect(stack)
             else:  # or dask would import distributed, to look for a client
-                import dask
+                import dask.threaded
 
-                stack.enter_context(
-                    dask.config.set(scheduler=dask.config.get("scheduler", None) or "threads")
-                )
+                chosen = dask.config.get("scheduler", None) or dask.threaded.get
+                stack.enter_context(dask.config.set(scheduler=chosen))
             if sys.stderr.isatty():
                 stack.enter_context(_progress_bar(doing))
             yield

@@ -1,5 +1,6 @@
 """What a program pays before it scores anything."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -58,9 +59,11 @@ def bench_one_pair(scratch):
     for side in ("prediction", "reference"):
         line += [f"--{side}", scratch / f"{side}.png", f"--{side}-encoding", "structured3d"]
     imports = [sys.executable, "-c", "import xarray, dask.array, numba"]
-    times = best_times(
-        *(partial(subprocess.run, own, check=True, capture_output=True) for own in (line, imports))
+    compileall.compile_dir(Path(ps.__file__).parent, quiet=1)  # as pip does
+    runs = (
+        partial(subprocess.run, own, check=True, capture_output=True) for own in (line, imports)
     )
+    times = best_times(*runs, repeat=10)
     work = "One pair of PNGs, whole command, against importing xarray, dask.array and numba"
     yield time_ratio(work, *times, at_most=1.4)
 

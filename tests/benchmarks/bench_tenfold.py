@@ -75,7 +75,7 @@ def normals(folder, count):
 
 def ranges(flags, by_height=False):
     def write(folder, size):
-        count, height = (1, round(size**0.5)) if by_height else (size, 512)
+        count, height = (1, round((size / 2) ** 0.5)) if by_height else (size, 512)
         for seed, side in enumerate("pr"):
             Image.fromarray(depth(seed, height).astype(np.uint16)).save(folder / f"{side}.png")
             linked(folder / f"{side}.png", (f"{side}/{i}.png" for i in range(count)))
@@ -130,7 +130,7 @@ CASES = {
     "PNGs of normals": (normals, 50),
     "PNGs of range, with edges and normals": (ranges("--metrics edge_f1 normal_error_deg"), 50),
     "PNGs of range, with a report": (ranges("--report page.html"), 200),
-    "pairs of pixels in a panorama, with chamfer": (ranges("--metrics chamfer", True), 256**2),
+    "pixels in one panorama, with chamfer": (ranges("--metrics chamfer", True), 512 * 1024),
     "poses, paired by time": (trajectories, 20_000),
     "triangles a side, as PLY": (meshes("ply"), 200_000),
     "triangles a side, as OBJ": (meshes("obj"), 200_000),

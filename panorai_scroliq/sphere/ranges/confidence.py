@@ -12,6 +12,7 @@ from .quantiles import SLACK
 
 CONFIDENCE, ERROR, WEIGHT, _ERROR_RANK = range(4)
 """The columns of a table with a row for each pixel, so that one pixel is one cache miss."""
+_AHEAD = 256
 
 
 def pixel_table(prepared: Tile, weights: Floats) -> Floats:
@@ -114,11 +115,13 @@ def _by_confidence(table: Floats, order: Indices, ends: Bools, total: float) -> 
     """Return the weighted sums of x, y, x², y² and xy of the ranks, and each quartile's sums."""
     sx = sy = sxx = syy = sxy = top = top_weight = bottom = bottom_weight = 0.0
     weight = error = run_y = passed = lost = 0.0
-    start, in_bottom = 0, True
+    start, in_bottom, ahead = 0, True, np.empty((_AHEAD, 3))
     for last in range(len(order)):
-        row = order[last]
-        w, y = table[row, WEIGHT], table[row, _ERROR_RANK]
-        weight, error, run_y = weight + w, error + w * table[row, ERROR], run_y + w * y
+        if not last % _AHEAD:  # in a loop of their own, the cache misses overlap
+            for at, row in enumerate(order[last : last + _AHEAD]):
+                ahead[at] = table[row, WEIGHT], table[row, ERROR], table[row, _ERROR_RANK]
+        w, e, y = ahead[last % _AHEAD, 0], ahead[last % _AHEAD, 1], ahead[last % _AHEAD, 2]
+        weight, error, run_y = weight + w, error + w * e, run_y + w * y
         syy += w * y * y
         step = w - lost  # Kahan's sum, since a long plain one drifts past SLACK
         passed, lost = passed + step, (passed + step - passed) - step
