@@ -75,3 +75,9 @@ def bench_labelled_call(scratch):
     variables = {name: (v.dims, v.values, v.attrs) for name, v in result.data_vars.items()}
     times = best_times(lambda: ps.range_metrics(*sides), lambda: xr.Dataset(variables), repeat=300)
     yield time_ratio("A labelled call on 8x4 pixels, against building its Dataset", *times)
+
+    batch = np.broadcast_to(r, (4, 1, 4, 8))
+    label = partial(ps.erp, batch, valid=batch > 1.1, samples=list("abcd"), units="m")
+    labelled = label()
+    times = best_times(label, lambda: ps.range_metrics(labelled, labelled), repeat=300)
+    yield time_ratio("Labelling a batch of four, against scoring it", *times)

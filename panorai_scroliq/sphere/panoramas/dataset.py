@@ -83,34 +83,45 @@ def erp(
     labels = None if samples is None else sample_labels(samples)
     labelled = _name_axes(value, labels, dims)
     variables = {"value": labelled.variable}
-    pixels = labelled.isel(channel=0, drop=True, missing_dims="ignore")
+    pixels = labelled.variable.isel(channel=0) if "channel" in labelled.dims else labelled.variable
     for name, data in {"valid": valid, "support": support, "confidence": confidence}.items():
         if data is not None:
             variables[name] = _beside(data, name, labelled, pixels)
             require_dtype(variables[name], name, "numbers" if name == "confidence" else "mask")
         elif name != "confidence":
-            variables[name] = _all_true(pixels.variable)
+            variables[name] = _all_true(pixels)
     if valid is None:
         variables["valid"].attrs[NOT_GIVEN] = "true everywhere, since no mask was given"
     if units is None:
         units = declared(labelled.to_dataset(name="value"), "value", "units", "value")
     else:
         units = text("units", units)
-    labelled = labelled.drop_vars(f"{DECLARED}units", errors="ignore")
     attrs = {"units": units} if units else {}
     variables["value"] = xr.Variable(labelled.dims, labelled.data, attrs)
-    dataset = xr.Dataset(variables, labelled.coords, attrs)
-    grid = Grid.band((dataset.sizes["lat"], dataset.sizes["lon"]), lat_range)
-    if dataset.coords.keys() & GRID_COORDS:
-        if kind := not_degrees(dataset):
-            NOT_DEGREES.give(name="value", kind=kind)
-        dataset, own = north_up(dataset, "value")
-        if grid != Grid(*grid.shape) and not own.covers_same_area(grid):
-            raise InputError(f"value has coordinates of {own}, against lat_range. Give one only.")
-        grid = own
-    elif lat_range is _WHOLE and is_odd_shape(grid):
+    coords: xr.Coordinates = labelled.coords
+    if f"{DECLARED}units" in coords:
+        coords = labelled.drop_vars(f"{DECLARED}units").coords
+    grid = Grid.band((labelled.sizes["lat"], labelled.sizes["lon"]), lat_range)
+    if coords.keys() & GRID_COORDS:
+        return declaring(_on_own_grid(xr.Dataset(variables, coords, attrs), grid), "units")
+    if lat_range is _WHOLE and is_odd_shape(grid):
         NOT_2_TO_1.give(name="A panorama", **vars(grid))
-    return declaring(dataset.assign_coords(grid_coords(grid)), "units")
+    # In one step, since each `assign_coords` aligns everything, which a training loop would feel.
+    cells, scalars = grid_coords(grid), {DECLARED + name: ((), attrs[name]) for name in attrs}
+    coords = xr.Coordinates(
+        {**coords.variables, **cells.variables, **scalars}, {**coords.xindexes, **cells.xindexes}
+    )
+    return xr.Dataset(variables, coords, attrs)
+
+
+def _on_own_grid(dataset: xr.Dataset, stated: Grid) -> xr.Dataset:
+    """Put north up by the coordinates that a value came with, and make them exact."""
+    if kind := not_degrees(dataset):
+        NOT_DEGREES.give(name="value", kind=kind)
+    dataset, own = north_up(dataset, "value")
+    if stated != Grid(*stated.shape) and not own.covers_same_area(stated):
+        raise InputError(f"value has coordinates of {own}, against lat_range. Give one only.")
+    return dataset.assign_coords(grid_coords(own))
 
 
 def is_odd_shape(grid: Grid) -> bool:
@@ -175,6 +186,8 @@ def _name_axes(value: Any, labels: list[Any] | None, dims: Any) -> xr.DataArray:
             f"There are {len(labels)} labels in samples and {labelled.sizes['sample']} samples "
             f"in value, of the shape {labelled.shape}. Give one label for each."
         )
+    if not labelled.coords:  # nothing to align the labels with
+        return xr.DataArray(labelled.variable, {"sample": labels})
     own = labelled.indexes["sample"].tolist() if "sample" in labelled.indexes else []
     if own != labels and set(own) & set(labels):
         raise InputError(
@@ -197,7 +210,7 @@ def _axis_names(shape: tuple[int, ...], labels: Any, dims: Any) -> tuple[Hashabl
     return names
 
 
-def _beside(data: Any, name: str, value: xr.DataArray, pixels: xr.DataArray) -> xr.Variable:
+def _beside(data: Any, name: str, value: xr.DataArray, pixels: xr.Variable) -> xr.Variable:
     """Lay a mask or the confidence over the value's axes."""
     if isinstance(data, xr.DataArray) and {"lat", "lon"} <= set(data.dims) <= set(value.dims):
         try:

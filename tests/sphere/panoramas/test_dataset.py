@@ -25,6 +25,17 @@ def test_weights_are_exact_for_the_sphere_bands_and_slices(sides):
     assert ps.solid_angle(band).sum() * 9 == pytest.approx(np.pi)
 
 
+def test_a_plain_batch_is_labelled_as_one_with_coordinates_is(rng):
+    values = rng.uniform(1, 3, (2, 4, 8))
+    cells = {"sample": ["b", "a"], "lat": [67.5, 22.5, -22.5, -67.5]}
+    named = xr.DataArray(values, cells, ("sample", "lat", "lon"))
+    plain = ps.erp(values[:, None], samples=["b", "a"], units="m")
+    xr.testing.assert_identical(plain, ps.erp(named, units="m"))
+    assert plain.value.sel(sample="a", lat=22.5, lon=-157.5) == values[1, 1, 0]
+    plain.lat.attrs.clear()  # which no later dataset may feel
+    assert ps.erp(values[0]).lat.attrs["units"] == "degrees_north"
+
+
 def test_a_slice_scores_like_a_mask(sides):
     window = {"lat": slice(2, 3), "lon": slice(5, 11)}
     support = xr.zeros_like(sides[1].valid)
