@@ -102,7 +102,8 @@ def _headings(data: xr.Dataset) -> dict[str, str]:
 def method(data: xr.Dataset, *, sentence: bool = False) -> str:
     """Say whether a summary or a comparison is a mean or pooled, and how pixels were weighted."""
     rows = evaluator_of(data).rows
-    words = f"{'Rates are ' * sentence}over all frozen {rows.dim}s"
+    # The sentence stands under tables that mix the rates of targets and of their pairs.
+    words = "Rates are over all that was frozen" if sentence else f"over all frozen {rows.dim}s"
     if rows.averaged:
         words, weighting = _AVERAGED[data.attrs["how"]][sentence], data.attrs.get("weighting")
         words += f", weighted by {weighting.replace('_', ' ')}" if weighting else ""
