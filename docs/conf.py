@@ -16,6 +16,7 @@ myst_heading_anchors = 3
 nb_execution_mode, nb_execution_timeout, nb_execution_raise_on_error = "force", 600, True
 nb_execution_in_temp = True
 html_theme, html_title = "furo", project
+html_static_path = html_css_files = ["site.css"]
 html_show_copyright = html_show_sourcelink = False
 
 DOCS = Path(__file__).parent
