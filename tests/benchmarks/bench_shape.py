@@ -1,6 +1,7 @@
 """Normals, edges and point clouds at 2048x1024, on one thread."""
 
 import os
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,6 @@ from scipy.spatial import cKDTree
 
 import panorai_scroliq as ps
 
-from .bench_readers import room
 from .harness import best_times, faster
 
 SHAPE = 1024, 2048
@@ -25,10 +25,8 @@ def timed(ours, theirs, repeat):
     return times
 
 
-def range_pair():
-    """A real pair at twice its size if the data is there, or else two boxes."""
-    if not (data := os.environ.get("PANORAI_SCROLIQ_DATA")):
-        return [room(np.random.default_rng(seed), 1024) / 1000 for seed in (0, 1)]
+def range_pair(data):
+    """A real pair, at twice its size."""
     folders = (Path(data, "sphere/structured3d", side) for side in ("prediction", "reference"))
     sides = (ps.read_panoramas(folder, encoding="structured3d") for folder in folders)
     return [side.value[0].values.repeat(2, 0).repeat(2, 1) for side in sides]
@@ -54,7 +52,10 @@ def bench_predicted_normals(scratch):
 
 
 def bench_edges_and_clouds(scratch):
-    p, r = range_pair()
+    if not (data := os.environ.get("PANORAI_SCROLIQ_DATA")):
+        print("Edges and clouds are left out: set PANORAI_SCROLIQ_DATA.", file=sys.stderr)
+        return
+    p, r = range_pair(data)
     bearings, known = ps.pixels_to_bearings(*np.indices(SHAPE)[::-1], SHAPE), (p > 0) & (r > 0)
 
     def ours(name, guess=p):
