@@ -4,7 +4,7 @@ xarray's own alignment is not used: it joins on the intersection, and by positio
 no index, so a sample could drop out or meet the wrong partner unseen.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -96,10 +96,15 @@ def as_dataset(data: Any, side: str, variable: str, builder: str) -> xr.Dataset:
     return data
 
 
+def declared_coords(attrs: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """Return the scalar coordinates that repeat some attrs, unless they are unset."""
+    return {DECLARED + name: attrs[name] for name in names if attrs.get(name)}
+
+
 def declaring(dataset: xr.Dataset, *names: str) -> xr.Dataset:
     """Repeat some attrs as scalar coordinates, unless they are unset or repeated already."""
-    new = [n for n in names if dataset.attrs.get(n) and DECLARED + n not in dataset.coords]
-    return dataset.assign_coords({DECLARED + n: dataset.attrs[n] for n in new}) if new else dataset
+    new = declared_coords(dataset.attrs, *(n for n in names if DECLARED + n not in dataset.coords))
+    return dataset.assign_coords(new) if new else dataset
 
 
 def declared(dataset: xr.Dataset, variable: str, name: str, side: str) -> str | None:

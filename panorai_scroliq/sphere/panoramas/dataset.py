@@ -11,7 +11,7 @@ from dask.base import tokenize
 from ...core.errors import InputError, some
 from ...core.notices import keeps_notices
 from ...core.options import repeated, sample_labels, sequence, text
-from ...core.pairing import DECLARED, declared, declaring
+from ...core.pairing import DECLARED, declared, declared_coords, declaring
 from ..geometry.arrays import as_array, require_dtype
 from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up, not_degrees
 from ..geometry.grid import Grid, row_solid_angles
@@ -83,7 +83,7 @@ def erp(
     labels = None if samples is None else sample_labels(samples)
     labelled = _name_axes(value, labels, dims)
     variables = {"value": labelled.variable}
-    pixels = labelled.variable.isel(channel=0) if "channel" in labelled.dims else labelled.variable
+    pixels = labelled.variable.isel(channel=0, missing_dims="ignore")
     for name, data in {"valid": valid, "support": support, "confidence": confidence}.items():
         if data is not None:
             variables[name] = _beside(data, name, labelled, pixels)
@@ -98,16 +98,14 @@ def erp(
         units = text("units", units)
     attrs = {"units": units} if units else {}
     variables["value"] = xr.Variable(labelled.dims, labelled.data, attrs)
-    coords: xr.Coordinates = labelled.coords
-    if f"{DECLARED}units" in coords:
-        coords = labelled.drop_vars(f"{DECLARED}units").coords
+    coords: xr.Coordinates = labelled.drop_vars(f"{DECLARED}units", errors="ignore").coords
     grid = Grid.band((labelled.sizes["lat"], labelled.sizes["lon"]), lat_range)
     if coords.keys() & GRID_COORDS:
         return declaring(_on_own_grid(xr.Dataset(variables, coords, attrs), grid), "units")
     if lat_range is _WHOLE and is_odd_shape(grid):
         NOT_2_TO_1.give(name="A panorama", **vars(grid))
     # In one step, since each `assign_coords` aligns everything, which a training loop would feel.
-    cells, scalars = grid_coords(grid), {DECLARED + name: ((), attrs[name]) for name in attrs}
+    cells, scalars = grid_coords(grid), declared_coords(attrs, "units")
     coords = xr.Coordinates(
         {**coords.variables, **cells.variables, **scalars}, {**coords.xindexes, **cells.xindexes}
     )
