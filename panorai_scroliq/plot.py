@@ -8,8 +8,8 @@ from .report.overview import overview
 from .report.page import write_report
 from .report.plots.intervals import comparison
 from .report.plots.samples import error_by_latitude
-from .report.plots.surfaces import cut, unrolled
 from .scroll.plots.residuals import residual_cross_section, residual_curve, residuals_along_z
+from .scroll.plots.surfaces import cut, unrolled
 from .sphere.layouts.plots import floor_plan
 from .sphere.normals.plots import angle_map
 from .sphere.poses.plots import pose_recall

@@ -3,30 +3,31 @@
 from typing import TYPE_CHECKING
 
 from .core.errors import InputError
-from .core.evaluator import Evaluator, resolve
 from .core.options import choice, text
+from .mesh.declaration import EVALUATOR as MESH
+from .runs.evaluator import Evaluator
+from .scroll.checks.declaration import CHECK, SUPPORT
+from .scroll.declaration import POINTS, SHEETS, SURFACE
+from .sphere.classes.declaration import EVALUATOR as CLASS
+from .sphere.features.declaration import EVALUATOR as FEATURE
+from .sphere.images.declaration import EVALUATOR as IMAGE
+from .sphere.layouts.declaration import EVALUATOR as LAYOUT
+from .sphere.normals.declaration import EVALUATOR as NORMAL
 from .sphere.panoramas.declaration import Panoramas
+from .sphere.poses.declaration import EVALUATOR as POSE
+from .sphere.ranges.declaration import EVALUATOR as RANGE
+from .sphere.regions.declaration import EVALUATOR as REGION
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_DECLARATIONS = (
-    "sphere.ranges.declaration:EVALUATOR",
-    "sphere.regions.declaration:EVALUATOR",
-    "sphere.classes.declaration:EVALUATOR",
-    "sphere.images.declaration:EVALUATOR",
-    "sphere.normals.declaration:EVALUATOR",
-    "sphere.layouts.declaration:EVALUATOR",
-    "sphere.features.declaration:EVALUATOR",
-    "sphere.poses.declaration:EVALUATOR",
-    "scroll.declaration:POINTS",
-    "scroll.declaration:SURFACE",
-    "scroll.declaration:SHEETS",
-    "scroll.checks.declaration:CHECK",
-    "scroll.checks.declaration:SUPPORT",
-    "mesh.declaration:EVALUATOR",
-)
-EVALUATORS: dict[str, Evaluator] = {one.name: one for one in map(resolve, _DECLARATIONS)}
+EVALUATORS: dict[str, Evaluator] = {
+    one.name: one
+    for one in (
+        *(RANGE, REGION, CLASS, IMAGE, NORMAL, LAYOUT, FEATURE, POSE),
+        *(POINTS, SURFACE, SHEETS, CHECK, SUPPORT, MESH),
+    )
+}
 
 
 def evaluator_named(name: str) -> Evaluator:
@@ -48,3 +49,8 @@ def evaluator_of(result: "xr.Dataset") -> Evaluator:
 def panorama_kinds() -> list[str]:
     """Name the evaluators whose inputs are pictures."""
     return [name for name, one in EVALUATORS.items() if isinstance(one.inputs, Panoramas)]
+
+
+def panorama_evaluator(kind: str) -> Evaluator:
+    """Return the evaluator of one kind of picture."""
+    return EVALUATORS[choice("kind", kind, panorama_kinds())]

@@ -13,9 +13,9 @@ from scipy.spatial.transform import Rotation
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral, write_tifxyz
-from panorai_scroliq.io.scroll.specs import write_points
 from panorai_scroliq.registry import EVALUATORS
 from panorai_scroliq.report.runs import most_telling_first
+from panorai_scroliq.scroll.files.specs import write_points
 
 SAMPLES = ["attic", "cellar", "hall"]
 ERRORS = {"reference": 0, "good": 0.05, "worse": 0.4}

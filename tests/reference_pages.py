@@ -6,10 +6,10 @@ from pathlib import Path
 
 import panorai_scroliq as ps
 from panorai_scroliq.core.table import Table
-from panorai_scroliq.presets.datasets import datasets
-from panorai_scroliq.presets.papers import papers
 from panorai_scroliq.registry import EVALUATORS
 from panorai_scroliq.report.tables.formats import as_markdown
+from panorai_scroliq.sphere.datasets.presets import datasets
+from panorai_scroliq.sphere.ranges.papers.presets import papers
 
 DOCS = Path(__file__).parents[1] / "docs"
 # Options under which every kind of metric is declared.

@@ -88,7 +88,7 @@ def test_shared_code_names_no_evaluator():
     root = Path(ps.__file__).parent
     shared = [
         f
-        for p in ("core", "engine", "io", "evidence", "report", "cli")
+        for p in ("core", "engine", "io", "runs", "api", "report", "cli")
         for f in (root / p).rglob("*.py")
     ]
     assert [(f.name, m[0]) for f in shared if (m := branch.search(f.read_text("utf-8")))] == []

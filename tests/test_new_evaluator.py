@@ -13,9 +13,9 @@ import pytest
 import xarray as xr
 
 import panorai_scroliq as ps
-from panorai_scroliq.core.evaluator import Evaluator
 from panorai_scroliq.core.metrics import Metric, Statistic, coverage, ratio
 from panorai_scroliq.registry import EVALUATORS
+from panorai_scroliq.runs.evaluator import Evaluator
 from panorai_scroliq.sphere.panoramas.declaration import PanoramaOptions, Panoramas
 from panorai_scroliq.sphere.panoramas.measure import Measure
 from panorai_scroliq.sphere.panoramas.scoring import score_with
@@ -34,10 +34,9 @@ def test_the_manuals_example_works_from_the_command_line_to_the_report(tmp_path)
     (package / "sphere/bias.py").write_text(
         re.search(r"```python\n(.*?)```", page, re.S)[1], "utf-8"
     )
-    registry, line = package / "registry.py", re.search(r"Then add `(.*?)`", page)[1]
-    registry.write_text(
-        registry.read_text().replace("_DECLARATIONS = (", f"_DECLARATIONS = ({line}")
-    )
+    registry = package / "registry.py"
+    listed = registry.read_text().replace("for one in (", "for one in (BIAS,")
+    registry.write_text(f"from .sphere.bias import EVALUATOR as BIAS\n{listed}")
     for name, value in {"truth": 2, "long": 2.5, "short": 1.9}.items():
         (tmp_path / name).mkdir()
         for sample in "abc":
@@ -95,7 +94,9 @@ SURENESS = Evaluator(
     lambda _: METRICS,
     STATISTICS,
     function=sureness,
-    inputs=Panoramas(meaning="io.pictures.meaning:Range", sides=("prediction",), planes=("sigma",)),
+    inputs=Panoramas(
+        meaning="sphere.panoramas.files.meaning:Range", sides=("prediction",), planes=("sigma",)
+    ),
 )
 
 

@@ -9,7 +9,6 @@ import xarray as xr
 from PIL import Image
 
 import panorai_scroliq as ps
-from panorai_scroliq.core.evaluator import resolve
 
 
 @pytest.mark.parametrize(
@@ -214,10 +213,10 @@ def test_every_reading_flag_changes_something_or_is_refused(scene, tmp_path):
         values["invalid"] = [1] if evaluator.name == "region" else values["invalid"]
 
     for path in paths:
-        for name in resolve(evaluator.inputs.reading).names():
+        for name in evaluator.inputs.reading.names():
 
             def read(path=path, **reading):
-                source = resolve(evaluator.inputs.source)(evaluator, str(path), reading, {})
+                source = evaluator.inputs.source()(evaluator, str(path), reading, {})
                 return source.as_reference(None, {})
 
             if name != "invalid" or evaluator.name not in ("image", "normal"):  # no pixel is grey

@@ -51,7 +51,7 @@ def check(
     voxel_um
         The size of a base-resolution voxel in microns, if the meshes have no stamp.
     """
-    from ..io.scroll.review import Review
+    from ..scroll.files.review import Review
 
     options = {"min_gap": min_gap, "max_gap": max_gap, "voxel_um": voxel_um}
     with cluster.running("Checking"):
@@ -93,7 +93,7 @@ def support(
     seed
         Their seed.
     """
-    from ..io.scroll.review import Review
+    from ..scroll.files.review import Review
 
     options = {"threshold": threshold, "tolerance": tolerance, "volume_level": volume_level}
     options |= {"control_draws": draws, "control_seed": seed}
@@ -116,9 +116,9 @@ def _judge(
 ) -> int:
     from .. import Archive, evaluate, freeze_protocol
     from ..core.protocol import AD_HOC
-    from ..evidence.job import chosen_protocols
-    from ..evidence.summaries import findings_in, labelled
-    from ..io.scroll.review import review_folder
+    from ..runs.job import chosen_protocols
+    from ..runs.summaries import findings_in, labelled
+    from ..scroll.files.review import review_folder
 
     options = {option: value for option, value in flags.items() if value is not None}
     if kept.protocol and options:

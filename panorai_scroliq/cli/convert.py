@@ -5,13 +5,12 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from ..core.evaluator import resolve
 from ..registry import EVALUATORS, panorama_kinds
 from .shared import Cluster, tell
 
 Kind: Any = Literal[tuple(panorama_kinds())]
 _PANORAMAS = "Reading panoramas"
-_READINGS = dict.fromkeys(resolve(EVALUATORS[kind].inputs.reading) for kind in panorama_kinds())
+_READINGS = dict.fromkeys(EVALUATORS[kind].inputs.reading for kind in panorama_kinds())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +51,7 @@ def convert(
     samples
         A split file: convert only the panoramas that it lists.
     """
-    from ..io import converting
+    from . import converting
 
     declared = {name: value for name, value in vars(reading).items() if value is not None}
     with cluster.running("Converting"):

@@ -41,7 +41,7 @@ class Fit:
 
     def read(self) -> "Surface":
         """Read the meshes."""
-        from ..io.meshes.surfaces import read_surface
+        from ..mesh.files.surfaces import read_surface
 
         return read_surface(
             self.surface, volume_root=self.volume_root, level=self.level, validity=self.validity

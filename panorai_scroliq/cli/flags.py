@@ -11,12 +11,12 @@ from cyclopts import App, Parameter
 from docstring_parser import parse_from_object
 
 from ..core.errors import InputError
-from ..core.evaluator import SIDES, Evaluator, resolve
-from ..presets.datasets import dataset_named
 from ..registry import EVALUATORS
+from ..runs.evaluator import SIDES, Evaluator
+from ..sphere.datasets.presets import dataset_named
 
 if TYPE_CHECKING:
-    from ..io.sources import Source
+    from ..runs.sources import Source
 
 
 _SELECTING = ("pairs", "pairs_step", "time_tolerance", "split")
@@ -90,7 +90,7 @@ def reading_flags(evaluator: Evaluator, side: str) -> Flags:
     """Return the flags that say how the files of the prediction or of the reference are read."""
     inputs = evaluator.inputs
     fields = inputs.reading_fields if side in inputs.sides else ()
-    return Flags(resolve(inputs.reading), f"Reading the {side}", f"{side}_", fields)
+    return Flags(inputs.reading, f"Reading the {side}", f"{side}_", fields)
 
 
 def source_of(evaluator: Evaluator, side: str, path: str, flags: Mapping[str, Any]) -> "Source":
@@ -100,14 +100,14 @@ def source_of(evaluator: Evaluator, side: str, path: str, flags: Mapping[str, An
         selection.pop("split", None)
     source: Any = evaluator.inputs.source
     how = {"listed": bool(flags.get("samples")), "ignore_case": bool(flags.get("ignore_case"))}
-    return resolve(source)(evaluator, path, reading_of(evaluator, side, flags), selection, **how)
+    return source()(evaluator, path, reading_of(evaluator, side, flags), selection, **how)
 
 
 def reading_of(evaluator: Evaluator, side: str, flags: Mapping[str, Any]) -> dict[str, Any]:
     """Return what the flags declare about one side's files. ``--dataset`` is the reference's."""
     reading = reading_flags(evaluator, side).given(flags)
     if side == "reference" and not (flags.get("dataset") or reading.get("dataset")):
-        shared = resolve(evaluator.inputs.reading).names()  # an option that says how to read too
+        shared = evaluator.inputs.reading.names()  # an option that says how to read too
         options = option_flags(evaluator).given(flags)
         reading = {name: value for name, value in options.items() if name in shared} | reading
     if (name := flags.get("dataset")) and side == "reference":

@@ -4,10 +4,10 @@ import dataclasses
 from typing import Any
 
 from ..core.table import Table
-from ..presets.datasets import dataset_named
-from ..presets.datasets import datasets as public_datasets
-from ..presets.papers import Paper, paper_named
-from ..presets.papers import papers as presets
+from ..sphere.datasets.presets import dataset_named
+from ..sphere.datasets.presets import datasets as public_datasets
+from ..sphere.ranges.papers.presets import Paper, paper_named
+from ..sphere.ranges.papers.presets import papers as presets
 from .shared import Output
 
 

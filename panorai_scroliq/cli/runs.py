@@ -32,8 +32,8 @@ def runs(
         First delete the unfinished runs, which then cannot resume. Use it when no writer is at
         work.
     """
-    from ..evidence.archive.archive import Archive, unlisted, unlisted_advice
     from ..report.tables.runs import run_tables
+    from ..runs.archive.archive import Archive, unlisted, unlisted_advice
 
     opened = Archive(archive)
     table = opened.runs()
@@ -69,7 +69,7 @@ def verify(path: str, /, *, cluster: Cluster = Cluster(), output: Output = Outpu
     path
         A folder or a URL. A spec or predictions must also still match their digest.
     """
-    from ..evidence.stored_runs import verify_all
+    from ..runs.stored_runs import verify_all
 
     with cluster.running("Verifying"):
         found = verify_all(path)
@@ -124,9 +124,9 @@ def compare(
     seed
         The seed of the resamples.
     """
-    from ..evidence.compare.protocols import Comparisons
-    from ..evidence.stored_runs import open_runs
     from ..report.tables import comparisons as views
+    from ..runs.compare.protocols import Comparisons
+    from ..runs.stored_runs import open_runs
 
     if not runs:
         raise InputError("There is nothing to compare. Give an archive, or several result stores.")
@@ -241,8 +241,8 @@ def report(
     ignore_case
         Pair labels that differ in letter case.
     """
-    from ..evidence.stored_runs import open_runs
     from ..report.reopening import inputs_among
+    from ..runs.stored_runs import open_runs
 
     if not runs:
         raise InputError("There is nothing to report on. Give an archive, or result stores.")

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from ..core.errors import InputError, some
-from ..core.evaluator import SIDES, Evaluator
 from ..io.paths.files import require_new, write_new
+from ..runs.evaluator import SIDES, Evaluator
 from .flags import add_commands, option_flags, options_of, reading_of, source_of
 from .shared import Cluster, Output, ReportPage, tell, write_page
 
@@ -89,9 +89,9 @@ def _score(
     model
         The model's name in the run's record, if not the name of the prediction's folder.
     """
-    from ..evidence.job import Job, chosen_protocols
     from ..report.tables import scores
     from ..report.tables.results import table_of
+    from ..runs.job import Job, chosen_protocols
 
     flags |= {"dataset": dataset, "split": split, "samples": samples, "ignore_case": ignore_case}
     flags |= {"pairs": pairs, "pairs_step": pairs_step, "time_tolerance": time_tolerance}
@@ -205,8 +205,8 @@ def _freeze(
     paper
         Start from this preset, which the other options change.
     """
-    from ..evidence.protocols.freezing import freeze_protocol
-    from ..evidence.protocols.papers import paper_protocol
+    from ..runs.protocols.freezing import freeze_protocol
+    from ..sphere.ranges.papers.protocols import paper_protocol
 
     require_new(out)
     flags |= {"dataset": dataset, "samples": samples}

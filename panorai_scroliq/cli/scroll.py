@@ -100,10 +100,10 @@ def score(
     checkpoint
         Its checkpoint file, to hash. Without it, the surface files are hashed.
     """
-    from ..evidence.fits.commands import FitRun, score_fit
-    from ..io.scroll.fit_inputs import FitInputs
-    from ..io.scroll.review import Review, review_folder
-    from ..io.scroll.specs import read_nearest_surface_spec
+    from ..scroll.files.fit_inputs import FitInputs
+    from ..scroll.files.review import Review, review_folder
+    from ..scroll.files.specs import read_nearest_surface_spec
+    from ..scroll.judging.commands import FitRun, score_fit
 
     folder = review_folder(review, *fit.surface)
     if report is not None:
@@ -161,9 +161,9 @@ def separation(
         A new CSV file for the distance of each target.
     """
     from .. import read_spec
-    from ..evidence.fits.findings import separation_finding
-    from ..evidence.fits.verdict import with_separation
-    from ..io.scroll.fit_inputs import FitInputs
+    from ..scroll.files.fit_inputs import FitInputs
+    from ..scroll.judging.findings import separation_finding
+    from ..scroll.judging.verdict import with_separation
 
     number("--min-distance", min_distance, 0)
     if out is not None:
@@ -214,7 +214,7 @@ def control(
         Predicted points, in place of meshes. Each moves in a random direction.
     """
     from .. import displaced_control, read_predictions, read_spec
-    from ..evidence.fits.findings import control_finding
+    from ..scroll.judging.findings import control_finding
 
     rules, fit = displaced.rules(), None
     if surface and volume_root is not None:
@@ -257,7 +257,7 @@ def sheets(
     import pandas as pd
 
     from .. import read_spec, sheet_pairs
-    from ..evidence.fits.findings import sheets_finding
+    from ..scroll.judging.findings import sheets_finding
 
     if out is not None:
         require_new(out)
@@ -335,7 +335,7 @@ def targets(
     keep_tree
         Give fit_inputs/ the inputs' own tree with every other file, so that the fitter runs on it.
     """
-    from ..evidence.fits.commands import freeze_split
+    from ..scroll.judging.commands import freeze_split
     from ..scroll.splitting.collections import HoldOut
 
     choice = HoldOut(
@@ -386,8 +386,8 @@ def export(
     used_fit_ids
         The inputs that the fit used, if not all of the spec's fit_ids.
     """
-    from ..evidence.fits.commands import export_predictions
-    from ..io.scroll.specs import read_nearest_surface_spec
+    from ..scroll.files.specs import read_nearest_surface_spec
+    from ..scroll.judging.commands import export_predictions
 
     require_new(out)
     with cluster.running("Matching"):

@@ -60,7 +60,7 @@ def _cluster(arguments: argparse.Namespace) -> AbstractContextManager[None]:
 
 
 def _validate(arguments: argparse.Namespace) -> tuple[bytes, int]:
-    from ..evidence.validation import spec_hash, validate
+    from ..scroll.validation import spec_hash, validate
 
     spec, predictions, out = arguments.spec, arguments.predictions, arguments.out
     if "" in (spec, predictions, out):  # as from a shell variable that is not set

@@ -11,7 +11,7 @@ import tifffile
 from numpy.typing import NDArray
 
 from ..core.metrics import Floats
-from ..io.scroll.points import VERSION_KEY
+from ..scroll.files.points import VERSION_KEY
 
 VOLUME_ROOT = "demo-scroll.zarr"
 

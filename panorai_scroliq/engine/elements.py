@@ -15,7 +15,6 @@ from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
 from ..core.errors import SampleError
-from ..core.results import batched
 from .internals import block_values, from_tasks, tolerant
 
 Axes = Sequence[Hashable]
@@ -188,3 +187,13 @@ def collect_in_order(bands: da.Array) -> da.Array:
 
 def _below(upper: NDArray[Any], lower: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([upper, lower], axis=-2)
+
+
+# Each variable costs one task per chunk, so that many samples share a chunk of the result.
+SAMPLES_PER_CHUNK = 64
+
+
+def batched(outcomes: da.Array, axis: int) -> da.Array:
+    """Merge small chunks along an axis, counted from the end, if there is such an axis."""
+    small = outcomes.ndim >= -axis and outcomes.chunksize[axis] < SAMPLES_PER_CHUNK
+    return outcomes.rechunk({axis: SAMPLES_PER_CHUNK}) if small else outcomes

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from ..core.arrays import on_host
 from ..core.canonical import UNREADABLE, header_bytes
 from ..core.errors import InputError, InputTypeError, SampleError, some
-from ..core.evaluator import Inputs
 from ..core.metrics import Bools, Sums
 from ..core.options import choice, takes
 from ..core.pairing import as_dataset, over_items, pair
-from ..core.results import Layout, OnError, Outcome
 from ..engine.elements import elementwise, with_known
-from ..engine.finishing import finished
+from ..runs.evaluator import Inputs
+from ..runs.finishing import finished
+from ..runs.results import OnError, Outcome, ResultSchema
 from .boxes import build_tree, morton_codes
 from .declaration import EVALUATOR, MeshOptions
 from .measures import Vertices, faces_in, weighted_median
@@ -167,7 +167,9 @@ def mesh_metrics(
         for ends in ((predicted, truth), (truth, predicted))
     ]
     outcomes = with_known(partial(_outcome, on_error), [predicted, truth, *searches], present)
-    layout = Layout(EVALUATOR, chosen, EVALUATOR.metrics(chosen), EVALUATOR.statistics, {}, units)
+    layout = ResultSchema(
+        EVALUATOR, chosen, EVALUATOR.metrics(chosen), EVALUATOR.statistics, {}, units
+    )
     return finished(layout.from_outcomes(outcomes, pairing), EVALUATOR)
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..core.evaluator import Evaluator, Inputs
+from .. import mesh
 from ..core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ..core.options import Options, Reading, choice, flag, number, text
+from ..runs.evaluator import Evaluator, Inputs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,11 +101,13 @@ EVALUATOR = Evaluator(
     MeshOptions,
     lambda _: METRICS,
     STATISTICS,
-    function="mesh.comparing:mesh_metrics",
+    function=lambda: mesh.mesh_metrics,
     subject="meshes against reference meshes",
     example="--threshold 0.05",
     inputs=Inputs(
-        source="io.sources:MeshSource", reading=MeshReading, digests="mesh.comparing:sample_digests"
+        source=lambda: mesh.MeshSource,
+        reading=MeshReading,
+        digests=lambda: mesh.sample_digests,
     ),
     headline="chamfer",
     limitations=(

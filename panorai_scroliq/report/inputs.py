@@ -10,11 +10,11 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, InputWarning, some
-from ..core.evaluator import SIDES
 from ..core.table import cell_text
-from ..evidence.compare.matching import require_comparable
-from ..evidence.protocols.digests import DIGESTS, side_digests
 from ..registry import evaluator_of
+from ..runs.compare.matching import require_comparable
+from ..runs.evaluator import SIDES
+from ..runs.protocols.digests import DIGESTS, side_digests
 from .plots.style import percent
 from .runs import sample_scalar, scalars_in, worst_rows
 

@@ -10,7 +10,7 @@ from ..core.metrics import Averaging
 from ..core.notices import notices_in
 from ..core.options import integer
 from ..core.table import Table, notebook_html
-from ..evidence.summaries import labelled, summary_of
+from ..runs.summaries import labelled, summary_of
 from .plots.intervals import is_comparison
 from .runs import Results, in_memory, runs_of, views_of
 from .tables.comparisons import comparison_tables, sensitivity_table

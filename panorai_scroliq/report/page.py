@@ -14,10 +14,10 @@ from ..core.notices import notices_in, warn_of
 from ..core.options import choice, text
 from ..core.record import EvaluationRecord
 from ..core.table import as_html, element, escape
-from ..evidence.compare.matching import Runs
-from ..evidence.compare.protocols import Comparisons, by_protocol, label_of
-from ..evidence.summaries import summary_of
 from ..io.paths.files import Location, StorageOptions, require_new, write_new
+from ..runs.compare.matching import Runs
+from ..runs.compare.protocols import Comparisons, by_protocol, label_of
+from ..runs.summaries import summary_of
 from .inputs import WithInputs
 from .plots.style import Panel, grid_html
 from .runs import Results, in_memory, runs_of, scalars_in, views_of

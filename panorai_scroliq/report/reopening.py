@@ -9,17 +9,16 @@ from typing import Any
 
 import xarray as xr
 
+from ..api.stores import open_store
 from ..core.canonical import thaw
 from ..core.errors import InputError, InputWarning, ScroliqError, some
-from ..core.evaluator import resolve
-from ..core.labels import REFERENCE_READING
-from ..evidence.compare.matching import Runs
-from ..evidence.protocols.digests import DIGESTS
-from ..evidence.protocols.freezing import protocol_of
-from ..io.sources import Reference, Source
-from ..io.store.datasets import open_store
 from ..io.store.folder import is_store
 from ..registry import evaluator_of
+from ..runs.compare.matching import Runs
+from ..runs.labels import REFERENCE_READING
+from ..runs.protocols.digests import DIGESTS
+from ..runs.protocols.freezing import protocol_of
+from ..runs.sources import Reference, Source
 from .inputs import PICTURED, WithInputs
 from .runs import views_of
 
@@ -71,7 +70,7 @@ def sample_reader(wanted: Wanted, reference: str | None) -> Reader:
             {} if is_store(path) and open_store(path).attrs.get("reading") == stated else stated
         )
         reading = {name: value for name, value in stated.items() if value is not None}
-        kind = resolve(evaluator.inputs.source or Source)
+        kind = evaluator.inputs.source() if evaluator.inputs.source else Source
         return kind(evaluator, path, reading, {}, listed=True, ignore_case=wanted.ignore_case)
 
     labels, pins = evaluator.rows.labels(run), thaw(protocol_of(run).parameters)

@@ -8,15 +8,15 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..core.errors import InputError, some
-from ..core.evaluator import Evaluator, resolve
-from ..core.labels import loaded
 from ..core.metrics import Scalar
 from ..core.options import choice
 from ..core.protocol import EvaluationProtocol
-from ..evidence.compare.matching import Runs, named_runs
-from ..evidence.protocols.digests import DIGESTS
-from ..evidence.summaries import labelled
 from ..registry import evaluator_of
+from ..runs.compare.matching import Runs, named_runs
+from ..runs.evaluator import Evaluator
+from ..runs.labels import loaded
+from ..runs.protocols.digests import DIGESTS
+from ..runs.summaries import labelled
 
 if TYPE_CHECKING:
     from .views import Views
@@ -76,7 +76,10 @@ def in_memory(run: xr.Dataset, *, digests: bool = False) -> xr.Dataset:
 
 def views_of(run: xr.Dataset) -> "Views":
     """Return what makes the plots and tables of a run's evaluator."""
-    return resolve(evaluator_of(run).views)()
+    from .views import Views
+
+    views = evaluator_of(run).views
+    return views()() if views else Views()
 
 
 def scalars_in(run: xr.Dataset) -> list[Scalar]:

@@ -11,13 +11,13 @@ from ..core.findings import verdict_table
 from ..core.metrics import Averaging
 from ..core.protocol import protocol_table
 from ..core.record import EvaluationRecord
-from ..core.summary import averaging
 from ..core.table import Table, as_html, element, facts_table
-from ..evidence.compare.matching import Runs, dataset_of
-from ..evidence.protocols.freezing import protocol_of
-from ..evidence.summaries import findings_in
-from ..presets.papers import cautions_of
 from ..registry import evaluator_of
+from ..runs.compare.matching import Runs, dataset_of
+from ..runs.protocols.freezing import protocol_of
+from ..runs.summaries import findings_in
+from ..runs.summary import averaging
+from ..sphere.ranges.papers.presets import cautions_of
 from .inputs import WithInputs
 from .plots.intervals import interval_panels
 from .plots.style import grid_html

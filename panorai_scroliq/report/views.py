@@ -13,8 +13,8 @@ from ..core.metrics import BIN_DIM, Averaging
 from ..core.notices import notices_in
 from ..core.table import Columns, Table
 from ..engine.blocks import computed, per_block
-from ..evidence.compare.matching import Runs
 from ..registry import evaluator_of
+from ..runs.compare.matching import Runs
 from .inputs import WithInputs
 from .plots import samples
 from .plots.style import Panel, drawing

@@ -3,8 +3,8 @@
 import xarray as xr
 
 from ..core.errors import InputError
-from ..engine.finishing import portable
 from ..mesh.surface import Surface
+from ..runs.finishing import portable
 from .declaration import CONTROL_DRAWS, SurfaceOptions
 from .displacement import with_point_control
 from .residuals import point_residuals

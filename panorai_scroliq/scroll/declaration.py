@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from .. import scroll
 from ..core.arrays import AXES
 from ..core.canonical import Frozen
-from ..core.evaluator import Evaluator, Inputs, Rows
 from ..core.metrics import Better, Metric
 from ..core.options import Options, choice, integer, number, sequence, text
+from ..runs.evaluator import Evaluator, Inputs, Rows
 from .spec.headers import SPEC
 
 FIT_INPUT_CHECK = (
@@ -137,7 +138,7 @@ UNNAMED, LACKING = "unnamed_fit_ids", "lacking_fit_ids"
 """The attr that counts the spec's ``fit_ids`` that were not among the inputs of the separation."""
 
 _SPEC = Inputs(
-    seal="scroll.spec.digest:spec_sha256",
+    seal=lambda: scroll.spec_sha256,
     sealed_as=("prediction_sha256", "spec_sha256"),
     subject="volume_root",
     shared_attrs=("units", "volume_root", "tolerance_voxels", "correspondence", "max_distance"),
@@ -145,8 +146,8 @@ _SPEC = Inputs(
 _TARGETS = Rows(
     dim="target",
     label="id",
-    summarize="scroll.summary.dataset:summarize_whole",
-    restore="scroll.summary.dataset:restore_targets",
+    summarize=lambda: scroll.summarize_whole,
+    restore=lambda: scroll.restore_targets,
     averaged=False,
     out_of_core=True,
     passing="within_tolerance",
@@ -162,25 +163,24 @@ _TARGETS = Rows(
         LACKING,
     ),
 )
-_VIEWS = "scroll.plots.views:TargetViews"
 
 POINTS = Evaluator(
     "points",
     Options,  # the tolerance is no option: it is frozen with the spec
     lambda _: RESIDUAL_METRICS,
-    function="scroll.residuals:point_residuals",
+    function=lambda: scroll.point_residuals,
     subject="predicted points against a frozen spec",
-    inputs=replace(_SPEC, source="io.sources:PointsSource"),
+    inputs=replace(_SPEC, source=lambda: scroll.PointsSource),
     rows=_TARGETS,
     limitations=(LIMITATIONS, FIT_INPUT_CHECK),
     axes=_axes,
-    views=_VIEWS,
+    views=lambda: scroll.TargetViews,
 )
 SURFACE = Evaluator(
     "surface",
     SurfaceOptions,
     _declare_surface,
-    function="scroll.surfaces:surface_residuals",
+    function=lambda: scroll.surface_residuals,
     inputs=_SPEC,
     rows=_TARGETS,
     limitations=(
@@ -188,20 +188,20 @@ SURFACE = Evaluator(
         "Nearly any point is near some winding. Read the rate beside the displaced control's: a "
         f"drop under about {MIN_DROP} means that the fit is not told from chance.",
     ),
-    verdicts="evidence.fits.findings:verdicts_of",
+    verdicts=lambda: scroll.verdicts_of,
     axes=_axes,
-    views="scroll.plots.pictures:FitViews",
+    views=lambda: scroll.FitViews,
 )
 SHEETS = Evaluator(
     "sheets",
     Options,
     lambda _: (*PAIR_METRICS, _SCORABLE),
-    function="scroll.sheets:sheet_pairs",
+    function=lambda: scroll.sheet_pairs,
     inputs=_SPEC,
     rows=replace(_TARGETS, dim="pair"),
     limitations=(SPARSE_PAIRS,),
     axes=_axes,
-    views=_VIEWS,
+    views=lambda: scroll.TargetViews,
 )
 
 

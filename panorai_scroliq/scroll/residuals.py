@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 
 from ..core.arrays import AXES
-from ..core.evaluator import Evaluator
 from ..core.options import Options
 from ..core.table import Columns
 from ..engine.blocks import chunked, column_of, is_lazy, per_block
-from ..engine.finishing import finished
+from ..runs.evaluator import Evaluator
+from ..runs.finishing import finished
 from .declaration import POINTS
 from .distance import residuals_of
 from .spec.checks import align, all_missing

@@ -9,8 +9,8 @@ from ..core.attrs import plain_attrs
 from ..core.options import Options
 from ..core.table import Columns
 from ..engine.blocks import chunked, column_of, per_block
-from ..engine.finishing import finished
 from ..mesh.surface import Surface
+from ..runs.finishing import finished
 from .declaration import SHEETS, UNDECIDED_PAIR, SurfaceOptions
 from .pairs import find_pairs
 from .spec.checks import TEXT

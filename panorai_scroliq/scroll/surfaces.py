@@ -10,9 +10,9 @@ import xarray as xr
 from ..core.errors import InputError, InputTypeError
 from ..core.table import Columns
 from ..engine.blocks import column_of, per_block
-from ..engine.finishing import finished
 from ..mesh.nearest import match
 from ..mesh.surface import Surface
+from ..runs.finishing import finished
 from .declaration import CONTROL_DRAWS, SURFACE, SurfaceOptions
 from .displacement import with_surface_control
 from .distance import residuals_of

@@ -6,7 +6,7 @@ import pytest
 
 import panorai_scroliq as ps
 
-from ..evidence.scenes import frozen, labels, range_run
+from ..runs.scenes import frozen, labels, range_run
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import panorai_scroliq as ps
 from panorai_scroliq.cli import validate
 from panorai_scroliq.cli.main import main
 from panorai_scroliq.demo.spiral import Spiral, write_scroll, write_tifxyz
-from panorai_scroliq.io.scroll.specs import write_points
+from panorai_scroliq.scroll.files.specs import write_points
 
 from ..scroll.surface_cases import ROOT, flat, read, spec_of
 

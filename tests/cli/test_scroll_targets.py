@@ -8,7 +8,7 @@ import pytest
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import write_tifxyz
-from panorai_scroliq.io.scroll.version_1 import hash_of
+from panorai_scroliq.scroll.files.version_1 import hash_of
 
 from ..scroll.surface_cases import ROOT, flat
 

@@ -219,7 +219,7 @@ def test_a_crash_never_exits_1(error, tmp_path, validate, monkeypatch):
     def crash(*arguments):
         raise error
 
-    monkeypatch.setattr("panorai_scroliq.evidence.validation.full_report", crash)
+    monkeypatch.setattr("panorai_scroliq.scroll.validation.full_report", crash)
     ran = validate(*as_json(tmp_path))
     assert (ran.code, ran.out) == (2, "")
 

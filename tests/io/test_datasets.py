@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import panorai_scroliq as ps
-from panorai_scroliq.presets.datasets import datasets
+from panorai_scroliq.sphere.datasets.presets import datasets
 
 from .picture_files import exr, npy, pillow, put
 

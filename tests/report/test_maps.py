@@ -5,7 +5,7 @@ import pytest
 from distributed import Client
 
 import panorai_scroliq as ps
-from panorai_scroliq.report.plots import cells
+from panorai_scroliq.sphere.panoramas.plots import cells
 
 from .scenes import legend, panoramas
 

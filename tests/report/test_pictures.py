@@ -16,7 +16,7 @@ from PIL import Image
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
-from panorai_scroliq.report.plots.maps import ERRORS, STATES
+from panorai_scroliq.sphere.panoramas.plots.maps import ERRORS, STATES
 
 from .scenes import NAMES, Page
 

@@ -15,8 +15,8 @@ from scipy.ndimage import map_coordinates
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import write_scroll
-from panorai_scroliq.io.volumes import Volume
 from panorai_scroliq.mesh import nearest
+from panorai_scroliq.scroll.checks.volumes import Volume
 
 from .gauntlet import Scroll, write_tifxyz
 from .surface_cases import flat, grid_triangles, read, written

@@ -13,7 +13,7 @@ from distributed import Client
 
 import panorai_scroliq as ps
 from panorai_scroliq.cli.main import main
-from panorai_scroliq.evidence.compare.comparison import verdict_of
+from panorai_scroliq.runs.compare.comparison import verdict_of
 
 from .gauntlet import FITS, FORMS, GOOD, Scroll, write_obj, write_tifxyz
 from .surface_cases import ROOT, flat, grid_triangles, read, spec_of

@@ -18,7 +18,6 @@ from dask.highlevelgraph import HighLevelGraph
 from ...core.arrays import safe_text
 from ...core.canonical import freeze, json_sha256, thaw
 from ...core.errors import InputError, InputTypeError, StoreError
-from ...registry import EVALUATORS
 from .arrays import TEXT_KINDS, Index, MissingChunkError, StoredArray
 from .folder import MANIFEST_GROUP, METADATA, DamageError, Folder
 
@@ -27,7 +26,7 @@ FORMAT_ATTR = "panorai_scroliq_format"
 CHECKSUM_ATTR = "panorai_scroliq_sha256"
 ARRAYS_ATTR = "panorai_scroliq_arrays_sha256"
 OWN_ATTRS = (FORMAT_ATTR, CHECKSUM_ATTR, ARRAYS_ATTR, "coordinates")
-LONG_DIMS = {one.rows.dim for one in EVALUATORS.values() if one.rows.out_of_core}
+LONG_DIMS = {"target", "pair"}
 """Dimensions of which not even the coordinates are loaded at open."""
 
 Chunk = tuple[str, Index]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...core.errors import InputError, SampleError, some
 from ...core.options import choice, sequence
-from ...core.results import OnError
+from ...runs.results import OnError
 from ..paths.files import Location, StorageOptions
 from ..paths.listing import File
 from ..paths.splits import Samples, select_samples

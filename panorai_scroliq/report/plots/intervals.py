@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ...core.errors import InputError
 from ...core.options import choice
-from ...evidence.compare.comparison import verdict_of
 from ...registry import evaluator_of
+from ...runs.compare.comparison import verdict_of
 from ..runs import axis_name, compared_metrics
 from . import style
 from .style import Panel, drawing

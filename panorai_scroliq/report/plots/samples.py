@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from ...core.errors import InputError
 from ...core.metrics import BIN_DIM, Averaging
-from ...evidence.compare.matching import Runs
-from ...evidence.summaries import summary_of
 from ...registry import panorama_kinds
+from ...runs.compare.matching import Runs
+from ...runs.summaries import summary_of
 from ..runs import Results, require_alike, runs_of, sample_scalar, scalar_axis
 from ..tables.results import method
 from . import style

@@ -12,10 +12,10 @@ from ...core.metrics import COUNTS
 from ...core.notices import NOTICES, notices_in
 from ...core.protocol import EvaluationProtocol
 from ...core.table import Table, json_ready
-from ...evidence.compare.comparison import verdict_of
-from ...evidence.compare.protocols import Comparisons
-from ...presets.papers import cautions_of
 from ...registry import evaluator_of
+from ...runs.compare.comparison import verdict_of
+from ...runs.compare.protocols import Comparisons
+from ...sphere.ranges.papers.presets import cautions_of
 from .results import heading, method, table_of
 
 FEW_UNITS = 10

@@ -14,13 +14,13 @@ from ...core.options import integer
 from ...core.protocol import EvaluationProtocol
 from ...core.table import Marked, Table, as_html, notebook_html
 from ...core.table import escape as html_text
-from ...evidence.archive.archive import Archive
-from ...evidence.compare.matching import Runs, named_runs
-from ...evidence.compare.protocols import by_protocol
-from ...evidence.compare.standings import Cell, Quoted, Standings, read_quoted, standings
-from ...evidence.stored_runs import models_in, open_runs
 from ...io.paths.files import Location
 from ...registry import evaluator_of
+from ...runs.archive.archive import Archive
+from ...runs.compare.matching import Runs, named_runs
+from ...runs.compare.protocols import by_protocol
+from ...runs.compare.standings import Cell, Quoted, Standings, read_quoted, standings
+from ...runs.stored_runs import models_in, open_runs
 from .comparisons import FEW_UNITS, cautions, headings_of
 from .formats import as_csv, as_text, latex_text, markdown_text
 from .results import method

@@ -9,8 +9,8 @@ from ...core.errors import InputError, some
 from ...core.metrics import BIN_DIM, BIN_EDGES, COUNTS, Scalar, bins_in
 from ...core.notices import NOTICE, notices_of
 from ...core.table import Table
-from ...presets.papers import cautions_of, paper_of
 from ...registry import evaluator_of
+from ...sphere.ranges.papers.presets import cautions_of, paper_of
 
 Row = dict[str, Any]
 _ARROWS = {"higher": " ↑", "lower": " ↓"}

@@ -9,10 +9,10 @@ from ...core import findings
 from ...core.metrics import COUNTS
 from ...core.notices import NOTICES, notices_in
 from ...core.table import Table
-from ...evidence.archive.archive import Archive, listings
-from ...evidence.summaries import findings_in, labelled
-from ...presets.papers import cautions_of
 from ...registry import EVALUATORS
+from ...runs.archive.archive import Archive, listings
+from ...runs.summaries import findings_in, labelled
+from ...sphere.ranges.papers.presets import cautions_of
 
 _METRICS_SHOWN = 5
 

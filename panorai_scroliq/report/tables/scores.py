@@ -14,11 +14,11 @@ from ...core.errors import some
 from ...core.notices import NOTICES, notices_in
 from ...core.protocol import AD_HOC
 from ...core.table import Table, cell_text
-from ...evidence.job import Scored
-from ...evidence.protocols.freezing import protocol_of
-from ...evidence.protocols.papers import paper_protocol
-from ...presets.papers import COLUMNS, Paper, paper_of
 from ...registry import evaluator_of
+from ...runs.job import Scored
+from ...runs.protocols.freezing import protocol_of
+from ...sphere.ranges.papers.presets import COLUMNS, Paper, paper_of
+from ...sphere.ranges.papers.protocols import paper_protocol
 from .results import sample_rows, sample_table, summary_rows, summary_table
 
 NAMED_FAULTS = 5

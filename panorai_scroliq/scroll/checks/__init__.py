@@ -1,1 +1,5 @@
 """Judging a surface without annotations: against itself, and against a volume."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

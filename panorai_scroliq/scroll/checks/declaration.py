@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.evaluator import Evaluator, Inputs, Rows
+from ... import scroll
 from ...core.metrics import Better, Metric, Statistic, coverage, quotient, ratio
 from ...core.options import Options, integer, number
+from ...runs.evaluator import Evaluator, Inputs, Rows
+from .. import checks
 from ..declaration import CONTROL_DRAWS, MAX_DRAWS
 
 MAX_REACH = 1000
@@ -71,7 +73,6 @@ def _total(name: str, definition: str, unit: str, better: Better, statistic: str
 
 
 _OF_THE_SURFACE = ("prediction_sha256", "volume_root", "surface_level", "surface_validity")
-_VIEWS = "scroll.plots.pictures:WholeSurfaceViews"
 _AREA = Statistic("area", "valid area, in square voxels")
 _STRETCH = "percentile of a grid edge's length over the median of its direction"
 CHECK_METRICS = (
@@ -104,13 +105,13 @@ CHECK = Evaluator(
         Statistic("crossing_area", "their area"),
         Statistic("doubled_area", "area with a gap under min_gap"),
     ),
-    function="scroll.checks.faces:surface_checks",
-    inputs=Inputs(sides=("prediction",), digests="scroll.checks.results:digest"),
+    function=lambda: checks.surface_checks,
+    inputs=Inputs(sides=("prediction",), digests=lambda: checks.digest),
     rows=Rows(details="face", later=_OF_THE_SURFACE),
     headline="doubled_area_share",
     limitations=("A surface that neither crosses nor doubles itself may still follow no sheet.",),
-    verdicts="scroll.checks.results:check_findings",
-    views=_VIEWS,
+    verdicts=lambda: checks.check_findings,
+    views=lambda: scroll.WholeSurfaceViews,
 )
 
 SUPPORT_METRICS = (
@@ -136,13 +137,13 @@ SUPPORT = Evaluator(
         Statistic("supported_area", "area that is supported"),
         Statistic("control_area", "the same when displaced, as the mean of the draws"),
     ),
-    function="io.volumes:volume_support",
-    inputs=Inputs(digests="io.volumes:digest"),
+    function=lambda: checks.volume_support,
+    inputs=Inputs(digests=lambda: checks.digest),
     rows=Rows(details="vertex", later=_OF_THE_SURFACE),
     limitations=(
         "Support shows that a surface lies on some sheet, not on the right one. A network that "
         "guided the fit is no independent witness.",
     ),
-    verdicts="scroll.checks.results:support_findings",
-    views=_VIEWS,
+    verdicts=lambda: checks.support_findings,
+    views=lambda: scroll.WholeSurfaceViews,
 )

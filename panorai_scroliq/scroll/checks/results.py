@@ -12,14 +12,14 @@ from dask.delayed import Delayed
 
 from ...core.arrays import AXES
 from ...core.errors import InputError, InputTypeError
-from ...core.evaluator import Evaluator, Inputs
 from ...core.findings import Finding, verdict_on
 from ...core.metrics import Sums
 from ...core.options import Options
 from ...core.pairing import Pairing
-from ...core.results import Layout, Outcome
-from ...engine.finishing import finished
 from ...mesh.surface import GridMesh, Mesh, Surface
+from ...runs.evaluator import Evaluator, Inputs
+from ...runs.finishing import finished
+from ...runs.results import Outcome, ResultSchema
 from ..declaration import MIN_DROP
 from .declaration import CHECK, SUPPORT
 
@@ -63,7 +63,7 @@ def surface_result(
     details: Details,
 ) -> xr.Dataset:
     """Label lazy figures, and blocks of details with their lengths."""
-    layout = Layout(evaluator, options, evaluator.metrics(options), evaluator.statistics)
+    layout = ResultSchema(evaluator, options, evaluator.metrics(options), evaluator.statistics)
     outcome = da.from_delayed(dask.delayed(_outcome)(figures), (), meta=np.empty((), object))
     result, variables = layout.from_outcomes(outcome, Pairing({}, {}, {})), {}
     for name, (dtype, long_name) in details.items():

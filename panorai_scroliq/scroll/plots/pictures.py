@@ -9,18 +9,18 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.metrics import Averaging, Floats
 from ...core.table import Table, element
-from ...evidence.compare.matching import Runs
-from ...evidence.protocols.digests import side_digests
-from ...io.meshes.surfaces import read_surface
+from ...mesh.files.surfaces import read_surface
 from ...mesh.surface import Surface
 from ...registry import evaluator_of
 from ...report.inputs import WithInputs, same_figures
 from ...report.plots.style import Panel, drawing
-from ...report.plots.surfaces import cut, targets_off, unrolled
 from ...report.reopening import Reader, Wanted
 from ...report.views import Views
+from ...runs.compare.matching import Runs
+from ...runs.protocols.digests import side_digests
 from ..checks.faces import surface_checks
 from ..checks.results import checked_surface
+from .surfaces import cut, targets_off, unrolled
 from .views import TargetViews
 
 _MOST_TARGETS = 10**6

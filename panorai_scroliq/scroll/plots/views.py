@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from ...core.metrics import Averaging
 from ...core.options import choice
 from ...core.table import Columns, Table
-from ...evidence.compare.matching import Runs
-from ...evidence.fits.findings import sheets_finding
 from ...registry import evaluator_of
 from ...report.plots.samples import share_bars
 from ...report.plots.style import Panel, drawing
 from ...report.views import Views, present_columns, top_rows
+from ...runs.compare.matching import Runs
 from ..declaration import PAIR_METRICS, POINTS
+from ..judging.findings import sheets_finding
 from .residuals import residual_cross_section, residual_curve, residuals_along_z
 
 _TARGET_COLUMNS = {

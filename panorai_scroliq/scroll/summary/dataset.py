@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import InputError, InputTypeError, some
-from ...core.evaluator import Evaluator
 from ...core.metrics import metric_attrs
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, computed, per_block
-from ...engine.finishing import DISTINCT
+from ...runs.evaluator import Evaluator
+from ...runs.finishing import DISTINCT
 from ..declaration import PAIR_METRICS
 from ..spec.checks import check_unique
 from ..spec.columns import arrow_text

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError, some
-from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
 from ...core.notices import Notice
 from ...core.options import integer, repeated, sequence
+from ...runs.evaluator import Evaluator
+from .. import classes
 from ..panoramas.declaration import (
     COMPARABLE_ONLY,
     GRID_NOTICES,
@@ -124,11 +125,11 @@ EVALUATOR = Evaluator(
     ClassOptions,
     lambda options: (*METRICS, replace(_IOU, labels=options.classes)),
     STATISTICS,
-    function="sphere.classes.evaluate:class_metrics",
+    function=lambda: classes.class_metrics,
     subject="semantic classes",
     example="--classes 13 --ignore 255",
     inputs=Panoramas(
-        meaning="io.pictures.meaning:Classes",
+        meaning=lambda: classes.Classes,
         holds="labels",
         reading_fields=("colors", "labels", "dataset", *READING_FIELDS),
     ),
@@ -139,5 +140,5 @@ EVALUATOR = Evaluator(
     ),
     notices=(OTHER_PALETTES, *GRID_NOTICES),
     limitations=(COMPARABLE_ONLY, "A class that occurs on neither side stays out of miou."),
-    views="sphere.classes.plots:ClassViews",
+    views=lambda: classes.ClassViews,
 )

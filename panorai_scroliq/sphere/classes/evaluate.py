@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...core.metrics import Sums
 from ...core.options import takes
-from ...core.results import OnError
+from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.declaration import PALETTE
 from ..panoramas.measure import Measure

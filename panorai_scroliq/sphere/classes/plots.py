@@ -12,12 +12,12 @@ from matplotlib.colors import to_hex
 from numpy.typing import NDArray
 
 from ...core.metrics import Averaging, Scalar
-from ...evidence.compare.matching import Runs
-from ...evidence.summaries import summary_of
-from ...report.gallery import Look, PanoramaViews, Scoring
-from ...report.plots.cells import Painted
 from ...report.plots.samples import share_bars
 from ...report.plots.style import Panel, drawing, short
+from ...runs.compare.matching import Runs
+from ...runs.summaries import summary_of
+from ..panoramas.plots.cells import Painted
+from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
 from ..panoramas.scoring import checked_sides
 from ..panoramas.tiles import Tile, both
 from .evaluate import ClassMeasure

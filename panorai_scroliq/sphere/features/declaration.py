@@ -7,10 +7,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.notices import TABLE_NOTICES, UNREAD_FILES, Notice
 from ...core.options import Options, Reading, choice, compile_pattern, number
+from ...runs.evaluator import Evaluator
+from .. import features
 from ..geometry.grid import Grid
 from ..vectors.declaration import Variables, Vectors
 
@@ -133,7 +134,7 @@ RADIANS = Notice(
 INPUTS = Vectors(
     variables=VARIABLES,
     builder="ps.features",
-    reader="sphere.features.files:read_features",
+    reader=lambda: features.read_features,
     reading=FeatureReading,
 )
 EVALUATOR = Evaluator(
@@ -141,7 +142,7 @@ EVALUATOR = Evaluator(
     FeatureOptions,
     lambda _: METRICS,
     STATISTICS,
-    function="sphere.features.evaluate:feature_metrics",
+    function=lambda: features.feature_metrics,
     subject="detected features",
     example="--threshold-deg 0.5",
     inputs=INPUTS,

@@ -11,7 +11,7 @@ from ...core.errors import InputError, SampleError
 from ...core.metrics import Sums
 from ...core.notices import notices_in
 from ...core.options import choice
-from ...core.results import Layout, OnError, Outcome
+from ...runs.results import OnError, Outcome, ResultSchema
 from ..vectors.dataset import ItemBlock, drop_unless_shared, score_blocks, vector_side
 from .declaration import EVALUATOR, INPUTS, SCALE_METRICS, STATISTICS, VARIABLES, FeatureOptions
 from .kernels import FeatureSet, match, valid_features
@@ -58,7 +58,9 @@ def feature_metrics(
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
     notices = [*notices_in(predicted.attrs), *notices_in(truth.attrs)]
-    layout = Layout(EVALUATOR, options, EVALUATOR.metrics(options), STATISTICS, notices=notices)
+    layout = ResultSchema(
+        EVALUATOR, options, EVALUATOR.metrics(options), STATISTICS, notices=notices
+    )
     wanted = any(metric.name in SCALE_METRICS for metric in layout.metrics)
     way_out = "choose metrics that need none, such as precision, recall and repeatability"
     predicted, truth = drop_unless_shared("scale", wanted, predicted, truth, way_out)
@@ -66,7 +68,7 @@ def feature_metrics(
     return score_blocks(score, predicted, truth, VARIABLES, layout)
 
 
-def _score(layout: Layout, threshold_deg: float, on_error: OnError, block: ItemBlock) -> Sums:
+def _score(layout: ResultSchema, threshold_deg: float, on_error: OnError, block: ItemBlock) -> Sums:
     outcomes = np.empty(block.present.shape, object)
     for index in np.ndindex(outcomes.shape):
         outcomes[index] = _outcome(block, index, threshold_deg, on_error)

@@ -11,13 +11,13 @@ import xarray as xr
 from ...core.errors import InputError, some
 from ...core.metrics import Bools, Floats
 from ...core.notices import keeps_notices
-from ...core.results import OnError
 from ...io.paths.files import Location, StorageOptions, filesystem
 from ...io.paths.listing import File, list_files
 from ...io.paths.splits import Samples
 from ...io.tables import rows
 from ...io.tables.csv import Faults, InputTable
 from ...io.tables.rows import LABEL_COLUMNS
+from ...runs.results import OnError
 from ..geometry.bearings import lonlat_to_bearings, pixels_to_lonlat
 from ..geometry.grid import ROUNDING_DEG
 from .dataset import features

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.evaluator import SIDES, Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient
 from ...core.notices import Notice
 from ...core.options import flag, number
+from ...runs.evaluator import SIDES, Evaluator
+from .. import images
 from ..panoramas.declaration import (
     COMPARABLE_ONLY,
     GRID_NOTICES,
@@ -119,11 +120,11 @@ EVALUATOR = Evaluator(
     ImageOptions,
     _declare,
     (*ERROR_STATISTICS, *SSIM_STATISTICS, *PLAIN_STATISTICS, EXTREMES),
-    function="sphere.images.evaluate:image_metrics",
+    function=lambda: images.image_metrics,
     subject="images, by PSNR and SSIM",
     example="--data-range 255",
     inputs=Panoramas(
-        meaning="io.pictures.meaning:Image",
+        meaning=lambda: images.Image,
         own_dims=("channel",),
         reading_fields=("scale", "units", "dataset", *READING_FIELDS),
     ),
@@ -133,5 +134,5 @@ EVALUATOR = Evaluator(
         COMPARABLE_ONLY,
         "PSNR and SSIM compare pixels, and do not judge how an image looks.",
     ),
-    views="sphere.images.plots:ImageViews",
+    views=lambda: images.ImageViews,
 )

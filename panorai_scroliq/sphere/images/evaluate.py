@@ -10,7 +10,7 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.metrics import Statistic, Sums
 from ...core.options import takes
-from ...core.results import OnError
+from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.measure import Measure
 from ..panoramas.scoring import checked_sides, require_same_units, score

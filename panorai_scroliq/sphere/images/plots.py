@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from ...core.metrics import Scalar
-from ...report.gallery import Look, PanoramaViews, Scoring
-from ...report.plots.cells import Painted
+from ..panoramas.plots.cells import Painted
+from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
 from ..panoramas.tiles import Tile, as_floats
 from .declaration import ImageOptions
 from .evaluate import ImageMeasure, image_sides

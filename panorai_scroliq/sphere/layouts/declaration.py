@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.notices import UNREAD_FILES
 from ...core.options import (
@@ -16,6 +15,8 @@ from ...core.options import (
     sequence,
     text,
 )
+from ...runs.evaluator import Evaluator
+from .. import layouts
 from ..vectors.declaration import Variables, Vectors
 
 VARIABLES: Variables = {"lonlat": ("corner", "height", "angle"), "valid": ("corner",), "fault": ()}
@@ -108,16 +109,16 @@ METRICS = (
 INPUTS = Vectors(
     variables=VARIABLES,
     builder="ps.read_layouts",
-    reader="sphere.layouts.files:read_layouts",
+    reader=lambda: layouts.read_layouts,
     reading=LayoutReading,
-    source="sphere.layouts.files:LayoutSource",
+    source=lambda: layouts.LayoutSource,
 )
 EVALUATOR = Evaluator(
     "layout",
     LayoutOptions,
     lambda _: METRICS,
     STATISTICS,
-    function="sphere.layouts.evaluate:layout_metrics",
+    function=lambda: layouts.layout_metrics,
     subject="room layouts",
     example="--shape 512 1024",
     inputs=INPUTS,
@@ -127,5 +128,5 @@ EVALUATOR = Evaluator(
     limitations=(
         "Both cameras are taken to stand at one height, so the room's scale is not tested.",
     ),
-    views="sphere.layouts.plots:LayoutViews",
+    views=lambda: layouts.LayoutViews,
 )

@@ -9,7 +9,7 @@ import xarray as xr
 from ...core.errors import SampleError
 from ...core.metrics import Sums
 from ...core.options import choice, takes
-from ...core.results import Layout, OnError, Outcome
+from ...runs.results import OnError, Outcome, ResultSchema
 from ..vectors.dataset import ItemBlock, score_blocks, vector_side
 from .declaration import EVALUATOR, INPUTS, STATISTICS, VARIABLES, LayoutOptions
 from .room import Room, compare
@@ -50,13 +50,13 @@ def layout_metrics(
     """
     chosen = LayoutOptions.from_dict(options)
     choice("on_error", on_error, get_args(OnError))
-    layout = Layout(EVALUATOR, chosen, EVALUATOR.metrics(chosen), STATISTICS)
+    layout = ResultSchema(EVALUATOR, chosen, EVALUATOR.metrics(chosen), STATISTICS)
     predicted = vector_side(INPUTS, prediction, "prediction").drop_vars("corners", errors="ignore")
     truth = vector_side(INPUTS, reference, "reference")
     return score_blocks(partial(_score, layout, on_error), predicted, truth, VARIABLES, layout)
 
 
-def _score(layout: Layout, on_error: OnError, block: ItemBlock) -> Sums:
+def _score(layout: ResultSchema, on_error: OnError, block: ItemBlock) -> Sums:
     outcomes, options = np.empty(block.present.shape, object), layout.options
     for index in np.ndindex(outcomes.shape):
         outcomes[index] = _outcome(block, index, options, on_error)

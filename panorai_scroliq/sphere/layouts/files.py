@@ -9,15 +9,16 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.metrics import Floats
 from ...core.notices import keeps_notices
-from ...core.results import OnError
 from ...io.paths.files import Location, StorageOptions, read_json, require_size
 from ...io.paths.listing import File, list_files
 from ...io.paths.splits import Samples
-from ...io.paths.trees import Tree
-from ...io.sources import Reference, Source
-from ...io.tables import pose_text, rows
+from ...io.tables import rows
 from ...io.tables.csv import CsvTable
-from ...presets.datasets import dataset_named
+from ...runs.results import OnError
+from ...runs.sources import Reference, Source
+from ..datasets.presets import dataset_named
+from ..datasets.trees import Tree
+from ..poses import text_formats as pose_text
 from .declaration import MAX_CORNERS, LayoutReading
 
 SUFFIXES = (".txt", ".json")

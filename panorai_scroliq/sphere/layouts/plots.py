@@ -10,9 +10,9 @@ from ...core.errors import InputError
 from ...core.table import element
 from ...report.inputs import WithInputs, checked_worst
 from ...report.plots import style
-from ...report.plots.maps import one_sample
 from ...report.plots.style import Panel, drawing
 from ...report.views import Views
+from ..panoramas.plots.maps import one_sample
 from .room import floor_of
 
 

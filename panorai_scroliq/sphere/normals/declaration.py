@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.evaluator import SIDES, Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.notices import Notice
 from ...core.options import integer, number, sequence
+from ...runs.evaluator import SIDES, Evaluator
+from .. import normals
 from ..panoramas.declaration import (
     COMPARABLE_ONLY,
     GRID_NOTICES,
@@ -20,6 +21,7 @@ from ..panoramas.declaration import (
     PanoramaOptions,
     Panoramas,
 )
+from .files import NormalReading
 
 THRESHOLD_DIM = "angle_threshold"
 
@@ -117,12 +119,12 @@ EVALUATOR = Evaluator(
     NormalOptions,
     _declare,
     (*SUMS, WITHIN, OUTER),
-    function="sphere.normals.evaluate:normal_metrics",
+    function=lambda: normals.normal_metrics,
     subject="surface normals",
     example="--reference-encoding rgb",
     inputs=Panoramas(
-        meaning="sphere.normals.files:Normals",
-        reading="sphere.normals.files:NormalReading",
+        meaning=lambda: normals.Normals,
+        reading=NormalReading,
         own_dims=("channel",),
         reading_fields=("encoding", "axes", "dataset", *READING_FIELDS),
     ),
@@ -130,5 +132,5 @@ EVALUATOR = Evaluator(
     axes=lambda options: {THRESHOLD_DIM: options.angle_thresholds},
     notices=(OTHER_AXES, NOT_DECODED, *GRID_NOTICES),
     limitations=(COMPARABLE_ONLY, "Both sides' normals are taken to be in one frame."),
-    views="sphere.normals.plots:NormalViews",
+    views=lambda: normals.NormalViews,
 )

@@ -10,7 +10,7 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.metrics import Floats, Indices, Statistic, Sums
 from ...core.options import takes
-from ...core.results import OnError
+from ...runs.results import OnError
 from ..geometry.grid import TIE_DEG, Grid
 from ..panoramas.dataset import PanoramaData, erp
 from ..panoramas.declaration import Panoramas

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...core.errors import InputError, SampleError
 from ...core.options import text
-from ...io.pictures.meaning import Array, Meaning
 from ...io.pictures.picture import Header, Picture
-from ...io.pictures.reading import Encoding, PanoramaReading
+from ..panoramas.files.meaning import Array, Meaning
+from ..panoramas.files.reading import Encoding, PanoramaReading
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 
 from ...core.metrics import Scalar, ratio
 from ...core.options import number, takes
-from ...report.gallery import Look, PanoramaViews, Scoring
-from ...report.plots import maps, style
-from ...report.plots.cells import CELLS, COMPARABLE, Cells, Painted
+from ...report.plots import style
 from ..panoramas.dataset import PanoramaData
+from ..panoramas.plots import maps
+from ..panoramas.plots.cells import CELLS, COMPARABLE, Cells, Painted
+from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
 from ..panoramas.tiles import Tile
 from .declaration import NormalOptions
 from .evaluate import NormalMeasure, angles_in, normal_sides

@@ -3,12 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from ...core.errors import InputError
-from ...core.evaluator import Deferred, Inputs
 from ...core.notices import UNREAD_FILES, Notice
 from ...core.options import Options, choice, integer, number, sequence
+from ...runs.evaluator import Digests, Inputs, Lazy
+from .. import panoramas
+from .files.reading import PanoramaReading
+
+if TYPE_CHECKING:
+    from ...runs.sources import Source
+    from .files.meaning import Meaning
 
 MAX_LAT_BINS = 16384
 MAX_SIDE = 2**17
@@ -21,7 +27,7 @@ PALETTE = "palette"
 """The attr that lists what the indices of palette files look like, as in ``#804080=0``."""
 
 READING_FIELDS = ("invalid", "pattern", "lat_range", "key", "mask")
-"""Those of `io.pictures.reading.PanoramaReading` that apply to every kind."""
+"""Those of `sphere.panoramas.files.reading.PanoramaReading` that apply to every kind."""
 NOT_2_TO_1 = Notice(
     "{name} is {width}x{height}, not 2:1, and is taken for a whole sphere.",
     "Give lat_range (--reference-lat-range, --prediction-lat-range): a band's north and south "
@@ -64,16 +70,16 @@ class Declarations:
 class Panoramas(Inputs):
     """Datasets from `erp`, or picture files."""
 
-    meaning: Deferred
-    """The `io.pictures.meaning.Meaning` that turns a file's pixels into values."""
+    meaning: Lazy["type[Meaning]"]
+    """What turns a file's pixels into values."""
     holds: Literal["numbers", "labels", "mask"] = "numbers"
     own_dims: tuple[str, ...] = ()
     """The axes of a value before its rows and columns."""
     planes: tuple[str, ...] = ("confidence",)
     """Further variables of numbers by pixel, which enter the digest where a side has them."""
-    source: Deferred | None = "io.sources:PanoramaSource"
-    reading: Deferred = "io.pictures.reading:PanoramaReading"
-    digests: Deferred | None = "sphere.panoramas.digests:sample_digests"
+    source: Lazy["type[Source]"] | None = lambda: panoramas.PanoramaSource
+    reading: type[PanoramaReading] = PanoramaReading
+    digests: Lazy[Digests] | None = lambda: panoramas.sample_digests
 
 
 @dataclass(frozen=True, kw_only=True)

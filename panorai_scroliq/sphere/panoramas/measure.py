@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import InputError
-from ...core.evaluator import Evaluator
 from ...core.metrics import Statistic, Sums, pool
+from ...runs.evaluator import Evaluator
 from ..geometry.arrays import as_array, require_dtype
 from ..geometry.grid import Grid, row_solid_angles
 from .declaration import PanoramaOptions

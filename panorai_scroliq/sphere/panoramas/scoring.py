@@ -12,13 +12,13 @@ import xarray as xr
 from dask.system import CPU_COUNT
 
 from ...core.errors import InputError, SampleError
-from ...core.evaluator import Evaluator
 from ...core.metrics import BIN_DIM
 from ...core.options import choice
 from ...core.pairing import Pairing, pair
-from ...core.results import Layout, OnError, Outcome
 from ...engine.elements import keeping_faults, per_sample, with_known
-from ...engine.finishing import finished
+from ...runs.evaluator import Evaluator
+from ...runs.finishing import finished
+from ...runs.results import OnError, Outcome, ResultSchema
 from ..geometry.coordinates import GRID_COORDS, grid_coords
 from ..geometry.grid import TIE_DEG, Grid
 from .declaration import Declarations, PanoramaOptions, Panoramas
@@ -169,7 +169,7 @@ def measured(
         threads = 0 if tiling else dask.config.get("num_workers", None) or CPU_COUNT
         outcomes = with_known(partial(_score_whole, measure, make, finish, threads), pieces, places)
 
-    layout = Layout(
+    layout = ResultSchema(
         measure.evaluator,
         options,
         measure.evaluator.metrics(options),

@@ -1,1 +1,5 @@
 """Camera poses: rotation and translation-direction errors, and their AUC."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

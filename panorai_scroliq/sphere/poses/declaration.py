@@ -8,10 +8,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.notices import TABLE_NOTICES, Notice
 from ...core.options import Options, Reading, choice, flag, number, sequence
+from ...runs.evaluator import Evaluator
+from .. import poses
 from ..vectors.declaration import Variables, Vectors
 
 Convention = Literal["camera_to_world", "world_to_camera"]
@@ -159,12 +160,12 @@ OWN_FRAMES = Notice(
 )
 
 INPUTS = Vectors(
-    source="io.trajectories:PoseSource",
+    source=lambda: poses.PoseSource,
     variables=VARIABLES,
     builder="ps.poses",
-    reader="sphere.poses.files:read_poses",
+    reader=lambda: poses.read_poses,
     reading=PoseReading,
-    convention="sphere.poses.dataset:convention_of",
+    convention=lambda: poses.convention_of,
     sample_per_file=False,
 )
 EVALUATOR = Evaluator(
@@ -172,7 +173,7 @@ EVALUATOR = Evaluator(
     PoseOptions,
     _declare,
     ROTATION_STATISTICS + TRANSLATION_STATISTICS + AUC_STATISTICS,
-    function="sphere.poses.evaluate:pose_metrics",
+    function=lambda: poses.pose_metrics,
     subject="camera poses",
     example="--thresholds-deg 5 10 20",
     inputs=INPUTS,
@@ -181,5 +182,5 @@ EVALUATOR = Evaluator(
     axes=lambda options: {"threshold": options.thresholds_deg},
     notices=(ONE_CONVENTION, REPEATED_TIME, OWN_FRAMES, *TABLE_NOTICES),
     limitations=("Translations are compared by direction, so this says nothing of their length.",),
-    views="sphere.poses.plots:PoseViews",
+    views=lambda: poses.PoseViews,
 )

@@ -10,13 +10,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, SampleError, some
-from ...core.evaluator import SIDES
-from ...core.labels import as_labelled
 from ...core.metrics import Sums, pool
 from ...core.notices import notices_in
 from ...core.options import choice
-from ...core.results import STATUS_DTYPE, Layout, OnError
-from ...core.summary import one_set
+from ...runs.evaluator import SIDES
+from ...runs.labels import as_labelled
+from ...runs.results import STATUS_DTYPE, OnError, ResultSchema
+from ...runs.summary import one_set
 from ..geometry.arrays import for_kernel, real_array
 from ..vectors.dataset import ItemBlock, drop_unless_shared, score_blocks, vector_side
 from . import declaration, kernels
@@ -89,7 +89,7 @@ def pose_metrics(
     return score_blocks(score, predicted, truth, declaration.VARIABLES, layout)
 
 
-def _layout(options: PoseOptions) -> Layout:
+def _layout(options: PoseOptions) -> ResultSchema:
     metrics = EVALUATOR.metrics(options)
     statistics = [*declaration.ROTATION_STATISTICS]
     coords = {}
@@ -99,7 +99,7 @@ def _layout(options: PoseOptions) -> Layout:
         statistics += AUC_STATISTICS
         thresholds = list(options.thresholds_deg)
         coords["threshold"] = xr.Variable("threshold", thresholds, {"units": "degree"})
-    return Layout(EVALUATOR, options, metrics, statistics, coords)
+    return ResultSchema(EVALUATOR, options, metrics, statistics, coords)
 
 
 def _which_to_invert(
@@ -150,7 +150,7 @@ class _PoseSide:
 
 
 def _score(
-    layout: Layout,
+    layout: ResultSchema,
     options: PoseOptions,
     invert: tuple[bool, bool],
     on_error: OnError,

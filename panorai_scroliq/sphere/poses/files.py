@@ -17,16 +17,17 @@ from ...core.errors import InputError, some
 from ...core.metrics import Floats
 from ...core.notices import keeps_notices
 from ...core.options import distinct_names, integer, number
-from ...core.results import OnError
 from ...io.paths.files import Location, StorageOptions, filesystem
 from ...io.paths.listing import list_files
 from ...io.paths.splits import Samples, select_samples, split_entries
-from ...io.tables import pose_text, rows
+from ...io.tables import rows
 from ...io.tables.csv import Faults, InputTable
-from ...io.tables.pose_text import PAIR_COLUMNS
 from ...io.tables.rows import LABEL_COLUMNS
+from ...runs.results import OnError
+from . import text_formats as pose_text
 from .dataset import check_pairs, pair_label, poses, relative_poses
 from .declaration import REPEATED_TIME, Convention, PoseFormat, PoseReading, QuaternionOrder
+from .text_formats import PAIR_COLUMNS
 from .times import at_times
 
 QUATERNION = ("qx", "qy", "qz", "qw")

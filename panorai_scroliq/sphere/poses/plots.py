@@ -8,12 +8,12 @@ from matplotlib.ticker import PercentFormatter
 
 from ...core.metrics import Averaging
 from ...core.options import number
-from ...evidence.compare.matching import Runs
 from ...report.plots import style
 from ...report.plots.samples import cumulative
 from ...report.plots.style import Panel, drawing
 from ...report.runs import Results, require_variables, runs_of
 from ...report.views import Views
+from ...runs.compare.matching import Runs
 from .evaluate import pose_auc
 
 

@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.options import OF_PRESETS, Choices, choice, integer, number, sequence, text
+from ...runs.evaluator import Evaluator
+from .. import ranges
 from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
 from . import shape_metrics as shape
 from .notices import EVIDENCE, RANGE_NOTICES
@@ -368,11 +369,11 @@ EVALUATOR = Evaluator(
     RangeOptions,
     _declare,
     (*CORE_STATISTICS, *PIXEL_COUNTS, *LOG_STATISTICS, DELTA_AREA, *EVIDENCE, *shape.STATISTICS),
-    function="sphere.ranges.evaluate:range_metrics",
+    function=lambda: ranges.range_metrics,
     subject="radial range, with its edges, normals and points",
     example="--reference-encoding structured3d --max-range 10",
     inputs=Panoramas(
-        meaning="io.pictures.meaning:Range",
+        meaning=lambda: ranges.Range,
         reading_fields=("encoding", "scale", "units", "confidence", "dataset", *READING_FIELDS),
     ),
     headline="abs_rel",
@@ -380,5 +381,5 @@ EVALUATOR = Evaluator(
     axes=_axes,
     notices=RANGE_NOTICES,
     limitations=(COMPARABLE_ONLY,),
-    views="sphere.ranges.plots:RangeViews",
+    views=lambda: ranges.RangeViews,
 )

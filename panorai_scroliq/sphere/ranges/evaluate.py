@@ -7,14 +7,14 @@ import xarray as xr
 
 from ...core.errors import InputError
 from ...core.options import takes
-from ...core.results import OnError
+from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.scoring import checked_sides, require_same_units, score
 from ..panoramas.sides import Side
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
-from .imitation import ScriptMeasure
 from .measure import UNSCALED, RangeMeasure
 from .notices import NO_CONFIDENCE
+from .papers.imitation import ScriptMeasure
 
 _METRES = ("m", "metre", "metres", "meter", "meters")
 

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from ...core.errors import InputError
 from ...core.metrics import Scalar, Statistic, Sums, ratio
 from ...core.options import choice, number, takes
-from ...report.gallery import Look, PanoramaViews, Scoring
-from ...report.plots import maps, style
-from ...report.plots.cells import CELLS, COMPARABLE, ERROR, Beside, Cells, Painted
-from ...report.plots.maps import MAP_SIZE, STATES, Projection
+from ...report.plots import style
 from ..panoramas.dataset import PanoramaData
+from ..panoramas.plots import maps
+from ..panoramas.plots.cells import CELLS, COMPARABLE, ERROR, Beside, Cells, Painted
+from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
+from ..panoramas.plots.maps import MAP_SIZE, STATES, Projection
 from ..panoramas.scoring import measured
 from ..panoramas.tiles import StepResult, Tile, both
 from .confidence import confidence_fault, pixel_table

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.evaluator import Evaluator
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.options import number
+from ...runs.evaluator import Evaluator
+from .. import panoramas, regions
 from ..panoramas.declaration import (
     COMPARABLE_ONLY,
     GRID_NOTICES,
@@ -104,15 +105,15 @@ EVALUATOR = Evaluator(
     RegionOptions,
     lambda _: (*AREA_METRICS, *BOUNDARY_METRICS),
     (*AREAS, *BOUNDARY_AREAS),
-    function="sphere.regions.evaluate:region_metrics",
+    function=lambda: regions.region_metrics,
     subject="binary masks and their boundaries",
     example="--boundary-tolerance-deg 2",
     inputs=Panoramas(
-        meaning="io.pictures.meaning:Region",
+        meaning=lambda: panoramas.Region,
         holds="mask",
         reading_fields=("threshold", *READING_FIELDS),
     ),
     notices=GRID_NOTICES,
     limitations=(COMPARABLE_ONLY, "Two empty regions count as a perfect overlap."),
-    views="sphere.regions.plots:RegionViews",
+    views=lambda: regions.RegionViews,
 )

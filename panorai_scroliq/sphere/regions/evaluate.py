@@ -5,7 +5,7 @@ from typing import Any
 import xarray as xr
 
 from ...core.options import takes
-from ...core.results import OnError
+from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.scoring import score_with
 from .declaration import RegionOptions

@@ -10,12 +10,13 @@ from scipy.ndimage import maximum_filter
 
 from ...core.metrics import Scalar, Statistic, Sums
 from ...core.options import takes
-from ...report.gallery import Look, PanoramaViews, Scoring
-from ...report.plots import cells, maps, style
-from ...report.plots.cells import CELLS, COMPARABLE, CellSums, Painted
-from ...report.plots.maps import MAP_SIZE, STATES, Keys, Projection
+from ...report.plots import style
 from ..geometry.grid import Grid
 from ..panoramas.dataset import PanoramaData
+from ..panoramas.plots import cells, maps
+from ..panoramas.plots.cells import CELLS, COMPARABLE, CellSums, Painted
+from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
+from ..panoramas.plots.maps import MAP_SIZE, STATES, Keys, Projection
 from ..panoramas.scoring import checked_sides
 from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile
 from .declaration import RegionOptions

@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from ...core.arrays import AXES, in_xyz_order
 from ...core.canonical import UNREADABLE, header_bytes
 from ...core.errors import InputError, some
-from ...core.evaluator import SIDES, resolve
 from ...core.metrics import Sums
 from ...core.options import sample_labels
 from ...core.pairing import as_dataset, over_items, pair
-from ...core.results import Layout
 from ...engine.elements import keeping_faults, map_blocks
-from ...engine.finishing import finished
+from ...runs.evaluator import SIDES
+from ...runs.finishing import finished
+from ...runs.results import ResultSchema
 from ..geometry.arrays import mask_array, real_array
 from .declaration import Variables, Vectors
 
@@ -140,7 +140,7 @@ def score_blocks(
     prediction: xr.Dataset,
     reference: xr.Dataset,
     variables: Variables,
-    layout: Layout,
+    layout: ResultSchema,
 ) -> xr.Dataset:
     """Pair two checked datasets, and label the columns that ``score`` gives for each block."""
     pairing = pair(prediction, reference, {dim for core in variables.values() for dim in core})
@@ -199,7 +199,7 @@ def sample_digests(inputs: Vectors, data: Any, side: str, tolerate: bool) -> xr.
         if name in dataset
     }
     numbers = [name for name in arrays if name not in ("valid", "fault")]
-    convention = inputs.convention and resolve(inputs.convention)(dataset)
+    convention = inputs.convention and inputs.convention()(dataset)
     header = header_bytes({"numbers": numbers, "convention": convention})
     per_item = math.prod(dataset.sizes[dim] for dim in variables["valid"])
     hash_block = partial(_hash_items, header, numbers, len(items), per_item)

@@ -1,9 +1,16 @@
 """The inputs of evaluators whose samples are a few arrays each."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from ...core.evaluator import Deferred, Inputs
+from ...runs.evaluator import Digests, Inputs, Lazy
+from .. import vectors
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from ...runs.sources import Source
 
 Variables = Mapping[str, tuple[str, ...]]
 """The variables of a kind of dataset, the main one first, each with the dimensions of one item."""
@@ -16,9 +23,9 @@ class Vectors(Inputs):
     variables: Variables
     builder: str
     """The public function that labels arrays as such a dataset, for messages."""
-    reader: Deferred
+    reader: Lazy[Callable[..., "xr.Dataset"]]
     """``reader(path, samples=, missing_ok=, on_error=, **reading)`` reads files."""
-    convention: Deferred | None = None
+    convention: Lazy[Callable[["xr.Dataset"], str | None]] | None = None
     """``convention(dataset)`` returns what its numbers mean, which enters the digest."""
-    source: Deferred | None = "io.sources:VectorSource"
-    digests: Deferred | None = "sphere.vectors.dataset:sample_digests"
+    source: Lazy["type[Source]"] | None = lambda: vectors.VectorSource
+    digests: Lazy[Digests] | None = lambda: vectors.sample_digests

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import panorai_scroliq as ps
-from panorai_scroliq.io.meshes.polygons import decode_obj
+from panorai_scroliq.mesh.files.polygons import decode_obj
 
 from ...scroll.surface_cases import errors, read, spec_of
 

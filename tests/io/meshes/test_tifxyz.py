@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import write_tifxyz
-from panorai_scroliq.io.meshes.tifxyz import decode_tifxyz
+from panorai_scroliq.mesh.files.tifxyz import decode_tifxyz
 
 from ...scroll.surface_cases import errors, flat, read, written
 

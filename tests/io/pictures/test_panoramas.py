@@ -14,9 +14,10 @@ from PIL import Image
 import panorai_scroliq as ps
 from panorai_scroliq.core.errors import SampleError
 from panorai_scroliq.io.paths.listing import File
-from panorai_scroliq.io.pictures import loading, panoramas
-from panorai_scroliq.io.pictures.panoramas import open_panoramas
-from panorai_scroliq.io.pictures.reading import PanoramaReading
+from panorai_scroliq.sphere.panoramas.files import loading
+from panorai_scroliq.sphere.panoramas.files import opening as panoramas
+from panorai_scroliq.sphere.panoramas.files.opening import open_panoramas
+from panorai_scroliq.sphere.panoramas.files.reading import PanoramaReading
 
 from ..picture_files import exr, npy, pillow, png, put, tiff
 

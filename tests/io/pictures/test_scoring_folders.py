@@ -7,7 +7,7 @@ import pytest
 
 import panorai_scroliq as ps
 from panorai_scroliq.core.errors import SampleError
-from panorai_scroliq.io.pictures import loading
+from panorai_scroliq.sphere.panoramas.files import loading
 
 from ..picture_files import pillow, put
 

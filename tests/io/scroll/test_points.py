@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import panorai_scroliq as ps
-from panorai_scroliq.io.scroll.points import decode_collections, without
+from panorai_scroliq.scroll.files.points import decode_collections, without
 
 
 def document(collections):

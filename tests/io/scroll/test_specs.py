@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import panorai_scroliq as ps
 from panorai_scroliq.cli.validate import main
 from panorai_scroliq.core.canonical import json_sha256
-from panorai_scroliq.io.scroll import version_1
-from panorai_scroliq.io.scroll.specs import write_points
+from panorai_scroliq.scroll.files import version_1
+from panorai_scroliq.scroll.files.specs import write_points
 
 from ...scroll.held_out import CASES, case_name, freeze, predict, save, summary_of, unchecked
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import panorai_scroliq as ps
-from panorai_scroliq.io.tables.pose_text import read_pairs
+from panorai_scroliq.sphere.poses.text_formats import read_pairs
 
 from ...io.mutations import damaged
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 import panorai_scroliq as ps
 from conftest import VECTORS
-from panorai_scroliq.presets.papers import papers
+from panorai_scroliq.sphere.ranges.papers.presets import papers
 
 EXPECTED = json.loads((VECTORS / "papers.json").read_text())
 each_preset = pytest.mark.parametrize("name", EXPECTED)

@@ -1,0 +1,1 @@
+"""The public functions that serve every evaluator. Datasets become runs here."""

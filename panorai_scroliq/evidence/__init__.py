@@ -1,1 +1,0 @@
-"""Freezing and running protocols, archives and comparisons."""

@@ -1,0 +1,130 @@
+"""Which meshes a path holds: one mesh, a folder of patches, or the windings of a spiral fit."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ...core.errors import InputError, some
+from ...core.options import repeated
+from ...io.paths.files import Location, StorageOptions, read_bytes, require_size
+from ...io.paths.listing import list_files
+from . import tifxyz
+
+OBJ, PLY = "obj", "ply"
+MESH_SUFFIXES = (f".{OBJ}", f".{PLY}")
+AUTOSAVE = re.compile(r"(?:.*/)?backups/(?P<mesh>[^/]+)/[0-9]+")
+
+MAX_MESH_BYTES = 2_000_000_000
+_WINDING = re.compile(r"w([0-9]{1,6})(?:[_.].*)?")
+_FIT_FOLDER = re.compile(r"(?:.*/)?fitted(?:_[^/]*)?")
+
+
+@dataclass(frozen=True, slots=True)
+class MeshFiles:
+    """Where one mesh is."""
+
+    name: str
+    location: str
+    files: Mapping[str, str]
+    """The location of each file of a tifxyz folder by its name, or of one file by its type."""
+    storage_options: StorageOptions = None
+
+    @property
+    def single(self) -> str | None:
+        """The type of a mesh that is one file."""
+        return next((kind for kind in (OBJ, PLY) if kind in self.files), None)
+
+    @property
+    def winding(self) -> int | None:
+        """The number in a folder named ``wNNN[_spliced][_tag]``."""
+        match = _WINDING.fullmatch(posixpath.basename(self.location))
+        return int(match[1]) if match and not self.single else None
+
+    @property
+    def spliced(self) -> bool:
+        """Whether it is a winding with the fit's inputs pasted in."""
+        return self.winding is not None and "_spliced" in posixpath.basename(self.location)
+
+    def read(self) -> dict[str, bytes]:
+        """Read the files."""
+        if self.single:
+            require_size(self.location, MAX_MESH_BYTES, self.storage_options)
+        return {name: read_bytes(at, self.storage_options) for name, at in self.files.items()}
+
+
+def find_meshes(
+    sources: Sequence[Location], storage_options: StorageOptions = None, as_fit: bool = True
+) -> tuple[list[MeshFiles], dict[str, list[str]]]:
+    """Return the meshes to read, windings first and in order, and those left out, by the reason."""
+    meshes: list[MeshFiles] = []
+    skipped = defaultdict(list)
+    for source in sources:
+        found = _list(source, len(sources) > 1, storage_options)
+        for mesh in (mesh for mesh in found if AUTOSAVE.fullmatch(mesh.name)):
+            skipped["are VC3D's autosaves"].append(mesh.name)
+        found = [mesh for mesh in found if not AUTOSAVE.fullmatch(mesh.name)]
+        fit = _fit_folder(found, source) if as_fit else None
+        for mesh in found:
+            if mesh.spliced:
+                skipped["have the fit's inputs pasted in"].append(mesh.name)
+            elif fit and (mesh.winding is None or posixpath.dirname(mesh.location) != fit):
+                skipped["are no windings of the fit"].append(mesh.name)
+            else:
+                meshes.append(mesh)
+    if twice := repeated(mesh.name for mesh in meshes):
+        raise InputError(f"Several meshes are named {some(twice)}. Give each once, or rename it.")
+    places = [(posixpath.dirname(m.location), m.winding) for m in meshes if m.winding is not None]
+    if twice := repeated(places):
+        folder, winding = twice[0]
+        raise InputError(f"{folder} has winding {winding} twice. Keep one fit in each folder.")
+    meshes.sort(key=lambda mesh: (mesh.winding is None, mesh.winding or 0, mesh.name))
+    return meshes, dict(skipped)
+
+
+def _list(source: Location, qualify: bool, storage_options: StorageOptions) -> list[MeshFiles]:
+    """List every mesh below a path. With ``qualify``, names begin with the path's last part."""
+    if posixpath.splitext(source)[1].lower() in (".tif", ".json"):
+        raise InputError(f"{source} is no mesh. Name a tifxyz folder, a fit, OBJ or PLY.")
+    # With the extension, since a texture may share a mesh's stem.
+    listed = list_files(
+        source,
+        (".tif", ".json", *MESH_SUFFIXES),
+        with_extension=True,
+        storage_options=storage_options,
+    )
+    folders: dict[str, dict[str, str]] = defaultdict(dict)
+    for path, file in listed.items():
+        folder, name = posixpath.split(path)
+        if name in tifxyz.FILES:
+            folders[folder][name] = file.location
+    grids = {
+        folder: (posixpath.dirname(next(iter(files.values()))), files)
+        for folder, files in folders.items()
+        if files.keys() & {"x.tif", "y.tif", "z.tif"}
+    }
+    singles = {
+        path: (file.location, {path[-3:].lower(): file.location})
+        for path, file in listed.items()
+        if path.lower().endswith(MESH_SUFFIXES) and posixpath.dirname(path) not in grids
+    }
+    found = {"": grids[""]} if "" in grids else grids | singles
+    if not found:
+        raise InputError(f"{source} holds no tifxyz folder, OBJ or PLY. Check the path.")
+    meshes = []
+    for path, (location, files) in found.items():
+        top = posixpath.basename(location.removesuffix(path).rstrip("/"))
+        within = qualify and not str(source).lower().endswith(MESH_SUFFIXES)
+        name = f"{top}/{path}" if path and within else path or top
+        meshes.append(MeshFiles(name, location, files, storage_options))
+    return meshes
+
+
+def _fit_folder(meshes: Sequence[MeshFiles], source: Location) -> str | None:
+    """Find a fitter's ``fitted[_tag]`` folder. Refuse to mix the windings of several folders."""
+    folders = {posixpath.dirname(mesh.location) for mesh in meshes if mesh.winding is not None}
+    fits = sorted(filter(_FIT_FOLDER.fullmatch, folders))
+    if len(rivals := fits or sorted(folders)) > 1:
+        raise InputError(f"{source} holds several fits: {some(rivals)}. Name one of them.")
+    return fits[0] if fits else None

@@ -1,1 +1,0 @@
-"""Published conventions by name, as data."""

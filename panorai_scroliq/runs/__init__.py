@@ -1,0 +1,1 @@
+"""Runs: how an evaluator is declared, and how its results are scored, kept and compared."""

@@ -1,0 +1,240 @@
+"""Reducing per-sample results to the figures of a set."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.errors import InputError, some
+from ..core.metrics import (
+    BIN_DIM,
+    BIN_EDGES,
+    COUNTS,
+    RANGE_BIN_DIM,
+    Averaging,
+    Metric,
+    Sums,
+    bins_in,
+    metric_attrs,
+    pool,
+    ratio,
+)
+from ..core.notices import NOTICE, notices_attr, notices_of
+from ..core.options import choice, repeated, sequence
+from .evaluator import Evaluator
+from .labels import loaded, values_over
+
+
+def averaging(how: str | None, result: xr.Dataset) -> Averaging:
+    """Return the averaging that was asked for, or else the protocol's, or else the mean."""
+    return choice(
+        "how", result.attrs.get("how", "mean") if how is None else how, get_args(Averaging)
+    )
+
+
+_BINS = {BIN_DIM: "latitude band", RANGE_BIN_DIM: "range bin"}
+Duplicates = Literal["refuse", "first"]
+
+
+def one_set(
+    batches: Sequence[xr.Dataset], evaluator: Evaluator, duplicates: Duplicates = "refuse"
+) -> xr.Dataset:
+    """Join the results of batches, and perhaps keep only the first of a sample that repeats."""
+    choice("duplicates", duplicates, get_args(Duplicates))
+    if len(batches) > 1 and not evaluator.rows.averaged:
+        raise InputError("Results on a spec are no batches. Give one, of the whole spec.")
+    result = batches[0] if len(batches) == 1 else _joined_batches(batches, evaluator)
+    if duplicates == "refuse" or "sample" not in result.indexes:
+        return result
+    labels = result.indexes["sample"]
+    firsts = ~labels.duplicated()
+    if firsts.all():
+        return result
+    result = result.compute()
+    origin = np.flatnonzero(firsts)[labels[firsts].get_indexer(labels)]
+    for name in (s.name for s in evaluator.statistics if s.of_reference and s.name in result):
+        values = result[name].transpose("sample", ...).values
+        if not (same := np.isclose(values, values[origin], 1e-9, 0)).all():
+            raise InputError(
+                f"The sample {labels[np.argwhere(~same)[0, 0]]!r} repeats with another reference, "
+                "so it is no padding. Give each sample its own label."
+            )
+    return result.isel(sample=firsts)
+
+
+def _joined_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.Dataset:
+    settings = ["evaluator", "units", "how", *evaluator.options.names()]
+    first = batches[0].attrs
+    for batch in batches:
+        if differ := [name for name in settings if batch.attrs.get(name) != first.get(name)]:
+            raise InputError(
+                f"The results differ in {some(differ)}, so they are not one set. "
+                "Score every batch with the same options."
+            )
+    batches = [evaluator.rows.expanded(batch) for batch in batches]
+    if not all(NOTICE in batch for batch in batches):  # as in a run of an earlier release
+        batches = [
+            b if NOTICE in b else b.assign({NOTICE: xr.zeros_like(b.status)}) for b in batches
+        ]
+    try:
+        return xr.concat(
+            batches, "sample", data_vars="all", coords="different", compat="equals", join="exact"
+        )
+    except ValueError as error:
+        raise InputError(f"The results do not fit together: {error}. Label them alike.") from None
+
+
+def summarize_samples(
+    batches: Sequence[xr.Dataset], evaluator: Evaluator, how: str, by: Any
+) -> xr.Dataset:
+    """Reduce ``sample``, as a whole or within bins and groups of samples."""
+    result = one_set(batches, evaluator)
+    if isinstance(by, xr.DataArray):
+        result, by = result.assign_coords({by.name or "group": by}), [by.name or "group"]
+    by = sequence("by", [] if by is None else [by] if isinstance(by, str) else by)
+    metrics = evaluator.metrics_of(result.attrs)
+    statistics = [s.name for s in evaluator.statistics]
+    kept = [*(metric.name for metric in metrics), *statistics, "status", NOTICE]
+    needed = ["status", *(metric.name for metric in metrics if not metric.of_set)]
+    if absent := [name for name in needed if name not in result]:
+        raise InputError(f"The result lacks {some(absent)}. Pass it whole, and unsummarised.")
+    result = evaluator.rows.expanded(result)
+    check_groups(result, by)
+    groups = [name for name in by if name not in BIN_EDGES]
+    result = result.set_coords(groups)
+    result = loaded(result[[name for name in kept if name in result]], evaluator)
+    _require_one_set(result, by)
+    for dim in bins_in(by):
+        result["status"] = result.status.expand_dims({dim: result.sizes[dim]}, axis=-1)
+    try:
+        summary = _reduce(result, evaluator, metrics, how, groups)
+    except KeyError as name:  # which statistics a formula needs shows only when it runs
+        raise InputError(f"The result lacks the statistic {name}. Pass it whole.") from None
+    for metric in metrics:
+        summary[metric.name].attrs = metric_attrs(metric, result.attrs.get("units"))
+    summary.attrs = result.attrs | {"how": how} | notices_attr(notices_of(result))
+    return summary
+
+
+def _require_one_set(result: xr.Dataset, by: Sequence[Hashable]) -> None:
+    """Refuse what concatenating or selecting left of results, where it would bend a figure."""
+    if "sample" in result.indexes and not (labels := result.indexes["sample"]).is_unique:
+        raise InputError(
+            f"The results repeat the sample {some(labels[labels.duplicated()].unique())}, which "
+            "would count twice. Give each sample its own label, and score it once. If a sampler "
+            "pads its batches, pass duplicates='first'."
+        )
+    for dim in BIN_EDGES:
+        edges, what = result.attrs.get(f"{dim}s"), _BINS[dim]
+        if dim in result.indexes and not result.indexes[dim].is_unique:
+            raise InputError(f"The result repeats a {what}, which would count twice. Keep one.")
+        # The last bin of range has no upper edge.
+        if edges and dim not in by and result.sizes.get(dim) != len(edges) - (dim == BIN_DIM):
+            raise InputError(
+                f"Some {what}s were dropped, and the samples' metrics are still of all. "
+                f"Summarize the whole result with by={dim!r}, and select from that."
+            )
+
+
+def check_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
+    """Refuse a breakdown that a result does not allow."""
+    if twice := repeated(by):
+        raise InputError(f"by repeats {some(twice)}. Give each name once.")
+    for dim in set(bins_in(by)).difference(result.dims):
+        example = "6" if dim == BIN_DIM else "[2, 5]"
+        raise InputError(
+            f"The result has no {_BINS[dim]}s. Score, or freeze, with {dim}s={example}."
+        )
+    for name in set(by).difference(BIN_EDGES):
+        if name not in result.variables or result[name].dims != ("sample",):
+            known = [key for key, coord in result.coords.items() if coord.dims == ("sample",)]
+            raise InputError(
+                f"by={name!r} is not a coordinate of sample. Choose from {some(known, 20)}, or "
+                f"add it with .assign_coords({name}=('sample', values))."
+            )
+        if result[name].isnull().any():
+            raise InputError(f"Some samples have no {name}, and would drop out. Give each one.")
+
+
+def _reduce(
+    result: xr.Dataset,
+    evaluator: Evaluator,
+    metrics: Sequence[Metric],
+    how: str,
+    groups: Sequence[Hashable],
+) -> xr.Dataset:
+    others = [dim for dim in result.status.dims if dim != "sample"]
+    by_bin = bool(bins_in(others))
+
+    def values_of(name: str, own_dims: Sequence[str] = ()) -> Any:
+        bins = [] if by_bin else bins_in(result.variables[name].dims)
+        return values_over(result, name, (*bins, "sample", *others, *own_dims))
+
+    statistics = [s for s in evaluator.statistics if s.name in result]
+    per_sample = {s.name: values_of(s.name, s.dims) for s in statistics}
+    if bins_in(result.dims) and not by_bin:
+        per_sample = pool(statistics, per_sample)
+    status, each = values_of("status"), {}
+    for metric in metrics:
+        if metric.of_set:
+            each[metric.name] = np.zeros(status.shape + tuple(result.sizes[d] for d in metric.dims))
+        elif not by_bin:
+            each[metric.name] = values_of(metric.name, metric.dims)
+        else:
+            evaluated = (status == "ok")[(..., *[None] * len(metric.dims))]
+            own = metric.formula(per_sample) if metric.formula else metric.blank
+            each[metric.name] = np.where(evaluated, own, metric.blank)
+            if RANGE_BIN_DIM in others:  # a small room has nothing far away to cover
+                each[metric.name][per_sample["supported_area"] == 0] = np.nan
+
+    def figures(rows: Any) -> Sums:
+        pooled = pool(statistics, {name: values[rows] for name, values in per_sample.items()})
+        return _figures(metrics, how, status[rows], {n: v[rows] for n, v in each.items()}, pooled)
+
+    factors = [pd.factorize(result[name].to_series(), sort=True) for name in groups]
+    found = _of_groups(figures, factors) if groups else figures(slice(None))
+    own_dims = {m.name + suffix: m.dims for m in metrics for suffix in ("", "_samples")}
+    variables = {n: ((*groups, *others, *own_dims.get(n, ())), v) for n, v in found.items()}
+    kept = {*others, *(dim for metric in metrics for dim in metric.dims)}
+    coords: Any = {n: c.variable for n, c in result.coords.items() if set(c.dims) <= kept}
+    coords |= {name: labels.tolist() for name, (_, labels) in zip(groups, factors, strict=True)}
+    return xr.Dataset(variables, coords)
+
+
+def _figures(metrics: Sequence[Metric], how: str, status: Any, each: Sums, pooled: Sums) -> Sums:
+    """Reduce the first axis of each sample's status and metrics."""
+    ok, figures, rests_on = status == "ok", {}, {}
+    for metric in metrics:
+        count = (~np.isnan(each[metric.name])).sum(0)
+        if metric.of_set and metric.formula:
+            figure = metric.formula(pooled)
+        elif how == "mean":
+            figure = ratio(np.nansum(each[metric.name], 0), count)
+        elif metric.formula:
+            evaluated = ok[(..., *[None] * len(metric.dims))].any(0)
+            figure = np.where(evaluated, metric.formula(pooled), metric.blank)
+        else:
+            figure, count = np.full(count.shape, np.nan), np.zeros_like(count)
+        figures[metric.name], rests_on[f"{metric.name}_samples"] = figure, count
+    tallies = (np.ones_like(ok), ok, status == "missing", status == "failed")
+    return figures | {n: tally.sum(0) for n, tally in zip(COUNTS, tallies, strict=True)} | rests_on
+
+
+def _of_groups(figures: Callable[[Any], Sums], factors: Sequence[Any]) -> Sums:
+    """Reduce all groups of one size at once. Where two groupings do not meet, counts are 0."""
+    shape = tuple(len(labels) for _, labels in factors)
+    cells = np.ravel_multi_index([codes for codes, _ in factors], shape)
+    order = np.argsort(cells, kind="stable")
+    cells, starts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
+    found: dict[str, Any] = {}
+    for size in np.unique(sizes):
+        alike = sizes == size
+        places = np.unravel_index(cells[alike], shape)
+        for name, values in figures(order[starts[alike] + np.arange(size)[:, None]]).items():
+            if name not in found:
+                blank = 0 if values.dtype.kind == "i" else np.nan
+                found[name] = np.full(shape + values.shape[1:], blank)
+            found[name][places] = values
+    return found

@@ -1,0 +1,158 @@
+"""Volumes in zarr, of which only the chunks that a surface reaches are read."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+
+from ...core.canonical import json_sha256
+from ...core.errors import InputError, InputTypeError, StoreError, some
+from ...core.options import takes
+from ...io.paths.files import StorageOptions, filesystem, is_url
+from ...io.store.folder import Folder
+from ...io.store.foreign import zarr_store
+from ...mesh.surface import Surface
+from ...runs.evaluator import Inputs
+from . import results
+from .declaration import SupportOptions
+from .support import support_of
+
+MAX_CHUNK_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Volume:
+    """An array over z, y and x, which names itself if it cannot be read."""
+
+    array: Any
+    name: str
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...]
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            return np.asarray(self.array[key])
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec and each backend has errors of its own
+            raise StoreError(
+                f"{self.name} could not be read ({error}). Check the storage."
+            ) from error
+
+
+def open_volume(source: Any, level: int, storage_options: StorageOptions = None) -> Volume:
+    """Take a path or a URL, a zarr array or pyramid, or a NumPy array."""
+    name, node = "The volume", source
+    if isinstance(source, str | os.PathLike):
+        name = f"The volume {source}"
+        own = str(source).rstrip("/").rpartition(".zarr/")[2]
+        if own.isdecimal() and own != str(source) and int(own) != level:
+            raise InputError(f"{name} is level {own} of a pyramid. Give that as volume_level too.")
+        try:
+            node = zarr.open(zarr_store(Folder.at(source, storage_options)), mode="r")
+        except Exception as error:  # zarr raises many kinds for metadata that it rejects
+            raise StoreError(
+                f"{name} cannot be opened as zarr ({error}). Check the path."
+            ) from error
+    if isinstance(node, zarr.Group):
+        node = _level_of(node, level, name)
+    if not isinstance(node, zarr.Array | np.ndarray):
+        raise InputTypeError(f"{name} is {node!r:.80}. Give a path, or a zarr or NumPy array.")
+    if node.ndim != 3 or np.dtype(node.dtype).kind not in "buif":
+        raise InputError(
+            f"{name} has the shape {node.shape} of {node.dtype}, and must be numbers over z, y and "
+            "x. It may be one slice, or have axes of time or channels. Save one channel as 3D."
+        )
+    chunks = getattr(node, "chunks", (128,) * 3)
+    if np.prod(chunks) * np.dtype(node.dtype).itemsize > MAX_CHUNK_BYTES:
+        raise InputError(f"{name} has chunks of {chunks}, over 1 GB. Save it in chunks of 128³.")
+    return Volume(node, name, node.shape, chunks)
+
+
+def _level_of(group: zarr.Group, level: int, name: str) -> Any:
+    attrs: Any = group.attrs.asdict()
+    try:
+        pyramid = attrs.get("ome", attrs)["multiscales"][0]
+        axes = [
+            axis["name"] if isinstance(axis, dict) else axis for axis in pyramid.get("axes", "zyx")
+        ]
+        if sorted(axes) == list("xyz") and axes != list("zyx"):
+            raise InputError(f"{name} declares the axes {', '.join(axes)}. Save it as z, y, x.")
+        levels = pyramid["datasets"]
+        paths = {int(p) if (p := one["path"]).isdecimal() else i: p for i, one in enumerate(levels)}
+    except (LookupError, TypeError, AttributeError):
+        paths = {level: str(level)}
+    if level not in paths or (node := group.get(paths[level])) is None:
+        raise InputError(
+            f"{name} has no level {level}, only {some(sorted(group.keys())) or 'none'}. Choose one "
+            "with volume_level (--volume-level), which an array that the path names needs too."
+        )
+    return node
+
+
+def digest(inputs: Inputs, data: Any, side: str, tolerate: bool) -> xr.DataArray:
+    """Hash a surface, or a volume: an array's content, but only the address of a store."""
+    if side == "prediction":
+        return results.digest(inputs, data, side, tolerate)
+    if isinstance(data, np.ndarray):
+        known: Any = [data.shape, data.dtype.str, hashlib.sha256(data.tobytes()).hexdigest()]
+    elif isinstance(data, str | os.PathLike):
+        known = str(data if is_url(data) else filesystem(data)[1]).rstrip("/")
+    else:
+        known = str(getattr(data, "store_path", data))
+    return xr.DataArray(np.array(json_sha256(known), object))
+
+
+@takes(SupportOptions)
+def volume_support(
+    surface: Surface, volume: Any, *, storage_options: StorageOptions = None, **options: Any
+) -> xr.Dataset:
+    r"""Measure how much of a surface lies on what a network or the scan marks as sheet.
+
+    A vertex is supported if a trilinear sample along its normal, at steps of half a voxel of the
+    volume within ± ``tolerance``, is above ``threshold``. ``supported_share`` is their area over
+    all the area, inside the volume or not. ``control_share`` is the same after each vertex has
+    moved along its normal by up to four tolerances.
+
+    Parameters
+    ----------
+    surface
+        From `read_surface`.
+    volume
+        The path or URL of a zarr array over z, y and x, or of an OME-Zarr pyramid; or such an
+        array itself. A voxel's centre is at whole coordinates of its level.
+    storage_options
+        For fsspec, if that is a URL.
+    **options
+        ``threshold`` and ``tolerance`` (in base voxels) are required. ``volume_level`` chooses a
+        pyramid's level or declares an array's. Also ``control_draws`` and ``control_seed``.
+
+    Returns
+    -------
+    xarray.Dataset
+        Lazy. The two shares and ``coverage``, the share inside the volume; and over ``vertex``:
+        ``supported``, ``control``, ``inside``, ``vertex_area``, ``xyz``, ``mesh``, ``row``,
+        ``column``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("flat.obj").write_text("v 1 1 5\nv 8 1 5\nv 1 8 5\nf 1 2 3")
+    >>> surface = ps.read_surface("flat.obj", volume_root="scan", level=0)
+    >>> volume = np.zeros((10, 10, 10), np.uint8)
+    >>> volume[6] = 255
+    >>> float(ps.volume_support(surface, volume, threshold=128, tolerance=1).supported_share)
+    1.0
+    """
+    chosen = SupportOptions.from_dict(options)
+    opened = open_volume(volume, chosen.volume_level, storage_options)
+    dtype = np.dtype(opened.array.dtype)
+    if dtype.kind != "f" and chosen.threshold >= (1 if dtype.kind == "b" else np.iinfo(dtype).max):
+        raise InputError(
+            f"{opened.name} holds {dtype}, which is never above the threshold. Lower it."
+        )
+    return support_of(results.checked_surface(surface), opened, chosen)

@@ -1,0 +1,161 @@
+"""A folder for VC3D: where the faults are, and copies of the faulty meshes with their figures."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tifffile
+import xarray as xr
+
+from ...core.errors import InputError
+from ...core.notices import warn_of
+from ...core.table import csv_cell
+from ...io.paths.files import is_url, require_new
+from ...mesh.files.stamps import LEVEL_KEY
+from ...mesh.files.surfaces import Loader
+from ...mesh.surface import Surface
+from ..spec.headers import SCAN_KEYS
+from .points import VERSION_KEY
+
+CLUSTER_VOXELS = 64
+MAX_POINTS = 1000
+"""For each kind of fault. The CSV file has them all."""
+_COLORS = ([1, 0.2, 0.1], [1, 0.7, 0], [0.8, 0.2, 1], [0, 0.7, 1], [0.1, 0.9, 0.4], [1, 1, 1])
+
+
+@dataclass(frozen=True)
+class Review:
+    """Faults at the faces, vertices or targets of a result, each with ``xyz`` and its mesh."""
+
+    xyz: Any
+    mesh: Any
+    """Its place among the surface's meshes, or -1."""
+    row: Any
+    column: Any
+    faults: Mapping[str, tuple[Any, Any]]
+    """For each kind: where it is, and how bad. Of equally bad clusters the larger comes first."""
+    channels: Mapping[str, tuple[Any, np.ufunc]]
+    """For each further image: the values, and which of several at one vertex counts."""
+
+    @classmethod
+    def of_check(cls, faces: xr.Dataset) -> "Review":
+        """Take the faces of `surface_checks`."""
+        gap, crossing = faces["gap_voxels"].values, faces["crossing"].values
+        faults = {"crossing": (crossing, 1), "doubled": (faces["doubled"].values, -gap)}
+        channels = {"gap": (gap, np.fmin), "crossing": (crossing, np.fmax)}
+        return cls(
+            *_places(faces), faults, channels | {"stretch": (faces["stretch"].values, np.fmax)}
+        )
+
+    @classmethod
+    def of_support(cls, vertices: xr.Dataset) -> "Review":
+        """Take the vertices of `volume_support`."""
+        supported, inside = vertices["supported"].values, vertices["inside"].values
+        faults = {"unsupported": (~supported & inside, 1), "outside": (~supported & ~inside, 1)}
+        return cls(*_places(vertices), faults, {"supported": (supported, np.fmax)})
+
+    @classmethod
+    def of_targets(cls, result: xr.Dataset, surface: Surface) -> "Review":
+        """Take the targets of `judge_fit`."""
+        error = result["error_voxels"].values
+        faults = {
+            "residuals": (~result["within_tolerance"].values, np.nan_to_num(error, nan=np.inf))
+        }
+        kinds = {"sheets": "wraps_off", "layers": "extra_layers", "doubled": "doubled"}
+        for kind, name in (kinds | {"windings": "winding_offset"}).items():
+            if name in result:
+                faults[kind] = abs(result[name].values) > 0, abs(result[name].values)
+        if "separation_voxels" in result.variables:
+            apart = result["separation_voxels"].values
+            faults["separation"] = apart < result.attrs["min_distance"], -apart
+        mesh = pd.Index(surface.names).get_indexer(result["mesh"].values.astype(object))
+        row, column = (np.nan_to_num(result[n].values, nan=-1).round() for n in ("row", "column"))
+        place = result["reference_xyz"].values, mesh, row.astype(int), column.astype(int)
+        return cls(*place, faults, {"residual": (error, np.fmax)})
+
+    def write(self, folder: Path, surface: Surface) -> None:
+        """Write ``faults.json``, ``faults.csv`` and ``meshes/``, in one step."""
+        if surface.reading["level"] is None:
+            warn_of(["The meshes are of several levels, so the review is in base voxels."])
+        draft = folder.with_name(f".{uuid.uuid4().hex}.partial")
+        level, names = surface.reading["level"] or 0, np.array([*map(csv_cell, surface.names), ""])
+        try:
+            draft.mkdir(parents=True)
+            frames = {kind: self._worst_first(kind) for kind in self.faults}
+            collections = _collections(frames, level)
+            stamp = {
+                k: f"{v}@L{level}" if k == SCAN_KEYS[1] else v for k, v in surface.stamp.items()
+            }
+            document = {VERSION_KEY: "1", **stamp, LEVEL_KEY: level, "collections": collections}
+            (draft / "faults.json").write_text(json.dumps(document), "utf-8")
+            table = pd.concat(frames, names=["fault"]).reset_index(0)
+            for number in set(table["mesh"].unique()) - {-1}:
+                self._copy(surface, number, draft / "meshes")
+            table[["x", "y", "z"]] /= 2**level
+            table = table.assign(mesh=names[table["mesh"]], badness=abs(table["badness"]))
+            table.rename(columns={"badness": "figure"}).to_csv(draft / "faults.csv", index=False)
+            require_new(folder)
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def _worst_first(self, kind: str) -> pd.DataFrame:
+        where, badness = self.faults[kind]
+        columns = {name: getattr(self, name)[where] for name in ("mesh", "row", "column")}
+        columns |= dict(zip("xyz", self.xyz[where].T, strict=True))
+        frame = pd.DataFrame(columns).assign(badness=np.broadcast_to(badness, len(where))[where])
+        return frame.sort_values("badness", ascending=False, kind="stable")
+
+    def _copy(self, surface: Surface, number: int, folder: Path) -> None:
+        loader = surface.meshes[number].load
+        if not isinstance(loader, Loader) or not (grid := loader.read()[1]):
+            return
+        (folder := folder / loader.files.name).mkdir(parents=True)
+        for name, content in loader.files.read().items():
+            (folder / name).write_bytes(content)
+        own, shape = np.flatnonzero(self.mesh == number), grid.xyz.shape[:2]
+        at = self.row[own], self.column[own].clip(0, shape[1] - 1)  # a bridge lies beside it
+        for name, (values, keep) in self.channels.items():
+            keep.at(image := np.full(shape, np.nan, np.float32), at, values[own].astype(np.float32))
+            tifffile.imwrite(folder / f"{name}.tif", image)
+
+
+def _places(details: xr.Dataset) -> tuple[Any, Any, Any, Any]:
+    xyz, mesh, row, column = (details[name].values for name in ("xyz", "mesh", "row", "column"))
+    return xyz, mesh, row, column
+
+
+def _collections(frames: Mapping[str, pd.DataFrame], level: int) -> dict[str, Any]:
+    """Keep the worst place of each cube. VC3D numbers points across all collections."""
+    collections: dict[str, Any] = {}
+    first = 1
+    for (kind, frame), color in zip(frames.items(), _COLORS, strict=False):
+        cubes = frame.groupby([frame[axis] // CLUSTER_VOXELS for axis in "xyz"], sort=False)
+        worst = frame.assign(count=cubes["x"].transform("size")).loc[cubes.head(1).index]
+        worst = worst.sort_values(["badness", "count"], ascending=False)[:MAX_POINTS]
+        places = enumerate((worst[["x", "y", "z"]].to_numpy() / 2**level).tolist(), first)
+        if points := {str(i): {"p": p, "wind_a": None, "creation_time": i} for i, p in places}:
+            about = {"name": kind, "color": color, "metadata": {"winding_is_absolute": False}}
+            collections[str(len(collections) + 1)] = about | {"points": points}
+            first += len(points)
+    return collections
+
+
+def review_folder(given: str | None, *inputs: str) -> Path | None:
+    """Refuse a place that is taken or among the meshes, before any work is spent."""
+    if given is None:
+        return None
+    folder = Path(given).expanduser().resolve()
+    if is_url(given) or any(folder.is_relative_to(Path(p).expanduser().resolve()) for p in inputs):
+        raise InputError(
+            f"--review {given} is a URL or lies among the meshes. Name a folder beside them."
+        )
+    require_new(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    return folder

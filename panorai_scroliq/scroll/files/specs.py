@@ -1,0 +1,136 @@
+"""Specs and predictions as Datasets, from version 1 JSON or from stores."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dask
+import xarray as xr
+
+from ...core.canonical import freeze, thaw
+from ...core.errors import InputError, some
+from ...io.paths.files import Location, StorageOptions, require_new
+from ...io.paths.splits import Samples
+from ...runs.sources import Reference, Source
+from ..spec.columns import columns_of
+from ..spec.digest import seal, verified
+from ..spec.headers import PREDICTIONS, SPEC, Schema, schema_of
+from .version_1 import PointsFile, is_json, named, read_document, write_document
+
+
+def _read(path: Location, schema: Schema, storage_options: StorageOptions) -> xr.Dataset:
+    if is_json(path, storage_options):
+        document = read_document(path, schema, storage_options)
+        return seal(document.columns, document.header, schema, document.header[schema.identity])
+    from ...io.store.datasets import open_dataset
+
+    dataset = open_dataset(path, storage_options)
+    with named(path):
+        columns = columns_of(dataset, schema)
+        return (
+            dataset if "content_sha256" in dataset.attrs else seal(columns, dataset.attrs, schema)
+        )
+
+
+def read_spec(path: Location, *, storage_options: StorageOptions = None) -> xr.Dataset:
+    """Read frozen targets from version 1 JSON or, lazily, from a store.
+
+    Parameters
+    ----------
+    path, storage_options
+        A file or a store, local or at a URL, and what fsspec needs for that.
+
+    Returns
+    -------
+    xarray.Dataset
+        As `freeze_spec` gives it: ``id`` and ``xyz`` (in base-resolution voxels), with the header
+        in attrs. A spec that came from JSON has that JSON's hash as its ``spec_sha256``.
+
+    Examples
+    --------
+    >>> import json, pathlib
+    >>> _ = pathlib.Path("spec.json").write_text(json.dumps({
+    ...     "schema_version": 1, "volume_root": "scan.zarr", "coordinate_system": "base_voxel_xyz",
+    ...     "tolerance_voxels": 5, "fit_ids": ["patch-1"],
+    ...     "targets": [{"id": "a", "xyz": [10, 20, 30]}],
+    ... }))
+    >>> ps.read_spec("spec.json").xyz.values
+    array([[10., 20., 30.]])
+    """
+    return _read(path, SPEC, storage_options)
+
+
+def read_predictions(path: Location, *, storage_options: StorageOptions = None) -> xr.Dataset:
+    """Read predicted points from version 1 JSON or, lazily, from a store.
+
+    Parameters
+    ----------
+    path, storage_options
+        A file or a store, local or at a URL, and what fsspec needs for that.
+
+    Returns
+    -------
+    xarray.Dataset
+        As `make_predictions` gives it: ``id``, ``status``, ``xyz`` (in base-resolution voxels, NaN
+        for a failure) and ``reason``, with the header in attrs.
+
+    Examples
+    --------
+    >>> import json, pathlib
+    >>> _ = pathlib.Path("predictions.json").write_text(json.dumps({
+    ...     "schema_version": 1, "volume_root": "scan.zarr", "coordinate_system": "base_voxel_xyz",
+    ...     "spec_sha256": "ab" * 32, "checkpoint_sha256": "0f" * 32, "used_fit_ids": ["patch-1"],
+    ...     "predictions": [{"id": "a", "status": "failed", "reason": "off the mesh"}],
+    ... }))
+    >>> ps.read_predictions("predictions.json").reason.values.tolist()
+    ['off the mesh']
+    """
+    return _read(path, PREDICTIONS, storage_options)
+
+
+def write_points(
+    dataset: xr.Dataset,
+    path: Location,
+    *,
+    further: Mapping[str, Any] | None = None,
+    storage_options: StorageOptions = None,
+) -> str:
+    """Write a spec or predictions as a new version 1 JSON file, and return its hash.
+
+    ``further`` keys, such as ``checkpoint_kind``, join the header. Predictions for a spec's file
+    bind to its hash: make them from ``read_spec(path)``.
+    """
+    require_new(path, storage_options)
+    checked = verified(dataset, schema := schema_of(dataset.attrs))
+    header = schema.header(checked.attrs)
+    notes = thaw(freeze(further or {}, "further"))
+    if taken := [key for key in notes if key in header or key == schema.rows]:
+        raise InputError(f"{some(taken)} is a field of the {schema.name}. Choose another key.")
+    schema.header(header | notes)
+    (columns,) = dask.compute(dict(checked.columns))
+    return write_document(PointsFile(header | notes, columns), path, schema, storage_options)
+
+
+def read_nearest_surface_spec(path: str) -> xr.Dataset:
+    """Read a spec, and refuse one that did not declare this way of matching before the fit."""
+    spec = read_spec(path)
+    if spec.attrs.get("correspondence") != "nearest_surface":
+        raise InputError(
+            f'{path} does not declare "correspondence": "nearest_surface", which is easier to '
+            "meet than point correspondence. Freeze the spec with `scroll targets`, or explore "
+            "with `scroll control`."
+        )
+    return spec
+
+
+class PointsSource(Source):
+    """A spec, or the points that were predicted for it."""
+
+    def as_reference(
+        self, samples: Samples | None, pinned: Mapping[str, Any], beside: Source | None = None
+    ) -> xr.Dataset:
+        """Read the spec."""
+        return read_spec(self.path)
+
+    def as_prediction(self, reference: Reference) -> xr.Dataset:
+        """Read the predictions."""
+        return read_predictions(self.path)

@@ -1,0 +1,157 @@
+"""The work of the scroll commands: splitting inputs, judging a fit, and exporting its points."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from ...core.canonical import canonical_json, freeze, parse_json, thaw
+from ...core.errors import InputError, some
+from ...core.findings import Finding
+from ...core.options import number
+from ...io.paths.files import is_url, read_text, require_new, require_size
+from ...mesh.files.tifxyz import Validity
+from ...mesh.surface import Surface
+from ...runs.archive.archive import Archive
+from ..declaration import Rules
+from ..files.fit_inputs import REST_FOLDER, SPEC_FILE, FitInputs
+from ..files.specs import write_points
+from ..spec.freezing import freeze_spec, make_predictions
+from ..splitting.collections import HoldOut, split_inputs
+from ..surfaces import surface_residuals
+from .verdict import FitVerdict, judged
+
+MAX_CONFIG_BYTES = 1_000_000
+
+
+def freeze_split(
+    inputs: Sequence[str],
+    choice: HoldOut,
+    out: str,
+    *,
+    volume_root: str,
+    level: int | None,
+    validity: Validity,
+    keep_tree: bool,
+    tolerance: float,
+    max_distance: float | None,
+) -> Finding:
+    """Write a spec of the held-out collections, and the rest for the fit."""
+    number("--tolerance", tolerance, 0, above=True)
+    if any(map(is_url, [out, *inputs])):
+        raise InputError("`scroll targets` copies the fit's inputs on this machine. Give paths.")
+    require_new(folder := Path(out).expanduser())
+    given = FitInputs.read(inputs, volume_root, level, validity)
+    split = split_inputs(given.points, given.patches, choice)
+    columns = dict(split.targets)
+    spec = freeze_spec(
+        columns.pop("id"),
+        **columns,
+        volume_root=volume_root,
+        tolerance_voxels=tolerance,
+        fit_ids=split.fit_ids,
+        correspondence="nearest_surface",
+        max_distance=max_distance,
+        absolute_collections=given.points and given.points.attrs.get("absolute_collections"),
+        stamp=given.stamp,
+    )
+    sha256, unread = given.write_split(spec, split.held_out, folder, keep_tree)
+    figures = {
+        "held_out_collections": len(split.held_out),
+        "fit_collections": len(split.fit_ids),
+        "targets": spec.sizes["target"],
+        "dropped_outside_z_range": split.outside_z_range,
+        "dropped_too_near": split.too_near,
+        "spec_sha256": sha256,
+    }
+    note = f"Commit the hash of {folder / SPEC_FILE} now, and fit on {folder / REST_FOLDER} alone."
+    files = f"{some(unread, 20)} ({len(unread):,} in all)"
+    others = f"Left behind: {files}. With --keep-tree, they are passed on."
+    if keep_tree:
+        others = f"Passed on unread: {files}. Check that none holds what is held out."
+    return Finding("split", None, figures, notes=[*[others] * bool(unread), note])
+
+
+def export_predictions(
+    surface: Surface,
+    frozen: xr.Dataset,
+    out: str,
+    checkpoint: Path | None,
+    used_fit_ids: Sequence[str] | None,
+) -> Finding:
+    """Write each target's nearest point as version 1 predictions."""
+    found = surface_residuals(surface, frozen)[["id", "xyz", "reason"]].compute()
+    identity = checkpoint_identity(checkpoint, surface.reading["files_sha256"])
+    predictions = make_predictions(
+        frozen,
+        found["id"],
+        found["xyz"],
+        reasons=found["reason"],
+        checkpoint_sha256=identity["checkpoint_sha256"],
+        used_fit_ids=used_fit_ids or frozen.attrs["fit_ids"],
+    )
+    write_points(predictions, out, further={"checkpoint_kind": identity["checkpoint_kind"]})
+    failed = int((found["reason"] != "").sum())
+    figures = {"predicted": found.sizes["target"] - failed, "failed": failed, **identity}
+    note = "Report the rate of these predictions only beside that of `scroll control`."
+    return Finding("export", None, figures, notes=[note])
+
+
+@dataclass(frozen=True)
+class FitRun:
+    """What is declared about a fit, and where its run is kept."""
+
+    archive: str | None
+    name: str | None
+    fitter: str | None
+    revision: str | None
+    config: str | None
+    checkpoint: Path | None
+
+    def __post_init__(self) -> None:
+        if self.name is not None and self.archive is None:
+            raise InputError("--run names a run in an archive. Give --archive too.")
+
+
+def score_fit(
+    surface: Surface, spec: xr.Dataset, given: FitInputs | None, rules: Rules, run: FitRun
+) -> tuple[FitVerdict, Finding]:
+    """Judge a fit by all the evidence that can be had, and keep the run if that is asked for."""
+    declared = {"revision": run.revision, "config": _settings(run.config)}
+    declared["level"], name = surface.reading["level"], run.name
+    identity = checkpoint_identity(run.checkpoint, surface.reading["files_sha256"])
+    archive = None if run.archive is None else Archive(run.archive)
+    inputs = (given.both, given.named_like(spec.attrs["fit_ids"])) if given else ()
+    verdict = judged(surface, spec, rules, *inputs)
+    if archive is not None:
+        fitter = canonical_json({"name": run.fitter, **declared})
+        result = verdict.result.assign_attrs(identity, fitter=fitter)
+        name = archive.add(result, name=name, algorithm_id=run.fitter, algorithm_config=declared)
+    about = {"name": name, "fitter": run.fitter, **declared, "config": run.config, **identity}
+    about["spec_sha256"] = verdict.result.attrs["spec_sha256"]
+    notes = [] if run.archive else ["Nothing was kept. Give --archive to keep the run."]
+    return verdict, Finding("run", None, about, notes=notes)
+
+
+def checkpoint_identity(checkpoint: Path | None, files_sha256: str) -> dict[str, str]:
+    """Hash the checkpoint, or let the surface files stand for it, and say which."""
+    if checkpoint is None:
+        return {"checkpoint_sha256": files_sha256, "checkpoint_kind": "surface_files"}
+    with checkpoint.expanduser().open("rb") as stream:
+        sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+    return {"checkpoint_sha256": sha256, "checkpoint_kind": "checkpoint_file"}
+
+
+def _settings(config: str | None) -> Any:
+    """Return a file of settings as JSON values or, if it is anything else, as its text."""
+    if config is None:
+        return None
+    require_size(config, MAX_CONFIG_BYTES)
+    text = read_text(config)
+    with suppress(InputError):
+        return thaw(freeze([parse_json(text, config)], config))[0]  # as deep as the record puts it
+    return text

@@ -1,0 +1,217 @@
+"""The verdict on a fit, from all the evidence that can be had."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import xarray as xr
+
+from ...core.canonical import canonical_json
+from ...core.errors import some
+from ...core.findings import VERDICTS, Finding, verdict_table
+from ...core.table import notebook_html
+from ...mesh.surface import Surface
+from ...runs.finishing import finished, portable
+from ..declaration import (
+    CONTROL_DRAWS,
+    EVIDENCE,
+    LACKING,
+    MIN_DISTANCE,
+    MIN_DROP,
+    SURFACE,
+    UNNAMED,
+    Rules,
+    SurfaceOptions,
+)
+from ..pairs import MAX_PAIRED_TARGETS, NoPairsError, Pairs, find_pairs
+from ..separation import inputs_sha256, separation, unnamed
+from ..spec.columns import columns_of
+from ..spec.headers import SPEC
+from ..surfaces import residuals_on
+from ..windings import Counts
+from .findings import findings_of
+
+_WHY_ABSENT = {
+    "separation": "It needs the fit's inputs. Give them (--inputs).",
+    "layers": f"They are counted for at most {MAX_PAIRED_TARGETS:,} targets.",
+    "windings": "No held-out collection has metadata.winding_is_absolute and a wind_a.",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class FitVerdict:
+    """What `judge_fit` found. Each piece of evidence is an attribute, and can be looked up by name.
+
+    A piece has ``verdict`` ("pass", "fail", "undecided" or "absent"), ``passed`` (None unless it
+    is decided), ``reason`` and ``figures``.
+    """
+
+    residuals: Finding
+    control: Finding
+    separation: Finding
+    sheets: Finding
+    layers: Finding
+    windings: Finding
+    required: tuple[str, ...]
+    result: xr.Dataset = field(compare=False)
+    """The variables of every target, with the verdicts in its attrs. `Archive.add` takes it."""
+
+    def __iter__(self) -> Iterator[Finding]:
+        return (getattr(self, name) for name in EVIDENCE)
+
+    def __getitem__(self, name: str) -> Finding:
+        return {finding.name: finding for finding in self}[name]
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def not_shown(self) -> tuple[str, ...]:
+        """The evidence that is undecided or absent."""
+        return tuple(finding.name for finding in self if finding.passed is None)
+
+    @property
+    def failed(self) -> tuple[str, ...]:
+        """The evidence that failed, or is required and not shown."""
+        lacking = set(self.not_shown).intersection(self.required)
+        return tuple(one.name for one in self if one.passed is False or one.name in lacking)
+
+    @property
+    def passed(self) -> bool:
+        """Whether nothing failed."""
+        return not self.failed
+
+    @property
+    def conclusion(self) -> str:
+        """One line that names what failed, and what was not shown."""
+        failed = [n + " (required)" * (n in self.not_shown) for n in self.failed]
+        open_ = [f"{name} ({self[name].verdict})" for name in self.not_shown]
+        return (
+            f"FAILED: {', '.join(failed)}." if failed else "Nothing failed."
+        ) + f" Not shown: {', '.join(open_) or 'nothing'}."
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return each piece of evidence and the conclusion, as JSON values."""
+        names = {name: list(getattr(self, name)) for name in ("failed", "not_shown", "required")}
+        conclusion = {"passed": self.passed, **names, "notes": [self.conclusion]}
+        return {finding.name: finding.to_dict() for finding in self} | {"conclusion": conclusion}
+
+    def __repr__(self) -> str:
+        lines = (
+            f"{name:<11} {verdict:<10} {why}" for name, verdict, why in verdict_table(self).rows
+        )
+        return "\n".join([*lines, self.conclusion])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(verdict_table(self, "", self.conclusion))
+
+
+def judge_fit(
+    surface: Surface,
+    spec: xr.Dataset,
+    *,
+    inputs: Any = None,
+    require: Sequence[str] | str = (),
+    min_drop: float = MIN_DROP,
+    min_distance: float = MIN_DISTANCE,
+    control_distance: float | None = None,
+    control_draws: int = CONTROL_DRAWS,
+    control_seed: int = 0,
+) -> FitVerdict:
+    """Judge a fit on held-out targets, as ``panorai-scroliq scroll score`` does.
+
+    - ``residuals``: every target is within the tolerance of the surface.
+    - ``control``: the rate exceeds the displaced control's by ``min_drop``, at the lower end of a
+      95% interval from resampling at least five collections.
+    - ``separation``: no target is nearer than ``min_distance`` to the inputs, which cover the
+      spec's ``fit_ids``.
+    - ``sheets``: consecutive targets are the annotated number of windings apart on the fit.
+    - ``layers``: the segment between targets n windings apart crosses the fit n - 1 times, and no
+      target lies on two layers.
+    - ``windings``: the fit states the winding that an absolute collection has.
+
+    None of it shows readability. The call computes everything, on the active dask scheduler.
+
+    Parameters
+    ----------
+    surface : Surface
+        From `read_surface`.
+    spec : xarray.Dataset
+        From `freeze_spec` or `read_spec`.
+    inputs : optional
+        What the fit was given, as `separation` takes it. Collections, points and meshes are known
+        by their names; give others as a dict by their ``fit_ids``.
+    require : list of str
+        The evidence that fails if it is undecided or absent, or ``"all"``.
+    min_drop : float
+        The least drop from the rate within tolerance to the control's.
+    min_distance : float
+        The least distance from a target to the inputs, in voxels.
+    control_distance, control_draws, control_seed
+        The ``distance``, ``draws`` and ``seed`` of `displaced_control`.
+
+    Returns
+    -------
+    FitVerdict
+        Each piece of evidence by name; ``passed``, ``failed`` and ``not_shown``; ``to_dict()``;
+        and ``result``, which has what `surface_residuals` gives, and the layers at each target.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from panorai_scroliq.demo.spiral import Spiral
+    >>> spiral = Spiral(windings=3)
+    >>> spiral.write_fit(Path("fit"))
+    >>> spec = ps.freeze_spec(
+    ...     ["a", "b"], spiral.xyz(np.array([0.5, 2.5]), 300), collection=["line"] * 2,
+    ...     wind_a=[0, 2], volume_root="scan.zarr", tolerance_voxels=2, fit_ids=["patch-1"],
+    ... )
+    >>> verdict = ps.judge_fit(ps.read_surface("fit", volume_root="scan.zarr", level=0), spec)
+    >>> verdict.layers.verdict, verdict.passed, verdict.not_shown
+    ('pass', True, ('control', 'separation', 'windings'))
+    """
+    control = SurfaceOptions(
+        control_distance=control_distance, control_draws=control_draws, control_seed=control_seed
+    )
+    return judged(surface, spec, Rules(control, min_drop, min_distance, require), inputs)
+
+
+def with_separation(
+    result: xr.Dataset, spec: xr.Dataset, inputs: Any, names: Collection[str], least: float
+) -> xr.Dataset:
+    """Add the distances to the inputs, which may go by further ``names``."""
+    lacking = unnamed(inputs, spec.attrs["fit_ids"], names)
+    return result.assign_coords(separation_voxels=separation(inputs, spec)).assign_attrs(
+        {UNNAMED: len(lacking), LACKING: some(lacking)},
+        min_distance=least,
+        inputs_sha256=inputs_sha256(inputs),
+    )
+
+
+def judged(
+    surface: Surface,
+    spec: xr.Dataset,
+    rules: Rules,
+    inputs: Any = None,
+    names: Collection[str] = (),
+) -> FitVerdict:
+    """Do as `judge_fit`, with checked rules."""
+    size, why_absent = columns_of(spec, SPEC)["id"].shape[0], dict(_WHY_ABSENT)
+    try:
+        pairs = find_pairs(spec)
+    except NoPairsError as error:
+        pairs, why_absent["sheets"] = None, str(error)
+    result = residuals_on(surface, spec, replace(rules.control, sheets=pairs is not None))
+    if fits_in_memory := size <= MAX_PAIRED_TARGETS:
+        counts = Counts(surface, result, pairs or Pairs.none(size))
+        result = result.assign((counts.of_pairs() if pairs else {}) | counts.of_layers())
+    if inputs is not None:
+        result = with_separation(result, spec, inputs, names, rules.min_distance)
+    result = finished(result.assign_attrs(rules.attrs), SURFACE)
+    # Coordinates that are too many to hold are matched again if the run is kept.
+    held = result if fits_in_memory else result.drop_dims("axis")
+    result.update(held.persist())
+    findings = findings_of(result, why_absent)
+    stored = {finding.name: finding.to_dict() for finding in findings}
+    result = portable(result.assign_attrs({VERDICTS: canonical_json(stored)}))
+    return FitVerdict(**{f.name: f for f in findings}, required=tuple(rules.require), result=result)

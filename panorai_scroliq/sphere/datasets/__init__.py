@@ -1,0 +1,1 @@
+"""Public datasets: their trees, encodings and splits."""

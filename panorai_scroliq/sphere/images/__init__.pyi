@@ -1,0 +1,3 @@
+from .evaluate import image_metrics as image_metrics
+from .files import Image as Image
+from .plots import ImageViews as ImageViews

@@ -1,0 +1,3 @@
+from .evaluate import normal_metrics as normal_metrics
+from .files import Normals as Normals
+from .plots import NormalViews as NormalViews

@@ -1,0 +1,1 @@
+"""Picture files, stacks and stores as lazy panoramas."""

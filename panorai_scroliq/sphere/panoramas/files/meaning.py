@@ -1,0 +1,138 @@
+"""What the pixels of a file mean. Each evaluator of panoramas has its own subclass.
+
+A file is reduced once to its *stored* array, which keeps the narrow dtype. Values and validity are
+then made from that, a band of rows at a time.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....core.errors import SampleError, some
+from ....io.pictures.picture import Header, Picture
+from .reading import PanoramaReading
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What all kinds share."""
+
+    reading: PanoramaReading
+    has_channels: ClassVar[bool] = False
+    takes_indices: ClassVar[bool] = False
+    """Whether the indices of a palette are its values."""
+    split_column: ClassVar[int] = 1
+    """This kind's column in a split file of "rgb depth"."""
+    rolls: ClassVar[bool] = True
+    """Whether rolling its pixels is all that a turn of the camera does."""
+
+    def admit(self, header: Header) -> Header:
+        """Refuse a file that cannot hold this kind, or give what all files must have in common."""
+        return Header(header.height, header.width, 1, np.dtype("f8"))
+
+    def stored(self, picture: Picture) -> Array:
+        """Reduce a picture to one number per pixel (per channel for images), and check them."""
+        raise NotImplementedError
+
+    def values(self, stored: Array) -> Array:
+        """Turn stored numbers into values."""
+        values = stored.astype(np.float64, order="C")
+        if self.reading.factor not in (None, 1):
+            values *= self.reading.factor
+        return values
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether `validity` can be false anywhere."""
+        return bool(self.reading.invalid_values)
+
+    def validity(self, stored: Array) -> Array:
+        """Tell which pixels hold no stored value that was declared invalid."""
+        valid = np.ones(stored.shape[:2], bool)
+        for value in self.reading.invalid_values:
+            differs: Any = _differs(stored, value)
+            if differs.ndim == 3:  # black is 0 in every channel, but one NaN spoils a pixel
+                differs = differs.any(2) if math.isfinite(value) else differs.all(2)
+            valid &= differs
+        return valid
+
+
+class Region(Meaning):
+    """Masks: true where a pixel is not 0, or above the threshold."""
+
+    def stored(self, picture: Picture) -> Array:
+        """Take the one channel, which has two values unless there is a threshold."""
+        stored = one_channel(picture, "Save the mask in grey, or read it as classes with colors.")
+        if picture.palette is not None:
+            stored = _grey_levels(stored, picture.palette)
+        if picture.alpha is not None and _varies(picture.alpha) and not _varies(stored):
+            raise SampleError("has its mask in the alpha channel. Save that as a grey picture.")
+        if stored.dtype == bool:
+            return stored
+        used = self.validity(stored) if self.reading.invalid_values else True
+        if stored.dtype.kind == "f" and np.any(np.isnan(stored), where=used):
+            raise SampleError("holds NaN. List it in invalid, or save the mask without.")
+        if self.reading.threshold is None:
+            top = stored.max(initial=0, where=used)
+            if not float(top).is_integer() or np.any((stored != 0) & (stored != top), where=used):
+                raise SampleError(
+                    f"holds the values {some(np.unique(stored[used]))}, not just 0 and one whole "
+                    "number. Give a threshold, or list the values that mean no data in invalid. "
+                    "A mask of validity takes neither: save it as booleans."
+                )
+        return stored
+
+    def values(self, stored: Array) -> Array:
+        """Tell inside from outside."""
+        threshold = self.reading.threshold
+        if threshold is None or stored.dtype == bool:
+            return np.not_equal(stored, 0, order="C")
+        # As the file would hold it, since a float32 0.3 is not above 0.3.
+        held = stored.dtype.type(threshold) if stored.dtype.kind == "f" else np.float64(threshold)
+        return np.greater(stored, held, order="C")
+
+
+class Confidence(Meaning):
+    """Numbers of any type, in one channel."""
+
+    def stored(self, picture: Picture) -> Array:
+        """Take the one channel."""
+        return one_channel(picture, "Save the confidence alone.")
+
+
+def one_channel(picture: Picture, way_out: str) -> Array:
+    """Take the only channel, or one of several that are equal."""
+    first, *others = np.moveaxis(picture.pixels, 2, 0)
+    if not all(np.array_equal(first, other, equal_nan=first.dtype.kind == "f") for other in others):
+        raise SampleError(f"has {len(others) + 1} channels that differ. {way_out}")
+    return np.ascontiguousarray(first) if others else first
+
+
+def _varies(plane: Array) -> bool:
+    return bool(plane.min() != plane.max())
+
+
+def _grey_levels(indices: Array, palette: Array) -> Array:
+    """Prefer black and white to their indices, which a PNG optimiser puts in any order."""
+    used = np.zeros(256, bool)
+    used[indices] = True
+    colors = palette[used]
+    grey = (colors == colors[:, :1]).all() and len(set(colors[:, 0])) == len(colors)
+    if not grey and len(colors) == 2 and colors[0].any() and not colors[1].any():
+        return indices != indices.max()  # a colour on black
+    return palette[:, 0][indices] if grey else indices
+
+
+def _differs(stored: Array, value: float) -> Array:
+    """Compare with a declared value as the file's own dtype would hold it."""
+    if math.isnan(value):
+        return stored == stored
+    if stored.dtype.kind == "f":
+        held = math.isinf(value) or abs(value) <= float(np.finfo(stored.dtype).max)
+        return stored != (value if held else np.nan)
+    return stored != (int(value) if float(value).is_integer() and abs(value) < 2**63 else value)

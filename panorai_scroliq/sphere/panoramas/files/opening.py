@@ -1,0 +1,189 @@
+"""Folders, stacks and stores of panoramas as lazy ERP datasets."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ....core.errors import InputError, SampleError, some
+from ....core.notices import keeps_notices
+from ....io.paths.files import Location, StorageOptions
+from ....io.paths.listing import File, list_files
+from ....io.paths.splits import Samples, select_samples
+from ....io.pictures import decoding
+from ....io.pictures.decoding import SUFFIXES
+from ....io.pictures.picture import Header
+from ....io.tables.rows import with_groups
+from ....runs.evaluator import Evaluator
+from ....runs.sources import labelled_stack
+from ...datasets.presets import dataset_named
+from ...datasets.trees import Tree
+from ..dataset import erp
+from ..declaration import NOT_2_TO_1
+from ..resizing import resampled
+from ..tiles import both
+from .loading import VOTERS, Loader, common_header, header_of, meaning_of, palettes_of
+from .meaning import Confidence, Meaning, Region
+from .reading import PanoramaReading
+from .stored import open_labelled, read_stored
+
+
+def tree_at(name: str, kind: str, root: Location, options: StorageOptions = None) -> Tree:
+    """List a public dataset's pictures of one kind."""
+    return Tree.at(dataset_named(name), kind, root, SUFFIXES, options)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which samples of a source to read, and what a prediction knows of its reference."""
+
+    samples: Samples | None = None
+    split: str | None = None
+    missing_ok: bool = False
+    ordered: bool = True
+    """Whether ``samples`` is in the user's own order, so that it can label a stack."""
+    tree: Tree | None = None
+    """The reference's, whose samples the files name."""
+    shape: tuple[int, int] | None = None
+    """The reference's size, which settles a tie between the files' sizes."""
+    resize: str | None = None
+    """How files of several sizes are brought to that size."""
+    storage_options: StorageOptions = None
+
+
+@keeps_notices
+def open_panoramas(
+    source: Location, evaluator: Evaluator, declared: Mapping[str, Any], selection: Selection
+) -> xr.Dataset:
+    """Do what `read_panoramas` does."""
+    meaning, options = meaning_of(evaluator, declared), selection.storage_options
+    reading, coords = meaning.reading, {}
+    if reading.dataset:
+        tree = tree_at(reading.dataset, evaluator.name, source, options)
+        files = tree.select(selection.samples, selection.split, selection.missing_ok, options)
+        dataset = _of_files(tree.coordinates(files), meaning, replace(selection, tree=tree))
+        named = {"dataset": reading.dataset, "split": selection.split and selection.split.lower()}
+        coords = {} if selection.missing_ok else {k: v for k, v in named.items() if v}
+    elif selection.split:
+        raise InputError("A split is a rule of a public dataset. Name that too (--dataset).")
+    elif (store := open_labelled(source, meaning, selection.samples, options)) is not None:
+        stack = read_stored(store, evaluator, declared, str(source))
+        dataset = labelled_stack(
+            stack,
+            source,
+            selection.samples,
+            ordered=selection.ordered,
+            missing_ok=selection.missing_ok,
+            storage_options=options,
+        )
+    else:
+        dataset = _of_files(_listed(source, meaning, selection), meaning, selection)
+    stated = evaluator.reading(declared).to_dict()
+    return dataset.assign_coords(coords).assign_attrs(reading=stated)
+
+
+def _listed(source: Location, meaning: Meaning, selection: Selection) -> dict[str, File]:
+    samples, options = selection.samples, selection.storage_options
+    files = list_files(
+        source,
+        SUFFIXES,
+        pattern=meaning.reading.pattern,
+        unread=decoding.OTHER_SUFFIXES if samples is None or selection.tree else (),
+        storage_options=options,
+    )
+    if selection.tree:
+        files = selection.tree.relabelled(files, source)
+    if samples is None:
+        return files
+    selected = select_samples(
+        samples,
+        files,
+        source,
+        names={file.name: label for label, file in files.items()},
+        column=meaning.split_column,
+        missing_ok=selection.missing_ok,
+        storage_options=options,
+    )
+    return {label: files[label] for label in selected}
+
+
+def _of_files(files: Mapping[str, File], meaning: Meaning, selection: Selection) -> xr.Dataset:
+    """Read files of one size. With ``resize``, bring each of several sizes to the reference's."""
+    sizes: dict[Any, dict[str, File]] = defaultdict(dict)
+    unreadable = {}
+    for label, file in files.items() if selection.resize else ():
+        try:
+            header = meaning.admit(header_of(file, meaning, selection.storage_options))
+            sizes[header.height, header.width][label] = file
+        except SampleError:  # which is reported when it is scored
+            unreadable[label] = file
+    if len(sizes) < 2 or not (selection.resize and selection.shape):
+        return _of_one_size(files, meaning, selection)
+    next(iter(sizes.values())).update(unreadable)
+    parts = [
+        resampled(_of_one_size(own, meaning, selection), selection.resize, selection.shape)
+        for own in sizes.values()
+    ]
+    return xr.concat(parts, "sample").sel(sample=list(files))
+
+
+def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selection) -> xr.Dataset:
+    listed, reading, options = list(files.values()), meaning.reading, selection.storage_options
+    common = common_header(listed, meaning, options, selection.shape)
+    if reading.lat_range is None and common.width != 2 * common.height:
+        NOT_2_TO_1.give(name="Each file", width=common.width, height=common.height)
+    value, valid = Loader(meaning, common, options).arrays(listed)
+    planes = {}
+    for name, kind in ("mask", Region), ("confidence", Confidence):
+        if given := getattr(reading, name):
+            key, own = _plane_files(name, given, files, reading.pattern, selection)
+            header = Header(common.height, common.width, 1, np.dtype("f8"))
+            planes[name] = Loader(kind(PanoramaReading(key=key)), header, options).arrays(own)[0]
+    dataset = erp(
+        value,
+        valid=both(valid, planes.get("mask")),  # type: ignore[arg-type]
+        confidence=planes.get("confidence"),
+        units=reading.units,
+        samples=list(files),
+        dims=("sample", "lat", "lon", "channel")[: value.ndim],
+        lat_range=reading.lat_range or (90, -90),
+    )
+    if meaning.takes_indices and not (reading.colors or reading.labels):
+        dataset.attrs |= palettes_of(listed, meaning, options)
+    return with_groups(dataset, listed)
+
+
+def _plane_files(
+    name: str, given: str, files: Mapping[str, File], pattern: str | None, selection: Selection
+) -> tuple[str | None, list[File]]:
+    """Find each sample's mask or confidence: under a key of its own file, or in another."""
+    options = selection.storage_options
+    for file in islice(files.values(), VOTERS):
+        with suppress(SampleError):
+            header_of(file, Confidence(PanoramaReading(key=given)), options)
+            return given, list(files.values())
+    try:
+        others = list_files(given, SUFFIXES, storage_options=options)
+    except InputError as error:
+        raise InputError(
+            f"The {name} {given!r} is no key of the files. As a path: {error}"
+        ) from None
+    others |= selection.tree.relabelled(others, given) if selection.tree else {}
+    if pattern:
+        with suppress(InputError):
+            others |= list_files(given, SUFFIXES, pattern=pattern, storage_options=options)
+    alone = next(iter(others.values())) if len(files) == len(others) == 1 else None
+    found = {label: others.get(label) or others.get(f.name) or alone for label, f in files.items()}
+    if lacking := [label for label, file in found.items() if file is None]:
+        raise InputError(
+            f"{given} has no {name} for {some(lacking)}, only {some(others)}. Give each file the "
+            "name or the label of its sample."
+        )
+    return None, [
+        replace(own, roll_deg=files[label].roll_deg) for label, own in found.items() if own
+    ]

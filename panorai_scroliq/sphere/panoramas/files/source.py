@@ -1,0 +1,60 @@
+"""Picture files as the side of a command."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from ....core.errors import InputError
+from ....io.paths.splits import Samples
+from ....io.store.datasets import open_dataset
+from ....io.store.folder import is_store
+from ....runs.sources import Reference, Source
+from .opening import Selection, open_panoramas, tree_at
+from .stored import read_stored
+
+
+class PanoramaSource(Source):
+    """Picture files."""
+
+    def files(
+        self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
+    ) -> xr.Dataset:
+        """See `Source.files`."""
+        kind, selection = (
+            self.evaluator.name,
+            Selection(samples, self.selection.get("split"), ordered=self.listed),
+        )
+        if against is None and reading.get("confidence"):
+            raise InputError("A reference has no confidence. Give it for the prediction.")
+        if against is not None:
+            sizes, root = against.dataset.sizes, against.source.path
+            named = against.dataset.attrs.get("reading", {}).get("dataset")
+            tree = tree_at(named, kind, root) if named and not is_store(root) else None
+            shape: Any = against.options.get("resize_reference") or (
+                sizes.get("lat"),
+                sizes.get("lon"),
+            )
+            resize = against.options.get("resize")
+            selection = Selection(samples, None, True, self.listed, tree, tuple(shape), resize)
+        return open_panoramas(self.path, self.evaluator, reading, selection)
+
+    def as_reference(
+        self, samples: Samples | None, pinned: Mapping[str, Any], beside: Source | None = None
+    ) -> xr.Dataset:
+        """Apply a protocol's reading to a store too, unless that holds finished values."""
+        if pinned and is_store(self.path):
+            value = (store := open_dataset(self.path)).get("value")
+            scaled = pinned.get("scale") or pinned.get("encoding")
+            raw = value is None or (scaled and value.dtype.kind in "iu")
+            if raw and "reading" not in store.attrs:
+                return replace(self, reading={**pinned, **self.reading}).as_reference(samples, {})
+        return super().as_reference(samples, pinned)
+
+    def declared_on(self, store: xr.Dataset) -> xr.Dataset:
+        """Take a store's numbers for stored values, if anything is declared about them."""
+        if self.selection.get("split"):
+            raise InputError(f"{self.path} is a store, and has no official split. Give --samples.")
+        as_it_is = not self.reading and "value" in store and {"lat", "lon"} <= set(store.dims)
+        return store if as_it_is else read_stored(store, self.evaluator, self.reading, self.path)

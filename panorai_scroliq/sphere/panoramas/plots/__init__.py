@@ -1,0 +1,1 @@
+"""What the maps and the galleries of all evaluators of panoramas share."""

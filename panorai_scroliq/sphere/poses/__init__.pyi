@@ -1,0 +1,5 @@
+from .dataset import convention_of as convention_of
+from .evaluate import pose_metrics as pose_metrics
+from .files import read_poses as read_poses
+from .plots import PoseViews as PoseViews
+from .source import PoseSource as PoseSource

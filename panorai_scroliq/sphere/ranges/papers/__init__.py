@@ -1,0 +1,1 @@
+"""The depth scripts of published papers, as presets."""

@@ -1,0 +1,212 @@
+"""Following a paper's script: its own steps before the kernel, and its own means after it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, cast
+
+import numpy as np
+
+from ....core.metrics import Sums, ratio
+from ...panoramas.tiles import Sample, StepResult, Tile
+from ..alignment import LeastSquares, MedianRatio
+from ..declaration import LOG_METRICS, Script
+from ..kernels import TINY
+from ..measure import RangeMeasure
+from ..preparation import ANY_FINITE, UNBOUNDED, Fit, Preparation
+
+_DELTAS = ("delta1_area", "delta2_area", "delta3_area", "delta_area")
+_LOGS = ("absolute_log_error", "squared_log_error")
+_BY_MAXIMA = ("relative_error", "squared_relative_error", *_LOGS)
+_largest = partial(np.max, axis=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScriptPreparation(Preparation):
+    """For a script that changes ranges before the last alignment. Its mask is fixed first."""
+
+    script: Script
+    masking: Preparation
+    first_fit: LeastSquares | None
+
+    def fitted(self, sample: Sample) -> tuple[Sample, list[Any]]:
+        """Take the script's steps, and then the ordinary ones."""
+        sample = sample.then(self._masked)
+        if self.script.reference_peak:
+            sample = sample.then(self._rescaled, sample.gather(_reference_peak, _largest))
+        if self.first_fit:
+            sample = sample.then(self._inverted, self.first_fit.fit(sample))
+        return super().fitted(sample)
+
+    def _masked(self, tile: Tile) -> StepResult:
+        # The steps that follow could hide a value that is no number.
+        finite = np.isfinite(tile.prediction).all() and np.isfinite(tile.reference).all()
+        fault, masked = "" if finite else self.masking.fault(tile), self.masking.applied(tile)
+        if far := self.script.far_reference:
+            masked.reference[masked.prediction > far] = far
+        return StepResult(masked, fault)
+
+    def _rescaled(self, tile: Tile, peak: float) -> Tile:
+        factor = ratio(self.script.reference_peak, float(peak), 1.0)
+        return replace(tile, reference=tile.reference * factor)
+
+    def _inverted(self, tile: Tile, fit: Fit) -> Tile:
+        if math.isnan(fit[0]):
+            return replace(tile, prediction_valid=np.zeros(tile.reference.shape, bool))
+        is_disparity = self.first_fit and self.first_fit.disparity
+        with np.errstate(all="ignore"):
+            inverse = tile.prediction if is_disparity else 1 / np.maximum(tile.prediction, TINY)
+            ranges = 1 / (fit[0] * inverse + fit[1])
+        ranges[np.isposinf(ranges)] = 0
+        return replace(tile, prediction=ranges.clip(0, self.script.median_after_fit, out=ranges))
+
+
+def _reference_peak(tile: Tile) -> float:
+    return _peak(tile.reference, tile.supported())
+
+
+def _peak(values: Any, mask: Any) -> float:
+    return float(values.max(initial=0, where=True if mask is None else mask))
+
+
+class ScriptMeasure(RangeMeasure):
+    """Range under a script. Each sum is scaled so that it gives the script's mean of its image.
+
+    Areas stay as they are. So coverage counts as everywhere else, and pooling weighs each image's
+    mean by its mask, as the scripts do.
+    """
+
+    @property
+    def script(self) -> Script:
+        """The script's rules."""
+        return cast(Script, self.options.script)
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        """The ordinary steps, with the script's bounds, median and further steps."""
+        script, plain = self.script, super().preparation
+        low, high = plain.caps or UNBOUNDED
+        high = math.nextafter(high, 0) if script.open_caps == "both" else high
+        caps, alignment = (math.nextafter(max(low, 0), math.inf), high), plain.alignment
+        if isinstance(alignment, MedianRatio):
+            alignment = replace(alignment, midpoint=script.midpoint_median)
+        steps: dict[str, Any] = {
+            "clip": _narrowed(plain.clip, -math.inf, script.ceiling),
+            "clip_reference": _narrowed(plain.clip_reference, script.reference_floor, math.inf),
+            "lowest": ANY_FINITE if script.negative or script.floor else plain.lowest,
+        }
+        early = script.floor, script.far_reference, script.reference_peak, script.median_after_fit
+        if not any(early):
+            return Preparation(caps, alignment and replace(alignment, caps=caps), **steps)
+        alignment, first_fit = alignment and replace(alignment, caps=None), None
+        if script.median_after_fit and isinstance(alignment, LeastSquares):
+            first_fit = alignment
+            alignment = MedianRatio.of(None, first_fit.weights, self.grid.width)
+        floors = _narrowed(None, script.floor, math.inf)
+        masking = Preparation(caps, None, floors, floors, steps["lowest"])
+        return ScriptPreparation(
+            None, alignment, **steps, script=script, masking=masking, first_fit=first_fit
+        )
+
+    @cached_property
+    def _log_floor(self) -> float:
+        return (self.script.log_floor or TINY) if self.options.asks_for(LOG_METRICS) else math.inf
+
+    def scored(self, sample: Sample, fit: Sequence[Any]) -> Any:
+        """Sum the errors, and give them the script's means."""
+        if self.script.by_maxima:
+            peaks = sample.gather(self._peaks, _largest)
+            return sample.gather(self._by_maxima, self._of_sample_by_maxima, peaks)
+        return sample.gather(self._with_excused, self._of_sample_with_excused, *fit)
+
+    def _with_excused(self, tile: Tile, fit: Fit | None = None) -> StepResult:
+        """Add the area whose predictions the deltas pass, or leave out, for their sign."""
+        part, areas = self._of_tile(tile, fit), [self._excused(tile, own, fit) for own in self.bins]
+        area = np.array(areas) if areas else self._excused(tile, self.preparation, fit)
+        return StepResult((part.value, area), part.fault)
+
+    def _excused(self, tile: Tile, preparation: Preparation, fit: Fit | None) -> Any:
+        excused = np.zeros(len(tile.reference))
+        if self.script.negative and _may_reach_zero(tile, fit):
+            prepared = preparation.applied(tile, fit)
+            below = np.less if self.script.negative == "passes" else np.less_equal
+            excused = (below(prepared.prediction, 0) & prepared.comparable()).sum(axis=1)
+        excused = excused * self.weights(tile.rows)
+        return self.by_band(tile.rows, lambda rows: {"area": excused[rows].sum()})["area"]
+
+    def _of_sample_with_excused(self, parts: list[Any], fit: Fit | None = None) -> Sums:
+        sums, excused = zip(*parts, strict=True)
+        return self._averaged(dict(self._of_sample(list(sums), fit)), sum(excused))
+
+    def _peaks(self, tile: Tile) -> tuple[float, float, float]:
+        """Return the maximum of each side, and the fill if a pixel takes it."""
+        masked = self.preparation.applied(tile)
+        supported: Any = masked.supported()
+        fill = 0.0 if supported.all() else self.script.fill or 0.0
+        return _peak(masked.prediction, masked.comparable()), _reference_peak(masked), fill
+
+    def _by_maxima(self, tile: Tile, peaks: Any) -> StepResult:
+        predicted, true = np.maximum(peaks[:2], peaks[2]).tolist()
+        part = self._of_tile(tile)
+        scaled = self.sums(tile, self.preparation, (ratio(true, predicted), 0.0)).value
+        rescaled = {name: scaled[name] for name in _BY_MAXIMA if name in scaled}
+        fault = "The prediction is 0 everywhere, and the script divides by its maximum."
+        nothing = not predicted and np.any(part.value["comparable_count"])
+        return StepResult({**part.value, **rescaled}, part.fault or fault * bool(nothing))
+
+    def _of_sample_by_maxima(self, parts: list[Sums], peaks: Any) -> Sums:
+        sums, (predicted, true) = dict(self._of_sample(parts)), np.maximum(peaks[:2], peaks[2])
+        if peaks[2] and 0 < predicted < math.inf and sums["comparable_count"]:
+            filled = self._filled(sums)
+            quotient, log = true / predicted, math.log(true / predicted)
+            errors = abs(quotient - 1), (quotient - 1) ** 2 * peaks[2], abs(log), log**2
+            for name, error in zip(_BY_MAXIMA, errors, strict=True):
+                if name in sums:
+                    sums[name] += filled * error
+        sums["squared_relative_error"] = ratio(sums["squared_relative_error"], true, 0.0)
+        return self._averaged(sums, 0.0)
+
+    def _filled(self, sums: Sums) -> Any:
+        whole = self.weights(slice(0, self.grid.height)).sum() * self.grid.width
+        return max(whole - sums["supported_area"], 0.0) if self.script.fill else 0.0
+
+    def _averaged(self, sums: dict[str, Any], excused: Any) -> Sums:
+        script, filled = self.script, self._filled(sums)
+        area = sums["comparable_area"]  # every reference in the mask is above 0
+        rescale = partial(_rescale, sums)
+        rescale(("absolute_error", "squared_error", *_BY_MAXIMA[:2]), area, area + filled)
+        if "log_area" in sums:
+            logged = sums["log_area"]
+            rescale(_LOGS, area if script.log_floor else logged, logged + filled)
+            if not script.negative:  # nothing guards the logarithm of 0
+                sums |= {n: np.where(logged < area * (1 - 1e-12), np.inf, sums[n]) for n in _LOGS}
+        perfect = 0.0 if script.by_maxima else filled
+        passed, left_out = (excused, 0.0) if script.negative == "passes" else (0.0, excused)
+        rescale(_DELTAS, area, area + perfect - left_out, added=perfect + passed)
+        sums["squared_error"] = sums["squared_error"] + (script.root_offset or 0.0) * area
+        return sums
+
+
+def _narrowed(bounds: Any, low: float | None, high: float | None) -> Any:
+    """Add a script's bound, if it has that one, to those of an option."""
+    if low is None or high is None:
+        return bounds
+    own = bounds or UNBOUNDED
+    return max(own[0], low), min(own[1], high)
+
+
+def _may_reach_zero(tile: Tile, fit: Fit | None) -> bool:
+    scale, shift = fit or (1.0, 0.0)
+    extreme = tile.prediction.min() if scale > 0 else tile.prediction.max()
+    return not scale * float(extreme) + shift > 0
+
+
+def _rescale(
+    sums: dict[str, Any], names: Sequence[str], area: Any, counted: Any, added: Any = 0.0
+) -> None:
+    """Make ``sum / area`` the mean over ``counted``, which is undefined if that is nothing."""
+    factor = np.where(area > 0, ratio(area, counted), 0.0)
+    for name in sums.keys() & names:
+        own_axes = (..., None) if name == "delta_area" else ...
+        sums[name] = (sums[name] + np.asarray(added)[own_axes]) * factor[own_axes]
