@@ -11,7 +11,7 @@ from ..registry import EVALUATORS, panorama_evaluator
 from ..runs.sources import Reference
 from ..sphere.datasets.presets import dataset_named
 from ..sphere.panoramas.declaration import Panoramas
-from ..sphere.panoramas.files.opening import Selection, open_panoramas, tree_at
+from ..sphere.panoramas.files.opening import Selection, list_tree, open_panoramas
 from ..sphere.panoramas.files.reading import PanoramaReading
 
 
@@ -79,7 +79,7 @@ def read_dataset(
     selection = Selection(samples, split, storage_options=storage_options)
     if predictions is None:
         return open_panoramas(root, evaluator, {**reading, "dataset": name}, selection)
-    tree = tree_at(name, kind, root, storage_options)
+    tree = list_tree(name, kind, root, storage_options)
     wanted = list(tree.select(samples, split, False, storage_options))
     selection = Selection(wanted, None, True, False, tree, storage_options=storage_options)
     return open_panoramas(predictions, evaluator, reading, selection)

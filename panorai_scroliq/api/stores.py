@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import xarray as xr
 
 from ..core.errors import InputError, InputTypeError, some
-from ..core.pairing import declaring
+from ..core.pairing import with_declared_coords
 from ..io.paths.files import Location, StorageOptions
 from ..io.store.datasets import open_dataset, write_dataset
 from ..registry import EVALUATORS
@@ -84,7 +84,7 @@ def open_store(
         unstamped = "status" in dataset and SCORED_AS not in dataset.variables
         return stamped(dataset, evaluator) if unstamped else portable(dataset)
     is_input = "lat_north" in dataset.coords or "rotation" in dataset
-    return declaring(dataset, "units", "convention") if is_input else dataset
+    return with_declared_coords(dataset, "units", "convention") if is_input else dataset
 
 
 def _renamed(dataset: xr.Dataset, names: Mapping[str, str], path: Location) -> xr.Dataset:

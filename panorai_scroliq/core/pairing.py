@@ -101,13 +101,13 @@ def declared_coords(attrs: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {DECLARED + name: attrs[name] for name in names if attrs.get(name)}
 
 
-def declaring(dataset: xr.Dataset, *names: str) -> xr.Dataset:
+def with_declared_coords(dataset: xr.Dataset, *names: str) -> xr.Dataset:
     """Repeat some attrs as scalar coordinates, unless they are unset or repeated already."""
     new = declared_coords(dataset.attrs, *(n for n in names if DECLARED + n not in dataset.coords))
     return dataset.assign_coords(new) if new else dataset
 
 
-def declared(dataset: xr.Dataset, variable: str, name: str, side: str) -> str | None:
+def read_declared(dataset: xr.Dataset, variable: str, name: str, side: str) -> str | None:
     """Return the units or the convention of an input, and refuse one that states several."""
     stated = [dataset.attrs.get(name), dataset.variables[variable].attrs.get(name)]
     if len(found := dict.fromkeys(filter(None, stated))) > 1:

@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 from scipy.stats import spearmanr
 
 import panorai_scroliq as ps
-from panorai_scroliq.sphere.panoramas.tiles import frozen
+from panorai_scroliq.sphere.panoramas.tiles import read_only
 from panorai_scroliq.sphere.ranges.kernels import error_sums
 
 from .harness import Row, best_times, duration, faster, in_new_process, time_ratio
@@ -138,7 +138,7 @@ def bench_range_peers(scratch):
 def bench_range_of_one_item(scratch):
     p, r, support, known, valid = arrays = range_pair((512, 1024))
     masks = {"support": support, "reference_validity": known, "prediction_validity": valid}
-    bare = tuple(frozen(array) for array in arrays)
+    bare = tuple(read_only(array) for array in arrays)
     whole, kernel = best_times(
         lambda: ps.evaluation.evaluate_radial_range(p, r, units="m", **masks),
         lambda: error_sums(bare, None, None, None, 0.0, None, np.empty(0)),

@@ -12,8 +12,8 @@ from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.declaration import PALETTE
 from ..panoramas.measure import Measure
-from ..panoramas.scoring import checked_sides, score
-from ..panoramas.tiles import Sample, StepResult, Tile, as_mask, both, frozen
+from ..panoramas.scoring import score, validate_sides
+from ..panoramas.tiles import Sample, StepResult, Tile, as_mask, intersect, read_only
 from .declaration import EVALUATOR, MAX_CLASSES, OTHER_PALETTES, ClassOptions
 from .kernels import label_pairs
 
@@ -55,7 +55,7 @@ def class_metrics(
     (0.75, [0.5, 1.0])
     """
     chosen = ClassOptions.from_dict(options)
-    predicted, truth = checked_sides(EVALUATOR, prediction, reference, chosen)
+    predicted, truth = validate_sides(EVALUATOR, prediction, reference, chosen)
     notices = _palette_notices(
         *(side.dataset.attrs.get(PALETTE, "") for side in (truth, predicted))
     )
@@ -85,7 +85,9 @@ class ClassMeasure(Measure[ClassOptions]):
 
     def _sums(self, tile: Tile) -> StepResult:
         classes, ignore = np.array(self.options.classes), np.array(self.options.ignore or (), int)
-        values = [frozen(v, v.dtype.newbyteorder("=")) for v in (tile.prediction, tile.reference)]
+        values = [
+            read_only(v, v.dtype.newbyteorder("=")) for v in (tile.prediction, tile.reference)
+        ]
         declared = np.union1d(classes, ignore)
         lowest, span = int(classes.min()), int(np.ptp(classes)) + 1
         apart = ignore[(ignore < lowest) | (ignore >= lowest + span)]
@@ -93,7 +95,7 @@ class ClassMeasure(Measure[ClassOptions]):
             ignored = int(apart[0]) if len(apart) else lowest
             slot_labels = np.append(np.arange(lowest, lowest + span), ignored)
         else:  # the labels are too far apart to serve as slots themselves
-            values = [frozen(_positions(declared, labels)) for labels in values]
+            values = [read_only(_positions(declared, labels)) for labels in values]
             lowest, span, ignored, slot_labels = 0, len(declared), 0, declared
 
         scored = np.flatnonzero(~np.isin(classes, ignore))
@@ -102,7 +104,7 @@ class ClassMeasure(Measure[ClassOptions]):
         unknown = np.setdiff1d(np.arange(span + 2), [*slots, *misses])
         width = tile.reference.shape[1]
         masks = [as_mask(mask, width) for mask in (tile.supported(), tile.prediction_valid)]
-        weights, strays = frozen(self.weights(tile.rows)), []
+        weights, strays = read_only(self.weights(tile.rows)), []
 
         def sums(rows: slice) -> Sums:
             supported, valid = (mask if len(mask) == 1 else mask[rows] for mask in masks)
@@ -128,7 +130,7 @@ class ClassMeasure(Measure[ClassOptions]):
         strays = ~np.isin(tile.reference, declared)
         if complaint := tile.complaint("reference", strays, tile.supported(), _WAY_OUT):
             tile.refuse(complaint)
-        scored = both(tile.comparable(), ~np.isin(tile.reference, ignore))
+        scored = intersect(tile.comparable(), ~np.isin(tile.reference, ignore))
         return tile.complaint("prediction", ~np.isin(tile.prediction, declared), scored, _WAY_OUT)
 
 

@@ -16,7 +16,7 @@ class Classes(Meaning):
 
     takes_indices = True
 
-    def stored(self, picture: Picture) -> Array:
+    def extract(self, picture: Picture) -> Array:
         """Take the labels, which must be whole numbers."""
         stored = self._from_colors(picture) if self.reading.colors else self._numbers(picture)
         if isinstance(table := self.reading.labels, Mapping):

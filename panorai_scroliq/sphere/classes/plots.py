@@ -18,8 +18,8 @@ from ...runs.compare.matching import Runs
 from ...runs.summaries import summary_of
 from ..panoramas.plots.cells import Painted
 from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
-from ..panoramas.scoring import checked_sides
-from ..panoramas.tiles import Tile, both
+from ..panoramas.scoring import validate_sides
+from ..panoramas.tiles import Tile, intersect
 from .evaluate import ClassMeasure
 
 _MOST_BARS = 120
@@ -44,7 +44,7 @@ class ClassViews(PanoramaViews):
 
     def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
         """See `PanoramaViews.scoring`."""
-        predicted, truth = checked_sides(ClassMeasure.evaluator, prediction, reference, options)
+        predicted, truth = validate_sides(ClassMeasure.evaluator, prediction, reference, options)
         return ClassMeasure(options, truth.grid), predicted, truth
 
     def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
@@ -65,6 +65,6 @@ def _painted(classes: NDArray[Any], ignore: list[int], strip: Tile) -> Painted:
             labels, classes
         )
 
-    valid = both(strip.reference_valid, ~np.isin(strip.reference, ignore))
+    valid = intersect(strip.reference_valid, ~np.isin(strip.reference, ignore))
     wrong, sides = strip.prediction != strip.reference, (strip.prediction, strip.reference)
     return Painted(replace(strip, reference_valid=valid), wrong, *map(colours, sides))

@@ -124,7 +124,7 @@ class Tree:
                 )
         return dict(chosen)
 
-    def relabelled(self, files: Mapping[str, File], source: Location) -> dict[str, File]:
+    def relabel(self, files: Mapping[str, File], source: Location) -> dict[str, File]:
         """Label a model's files by their samples. One that names none keeps its own label."""
         labelled: dict[str, File] = {}
         for own, file in files.items():

@@ -16,7 +16,7 @@ TIE_DEG = 1e-9
 """An angle this close to a tolerance or a threshold is within it."""
 
 
-def checked_lat_range(given: Any) -> tuple[float, float]:
+def validate_lat_range(given: Any) -> tuple[float, float]:
     """Check the north and the south edge of a band, in degrees."""
     north, south = (number("lat_range", x, -90, 90) for x in sequence("lat_range", given, 2))
     if north <= south:
@@ -39,7 +39,7 @@ class Grid:
     def band(cls, shape: Any, lat_range: Any = (90, -90)) -> "Grid":
         """Check a shape and the outer edges of its rows."""
         height, width = (integer("A side of the grid", n, 1) for n in sequence("shape", shape, 2))
-        return cls(height, width, *checked_lat_range(lat_range))
+        return cls(height, width, *validate_lat_range(lat_range))
 
     def __str__(self) -> str:
         return (

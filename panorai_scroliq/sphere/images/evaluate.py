@@ -13,9 +13,17 @@ from ...core.options import takes
 from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.measure import Measure
-from ..panoramas.scoring import checked_sides, require_same_units, score
+from ..panoramas.scoring import require_same_units, score, validate_sides
 from ..panoramas.sides import Side
-from ..panoramas.tiles import RowWindow, Sample, StepResult, Tile, as_floats, frozen, side_by_side
+from ..panoramas.tiles import (
+    RowWindow,
+    Sample,
+    StepResult,
+    Tile,
+    as_floats,
+    read_only,
+    side_by_side,
+)
 from .declaration import (
     ERROR_STATISTICS,
     EVALUATOR,
@@ -71,7 +79,7 @@ def image_metrics(
 
 def image_sides(prediction: Any, reference: Any, options: ImageOptions) -> tuple[Side, Side]:
     """Check both inputs, with their channels in one order."""
-    predicted, truth = checked_sides(EVALUATOR, prediction, reference, options)
+    predicted, truth = validate_sides(EVALUATOR, prediction, reference, options)
     require_same_units(predicted, truth)
     truth = _as_rgb(truth) if options.luma else truth
     return _same_channels(predicted, truth), truth
@@ -134,13 +142,13 @@ class ImageMeasure(Measure[ImageOptions]):
     def _sums(self, window: RowWindow) -> Sums:
         span, given = self.options.data_range, tuple(map(as_floats, window.planes[:2]))
         predicted, true = (luma(side, span) if self.options.luma else side for side in given)
-        supported, comparable = map(frozen, window.planes[2:])
+        supported, comparable = map(read_only, window.planes[2:])
         sums = error_sums(predicted, true, supported, comparable)
         if self._with_ssim:
             similarity = ssim_sums(predicted, true, comparable, self.grid.wraps, span)
             sums = np.vstack([sums, similarity])
         own = window.own
-        probed = self.probed_rows(window.rows)
+        probed = self.sampled_rows(window.rows)
         kept = comparable[own][probed, :: probed.step]
         seen = (side[:, own][:, probed, :: probed.step][:, kept] for side in given)
         extremes = np.array([[side.max(initial=0), -side.min(initial=0)] for side in seen], float)

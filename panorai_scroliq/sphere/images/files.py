@@ -14,11 +14,11 @@ class Image(Meaning):
     has_channels = True
     split_column = 0
 
-    def admit(self, header: Header) -> Header:
+    def validate_header(self, header: Header) -> Header:
         """Keep the channels and the bit depth alike too, or one data range would not fit all."""
         return replace(header, dtype=np.dtype("f8")) if header.dtype.kind == "f" else header
 
-    def stored(self, picture: Picture) -> Array:
+    def extract(self, picture: Picture) -> Array:
         """Take the channels, without alpha."""
         pixels = picture.pixels
         return pixels if picture.palette is None else picture.palette[pixels[..., 0]]

@@ -94,7 +94,7 @@ def _read(
         raise InputError("A split is a rule of a public dataset. Name that too (--dataset).")
     else:
         files = list_files(source, SUFFIXES, pattern=reading.pattern, storage_options=options)
-        files = names.relabelled(files, source) if names else files
+        files = names.relabel(files, source) if names else files
         known = {file.name: label for label, file in files.items()}
         files = {
             n: files[n]

@@ -1,6 +1,7 @@
 """The angle between predicted and reference normals, and the normals of a range map."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -12,17 +13,16 @@ from ...core.metrics import Floats, Indices, Statistic, Sums
 from ...core.options import takes
 from ...runs.results import OnError
 from ..geometry.grid import TIE_DEG, Grid
+from ..geometry.normals import angles_between, normals_of_rows
 from ..panoramas.dataset import PanoramaData, erp
 from ..panoramas.declaration import Panoramas
 from ..panoramas.measure import Measure
-from ..panoramas.scoring import checked_sides, score
+from ..panoramas.quantiles import SLACK, first_reaching, merge_equal_values
+from ..panoramas.scoring import score, validate_sides
 from ..panoramas.sides import Side
-from ..panoramas.tiles import Sample, StepResult, Tile, as_floats, frozen
-from ..ranges.declaration import EVALUATOR as RANGE
-from ..ranges.quantiles import SLACK, distinct, reached
-from ..ranges.shape import normals_of
+from ..panoramas.tiles import Sample, StepResult, Tile, as_floats, read_only
 from .declaration import EVALUATOR, MEDIAN, OUTER, SUMS, WITHIN, NormalOptions
-from .kernels import angle_sums, angles_of, channels_first
+from .kernels import angle_sums, channels_first
 
 _BINS_PER_OCTAVE, _LEAST, _OCTAVES = 2**9, 2.0**-32, 40
 _NO_DIRECTION = (
@@ -71,7 +71,7 @@ def normal_metrics(
 
 def normal_sides(prediction: Any, reference: Any, options: NormalOptions) -> tuple[Side, Side]:
     """Check both inputs, with channels that are labelled x, y and z in that order."""
-    predicted, truth = checked_sides(
+    predicted, truth = validate_sides(
         EVALUATOR, _in_order(prediction), _in_order(reference), options
     )
     for name, side in ("prediction", predicted), ("reference", truth):
@@ -114,7 +114,7 @@ class NormalMeasure(Measure[NormalOptions]):
         limits = np.array(self.options.angle_thresholds) - TIE_DEG
         lines, histogram, suspect = [], np.zeros(_BINS_PER_OCTAVE * _OCTAVES), False
         for strip in tile.strips():
-            supported, comparable = map(frozen, strip.masks())
+            supported, comparable = map(read_only, strip.masks())
             angles = angles_in(strip)
             lines.append(angle_sums(angles, supported, comparable, limits))
             suspect = suspect or bool((np.isnan(angles) & supported).any())
@@ -132,7 +132,7 @@ class NormalMeasure(Measure[NormalOptions]):
         return angles[kept], np.repeat(self.weights(strip.rows), kept.sum(axis=1))
 
     def _outer(self, tile: Tile) -> Floats:
-        rows = self.probed_rows(tile.rows)
+        rows = self.sampled_rows(tile.rows)
         some = rows, slice(-tile.left % rows.step, None, rows.step)
         kept = tile.masks()[1][some]
         weights = np.repeat(self.weights(tile.rows)[rows], kept.sum(axis=1))
@@ -146,7 +146,7 @@ class NormalMeasure(Measure[NormalOptions]):
     def _merged(self, parts: list[Any]) -> Sums:
         sums, histograms = zip(*parts, strict=True)
         goal = (0.5 - SLACK) * (histogram := np.sum(histograms, axis=0)).sum()
-        middle = reached(histogram, goal) if self._median else 0
+        middle = first_reaching(histogram, goal) if self._median else 0
         return {**self.merge(list(sums)), "middle": (middle, goal - histogram[:middle].sum())}
 
     def _middle(self, tile: Tile, sums: Sums) -> list[tuple[Floats, Floats]]:
@@ -155,7 +155,7 @@ class NormalMeasure(Measure[NormalOptions]):
                 angles = angles_in(strip)
                 inside = strip.masks()[1] & (_bins(angles) == sums["middle"][0])
                 if inside.any():
-                    yield distinct(
+                    yield merge_equal_values(
                         angles[inside], np.repeat(self.weights(strip.rows), inside.sum(1))
                     )
 
@@ -164,20 +164,20 @@ class NormalMeasure(Measure[NormalOptions]):
     def _with_median(self, parts: list[Any], sums: Sums) -> Sums:
         if not (found := [pair for part in parts for pair in part]):
             return sums
-        values, weights = distinct(*map(np.concatenate, zip(*found, strict=True)))
-        return {**sums, MEDIAN.name: values[reached(weights, sums["middle"][1])]}
+        values, weights = merge_equal_values(*map(np.concatenate, zip(*found, strict=True)))
+        return {**sums, MEDIAN.name: values[first_reaching(weights, sums["middle"][1])]}
 
 
 def angles_in(tile: Tile) -> Floats:
     """Return each pixel's angle in degrees, or NaN where a vector has no direction."""
-    return angles_of(_planar(tile.prediction), _planar(tile.reference))
+    return angles_between(_planar(tile.prediction), _planar(tile.reference))
 
 
 def _planar(vectors: Any) -> Any:
     if vectors.strides[0] >= vectors.strides[2]:
         return as_floats(vectors)
     # NumPy takes as long to transpose as the angles take.
-    return frozen(channels_first(as_floats(np.moveaxis(vectors, 0, -1))))
+    return read_only(channels_first(as_floats(np.moveaxis(vectors, 0, -1))))
 
 
 def _bins(angles: Floats) -> Indices:
@@ -220,7 +220,7 @@ def normals_from_range(dataset: PanoramaData) -> xr.Dataset:
     >>> normals.value.sel(lat=0, lon=0, method="nearest").values.round(9) + 0
     array([ 0.,  0., -1.])
     """
-    side = Side.of(dataset, "range", cast(Panoramas, RANGE.inputs))
+    side = Side.of(dataset, "range", replace(cast(Panoramas, EVALUATOR.inputs), own_dims=()))
     if side.units == "disparity":
         raise InputError("This is a disparity. Give its inverse, which is a range.")
     given = side.dataset
@@ -246,5 +246,5 @@ def normals_from_range(dataset: PanoramaData) -> xr.Dataset:
 def _normals(grid: Grid, above: Floats, here: Floats, below: Floats, lat: Floats) -> Floats:
     rows = [np.array(plane, order="C").reshape(-1, grid.width) for plane in (above, here, below)]
     lat = np.broadcast_to(lat, here.shape[:-1]).flatten()
-    found = normals_of(grid, rows[0], rows[1], rows[2], lat)
+    found = normals_of_rows(grid, rows[0], rows[1], rows[2], lat)
     return np.moveaxis(found.reshape(3, *here.shape), 0, -1)

@@ -48,7 +48,7 @@ class Normals(Meaning):
 
     has_channels, rolls = True, False
 
-    def admit(self, header: Header) -> Header:
+    def validate_header(self, header: Header) -> Header:
         """Refuse numbers whose encoding is not declared, or is another."""
         encoding, found = (
             self.reading.encoding,
@@ -61,7 +61,7 @@ class Normals(Meaning):
             )
         return Header(header.height, header.width, header.channels, np.dtype("f8"))
 
-    def stored(self, picture: Picture) -> Array:
+    def extract(self, picture: Picture) -> Array:
         """Take the channels, or a palette's colours."""
         return (
             picture.pixels if picture.palette is None else picture.palette[picture.pixels[..., 0]]

@@ -1,35 +1,11 @@
 """The loops over normals, as (channel, row, column)."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ...core.jit import kernel, prefer_wide_vectors, summing_kernel
 from ...core.metrics import Bools, Floats
-from ..geometry.angles import degrees_of
-
-
-@summing_kernel
-def _angles(p: Any, r: Any, row: int, angles: Floats) -> None:
-    """Fill in a row's angles. One with a vector that is 0 or not finite is NaN."""
-    prefer_wide_vectors()
-    px, py, pz, rx, ry, rz = p[0, row], p[1, row], p[2, row], r[0, row], r[1, row], r[2, row]
-    for i in range(len(angles)):
-        a, b, c = np.float64(px[i]), np.float64(py[i]), np.float64(pz[i])
-        d, e, f = np.float64(rx[i]), np.float64(ry[i]), np.float64(rz[i])
-        x, y, z = b * f - c * e, c * d - a * f, a * e - b * d
-        sine, cosine = math.sqrt(x * x + y * y + z * z), a * d + b * e + c * f
-        angles[i] = degrees_of(sine, cosine) + 0 * (sine + cosine)
-
-
-@summing_kernel
-def angles_of(prediction: Any, reference: Any) -> Floats:
-    """Return each pixel's angle in degrees."""
-    angles = np.empty(reference.shape[1:])
-    for row in range(len(angles)):
-        _angles(prediction, reference, row, angles[row])
-    return angles
 
 
 @summing_kernel

@@ -11,7 +11,7 @@ from dask.base import tokenize
 from ...core.errors import InputError, some
 from ...core.notices import keeps_notices
 from ...core.options import repeated, sample_labels, sequence, text
-from ...core.pairing import DECLARED, declared, declared_coords, declaring
+from ...core.pairing import DECLARED, declared_coords, read_declared, with_declared_coords
 from ..geometry.arrays import as_array, require_dtype
 from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up, not_degrees
 from ..geometry.grid import Grid, row_solid_angles
@@ -93,7 +93,7 @@ def erp(
     if valid is None:
         variables["valid"].attrs[NOT_GIVEN] = "true everywhere, since no mask was given"
     if units is None:
-        units = declared(labelled.to_dataset(name="value"), "value", "units", "value")
+        units = read_declared(labelled.to_dataset(name="value"), "value", "units", "value")
     else:
         units = text("units", units)
     attrs = {"units": units} if units else {}
@@ -101,7 +101,9 @@ def erp(
     coords: xr.Coordinates = labelled.drop_vars(f"{DECLARED}units", errors="ignore").coords
     grid = Grid.band((labelled.sizes["lat"], labelled.sizes["lon"]), lat_range)
     if coords.keys() & GRID_COORDS:
-        return declaring(_on_own_grid(xr.Dataset(variables, coords, attrs), grid), "units")
+        return with_declared_coords(
+            _on_own_grid(xr.Dataset(variables, coords, attrs), grid), "units"
+        )
     if lat_range is _WHOLE and is_odd_shape(grid):
         NOT_2_TO_1.give(name="A panorama", **vars(grid))
     # In one step, since each `assign_coords` aligns everything, which a training loop would feel.

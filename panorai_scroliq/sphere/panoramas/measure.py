@@ -33,7 +33,7 @@ class Measure(Generic[OptionsType]):
         """Take the steps from a sample's tiles to its statistics."""
         raise NotImplementedError
 
-    def prepared(self, sample: Sample) -> tuple[Sample, Any]:
+    def prepare(self, sample: Sample) -> tuple[Sample, Any]:
         """Return the sample as it is compared, and its statistics, for plots to go on from."""
         return sample, self.plan(sample)
 
@@ -45,7 +45,7 @@ class Measure(Generic[OptionsType]):
         """Label the dimensions that statistics and metrics add."""
         return {dim: list(labels) for dim, labels in self.evaluator.axes(self.options).items()}
 
-    def probed_rows(self, rows: slice) -> slice:
+    def sampled_rows(self, rows: slice) -> slice:
         """Return those of some rows that notices look at: about 32 of the whole panorama."""
         step = max(self.grid.height // 32, 1)
         return slice((step // 2 - rows.start) % step, None, step)

@@ -93,7 +93,7 @@ def _neighbours(centres: NDArray[np.float64], size: int, wraps: bool) -> tuple[A
     return first.astype(np.uint32), second.astype(np.uint32), share
 
 
-def resampled(dataset: xr.Dataset, method: str, shape: tuple[int, int]) -> xr.Dataset:
+def resample_dataset(dataset: xr.Dataset, method: str, shape: tuple[int, int]) -> xr.Dataset:
     """Bring whole panoramas to another size, lazily if they are lazy."""
     dataset, source = north_up(dataset, "prediction")
     target, core = replace(source, height=shape[0], width=shape[1]), ["lat", "lon"]

@@ -23,10 +23,10 @@ from ..geometry.coordinates import GRID_COORDS, grid_coords
 from ..geometry.grid import TIE_DEG, Grid
 from .declaration import Declarations, PanoramaOptions, Panoramas
 from .measure import Measure
-from .resizing import corner_nearest, resample, resampled
+from .resizing import corner_nearest, resample, resample_dataset
 from .sides import MASKS, Side, cut
 from .split import SplitSamples
-from .tiles import Mask, StepResult, Tile, WholeSample, both, sample_error
+from .tiles import Mask, StepResult, Tile, WholeSample, intersect, sample_error
 
 _REFERENCE = "reference_"
 
@@ -41,7 +41,7 @@ class _Place:
     columns: slice
 
 
-def checked_sides(
+def validate_sides(
     evaluator: Evaluator, prediction: Any, reference: Any, options: PanoramaOptions
 ) -> tuple[Side, Side]:
     """Check both inputs, resize the reference if that is asked for, and compare the grids."""
@@ -84,7 +84,7 @@ def _padded(band: Side, whole: Grid, resize: str | None) -> Side:
     dataset = (
         band.dataset
         if band.grid.shape == rows.shape
-        else resampled(band.dataset, str(resize), rows.shape)
+        else resample_dataset(band.dataset, str(resize), rows.shape)
     )
     dataset = dataset.drop_vars(GRID_COORDS, errors="ignore")
     valid = dataset.get("valid", True) & xr.DataArray(
@@ -129,11 +129,11 @@ def score_with(
 ) -> xr.Dataset:
     """Check the options and the inputs, and score with a measure that needs nothing more."""
     chosen: Any = kind.evaluator.options.from_dict(options)
-    predicted, truth = checked_sides(kind.evaluator, prediction, reference, chosen)
+    predicted, truth = validate_sides(kind.evaluator, prediction, reference, chosen)
     return score(kind(chosen, truth.grid), predicted, truth, on_error)
 
 
-def measured(
+def measure_samples(
     measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError, *notices: str
 ) -> xr.Dataset:
     """Pair the samples, and lay the measure's plan over each."""
@@ -185,7 +185,9 @@ def score(
     measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError, *notices: str
 ) -> xr.Dataset:
     """Return the result that users get, with any further notices on the whole inputs."""
-    return finished(measured(measure, prediction, reference, on_error, *notices), measure.evaluator)
+    return finished(
+        measure_samples(measure, prediction, reference, on_error, *notices), measure.evaluator
+    )
 
 
 def _whole(grid: Grid) -> tuple[tuple[int, ...], ...]:
@@ -222,14 +224,14 @@ def _tile(measure: Measure[Any], resized: bool, predicted: Any, truth: Any, plac
     reference, support = truth["value"], truth.get("support")
     shape = reference.shape[-2:]
     if measure.options.max_abs_lat is not None:
-        support = both(support, np.broadcast_to(_kept_rows(measure)[place.rows, None], shape))
+        support = intersect(support, np.broadcast_to(_kept_rows(measure)[place.rows, None], shape))
     fault = str(predicted) if isinstance(predicted, SampleError) and place.present else ""
     valid: Mask
     if fault or not place.present:
         planes, valid = {"value": reference}, np.zeros(shape, bool)
     else:
         planes = {name: plane for name, plane in predicted.items() if name not in MASKS}
-        valid = both(predicted.get("valid"), predicted.get("support"))
+        valid = intersect(predicted.get("valid"), predicted.get("support"))
         if resized:
             where = (measure.grid, place.rows, place.columns)
             planes, valid = resample(planes, valid, measure.options.resize, *where)

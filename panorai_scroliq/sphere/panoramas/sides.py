@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ...core.errors import InputError
 from ...core.notices import notices_in
-from ...core.pairing import DECLARED, Pairing, as_dataset, declared
+from ...core.pairing import DECLARED, Pairing, as_dataset, read_declared
 from ...engine.elements import map_blocks
 from ..geometry.arrays import require_dtype
 from ..geometry.coordinates import is_coarsened, north_up, not_degrees
@@ -88,7 +88,7 @@ def _declared(dataset: xr.Dataset, name: str) -> Declared:
             has_validity or bool(reading.get("encoding")) or reading.get("invalid") is not None
         )
     units, at_first = (
-        declared(dataset, "value", "units", name),
+        read_declared(dataset, "value", "units", name),
         dataset.variables.get(f"{DECLARED}units"),
     )
     converted = at_first is not None and not at_first.ndim and at_first.values != units

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...engine.elements import collect, collect_in_order, elementwise, sliding
 from ...engine.internals import reread
-from .tiles import RowWindow, Step, changed, take_step
+from .tiles import RowWindow, Step, take_step, transform_tile
 
 
 class SplitSamples:
@@ -30,7 +30,7 @@ class SplitSamples:
 
         def read(after: da.Array | None) -> da.Array:
             tiles = self._read(next(iter(given), None) if after is None else after)
-            return elementwise(partial(changed, change), tiles, *given, name="change")
+            return elementwise(partial(transform_tile, change), tiles, *given, name="change")
 
         return SplitSamples(read, self._heights)
 

@@ -54,11 +54,11 @@ class Tile:
 
     def supported(self) -> Mask:
         """Mark where there is support and a valid reference."""
-        return both(self.support, self.reference_valid)
+        return intersect(self.support, self.reference_valid)
 
     def comparable(self) -> Mask:
         """Mark where there is support and both sides are valid."""
-        return both(self.supported(), self.prediction_valid)
+        return intersect(self.supported(), self.prediction_valid)
 
     def masks(self) -> tuple[NDArray[np.bool_], ...]:
         """Return the supported and the comparable pixels as arrays, even where all are."""
@@ -137,7 +137,7 @@ def take_step(function: Callable[..., Any], *inputs: Any) -> StepResult:
     return StepResult(value, next(filter(None, faults), ""))
 
 
-def changed(change: Step, tile: Tile, *given: StepResult) -> Tile:
+def transform_tile(change: Step, tile: Tile, *given: StepResult) -> Tile:
     """Take a step from a tile to a tile, which keeps the first fault."""
     part = take_step(change, tile, *given)
     return replace(part.value, fault=part.fault)
@@ -199,7 +199,7 @@ class WholeSample:
 
     def then(self, change: Step, *given: StepResult) -> "WholeSample":
         """See `Sample.then`."""
-        return replace(self, tile=changed(change, self.tile, *given))
+        return replace(self, tile=transform_tile(change, self.tile, *given))
 
     def windows(
         self, prepare: Step, join: Step, stages: Sequence[tuple[Step, int]], merge: Step
@@ -222,14 +222,14 @@ def side_by_side(tiles: list[tuple[NDArray[Any], ...]]) -> tuple[NDArray[Any], .
     return tuple(np.concatenate(pieces, axis=-1) for pieces in zip(*tiles, strict=True))
 
 
-def both(first: Mask, second: Mask) -> Mask:
+def intersect(first: Mask, second: Mask) -> Mask:
     """Intersect two masks."""
     if first is None or second is None:
         return second if first is None else first
     return first & second
 
 
-def frozen(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
+def read_only(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
     """Return a contiguous, read-only view, so that each kernel is compiled for few types."""
     view = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)
@@ -238,14 +238,14 @@ def frozen(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
 
 def as_floats(array: NDArray[Any]) -> NDArray[Any]:
     """Prepare values for a kernel: as float32 if that loses nothing, or else as float64."""
-    return frozen(array, np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
+    return read_only(array, np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
 
 
 def as_mask(mask: Mask, width: int) -> NDArray[np.bool_]:
     """Prepare a mask for a kernel. One that is all true is a single row, used for every row."""
-    return _true_row(width) if mask is None else frozen(mask)
+    return _true_row(width) if mask is None else read_only(mask)
 
 
 @lru_cache(maxsize=16)
 def _true_row(width: int) -> NDArray[np.bool_]:
-    return frozen(np.ones((1, width), bool))
+    return read_only(np.ones((1, width), bool))

@@ -9,7 +9,7 @@ import xarray as xr
 from ...core.arrays import AXES
 from ...core.errors import InputError, some
 from ...core.options import choice, repeated, sequence
-from ...core.pairing import DECLARED, declared
+from ...core.pairing import DECLARED, read_declared
 from ..geometry.arrays import real_array, rotation_array
 from ..vectors.dataset import vector_dataset, vector_side
 from .declaration import CONVENTIONS, INPUTS, VARIABLES, Convention
@@ -74,7 +74,7 @@ def poses(
 def convention_of(dataset: xr.Dataset, side: str = "input") -> Convention | None:
     """Return the convention that poses declare."""
     return choice(
-        "convention", declared(dataset, "rotation", "convention", side), (None, *CONVENTIONS)
+        "convention", read_declared(dataset, "rotation", "convention", side), (None, *CONVENTIONS)
     )
 
 

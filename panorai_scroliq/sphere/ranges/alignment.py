@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..panoramas.quantiles import SLACK, merge_equal_values
 from ..panoramas.tiles import Sample, StepResult, Tile
 from . import kernels
 from .kernels import Bounds
-from .quantiles import SLACK, distinct
 
 CONSTANT = 1e-12
 """A prediction whose variance is at most this share of its squared mean is constant."""
@@ -89,7 +89,7 @@ class MedianRatio:
         """Return each side's first and last bin of interest, and the weights to reach in them."""
         sides = []
         for side in zip(*parts, strict=True):
-            bins, weights = _joined(side) if len(side) == 1 else distinct(*_joined(side))
+            bins, weights = _joined(side) if len(side) == 1 else merge_equal_values(*_joined(side))
             if len(bins):
                 cumulative = np.cumsum(weights)
                 shares = (0.5 - SLACK, 0.5 + SLACK)[: 1 + self.midpoint]
@@ -105,7 +105,7 @@ class MedianRatio:
         bins = np.array([bins for bins, _ in sides])
         found = kernels.inside_bins(tile.planes(), self.caps, self.weights[tile.rows], bins)
         # A huge, flat scene has most of its pixels in one bin, and they must not all be kept.
-        return [distinct(*side) if len(side[0]) > _MOST_KEPT else side for side in found]
+        return [merge_equal_values(*side) if len(side[0]) > _MOST_KEPT else side for side in found]
 
     def _ratio(self, parts: list[Any], sides: Any) -> Any:
         if not sides:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from ...core.jit import kernel
 from ...core.metrics import Bools, Floats, Indices, ratio
-from ..panoramas.tiles import Tile, as_floats, frozen
-from .quantiles import SLACK
+from ..panoramas.quantiles import SLACK
+from ..panoramas.tiles import Tile, as_floats, read_only
 
 CONFIDENCE, ERROR, WEIGHT, _ERROR_RANK = range(4)
 """The columns of a table with a row for each pixel, so that one pixel is one cache miss."""
@@ -17,9 +17,9 @@ _AHEAD = 256
 
 def pixel_table(prepared: Tile, weights: Floats) -> Floats:
     """Return the table of a tile's comparable pixels, given the weight of one in each row."""
-    kept, confidence = frozen(prepared.masks()[1]), as_floats(prepared.further["confidence"])
+    kept, confidence = read_only(prepared.masks()[1]), as_floats(prepared.further["confidence"])
     table = np.empty((np.count_nonzero(kept), 4))
-    p, r, weights = map(frozen, (prepared.prediction, prepared.reference, weights))
+    p, r, weights = map(read_only, (prepared.prediction, prepared.reference, weights))
     _fill(table, confidence, p, r, weights, kept)
     return table
 

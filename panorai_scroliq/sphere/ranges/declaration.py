@@ -13,8 +13,8 @@ from ...core.options import OF_PRESETS, Choices, choice, integer, number, sequen
 from ...runs.evaluator import Evaluator
 from .. import ranges
 from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
-from . import shape_metrics as shape
 from .notices import EVIDENCE, RANGE_NOTICES
+from .shape import declaration as shape
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from ...core.errors import InputError
 from ...core.options import takes
 from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
-from ..panoramas.scoring import checked_sides, require_same_units, score
+from ..panoramas.scoring import require_same_units, score, validate_sides
 from ..panoramas.sides import Side
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
 from .measure import UNSCALED, RangeMeasure
@@ -21,7 +21,7 @@ _METRES = ("m", "metre", "metres", "meter", "meters")
 
 def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple[Side, Side]:
     """Check both inputs and their units, without reading a pixel."""
-    predicted, truth = checked_sides(EVALUATOR, prediction, reference, options)
+    predicted, truth = validate_sides(EVALUATOR, prediction, reference, options)
     if truth.units == "disparity":
         raise InputError("The reference is a disparity. Give it as a range, with its units.")
     if predicted.units not in UNSCALED:

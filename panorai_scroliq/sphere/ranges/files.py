@@ -11,7 +11,7 @@ from ..panoramas.files.reading import ENCODINGS
 class Range(Meaning):
     """Distances: ``stored * scale`` in float64."""
 
-    def admit(self, header: Header) -> Header:
+    def validate_header(self, header: Header) -> Header:
         """Refuse colour pictures, and numbers whose scale is not declared."""
         dtype, encoding = header.dtype, self.reading.encoding
         if dtype.itemsize == 1 and header.channels >= 3 and self.reading.scale is None:
@@ -34,9 +34,9 @@ class Range(Meaning):
                     f"holds {dtype}, but the encoding {encoding} is stored as {expected}. "
                     "Give this side its own scale and invalid values."
                 )
-        return super().admit(header)
+        return super().validate_header(header)
 
-    def stored(self, picture: Picture) -> Array:
+    def extract(self, picture: Picture) -> Array:
         """Take the one channel."""
         if picture.palette is not None:
             picture = Picture(picture.palette[picture.pixels[..., 0]])

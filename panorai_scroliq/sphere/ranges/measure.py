@@ -18,7 +18,7 @@ from .confidence import confidence_fault, confidence_figures, pixel_table
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, LOG_METRICS, RangeOptions
 from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums, raw_moments
 from .notices import EVIDENCE
-from .preparation import Fit, Preparation
+from .preparation import Preparation, ScaleShift
 
 UNSCALED = ("relative", "disparity")
 """The units of a prediction that is a range only after alignment."""
@@ -44,7 +44,7 @@ class RangeMeasure(Measure[RangeOptions]):
     def _shape(self) -> Measure[RangeOptions] | None:
         if not self.options.shape_statistics:
             return None
-        from .shape import ShapeMeasure  # whose kernels few runs need
+        from .shape.measure import ShapeMeasure
 
         return ShapeMeasure(self.options, self.grid)
 
@@ -89,30 +89,32 @@ class RangeMeasure(Measure[RangeOptions]):
 
     def plan(self, sample: Sample) -> Any:
         """Fit the alignment, if there is one, and then sum the errors."""
-        sample, fit = self.preparation.fitted(sample)
+        sample, fit = self.preparation.fit(sample)
         scored = self.scored(sample, fit)
         if self._shape is None:
             return scored
         shape = self._shape.plan(sample.then(self._once_scored, scored, *fit))
         return sample.combine(operator.or_, scored, shape)
 
-    def prepared(self, sample: Sample) -> tuple[Sample, Any]:
+    def prepare(self, sample: Sample) -> tuple[Sample, Any]:
         """Apply the caps, the alignment and the clipping."""
-        sample, fit = self.preparation.fitted(sample)
+        sample, fit = self.preparation.fit(sample)
         scored = self.scored(sample.then(partial(replace, further={})), fit)
-        return sample.then(self.preparation.applied, *fit), scored
+        return sample.then(self.preparation.apply, *fit), scored
 
-    def _once_scored(self, tile: Tile, scored: Sums, fit: Fit | None = None) -> Tile:
+    def _once_scored(self, tile: Tile, scored: Sums, fit: ScaleShift | None = None) -> Tile:
         """Prepare a tile once it is ``scored``, so that tiles need not wait in memory for both."""
         steps = self.preparation
         unchanged = not (fit or steps.caps or steps.clip or steps.clip_reference)
-        return tile if unchanged else steps.applied(tile, fit)
+        return tile if unchanged else steps.apply(tile, fit)
 
     def scored(self, sample: Sample, fit: Sequence[Any]) -> Any:
-        """Sum the errors of what `Preparation.fitted` gave."""
+        """Sum the errors of what `Preparation.fit` gave."""
         return sample.gather(self._of_tile, self._of_sample, *fit)
 
-    def sums(self, tile: Tile, preparation: Preparation, fit: Fit | None = None) -> StepResult:
+    def sums(
+        self, tile: Tile, preparation: Preparation, fit: ScaleShift | None = None
+    ) -> StepResult:
         """Return the statistics of one tile, with any fault of its prediction."""
         ratios, logs = np.array(self.options.delta_thresholds, float), self._log_floor < math.inf
         log_floor = self._log_floor if logs or len(ratios) else None
@@ -127,7 +129,7 @@ class RangeMeasure(Measure[RangeOptions]):
         if len(ratios):
             per_row[declaration.DELTA_AREA.name] = (within * self.weights(tile.rows)).T
         suspect = suspect or bool(fit and math.isnan(fit[0]))  # a bad value spoils a fit
-        probed = range(len(tile.reference))[self.probed_rows(tile.rows)]
+        probed = range(len(tile.reference))[self.sampled_rows(tile.rows)]
         evidence = {
             "raw_zeros": zeros,
             "raw_peak": peak,
@@ -137,21 +139,21 @@ class RangeMeasure(Measure[RangeOptions]):
         fault = preparation.fault(tile) if suspect else ""
         return StepResult({**self.total(tile.rows, per_row), **evidence}, fault)
 
-    def _by_range(self, tile: Tile, fit: Fit | None) -> StepResult:
+    def _by_range(self, tile: Tile, fit: ScaleShift | None) -> StepResult:
         parts = [self.sums(tile, own, fit) for own in self.bins]
         stacked = {name: np.stack([part.value[name] for part in parts]) for name in parts[0].value}
         fault = self.preparation.fault(tile) if any(part.fault for part in parts) else ""
         return StepResult(stacked | pool(EVIDENCE, stacked), fault)
 
-    def _of_tile(self, tile: Tile, fit: Fit | None = None) -> StepResult:
+    def _of_tile(self, tile: Tile, fit: ScaleShift | None = None) -> StepResult:
         part = self._by_range(tile, fit) if self.bins else self.sums(tile, self.preparation, fit)
         if "confidence" not in tile.further:
             return part
-        tile = self.preparation.applied(tile, fit)
+        tile = self.preparation.apply(tile, fit)
         ranked = {_RANKED: pixel_table(tile, self.weights(tile.rows))}
         return StepResult({**part.value, **ranked}, part.fault or confidence_fault(tile))
 
-    def _of_sample(self, parts: list[Sums], fit: Fit | None = None) -> Sums:
+    def _of_sample(self, parts: list[Sums], fit: ScaleShift | None = None) -> Sums:
         ranked = [part[_RANKED] for part in parts if _RANKED in part]
         if ranked:
             parts = [{name: v for name, v in part.items() if name != _RANKED} for part in parts]

@@ -19,8 +19,8 @@ from ..panoramas.plots import maps
 from ..panoramas.plots.cells import CELLS, COMPARABLE, ERROR, Beside, Cells, Painted
 from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
 from ..panoramas.plots.maps import MAP_SIZE, STATES, Projection
-from ..panoramas.scoring import measured
-from ..panoramas.tiles import StepResult, Tile, both
+from ..panoramas.scoring import measure_samples
+from ..panoramas.tiles import StepResult, Tile, intersect
 from .confidence import confidence_fault, pixel_table
 from .declaration import RangeOptions
 from .evaluate import range_measure, range_sides
@@ -37,7 +37,9 @@ def _painted(relative: bool, strip: Tile) -> Painted:
     error = np.abs(strip.prediction - strip.reference)
     if relative:
         error /= strip.reference
-        strip = replace(strip, reference_valid=both(strip.reference_valid, strip.reference > 0))
+        strip = replace(
+            strip, reference_valid=intersect(strip.reference_valid, strip.reference > 0)
+        )
     return Painted(strip, error, strip.prediction[None], strip.reference[None])
 
 
@@ -214,7 +216,7 @@ def error_by_confidence(
     if models := [dim for dim in own if predicted.dataset.sizes[dim] > 1]:
         raise InputError(f"The prediction has several along {models[0]!r}. Select one.")
     measure = _ConfidenceGroups(chosen, truth.grid, range_measure(chosen, predicted, truth))
-    result = measured(measure, predicted, truth, "raise")
+    result = measure_samples(measure, predicted, truth, "raise")
     result = result[[_GROUPS.name, "supported_area"]].compute()
     groups = result[_GROUPS.name].transpose("line", ...).values.reshape(3, -1)
     if not groups[1].any():

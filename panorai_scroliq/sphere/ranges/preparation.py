@@ -1,7 +1,7 @@
 """What happens to ranges before they are compared: caps, alignment and clipping, in that order.
 
-`Preparation.fitted` takes the passes that an alignment needs. What is left is a few numbers, which
-a kernel applies as it reads, or which `Preparation.applied` turns into plain tiles for any other
+`Preparation.fit` takes the passes that an alignment needs. What is left is a few numbers, which
+a kernel applies as it reads, or which `Preparation.apply` turns into plain tiles for any other
 figure or plot. Resizing comes before all this, in the engine, since every evaluator has it.
 """
 
@@ -25,7 +25,7 @@ _CLAMP = (
     "No range is negative. Clamp it with clip (--clip LOW HIGH), or mark such pixels invalid, with "
     "ps.erp(..., valid=) or prediction_validity=."
 )
-Fit = tuple[float, float]
+ScaleShift = tuple[float, float]
 """A scale and a shift, which are NaN where there was nothing to fit to."""
 
 
@@ -75,12 +75,12 @@ class Preparation:
             for start, stop in zip([low, *starts], [*stops, high], strict=True)
         ]
 
-    def fitted(self, sample: Sample) -> tuple[Sample, list[Any]]:
+    def fit(self, sample: Sample) -> tuple[Sample, list[Any]]:
         """Return the sample to go on with, and its fit in a list, which is empty without one."""
         sample = sample.then(_inverted) if self.inverts else sample
         return sample, [self.alignment.fit(sample)] if self.alignment else []
 
-    def for_kernel(self, tile: Tile, fit: Fit | None = None) -> tuple[Any, Any, Any, Any]:
+    def for_kernel(self, tile: Tile, fit: ScaleShift | None = None) -> tuple[Any, Any, Any, Any]:
         """Return the kernels' arguments ``planes``, ``caps``, ``inverse`` and ``linear``."""
         inverse = linear = None
         scale, shift = fit or (1.0, 0.0)
@@ -92,7 +92,7 @@ class Preparation:
             linear = (float(scale), float(shift), *clip, *(self.clip_reference or UNBOUNDED))
         return _comparable_under(fit, tile).planes(), self.caps, inverse, linear
 
-    def applied(self, tile: Tile, fit: Fit | None = None) -> Tile:
+    def apply(self, tile: Tile, fit: ScaleShift | None = None) -> Tile:
         """Return a tile of the float64 ranges that are compared, with the caps in its validity."""
         prediction, reference, capped = adjusted_planes(*self.for_kernel(tile, fit))
         tile = _comparable_under(fit, tile)
@@ -104,7 +104,7 @@ class Preparation:
         def outside(values: NDArray[Any], low: float) -> NDArray[np.bool_]:
             return ~((values >= np.float64(low)) & (values < np.inf))
 
-        tile = Preparation(self.caps).applied(tile) if self.caps else tile
+        tile = Preparation(self.caps).apply(tile) if self.caps else tile
         if complaint := tile.complaint("reference", outside(tile.reference, 0), tile.supported()):
             tile.refuse(complaint)
         if self.clip and self.clip[1] < np.inf and not isinstance(self.alignment, LeastSquares):
@@ -130,7 +130,7 @@ def _spellings(cap: float, dtype: str | None) -> list[float]:
     return [cap * (1 - 2**-51), cap * (1 + 2**-51), *filter(math.isfinite, narrow)]
 
 
-def _comparable_under(fit: Fit | None, tile: Tile) -> Tile:
+def _comparable_under(fit: ScaleShift | None, tile: Tile) -> Tile:
     """Leave nothing comparable where nothing could be fitted."""
     if fit and math.isnan(fit[0]):
         return replace(tile, prediction_valid=np.zeros(tile.reference.shape, bool))

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.options import number
 from ...runs.evaluator import Evaluator
-from .. import panoramas, regions
+from .. import regions
 from ..panoramas.declaration import (
     COMPARABLE_ONLY,
     GRID_NOTICES,
@@ -109,7 +109,7 @@ EVALUATOR = Evaluator(
     subject="binary masks and their boundaries",
     example="--boundary-tolerance-deg 2",
     inputs=Panoramas(
-        meaning=lambda: panoramas.Region,
+        meaning=lambda: regions.Region,
         holds="mask",
         reading_fields=("threshold", *READING_FIELDS),
     ),

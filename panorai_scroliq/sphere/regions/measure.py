@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Statistic, Sums
+from ...core.jit import kernel
+from ...core.metrics import Floats, Statistic, Sums
+from ..geometry.boundaries import Bits, BoundaryMatcher, boundary, count_bits, pack, unpack
 from ..panoramas.measure import Measure
 from ..panoramas.tiles import RowWindow, Sample, Tile
 from .declaration import AREAS, BOUNDARY_AREAS, BOUNDARY_METRICS, EVALUATOR, RegionOptions
-from .kernels import Bits, area_counts, boundary, pack, unpack
-from .matching import Matching
 
 
 class RegionMeasure(Measure[RegionOptions]):
@@ -23,8 +23,8 @@ class RegionMeasure(Measure[RegionOptions]):
         return any(metric in BOUNDARY_METRICS for metric in EVALUATOR.metrics(self.options))
 
     @property
-    def _matching(self) -> Matching:
-        return Matching(self.grid, self.options.boundary_tolerance_deg)
+    def _matching(self) -> BoundaryMatcher:
+        return BoundaryMatcher(self.grid, self.options.boundary_tolerance_deg)
 
     def statistics(self) -> Sequence[Statistic]:
         """List the statistics that the options need."""
@@ -37,13 +37,14 @@ class RegionMeasure(Measure[RegionOptions]):
 
     def _sums(self, window: RowWindow) -> Sums:
         own = window.own
-        counts = area_counts(*(plane[own] for plane in window.planes))
+        counts = _area_counts(*(plane[own] for plane in window.planes))
         if self._with_boundaries:
             _, comparable, *regions = window.planes
             of_prediction, of_reference = (
                 boundary(region, comparable, self.grid.width, self.grid.wraps) for region in regions
             )
-            counts = np.vstack([counts, self._matching.counts(window, of_prediction, of_reference)])
+            matches = self._matching.counts(of_prediction, of_reference, window.top, window.rows)
+            counts = np.vstack([counts, matches])
         return self.total(window.rows, self.weighted(window.rows, self.statistics(), counts))
 
 
@@ -70,3 +71,20 @@ def _side_by_side(tiles: list[tuple[tuple[Bits, ...], int]]) -> tuple[Bits, ...]
         pack(np.hstack([unpack(planes[plane], width) for planes, width in tiles]))
         for plane in range(len(tiles[0][0]))
     )
+
+
+@kernel
+def _area_counts(support: Bits, comparable: Bits, prediction: Bits, reference: Bits) -> Floats:
+    """Count the pixels of each statistic in ``AREAS``, by row."""
+    counts = np.zeros((6, len(support)))
+    for row in range(len(support)):
+        supported = compared = predicted = true = shared = 0
+        for word in range(support.shape[1]):
+            supported += count_bits(support[row, word])
+            compared += count_bits(comparable[row, word])
+            predicted += count_bits(prediction[row, word])
+            true += count_bits(reference[row, word])
+            shared += count_bits(prediction[row, word] & reference[row, word])
+        counts[0, row], counts[1, row], counts[2, row] = supported, compared, predicted
+        counts[3, row], counts[4, row], counts[5, row] = true, shared, predicted + true - shared
+    return counts

@@ -11,16 +11,16 @@ from scipy.ndimage import maximum_filter
 from ...core.metrics import Scalar, Statistic, Sums
 from ...core.options import takes
 from ...report.plots import style
+from ..geometry.boundaries import boundary, unpack
 from ..geometry.grid import Grid
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.plots import cells, maps
 from ..panoramas.plots.cells import CELLS, COMPARABLE, CellSums, Painted
 from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
 from ..panoramas.plots.maps import MAP_SIZE, STATES, Keys, Projection
-from ..panoramas.scoring import checked_sides
+from ..panoramas.scoring import validate_sides
 from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile
 from .declaration import RegionOptions
-from .kernels import boundary, unpack
 from .measure import RegionMeasure
 
 BOUNDARIES = Statistic("boundaries", "weight of each side's boundary", ("side", *CELLS.dims[1:]))
@@ -200,7 +200,7 @@ def _regions(
     maps.check_projection(projection)
     chosen = maps.whole_sphere(RegionOptions.from_dict(options))
     selected = maps.one_sample(prediction, reference, sample)
-    predicted, truth = checked_sides(RegionCells.evaluator, *selected, chosen)
+    predicted, truth = validate_sides(RegionCells.evaluator, *selected, chosen)
     return maps.measured_alone(RegionCells(chosen, truth.grid), predicted, truth), truth.grid
 
 
@@ -213,7 +213,7 @@ class RegionViews(PanoramaViews):
 
     def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
         """See `PanoramaViews.scoring`."""
-        predicted, truth = checked_sides(RegionMeasure.evaluator, prediction, reference, options)
+        predicted, truth = validate_sides(RegionMeasure.evaluator, prediction, reference, options)
         return RegionMeasure(options, truth.grid), predicted, truth
 
     def look(self, run: xr.Dataset, scalar: Scalar) -> Look:

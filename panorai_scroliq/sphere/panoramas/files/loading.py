@@ -40,7 +40,7 @@ PIXELS_PER_CHUNK = 2**23
 def meaning_of(evaluator: Evaluator, declared: Mapping[str, Any]) -> Meaning:
     """Check what is declared, and return what pixels then mean."""
     meaning = cast(Panoramas, evaluator.inputs).meaning()
-    return meaning(evaluator.reading(declared).completed(evaluator.name))
+    return meaning(evaluator.reading(declared).with_dataset_defaults(evaluator.name))
 
 
 def palettes_of(files: Sequence[File], meaning: Meaning, options: StorageOptions) -> dict[str, str]:
@@ -72,7 +72,7 @@ def common_header(
     for file in files[:MAX_PROBED]:
         try:
             with blaming(file):
-                votes[meaning.admit(header_of(file, meaning, storage_options))] += 1
+                votes[meaning.validate_header(header_of(file, meaning, storage_options))] += 1
         except SampleError as fault:
             faults.append(fault)
         if votes.total() == VOTERS or max(votes.values(), default=0) > VOTERS // 2:
@@ -156,13 +156,13 @@ class Loader:
             self._require_common(decoding.describe(content, key))
             picture = decoding.decode(content, key)
             self._require_common(picture.header)
-            stored = self.meaning.stored(picture)
+            stored = self.meaning.extract(picture)
         return (
             np.roll(stored, stored.shape[1] * file.roll_deg // 360, 1) if file.roll_deg else stored
         )
 
     def _require_common(self, header: Header) -> None:
-        own, common = self.meaning.admit(header), self.common
+        own, common = self.meaning.validate_header(header), self.common
         if (own.height, own.width) != (common.height, common.width):
             raise SampleError(
                 f"is {own.width}x{own.height}, and the files beside it are "

@@ -31,11 +31,11 @@ class Meaning:
     rolls: ClassVar[bool] = True
     """Whether rolling its pixels is all that a turn of the camera does."""
 
-    def admit(self, header: Header) -> Header:
+    def validate_header(self, header: Header) -> Header:
         """Refuse a file that cannot hold this kind, or give what all files must have in common."""
         return Header(header.height, header.width, 1, np.dtype("f8"))
 
-    def stored(self, picture: Picture) -> Array:
+    def extract(self, picture: Picture) -> Array:
         """Reduce a picture to one number per pixel (per channel for images), and check them."""
         raise NotImplementedError
 
@@ -62,45 +62,43 @@ class Meaning:
         return valid
 
 
-class Region(Meaning):
-    """Masks: true where a pixel is not 0, or above the threshold."""
+class BinaryMask(Meaning):
+    """A mask that is true where a pixel is not 0, such as a mask of validity."""
 
-    def stored(self, picture: Picture) -> Array:
-        """Take the one channel, which has two values unless there is a threshold."""
+    def extract(self, picture: Picture) -> Array:
+        """Take the only channel, and validate its values."""
         stored = one_channel(picture, "Save the mask in grey, or read it as classes with colors.")
         if picture.palette is not None:
             stored = _grey_levels(stored, picture.palette)
         if picture.alpha is not None and _varies(picture.alpha) and not _varies(stored):
             raise SampleError("has its mask in the alpha channel. Save that as a grey picture.")
-        if stored.dtype == bool:
-            return stored
-        used = self.validity(stored) if self.reading.invalid_values else True
-        if stored.dtype.kind == "f" and np.any(np.isnan(stored), where=used):
-            raise SampleError("holds NaN. List it in invalid, or save the mask without.")
-        if self.reading.threshold is None:
-            top = stored.max(initial=0, where=used)
-            if not float(top).is_integer() or np.any((stored != 0) & (stored != top), where=used):
-                raise SampleError(
-                    f"holds the values {some(np.unique(stored[used]))}, not just 0 and one whole "
-                    "number. Give a threshold, or list the values that mean no data in invalid. "
-                    "A mask of validity takes neither: save it as booleans."
-                )
+        if stored.dtype != bool:
+            valid = self.validity(stored) if self.reading.invalid_values else True
+            if stored.dtype.kind == "f" and np.any(np.isnan(stored), where=valid):
+                raise SampleError("holds NaN. List it in invalid, or save the mask without.")
+            self.require_two_values(stored, valid)
         return stored
 
+    def require_two_values(
+        self, stored: Array, valid: Array | bool, way_out: str = "Save it as booleans."
+    ) -> None:
+        """Refuse a mask whose valid pixels hold more than 0 and one whole number."""
+        top = stored.max(initial=0, where=valid)
+        if not float(top).is_integer() or np.any((stored != 0) & (stored != top), where=valid):
+            raise SampleError(
+                f"holds the values {some(np.unique(stored[valid]))}, not just 0 and one whole "
+                f"number. {way_out}"
+            )
+
     def values(self, stored: Array) -> Array:
-        """Tell inside from outside."""
-        threshold = self.reading.threshold
-        if threshold is None or stored.dtype == bool:
-            return np.not_equal(stored, 0, order="C")
-        # As the file would hold it, since a float32 0.3 is not above 0.3.
-        held = stored.dtype.type(threshold) if stored.dtype.kind == "f" else np.float64(threshold)
-        return np.greater(stored, held, order="C")
+        """Mark the pixels that are not 0."""
+        return np.not_equal(stored, 0, order="C")
 
 
 class Confidence(Meaning):
     """Numbers of any type, in one channel."""
 
-    def stored(self, picture: Picture) -> Array:
+    def extract(self, picture: Picture) -> Array:
         """Take the one channel."""
         return one_channel(picture, "Save the confidence alone.")
 

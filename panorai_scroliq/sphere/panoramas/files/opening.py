@@ -25,15 +25,15 @@ from ...datasets.presets import dataset_named
 from ...datasets.trees import Tree
 from ..dataset import erp
 from ..declaration import NOT_2_TO_1
-from ..resizing import resampled
-from ..tiles import both
+from ..resizing import resample_dataset
+from ..tiles import intersect
 from .loading import VOTERS, Loader, common_header, header_of, meaning_of, palettes_of
-from .meaning import Confidence, Meaning, Region
+from .meaning import BinaryMask, Confidence, Meaning
 from .reading import PanoramaReading
 from .stored import open_labelled, read_stored
 
 
-def tree_at(name: str, kind: str, root: Location, options: StorageOptions = None) -> Tree:
+def list_tree(name: str, kind: str, root: Location, options: StorageOptions = None) -> Tree:
     """List a public dataset's pictures of one kind."""
     return Tree.at(dataset_named(name), kind, root, SUFFIXES, options)
 
@@ -64,7 +64,7 @@ def open_panoramas(
     meaning, options = meaning_of(evaluator, declared), selection.storage_options
     reading, coords = meaning.reading, {}
     if reading.dataset:
-        tree = tree_at(reading.dataset, evaluator.name, source, options)
+        tree = list_tree(reading.dataset, evaluator.name, source, options)
         files = tree.select(selection.samples, selection.split, selection.missing_ok, options)
         dataset = _of_files(tree.coordinates(files), meaning, replace(selection, tree=tree))
         named = {"dataset": reading.dataset, "split": selection.split and selection.split.lower()}
@@ -97,7 +97,7 @@ def _listed(source: Location, meaning: Meaning, selection: Selection) -> dict[st
         storage_options=options,
     )
     if selection.tree:
-        files = selection.tree.relabelled(files, source)
+        files = selection.tree.relabel(files, source)
     if samples is None:
         return files
     selected = select_samples(
@@ -118,7 +118,7 @@ def _of_files(files: Mapping[str, File], meaning: Meaning, selection: Selection)
     unreadable = {}
     for label, file in files.items() if selection.resize else ():
         try:
-            header = meaning.admit(header_of(file, meaning, selection.storage_options))
+            header = meaning.validate_header(header_of(file, meaning, selection.storage_options))
             sizes[header.height, header.width][label] = file
         except SampleError:  # which is reported when it is scored
             unreadable[label] = file
@@ -126,7 +126,7 @@ def _of_files(files: Mapping[str, File], meaning: Meaning, selection: Selection)
         return _of_one_size(files, meaning, selection)
     next(iter(sizes.values())).update(unreadable)
     parts = [
-        resampled(_of_one_size(own, meaning, selection), selection.resize, selection.shape)
+        resample_dataset(_of_one_size(own, meaning, selection), selection.resize, selection.shape)
         for own in sizes.values()
     ]
     return xr.concat(parts, "sample").sel(sample=list(files))
@@ -139,14 +139,14 @@ def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selecti
         NOT_2_TO_1.give(name="Each file", width=common.width, height=common.height)
     value, valid = Loader(meaning, common, options).arrays(listed)
     planes = {}
-    for name, kind in ("mask", Region), ("confidence", Confidence):
+    for name, kind in ("mask", BinaryMask), ("confidence", Confidence):
         if given := getattr(reading, name):
             key, own = _plane_files(name, given, files, reading.pattern, selection)
             header = Header(common.height, common.width, 1, np.dtype("f8"))
             planes[name] = Loader(kind(PanoramaReading(key=key)), header, options).arrays(own)[0]
     dataset = erp(
         value,
-        valid=both(valid, planes.get("mask")),  # type: ignore[arg-type]
+        valid=intersect(valid, planes.get("mask")),  # type: ignore[arg-type]
         confidence=planes.get("confidence"),
         units=reading.units,
         samples=list(files),
@@ -173,7 +173,7 @@ def _plane_files(
         raise InputError(
             f"The {name} {given!r} is no key of the files. As a path: {error}"
         ) from None
-    others |= selection.tree.relabelled(others, given) if selection.tree else {}
+    others |= selection.tree.relabel(others, given) if selection.tree else {}
     if pattern:
         with suppress(InputError):
             others |= list_files(given, SUFFIXES, pattern=pattern, storage_options=options)

@@ -12,7 +12,7 @@ from ....core.errors import InputError, InputTypeError
 from ....core.options import Reading, choice, compile_pattern, integer, number, sequence, text
 from ....io.paths.files import read_json
 from ...datasets.presets import dataset_named
-from ...geometry.grid import checked_lat_range
+from ...geometry.grid import validate_lat_range
 
 LABEL_LIMIT = 2**31 - 1
 
@@ -85,7 +85,7 @@ class PanoramaReading(Reading):
         self._check("invalid", _invalid)
         self._check("units", text)
         self._check("pattern", lambda _, given: compile_pattern(given).pattern)
-        self._check("lat_range", lambda _, given: checked_lat_range(given))
+        self._check("lat_range", lambda _, given: validate_lat_range(given))
         self._check("threshold", number)
         self._check("colors", _colors)
         self._check("key", text)
@@ -110,7 +110,7 @@ class PanoramaReading(Reading):
             fields["invalid"] = [x if math.isfinite(x) else str(x) for x in self.invalid]
         return fields
 
-    def completed(self, kind: str) -> Self:
+    def with_dataset_defaults(self, kind: str) -> Self:
         """Add what a named dataset fixes."""
         if self.dataset is None:
             return self

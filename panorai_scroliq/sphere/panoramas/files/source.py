@@ -11,7 +11,7 @@ from ....io.paths.splits import Samples
 from ....io.store.datasets import open_dataset
 from ....io.store.folder import is_store
 from ....runs.sources import Reference, Source
-from .opening import Selection, open_panoramas, tree_at
+from .opening import Selection, list_tree, open_panoramas
 from .stored import read_stored
 
 
@@ -31,7 +31,7 @@ class PanoramaSource(Source):
         if against is not None:
             sizes, root = against.dataset.sizes, against.source.path
             named = against.dataset.attrs.get("reading", {}).get("dataset")
-            tree = tree_at(named, kind, root) if named and not is_store(root) else None
+            tree = list_tree(named, kind, root) if named and not is_store(root) else None
             shape: Any = against.options.get("resize_reference") or (
                 sizes.get("lat"),
                 sizes.get("lon"),

@@ -148,7 +148,7 @@ def read_stored(
     stored, pixel = store[key], [["channel"] * ("channel" in store[key].dims)]
     lazily: Any = {"dask": "parallelized", "dask_gufunc_kwargs": {"allow_rechunk": True}}
     try:
-        meaning.admit(Header(1, 1, 1, stored.dtype))
+        meaning.validate_header(Header(1, 1, 1, stored.dtype))
     except SampleError as fault:
         raise InputError(f"{name} {fault}") from None
     dtype = meaning.values(np.empty(0, stored.dtype)).dtype
@@ -189,7 +189,7 @@ def _values(meaning: Meaning, name: str, own_axes: int, block: Array) -> Array:
     picture = Picture(block.reshape(-1, 1, block.shape[-1] if own_axes else 1))
     try:
         with np.errstate(invalid="ignore", over="ignore"):
-            return meaning.values(meaning.stored(picture)).reshape(block.shape)
+            return meaning.values(meaning.extract(picture)).reshape(block.shape)
     except SampleError as fault:
         raise InputError(f"{name} {fault}") from None
 

@@ -101,7 +101,7 @@ class Beside(Measure[Any]):
 
     def plan(self, sample: Sample) -> Any:
         """Score the sample, and then read it again as it was prepared."""
-        prepared, scored = self.scoring.prepared(sample)
+        prepared, scored = self.scoring.prepare(sample)
         return prepared.gather(self.of_tile, self.of_sample, scored)
 
     def of_tile(self, prepared: Tile, scored: Sums) -> Any:

@@ -21,7 +21,7 @@ from ...geometry.grid import Grid
 from ..dataset import PanoramaData
 from ..declaration import PanoramaOptions
 from ..measure import Measure
-from ..scoring import measured
+from ..scoring import measure_samples
 from ..sides import Side
 from .cells import COMPARABLE, INVALID, MISSING, UNSUPPORTED
 
@@ -112,7 +112,7 @@ def measured_alone(measure: Measure[Any], predicted: Side, truth: Side) -> xr.Da
                     f"A map shows one panorama, and there are {size} along {dim!r}. "
                     f"Choose one, as with {choose}."
                 )
-    result = measured(measure, predicted, truth, "raise")
+    result = measure_samples(measure, predicted, truth, "raise")
     return result.squeeze(result["status"].dims).compute()
 
 

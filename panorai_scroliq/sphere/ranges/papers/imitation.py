@@ -14,7 +14,7 @@ from ..alignment import LeastSquares, MedianRatio
 from ..declaration import LOG_METRICS, Script
 from ..kernels import TINY
 from ..measure import RangeMeasure
-from ..preparation import ANY_FINITE, UNBOUNDED, Fit, Preparation
+from ..preparation import ANY_FINITE, UNBOUNDED, Preparation, ScaleShift
 
 _DELTAS = ("delta1_area", "delta2_area", "delta3_area", "delta_area")
 _LOGS = ("absolute_log_error", "squared_log_error")
@@ -30,19 +30,19 @@ class ScriptPreparation(Preparation):
     masking: Preparation
     first_fit: LeastSquares | None
 
-    def fitted(self, sample: Sample) -> tuple[Sample, list[Any]]:
+    def fit(self, sample: Sample) -> tuple[Sample, list[Any]]:
         """Take the script's steps, and then the ordinary ones."""
         sample = sample.then(self._masked)
         if self.script.reference_peak:
             sample = sample.then(self._rescaled, sample.gather(_reference_peak, _largest))
         if self.first_fit:
             sample = sample.then(self._inverted, self.first_fit.fit(sample))
-        return super().fitted(sample)
+        return super().fit(sample)
 
     def _masked(self, tile: Tile) -> StepResult:
         # The steps that follow could hide a value that is no number.
         finite = np.isfinite(tile.prediction).all() and np.isfinite(tile.reference).all()
-        fault, masked = "" if finite else self.masking.fault(tile), self.masking.applied(tile)
+        fault, masked = "" if finite else self.masking.fault(tile), self.masking.apply(tile)
         if far := self.script.far_reference:
             masked.reference[masked.prediction > far] = far
         return StepResult(masked, fault)
@@ -51,7 +51,7 @@ class ScriptPreparation(Preparation):
         factor = ratio(self.script.reference_peak, float(peak), 1.0)
         return replace(tile, reference=tile.reference * factor)
 
-    def _inverted(self, tile: Tile, fit: Fit) -> Tile:
+    def _inverted(self, tile: Tile, fit: ScaleShift) -> Tile:
         if math.isnan(fit[0]):
             return replace(tile, prediction_valid=np.zeros(tile.reference.shape, bool))
         is_disparity = self.first_fit and self.first_fit.disparity
@@ -120,28 +120,28 @@ class ScriptMeasure(RangeMeasure):
             return sample.gather(self._by_maxima, self._of_sample_by_maxima, peaks)
         return sample.gather(self._with_excused, self._of_sample_with_excused, *fit)
 
-    def _with_excused(self, tile: Tile, fit: Fit | None = None) -> StepResult:
+    def _with_excused(self, tile: Tile, fit: ScaleShift | None = None) -> StepResult:
         """Add the area whose predictions the deltas pass, or leave out, for their sign."""
         part, areas = self._of_tile(tile, fit), [self._excused(tile, own, fit) for own in self.bins]
         area = np.array(areas) if areas else self._excused(tile, self.preparation, fit)
         return StepResult((part.value, area), part.fault)
 
-    def _excused(self, tile: Tile, preparation: Preparation, fit: Fit | None) -> Any:
+    def _excused(self, tile: Tile, preparation: Preparation, fit: ScaleShift | None) -> Any:
         excused = np.zeros(len(tile.reference))
         if self.script.negative and _may_reach_zero(tile, fit):
-            prepared = preparation.applied(tile, fit)
+            prepared = preparation.apply(tile, fit)
             below = np.less if self.script.negative == "passes" else np.less_equal
             excused = (below(prepared.prediction, 0) & prepared.comparable()).sum(axis=1)
         excused = excused * self.weights(tile.rows)
         return self.by_band(tile.rows, lambda rows: {"area": excused[rows].sum()})["area"]
 
-    def _of_sample_with_excused(self, parts: list[Any], fit: Fit | None = None) -> Sums:
+    def _of_sample_with_excused(self, parts: list[Any], fit: ScaleShift | None = None) -> Sums:
         sums, excused = zip(*parts, strict=True)
         return self._averaged(dict(self._of_sample(list(sums), fit)), sum(excused))
 
     def _peaks(self, tile: Tile) -> tuple[float, float, float]:
         """Return the maximum of each side, and the fill if a pixel takes it."""
-        masked = self.preparation.applied(tile)
+        masked = self.preparation.apply(tile)
         supported: Any = masked.supported()
         fill = 0.0 if supported.all() else self.script.fill or 0.0
         return _peak(masked.prediction, masked.comparable()), _reference_peak(masked), fill
@@ -196,7 +196,7 @@ def _narrowed(bounds: Any, low: float | None, high: float | None) -> Any:
     return max(own[0], low), min(own[1], high)
 
 
-def _may_reach_zero(tile: Tile, fit: Fit | None) -> bool:
+def _may_reach_zero(tile: Tile, fit: ScaleShift | None) -> bool:
     scale, shift = fit or (1.0, 0.0)
     extreme = tile.prediction.min() if scale > 0 else tile.prediction.max()
     return not scale * float(extreme) + shift > 0

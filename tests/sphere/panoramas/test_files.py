@@ -19,7 +19,7 @@ from panorai_scroliq.sphere.panoramas.files import opening as panoramas
 from panorai_scroliq.sphere.panoramas.files.opening import open_panoramas
 from panorai_scroliq.sphere.panoramas.files.reading import PanoramaReading
 
-from ..picture_files import exr, npy, pillow, png, put, tiff
+from ...io.picture_files import exr, npy, pillow, png, put, tiff
 
 ONES = np.ones((4, 8), np.float32)
 MASK = np.arange(32).reshape(4, 8) % 3 == 0
@@ -256,7 +256,7 @@ def test_the_reading_attr_is_json_that_reads_alike(tmp_path, kind, options):
 
 
 def test_reading_is_light():
-    code = "import sys, panorai_scroliq.io.pictures.reading; print(*sys.modules)"
+    code = "import sys, panorai_scroliq.sphere.panoramas.files.reading; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"xarray", "dask", "numba", "fsspec"} & set(loaded)
 

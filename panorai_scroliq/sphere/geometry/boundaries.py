@@ -5,13 +5,16 @@ for two rows a tolerance is a reach in columns, and one word of boundary pixels 
 whole other row in a few operations, however many boundary pixels either holds.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ...core.jit import kernel, leading_zeros, trailing_zeros
 from ...core.metrics import Floats
+from .grid import TIE_DEG, Grid
 
 _NONE, _ONE, _ALL, _LAST = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1), np.uint64(63)
 Bits = NDArray[np.uint64]
@@ -31,30 +34,13 @@ def unpack(words: Bits, width: int) -> NDArray[np.uint8]:
 
 
 @kernel
-def _ones(word: np.uint64) -> int:
+def count_bits(word: np.uint64) -> int:
     """Count a word's set bits. The compiler knows this loop as one instruction."""
     count = 0
     while word:
         word &= word - _ONE
         count += 1
     return count
-
-
-@kernel
-def area_counts(support: Bits, comparable: Bits, prediction: Bits, reference: Bits) -> Any:
-    """Return the lines of ``AREAS``: pixel counts by row."""
-    counts = np.zeros((6, len(support)))
-    for row in range(len(support)):
-        supported = compared = predicted = true = shared = 0
-        for word in range(support.shape[1]):
-            supported += _ones(support[row, word])
-            compared += _ones(comparable[row, word])
-            predicted += _ones(prediction[row, word])
-            true += _ones(reference[row, word])
-            shared += _ones(prediction[row, word] & reference[row, word])
-        counts[0, row], counts[1, row], counts[2, row] = supported, compared, predicted
-        counts[3, row], counts[4, row], counts[5, row] = true, shared, predicted + true - shared
-    return counts
 
 
 @kernel
@@ -119,7 +105,7 @@ def _within_reach(bits: np.uint64, west: float, east: float, reach: float) -> An
 
 
 @kernel
-def matched_counts(edges: Bits, others: Bits, first: int, reaches: Floats, period: float) -> Any:
+def _matched_counts(edges: Bits, others: Bits, first: int, reaches: Floats, period: float) -> Any:
     """Count, by row from ``first`` on, the boundary pixels and those near the other boundary.
 
     ``reaches`` has a line for each such row: the reach, in columns, into the rows around it from
@@ -145,7 +131,7 @@ def matched_counts(edges: Bits, others: Bits, first: int, reaches: Floats, perio
             if edges[row, word]:
                 open_words[waiting], open_bits[waiting] = word, edges[row, word]
                 waiting += 1
-                total += _ones(edges[row, word])
+                total += count_bits(edges[row, word])
         for turn in range(1, 2 * halo + 2):  # the nearest rows first
             if not waiting:
                 break
@@ -167,5 +153,47 @@ def matched_counts(edges: Bits, others: Bits, first: int, reaches: Floats, perio
             waiting = still
         counts[0, row - first] = counts[1, row - first] = total
         for position in range(waiting):
-            counts[1, row - first] -= _ones(open_bits[position])
+            counts[1, row - first] -= count_bits(open_bits[position])
     return counts
+
+
+@dataclass(frozen=True)
+class BoundaryMatcher:
+    """Matches the boundary pixels of two masks within a great-circle distance."""
+
+    grid: Grid
+    tolerance_deg: float
+
+    @property
+    def halo(self) -> int:
+        """How many rows to the north, and to the south, can hold a match."""
+        return min(int((self.tolerance_deg + TIE_DEG) / self.grid.lat_step), self.grid.height - 1)
+
+    def counts(self, of_prediction: Bits, of_reference: Bits, top: int, rows: slice) -> Floats:
+        """Count by row each side's boundary pixels, and then those of each that have a match.
+
+        The bit planes begin at row ``top`` of the panorama, and ``rows`` are the ones to count.
+        """
+        period = float(self.grid.width if self.grid.wraps else 360 / self.grid.lon_step)
+        geometry = rows.start - top, period * self._reaches(rows), period
+        predicted = _matched_counts(of_prediction, of_reference, *geometry)
+        true = _matched_counts(of_reference, of_prediction, *geometry)
+        return np.vstack([predicted[0], true[0], predicted[1], true[1]])
+
+    def _reaches(self, rows: slice) -> Any:
+        """Return, as a share of 360°, the Δλ that each row reaches in each of the rows around it.
+
+        At a distance t, for latitudes with the difference d and the sum s, ``tan²(Δλ/2)`` is
+        ``sin((t+d)/2) sin((t-d)/2)`` over ``cos((s+t)/2) cos((s-t)/2)``. Where the latter is not
+        positive, the reach passes over a pole and takes in the whole row. This is the haversine
+        formula, in a form that is accurate at every angle.
+        """
+        grid, halo = self.grid, self.halo
+        t = np.radians(min(self.tolerance_deg + TIE_DEG, 180))
+        d = np.radians(np.arange(-halo, halo + 1) * grid.lat_step)
+        row_sums = np.arange(2 * rows.start - halo, 2 * rows.stop + halo - 1)
+        s = np.radians(2 * grid.north - (row_sums + 1) * grid.lat_step)
+        apart = np.sqrt(np.maximum(np.sin((t + d) / 2) * np.sin((t - d) / 2), 0))
+        over_pole = np.abs(s) + t >= np.pi
+        opposite = np.sqrt(np.where(over_pole, 0, np.cos((s + t) / 2) * np.cos((s - t) / 2)))
+        return np.arctan2(apart, sliding_window_view(opposite, len(d))[::2]) / np.pi

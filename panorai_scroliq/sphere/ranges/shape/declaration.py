@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...core.metrics import Metric, Statistic, Sums, quotient, ratio
-from ..regions.declaration import BOUNDARY_AREAS, BOUNDARY_METRICS
+from ....core.metrics import Metric, Statistic, Sums, quotient, ratio
+from ...regions.declaration import BOUNDARY_AREAS, BOUNDARY_METRICS
 
 FSCORE_DIM = "fscore_threshold"
 MAX_CLOUD_PIXELS = 2**25

@@ -9,7 +9,7 @@ import panorai_scroliq as ps
 from panorai_scroliq.core.errors import SampleError
 from panorai_scroliq.sphere.panoramas.files import loading
 
-from ..picture_files import pillow, put
+from ...io.picture_files import pillow, put
 
 ROOM = r"(?P<scene>scene_\d+)/2D_rendering/(?P<room>\d+)/panorama/full/depth"
 MILLIMETRES = np.full((4, 8), 2000, np.uint16)

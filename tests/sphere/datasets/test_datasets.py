@@ -8,7 +8,7 @@ import pytest
 import panorai_scroliq as ps
 from panorai_scroliq.sphere.datasets.presets import datasets
 
-from .picture_files import exr, npy, pillow, put
+from ...io.picture_files import exr, npy, pillow, put
 
 A = "0123456789abcdef" * 2
 CAMERA = "camera_{}_hallway_1_frame_equirectangular_domain"

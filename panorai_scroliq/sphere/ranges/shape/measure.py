@@ -7,29 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from ...core.errors import InputError
-from ...core.metrics import Floats, Sums
-from ...mesh.boxes import build_tree
-from ..geometry.grid import Grid
-from ..normals.kernels import angles_of
-from ..panoramas.measure import Measure
-from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile, as_floats, frozen, side_by_side
-from ..regions.kernels import pack
-from ..regions.matching import Matching
-from . import shape_kernels as kernels
-from . import shape_metrics as declared
-from .declaration import EVALUATOR, RangeOptions
-
-
-def sines(degrees: Floats) -> Floats:
-    """Return a line of sines and a line of cosines."""
-    return np.stack([np.sin(np.radians(degrees)), np.cos(np.radians(degrees))])
-
-
-def normals_of(grid: Grid, above: Floats, here: Floats, below: Floats, lat: Floats) -> Floats:
-    """Return the normals of rows of range, over (channel, row, column), given the rows beside."""
-    step = np.radians(grid.lat_step)
-    return kernels.normals(above, here, below, np.radians(lat), step, sines(grid.lon()), grid.wraps)
+from ....core.errors import InputError
+from ....core.metrics import Floats, Sums
+from ....mesh.boxes import build_tree
+from ...geometry.boundaries import BoundaryMatcher, pack
+from ...geometry.normals import angles_between, normals_of_rows, sin_cos
+from ...panoramas.measure import Measure
+from ...panoramas.tiles import (
+    STRIP_PIXELS,
+    RowWindow,
+    Sample,
+    Tile,
+    as_floats,
+    read_only,
+    side_by_side,
+)
+from ..declaration import EVALUATOR, RangeOptions
+from . import declaration as declared
+from . import kernels as kernels
 
 
 @dataclass(frozen=True)
@@ -56,8 +51,8 @@ class ShapeMeasure(Measure[RangeOptions]):
         return statistics[0] in self._statistics
 
     @property
-    def _matching(self) -> Matching:
-        return Matching(self.grid, self.options.edge_tolerance_deg)
+    def _matching(self) -> BoundaryMatcher:
+        return BoundaryMatcher(self.grid, self.options.edge_tolerance_deg)
 
     def plan(self, sample: Sample) -> Any:
         """Score bands of rows with their halo, or the whole for point clouds."""
@@ -92,7 +87,7 @@ class ShapeMeasure(Measure[RangeOptions]):
         edges, seam, normals = window.planes
         found = [*zip(declared.CLOUD_STATISTICS, clouds, strict=False)]
         if edges.size:
-            counts = self._matching.counts(window, *edges)
+            counts = self._matching.counts(edges[0], edges[1], window.top, window.rows)
             found += zip(declared.EDGE_STATISTICS, counts, strict=True)
         for statistics, sums in (
             (declared.SEAM_STATISTICS, seam),
@@ -114,8 +109,12 @@ class ShapeMeasure(Measure[RangeOptions]):
         for start in range(max(rows.start, 1), last, step):
             stop = min(start + step, last)
             near = _ranges(window, slice(start - window.top - 1, stop - window.top + 1))
-            found = (normals_of(self.grid, r[:-2], r[1:-1], r[2:], lat[start:stop]) for r in near)
-            angles = angles_of(predicted := frozen(next(found)), true := frozen(next(found)))
+            found = (
+                normals_of_rows(self.grid, r[:-2], r[1:-1], r[2:], lat[start:stop]) for r in near
+            )
+            angles = angles_between(
+                predicted := read_only(next(found)), true := read_only(next(found))
+            )
             # Ranges of 0 are valid and have no normal. That must not take them out of the mean.
             angles[~predicted.any(axis=0) & (abs(true).max(axis=0) > 0)] = 90
             known = ~np.isnan(angles)
@@ -124,7 +123,7 @@ class ShapeMeasure(Measure[RangeOptions]):
         return sums
 
     def _clouds(self, window: RowWindow) -> Any:
-        angles, sums, within = (sines(self.grid.lat()), sines(self.grid.lon())), [], []
+        angles, sums, within = (sin_cos(self.grid.lat()), sin_cos(self.grid.lon())), [], []
         limits = np.array(self.options.fscore_thresholds) * (1 + 1e-12)
         ranges = _ranges(window)
         for own, other in (ranges, ranges[::-1]):
@@ -144,7 +143,7 @@ def _planes(tile: Tile) -> tuple[Any, ...]:
 
 
 def _sides(window: RowWindow) -> list[tuple[Any, Any]]:
-    return [(frozen(window.planes[at]), frozen(window.planes[at + 1])) for at in (0, 2)]
+    return [(read_only(window.planes[at]), read_only(window.planes[at + 1])) for at in (0, 2)]
 
 
 def _ranges(window: RowWindow, *part: Any) -> list[Floats]:

@@ -1,14 +1,15 @@
-"""Loops over planes of range: edges, and normals and nearest points of those that are not NaN."""
+"""The loops that find the edges of a range map, and the nearest points of two range maps."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ...core.jit import kernel, pixel_step, prefer_wide_vectors, summing_kernel
-from ...core.metrics import Bools, Floats, Indices
-from ...mesh.boxes import MAX_DEPTH
-from ...mesh.triangles import Vector, cross, dot, minus, to_node
+from ....core.jit import kernel, prefer_wide_vectors, summing_kernel
+from ....core.metrics import Bools, Floats, Indices
+from ....mesh.boxes import MAX_DEPTH
+from ....mesh.triangles import Vector, to_node
+from ...geometry.normals import pixel_point
 
 BLOCK_ROWS, BLOCK_COLUMNS = 4, 8
 
@@ -49,47 +50,6 @@ def edges(ranges: Any, counts: Bools, ratio: float, wraps: bool) -> Bools:
     return found
 
 
-@pixel_step
-def _point(distance: float, lat: tuple[float, float], lon: Floats, x: int) -> Vector:
-    """Take a latitude's sine and cosine, and those of each column's longitude."""
-    return distance * lat[1] * lon[0, x], distance * lat[0], distance * lat[1] * lon[1, x]
-
-
-@kernel
-def normals(
-    above: Floats, here: Floats, below: Floats, lat: Floats, step: float, lon: Floats, wraps: bool
-) -> Floats:
-    """Return unit normals that face the camera, for rows of range with their neighbours.
-
-    They are NaN where a range is, and 0 where the points span no plane.
-    """
-    prefer_wide_vectors()
-    height, width = here.shape
-    found = np.empty((3, height, width))
-    # With a column more on each side, the loop needs no test for the seam.
-    ring, beside = np.full(width + 2, np.nan), np.hstack((lon[:, -1:], lon, lon[:, :1]))
-    for row in range(height):
-        north = math.sin(lat[row] + step), math.cos(lat[row] + step)
-        level = math.sin(lat[row]), math.cos(lat[row])
-        south = math.sin(lat[row] - step), math.cos(lat[row] - step)
-        ring[1:-1] = here[row]
-        if wraps:
-            ring[0], ring[-1] = ring[-2], ring[1]
-        up, down, xs, ys, zs = above[row], below[row], found[0, row], found[1, row], found[2, row]
-        for x in range(width):
-            across = minus(
-                _point(ring[x + 2], level, beside, x + 2), _point(ring[x], level, beside, x)
-            )
-            normal = cross(
-                across, minus(_point(down[x], south, lon, x), _point(up[x], north, lon, x))
-            )
-            length = math.sqrt(dot(normal, normal)) + 0 * ring[x + 1]
-            away = dot(normal, _point(1.0, level, lon, x)) > 0
-            scale = 0.0 if length == 0 else (-1 if away else 1) / length
-            xs[x], ys[x], zs[x] = normal[0] * scale, normal[1] * scale, normal[2] * scale
-    return found
-
-
 @kernel
 def blocks_of_points(ranges: Floats, lat: Floats, lon: Floats) -> tuple[Floats, Floats]:
     """Return the points of each block of pixels that has any, over (block, axis, point), and boxes.
@@ -106,7 +66,7 @@ def blocks_of_points(ranges: Floats, lat: Floats, lon: Floats) -> tuple[Floats, 
             for row in range(top, min(top + BLOCK_ROWS, height)):
                 for x in range(left, min(left + BLOCK_COLUMNS, width)):
                     if not math.isnan(ranges[row, x]):
-                        point = _point(ranges[row, x], (lat[0, row], lat[1, row]), lon, x)
+                        point = pixel_point(ranges[row, x], (lat[0, row], lat[1, row]), lon, x)
                         for axis in range(3):
                             points[block, axis, count] = point[axis]
                         count += 1
@@ -141,7 +101,7 @@ def nearest_distances(
         for x in range(ranges.shape[1]):
             if math.isnan(ranges[row, x]):
                 continue
-            point = _point(ranges[row, x], (lat[0, row], lat[1, row]), lon, x)
+            point = pixel_point(ranges[row, x], (lat[0, row], lat[1, row]), lon, x)
             best = _to_block(points, nearest, point)  # the neighbour's answer is a tight bound
             seed, node, low, high, depth, gap = nearest, 0, 0, len(order), 0, 0.0
             while True:

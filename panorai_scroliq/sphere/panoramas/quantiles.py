@@ -9,13 +9,15 @@ SLACK = 1e-12
 """A cumulative weight that misses a quantile by this share of the total has reached it."""
 
 
-def reached(weights: NDArray[Any], goal: float) -> int:
+def first_reaching(weights: NDArray[Any], goal: float) -> int:
     """Return the first position at which the cumulative weight reaches a goal."""
     cumulative = np.cumsum(weights, dtype=np.longdouble)  # a long float64 sum drifts past SLACK
     return min(int(np.searchsorted(cumulative, goal)), len(weights) - 1)
 
 
-def distinct(values: NDArray[Any], weights: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def merge_equal_values(
+    values: NDArray[Any], weights: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the distinct values in ascending order, and the weight of each."""
     order = np.argsort(values)
     found, starts = np.unique(values[order], return_index=True)
