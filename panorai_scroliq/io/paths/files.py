@@ -1,21 +1,90 @@
-"""Paths and URLs: reading a whole file, and writing one that appears whole or not at all."""
+"""Paths and URLs: naming them, reading a whole file, and writing one that appears in one step.
 
+A message names a location with `display_path`. Text that is stored or shared, such as a notice
+or the reason why a sample failed, names it with `file_name`, or by a listing's `File`.
+"""
+
+import errno
 import os
+import posixpath
+import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from ...core.canonical import parse_json
-from ...core.errors import InputError, StoreError, import_extra
+from ...core.errors import InputError, ScroliqError, StoreError, import_extra
 from ...core.options import sequence
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
+
 Location = str | os.PathLike[str]
 StorageOptions = Mapping[str, Any] | None
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/]*@")
+# Outside HTTP, a question mark may belong to a glob.
+_QUERY = re.compile(r"https?://[^?]*(\?.*)|[^?]*(\?[\w.-]+=.*)", re.IGNORECASE | re.DOTALL)
+
+
+def is_url(location: Location) -> bool:
+    """Tell an fsspec URL from a local path."""
+    return "://" in os.fspath(location)
+
+
+def split_url(location: Location) -> tuple[str, str, str]:
+    """Return the path, any ``?query`` and any ``::outer`` link, as in ``zip://depth::set.zip``."""
+    if not is_url(location):
+        return os.fspath(location), "", ""
+    inner, link, outer = os.fspath(location).partition("::")
+    match = _QUERY.match(inner)
+    query = (match[1] or match[2]) if match else ""
+    return inner.removesuffix(query), query, link + outer
+
+
+def join_path(folder: Location, name: str) -> str:
+    """Return the location of a file in a folder."""
+    path, query, outer = split_url(folder)
+    return posixpath.join(path, name) + query + outer
+
+
+def display_path(location: Location) -> str:
+    """Name a location for a message: as it was given, without a user, a password or a query."""
+    path, _, outer = split_url(str(location))
+    return _CREDENTIALS.sub("", path) + (outer and f"::{display_path(outer[2:])}")
+
+
+def file_name(location: Location) -> str:
+    """Return the last part of a location, which holds no secret and no folder of this machine."""
+    path, _, outer = split_url(display_path(location))
+    name = PurePath(path.rpartition("://")[2]).name
+    return name or (outer and file_name(outer[2:]))
+
+
+def suffix_of(location: Location) -> str:
+    """Return a file's extension in lower case."""
+    return posixpath.splitext(file_name(location))[1].lower()
+
+
+def describe_error(error: Exception) -> str:
+    """Quote the error of another library, which may repeat the URL that it was given."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return re.sub(r"\w+://\S+", lambda url: display_path(url[0]), text)
+
+
+@contextmanager
+def noting_source(source: Location) -> Iterator[None]:
+    """Add the whole location to an error as a note, which is shown and never stored."""
+    try:
+        yield
+    except InputError as error:
+        if display_path(os.fspath(source)) not in str(error):
+            error.add_note(f"It was read from {display_path(os.fspath(source))}.")
+        raise
 
 
 def as_locations(given: Location | Iterable[Location]) -> Sequence[Location]:
@@ -26,9 +95,20 @@ def as_locations(given: Location | Iterable[Location]) -> Sequence[Location]:
     return locations
 
 
-def is_url(location: Location) -> bool:
-    """Tell an fsspec URL from a local path."""
-    return "://" in str(location)
+@contextmanager
+def remote_errors(location: Location) -> Iterator[None]:
+    """Raise a URL's every failure as an ``OSError`` whose text holds no password or query."""
+    try:
+        yield
+    except (ScroliqError, MemoryError, IsADirectoryError):
+        raise
+    except Exception as error:  # botocore and aiohttp have errors of their own
+        if not is_url(location):
+            raise
+        name = display_path(os.fspath(location))
+        if isinstance(error, FileNotFoundError):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name) from None
+        raise OSError(f"{name} cannot be reached: {describe_error(error)}") from None
 
 
 def filesystem(
@@ -39,29 +119,35 @@ def filesystem(
 
     if not is_url(location):  # so that "::" in a local name is no chain of file systems
         return fsspec.filesystem("file"), Path(location).expanduser().absolute().as_posix()
-    if str(location).startswith("s3://"):
-        import_extra("s3fs", extra="s3", purpose=f"Opening {location}")
+    if os.fspath(location).startswith("s3://"):
+        import_extra("s3fs", extra="s3", purpose=f"Opening {display_path(location)}")
     # A cached listing would hide what other writers have added.
     options = {"use_listings_cache": False, **(storage_options or {})}
-    try:
-        return fsspec.url_to_fs(str(location), **options)
-    except (ValueError, ImportError) as error:
-        raise InputError(f"{location} cannot be opened: {error}. Check the URL.") from error
+    with remote_errors(location):
+        try:
+            return fsspec.url_to_fs(os.fspath(location), **options)
+        except (ValueError, ImportError) as error:
+            raise InputError(
+                f"{display_path(location)} cannot be opened: {describe_error(error)}. "
+                "Check the URL."
+            ) from None
 
 
 def file_size(location: Location, storage_options: StorageOptions = None) -> int:
     """Return the bytes of a file, or 0 if there is none."""
     if not is_url(location):  # without fsspec, which is slow to import
-        return local.stat().st_size if (local := Path(location).expanduser()).is_file() else 0
+        local = Path(location).expanduser()
+        return local.stat().st_size if local.is_file() else 0
     system, path = filesystem(location, storage_options)
-    return system.size(path) if system.isfile(path) else 0
+    with remote_errors(location):
+        return (system.size(path) or 0) if system.isfile(path) else 0
 
 
 def require_size(location: Location, limit: int, storage_options: StorageOptions = None) -> None:
     """Refuse a file that is too large to be parsed in memory."""
     if (size := file_size(location, storage_options)) > limit:
         raise InputError(
-            f"{location} has {size / 1e6:,.0f} MB, and the limit for such a file is "
+            f"{display_path(location)} has {size / 1e6:,.0f} MB, and the limit for such a file is "
             f"{limit / 1e6:,.0f} MB. Split it, or load it as arrays in Python."
         )
 
@@ -72,11 +158,12 @@ def read_bytes(location: Location, storage_options: StorageOptions = None) -> by
         if not is_url(location):
             return Path(location).expanduser().read_bytes()
         system, path = filesystem(location, storage_options)
-        return system.cat_file(path)
+        with remote_errors(location):
+            return system.cat_file(path)
     except FileNotFoundError:
-        raise InputError(f"{location} does not exist. Check the path.") from None
+        raise InputError(f"{display_path(location)} does not exist. Check the path.") from None
     except IsADirectoryError:
-        raise InputError(f"{location} is a folder. Name a file.") from None
+        raise InputError(f"{display_path(location)} is a folder. Name a file.") from None
 
 
 def read_text(location: Location, storage_options: StorageOptions = None) -> str:
@@ -85,17 +172,19 @@ def read_text(location: Location, storage_options: StorageOptions = None) -> str
         return read_bytes(location, storage_options).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(
-            f"{location} is not UTF-8 text (byte {error.start}). Save it as UTF-8."
+            f"{display_path(location)} is not UTF-8 text (byte {error.start}). Save it as UTF-8."
         ) from None
 
 
 def read_json(location: Location, storage_options: StorageOptions = None) -> Any:
     """Read a JSON file."""
-    return parse_json(read_bytes(location, storage_options), str(location))
+    return parse_json(read_bytes(location, storage_options), display_path(location))
 
 
-def _taken(location: Location) -> StoreError:
-    return StoreError(f"{location} exists, and nothing is overwritten. Choose a new name.")
+def _exists_error(location: Location) -> StoreError:
+    return StoreError(
+        f"{display_path(location)} exists, and nothing is overwritten. Choose a new name."
+    )
 
 
 def require_new(location: Location, storage_options: StorageOptions = None) -> None:
@@ -103,14 +192,14 @@ def require_new(location: Location, storage_options: StorageOptions = None) -> N
     if is_url(location):
         system, path = filesystem(location, storage_options)
         if system.exists(path):
-            raise _taken(location)
+            raise _exists_error(location)
     elif os.path.lexists(Path(location).expanduser()):
-        raise _taken(location)
+        raise _exists_error(location)
 
 
 @contextmanager
 def new_file(location: Location) -> Iterator[Path]:
-    """Yield a draft to write, which then takes a new local name in one step."""
+    """Yield the path of a draft, a file or a folder, which takes a new local name in one step."""
     target = Path(location).expanduser()
     require_new(target)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -120,25 +209,29 @@ def new_file(location: Location) -> Iterator[Path]:
         try:
             target.hardlink_to(draft)  # unlike a rename, this fails if another writer came first
         except FileExistsError:
-            raise _taken(location) from None
-        except OSError:  # FAT and some network drives have no links
+            raise _exists_error(location) from None
+        except OSError:  # folders cannot be linked, nor files on FAT and some network drives
             require_new(target)
             draft.rename(target)
     finally:
-        draft.unlink(missing_ok=True)
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink(missing_ok=True)
 
 
 def write_new(location: Location, content: bytes, storage_options: StorageOptions = None) -> None:
     """Write a file that must not exist yet."""
-    if is_url(location) and not str(location).startswith("file://"):
-        system, path = filesystem(location, storage_options)
+    if not is_url(location) or str(location).startswith("file://"):
+        with new_file(str(location).removeprefix("file://")) as draft:
+            draft.write_bytes(content)
+        return
+    system, path = filesystem(location, storage_options)
+    with remote_errors(location):
         try:
             system.pipe_file(path, content, mode="create")
         except FileExistsError:
-            raise _taken(location) from None
+            raise _exists_error(location) from None
         except Exception:  # s3fs does not know every store's answer to a lost race
             require_new(location, storage_options)
             raise
-    else:
-        with new_file(str(location).removeprefix("file://")) as draft:
-            draft.write_bytes(content)

@@ -3,16 +3,28 @@
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
-from ...core.errors import InputError, ScroliqError, some
+from ...core.errors import InputError, some
 from ...core.notices import UNREAD_FILES
 from ...core.options import compile_pattern
-from .files import Location, StorageOptions, filesystem, is_url
+from .files import (
+    Location,
+    StorageOptions,
+    display_path,
+    file_name,
+    filesystem,
+    is_url,
+    remote_errors,
+    split_url,
+)
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from fsspec import AbstractFileSystem
 
 Details = Mapping[str, Any] | None
 """What a remote listing says of a file. Local files are looked at only once they are wanted."""
@@ -27,12 +39,12 @@ IS_PICKLED = (
 
 @dataclass(frozen=True, slots=True)
 class File:
-    """One file of a listing."""
+    """One file of a listing. It opens as its ``location``, and prints as its ``path``."""
 
     location: str
     """Its absolute path, or its URL."""
-    name: str
-    """Its path below the folder, without the extension."""
+    path: str
+    """Its path below the folder that was given, or its own name if it was given alone."""
     groups: Mapping[str, str]
     """The named groups of the pattern."""
     stamp: str
@@ -40,13 +52,29 @@ class File:
     roll_deg: int = 0
     """How far its panorama is to be rolled to the right."""
 
+    @classmethod
+    def at(cls, location: Location) -> Self:
+        """Take a file that was given alone."""
+        return cls(os.fspath(location), file_name(location), {}, "")
+
+    def __fspath__(self) -> str:
+        return self.location
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def name(self) -> str:
+        """Its path below the folder, without the extension."""
+        return posixpath.splitext(self.path)[0]
+
     def read(self, storage_options: StorageOptions = None, limit: int | None = None) -> bytes:
         """Read the file, or its first ``limit`` bytes. Every failure is an ``OSError``."""
         if not is_url(self.location):
             with Path(self.location).open("rb") as stream:
                 return stream.read(limit)
         system, path = filesystem(self.location, storage_options)
-        with _reaching(self.location):
+        with remote_errors(self.location):
             return system.cat_file(path, end=limit)
 
 
@@ -62,27 +90,26 @@ def list_files(
 ) -> dict[str, File]:
     """Label the files of a source, in the order of their labels. There is at least one.
 
-    ``with_extension``, a file's label is its whole path below the folder.
-
     A label is the path below the folder without its extension or, with ``pattern``, the groups
     found in that path joined by "_". Hidden files, and those without one of the lower-case
     ``suffixes``, are skipped unless ``source`` names that very file. Those with a suffix in
     ``unread`` get a notice, unless another file has their label. Local folders named in ``skip``
-    are not entered.
+    are not entered. If ``with_extension``, a label is the whole path below the folder.
     """
-    with _reaching(source):
+    with remote_errors(source):
         prefix, postfix, found = _find(source, {*suffixes, *unread}, skip, storage_options)
+    shown = display_path(source)
     foreign = {path for path in found if posixpath.splitext(path)[1].lower() in unread}
-    if len(found) == 1 and str(source).endswith(tuple(foreign)):
+    if list(found) == [file_name(source)]:
         foreign = set()
     if len(found) == len(foreign):
         raise InputError(
-            f"{source} has no file of a known type ({', '.join(sorted(suffixes))}). "
-            + (_conversion(foreign) if foreign else "Check the path.")
+            f"{shown} has no file of a known type ({', '.join(sorted(suffixes))}). "
+            + (_how_to_convert(foreign) if foreign else "Check the path.")
         )
     files: dict[str, File] = {}
     left_out = {}
-    for path, match in _search(sorted(found), pattern, source).items():
+    for path, match in _search(sorted(found), pattern, shown).items():
         name, location = posixpath.splitext(path)[0], prefix + path + postfix
         parts = [part for part in match.groups() if part] if match else []
         label = path if with_extension else "_".join(parts) or name
@@ -91,34 +118,33 @@ def list_files(
             continue
         if label in files:
             raise InputError(
-                f"Two files have the label {label!r}: {files[label].location} and {location}. "
+                f"Two files have the label {label!r}: {files[label]} and {path}, in {shown}. "
                 "Choose between them with a glob or a pattern, or add a group to the pattern."
             )
         groups = match.groupdict("") if match else {}
-        files[label] = File(location, name, groups, _stamp(location, found[path]))
+        files[label] = File(location, path, groups, _stamp(location, found[path]))
     if paths := [path for label, path in left_out.items() if label not in files]:
         if not files:
             raise InputError(
-                f"The type of {some(paths)} in {source} is not read. {_conversion(paths)}"
+                f"The type of {some(paths)} in {shown} is not read. {_how_to_convert(paths)}"
             )
-        UNREAD_FILES.give(source=posixpath.basename(prefix.rstrip("/")), files=some(paths))
+        UNREAD_FILES.give(source=file_name(prefix + postfix), files=some(paths))
     return dict(sorted(files.items()))
 
 
-def _conversion(paths: Collection[str]) -> str:
+def with_groups(dataset: "xr.Dataset", files: Sequence[File]) -> "xr.Dataset":
+    """Add a pattern's named groups as coordinates of ``sample``."""
+    names = [name for name in files[0].groups if name != "sample"]
+    if taken := [name for name in names if name in dataset.variables or name in dataset.dims]:
+        raise InputError(f"The pattern's group {some(taken)} has a reserved name. Rename it.")
+    return dataset.assign_coords(
+        {name: ("sample", [file.groups[name] for file in files]) for name in names}
+    )
+
+
+def _how_to_convert(paths: Collection[str]) -> str:
     pickled = [path for path in paths if path.lower().endswith(PICKLE_SUFFIXES)]
     return f"{min(pickled)} {IS_PICKLED}" if pickled else f"Convert {some(sorted(paths), 3)}."
-
-
-@contextmanager
-def _reaching(location: Location) -> Iterator[None]:
-    """Report an outage as an ``OSError``, which the errors of botocore and aiohttp are not."""
-    try:
-        yield
-    except (OSError, ScroliqError, MemoryError):
-        raise
-    except Exception as error:
-        raise OSError(f"{location} cannot be reached: {error}") from error
 
 
 def _lower_suffix(path: str) -> str:
@@ -127,21 +153,21 @@ def _lower_suffix(path: str) -> str:
 
 
 def _search(
-    paths: list[str], pattern: str | None, source: Location
+    paths: list[str], pattern: str | None, source: str
 ) -> Mapping[str, re.Match[str] | None]:
     if pattern is None:
         return dict.fromkeys(paths)
     search = compile_pattern(pattern).search
     # People write both "depth$" and "depth\.png$".
-    matches = {path: match for path in paths if (match := search(posixpath.splitext(path)[0]))} or {
-        path: match for path in paths if (match := search(path) or search(_lower_suffix(path)))
-    }
-    if not matches:
+    matches = {path: search(posixpath.splitext(path)[0]) for path in paths}
+    if not any(matches.values()):
+        matches = {path: search(path) or search(_lower_suffix(path)) for path in paths}
+    if not any(matches.values()):
         raise InputError(
             f"The pattern '{pattern}' matches no file of {source}. It is searched in paths "
             f"such as {some(paths, 3)}."
         )
-    return matches
+    return {path: match for path, match in matches.items() if match}
 
 
 def _stamp(location: str, details: Details) -> str:
@@ -165,7 +191,9 @@ def _find(
 
     system, path = filesystem(source, storage_options)
     local = "file" in system.protocol
-    folder, glob, details = _existing_part(system, path, source)
+    _, query, outer = split_url(source)
+    query = query if path.endswith(query) else ""  # some file systems take it as options
+    folder, glob, details = _existing_part(system, path.removesuffix(query), query, source)
     if details["type"] != "directory":
         folder, name = posixpath.split(folder)
         found: Mapping[str, Details] = {name: None if local else details}
@@ -174,7 +202,9 @@ def _find(
         try:
             wanted = re.compile(glob_translate(_lower_suffix(glob) or "**")).match
         except (ValueError, re.error) as error:
-            raise InputError(f"{source} is not a valid glob ({error}). Mend it.") from None
+            raise InputError(
+                f"{display_path(source)} is not a valid glob ({error}). Mend it."
+            ) from None
         found = {
             name: details
             for name, details in (
@@ -185,24 +215,30 @@ def _find(
     prefix = posixpath.join(folder, "")
     if local:
         return prefix, "", found
-    _, link, chain = str(source).partition("::")  # as in zip://depth::dataset.zip
-    return system.unstrip_protocol(prefix), link + chain, found
+    return system.unstrip_protocol(prefix), query + outer, found
 
 
-def _existing_part(system: Any, path: str, source: Location) -> tuple[str, str, Mapping[str, Any]]:
+def _existing_part(
+    system: "AbstractFileSystem", path: str, query: str, source: Location
+) -> tuple[str, str, Mapping[str, Any]]:
     """Split a path into what exists and a glob, so that a real ``run[1]`` is taken literally."""
     head = path
     while True:
         try:
-            details = system.info(head)
+            details = system.info(head + query)
         except (FileNotFoundError, NotADirectoryError):
             if not re.search(r"[*?[]", head):
-                raise InputError(f"{source} does not exist. Check the path.") from None
+                raise InputError(
+                    f"{display_path(source)} does not exist. Check the path."
+                ) from None
             head = posixpath.dirname(head)
             continue
         glob = path[len(head) :].lstrip("/")
         if glob and details["type"] != "directory":
-            raise InputError(f"{source} does not exist: {head} is a file. Check the path.")
+            raise InputError(
+                f"{display_path(source)} does not exist: {display_path(head)} is a file. "
+                "Check the path."
+            )
         return head, glob, details
 
 
@@ -228,7 +264,9 @@ def _walk(
             yield below + entry.name, None
 
 
-def _walk_remote(system: Any, folder: str, depth: int | None) -> Iterator[tuple[str, Details]]:
+def _walk_remote(
+    system: "AbstractFileSystem", folder: str, depth: int | None
+) -> Iterator[tuple[str, Details]]:
     # Before 2026, fsspec counts depth from a zip file's root. Its listing is at hand anyway.
     depth = None if system.protocol == "zip" else depth
     for path, details in system.find(folder, maxdepth=depth, detail=True).items():

@@ -9,7 +9,7 @@ import xarray as xr
 from ...core.attrs import plain_attrs
 from ...core.errors import StoreError
 from ...engine.blocks import BLOCK
-from ..paths.files import Location, StorageOptions, require_new
+from ..paths.files import Location, StorageOptions, display_path, require_new
 from .arrays import await_writes
 from .folder import MANIFEST, MANIFEST_GROUP, METADATA, DamageError, Folder, is_store
 from .manifest import Store, is_own_group, json_attrs
@@ -32,7 +32,7 @@ def write_dataset(
             return _fill(store, dataset, attrs)
     state = "exists" if folder.read(METADATA) or not Store.find(folder) else "is unfinished"
     raise StoreError(
-        f"{path} {state}, and nothing is overwritten. Choose a new name, or delete it."
+        f"{folder} {state}, and nothing is overwritten. Choose a new name, or delete it."
     )
 
 
@@ -71,10 +71,12 @@ def open_dataset(path: Location, storage_options: StorageOptions = None) -> xr.D
     if store := Store.find(folder):
         return store.dataset(store.attrs())
     if is_own_group(folder):
-        raise DamageError(f"{path} has lost its {MANIFEST_GROUP}. Restore it from a copy.")
+        raise DamageError(
+            f"{display_path(path)} has lost its {MANIFEST_GROUP}. Restore it from a copy."
+        )
     if not is_store(path, storage_options):
         raise StoreError(
-            f"There is no zarr store at {path}. Check the path. To make a store, use "
+            f"There is no zarr store at {display_path(path)}. Check the path. To make a store, use "
             "write_store or the command convert."
         )
     from .foreign import open_foreign  # zarr is slow to import, and our own stores need none

@@ -1,7 +1,6 @@
 """The files of a store, on a disk or behind a URL. It loads neither xarray nor dask."""
 
 import os
-import posixpath
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,7 +9,16 @@ from pathlib import Path
 from typing import Self
 
 from ...core.errors import InputError, ScroliqError, StoreError
-from ..paths.files import Location, StorageOptions, filesystem, is_url, write_new
+from ..paths.files import (
+    Location,
+    StorageOptions,
+    describe_error,
+    display_path,
+    filesystem,
+    is_url,
+    join_path,
+    write_new,
+)
 
 METADATA = "zarr.json"
 MANIFEST_GROUP = "_manifest"
@@ -41,23 +49,20 @@ class Folder:
         return cls(Path(location).expanduser().absolute().as_posix())
 
     def __str__(self) -> str:
-        return self.location
+        return display_path(self.location)
 
     def __truediv__(self, name: str) -> Self:
-        inner, link, outer = (
-            self.location.partition("::") if is_url(self.location) else (str(self), "", "")
-        )
-        inner += "" if inner.endswith("://") else "/"  # as in zip://::rooms.zip
-        return replace(self, location=f"{inner}{name}{link}{outer}")
+        return replace(self, location=join_path(self.location, name))
 
     @property
     def absent(self) -> tuple[type[Exception], ...]:
         """The errors that say that there is no such file."""
-        of_zip = (KeyError,) * self.location.startswith("zip://")  # as fsspec has it before 2026
-        return FileNotFoundError, NotADirectoryError, IsADirectoryError, *of_zip
+        errors = FileNotFoundError, NotADirectoryError, IsADirectoryError
+        # Before 2026, fsspec raises KeyError for a zip file's member.
+        return (*errors, KeyError) if self.location.startswith("zip://") else errors
 
     @contextmanager
-    def _reporting(self, action: str, key: str = "") -> Iterator[None]:
+    def _store_errors(self, action: str, key: str = "") -> Iterator[None]:
         try:
             yield
         except ScroliqError:
@@ -65,17 +70,17 @@ class Folder:
         except Exception as error:  # each fsspec backend has errors of its own
             raise StoreError(
                 f"{self / key if key else self} could not be {action}: "
-                f"{getattr(error, 'strerror', None) or error}. Check the storage, then try again."
-            ) from error
+                f"{describe_error(error)}. Check the storage, then try again."
+            ) from None
 
     def read(self, key: str) -> bytes | None:
         """Read a file."""
-        with self._reporting("read", key), suppress(*self.absent):
+        with self._store_errors("read", key), suppress(*self.absent):
             if not is_url(self.location):
                 with open(f"{self.location}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
                     return file.readall()
-            system, path = filesystem(self.location, self.storage_options)
-            return system.cat_file(posixpath.join(path, key))
+            system, path = filesystem(join_path(self.location, key), self.storage_options)
+            return system.cat_file(path)
         return None
 
     def read_all(self, keys: Sequence[str]) -> list[bytes | None]:
@@ -87,16 +92,16 @@ class Folder:
 
     def create(self, key: str, content: bytes) -> bool:
         """Write a file whole or not at all. Return False, and leave it, if it exists."""
-        with self._reporting("written", key):
+        with self._store_errors("written", key):
             try:
-                write_new(f"{self}/{key}", content, self.storage_options)
+                write_new(join_path(self.location, key), content, self.storage_options)
             except StoreError:
                 return False
         return True
 
     def names(self) -> list[str]:
         """List what lies directly in the folder."""
-        with self._reporting("listed"), suppress(FileNotFoundError, NotADirectoryError):
+        with self._store_errors("listed"), suppress(FileNotFoundError, NotADirectoryError):
             system, path = filesystem(self.location, self.storage_options)
             inside = {entry.rstrip("/") for entry in system.ls(path, detail=False)} - {path}
             return sorted(entry.rpartition("/")[2] for entry in inside)
@@ -104,7 +109,7 @@ class Folder:
 
     def remove(self, key: str = "") -> None:
         """Delete a file, or a folder with all that it holds."""
-        with self._reporting("removed", key), suppress(FileNotFoundError):
+        with self._store_errors("removed", key), suppress(FileNotFoundError):
             system, path = filesystem(self.location, self.storage_options)
             path = f"{path}/{key}".rstrip("/")
             if is_url(self.location):  # one by one, since rm takes "[" and "*" for a pattern

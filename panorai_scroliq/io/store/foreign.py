@@ -9,12 +9,12 @@ import xarray as xr
 from zarr.storage import FsspecStore, LocalStore
 
 from ...core.errors import StoreError, some
-from ..paths.files import is_url
+from ..paths.files import describe_error, is_url
 from .folder import METADATA, Folder
 from .manifest import OWN_ATTRS
 
 
-def zarr_store(folder: Folder) -> Any:
+def zarr_store(folder: Folder) -> LocalStore | FsspecStore:
     """Return a place for zarr itself to read."""
     if not is_url(folder.location):  # as text, a name with "::" would be taken for a URL
         return LocalStore(folder.location, read_only=True)
@@ -38,8 +38,9 @@ def open_foreign(folder: Folder) -> xr.Dataset:
         dataset = xr.decode_cf(stored, decode_timedelta=False)
     except Exception as error:  # zarr and xarray raise many kinds for metadata that they reject
         raise StoreError(
-            f"{folder} cannot be opened as a dataset ({type(error).__name__}: {error}). It must "
-            "be a zarr group whose arrays name their dimensions, as xarray's to_zarr writes it."
+            f"{folder} cannot be opened as a dataset ({type(error).__name__}: "
+            f"{describe_error(error)}). It must be a zarr group whose arrays name their "
+            "dimensions, as xarray's to_zarr writes it."
         ) from error
     if not dataset.variables:
         inside = [name for name in folder.names() if name != METADATA and name[0] != "."]
@@ -48,15 +49,19 @@ def open_foreign(folder: Folder) -> xr.Dataset:
             f"add the name of one to the path: {some(inside) or 'it has none yet'}."
         )
     lazy = {
-        name: (variable.dims, _Reader(variable, f"{name!r} of {folder}").lazy(), variable.attrs)
+        name: (
+            variable.dims,
+            _LazyVariable(variable, f"{name!r} of {folder}").lazy(),
+            variable.attrs,
+        )
         for name, variable in dataset.data_vars.variables.items()
     }
     attrs = {name: value for name, value in dataset.attrs.items() if name not in OWN_ATTRS}
     return xr.Dataset(lazy, dataset.coords, attrs).drop_encoding()
 
 
-class _Reader:
-    """A stored variable as dask takes it, which names itself if it cannot be read."""
+class _LazyVariable:
+    """Wraps a stored variable for dask, so that an error in reading it names the array."""
 
     def __init__(self, variable: xr.Variable, name: str) -> None:
         self._variable, self._name = variable, name
@@ -69,8 +74,8 @@ class _Reader:
             raise
         except Exception as error:  # each codec and each backend has errors of its own
             raise StoreError(
-                f"The array {self._name} could not be read ({error}). Check the storage, or "
-                "restore the store from a copy."
+                f"The array {self._name} could not be read ({describe_error(error)}). Check the "
+                "storage, or restore the store from a copy."
             ) from error
 
     def lazy(self) -> da.Array:

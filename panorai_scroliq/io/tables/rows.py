@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import get_args
 
 import numpy as np
@@ -14,7 +13,6 @@ from ...core.errors import InputError, SampleError, some
 from ...core.options import choice, sequence
 from ...runs.results import OnError
 from ..paths.files import Location, StorageOptions
-from ..paths.listing import File
 from ..paths.splits import Samples, select_samples
 from .csv import Faults, InputTable, read_columns
 from .npz import Bundles, NpzTable
@@ -27,11 +25,6 @@ LABEL_COLUMNS = (
 
 _PICTURE = re.compile(r"(?<=.)\.(png|jpe?g|tiff?|exr|webp|bmp)$", re.IGNORECASE)
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-
-
-def suffix_of(location: Location) -> str:
-    """Return a file's extension in lower case."""
-    return PurePosixPath(str(location)).suffix.lower()
 
 
 def read_table(
@@ -123,13 +116,3 @@ def settled(dataset: xr.Dataset, on_error: OnError) -> xr.Dataset:
     if on_error == "raise":
         raise SampleError(faults[faulty.argmax()])
     return dataset
-
-
-def with_groups(dataset: xr.Dataset, files: Sequence[File]) -> xr.Dataset:
-    """Add a pattern's named groups as coordinates of ``sample``."""
-    names = [name for name in files[0].groups if name != "sample"]
-    if taken := [name for name in names if name in dataset.variables or name in dataset.dims]:
-        raise InputError(f"The pattern's group {some(taken)} has a reserved name. Rename it.")
-    return dataset.assign_coords(
-        {name: ("sample", [file.groups[name] for file in files]) for name in names}
-    )

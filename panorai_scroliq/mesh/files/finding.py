@@ -8,8 +8,16 @@ from dataclasses import dataclass
 
 from ...core.errors import InputError, some
 from ...core.options import repeated
-from ...io.paths.files import Location, StorageOptions, read_bytes, require_size
-from ...io.paths.listing import list_files
+from ...io.paths.files import (
+    Location,
+    StorageOptions,
+    display_path,
+    file_name,
+    read_bytes,
+    require_size,
+    split_url,
+)
+from ...io.paths.listing import File, list_files
 from . import tifxyz
 
 OBJ, PLY = "obj", "ply"
@@ -27,8 +35,8 @@ class MeshFiles:
 
     name: str
     location: str
-    files: Mapping[str, str]
-    """The location of each file of a tifxyz folder by its name, or of one file by its type."""
+    files: Mapping[str, File]
+    """Each file of a tifxyz folder by its name, or one file by its type."""
     storage_options: StorageOptions = None
 
     @property
@@ -50,7 +58,7 @@ class MeshFiles:
     def read(self) -> dict[str, bytes]:
         """Read the files."""
         if self.single:
-            require_size(self.location, MAX_MESH_BYTES, self.storage_options)
+            require_size(self.files[self.single], MAX_MESH_BYTES, self.storage_options)
         return {name: read_bytes(at, self.storage_options) for name, at in self.files.items()}
 
 
@@ -78,7 +86,9 @@ def find_meshes(
     places = [(posixpath.dirname(m.location), m.winding) for m in meshes if m.winding is not None]
     if twice := repeated(places):
         folder, winding = twice[0]
-        raise InputError(f"{folder} has winding {winding} twice. Keep one fit in each folder.")
+        raise InputError(
+            f"{display_path(folder)} has winding {winding} twice. Keep one fit in each folder."
+        )
     meshes.sort(key=lambda mesh: (mesh.winding is None, mesh.winding or 0, mesh.name))
     return meshes, dict(skipped)
 
@@ -86,7 +96,9 @@ def find_meshes(
 def _list(source: Location, qualify: bool, storage_options: StorageOptions) -> list[MeshFiles]:
     """List every mesh below a path. With ``qualify``, names begin with the path's last part."""
     if posixpath.splitext(source)[1].lower() in (".tif", ".json"):
-        raise InputError(f"{source} is no mesh. Name a tifxyz folder, a fit, OBJ or PLY.")
+        raise InputError(
+            f"{display_path(source)} is no mesh. Name a tifxyz folder, a fit, OBJ or PLY."
+        )
     # With the extension, since a texture may share a mesh's stem.
     listed = list_files(
         source,
@@ -94,27 +106,29 @@ def _list(source: Location, qualify: bool, storage_options: StorageOptions) -> l
         with_extension=True,
         storage_options=storage_options,
     )
-    folders: dict[str, dict[str, str]] = defaultdict(dict)
+    folders: dict[str, dict[str, File]] = defaultdict(dict)
     for path, file in listed.items():
         folder, name = posixpath.split(path)
         if name in tifxyz.FILES:
-            folders[folder][name] = file.location
+            folders[folder][name] = file
     grids = {
-        folder: (posixpath.dirname(next(iter(files.values()))), files)
+        folder: (posixpath.dirname(split_url(next(iter(files.values())))[0]), files)
         for folder, files in folders.items()
         if files.keys() & {"x.tif", "y.tif", "z.tif"}
     }
     singles = {
-        path: (file.location, {path[-3:].lower(): file.location})
+        path: (file.location, {path[-3:].lower(): file})
         for path, file in listed.items()
         if path.lower().endswith(MESH_SUFFIXES) and posixpath.dirname(path) not in grids
     }
     found = {"": grids[""]} if "" in grids else grids | singles
     if not found:
-        raise InputError(f"{source} holds no tifxyz folder, OBJ or PLY. Check the path.")
+        raise InputError(
+            f"{display_path(source)} holds no tifxyz folder, OBJ or PLY. Check the path."
+        )
     meshes = []
     for path, (location, files) in found.items():
-        top = posixpath.basename(location.removesuffix(path).rstrip("/"))
+        top = file_name(split_url(location)[0].removesuffix(path) or location)
         within = qualify and not str(source).lower().endswith(MESH_SUFFIXES)
         name = f"{top}/{path}" if path and within else path or top
         meshes.append(MeshFiles(name, location, files, storage_options))
@@ -126,5 +140,8 @@ def _fit_folder(meshes: Sequence[MeshFiles], source: Location) -> str | None:
     folders = {posixpath.dirname(mesh.location) for mesh in meshes if mesh.winding is not None}
     fits = sorted(filter(_FIT_FOLDER.fullmatch, folders))
     if len(rivals := fits or sorted(folders)) > 1:
-        raise InputError(f"{source} holds several fits: {some(rivals)}. Name one of them.")
+        raise InputError(
+            f"{display_path(source)} holds several fits: "
+            f"{some(map(display_path, rivals))}. Name one of them."
+        )
     return fits[0] if fits else None

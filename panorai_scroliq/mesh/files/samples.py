@@ -11,7 +11,7 @@ from typing import Any
 import xarray as xr
 
 from ...core.errors import InputError
-from ...io.paths.files import Location, StorageOptions, filesystem, read_json
+from ...io.paths.files import Location, StorageOptions, file_name, filesystem, read_json
 from ...io.paths.listing import File, list_files
 from ...io.paths.splits import Samples, select_samples
 from ...io.pictures.formats.npy import read_array
@@ -68,7 +68,7 @@ def read_meshes(
     grouped = defaultdict(list)
     for files in find_meshes([source], storage_options, as_fit=bool(whole))[0]:
         entry, below, _ = files.name.partition("/")
-        name = posixpath.basename(str(source).rstrip("/")) if whole else entry
+        name = file_name(source) if whole else entry
         grouped[posixpath.splitext(name)[0] if files.single and not below else name].append(files)
     if twice := [
         own for own in grouped.values() if not whole and own[1:] and "/" not in own[0].name
@@ -109,7 +109,7 @@ def _load(scale: float, label: str, source: tuple[Sequence[MeshFiles], File | No
     files, mask = source
     observed = mask and read_array(io.BytesIO(mask.read(files[0].storage_options)), MAX_MESH_BYTES)
     meshes = (Loader(own, None, "tifxyz", otherwise=0)() for own in files)
-    return Shape.of(meshes, files[0].location, observed, scale)
+    return Shape.of(meshes, files[0].name, observed, scale)
 
 
 class MeshSource(Source):

@@ -15,7 +15,7 @@ from ...core.errors import InputError, some
 from ...core.notices import warn_of
 from ...core.options import choice, integer, text
 from ...engine.elements import elementwise
-from ...io.paths.files import Location, StorageOptions, as_locations
+from ...io.paths.files import Location, StorageOptions, as_locations, display_path, noting_source
 from ..joining import Ends, Joined, join, weld
 from ..numbering import Layout
 from ..surface import (
@@ -58,7 +58,7 @@ class Loader:
 
     def read(self) -> tuple[Mesh, Tifxyz | None, str]:
         """Return the mesh, what else its folder holds, and the digest of its files."""
-        contents, location = self.files.read(), self.files.location
+        contents, location = self.files.read(), self.files.name
         sha256 = json_sha256({name: hashlib.sha256(b).hexdigest() for name, b in contents.items()})
         if self.sha256 not in (None, sha256):
             raise InputError(f"{location} has changed since it was read. Read the surface again.")
@@ -100,7 +100,8 @@ class _Survey:
 
 
 def _survey(loader: Loader, with_rim: bool) -> _Survey:
-    mesh, grid, sha256 = loader.read()
+    with noting_source(loader.files.location):
+        mesh, grid, sha256 = loader.read()
     loader, outline, ends = replace(loader, sha256=sha256), Outline.of(mesh), None
     if not grid:
         wanted = with_rim and outline.triangles
@@ -183,8 +184,8 @@ def read_surface(
     notes = [f"Skipped meshes that {why}: {_count(names)}." for why, names in skipped.items()]
     doubts = list(_doubts(surveys, joined, validity))
     if not parts:
-        causes = " ".join([*notes, *doubts])
-        raise InputError(f"No surface is left of {some(sources)}. {causes} Check the fit.")
+        causes, shown = " ".join([*notes, *doubts]), some(map(display_path, sources))
+        raise InputError(f"No surface is left of {shown}. {causes} Check the fit.")
     warn_of([*notes, *doubts])
 
     # Without the names, so that the digest does not depend on the folder that was named.

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import uuid
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +13,7 @@ import xarray as xr
 
 from ...core.errors import InputError, some
 from ...core.options import repeated
-from ...io.paths.files import Location, as_locations, is_url, require_new
+from ...io.paths.files import Location, as_locations, is_url, new_file, require_new
 from ...mesh.files.finding import MESH_SUFFIXES, MeshFiles, find_meshes
 from ...mesh.files.stamps import common_stamp
 from ...mesh.files.surfaces import read_surface
@@ -98,18 +97,13 @@ class FitInputs:
             for place, file in tree.items()
             if read.isdisjoint([file, *file.parents])
         ]
-        draft = folder.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
+        with new_file(folder) as draft:
             (rest := draft / REST_FOLDER).mkdir(parents=True)
             if keep_tree:
                 self._write_tree(tree, held_out, rest)
             else:
                 self._write_rest([m for m in meshes if m.name not in held_out], held_out, rest)
             sha256 = write_points(spec, draft / SPEC_FILE)
-            require_new(folder)
-            draft.rename(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
         return sha256, unread
 
     def _tree(self, held: Sequence[MeshFiles]) -> Iterator[tuple[Path, Path]]:

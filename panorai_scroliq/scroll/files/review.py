@@ -1,8 +1,6 @@
 """A folder for VC3D: where the faults are, and copies of the faulty meshes with their figures."""
 
 import json
-import shutil
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +14,7 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.notices import warn_of
 from ...core.table import csv_cell
-from ...io.paths.files import is_url, require_new
+from ...io.paths.files import is_url, new_file, require_new
 from ...mesh.files.stamps import LEVEL_KEY
 from ...mesh.files.surfaces import Loader
 from ...mesh.surface import Surface
@@ -83,10 +81,9 @@ class Review:
         """Write ``faults.json``, ``faults.csv`` and ``meshes/``, in one step."""
         if surface.reading["level"] is None:
             warn_of(["The meshes are of several levels, so the review is in base voxels."])
-        draft = folder.with_name(f".{uuid.uuid4().hex}.partial")
         level, names = surface.reading["level"] or 0, np.array([*map(csv_cell, surface.names), ""])
-        try:
-            draft.mkdir(parents=True)
+        with new_file(folder) as draft:
+            draft.mkdir()
             frames = {kind: self._worst_first(kind) for kind in self.faults}
             collections = _collections(frames, level)
             stamp = {
@@ -100,10 +97,6 @@ class Review:
             table[["x", "y", "z"]] /= 2**level
             table = table.assign(mesh=names[table["mesh"]], badness=abs(table["badness"]))
             table.rename(columns={"badness": "figure"}).to_csv(draft / "faults.csv", index=False)
-            require_new(folder)
-            draft.rename(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
 
     def _worst_first(self, kind: str) -> pd.DataFrame:
         where, badness = self.faults[kind]

@@ -45,7 +45,7 @@ class Tree:
             label = dataset.label.format(**fields)
             if label in files:
                 raise InputError(
-                    f"{files[label].location} and {file.location} are both the sample {label!r} "
+                    f"{files[label]} and {file} are both the sample {label!r} "
                     f"of {dataset.name}. Name the folder of one copy or part."
                 )
             files[label] = replace(file, groups=fields)
@@ -131,7 +131,7 @@ class Tree:
             label = (self._sample(own) or (own,))[0]
             if label in labelled:
                 raise InputError(
-                    f"{labelled[label].location} and {file.location} both name the sample "
+                    f"{labelled[label]} and {file} both name the sample "
                     f"{label!r}. Choose among the files of {source} with a glob or a pattern."
                 )
             labelled[label] = file

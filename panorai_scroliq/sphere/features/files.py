@@ -11,8 +11,8 @@ import xarray as xr
 from ...core.errors import InputError, some
 from ...core.metrics import Bools, Floats
 from ...core.notices import keeps_notices
-from ...io.paths.files import Location, StorageOptions, filesystem
-from ...io.paths.listing import File, list_files
+from ...io.paths.files import Location, StorageOptions, filesystem, suffix_of
+from ...io.paths.listing import File, list_files, with_groups
 from ...io.paths.splits import Samples
 from ...io.tables import rows
 from ...io.tables.csv import Faults, InputTable
@@ -118,7 +118,7 @@ def read_features(
         labels = rows.selected(samples, list(files), names, source, missing_ok, storage_options)
         files = {label: files[label] for label in labels}
         dataset = _dataset(_read_folder(files, reading, on_error, storage_options))
-        dataset = rows.with_groups(dataset, list(files.values()))
+        dataset = with_groups(dataset, list(files.values()))
     return rows.settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
 
 
@@ -156,7 +156,7 @@ def _read_file(
     kinds = [reading.coordinates] if reading.coordinates else list(LAYOUTS)
     layouts = [layout for kind in kinds for layout in LAYOUTS[kind]]
     table = rows.read_table(
-        file.location, rows.suffix_of(file.location) == ".npz", layouts, BUNDLES, options
+        file.location, suffix_of(file.location) == ".npz", layouts, BUNDLES, options
     )
     faults: Faults = {}
     bearings, scales = _directions(table, kinds, reading, faults)

@@ -10,7 +10,7 @@ from ...core.errors import InputError
 from ...core.metrics import Floats
 from ...core.notices import keeps_notices
 from ...io.paths.files import Location, StorageOptions, read_json, require_size
-from ...io.paths.listing import File, list_files
+from ...io.paths.listing import File, list_files, with_groups
 from ...io.paths.splits import Samples
 from ...io.tables import rows
 from ...io.tables.csv import CsvTable
@@ -125,7 +125,7 @@ def _read(
         {"sample": list(files), "corners": ("sample", counts), **coords},
         {"reading": reading.to_dict() | {"shape": list(shape)}},
     )
-    return rows.settled(rows.with_groups(found, list(files.values())), on_error)
+    return rows.settled(with_groups(found, list(files.values())), on_error)
 
 
 def _tree(dataset: str, root: Location, options: StorageOptions = None) -> Tree:

@@ -17,7 +17,7 @@ from ...core.errors import InputError, some
 from ...core.metrics import Floats
 from ...core.notices import keeps_notices
 from ...core.options import distinct_names, integer, number
-from ...io.paths.files import Location, StorageOptions, filesystem
+from ...io.paths.files import Location, StorageOptions, filesystem, suffix_of
 from ...io.paths.listing import list_files
 from ...io.paths.splits import Samples, select_samples, split_entries
 from ...io.tables import rows
@@ -201,12 +201,12 @@ def _open(
         source = posixpath.join(str(source), models[0])
     elif system.isdir(path) or str(source).endswith(_POSE_FILE):
         return _open_files(source, reading, options)
-    if rows.suffix_of(source) == ".bin":
+    if suffix_of(source) == ".bin":
         raise InputError(
             f"{source} is binary. Export it with: colmap model_converter --output_type TXT"
         )
-    kind: Any = reading.format or _FORMAT_OF_SUFFIX.get(rows.suffix_of(source))
-    if kind == "matrix" and rows.suffix_of(source) == ".npz":
+    kind: Any = reading.format or _FORMAT_OF_SUFFIX.get(suffix_of(source))
+    if kind == "matrix" and suffix_of(source) == ".npz":
         kind = "npz"
     elif kind == "csv" and not reading.format:
         with system.open(path) as file:

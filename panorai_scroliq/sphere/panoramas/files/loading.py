@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ....core.errors import InputError, SampleError, some
 from ....engine.elements import meta
-from ....io.paths.files import StorageOptions, is_url
+from ....io.paths.files import StorageOptions, is_url, noting_source
 from ....io.paths.listing import File
 from ....io.pictures import decoding
 from ....io.pictures.picture import Header
@@ -96,10 +96,11 @@ def header_of(file: File, meaning: Meaning, storage_options: StorageOptions) -> 
 @contextmanager
 def blaming(file: File) -> Iterator[None]:
     """Put the file's name before a fault's message."""
-    try:
-        yield
-    except SampleError as fault:
-        raise SampleError(f"{file.location} {fault}") from fault.__cause__
+    with noting_source(file):
+        try:
+            yield
+        except SampleError as fault:
+            raise SampleError(f"{file} {fault}") from fault.__cause__
 
 
 @dataclass(frozen=True)

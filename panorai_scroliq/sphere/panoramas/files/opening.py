@@ -13,12 +13,11 @@ import xarray as xr
 from ....core.errors import InputError, SampleError, some
 from ....core.notices import keeps_notices
 from ....io.paths.files import Location, StorageOptions
-from ....io.paths.listing import File, list_files
+from ....io.paths.listing import File, list_files, with_groups
 from ....io.paths.splits import Samples, select_samples
 from ....io.pictures import decoding
 from ....io.pictures.decoding import SUFFIXES
 from ....io.pictures.picture import Header
-from ....io.tables.rows import with_groups
 from ....runs.evaluator import Evaluator
 from ....runs.sources import labelled_stack
 from ...datasets.presets import dataset_named

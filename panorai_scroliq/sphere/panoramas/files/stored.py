@@ -11,7 +11,7 @@ import xarray as xr
 
 from ....core.errors import InputError, SampleError, import_extra, some
 from ....core.pairing import DECLARED
-from ....io.paths.files import Location, StorageOptions, file_size, filesystem, is_url
+from ....io.paths.files import Location, StorageOptions, file_size, filesystem, is_url, suffix_of
 from ....io.paths.listing import list_files
 from ....io.paths.splits import Samples, split_entries
 from ....io.pictures import decoding
@@ -19,7 +19,6 @@ from ....io.pictures.formats import hdf5
 from ....io.pictures.picture import MAX_CHANNELS, Header, Picture
 from ....io.store.datasets import open_dataset
 from ....io.store.folder import is_store
-from ....io.tables.rows import suffix_of
 from ....runs.evaluator import Evaluator
 from ..dataset import erp
 from .loading import HEADER_BYTES, blaming, meaning_of
