@@ -1,10 +1,11 @@
-"""The inputs that release 0.1.0 was pinned on. They come from whole numbers and never change."""
+"""The inputs that the releases were pinned on. They come from whole numbers and never change."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import tifffile
+import zarr
 from PIL import Image
 
 import panorai_scroliq as ps
@@ -137,15 +138,18 @@ def _write_poses(path, error):
     _write_csv(path, "sample,r00,r01,r02,r10,r11,r12,r20,r21,r22,tx,ty,tz", rows)
 
 
+def _write_tifxyz(folder, *xyz):
+    _new(f"{folder}/meta.json").write_text('{"format": "tifxyz"}')
+    for axis, grid in zip("xyz", np.broadcast_arrays(*xyz), strict=True):
+        tifffile.imwrite(f"{folder}/{axis}.tif", grid.astype("f4"))
+
+
 def _write_scroll():
     """Write three windings of a square spiral, targets near them, and predicted points."""
     corners = np.array([[1, -1], [1, 1], [-1, 1], [-1, -1]])
     for winding in range(3):
         x, y = (100 + corners * (20 + 8 * winding + 2 * np.arange(4))[:, None]).T
-        folder = f"scroll/fit/meshes/fitted/w{winding:03}"
-        _new(f"{folder}/meta.json").write_text('{"format": "tifxyz"}')
-        for axis, grid in zip("xyz", np.broadcast_arrays(x, y, [[10], [30], [50]]), strict=True):
-            tifffile.imwrite(f"{folder}/{axis}.tif", grid.astype("f4"))
+        _write_tifxyz(f"scroll/fit/meshes/fitted/w{winding:03}", x, y, [[10], [30], [50]])
     _write_csv("scroll/inputs.csv", "id,x,y,z", [["p", 121, 100, 2], ["q", 70, 100, 30]])
 
     targets = [
@@ -176,3 +180,44 @@ def _write_scroll():
     ]
     pool = {"targets": {"scroll": {"prize_volume_id": "v", "locked_candidates": candidates}}}
     _new("scroll/pool.json").write_text(json.dumps(pool))
+
+
+def write_further_files():
+    """Add what the second release can score beyond the first, in the working folder."""
+    box = np.array([[x, y] for x in (128, 384, 640, 896) for y in (170, 340)])
+    for number, sample in enumerate(SAMPLES):
+        for side, error in ("truth", 0), ("model", 1):
+            normals = noise((8, 16, 3), 40, number) - 19.5 + error * noise((8, 16, 3), 9, 5)
+            np.save(_new(f"normal/{side}/{sample}.npy"), normals.astype("f4"))
+            corners = box + error * noise((8, 2), 20, number) * [0, 1]
+            np.savetxt(_new(f"layout/{side}/{sample}.txt"), corners, "%d")
+            height = 9 + error * noise((5, 6), 4, number) / 8
+            _write_tifxyz(f"mesh/{side}/{sample}", np.arange(6) ** 2, np.c_[:5], height)
+        mask = (255 * (noise((16, 32), 4, number) > 0)).astype("u1")
+        Image.fromarray(mask).save(_new(f"range/mask/{sample}.png"))
+        np.save(_new(f"range/float32/{sample}.npy"), float32_ranges()[number])
+        content = Path(f"range/model/{sample}.npy").read_bytes()
+        _new(f"range/faulty/{sample}.npy").write_bytes(content[: 500 if number == 2 else None])
+    _write_torn_fit()
+
+    volume = np.zeros((64, 160, 160), "u1")
+    volume[:, :, 118:132] = 200  # two of the three windings pass through it
+    zarr.create_array("scroll/volume.zarr", data=volume, chunks=(64, 80, 80))
+
+
+def float32_ranges():
+    return (1 + noise((len(SAMPLES), 16, 32), 70) / 10).astype("f4")
+
+
+def _write_torn_fit():
+    """Write two flat patches that nothing joins, so that a pair across them is undecided."""
+    for name, z in ("lower", 50), ("upper", 70):
+        _write_tifxyz(f"torn/fit/{name}", np.arange(10, 90, 20), np.c_[10:90:20], z)
+    targets = [
+        {"id": f"t{i}", "collection": f"c{i // 3}", "order": i % 3, "wind_a": i % 3 // 2}
+        | {"xyz": [20 + 15 * (i % 3), 15 + 3 * i, (50, 50.5, 70)[i % 3]]}
+        for i in range(18)
+    ]
+    spec = {"schema_version": 1, "coordinate_system": "base_voxel_xyz", **HEADER}
+    spec |= {"correspondence": "nearest_surface", "targets": targets}
+    _new("torn/spec.json").write_text(json.dumps(spec))

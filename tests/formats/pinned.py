@@ -1,12 +1,15 @@
-"""Reading what release 0.1.0 gave, and holding today's values against it."""
+"""Reading what the releases gave, and holding today's values against it."""
 
 import functools
 import json
 import re
+import shutil
 
 import pytest
 
-from .release import PINNED
+import panorai_scroliq as ps
+
+from .release import PINNED, plain
 
 _DECIMAL = re.compile(r"(-?\d+\.\d+(?:e[-+]\d+)?)")
 
@@ -37,3 +40,17 @@ def assert_holds(new, old, rel=1e-12, where=""):
         assert new == pytest.approx(old, rel=rel, abs=1e-15), f"{where} is {new}, and was {old}"
     else:
         assert new == old, f"{where} is {new}, and was {old}"
+
+
+def archive_of(folder, *names):
+    """Copy some of the old runs into an archive that a test may change."""
+    shutil.copy("runs.zarr/zarr.json", folder)
+    for name in names:
+        shutil.copytree(f"runs.zarr/{name}", folder / name)
+    return ps.Archive(folder)
+
+
+def assert_equal_runs(archive, old, new):
+    compared = ps.compare(archive.stack([old, new]), resamples=100)
+    assert compared.sizes["run"] == 2
+    assert_holds(*plain(compared.value.transpose("run", ...).values))

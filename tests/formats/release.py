@@ -4,20 +4,25 @@
 copied into it, wrote v1/0.1.0. Never write those files with a later one.
 """
 
+import io
 import json
 import math
+import pkgutil
+import shlex
 import tempfile
+import tomllib
 import zipfile
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout, suppress
 from pathlib import Path
 
 import numpy as np
 
 import panorai_scroliq as ps
 
-from . import inputs, interface
+from . import inputs
 
 PINNED = Path(__file__).parent / "v1" / "0.1.0"
+PROJECT = Path(__file__).parents[2] / "pyproject.toml"
 
 FUNCTIONS = {
     **{
@@ -141,17 +146,6 @@ ARCHIVED = {
     **{f"{name}-pinned": score_line(name, protocol=True) for name in FILES},
     "scroll": SCROLL_SCORE,
 }
-PRINTED = {
-    f"{name}-{form}": f"{line} --format {form}"
-    for name, line in {
-        **{name: score_line(name) for name in FILES},
-        "breakdown": f"{score_line('range', True)} --by lat_bin --per-sample --how pooled",
-        "scroll": SCROLL_SCORE,
-        "compare": "compare models.zarr",
-        "runs": "runs models.zarr",
-    }.items()
-    for form in ("table", "json", "csv")
-} | {"refused": f"{score_line('range', True)} --max-range 5"}
 VALIDATE = "scroliq-geometry-validate --spec points/truth.json"
 PROGRAMS = {
     "validate": f"{VALIDATE} --predictions points/model.json",
@@ -177,7 +171,7 @@ RANGE_CASES = {
     "median of pixels": ({"align": "median", "weighting": "pixel", "max_abs_lat": 50}, {}),
     "clip": ({"clip": (2, 6)}, {}),
     "clip_reference": ({"clip_reference": (2, 6)}, {}),
-    "both clips": ({"clip": (2, 6), "clip_reference": True, **CAPS}, {}),
+    "both clips": ({"clip": (2, 6), "clip_reference": (2, 6), **CAPS}, {}),
     "thresholds": ({"delta_thresholds": [1.0625, 1.125, 1.5, 2]}, {}),
     "logs": ({"metrics": LOGS}, {}),
     "logs, aligned": ({"metrics": LOGS, "align": "affine", **CAPS}, {}),
@@ -222,7 +216,8 @@ def figures(dataset):
 
 def summarized(result):
     result = result.compute()
-    summaries = {"default": ps.summarize(result), "pooled": ps.summarize(result, "pooled")}
+    # The key "default" holds the mean, which was that release's default.
+    summaries = {"default": ps.summarize(result, "mean"), "pooled": ps.summarize(result, "pooled")}
     return {name: figures(one) for name, one in ({"result": result} | summaries).items()}
 
 
@@ -264,22 +259,14 @@ def control(prediction, spec, **options):
 CONTROLS = {"default": {}, "seeded": {"distance": 1.5, "draws": 3, "seed": 7}}
 
 
-def default_averaging():
-    """Compare two models without saying how, under two protocols that do not say it either."""
-    model, truth = (side.compute() for side in sides("range"))
-    models = {"model": model, "scaled": model.assign(value=model.value * 0.875)}
-    protocols = {"all": {}, "near": {"max_range": 4}}
-    runs = {
-        title: {
-            name: ps.evaluate(ps.freeze_protocol("range", protocol_id=title, **options), one, truth)
-            for name, one in models.items()
-        }
-        for title, options in protocols.items()
-    }
-    return {
-        "compare": figures(ps.compare(runs["all"])),
-        "sensitivity": figures(ps.sensitivity(runs)),
-    }
+def run(line):
+    """Run a command line in this process, and give its exit code and its standard output."""
+    program, *arguments = shlex.split(line)
+    scripts = tomllib.loads(PROJECT.read_text(encoding="utf-8"))["project"]["scripts"]
+    code, out = 0, io.StringIO()
+    with redirect_stdout(out), suppress(SystemExit):
+        code = pkgutil.resolve_name(scripts[program])(arguments)
+    return code, out.getvalue()
 
 
 def printed(code, out):
@@ -294,7 +281,7 @@ def _observe():
     """Write the inputs, protocols, records and archives, and give what else is pinned."""
 
     def command(line):
-        return printed(*interface.run(f"panorai-scroliq {line}"))
+        return printed(*run(f"panorai-scroliq {line}"))
 
     inputs.write_files()
     Path("protocols").mkdir()
@@ -314,13 +301,12 @@ def _observe():
         names[name] = run_name(command(f"{line} --json --archive runs.zarr")["out"])
     for model in "model", "rough":
         command(f"{score_line('range', model=model)} --archive models.zarr")
-    output = {name: command(line) for name, line in PRINTED.items()}
-    output |= {name: printed(*interface.run(line)) for name, line in PROGRAMS.items()}
+    output = {name: printed(*run(line)) for name, line in PROGRAMS.items()}
     output["split"] = json.loads(Path("split.json").read_bytes())
     Path("split.json").unlink()
     long = inputs.long_points()
     return {
-        "protocols": protocols | {"averaging": default_averaging()},
+        "protocols": protocols,
         "runs": names,
         "output": output,
         "digests": {"wide": wide_digests(inputs.wide_panoramas()), "long": long_digests(*long)},
@@ -331,8 +317,6 @@ def _observe():
         }
         | {"long": control(*long, **CONTROLS["seeded"])},
         "ranges": {case: range_figures(case) for case in RANGE_CASES},
-        "signatures": interface.signatures(),
-        "flags": {k: v for script in interface.SCRIPTS for k, v in interface.flags(script).items()},
     }
 
 

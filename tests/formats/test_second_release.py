@@ -1,0 +1,103 @@
+"""All that the second release stored still opens, and gives the figures that it gave."""
+
+import json
+import shlex
+import tarfile
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+
+import panorai_scroliq as ps
+
+from . import release, second_release
+from .pinned import archive_of, assert_equal_runs, assert_holds
+
+RUNS = [*dict.fromkeys([*second_release.PROTOCOLS, *second_release.COMMANDS]), "sheets-ad-hoc"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def pinned(tmp_path_factory):
+    """Work among the release's files, and give its figures."""
+    with chdir(tmp_path_factory.mktemp("second-release")):
+        with tarfile.open(second_release.PINNED / "files.tar.xz") as packed:
+            packed.extractall(filter="data")
+        second_release.serve_volume()
+        yield json.loads(Path("figures.json").read_bytes())
+
+
+def assert_same_figures_and_digests(result, old):
+    assert_holds(second_release.summaries(result), old["summaries"], 1e-9)
+    assert_holds(second_release.digests(result), old["digests"])
+
+
+def test_the_archive_is_whole(pinned):
+    assert sorted(pinned["runs"]) == sorted(RUNS)
+    assert ps.Archive("runs.zarr").verify() == sorted(r["name"] for r in pinned["runs"].values())
+
+
+@pytest.mark.filterwarnings("ignore:DataFrame is highly fragmented")
+def test_runs_are_listed_with_their_models_counts_and_verdicts(pinned, command):
+    listed = {run["run"]: run for run in command("runs", "runs.zarr", "--json").json["runs"]}
+    for case, run in pinned["runs"].items():
+        # A listed figure depends on the default averaging.
+        facts = {name: fact for name, fact in run["listed"].items() if not isinstance(fact, float)}
+        assert_holds(listed[run["name"]], facts, where=case)
+    assert listed[pinned["runs"]["named"]["name"]]["algorithm_id"] == "Ours (ViT-L)"
+    assert listed[pinned["runs"]["undecided"]["name"]]["sheets"] == "undecided"
+
+
+@pytest.mark.parametrize("case", RUNS)
+def test_a_run_gives_its_figures_digests_and_record(case, pinned):
+    archive, old = ps.Archive("runs.zarr"), pinned["runs"][case]
+    run = archive.open(old["name"]).compute()
+    assert set(run.variables) >= set(old["variables"])
+    assert_same_figures_and_digests(run, old)
+
+    text = Path(f"records/{case}.json").read_text(encoding="utf-8")
+    assert ps.EvaluationRecord.from_json(text).to_json() == text
+    assert archive.record(old["name"]).to_json() == text
+
+
+def test_a_run_whose_reason_holds_an_absolute_path_keeps_its_failure(pinned):
+    hall = ps.Archive("runs.zarr").open(pinned["runs"]["faulty"]["name"]).sel(sample="hall")
+    assert hall.status.values == "failed"
+    assert "hall.npy is cut off" in str(hall.reason.values)
+
+
+@pytest.mark.parametrize("name", second_release.PROTOCOLS)
+def test_a_protocol_scores_the_same_and_its_old_run_compares(name, pinned, tmp_path):
+    old, result = pinned["protocols"][name], second_release.scored(name).compute()
+    assert ps.EvaluationProtocol.load(f"protocols/{name}.json").fingerprint == old["fingerprint"]
+    assert result.protocol_fingerprint == old["fingerprint"]
+    assert_same_figures_and_digests(result, old)
+
+    archive = archive_of(tmp_path, old_run := pinned["runs"][name]["name"])
+    assert_equal_runs(archive, old_run, archive.add(result, name="new"))
+
+
+@pytest.mark.parametrize("case", second_release.COMMANDS)
+def test_a_run_compares_with_a_new_one_of_its_command(case, pinned, command, tmp_path):
+    archive = archive_of(tmp_path, old := pinned["runs"][case]["name"])
+    line = shlex.split(second_release.COMMANDS[case])
+    ran = command(*line, "--archive", tmp_path, "--run", "new")
+    assert ran.code in (0, 1), ran.err
+    assert_equal_runs(archive, old, "new")
+
+
+@pytest.mark.parametrize("name", ["panoramas", "poses", "spec", "predictions", "result"])
+def test_a_store_holds_what_its_files_hold(name, command):
+    assert command("verify", f"stores/{name}.zarr").code == 0
+    stored, fresh = ps.open_store(f"stores/{name}.zarr"), second_release.store_contents()[name]
+    assert_holds(release.figures(fresh), release.figures(stored), 1e-9)
+
+
+def test_stores_are_scored_and_summarized_as_their_files_were(pinned):
+    def store(name):
+        return ps.open_store(f"stores/{name}.zarr")
+
+    assert_same_figures_and_digests(store("result").compute(), pinned["protocols"]["range"])
+    for name, reference in ("range", "panoramas"), ("pose", "poses"), ("surface", "spec"):
+        protocol = ps.EvaluationProtocol.load(f"protocols/{name}.json")
+        result = ps.evaluate(protocol, second_release.sides(name)[0], store(reference))
+        assert_same_figures_and_digests(result.compute(), pinned["protocols"][name])
