@@ -122,16 +122,17 @@ class ClassMeasure(Measure[ClassOptions]):
                 "unlabelled_area": unlabelled,
             }
 
-        statistics = self.by_band(tile.rows, sums)
-        return StepResult(statistics, self._check(tile, declared, ignore) if any(strays) else "")
+        statistics = self.sum_by_band(tile.rows, sums)
+        return StepResult(
+            statistics, self._find_fault(tile, declared, ignore) if any(strays) else ""
+        )
 
-    def _check(self, tile: Tile, declared: NDArray[Any], ignore: NDArray[Any]) -> str:
-        """Refuse an undeclared label in the reference, and describe one in the prediction."""
-        strays = ~np.isin(tile.reference, declared)
-        if complaint := tile.complaint("reference", strays, tile.supported(), _WAY_OUT):
-            tile.refuse(complaint)
+    def _find_fault(self, tile: Tile, declared: NDArray[Any], ignore: NDArray[Any]) -> str:
+        """Raise for an undeclared label in the reference, and describe one in the prediction."""
+        tile.reject_reference(~np.isin(tile.reference, declared), _WAY_OUT)
         scored = intersect(tile.comparable(), ~np.isin(tile.reference, ignore))
-        return tile.complaint("prediction", ~np.isin(tile.prediction, declared), scored, _WAY_OUT)
+        undeclared = ~np.isin(tile.prediction, declared)
+        return tile.describe_fault("prediction", undeclared, scored, _WAY_OUT)
 
 
 def _positions(declared: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.intp]:

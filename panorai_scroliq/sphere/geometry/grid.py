@@ -67,6 +67,11 @@ class Grid:
         """Whether the last column touches the first."""
         return abs(self.east - self.west - 360) <= ROUNDING_DEG
 
+    @property
+    def may_be_band(self) -> bool:
+        """Whether the shape is not 2:1. A single row is exempt, as its pixels weigh alike."""
+        return self.width != 2 * self.height and self.height > 1
+
     def lat(self, offset: float = 0.5) -> NDArray[np.float64]:
         """Return each row's latitude: its centre, or its north (0) or south (1) edge."""
         return self.north - (np.arange(self.height) + offset) * self.lat_step

@@ -15,7 +15,7 @@ from ..panoramas.declaration import (
     COMPARABLE_ONLY,
     GRID_NOTICES,
     READING_FIELDS,
-    Declarations,
+    NoticeContext,
     PanoramaOptions,
     Panoramas,
 )
@@ -84,7 +84,7 @@ EXTREMES = Statistic(
 )
 
 
-def _misfit(side: int, sums: Sums, given: Declarations) -> dict[str, Any] | None:
+def _misfit(side: int, sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
     """Find a side whose values fill a hundredth of the declared range, or lie far outside it."""
     (peak, depth), limit = sums["extremes"][side], given.options.data_range
     is_bytes = (given.prediction, given.reference)[side].dtype == "uint8" and limit <= 255
@@ -95,7 +95,7 @@ def _misfit(side: int, sums: Sums, given: Declarations) -> dict[str, Any] | None
     return {"side": SIDES[side], "span": nearest, "limit": limit}
 
 
-def _signed(sums: Sums, given: Declarations) -> dict[str, Any] | None:
+def _signed(sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
     below = sums["extremes"][:, 1] / given.options.data_range
     return {"side": SIDES[below.argmax()]} if below.max() > 0.4 and not below.min() else None
 

@@ -147,7 +147,7 @@ class ImageMeasure(Measure[ImageOptions]):
         if self._with_ssim:
             similarity = ssim_sums(predicted, true, comparable, self.grid.wraps, span)
             sums = np.vstack([sums, similarity])
-        own = window.own
+        own = window.scored_rows
         probed = self.sampled_rows(window.rows)
         kept = comparable[own][probed, :: probed.step]
         seen = (side[:, own][:, probed, :: probed.step][:, kept] for side in given)

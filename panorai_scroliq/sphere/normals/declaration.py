@@ -17,7 +17,7 @@ from ..panoramas.declaration import (
     COMPARABLE_ONLY,
     GRID_NOTICES,
     READING_FIELDS,
-    Declarations,
+    NoticeContext,
     PanoramaOptions,
     Panoramas,
 )
@@ -85,7 +85,7 @@ def _declare(options: NormalOptions) -> list[Metric]:
     ]
 
 
-def _other_axes(sums: Sums, given: Declarations) -> dict[str, Any] | None:
+def _other_axes(sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
     """Find an order and signs of the prediction's channels that raise the mean cosine by far."""
     outer, weight = sums["outer"][:9].reshape(3, 3), sums["outer"][9]
     order = max(permutations(range(3)), key=lambda order: abs(outer[order, range(3)]).sum())
@@ -97,7 +97,7 @@ def _other_axes(sums: Sums, given: Declarations) -> dict[str, Any] | None:
     return {"axes": ",".join(words).replace("--", "")}
 
 
-def _not_decoded(sums: Sums, _: Declarations) -> dict[str, Any] | None:
+def _not_decoded(sums: Sums, _: NoticeContext) -> dict[str, Any] | None:
     """Find a side that points along +x, +y and +z on the whole. A scene's normals cancel."""
     weight, means = sums["outer"][9], sums["outer"][10:].reshape(2, 3)
     sides = [side for side, mean in zip(SIDES, means, strict=True) if (mean > 0.4 * weight).all()]

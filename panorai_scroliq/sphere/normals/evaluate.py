@@ -7,9 +7,10 @@ from typing import Any, cast
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from ...core.errors import InputError
-from ...core.metrics import Floats, Indices, Statistic, Sums
+from ...core.metrics import Bools, Floats, Indices, Statistic, Sums
 from ...core.options import takes
 from ...runs.results import OnError
 from ..geometry.grid import TIE_DEG, Grid
@@ -125,7 +126,7 @@ class NormalMeasure(Measure[NormalOptions]):
         per_row = self.weighted(tile.rows, SUMS, sums)
         per_row[WITHIN.name] = (within * self.weights(tile.rows)).T
         totals = {**self.total(tile.rows, per_row), OUTER.name: self._outer(tile)}
-        return StepResult((totals, histogram), _fault(tile) if suspect else "")
+        return StepResult((totals, histogram), _find_fault(tile) if suspect else "")
 
     def _comparable(self, strip: Tile, angles: Floats) -> tuple[Floats, Floats]:
         kept = strip.masks()[1]
@@ -187,14 +188,16 @@ def _bins(angles: Floats) -> Indices:
     )
 
 
-def _fault(tile: Tile) -> str:
-    """Refuse a reference without a direction, and describe such a prediction."""
-    complaints = []
-    for side, mask in ("reference", tile.supported()), ("prediction", tile.comparable()):
-        largest = abs(getattr(tile, side)).max(axis=0, keepdims=True).astype(float)
-        bad = ~((largest > 1e-70) & (largest < 1e70))
-        complaints.append(tile.complaint(side, bad, mask, _NO_DIRECTION.format(side)))
-    return tile.refuse(complaints[0]) if complaints[0] else complaints[1]
+def _find_fault(tile: Tile) -> str:
+    """Raise for a reference vector without a direction, and describe such a prediction."""
+
+    def directionless(vectors: NDArray[Any]) -> Bools:
+        largest = abs(vectors).max(axis=0, keepdims=True).astype(float)
+        return ~((largest > 1e-70) & (largest < 1e70))
+
+    tile.reject_reference(directionless(tile.reference), _NO_DIRECTION.format("reference"))
+    bad, way_out = directionless(tile.prediction), _NO_DIRECTION.format("prediction")
+    return tile.describe_fault("prediction", bad, tile.comparable(), way_out)
 
 
 def normals_from_range(dataset: PanoramaData) -> xr.Dataset:
@@ -220,7 +223,9 @@ def normals_from_range(dataset: PanoramaData) -> xr.Dataset:
     >>> normals.value.sel(lat=0, lon=0, method="nearest").values.round(9) + 0
     array([ 0.,  0., -1.])
     """
-    side = Side.of(dataset, "range", replace(cast(Panoramas, EVALUATOR.inputs), own_dims=()))
+    side = Side.from_input(
+        dataset, "range", replace(cast(Panoramas, EVALUATOR.inputs), own_dims=())
+    )
     if side.units == "disparity":
         raise InputError("This is a disparity. Give its inverse, which is a range.")
     given = side.dataset

@@ -104,7 +104,7 @@ def erp(
         return with_declared_coords(
             _on_own_grid(xr.Dataset(variables, coords, attrs), grid), "units"
         )
-    if lat_range is _WHOLE and is_odd_shape(grid):
+    if lat_range is _WHOLE and grid.may_be_band:
         NOT_2_TO_1.give(name="A panorama", **vars(grid))
     # In one step, since each `assign_coords` aligns everything, which a training loop would feel.
     cells, scalars = grid_coords(grid), declared_coords(attrs, "units")
@@ -122,11 +122,6 @@ def _on_own_grid(dataset: xr.Dataset, stated: Grid) -> xr.Dataset:
     if stated != Grid(*stated.shape) and not own.covers_same_area(stated):
         raise InputError(f"value has coordinates of {own}, against lat_range. Give one only.")
     return dataset.assign_coords(grid_coords(own))
-
-
-def is_odd_shape(grid: Grid) -> bool:
-    """Tell a grid that may be a band. In one of a single row, no weight depends on that."""
-    return grid.width != 2 * grid.height and grid.height > 1
 
 
 def solid_angle(dataset: xr.Dataset | xr.DataArray) -> xr.DataArray:

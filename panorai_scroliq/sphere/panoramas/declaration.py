@@ -58,7 +58,7 @@ class Declared:
 
 
 @dataclass(frozen=True)
-class Declarations:
+class NoticeContext:
     """What a notice holds a sample's statistics against."""
 
     options: Any

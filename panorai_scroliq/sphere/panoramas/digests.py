@@ -18,7 +18,7 @@ from ...core.pairing import over_items
 from ...engine.elements import keeping_faults, map_blocks
 from ...engine.internals import reread
 from .declaration import Panoramas
-from .sides import MASKS, Side, known_true
+from .sides import MASKS, Side, is_constant_true
 
 SEGMENT = 4096
 """Longer rows are hashed in pieces of this many columns, so that no task needs a whole row."""
@@ -30,13 +30,13 @@ Objects = NDArray[np.object_]
 
 def sample_digests(inputs: Panoramas, data: Any, name: str, tolerate: bool) -> xr.DataArray:
     """Return the SHA-256 of each sample. With ``tolerate``, one may be unreadable."""
-    side = Side.of(data, name, inputs)
+    side = Side.from_input(data, name, inputs)
     dataset, grid = side.dataset, side.grid
     items = [dim for dim in dataset.dims if dim not in ("lat", "lon", "channel")]
     plane = {"lat": grid.height, "lon": grid.width}
     arrays = {}
     for key, variable in dataset.data_vars.variables.items():
-        if key in MASKS and known_true(variable.data):
+        if key in MASKS and is_constant_true(variable.data):
             continue
         own = ["channel"] * ("channel" in variable.dims)
         if own and key in MASKS:

@@ -1,19 +1,19 @@
-"""The base of every evaluator of panoramas: a plan from tiles to statistics, and their weights."""
+"""`Measure`, the base class through which an evaluator turns tiles into statistics."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ...core.errors import InputError
+from ...core.errors import InputError, SampleError
 from ...core.metrics import Statistic, Sums, pool
 from ...runs.evaluator import Evaluator
 from ..geometry.arrays import as_array, require_dtype
-from ..geometry.grid import Grid, row_solid_angles
+from ..geometry.grid import TIE_DEG, Grid, row_solid_angles
 from .declaration import PanoramaOptions
 from .tiles import Sample, Tile, WholeSample
 
@@ -22,7 +22,11 @@ OptionsType = TypeVar("OptionsType", bound=PanoramaOptions)
 
 @dataclass(frozen=True)
 class Measure(Generic[OptionsType]):
-    """One evaluator with its options, on one grid."""
+    """How one evaluator scores a sample, under given options and on a given grid.
+
+    A subclass writes `plan`. It returns statistics, which are weighted sums that can be added over
+    tiles and over samples. The metrics are formulas of them, in the evaluator's declaration.
+    """
 
     options: OptionsType
     grid: Grid
@@ -30,28 +34,32 @@ class Measure(Generic[OptionsType]):
     evaluator: ClassVar[Evaluator]
 
     def plan(self, sample: Sample) -> Any:
-        """Take the steps from a sample's tiles to its statistics."""
+        """Return a sample's statistics, by the steps of `Sample`."""
         raise NotImplementedError
 
     def prepare(self, sample: Sample) -> tuple[Sample, Any]:
-        """Return the sample as it is compared, and its statistics, for plots to go on from."""
+        """Return the sample as it is compared, and its statistics. Plots draw that sample."""
         return sample, self.plan(sample)
 
     def statistics(self) -> Sequence[Statistic]:
-        """List the statistics that the plan gives."""
+        """List the statistics that the result keeps."""
         return self.evaluator.statistics
 
     def coords(self) -> dict[str, Any]:
-        """Label the dimensions that statistics and metrics add."""
+        """Return the labels of the dimensions that statistics and metrics add."""
         return {dim: list(labels) for dim, labels in self.evaluator.axes(self.options).items()}
 
+    def kept_rows(self) -> NDArray[np.bool_]:
+        """Mark the rows within ``max_abs_lat``, which must be set."""
+        return np.abs(self.grid.lat()) <= cast(float, self.options.max_abs_lat) + TIE_DEG
+
     def sampled_rows(self, rows: slice) -> slice:
-        """Return those of some rows that notices look at: about 32 of the whole panorama."""
+        """Select, from a tile's rows, its share of the 32 or so rows that notices look at."""
         step = max(self.grid.height // 32, 1)
         return slice((step // 2 - rows.start) % step, None, step)
 
     def further_planes(self) -> Sequence[str]:
-        """Name what the plan needs in `Tile.further`."""
+        """Return the names of the planes that the plan needs in `Tile.further`."""
         return ()
 
     def weights(self, rows: slice) -> NDArray[np.float64]:
@@ -60,44 +68,45 @@ class Measure(Generic[OptionsType]):
             return np.ones(rows.stop - rows.start)
         return row_solid_angles(self.grid)[rows]
 
-    def by_band(self, rows: slice, sums: Callable[[slice], Sums]) -> Sums:
-        """Sum some rows as a whole or, with ``lat_bins``, each band's share of them."""
+    def sum_by_band(self, rows: slice, sums: Callable[[slice], Sums]) -> Sums:
+        """Call ``sums`` on all of a tile's rows or, with ``lat_bins``, on each band's share."""
         if self.options.lat_bins is None:
             return sums(slice(0, rows.stop - rows.start))
         starts = _first_rows(self.grid, self.options.lat_bins).clip(rows.start, rows.stop)
         starts = starts - rows.start
-        return _stack([sums(slice(a, b)) for a, b in pairwise(starts)])
+        return stack_sums([sums(slice(a, b)) for a, b in pairwise(starts)])
 
     def total(self, rows: slice, per_row: Mapping[str, NDArray[Any]]) -> Sums:
-        """Add up statistics that are given, already weighted, for each row."""
+        """Add up weighted statistics over a tile's rows, by band if there are ``lat_bins``."""
         statistics = self.evaluator.statistics
         if self.options.lat_bins is None:
             return pool(statistics, per_row)
-        return self.by_band(
+        return self.sum_by_band(
             rows, lambda band: pool(statistics, {name: v[band] for name, v in per_row.items()})
         )
 
     def weighted(
         self, rows: slice, statistics: Sequence[Statistic], row_sums: NDArray[Any]
     ) -> dict[str, NDArray[np.float64]]:
-        """Weigh and name what a kernel gave: one line of sums by row for each statistic."""
+        """Weigh and name a kernel's sums, which are over (statistic, row)."""
         lines = row_sums * self.weights(rows)
         return {statistic.name: line for statistic, line in zip(statistics, lines, strict=True)}
 
     def merge(self, parts: list[Sums], *_: Any) -> Sums:
         """Add up the statistics of tiles."""
-        return parts[0] if len(parts) == 1 else pool(self.evaluator.statistics, _stack(parts))
+        return parts[0] if len(parts) == 1 else pool(self.evaluator.statistics, stack_sums(parts))
 
-    def of_item(self, tile: Tile) -> dict[str, Any]:
+    def score_item(self, tile: Tile) -> dict[str, Any]:
         """Return the statistics and the metrics of one whole sample, or raise its fault."""
-        part = self.plan(WholeSample(tile))
-        if part.fault:
-            tile.refuse(part.fault)
-        metrics = self.evaluator.metrics(self.options)
-        return {m.name: m.formula(part.value) if m.formula else None for m in metrics} | part.value
+        result = self.plan(WholeSample(tile))
+        if result.fault:
+            raise SampleError(result.fault)
+        sums, metrics = result.value, self.evaluator.metrics(self.options)
+        return {m.name: m.formula(sums) if m.formula else None for m in metrics} | sums
 
 
-def _stack(parts: Sequence[Sums]) -> Sums:
+def stack_sums(parts: Sequence[Sums]) -> Sums:
+    """Stack each statistic of several parts along a new first axis."""
     return {name: np.stack([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -107,7 +116,36 @@ def _first_rows(grid: Grid, edges: tuple[float, ...]) -> NDArray[np.intp]:
     return np.searchsorted(-grid.lat().round(9), -np.round(edges, 9))
 
 
-def _one_panorama(data: Any, name: str, holds: str, shape: tuple[int, ...] | None = None) -> Any:
+def tile_from_arrays(
+    holds: str,
+    prediction: ArrayLike,
+    reference: ArrayLike,
+    support: ArrayLike | None,
+    prediction_validity: ArrayLike | None,
+    reference_validity: ArrayLike | None,
+    confidence: ArrayLike | None = None,
+) -> Tile:
+    """Validate the arrays that a function of `ps.evaluation` was given, and make them a tile."""
+    truth = _validate_plane(reference, "reference", holds)
+
+    def optional(data: ArrayLike | None, name: str, kind: str = "mask") -> Any:
+        return None if data is None else _validate_plane(data, name, kind, truth.shape)
+
+    return Tile(
+        reference=truth,
+        support=optional(support, "support"),
+        prediction_valid=optional(prediction_validity, "prediction_validity"),
+        reference_valid=optional(reference_validity, "reference_validity"),
+        further={}
+        if confidence is None
+        else {"confidence": optional(confidence, "confidence", "numbers")},
+        prediction=_validate_plane(prediction, "prediction", holds, truth.shape),
+    )
+
+
+def _validate_plane(
+    data: ArrayLike, name: str, holds: str, shape: tuple[int, ...] | None = None
+) -> NDArray[Any]:
     array = np.asarray(as_array(data, name))
     if array.ndim != 2 or not array.size:
         raise InputError(
@@ -121,19 +159,3 @@ def _one_panorama(data: Any, name: str, holds: str, shape: tuple[int, ...] | Non
         )
     require_dtype(array, name, holds)
     return array
-
-
-def item_tile(prediction: Any, reference: Any, holds: str, *planes: Any) -> Tile:
-    """Check the arguments of a one-item function: the two values, masks and the confidence."""
-    reference = _one_panorama(reference, "reference", holds)
-    names = "support", "prediction_validity", "reference_validity", "confidence"
-    checked = {
-        name.replace("validity", "valid"): _one_panorama(
-            plane, name, "numbers" if name == "confidence" else "mask", reference.shape
-        )
-        for name, plane in zip(names, planes, strict=False)
-        if plane is not None
-    }
-    further = {name: checked.pop(name) for name in checked.keys() & {"confidence"}}
-    prediction = _one_panorama(prediction, "prediction", holds, reference.shape)
-    return Tile(prediction, reference, further=further, **checked)

@@ -1,4 +1,4 @@
-"""Weighted quantiles."""
+"""What exact weighted quantiles need, such as the medians of ranges and of angles."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Declared resampling between two grids over the same area."""
+"""Resampling a prediction onto another grid over the same area, which the user asks for."""
 
 import operator
 from collections.abc import Mapping
@@ -15,11 +15,6 @@ from ...core.metrics import Bools, Floats
 from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up
 from ..geometry.grid import Grid
 from .tiles import Mask, as_floats, as_mask
-
-
-def corner_nearest(source: int, target: int) -> NDArray[np.intp]:
-    """Return each target index's source index, as OpenCV does: ``floor(i * source / target)``."""
-    return np.arange(target) * source // target
 
 
 def resample(
@@ -94,16 +89,16 @@ def _neighbours(centres: NDArray[np.float64], size: int, wraps: bool) -> tuple[A
 
 
 def resample_dataset(dataset: xr.Dataset, method: str, shape: tuple[int, int]) -> xr.Dataset:
-    """Bring whole panoramas to another size, lazily if they are lazy."""
+    """Resample whole panoramas to another size. A lazy dataset stays lazy."""
     dataset, source = north_up(dataset, "prediction")
     target, core = replace(source, height=shape[0], width=shape[1]), ["lat", "lon"]
     masks = [dataset[name] for name in ("valid", "support") if name in dataset]
     valid = reduce(operator.and_, masks, xr.DataArray(np.ones(source.shape, bool), dims=core))
     valid = valid.all("channel") if "channel" in valid.dims else valid
 
-    def plane(array: xr.DataArray, method: str) -> xr.DataArray:
+    def resize(array: xr.DataArray, method: str) -> xr.DataArray:
         return xr.apply_ufunc(
-            partial(_whole, method, target),
+            partial(_resample_plane, method, target),
             *(side.drop_vars(GRID_COORDS, errors="ignore") for side in (array, valid)),
             input_core_dims=[core, core],
             output_core_dims=[core],
@@ -119,11 +114,13 @@ def resample_dataset(dataset: xr.Dataset, method: str, shape: tuple[int, int]) -
         )
 
     planes = {
-        n: plane(a, method) for n, a in dataset.data_vars.items() if a.dtype != bool or n == "value"
+        n: resize(a, method)
+        for n, a in dataset.data_vars.items()
+        if a.dtype != bool or n == "value"
     }
-    result = xr.Dataset(planes | {"valid": plane(valid, "nearest")}, attrs=dataset.attrs)
+    result = xr.Dataset(planes | {"valid": resize(valid, "nearest")}, attrs=dataset.attrs)
     return result.assign_coords(grid_coords(target))
 
 
-def _whole(method: str, target: Grid, plane: NDArray[Any], valid: Bools) -> NDArray[Any]:
+def _resample_plane(method: str, target: Grid, plane: NDArray[Any], valid: Bools) -> NDArray[Any]:
     return resample({"value": plane}, valid, method, target, slice(None), slice(None))[0]["value"]

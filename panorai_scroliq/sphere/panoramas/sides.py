@@ -1,31 +1,29 @@
-"""Checking one side's dataset, and cutting it into the pieces of tiles."""
+"""One side of a comparison: the dataset of the prediction, or of the reference."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
 
 from ...core.errors import InputError
 from ...core.notices import notices_in
 from ...core.pairing import DECLARED, Pairing, as_dataset, read_declared
-from ...engine.elements import map_blocks
 from ..geometry.arrays import require_dtype
-from ..geometry.coordinates import is_coarsened, north_up, not_degrees
+from ..geometry.coordinates import GRID_COORDS, grid_coords, is_coarsened, north_up, not_degrees
 from ..geometry.grid import Grid
-from .dataset import ALL_TRUE, NOT_GIVEN, is_odd_shape
+from .dataset import ALL_TRUE, NOT_GIVEN
 from .declaration import NOT_2_TO_1, NOT_DEGREES, Declared, Panoramas
+from .resizing import resample_dataset
 
 MASKS = ("valid", "support")
 
 
 @dataclass(frozen=True)
 class Side:
-    """The prediction or the reference: checked, and with north up."""
+    """The prediction or the reference, validated and with north at the top."""
 
     dataset: xr.Dataset
     grid: Grid
@@ -38,12 +36,13 @@ class Side:
         return self.declared.units
 
     @classmethod
-    def of(cls, data: Any, name: str, inputs: Panoramas) -> "Side":
-        """Check a Dataset or a bare DataArray, without reading a pixel."""
+    def from_input(cls, data: Any, name: str, inputs: Panoramas) -> "Side":
+        """Validate a Dataset or a bare DataArray, without reading a pixel."""
         dataset = as_dataset(data, name, "value", "ps.erp")
         kinds = {"value": inputs.holds} | dict.fromkeys(MASKS, "mask")
         kinds |= dict.fromkeys(inputs.planes, "numbers")
-        if set(dataset.data_vars) != (used := dataset.variables.keys() & kinds):
+        used = dataset.variables.keys() & kinds
+        if set(dataset.data_vars) != used:
             dataset = dataset.reset_coords(used & set(dataset.coords))[sorted(map(str, used))]
         if "channel" in dataset.dims and "channel" not in inputs.own_dims:
             raise InputError(f"The {name} has channels. Select one, with .isel(channel=0).")
@@ -54,16 +53,58 @@ class Side:
             if key in used:
                 require_dtype(upright.variables[key], f"The {name}'s {key}", kind)
         notices = notices_in(dataset.attrs)
-        if kind_of_coordinates := not_degrees(dataset):
-            notices.append(NOT_DEGREES.text(name=name, kind=kind_of_coordinates))
-        elif "lat" not in dataset.coords and is_odd_shape(grid):
+        if other_unit := not_degrees(dataset):
+            notices.append(NOT_DEGREES.text(name=name, kind=other_unit))
+        elif "lat" not in dataset.coords and grid.may_be_band:
             notices.append(NOT_2_TO_1.text(name=f"The {name}", **vars(grid)))
-        return cls(upright, grid, _declared(dataset, name), tuple(notices))
+        return cls(upright, grid, _read_declarations(dataset, name), tuple(notices))
+
+    def subsample(self, height: int, width: int) -> "Side":
+        """Resize by taking the pixels that OpenCV's nearest takes: ``floor(i * old / new)``."""
+        grid = replace(self.grid, height=height, width=width)
+        dataset = self.dataset.drop_vars(GRID_COORDS, errors="ignore").isel(
+            lat=np.arange(height) * self.grid.height // height,
+            lon=np.arange(width) * self.grid.width // width,
+        )
+        return replace(self, dataset=dataset.assign_coords(grid_coords(grid)), grid=grid)
+
+    def pad_to(self, whole: Grid, resize: str | None) -> "Side":
+        """Fill a band up to a larger grid with invalid rows, if it covers whole rows of that grid.
+
+        Any other side is returned as it is.
+        """
+        step, edges = whole.lat_step, (self.grid.north, self.grid.south)
+        top, bottom = (round((whole.north - edge) / step) for edge in edges)
+        if not (0 <= top < bottom <= whole.height and bottom - top < whole.height):
+            return self
+        north, south = whole.north - top * step, whole.north - bottom * step
+        band = replace(whole, height=bottom - top, north=north, south=south)
+        if not self.grid.covers_same_area(band):
+            return self
+        dataset = self.dataset
+        if self.grid.shape != band.shape:
+            if not resize:
+                return self
+            dataset = resample_dataset(dataset, resize, band.shape)
+        dataset = dataset.drop_vars(GRID_COORDS, errors="ignore")
+        in_band = xr.DataArray(np.ones(band.shape, bool), dims=("lat", "lon"))
+        margins = {"lat": (top, whole.height - bottom)}
+        padded = dataset.assign(valid=dataset.get("valid", True) & in_band).map(
+            lambda plane: plane.pad(margins, constant_values=0) if "lat" in plane.dims else plane,
+            keep_attrs=True,
+        )
+        if len(self.dataset["value"].chunksizes.get("lat", ())) == 1:
+            padded = padded.chunk(lat=-1)  # or each margin would be a tile of its own
+        return replace(self, dataset=padded.assign_coords(grid_coords(whole)), grid=whole)
 
     def arrays(
         self, pairing: Pairing, own_dims: Sequence[str], further: Collection[str]
     ) -> dict[str, Any]:
-        """Return each variable over the result's dimensions, then rows and columns."""
+        """Return the value, the masks and some further planes as NumPy or dask arrays.
+
+        Each has the result's dimensions first, and rows and columns last. A mask that is known to
+        be true everywhere is left out.
+        """
         plane = dict(zip(("lat", "lon"), self.grid.shape, strict=True))
         arrays = {}
         for key, variable in self.dataset.data_vars.variables.items():
@@ -73,74 +114,35 @@ class Side:
                 variable = variable.all("channel")
             if not plane.keys() <= set(variable.dims):
                 variable = variable.set_dims({**variable.sizes, **plane})
-            if key in MASKS and known_true(variable.data):
+            if key in MASKS and is_constant_true(variable.data):
                 continue
-            array = pairing.arrange(variable, *(own_dims if key == "value" else ()), *plane)
-            arrays[str(key)] = array
+            channels = own_dims if key == "value" else ()
+            arrays[str(key)] = pairing.arrange(variable, *channels, *plane)
         return arrays
 
 
-def _declared(dataset: xr.Dataset, name: str) -> Declared:
+def _read_declarations(dataset: xr.Dataset, name: str) -> Declared:
     reading, valid = dataset.attrs.get("reading") or {}, dataset.variables.get("valid")
-    has_validity = valid is not None and NOT_GIVEN not in valid.attrs
-    if reading:
-        has_validity = (
-            has_validity or bool(reading.get("encoding")) or reading.get("invalid") is not None
-        )
-    units, at_first = (
-        read_declared(dataset, "value", "units", name),
-        dataset.variables.get(f"{DECLARED}units"),
-    )
-    converted = at_first is not None and not at_first.ndim and at_first.values != units
-    dtype = dataset.variables["value"].dtype.name
-    encoding = reading.get("encoding") or (has_validity and reading.get("dataset")) or None
+    has_mask = valid is not None and NOT_GIVEN not in valid.attrs
+    has_validity = has_mask or bool(reading.get("encoding")) or reading.get("invalid") is not None
+    units = read_declared(dataset, "value", "units", name)
+    first_units = dataset.variables.get(f"{DECLARED}units")
+    converted = first_units is not None and not first_units.ndim and first_units.values != units
     return Declared(
-        units, dtype, has_validity, encoding, reading.get("scale"), bool(converted), reading
+        units=units,
+        dtype=dataset.variables["value"].dtype.name,
+        has_validity=has_validity,
+        encoding=reading.get("encoding") or (reading.get("dataset") if has_validity else None),
+        scale=reading.get("scale"),
+        converted=bool(converted),
+        reading=reading,
     )
 
 
-def known_true(mask: Any) -> bool:
-    """Tell a broadcast True, which costs nothing to check, from a mask that must be read."""
+def is_constant_true(mask: Any) -> bool:
+    """Return whether a mask is a broadcast True, which can be known without reading it."""
     if isinstance(mask, da.Array):
         return mask.name.startswith(ALL_TRUE)
     if not isinstance(mask, np.ndarray) or mask.ndim < 2 or any(mask.strides[-2:]):
         return False
     return bool(mask[..., 0, 0].all())
-
-
-def cut(
-    arrays: Mapping[str, Any], own_axes: int, tiling: tuple[tuple[int, ...], ...] | None
-) -> Any:
-    """Return an array of objects with, for each sample and tile, its arrays by name.
-
-    Without a tiling, the arrays are NumPy's and each sample is one tile.
-    """
-    split = partial(_by_sample, own_axes)
-    if tiling is None:
-        return split(arrays)
-    ndim = arrays["value"].ndim - own_axes
-    axes, indexed = tuple(range(ndim)), {}
-    for key, array in arrays.items():
-        own = tuple(range(ndim, ndim + own_axes)) if key == "value" else ()
-        if isinstance(array, da.Array):
-            array = array.rechunk({-2: tiling[0], -1: tiling[1]})
-        else:
-            layout = (1,) * (ndim - 2) + (-1,) * len(own) + tiling
-            array = da.from_array(array, layout, name=False)
-        indexed[key] = array, axes[:-2] + own + axes[-2:]
-    ones = {ndim - 2: 1, ndim - 1: 1}
-    return map_blocks(split, indexed, axes, adjust_chunks=ones, concatenate=True, token="cut")
-
-
-def _by_sample(own_axes: int, blocks: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
-    cores = {name: 2 + own_axes * (name == "value") for name in blocks}
-    shape = np.broadcast_shapes(*(block.shape[: -cores[name]] for name, block in blocks.items()))
-    arrays = {
-        name: np.broadcast_to(block, shape + block.shape[-cores[name] :])
-        for name, block in blocks.items()
-        if name not in MASKS or not known_true(block)
-    }
-    pieces = np.empty((*shape, 1, 1), object)
-    for index in np.ndindex(shape):
-        pieces[(*index, 0, 0)] = {name: array[index] for name, array in arrays.items()}
-    return pieces

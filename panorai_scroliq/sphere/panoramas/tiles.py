@@ -1,14 +1,15 @@
-"""What the evaluators of panoramas work on: plain arrays, one rectangle of one sample at a time.
+"""Tiles, and the steps that turn a sample's tiles into statistics.
 
-A `Measure` says, through the steps of `Sample`, how tiles turn into statistics. `WholeSample` takes
-those steps at once, and `SplitSamples` builds a dask graph of them.
+A tile holds the plain arrays of one rectangle of one sample. Most samples are a single tile, and a
+panorama that is split over dask chunks is several. An evaluator writes its plan once, with the
+steps of `Sample`. `WholeSample` runs those steps at once, and `SplitSamples` makes them a graph.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from typing import Any, NoReturn, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,23 +17,27 @@ from numpy.typing import NDArray
 from ...core.errors import SampleError
 
 Mask = NDArray[np.bool_] | None
-"""None is true everywhere."""
+"""A mask of None is true everywhere."""
 Step = Callable[..., Any]
 """A function in a plan. It may return a `StepResult`, to report a fault."""
 
 STRIP_PIXELS = 2**16
 """Temporary arrays of this size stay in the processor's cache."""
 BAND_PIXELS = 2**20
-"""Threads share a panorama in memory in bands of this size or twice it, on any machine."""
+"""A larger panorama in memory is cut into bands for threads, the same way on any machine."""
 
-# glibc returns freed memory to the system unless it has seen a larger block freed, and then each
-# panorama's arrays cost more in page faults than in arithmetic. This is the largest that it heeds.
+# Once glibc has seen a block this large freed, it reuses smaller ones instead of returning them to
+# the system. Without that, each panorama's arrays cost more in page faults than in arithmetic.
 np.empty(2**25 - 2**13, np.uint8)
 
 
 @dataclass(frozen=True)
 class Tile:
-    """A prediction and its reference over one rectangle, whose corner is ``(top, left)``."""
+    """A prediction and its reference over one rectangle, whose corner is ``(top, left)``.
+
+    A pixel is *supported* where the geometry covers it and the reference is valid. It is
+    *comparable* where the prediction is valid too.
+    """
 
     prediction: NDArray[Any]
     reference: NDArray[Any]
@@ -44,8 +49,9 @@ class Tile:
     top: int = 0
     left: int = 0
     name: str = ""
+    """The sample's name in messages."""
     fault: str = ""
-    """The first fault of the prediction. One that could not be read is invalid everywhere."""
+    """What is wrong with the prediction, if anything. An unreadable one is invalid everywhere."""
 
     @property
     def rows(self) -> slice:
@@ -53,32 +59,31 @@ class Tile:
         return slice(self.top, self.top + self.reference.shape[-2])
 
     def supported(self) -> Mask:
-        """Mark where there is support and a valid reference."""
+        """Return the mask of the supported pixels."""
         return intersect(self.support, self.reference_valid)
 
     def comparable(self) -> Mask:
-        """Mark where there is support and both sides are valid."""
+        """Return the mask of the comparable pixels."""
         return intersect(self.supported(), self.prediction_valid)
 
     def masks(self) -> tuple[NDArray[np.bool_], ...]:
-        """Return the supported and the comparable pixels as arrays, even where all are."""
+        """Return the supported and the comparable pixels as arrays, never as None."""
         masks, shape = (self.supported(), self.comparable()), self.reference.shape[-2:]
         return tuple(np.broadcast_to(True, shape) if mask is None else mask for mask in masks)
 
     def require_finite(self) -> str:
-        """Refuse a reference that is not finite where it counts, and describe such a prediction."""
-        if complaint := self.complaint("reference", ~np.isfinite(self.reference), self.supported()):
-            self.refuse(complaint)
-        return self.complaint("prediction", ~np.isfinite(self.prediction), self.comparable())
+        """Raise if a reference pixel is not finite, and return such a fault of the prediction."""
+        self.reject_reference(~np.isfinite(self.reference))
+        return self.describe_fault("prediction", ~np.isfinite(self.prediction), self.comparable())
 
-    def planes(self) -> tuple[NDArray[Any], ...]:
-        """Prepare for a kernel: both sides' numbers, the support, and both sides' validity."""
+    def kernel_arrays(self) -> tuple[NDArray[Any], ...]:
+        """Return the prediction, the reference and the three masks in the types of the kernels."""
         masks = self.support, self.reference_valid, self.prediction_valid
         ready = (as_mask(mask, self.reference.shape[-1]) for mask in masks)
         return as_floats(self.prediction), as_floats(self.reference), *ready
 
     def strips(self, pixels: int = STRIP_PIXELS) -> Iterator["Tile"]:
-        """Cut the tile into a few rows at a time."""
+        """Cut the tile into strips of whole rows, each of about this many pixels."""
         height, width = self.reference.shape[-2:]
         step = max(pixels // width, 1)
         arrays = {name: a for name, a in vars(self).items() if isinstance(a, np.ndarray)}
@@ -87,43 +92,49 @@ class Tile:
             further = {name: a[start : start + step] for name, a in self.further.items()}
             yield replace(self, top=self.top + start, further=further, **cut)
 
-    def complaint(self, side: str, bad: NDArray[np.bool_], mask: Mask, way_out: str = "") -> str:
-        """Describe the first bad pixel under a mask, if there is one."""
+    def describe_fault(
+        self, plane: str, bad: NDArray[np.bool_], mask: Mask, way_out: str = ""
+    ) -> str:
+        """Describe the first bad pixel of a named plane under a mask, or return "" for none."""
         found = bad if mask is None else bad & mask
         if not found.any():
             return ""
         index = np.unravel_index(found.argmax(), found.shape)
-        owner = "reference" if side.startswith("reference") else "prediction"
-        values = self.further[side] if side in self.further else getattr(self, side)
+        side = "reference" if plane.startswith("reference") else "prediction"
+        values = self.further[plane] if plane in self.further else getattr(self, plane)
+        way_out = way_out or (
+            f"Mark such pixels invalid, with ps.erp(..., valid=), {side}_validity= or "
+            f"--{side}-invalid."
+        )
         return (
-            f"The {side} is {values[index]} at row {self.top + index[-2]}, column "
-            f"{self.left + index[-1]}, where it is valid and supported. "
-        ) + (
-            way_out
-            or f"Mark such pixels invalid, with ps.erp(..., valid=), {owner}_validity= or "
-            f"--{owner}-invalid."
+            f"The {plane} is {values[index]} at row {self.top + index[-2]}, column "
+            f"{self.left + index[-1]}, where it is valid and supported. {way_out}"
         )
 
-    def refuse(self, reason: str) -> NoReturn:
-        """Stop the whole run, as a fault in the reference must."""
-        raise sample_error(self.name, reason)
+    def reject_reference(self, bad: NDArray[np.bool_], way_out: str = "") -> None:
+        """Raise if a supported pixel is bad, since a fault in the reference stops the whole run."""
+        if fault := self.describe_fault("reference", bad, self.supported(), way_out):
+            raise sample_error(self.name, fault)
 
 
 def sample_error(name: str, reason: str) -> SampleError:
-    """Put the sample's name, if it has one, before a reason."""
+    """Return an error whose message begins with the sample's name, if it has one."""
     return SampleError(f"In {name}: {reason}" if name else reason)
 
 
 @dataclass(frozen=True)
 class StepResult:
-    """What a step gave, with the first fault of the prediction that was met on the way."""
+    """The value that a step returned, and the first fault of the prediction that was found."""
 
     value: Any
     fault: str = ""
 
 
-def take_step(function: Callable[..., Any], *inputs: Any) -> StepResult:
-    """Call a function on tiles, parts and lists of parts, passing their faults on."""
+def run_step(function: Callable[..., Any], *inputs: Any) -> StepResult:
+    """Call a function on tiles, on the results of earlier steps, or on lists of those.
+
+    The function gets plain values. The result carries the first fault of an input, or else its own.
+    """
     faults = []
 
     def unwrap(given: Any) -> Any:
@@ -137,65 +148,74 @@ def take_step(function: Callable[..., Any], *inputs: Any) -> StepResult:
     return StepResult(value, next(filter(None, faults), ""))
 
 
-def transform_tile(change: Step, tile: Tile, *given: StepResult) -> Tile:
-    """Take a step from a tile to a tile, which keeps the first fault."""
-    part = take_step(change, tile, *given)
-    return replace(part.value, fault=part.fault)
+def transform_tile(transform: Step, tile: Tile, *given: StepResult) -> Tile:
+    """Run a step that returns a tile, and store the first fault in that tile."""
+    result = run_step(transform, tile, *given)
+    return replace(result.value, fault=result.fault)
 
 
 @dataclass(frozen=True)
 class RowWindow:
-    """Full-width rows from ``top`` on. Those in ``rows`` are scored; the rest is their halo."""
+    """Full-width rows of a panorama, for a score that looks at a pixel's neighbours.
+
+    The planes begin at row ``top``. Only ``rows`` are scored, and the rows above and below them,
+    the halo, are there to be looked at.
+    """
 
     planes: tuple[NDArray[Any], ...]
     top: int
     rows: slice
 
     @property
-    def own(self) -> slice:
-        """Where the scored rows lie in the planes."""
+    def scored_rows(self) -> slice:
+        """The rows to score, counted from the first row of the planes."""
         return slice(self.rows.start - self.top, self.rows.stop - self.top)
 
 
 class Sample(Protocol):
-    """The steps that a plan can take."""
+    """The steps from which a `Measure` builds its plan.
+
+    The result of a step may be lazy, so a plan can only hand it to later steps, as ``given``.
+    """
 
     def gather(self, each: Step, merge: Step, *given: Any) -> Any:
         """Read the sample once: ``merge([each(tile, *given), ...], *given)``."""
 
     def then(self, change: Step, *given: Any) -> "Sample":
-        """Return the sample whose tiles are ``change(tile, *given)``, such as aligned ones."""
+        """Return a sample whose tiles are ``change(tile, *given)``, such as aligned ones."""
 
     def windows(
         self, prepare: Step, join: Step, stages: Sequence[tuple[Step, int]], merge: Step
     ) -> Any:
-        """Prepare tiles, join them into planes from west to east, and merge what the stages give.
+        """Read the sample once, for a score that looks at a pixel's neighbours.
 
-        A stage is a function of a `RowWindow`, with its halo. All but the last return the next
-        one's planes, for their own rows.
+        ``prepare`` turns each tile into planes, and ``join`` joins those from west to east. A stage
+        is a function of a `RowWindow`, and the height of the halo that it needs. Each stage returns
+        the next one's planes for its scored rows, and ``merge`` gets what the last one returns.
         """
 
     def combine(self, merge: Step, *given: Any) -> Any:
-        """Return ``merge(*given)`` of what other steps gave, without reading the sample."""
+        """Return ``merge(*given)`` of earlier results, without reading the sample."""
 
 
 @dataclass(frozen=True)
 class WholeSample:
-    """A sample that is one tile."""
+    """A sample that is one tile, on which each step runs at once."""
 
     tile: Tile
     threads: int = 0
-    """How many threads share a large tile. It is 0 where dask supplies them."""
+    """How many threads share a large tile. It is 0 inside a dask task."""
 
     def gather(self, each: Step, merge: Step, *given: StepResult) -> StepResult:
         """See `Sample.gather`."""
-        if not self.threads or (size := self.tile.reference.size) <= BAND_PIXELS:
-            return take_step(merge, [take_step(each, self.tile, *given)], *given)
+        size = self.tile.reference.size
+        if not self.threads or size <= BAND_PIXELS:
+            return run_step(merge, [run_step(each, self.tile, *given)], *given)
         with ThreadPoolExecutor(self.threads) as pool:
-            # Each band costs some Python, and four threads take all that memory gives.
+            # Each band has an overhead in Python, and four threads already saturate the memory.
             bands = self.tile.strips(max(BAND_PIXELS, min(size // 4, 2 * BAND_PIXELS)))
-            parts = list(pool.map(lambda band: take_step(each, band, *given), bands))
-        return take_step(merge, parts, *given)
+            parts = list(pool.map(lambda band: run_step(each, band, *given), bands))
+        return run_step(merge, parts, *given)
 
     def then(self, change: Step, *given: StepResult) -> "WholeSample":
         """See `Sample.then`."""
@@ -205,18 +225,18 @@ class WholeSample:
         self, prepare: Step, join: Step, stages: Sequence[tuple[Step, int]], merge: Step
     ) -> StepResult:
         """See `Sample.windows`."""
-        band = take_step(join, [take_step(prepare, self.tile)])
+        band = run_step(join, [run_step(prepare, self.tile)])
         for each, _ in stages:
-            band = take_step(each, take_step(partial(RowWindow, top=0, rows=self.tile.rows), band))
-        return take_step(merge, [band])
+            band = run_step(each, run_step(partial(RowWindow, top=0, rows=self.tile.rows), band))
+        return run_step(merge, [band])
 
     def combine(self, merge: Step, *given: StepResult) -> StepResult:
         """See `Sample.combine`."""
-        return take_step(merge, *given)
+        return run_step(merge, *given)
 
 
 def side_by_side(tiles: list[tuple[NDArray[Any], ...]]) -> tuple[NDArray[Any], ...]:
-    """Join the planes of a band's tiles."""
+    """Join the planes of tiles that lie in one band of rows, from west to east."""
     if len(tiles) == 1:
         return tiles[0]
     return tuple(np.concatenate(pieces, axis=-1) for pieces in zip(*tiles, strict=True))
@@ -237,12 +257,12 @@ def read_only(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
 
 
 def as_floats(array: NDArray[Any]) -> NDArray[Any]:
-    """Prepare values for a kernel: as float32 if that loses nothing, or else as float64."""
+    """Convert values for a kernel: to float32 if that loses nothing, or else to float64."""
     return read_only(array, np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
 
 
 def as_mask(mask: Mask, width: int) -> NDArray[np.bool_]:
-    """Prepare a mask for a kernel. One that is all true is a single row, used for every row."""
+    """Convert a mask for a kernel. None becomes one true row, which stands for every row."""
     return _true_row(width) if mask is None else read_only(mask)
 
 

@@ -1,8 +1,9 @@
-"""Fitting a prediction to its reference, per sample, also when the sample is split over tiles."""
+"""Fitting each prediction's scale and shift to its reference, also over several tiles."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,29 +17,42 @@ CONSTANT = 1e-12
 """A prediction whose variance is at most this share of its squared mean is constant."""
 _MOST_KEPT = 2**18
 _NO_FIT = (np.nan, np.nan)
+_Weighted = tuple[NDArray[Any], NDArray[Any]]
+"""Values, or the numbers of bins, and the weight of each."""
+
+
+class _Search(NamedTuple):
+    """Where one side's median lies."""
+
+    bins: NDArray[Any]
+    """The first and the last bin that can hold it."""
+    goals: list[int]
+    """For each middle value, the cumulative weight within those bins at which it lies."""
 
 
 @dataclass(frozen=True)
 class LeastSquares:
-    """The fit of a scale, or of a scale and a shift, in one pass over the sample."""
+    """Fits a scale, or a scale and a shift, in one pass over the sample."""
 
     method: str
     caps: Bounds | None
     weights: NDArray[np.float64]
-    """Of one pixel in each row."""
+    """The weight of one pixel in each row."""
     disparity: bool = False
 
     def fit(self, sample: Sample) -> Any:
-        """Return (scale, shift), which are NaN with nothing to fit to."""
-        return sample.gather(self._moments, self._solve)
+        """Return (scale, shift), or NaN if no pixel is comparable."""
+        return sample.gather(self._row_moments, self._solve)
 
-    def _moments(self, tile: Tile) -> tuple[NDArray[np.float64], bool]:
+    def _row_moments(self, tile: Tile) -> tuple[NDArray[np.float64], bool]:
+        """Return a tile's weighted moments by row, and whether it has a comparable pixel."""
         is_range = not self.disparity if self.method == "inverse_affine" else None
-        sums, comparable = kernels.moments(tile.planes(), self.caps, is_range)
-        sums[[0, 3, 4]] *= self.weights[tile.rows]
+        sums, comparable = kernels.moments(tile.kernel_arrays(), self.caps, is_range)
+        sums[[0, 3, 4]] *= self.weights[tile.rows]  # the count and the sums, but not the means
         return sums, comparable
 
     def _solve(self, parts: list[Any]) -> Any:
+        """Combine the moments of all rows into the scale and the shift."""
         lines, comparable = zip(*parts, strict=True)
         weight, x, y, xx, xy = np.concatenate(lines, axis=1)
         total = weight.sum()
@@ -65,64 +79,69 @@ class MedianRatio:
 
     caps: Bounds | None
     weights: NDArray[np.int64]
-    """Whole numbers, so that their sums are exact in any order."""
+    """The weight of one pixel in each row, as a whole number, so that sums are exact."""
     midpoint: bool
     """Whether two middle values give their mean, and not the lower."""
 
     @classmethod
-    def of(
+    def for_rows(
         cls, caps: Bounds | None, weights: NDArray[np.float64], width: int, midpoint: bool = False
     ) -> "MedianRatio":
-        """Spread 2^62 over the pixels, given the weight of one in each row."""
+        """Scale the weight of one pixel in each row so that all pixels add up to 2^62."""
         whole = np.rint(weights * (2.0**62 / (weights.sum() * width))).astype(np.int64)
         return cls(caps, whole, midpoint)
 
     def fit(self, sample: Sample) -> Any:
-        """Return (scale, 0), or NaN with nothing to fit to."""
-        return sample.gather(self._inside, self._ratio, sample.gather(self._histograms, self._bins))
+        """Return (scale, 0), or NaN if no pixel is comparable."""
+        searches = sample.gather(self._histograms, self._find_median_bins)
+        return sample.gather(self._values_in_bins, self._divide_medians, searches)
 
-    def _histograms(self, tile: Tile) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-        found = kernels.histograms(tile.planes(), self.caps, self.weights[tile.rows])
-        return [(bins := np.flatnonzero(side != 0), side[bins]) for side in found]
+    def _histograms(self, tile: Tile) -> list[_Weighted]:
+        """Return the bins that are not empty, of the prediction and of the reference."""
+        found = kernels.histograms(tile.kernel_arrays(), self.caps, self.weights[tile.rows])
+        used = [np.flatnonzero(side != 0) for side in found]
+        return [(bins, side[bins]) for side, bins in zip(found, used, strict=True)]
 
-    def _bins(self, parts: list[Any]) -> tuple[tuple[Any, list[int]], ...]:
-        """Return each side's first and last bin of interest, and the weights to reach in them."""
-        sides = []
-        for side in zip(*parts, strict=True):
-            bins, weights = _joined(side) if len(side) == 1 else merge_equal_values(*_joined(side))
+    def _find_median_bins(self, tiles: list[list[_Weighted]]) -> list[_Search]:
+        """Add up the tiles' histograms, and return each side's search, or none if all are empty."""
+        searches = []
+        for side in zip(*tiles, strict=True):
+            bins, weights = side[0] if len(side) == 1 else merge_equal_values(*_concatenate(side))
             if len(bins):
                 cumulative = np.cumsum(weights)
-                shares = (0.5 - SLACK, 0.5 + SLACK)[: 1 + self.midpoint]
+                shares = (0.5 - SLACK, 0.5 + SLACK) if self.midpoint else (0.5 - SLACK,)
                 goals = [math.ceil(share * int(cumulative[-1])) for share in shares]
                 found = np.searchsorted(cumulative, goals)[[0, -1]]
                 before = int(weights[: found[0]].sum())
-                sides.append((bins[found], [goal - before for goal in goals]))
-        return tuple(sides)
+                searches.append(_Search(bins[found], [goal - before for goal in goals]))
+        return searches
 
-    def _inside(self, tile: Tile, sides: Any) -> Any:
-        if not sides:
-            return ()
-        bins = np.array([bins for bins, _ in sides])
-        found = kernels.inside_bins(tile.planes(), self.caps, self.weights[tile.rows], bins)
+    def _values_in_bins(self, tile: Tile, searches: list[_Search]) -> list[_Weighted]:
+        """Return each side's values that lie in the bins of its median."""
+        if not searches:
+            return []
+        bins = np.array([search.bins for search in searches])
+        found = kernels.inside_bins(tile.kernel_arrays(), self.caps, self.weights[tile.rows], bins)
         # A huge, flat scene has most of its pixels in one bin, and they must not all be kept.
         return [merge_equal_values(*side) if len(side[0]) > _MOST_KEPT else side for side in found]
 
-    def _ratio(self, parts: list[Any], sides: Any) -> Any:
-        if not sides:
+    def _divide_medians(self, tiles: list[list[_Weighted]], searches: list[_Search]) -> Any:
+        if not searches:
             return _NO_FIT
-        predicted, true = (
-            sum(kernels.select(values, weights, goal) for goal in goals) / len(goals)
-            for (values, weights), (_, goals) in zip(
-                map(_joined, zip(*parts, strict=True)), sides, strict=True
-            )
-        )
+        medians = []
+        for side, search in zip(zip(*tiles, strict=True), searches, strict=True):
+            values, weights = _concatenate(side)
+            middles = [kernels.select(values, weights, goal) for goal in search.goals]
+            medians.append(sum(middles) / len(middles))
+        predicted, true = medians
         if predicted <= 0 or predicted == math.inf:
             return _no_solution("median", f"has the median {predicted:g}")
         return true / predicted, 0.0
 
 
-def _joined(parts: Any) -> tuple[NDArray[Any], ...]:
-    return tuple(map(np.concatenate, zip(*parts, strict=True)))
+def _concatenate(tiles: Sequence[_Weighted]) -> _Weighted:
+    values, weights = map(np.concatenate, zip(*tiles, strict=True))
+    return values, weights
 
 
 def _no_solution(method: str, cause: str) -> StepResult:

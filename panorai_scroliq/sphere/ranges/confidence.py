@@ -27,7 +27,7 @@ def pixel_table(prepared: Tile, weights: Floats) -> Floats:
 def confidence_fault(prepared: Tile) -> str:
     """Describe a confidence that is not finite where it counts."""
     bad = ~np.isfinite(prepared.further["confidence"])
-    return prepared.complaint("confidence", bad, prepared.comparable())
+    return prepared.describe_fault("confidence", bad, prepared.comparable())
 
 
 def confidence_figures(table: Floats) -> tuple[float, float, float]:

@@ -20,7 +20,7 @@ _METRES = ("m", "metre", "metres", "meter", "meters")
 
 
 def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple[Side, Side]:
-    """Check both inputs and their units, without reading a pixel."""
+    """Validate both inputs and their units, without reading a pixel."""
     predicted, truth = validate_sides(EVALUATOR, prediction, reference, options)
     if truth.units == "disparity":
         raise InputError("The reference is a disparity. Give it as a range, with its units.")
@@ -30,7 +30,7 @@ def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple
 
 
 def range_measure(options: RangeOptions, prediction: Side, reference: Side) -> RangeMeasure:
-    """Return the measure of the options, which may hold a paper's script."""
+    """Return the ordinary measure, or the one that follows a paper's script."""
     if options.script is None:
         return RangeMeasure(options, reference.grid, prediction.units, reference.declared.dtype)
     for units in (reference.units, prediction.units):
@@ -100,9 +100,10 @@ def range_metrics(
     """
     chosen = RangeOptions.from_dict(options)
     predicted, truth = range_sides(prediction, reference, chosen)
-    if "confidence" in predicted.dataset and chosen.metrics is None:
+    has_confidence = "confidence" in predicted.dataset
+    if has_confidence and chosen.metrics is None:
         usual = (*EVALUATOR.metrics(chosen), *CONFIDENCE_METRICS)
         chosen = replace(chosen, metrics=[metric.name for metric in usual])
-    lacking = chosen.asks_for(CONFIDENCE_METRICS) and "confidence" not in predicted.dataset
-    measure = range_measure(chosen, predicted, truth)
-    return score(measure, predicted, truth, on_error, *[NO_CONFIDENCE.text()] * lacking)
+    lacks_confidence = chosen.asks_for(CONFIDENCE_METRICS) and not has_confidence
+    notices = [NO_CONFIDENCE.text()] if lacks_confidence else []
+    return score(range_measure(chosen, predicted, truth), predicted, truth, on_error, *notices)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...core.metrics import Statistic, Sums
 from ...core.notices import Notice
-from ..panoramas.declaration import GRID_NOTICES, Declarations
+from ..panoramas.declaration import GRID_NOTICES, NoticeContext
 
 # From the pass that scores, of the values before alignment and clipping. Results do not keep them.
 EVIDENCE = (
@@ -22,11 +22,11 @@ _INVERSE = re.compile(r"disp|inv|^1 ?/", re.IGNORECASE)
 Evidence = dict[str, Any] | None
 
 
-def _zeros(sums: Sums, given: Declarations) -> Evidence:
+def _zeros(sums: Sums, given: NoticeContext) -> Evidence:
     return {} if sums["raw_zeros"] and not given.reference.has_validity else None
 
 
-def _sentinel(sums: Sums, given: Declarations) -> Evidence:
+def _sentinel(sums: Sums, given: NoticeContext) -> Evidence:
     peak, reference = float(sums["raw_peak"]), given.reference
     if reference.encoding or (reference.has_validity and not sums["any_invalid"]):
         return None
@@ -38,7 +38,7 @@ def _sentinel(sums: Sums, given: Declarations) -> Evidence:
     return {"stored": f"{peak / (reference.scale or 1):.9g}"} if huge and unmatched else None
 
 
-def _factor(sums: Sums, given: Declarations) -> Evidence:
+def _factor(sums: Sums, given: NoticeContext) -> Evidence:
     sides, (_, predicted, true, *_) = (given.prediction, given.reference), sums["raw_moments"]
     if given.options.align or all(side.units and not side.converted for side in sides):
         return None
@@ -48,7 +48,7 @@ def _factor(sums: Sums, given: Declarations) -> Evidence:
     return {"factor": 10.0 ** round(power)} if abs(power) > math.log10(_OTHER_UNITS) else None
 
 
-def _inverse(sums: Sums, given: Declarations) -> Evidence:
+def _inverse(sums: Sums, given: NoticeContext) -> Evidence:
     count, p, r, pp, rr, pr = map(float, sums["raw_moments"])
     too_few = count < 1024 and not sums.get("align_scale", 0) < 0
     spreads = count * pp - p * p, count * rr - r * r
@@ -58,7 +58,7 @@ def _inverse(sums: Sums, given: Declarations) -> Evidence:
     return {} if count * pr - p * r < -0.5 * math.sqrt(spreads[0] * spreads[1]) else None
 
 
-def _spelling(sums: Sums, given: Declarations) -> Evidence:
+def _spelling(sums: Sums, given: NoticeContext) -> Evidence:
     units = given.prediction.units or ""
     return {"units": units} if units != "disparity" and _INVERSE.search(units) else None
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from ...core.document import ItemResult
 from ...core.options import text
 from ..geometry.grid import Grid
-from ..panoramas.measure import item_tile
+from ..panoramas.measure import tile_from_arrays
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
 from .measure import RangeMeasure
 
@@ -73,9 +73,9 @@ def evaluate_radial_range(
     (2.0, 0.0, None)
     """
     masks = support, prediction_validity, reference_validity
-    tile = item_tile(prediction, reference, "numbers", *masks, confidence)
+    tile = tile_from_arrays("numbers", prediction, reference, *masks, confidence)
     units = text("units", units)
-    values = RangeMeasure(_OPTIONS, Grid(*tile.reference.shape)).of_item(tile)
+    values = RangeMeasure(_OPTIONS, Grid(*tile.reference.shape)).score_item(tile)
     for region in ("comparable", "supported"):
         values[f"{region}_solid_angle_sr"] = values[f"{region}_area"]
     return DepthEvaluation.from_values(values | {"units": units})

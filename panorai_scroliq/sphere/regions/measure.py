@@ -36,7 +36,7 @@ class RegionMeasure(Measure[RegionOptions]):
         return sample.windows(_bit_planes, _side_by_side, [(self._sums, halo)], self.merge)
 
     def _sums(self, window: RowWindow) -> Sums:
-        own = window.own
+        own = window.scored_rows
         counts = _area_counts(*(plane[own] for plane in window.planes))
         if self._with_boundaries:
             _, comparable, *regions = window.planes

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from ...core.document import ItemResult
 from ..geometry.grid import Grid
-from ..panoramas.measure import item_tile
+from ..panoramas.measure import tile_from_arrays
 from .declaration import AREAS, EVALUATOR, RegionOptions
 from .measure import RegionMeasure
 
@@ -66,7 +66,7 @@ def evaluate_binary_regions(
     """
     options = RegionOptions(boundary_tolerance_deg=boundary_tolerance_deg)
     masks = support, prediction_validity, reference_validity
-    tile = item_tile(prediction, reference, "mask", *masks)
-    values = RegionMeasure(options, Grid(*tile.reference.shape)).of_item(tile)
+    tile = tile_from_arrays("mask", prediction, reference, *masks)
+    values = RegionMeasure(options, Grid(*tile.reference.shape)).score_item(tile)
     values |= {area.name.replace("area", "solid_angle_sr"): values[area.name] for area in AREAS}
     return BinaryRegionEvaluation.from_values(values | options.to_dict())

@@ -14,7 +14,14 @@ from ..alignment import LeastSquares, MedianRatio
 from ..declaration import LOG_METRICS, Script
 from ..kernels import TINY
 from ..measure import RangeMeasure
-from ..preparation import ANY_FINITE, UNBOUNDED, Preparation, ScaleShift
+from ..preparation import (
+    ANY_FINITE,
+    UNBOUNDED,
+    Preparation,
+    ScaleShift,
+    fit_failed,
+    invalidate_if_unfitted,
+)
 
 _DELTAS = ("delta1_area", "delta2_area", "delta3_area", "delta_area")
 _LOGS = ("absolute_log_error", "squared_log_error")
@@ -24,36 +31,40 @@ _largest = partial(np.max, axis=0)
 
 @dataclass(frozen=True, kw_only=True)
 class ScriptPreparation(Preparation):
-    """For a script that changes ranges before the last alignment. Its mask is fixed first."""
+    """The steps of a script that changes ranges before its last alignment."""
 
     script: Script
     masking: Preparation
+    """The caps and the floors, which are applied before anything else."""
     first_fit: LeastSquares | None
+    """A fit in inverse range that comes before the alignment by medians."""
 
     def fit(self, sample: Sample) -> tuple[Sample, list[Any]]:
         """Take the script's steps, and then the ordinary ones."""
-        sample = sample.then(self._masked)
+        sample = sample.then(self._apply_mask)
         if self.script.reference_peak:
-            sample = sample.then(self._rescaled, sample.gather(_reference_peak, _largest))
+            sample = sample.then(self._rescale_reference, sample.gather(_reference_peak, _largest))
         if self.first_fit:
-            sample = sample.then(self._inverted, self.first_fit.fit(sample))
+            sample = sample.then(self._apply_first_fit, self.first_fit.fit(sample))
         return super().fit(sample)
 
-    def _masked(self, tile: Tile) -> StepResult:
+    def _apply_mask(self, tile: Tile) -> StepResult:
         # The steps that follow could hide a value that is no number.
         finite = np.isfinite(tile.prediction).all() and np.isfinite(tile.reference).all()
-        fault, masked = "" if finite else self.masking.fault(tile), self.masking.apply(tile)
+        fault = "" if finite else self.masking.find_fault(tile)
+        masked = self.masking.apply(tile)
         if far := self.script.far_reference:
             masked.reference[masked.prediction > far] = far
         return StepResult(masked, fault)
 
-    def _rescaled(self, tile: Tile, peak: float) -> Tile:
+    def _rescale_reference(self, tile: Tile, peak: float) -> Tile:
         factor = ratio(self.script.reference_peak, float(peak), 1.0)
         return replace(tile, reference=tile.reference * factor)
 
-    def _inverted(self, tile: Tile, fit: ScaleShift) -> Tile:
-        if math.isnan(fit[0]):
-            return replace(tile, prediction_valid=np.zeros(tile.reference.shape, bool))
+    def _apply_first_fit(self, tile: Tile, fit: ScaleShift) -> Tile:
+        """Replace the prediction by the range that the fit in inverse range gives."""
+        if fit_failed(fit):
+            return invalidate_if_unfitted(tile, fit)
         is_disparity = self.first_fit and self.first_fit.disparity
         with np.errstate(all="ignore"):
             inverse = tile.prediction if is_disparity else 1 / np.maximum(tile.prediction, TINY)
@@ -92,18 +103,18 @@ class ScriptMeasure(RangeMeasure):
         if isinstance(alignment, MedianRatio):
             alignment = replace(alignment, midpoint=script.midpoint_median)
         steps: dict[str, Any] = {
-            "clip": _narrowed(plain.clip, -math.inf, script.ceiling),
-            "clip_reference": _narrowed(plain.clip_reference, script.reference_floor, math.inf),
+            "clip": _narrow(plain.clip, -math.inf, script.ceiling),
+            "clip_reference": _narrow(plain.clip_reference, script.reference_floor, math.inf),
             "lowest": ANY_FINITE if script.negative or script.floor else plain.lowest,
         }
-        early = script.floor, script.far_reference, script.reference_peak, script.median_after_fit
-        if not any(early):
+        before_fit = script.floor, script.far_reference, script.reference_peak
+        if not any(before_fit) and not script.median_after_fit:
             return Preparation(caps, alignment and replace(alignment, caps=caps), **steps)
         alignment, first_fit = alignment and replace(alignment, caps=None), None
         if script.median_after_fit and isinstance(alignment, LeastSquares):
             first_fit = alignment
-            alignment = MedianRatio.of(None, first_fit.weights, self.grid.width)
-        floors = _narrowed(None, script.floor, math.inf)
+            alignment = MedianRatio.for_rows(None, first_fit.weights, self.grid.width)
+        floors = _narrow(None, script.floor, math.inf)
         masking = Preparation(caps, None, floors, floors, steps["lowest"])
         return ScriptPreparation(
             None, alignment, **steps, script=script, masking=masking, first_fit=first_fit
@@ -113,66 +124,75 @@ class ScriptMeasure(RangeMeasure):
     def _log_floor(self) -> float:
         return (self.script.log_floor or TINY) if self.options.asks_for(LOG_METRICS) else math.inf
 
-    def scored(self, sample: Sample, fit: Sequence[Any]) -> Any:
+    def sum_errors(self, sample: Sample, fit: Sequence[Any]) -> Any:
         """Sum the errors, and give them the script's means."""
         if self.script.by_maxima:
-            peaks = sample.gather(self._peaks, _largest)
-            return sample.gather(self._by_maxima, self._of_sample_by_maxima, peaks)
-        return sample.gather(self._with_excused, self._of_sample_with_excused, *fit)
+            peaks = sample.gather(self._find_peaks, _largest)
+            return sample.gather(self._score_by_maxima, self._merge_by_maxima, peaks)
+        return sample.gather(self._score_with_negatives, self._merge_with_negatives, *fit)
 
-    def _with_excused(self, tile: Tile, fit: ScaleShift | None = None) -> StepResult:
-        """Add the area whose predictions the deltas pass, or leave out, for their sign."""
-        part, areas = self._of_tile(tile, fit), [self._excused(tile, own, fit) for own in self.bins]
-        area = np.array(areas) if areas else self._excused(tile, self.preparation, fit)
-        return StepResult((part.value, area), part.fault)
+    def _score_with_negatives(self, tile: Tile, fit: ScaleShift | None = None) -> StepResult:
+        """Return a tile's statistics, and the area of its negative predictions."""
+        result = self._score_tile(tile, fit)
+        if self.bin_preparations:
+            area = np.array([self._negative_area(tile, own, fit) for own in self.bin_preparations])
+        else:
+            area = self._negative_area(tile, self.preparation, fit)
+        return StepResult((result.value, area), result.fault)
 
-    def _excused(self, tile: Tile, preparation: Preparation, fit: ScaleShift | None) -> Any:
-        excused = np.zeros(len(tile.reference))
+    def _negative_area(self, tile: Tile, preparation: Preparation, fit: ScaleShift | None) -> Any:
+        """Return the area whose prediction the script's deltas pass, or leave out, for its sign."""
+        negatives = np.zeros(len(tile.reference))
         if self.script.negative and _may_reach_zero(tile, fit):
             prepared = preparation.apply(tile, fit)
             below = np.less if self.script.negative == "passes" else np.less_equal
-            excused = (below(prepared.prediction, 0) & prepared.comparable()).sum(axis=1)
-        excused = excused * self.weights(tile.rows)
-        return self.by_band(tile.rows, lambda rows: {"area": excused[rows].sum()})["area"]
+            negatives = (below(prepared.prediction, 0) & prepared.comparable()).sum(axis=1)
+        negatives = negatives * self.weights(tile.rows)
+        return self.sum_by_band(tile.rows, lambda rows: {"area": negatives[rows].sum()})["area"]
 
-    def _of_sample_with_excused(self, parts: list[Any], fit: ScaleShift | None = None) -> Sums:
-        sums, excused = zip(*parts, strict=True)
-        return self._averaged(dict(self._of_sample(list(sums), fit)), sum(excused))
+    def _merge_with_negatives(self, parts: list[Any], fit: ScaleShift | None = None) -> Sums:
+        sums, negatives = zip(*parts, strict=True)
+        return self._to_script_means(self._merge_tiles(list(sums), fit), sum(negatives))
 
-    def _peaks(self, tile: Tile) -> tuple[float, float, float]:
+    def _find_peaks(self, tile: Tile) -> tuple[float, float, float]:
         """Return the maximum of each side, and the fill if a pixel takes it."""
         masked = self.preparation.apply(tile)
         supported: Any = masked.supported()
         fill = 0.0 if supported.all() else self.script.fill or 0.0
         return _peak(masked.prediction, masked.comparable()), _reference_peak(masked), fill
 
-    def _by_maxima(self, tile: Tile, peaks: Any) -> StepResult:
+    def _score_by_maxima(self, tile: Tile, peaks: Any) -> StepResult:
+        """Score a tile, with the relative and log errors of each side over its own maximum."""
         predicted, true = np.maximum(peaks[:2], peaks[2]).tolist()
-        part = self._of_tile(tile)
-        scaled = self.sums(tile, self.preparation, (ratio(true, predicted), 0.0)).value
+        result = self._score_tile(tile)
+        scaled = self._run_kernel(tile, self.preparation, (ratio(true, predicted), 0.0)).value
         rescaled = {name: scaled[name] for name in _BY_MAXIMA if name in scaled}
-        fault = "The prediction is 0 everywhere, and the script divides by its maximum."
-        nothing = not predicted and np.any(part.value["comparable_count"])
-        return StepResult({**part.value, **rescaled}, part.fault or fault * bool(nothing))
+        fault = ""
+        if not predicted and np.any(result.value["comparable_count"]):
+            fault = "The prediction is 0 everywhere, and the script divides by its maximum."
+        return StepResult({**result.value, **rescaled}, result.fault or fault)
 
-    def _of_sample_by_maxima(self, parts: list[Sums], peaks: Any) -> Sums:
-        sums, (predicted, true) = dict(self._of_sample(parts)), np.maximum(peaks[:2], peaks[2])
+    def _merge_by_maxima(self, parts: list[Sums], peaks: Any) -> Sums:
+        """Merge the tiles, and add the errors that the fill has once each side is rescaled."""
+        sums, (predicted, true) = self._merge_tiles(parts), np.maximum(peaks[:2], peaks[2])
         if peaks[2] and 0 < predicted < math.inf and sums["comparable_count"]:
-            filled = self._filled(sums)
+            filled = self._filled_area(sums)
             quotient, log = true / predicted, math.log(true / predicted)
             errors = abs(quotient - 1), (quotient - 1) ** 2 * peaks[2], abs(log), log**2
             for name, error in zip(_BY_MAXIMA, errors, strict=True):
                 if name in sums:
                     sums[name] += filled * error
         sums["squared_relative_error"] = ratio(sums["squared_relative_error"], true, 0.0)
-        return self._averaged(sums, 0.0)
+        return self._to_script_means(sums, 0.0)
 
-    def _filled(self, sums: Sums) -> Any:
+    def _filled_area(self, sums: Sums) -> Any:
+        """Return the area outside the mask, if the script fills and counts it."""
         whole = self.weights(slice(0, self.grid.height)).sum() * self.grid.width
         return max(whole - sums["supported_area"], 0.0) if self.script.fill else 0.0
 
-    def _averaged(self, sums: dict[str, Any], excused: Any) -> Sums:
-        script, filled = self.script, self._filled(sums)
+    def _to_script_means(self, sums: dict[str, Any], negatives: Any) -> Sums:
+        """Rescale each sum, so that dividing it by its usual area gives the script's mean."""
+        script, filled = self.script, self._filled_area(sums)
         area = sums["comparable_area"]  # every reference in the mask is above 0
         rescale = partial(_rescale, sums)
         rescale(("absolute_error", "squared_error", *_BY_MAXIMA[:2]), area, area + filled)
@@ -182,14 +202,14 @@ class ScriptMeasure(RangeMeasure):
             if not script.negative:  # nothing guards the logarithm of 0
                 sums |= {n: np.where(logged < area * (1 - 1e-12), np.inf, sums[n]) for n in _LOGS}
         perfect = 0.0 if script.by_maxima else filled
-        passed, left_out = (excused, 0.0) if script.negative == "passes" else (0.0, excused)
+        passed, left_out = (negatives, 0.0) if script.negative == "passes" else (0.0, negatives)
         rescale(_DELTAS, area, area + perfect - left_out, added=perfect + passed)
         sums["squared_error"] = sums["squared_error"] + (script.root_offset or 0.0) * area
         return sums
 
 
-def _narrowed(bounds: Any, low: float | None, high: float | None) -> Any:
-    """Add a script's bound, if it has that one, to those of an option."""
+def _narrow(bounds: Any, low: float | None, high: float | None) -> Any:
+    """Narrow an option's bounds by a script's. A script's bound of None changes nothing."""
     if low is None or high is None:
         return bounds
     own = bounds or UNBOUNDED
@@ -197,6 +217,7 @@ def _narrowed(bounds: Any, low: float | None, high: float | None) -> Any:
 
 
 def _may_reach_zero(tile: Tile, fit: ScaleShift | None) -> bool:
+    """Return whether an aligned prediction can be 0 or less, which is quicker than counting."""
     scale, shift = fit or (1.0, 0.0)
     extreme = tile.prediction.min() if scale > 0 else tile.prediction.max()
     return not scale * float(extreme) + shift > 0

@@ -76,7 +76,7 @@ class ShapeMeasure(Measure[RangeOptions]):
         if self._wants(declared.EDGE_STATISTICS):
             ratio, wraps = self.options.edge_ratio, self.grid.wraps
             found = (kernels.edges(*side, ratio, wraps) for side in _sides(window))
-            edges = np.stack([pack(side[window.own]) for side in found])
+            edges = np.stack([pack(side[window.scored_rows]) for side in found])
         if self._wants(declared.SEAM_STATISTICS):
             seam = self._seam(window)[..., None]
         if self._wants(declared.NORMAL_STATISTICS):
@@ -94,12 +94,14 @@ class ShapeMeasure(Measure[RangeOptions]):
             (declared.NORMAL_STATISTICS, normals),
         ):
             if sums.size:
-                found += zip(statistics, sums[:, window.own, 0], strict=True)
+                found += zip(statistics, sums[:, window.scored_rows, 0], strict=True)
         weights = self.weights(window.rows)
         return self.total(window.rows, {own.name: (line.T * weights).T for own, line in found})
 
     def _seam(self, window: RowWindow) -> Floats:
-        predicted, true = (ends[:, 0] - ends[:, 1] for ends in _ranges(window, window.own, [0, -1]))
+        predicted, true = (
+            ends[:, 0] - ends[:, 1] for ends in _ranges(window, window.scored_rows, [0, -1])
+        )
         known = ~np.isnan(predicted - true) & self.grid.wraps
         return np.stack([known, np.where(known, abs(predicted - true), 0)])
 
