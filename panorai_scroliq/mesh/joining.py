@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ..core.metrics import Floats, Indices
-from .numbering import Layout
-from .surface import GridMesh, Part, Seam
+from .numbering import WindingLayout
+from .surface import GridMesh, Seam, SurfacePart
 from .turning import Rim, coinciding
 
 MAX_ANGLE_DEG = 30
@@ -30,7 +30,7 @@ class Ends:
 
     name: str
     folder: str
-    layout: Layout
+    layout: WindingLayout
     declared: tuple[bool, bool]
     """Whether its files say that the columns run inward, and that the rows are reversed."""
     columns: int
@@ -45,7 +45,12 @@ class Ends:
 
     @classmethod
     def of(
-        cls, mesh: GridMesh, name: str, folder: str, layout: Layout, declared: tuple[bool, bool]
+        cls,
+        mesh: GridMesh,
+        name: str,
+        folder: str,
+        layout: WindingLayout,
+        declared: tuple[bool, bool],
     ) -> Self:
         """Keep the ends of a grid that has a quad."""
         valid = ~np.isnan(mesh.xyz[..., 0])
@@ -81,9 +86,9 @@ class _Join(NamedTuple):
 class Joined:
     """The grids of a surface, joined."""
 
-    layouts: dict[str, Layout] = field(default_factory=dict)
+    layouts: dict[str, WindingLayout] = field(default_factory=dict)
     """With the direction that a winding's neighbours show."""
-    bridges: dict[str, list[Part]] = field(default_factory=lambda: defaultdict(list))
+    bridges: dict[str, list[SurfacePart]] = field(default_factory=lambda: defaultdict(list))
     seams: list[Seam] = field(default_factory=list)
     unjoined: list[str] = field(default_factory=list)
     """The windings that nothing joins to the next number."""
@@ -98,7 +103,7 @@ def join(grids: Sequence[Ends]) -> Joined:
     if len(grids) > 1 and any(grid.layout.countdown for grid in grids):
         # Nothing tells whether they share one count, so only the geometry can compare them.
         grids = [
-            replace(g, layout=Layout(inward=g.layout.inward), winding=None)
+            replace(g, layout=WindingLayout(inward=g.layout.inward), winding=None)
             if g.layout.number is None
             else g
             for g in grids
@@ -231,7 +236,7 @@ def _seam(a: Ends, b: Ends, join: _Join) -> Seam:
     return Seam((a.name, b.name), cells, bool(reverse) != (side == other), join.weights)
 
 
-def _bridge(a: Ends, b: Ends, join: _Join) -> Part:
+def _bridge(a: Ends, b: Ends, join: _Join) -> SurfacePart:
     """Span the strip up to the other grid, as one more column of the first one's own."""
     (side, other), (rows, other_rows) = join.sides, join.rows
     xyz = np.full((a.xyz.shape[1], 2, 3), np.nan)
@@ -244,7 +249,9 @@ def _bridge(a: Ends, b: Ends, join: _Join) -> Part:
     elif a.winding is not None:
         winding = np.tile(a.winding[side, :, None], 2)
     place = {"first_column": first, "beside": a.cells(side, np.arange(len(xyz)))}
-    return Part.holding(a.name, GridMesh(xyz, winding), numbering=a.layout.numbering, **place)
+    return SurfacePart.holding(
+        a.name, GridMesh(xyz, winding), numbering=a.layout.numbering, **place
+    )
 
 
 def weld(rims: Mapping[str, Rim]) -> Iterator[Seam]:

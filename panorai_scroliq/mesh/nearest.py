@@ -18,7 +18,7 @@ from scipy.spatial import KDTree
 from ..core.metrics import Floats, Indices
 from ..engine.blocks import BLOCK, chunked
 from .boxes import build_tree, enclose, morton_codes, touch_tree
-from .surface import GridMesh, Part, require_voxels
+from .surface import GridMesh, SurfacePart, require_voxels
 from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_triangles
 
 BLOCK_TARGETS = 4 * BLOCK
@@ -44,7 +44,7 @@ class Pack:
     """Parts that are searched together, with their numbers in the surface, in rising order."""
 
     numbers: Indices
-    parts: Sequence[Part]
+    parts: Sequence[SurfacePart]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _SortedBlock:
     """The tree of those boxes."""
 
 
-def packs_of(parts: Sequence[Part]) -> list[Pack]:
+def packs_of(parts: Sequence[SurfacePart]) -> list[Pack]:
     """Group neighbours: windings by their number, and patches along a space-filling curve."""
     curve = morton_codes(np.array([part.outline.tiles[0, 6:] for part in parts]))
     order = np.argsort(np.where([part.numbering for part in parts], -1, curve), kind="stable")
@@ -183,7 +183,7 @@ def _merge(block: _SortedBlock, hits: list[tuple[Indices, Any]], record: np.dtyp
     return best.reshape(block.shape)
 
 
-def _graph(parts: Sequence[Part], xyz: Any, record: np.dtype[Any]) -> da.Array:
+def _graph(parts: Sequence[SurfacePart], xyz: Any, record: np.dtype[Any]) -> da.Array:
     # Blocks are large, because each one reads the meshes that it reaches.
     size = min(BLOCK_TARGETS, BLOCK_POINTS // math.prod(xyz.shape[1:-1]))
     xyz = chunked(xyz).rechunk((size, *xyz.shape[1:]))
@@ -209,12 +209,12 @@ def _graph(parts: Sequence[Part], xyz: Any, record: np.dtype[Any]) -> da.Array:
     )
 
 
-def match(parts: Sequence[Part], xyz: Any) -> da.Array:
+def match(parts: Sequence[SurfacePart], xyz: Any) -> da.Array:
     """Return a ``MATCH`` record for each finite point over (target, axis)."""
     return _graph(parts, xyz, MATCH)
 
 
-def distances(parts: Sequence[Part], xyz: Any) -> da.Array:
+def distances(parts: Sequence[SurfacePart], xyz: Any) -> da.Array:
     """Return the distance alone, for finite points over (target, axis) or (target, draw, axis).
 
     A fourth value along the axis says how far to look. A distance beyond that may be infinite.

@@ -32,7 +32,7 @@ class Stated:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class WindingLayout:
     """How the stated windings lie on a grid."""
 
     numbering: Numbering = Numbering.NONE

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import dask
+import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 from numpy.typing import NDArray
@@ -18,10 +19,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ..core.jit import kernel
-from ..core.metrics import Floats, Indices
+from ..core.metrics import Bools, Floats, Indices
 from .boxes import build_tree, touch_tree, touching
 from .nearest import blended
-from .surface import GridMesh, Mesh, Part, Seam, Surface
+from .surface import GridMesh, Mesh, Seam, Surface, SurfacePart
 from .triangles import (
     LEAF_TRIANGLES,
     Leaves,
@@ -45,9 +46,19 @@ PLACE = np.dtype(
         *[("normal", "f4", 3), ("winding", "f8"), ("numbering", "i1")],
     ]
 )
-"""Where a layer passes a point. Its normal points outward, if its sheet goes all the way round."""
+"""Where a layer passes a point, at the ``squared`` distance.
+
+A ``sheet`` is all of the surface that hangs together, across seams too. ``turns`` is how often the
+normal has turned about the scroll's axis, and compares only within one sheet. The ``normal`` points
+outward, if the sheet goes all the way round. ``winding`` is the position in the spiral that the
+files state, and ``numbering`` is how much that says.
+"""
 CROSSING = np.dtype([("point", "i4"), ("distance", "f8"), ("cosine", "f4")])
 """How far from a point its segment meets a triangle, and how squarely."""
+Places = NDArray[Any]
+Crossings = NDArray[Any]
+SeamCells = Mapping[tuple[int, int], Indices]
+"""A mesh's cells along each of its seams, by the seam's number and the mesh's side of it."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,7 @@ class Probes:
 
     @classmethod
     def of(cls, points: Floats, ends: Indices, radius: float) -> Self:
-        """Build the tree. ``ends`` has the point to which each one's segment runs."""
+        """Build the tree of their boxes. Each point's segment runs to the point in ``ends``."""
         points = np.ascontiguousarray(points, np.float64)
         radius, far = radius * (1 + 1e-9), points[ends]
         boxes = np.hstack([np.minimum(points - radius, far), np.maximum(points + radius, far)])
@@ -70,46 +81,52 @@ class Probes:
 
 
 @dataclass(frozen=True)
-class Found:
+class Hits:
     """What `probe` finds."""
 
     probes: Probes
-    places: NDArray[Any]
-    """By point, and the nearest first."""
-    crossings: NDArray[Any]
-    """By point and distance."""
-    linked: Indices
+    places: Places
+    """Sorted by point, and the nearest first."""
+    nearest: Places
+    """One for each point: its nearest place, or NaN where no layer is within the radius."""
+    crossings: Crossings
+    """Sorted by point and distance."""
+    seam_meshes: Indices
     """The two meshes of each seam."""
 
-    def are_joined(self, a: Indices, b: Indices) -> NDArray[np.bool_]:
+    def are_joined(self, a: Indices, b: Indices) -> Bools:
         """Tell which pairs of meshes have a seam."""
-        seams = np.concatenate([self.linked, self.linked[:, ::-1]]) @ [2**32, 1]
+        seams = np.concatenate([self.seam_meshes, self.seam_meshes[:, ::-1]]) @ [2**32, 1]
         return np.isin(a.astype(np.int64) << 32 | b, seams)
 
 
 @dataclass(frozen=True)
-class _OfMesh:
-    """What one mesh holds. Its places have its own pieces as their sheets."""
+class _MeshHits:
+    """The hits on one mesh. Until the meshes are joined, a place's sheet is a piece of the mesh."""
 
-    places: NDArray[Any]
-    crossings: NDArray[Any]
+    places: Places
+    crossings: Crossings
     moments: Floats
     at_seams: Mapping[tuple[int, int], tuple[Indices, Floats]]
     """The pieces and the turns along a seam, by its number and side."""
 
 
-def probe(surface: Surface, points: Any, ends: Indices, radius: float) -> Delayed:
-    """Return `Found`, lazily. The points are held in memory, and one mesh at a time."""
+def probe(surface: Surface, points: Floats | da.Array, ends: Indices, radius: float) -> Delayed:
+    """Search a surface within ``radius`` of each point, and along its segment to ``points[ends]``.
+
+    Return `Hits`, lazily. All points are held in memory, but only one mesh at a time.
+    """
     index = {name: number for number, name in enumerate(surface.names)}
-    parts: list[list[Part]] = [[] for _ in index]
+    parts: list[list[SurfacePart]] = [[] for _ in index]
     seams: list[dict[tuple[int, int], Indices]] = [{} for _ in index]
     for part in surface.parts:
         parts[index[part.name]].append(part)
     for number, seam in enumerate(surface.seams):
         for side, name in enumerate(seam.names):
             seams[index[name]][number, side] = seam.cells[side]
-    linked = np.array([[index[n] for n in s.names] for s in surface.seams], int).reshape(-1, 2)
-    graph = coo_array((np.ones(len(linked)), linked.T), (len(index),) * 2)
+    seam_meshes = np.array([[index[n] for n in s.names] for s in surface.seams], int).reshape(-1, 2)
+    # Meshes that are joined must count their turns about one axis, so their normals are pooled.
+    graph = coo_array((np.ones(len(seam_meshes)), seam_meshes.T), (len(index),) * 2)
     count, group = connected_components(graph, directed=False)
     spreads = np.zeros((count, 3, 3))
     np.add.at(spreads, group, [own[0].outline.spread for own in parts])
@@ -117,44 +134,50 @@ def probe(surface: Surface, points: Any, ends: Indices, radius: float) -> Delaye
     size = len(jobs) // TASKS + 1
     probes = dask.delayed(Probes.of)(points, dask.delayed(ends, traverse=False), radius)
     batches = [
-        dask.delayed(_search)(probes, dask.delayed(jobs[start : start + size], traverse=False))
+        dask.delayed(_search_batch)(
+            probes, dask.delayed(jobs[start : start + size], traverse=False)
+        )
         for start in range(0, len(jobs), size)
     ]
-    joins = dask.delayed((surface.seams, linked), traverse=False)
-    return dask.delayed(_gather)(probes, batches, joins)
+    joins = dask.delayed((surface.seams, seam_meshes), traverse=False)
+    return dask.delayed(_join_into_sheets)(probes, batches, joins)
 
 
-def _search(probes: Probes, jobs: Sequence[Any]) -> list[_OfMesh]:
+def _search_batch(
+    probes: Probes, jobs: Sequence[tuple[Sequence[SurfacePart], SeamCells, Floats]]
+) -> list[_MeshHits]:
     return [_search_mesh(probes, *job) for job in jobs]
 
 
 def _search_mesh(
-    probes: Probes, parts: Sequence[Part], seams: Mapping[tuple[int, int], Indices], spread: Floats
-) -> _OfMesh:
+    probes: Probes, parts: Sequence[SurfacePart], seams: SeamCells, spread: Floats
+) -> _MeshHits:
     places, crossings = [np.empty(0, PLACE)], [np.empty(0, CROSSING)]
+    # A mesh that no point reaches is still needed if it has a seam: it may connect two others.
     if not seams and not touch_tree(probes.nodes, parts[0].outline.tiles).any():
-        return _OfMesh(places[0], crossings[0], np.empty((0, 8)), {})
+        return _MeshHits(places[0], crossings[0], np.empty((0, 8)), {})
     meshes = [part.load() for part in parts]
     turning = Turning.of(meshes[0], axis_of(spread))
     for part, mesh in zip(parts, meshes, strict=True):
-        for near, cells, crossed in _hits(probes, mesh):
-            cells = cells if part.beside is None else part.beside[cells // 2]
+        for near, cells, crossed in _probe_mesh(probes, mesh):
+            if part.beside is not None:  # a bridge turns as the quads beside it do
+                cells = part.beside[cells // 2]
             near["sheet"], near["turns"] = turning.piece[cells], turning.turns[cells]
             normals = turning.normals[cells]
             near["normal"] = normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300)
             near["numbering"] = np.where(np.isnan(near["winding"]), 0, part.numbering)
-            places.append(_one_for_each_layer(near[near["sheet"] >= 0]))
+            places.append(_nearest_of_each_layer(near[near["sheet"] >= 0]))
             crossings.append(crossed)
     at_seams = {key: (turning.piece[cells], turning.turns[cells]) for key, cells in seams.items()}
-    return _OfMesh(np.concatenate(places), np.concatenate(crossings), turning.moments(), at_seams)
+    return _MeshHits(np.concatenate(places), np.concatenate(crossings), turning.moments(), at_seams)
 
 
-def _hits(probes: Probes, mesh: Mesh) -> Iterator[tuple[NDArray[Any], Indices, NDArray[Any]]]:
+def _probe_mesh(probes: Probes, mesh: Mesh) -> Iterator[tuple[Places, Indices, Crossings]]:
     """Yield places with their cells, and crossings, for some leaves at a time."""
     leaves = mesh.cut()[0]
     for start in range(0, len(leaves), _LEAVES_AT_ONCE):
         some = leaves[start : start + _LEAVES_AT_ONCE]
-        near, through = _meet(
+        near, through = _probe_leaves(
             probes.points,
             probes.steps,
             probes.radius,
@@ -175,7 +198,7 @@ def _hits(probes: Probes, mesh: Mesh) -> Iterator[tuple[NDArray[Any], Indices, N
 
 
 @kernel
-def _meet(
+def _probe_leaves(
     points: Floats,
     steps: Floats,
     radius: float,
@@ -209,60 +232,76 @@ def _meet(
     return np.array(near)[1:], np.array(through)[1:]
 
 
-def _one_for_each_layer(places: NDArray[Any]) -> NDArray[Any]:
-    """Keep the nearest of a point's places in each quarter of a turn."""
+def _nearest_of_each_layer(places: Places) -> Places:
+    """Keep the nearest of a point's places in each quarter of a turn, which is one layer."""
     quarters = (np.floor(4 * np.nan_to_num(places[name])) for name in ("turns", "winding"))
     keys = np.array([*quarters, places["sheet"], places["point"]])
     order = np.lexsort((places["squared"], *keys))
     return places[order[np.diff(keys[:, order], prepend=np.nan).any(axis=0)]]
 
 
-def _gather(
-    probes: Probes, batches: Sequence[list[_OfMesh]], joins: tuple[Sequence[Seam], Indices]
-) -> Found:
-    meshes = [mesh for batch in batches for mesh in batch]
+def _join_into_sheets(
+    probes: Probes, batches: Sequence[list[_MeshHits]], joins: tuple[Sequence[Seam], Indices]
+) -> Hits:
+    """Join the pieces of all meshes along their seams, with one count of turns for each sheet."""
+    meshes, (seams, seam_meshes) = [mesh for batch in batches for mesh in batch], joins
     first_piece = np.cumsum([0, *(len(mesh.moments) for mesh in meshes)])
-    sheet, half_turns = _sheets(_links(meshes, first_piece, *joins), first_piece[-1])
-    sides, moments = 1 - 2 * (half_turns % 2), np.concatenate([mesh.moments for mesh in meshes])
-    moments[:, :4] *= sides[:, None]
-    totals = np.zeros_like(moments)
-    np.add.at(totals, sheet, moments)
-    sides = np.where(faces_outward(totals)[sheet] < 0, -sides, sides)
+    votes = _vote_on_shifts(meshes, first_piece, seams, seam_meshes)
+    sheet, half_turns = _grow_sheets(votes, first_piece[-1])
+
+    # A piece that was shifted by an odd number of half turns faces the other way than its sheet.
+    signs = np.where(half_turns % 2, -1, 1)
+    moments = np.concatenate([mesh.moments for mesh in meshes])
+    moments[:, :4] *= signs[:, None]
+    sheet_moments = np.zeros_like(moments)
+    np.add.at(sheet_moments, sheet, moments)
+    signs[faces_outward(sheet_moments)[sheet] < 0] *= -1
 
     places = np.concatenate([mesh.places for mesh in meshes])
     places["mesh"] = np.repeat(np.arange(len(meshes)), [len(mesh.places) for mesh in meshes])
     piece = places["sheet"] + first_piece[places["mesh"]]
     places["sheet"] = sheet[piece]
     places["turns"] += half_turns[piece] / 2
-    places["normal"] *= sides[piece, None]
+    places["normal"] *= signs[piece, None]
+    places = places[np.lexsort((places["squared"], places["point"]))]
+
+    nearest = np.zeros(len(probes.points), PLACE)
+    nearest["turns"] = nearest["winding"] = nearest["normal"] = np.nan
+    firsts = places[np.diff(places["point"], prepend=-1) > 0]
+    nearest[firsts["point"]] = firsts
     crossings = np.concatenate([mesh.crossings for mesh in meshes])
-    return Found(
-        probes,
-        places[np.lexsort((places["squared"], places["point"]))],
-        crossings[np.lexsort((crossings["distance"], crossings["point"]))],
-        joins[1],
-    )
+    crossings = crossings[np.lexsort((crossings["distance"], crossings["point"]))]
+    return Hits(probes, places, nearest, crossings, seam_meshes)
 
 
-def _links(
-    meshes: Sequence[_OfMesh], first_piece: Indices, seams: Sequence[Seam], linked: Indices
+def _vote_on_shifts(
+    meshes: Sequence[_MeshHits], first_piece: Indices, seams: Sequence[Seam], seam_meshes: Indices
 ) -> Mapping[tuple[int, int, int], float]:
-    """Weigh the rows that say by how many half turns one piece's count must move to go on."""
-    links: dict[tuple[int, int, int], float] = defaultdict(float)
-    for number, (seam, (i, j)) in enumerate(zip(seams, linked, strict=True)):
+    """Let each row of a seam vote on how many half turns the count of the second piece is behind.
+
+    Each piece counts its turns from a start of its own. The keys are (piece, piece, half turns).
+    """
+    votes: dict[tuple[int, int, int], float] = defaultdict(float)
+    for number, (seam, (i, j)) in enumerate(zip(seams, seam_meshes, strict=True)):
         (a, turns), (b, other) = meshes[i].at_seams[number, 0], meshes[j].at_seams[number, 1]
         behind = turns - other - seam.flipped / 2
-        clear = abs(behind - np.rint(behind)) < MAX_STEP
-        rows = a + first_piece[i], b + first_piece[j], 2 * np.rint(behind) + seam.flipped
-        for *key, weight in zip(*(row[clear] for row in (*rows, seam.weights)), strict=True):
-            links[int(key[0]), int(key[1]), int(key[2])] += weight
-    return links
+        smooth = abs(behind - np.rint(behind)) < MAX_STEP
+        half_turns = 2 * np.rint(behind) + seam.flipped
+        rows = np.array([a + first_piece[i], b + first_piece[j], half_turns]).T[smooth]
+        for key, weight in zip(rows.astype(int).tolist(), seam.weights[smooth], strict=True):
+            votes[tuple(key)] += weight
+    return votes
 
 
-def _sheets(links: Mapping[tuple[int, int, int], float], pieces: int) -> tuple[Indices, Indices]:
-    """Return each piece's sheet and shift in half turns. The heavier of two links wins."""
+def _grow_sheets(
+    votes: Mapping[tuple[int, int, int], float], pieces: int
+) -> tuple[Indices, Indices]:
+    """Return each piece's sheet, and the half turns to add to its count.
+
+    A sheet grows along the best supported link first, which so wins where two links disagree.
+    """
     around = defaultdict(list)
-    for (a, b, shift), weight in links.items():
+    for (a, b, shift), weight in votes.items():
         around[a].append((weight, b, shift))
         around[b].append((weight, a, -shift))
     sheet, half_turns, seen = np.arange(pieces), np.zeros(pieces, np.int64), set()

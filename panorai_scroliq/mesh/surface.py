@@ -14,10 +14,6 @@ from .boxes import enclose, morton_codes
 from .triangles import LEAF_TRIANGLES, TILE_LEAVES, Leaves, grid_leaves, leaf_boxes
 
 MAX_COORDINATE = 1e12
-MAX_LEVEL = 10
-
-VOXEL_UM = "vc_open_data_source_original_resolution"
-"""The key of VC3D's stamp that has the size of a base-resolution voxel, in microns."""
 
 
 def require_voxels(xyz: Floats, name: str, limit: float = MAX_COORDINATE) -> None:
@@ -134,7 +130,7 @@ class Numbering(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class SurfacePart:
     """One mesh of a surface, or a bridge from it to the mesh that continues it."""
 
     name: str
@@ -174,7 +170,7 @@ def _held(mesh: Mesh) -> Mesh:
 class Surface:
     """The meshes of a fit, in base-resolution voxels. ``read_surface`` makes one."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[SurfacePart, ...]
     volume_root: str
     sha256: str
     """The digest of the geometry's source and of how it was read."""
@@ -185,7 +181,7 @@ class Surface:
     """What VC3D noted of the scan in the files, under its own keys."""
 
     @property
-    def meshes(self) -> list[Part]:
+    def meshes(self) -> list[SurfacePart]:
         """The parts that are files, and no bridges."""
         return [part for part in self.parts if part.beside is None]
 

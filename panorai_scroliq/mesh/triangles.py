@@ -21,6 +21,11 @@ TILE_LEAVES = 64
 SLACK = 1e-12
 
 
+def row_dots(a: Floats, b: Floats) -> Floats:
+    """Return the dot product of each row of one array with the same row of another."""
+    return np.einsum("ij,ij->i", a, b)
+
+
 @kernel
 def grid_leaves(valid: NDArray[np.bool_]) -> tuple[Leaves, Indices]:
     """Triangulate the quads with four valid corners. Give the leaves, and each tile's first."""

@@ -11,14 +11,14 @@ import xarray as xr
 from ..core.arrays import in_xyz_order, require_unmasked
 from ..core.canonical import json_sha256
 from ..core.errors import InputError, InputTypeError
+from ..mesh.files.stamps import require_one_scan
 from ..mesh.nearest import PACK_TRIANGLES, distances
-from ..mesh.surface import Part, Surface, TriangleMesh, require_voxels
+from ..mesh.surface import Surface, SurfacePart, TriangleMesh, require_voxels
 from .spec.digest import verified
-from .spec.headers import require_one_scan
 from .surfaces import check_surface
 
 
-def point_parts(points: Any) -> list[Part]:
+def point_parts(points: Any) -> list[SurfacePart]:
     """Make points searchable: a Dataset with ``xyz``, or an array over (point, axis)."""
     if isinstance(points, xr.Dataset) and "xyz" in points:
         points = points["xyz"]
@@ -35,7 +35,7 @@ def point_parts(points: Any) -> list[Part]:
         raise InputError(f"Fit inputs of shape {xyz.shape} are not finite points. Give (n, 3).")
     require_voxels(xyz, "A fit input")
     return [
-        Part.holding("points", TriangleMesh.of_points(xyz[start : start + PACK_TRIANGLES]))
+        SurfacePart.holding("points", TriangleMesh.of_points(xyz[start : start + PACK_TRIANGLES]))
         for start in range(0, len(xyz), PACK_TRIANGLES)
     ]
 
@@ -70,7 +70,7 @@ def separation(inputs: Any, spec: xr.Dataset) -> xr.DataArray:
     array([5. , 0.5])
     """
     targets = verified(spec)
-    parts: list[Part] = []
+    parts: list[SurfacePart] = []
     for given in _each(inputs):
         if isinstance(given, Surface):
             check_surface(given, targets)
@@ -104,7 +104,9 @@ def inputs_sha256(inputs: Any) -> str:
     return json_sha256([points.hexdigest(), *surfaces] if surfaces else [points.hexdigest(), None])
 
 
-def unnamed(inputs: Any, fit_ids: Sequence[str], further: Collection[str] = ()) -> list[str]:
+def unmatched_fit_ids(
+    inputs: Any, fit_ids: Sequence[str], further: Collection[str] = ()
+) -> list[str]:
     """List the ``fit_ids`` that no collection, point, mesh or key among some inputs is called.
 
     A mesh's name depends on the folder that was read, so its last parts are enough.

@@ -11,11 +11,11 @@ from ..core.table import Columns
 from ..engine.blocks import chunked, column_of, per_block
 from ..mesh.surface import Surface
 from ..runs.finishing import finished
+from .counts import SheetCounts
 from .declaration import SHEETS, UNDECIDED_PAIR, SurfaceOptions
 from .pairs import find_pairs
 from .spec.checks import TEXT
 from .surfaces import surface_residuals
-from .windings import Counts
 
 _OUTCOMES = {
     "exact": ("ok", ""),
@@ -90,7 +90,7 @@ def sheet_pairs(
     second, ids = pairs.second, residuals["id"].values
     variables = {
         name: xr.Variable("pair", chunked(variable.data[second]), variable.attrs)
-        for name, variable in Counts(surface, residuals, pairs).of_pairs().items()
+        for name, variable in SheetCounts(surface, residuals, pairs).of_pairs().items()
     }
     off, first_id, second_id = variables["wraps_off"].data, ids[pairs.first[second]], ids[second]
     labels = per_block(

@@ -10,9 +10,11 @@ import xarray as xr
 from ..core.errors import InputError, InputTypeError
 from ..core.table import Columns
 from ..engine.blocks import column_of, per_block
+from ..mesh.files.stamps import require_one_scan
 from ..mesh.nearest import match
 from ..mesh.surface import Surface
 from ..runs.finishing import finished
+from .counts import SheetCounts
 from .declaration import CONTROL_DRAWS, SURFACE, SurfaceOptions
 from .displacement import with_surface_control
 from .distance import residuals_of
@@ -21,8 +23,6 @@ from .residuals import residual_result
 from .spec.checks import TEXT
 from .spec.columns import names_of
 from .spec.digest import Verified, verified
-from .spec.headers import require_one_scan
-from .windings import Counts
 
 _PLACE = {
     "mesh": "name of the nearest mesh",
@@ -124,7 +124,7 @@ def surface_residuals(
     )
     result = residuals_on(surface, spec, options)
     if options.sheets:
-        result = result.assign(Counts(surface, result, find_pairs(spec)).of_pairs())
+        result = result.assign(SheetCounts(surface, result, find_pairs(spec)).of_pairs())
     return finished(result, SURFACE)
 
 

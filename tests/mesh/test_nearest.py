@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from panorai_scroliq.mesh import nearest
-from panorai_scroliq.mesh.surface import GridMesh, Outline, Part, TriangleMesh
+from panorai_scroliq.mesh.surface import GridMesh, Outline, SurfacePart, TriangleMesh
 
 from ..scroll.surface_cases import brute_force, flat, grid_triangles
 
 
 def surface_of(*meshes):
-    return [Part.holding(f"m{i}", mesh) for i, mesh in enumerate(meshes)]
+    return [SurfacePart.holding(f"m{i}", mesh) for i, mesh in enumerate(meshes)]
 
 
 def matched(parts, points):
@@ -86,8 +86,8 @@ def test_a_mesh_out_of_reach_is_never_loaded():
     def refuse():
         raise AssertionError("loaded")
 
-    near = Part.holding("near", GridMesh(flat()))
-    far = Part("far", refuse, Outline.of(GridMesh(flat(z=900))))
+    near = SurfacePart.holding("near", GridMesh(flat()))
+    far = SurfacePart("far", refuse, Outline.of(GridMesh(flat(z=900))))
     surface = [far, near]
     assert matched(surface, [[110, 110, 53]])["squared"] == 9
     with pytest.raises(AssertionError, match="loaded"):

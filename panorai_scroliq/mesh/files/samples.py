@@ -16,12 +16,11 @@ from ...io.paths.listing import File, list_files
 from ...io.paths.splits import Samples, select_samples
 from ...io.pictures.formats.npy import read_array
 from ...runs.sources import Reference, Source
-from ...scroll.spec.headers import SCAN_KEYS
 from ..comparing import Shape, meshes_dataset
 from ..declaration import MeshReading
 from .finding import MAX_MESH_BYTES, MeshFiles, find_meshes
-from .stamps import read_stamp
-from .surfaces import Loader
+from .stamps import SCAN_KEYS, read_stamp
+from .surfaces import MeshLoader
 
 
 def read_meshes(
@@ -108,7 +107,7 @@ def _stamp(files: MeshFiles) -> Mapping[str, Any]:
 def _load(scale: float, label: str, source: tuple[Sequence[MeshFiles], File | None]) -> Shape:
     files, mask = source
     observed = mask and read_array(io.BytesIO(mask.read(files[0].storage_options)), MAX_MESH_BYTES)
-    meshes = (Loader(own, None, "tifxyz", otherwise=0)() for own in files)
+    meshes = (MeshLoader(own, None, "tifxyz", otherwise=0)() for own in files)
     return Shape.of(meshes, files[0].name, observed, scale)
 
 

@@ -17,35 +17,26 @@ from ...core.options import choice, integer, text
 from ...engine.elements import elementwise
 from ...io.paths.files import Location, StorageOptions, as_locations, display_path, noting_source
 from ..joining import Ends, Joined, join, weld
-from ..numbering import Layout
-from ..surface import (
-    MAX_LEVEL,
-    GridMesh,
-    Mesh,
-    Outline,
-    Part,
-    Surface,
-    TriangleMesh,
-    to_base_voxels,
-)
+from ..numbering import WindingLayout
+from ..surface import GridMesh, Mesh, Outline, Surface, SurfacePart, TriangleMesh, to_base_voxels
 from ..turning import Rim
 from .finding import OBJ, MeshFiles, find_meshes
 from .polygons import decode_obj, decode_ply
-from .stamps import LEVEL_KEY, common_stamp, level_of
+from .stamps import LEVEL_KEY, MAX_LEVEL, common_stamp, level_of
 from .tifxyz import Tifxyz, Validity, decode_tifxyz
 
 SURVEY_TASKS = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Loader:
+class MeshLoader:
     """Reads one mesh, wherever it is called."""
 
     files: MeshFiles
     level: int | None
     validity: Validity
     sha256: str | None = None
-    layout: Layout | None = None
+    layout: WindingLayout | None = None
     otherwise: int | None = None
     """The level of a mesh that has no stamp, if none is declared."""
 
@@ -82,7 +73,7 @@ class Loader:
 class _Survey:
     """What the first reading of a mesh keeps."""
 
-    loader: Loader
+    loader: MeshLoader
     outline: Outline
     ends: Ends | None = None
     stamp: Mapping[str, Any] = field(default_factory=dict)
@@ -94,12 +85,12 @@ class _Survey:
     def name(self) -> str:
         return self.loader.files.name
 
-    def part(self, layout: Layout | None) -> Part:
+    def part(self, layout: WindingLayout | None) -> SurfacePart:
         loader = replace(self.loader, layout=layout) if layout and layout.numbering else self.loader
-        return Part(self.name, loader, self.outline, (layout or Layout()).numbering)
+        return SurfacePart(self.name, loader, self.outline, (layout or WindingLayout()).numbering)
 
 
-def _survey(loader: Loader, with_rim: bool) -> _Survey:
+def _survey(loader: MeshLoader, with_rim: bool) -> _Survey:
     with noting_source(loader.files.location):
         mesh, grid, sha256 = loader.read()
     loader, outline, ends = replace(loader, sha256=sha256), Outline.of(mesh), None
@@ -108,14 +99,14 @@ def _survey(loader: Loader, with_rim: bool) -> _Survey:
         rim = Rim.of(mesh) if wanted and isinstance(mesh, TriangleMesh) else None
         return _Survey(loader, outline, rim=rim)
     if outline.triangles:
-        layout = Layout.of(grid.xyz, outline, grid.stated, grid.inward)
+        layout = WindingLayout.of(grid.xyz, outline, grid.stated, grid.inward)
         placed = GridMesh(grid.xyz, layout.positions(grid.xyz, grid.stated))
         name, folder = loader.files.name, posixpath.dirname(loader.files.location)
         ends = Ends.of(placed, name, folder, layout, (grid.inward, grid.rows_reversed))
     return _Survey(loader, outline, ends, grid.stamp, grid.unlike, grid.mask_skipped)
 
 
-def _survey_all(loaders: Sequence[Loader]) -> list[_Survey]:
+def _survey_all(loaders: Sequence[MeshLoader]) -> list[_Survey]:
     batches = da.from_array(np.array(loaders), len(loaders) // SURVEY_TASKS + 1, name=False)
     survey = partial(_survey, with_rim=sum(bool(one.files.single) for one in loaders) > 1)
     return list(elementwise(survey, batches, name="read-meshes").compute())
@@ -170,7 +161,7 @@ def read_surface(
     level = None if level is None else integer("level", level, 0, MAX_LEVEL)
     validity = choice("validity", validity, get_args(Validity))
     meshes, skipped = find_meshes(sources, storage_options)
-    surveys = _survey_all([Loader(files, level, validity) for files in meshes])
+    surveys = _survey_all([MeshLoader(files, level, validity) for files in meshes])
     stamp = common_stamp((one.name, one.stamp) for one in surveys)
     joined = join([one.ends for one in surveys if one.ends])
     parts = [

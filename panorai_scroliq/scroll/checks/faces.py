@@ -14,9 +14,10 @@ from ...core.options import takes
 from ...core.table import Columns
 from ...mesh.boxes import build_tree
 from ...mesh.contacts import lower_gaps, mark_crossings
+from ...mesh.files.stamps import VOXEL_UM
 from ...mesh.measures import face_areas, faces_in, weighted_median
 from ...mesh.nearest import Pack, load_near, packs_of
-from ...mesh.surface import VOXEL_UM, GridMesh, Mesh, Surface
+from ...mesh.surface import GridMesh, Mesh, Surface
 from ...mesh.triangles import leaf_boxes
 from .declaration import CHECK, CheckOptions
 from .results import PLACES, checked_surface, in_grid, surface_result

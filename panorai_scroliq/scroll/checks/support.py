@@ -18,7 +18,7 @@ from ...core.jit import kernel
 from ...core.metrics import Bools, Floats, Indices, Sums
 from ...core.table import Columns
 from ...mesh.measures import Vertices
-from ...mesh.surface import Part, Surface
+from ...mesh.surface import Surface, SurfacePart
 from ..declaration import CONTROL_TOLERANCES
 from .declaration import SUPPORT, SupportOptions
 from .results import PLACES, in_grid, surface_result
@@ -80,7 +80,7 @@ def _require_overlap(surface: Surface, shape: Sequence[int], level: int) -> None
     )
 
 
-def _vertices(part: Part, number: int) -> Columns:
+def _vertices(part: SurfacePart, number: int) -> Columns:
     found = Vertices.of(mesh := part.load(), mesh.cut()[0])
     places = {n: v.astype("i4") for n, v in in_grid(mesh, number, found.numbers).items()}
     return places | {"xyz": found.xyz, "vertex_area": found.areas, "normal": found.normals}

@@ -21,8 +21,8 @@ from ...core.options import flag, integer, number, repeated
 from ...io.paths import files
 from ...io.paths.files import Location, StorageOptions, as_locations
 from ...io.tables.csv import CsvTable, Faults, read_columns
-from ...mesh.files.stamps import common_stamp, level_of, read_stamp
-from ...mesh.surface import MAX_LEVEL, to_base_voxels
+from ...mesh.files.stamps import MAX_LEVEL, common_stamp, level_of, read_stamp
+from ...mesh.surface import to_base_voxels
 
 POINT_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
 LAYOUT = ("id", "x", "y", "z")

@@ -15,10 +15,9 @@ from ...core.errors import InputError
 from ...core.notices import warn_of
 from ...core.table import csv_cell
 from ...io.paths.files import is_url, new_file, require_new
-from ...mesh.files.stamps import LEVEL_KEY
-from ...mesh.files.surfaces import Loader
+from ...mesh.files.stamps import LEVEL_KEY, SCAN_KEYS
+from ...mesh.files.surfaces import MeshLoader
 from ...mesh.surface import Surface
-from ..spec.headers import SCAN_KEYS
 from .points import VERSION_KEY
 
 CLUSTER_VOXELS = 64
@@ -107,7 +106,7 @@ class Review:
 
     def _copy(self, surface: Surface, number: int, folder: Path) -> None:
         loader = surface.meshes[number].load
-        if not isinstance(loader, Loader) or not (grid := loader.read()[1]):
+        if not isinstance(loader, MeshLoader) or not (grid := loader.read()[1]):
             return
         (folder := folder / loader.files.name).mkdir(parents=True)
         for name, content in loader.files.read().items():

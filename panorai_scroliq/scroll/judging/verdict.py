@@ -12,6 +12,7 @@ from ...core.findings import VERDICTS, Finding, verdict_table
 from ...core.table import notebook_html
 from ...mesh.surface import Surface
 from ...runs.finishing import finished, portable
+from ..counts import SheetCounts
 from ..declaration import (
     CONTROL_DRAWS,
     EVIDENCE,
@@ -24,11 +25,10 @@ from ..declaration import (
     SurfaceOptions,
 )
 from ..pairs import MAX_PAIRED_TARGETS, NoPairsError, Pairs, find_pairs
-from ..separation import inputs_sha256, separation, unnamed
+from ..separation import inputs_sha256, separation, unmatched_fit_ids
 from ..spec.columns import columns_of
 from ..spec.headers import SPEC
 from ..surfaces import residuals_on
-from ..windings import Counts
 from .findings import findings_of
 
 _WHY_ABSENT = {
@@ -180,7 +180,7 @@ def with_separation(
     result: xr.Dataset, spec: xr.Dataset, inputs: Any, names: Collection[str], least: float
 ) -> xr.Dataset:
     """Add the distances to the inputs, which may go by further ``names``."""
-    lacking = unnamed(inputs, spec.attrs["fit_ids"], names)
+    lacking = unmatched_fit_ids(inputs, spec.attrs["fit_ids"], names)
     return result.assign_coords(separation_voxels=separation(inputs, spec)).assign_attrs(
         {UNNAMED: len(lacking), LACKING: some(lacking)},
         min_distance=least,
@@ -203,7 +203,7 @@ def judged(
         pairs, why_absent["sheets"] = None, str(error)
     result = residuals_on(surface, spec, replace(rules.control, sheets=pairs is not None))
     if fits_in_memory := size <= MAX_PAIRED_TARGETS:
-        counts = Counts(surface, result, pairs or Pairs.none(size))
+        counts = SheetCounts(surface, result, pairs or Pairs.none(size))
         result = result.assign((counts.of_pairs() if pairs else {}) | counts.of_layers())
     if inputs is not None:
         result = with_separation(result, spec, inputs, names, rules.min_distance)

@@ -10,8 +10,9 @@ from matplotlib.collections import LineCollection
 from ...core.errors import InputError
 from ...core.metrics import Bools, Floats
 from ...core.options import choice, integer, number
+from ...mesh.files.stamps import MAX_LEVEL
 from ...mesh.measures import faces_in
-from ...mesh.surface import MAX_LEVEL, Part, Surface
+from ...mesh.surface import Surface, SurfacePart
 from ...registry import evaluator_of
 from ...report.plots import style
 from ...report.runs import require_variables
@@ -205,7 +206,7 @@ def _scatter(ax: Axes, marks: list[Marks]) -> list[style.Entry]:
     return entries
 
 
-def _section(part: Part, z: float) -> Floats:
+def _section(part: SurfacePart, z: float) -> Floats:
     """Return the segment in which each triangle meets a height, over (triangle, end, axis)."""
     faces = faces_in((mesh := part.load()).cut()[0])
     above = mesh.vertices[:, 2][faces] > z

@@ -11,10 +11,11 @@ from ...core.errors import InputError
 from ...core.options import hex_digest, sequence
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, column_of, is_lazy, per_block
+from ...mesh.files.stamps import SCAN_KEYS
 from .checks import TEXT
 from .columns import as_columns, columns_of
 from .digest import seal
-from .headers import COORDINATE_SYSTEM, PREDICTIONS, SCAN_KEYS, SCHEMA_VERSION, SPEC, check_binding
+from .headers import COORDINATE_SYSTEM, PREDICTIONS, SCHEMA_VERSION, SPEC, check_binding
 
 
 def _copied(columns: dict[str, Any]) -> dict[str, Any]:

@@ -7,13 +7,12 @@ from typing import Any
 
 from ...core.errors import InputError, some
 from ...core.options import choice, distinct_names, hex_digest, integer, number, text
+from ...mesh.files.stamps import SCAN_KEYS
 
 SCHEMA_VERSION = 1
 COORDINATE_SYSTEM = "base_voxel_xyz"
 CORRESPONDENCES = ("point", "nearest_surface")
 
-SCAN_KEYS = ("vc_open_data_source_path", "vc_open_data_coordinate_space")
-"""The keys of VC3D's stamp that name the scan."""
 
 Attrs = Mapping[Any, Any]
 
@@ -144,17 +143,6 @@ def check_binding(predictions: Attrs, spec: Attrs) -> None:
             f"used_fit_ids has {some(sorted(undeclared))}, which the spec's fit_ids do not "
             "declare. Fit on declared inputs alone, and never on a target."
         )
-
-
-def require_one_scan(stamps: Mapping[str, Attrs]) -> None:
-    """Refuse inputs, given by name, that VC3D stamped with different scans."""
-    for key in SCAN_KEYS:
-        scans = {stamp[key]: name for name, stamp in stamps.items() if key in stamp}
-        if len(scans) > 1:
-            found = " and ".join(f"{scan!r} for {name}" for scan, name in scans.items())
-            raise InputError(
-                f"The stamps name different scans: {key} is {found}. Use files of one scan."
-            )
 
 
 def provenance(spec: Attrs, predictions: Attrs) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from ...core.errors import InputError, some
 from ...core.options import integer, number, repeated
 from ...core.table import Columns
 from ...mesh.nearest import distances
-from ...mesh.surface import GridMesh, Part, Surface
+from ...mesh.surface import GridMesh, Surface, SurfacePart
 from ..separation import point_parts
 from ..spec.checks import TEXT
 
@@ -133,7 +133,7 @@ def _no_points() -> Columns:
     return dict(zip(_TARGET_FIELDS, empty, strict=True))
 
 
-def _vertices(patch: Part) -> Columns:
+def _vertices(patch: SurfacePart) -> Columns:
     """List a patch's valid vertices. Odd rows run backward, so that pairs are neighbours."""
     mesh = patch.load()
     if not isinstance(mesh, GridMesh):

@@ -13,7 +13,7 @@ from panorai_scroliq.core.canonical import json_sha256
 from panorai_scroliq.scroll.files import version_1
 from panorai_scroliq.scroll.files.specs import write_points
 
-from ...scroll.held_out import CASES, case_name, freeze, predict, save, summary_of, unchecked
+from ..held_out import CASES, case_name, freeze, predict, save, summary_of, unchecked
 
 GOOD = CASES[0]
 
