@@ -22,6 +22,10 @@ class SampleError(InputError):
     """One sample is faulty. In a prediction, ``on_error="record"`` fails that sample alone."""
 
 
+class UnmatchedError(InputError):
+    """Samples were asked for by labels that the input does not have."""
+
+
 class StoreError(ScroliqError, OSError):
     """A store or an archive is absent, unfinished or damaged, or its place is taken."""
 

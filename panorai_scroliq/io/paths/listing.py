@@ -54,7 +54,9 @@ class File:
 
     @classmethod
     def at(cls, location: Location) -> Self:
-        """Take a file that was given alone."""
+        """Take a file that was given alone, or keep one of a listing."""
+        if isinstance(location, cls):
+            return location
         return cls(os.fspath(location), file_name(location), {}, "")
 
     def __fspath__(self) -> str:

@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from numbers import Integral
-from typing import Any
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from numbers import Real
 from unicodedata import normalize
 
-from ...core.errors import InputError, some
+from ...core.errors import InputError, UnmatchedError, some
 from ...core.options import distinct_names, sequence
 from ...core.pairing import case_hint
-from .files import Location, StorageOptions, read_text
+from .files import Location, StorageOptions, display_path, read_text, suffix_of
+from .listing import File
 
 Samples = Location | Iterable[str]
 """The path or URL of a split file, or the labels themselves."""
@@ -28,7 +28,7 @@ _MAX_LINE = 10_000
 
 
 def select_samples(
-    samples: Samples,
+    samples: Samples | None,
     labels: Collection[str],
     source: Location,
     *,
@@ -42,92 +42,133 @@ def select_samples(
     Parameters
     ----------
     samples
-        Labels, which must be exact, or a split file. Each of its lines has a label, a path, or
-        the two paths "rgb depth". A path may start above the folder.
+        None for all, or labels, or a split file. Each of its lines has a label, a path, or the two
+        paths "rgb depth". A path may start above the folder.
     labels
         The labels that there are.
     source
         Where they come from, for messages.
     names
-        The label of each file, by its path below the folder without the extension.
+        The label for each other name of a sample, such as its file's path below the folder.
     column
         Which of two paths counts where both name a sample.
     missing_ok
         Whether to pass over what ``source`` lacks, as for predictions.
     """
+    if samples is None:
+        return list(labels)
+    known = {**(names or {}), **{label: label for label in labels}}
     if isinstance(samples, str | os.PathLike):
-        spellings = [*(names or {}).items(), *zip(labels, labels, strict=True)]
-        known = {normalize("NFC", name): label for name, label in spellings}  # macOS decomposes
-        origin = f"the split {samples}"
-        asked = _read_split(samples, known, column, storage_options)
+        known = {normalize("NFC", name): label for name, label in known.items()}  # macOS decomposes
+        asked = _match_split(samples, known, column, storage_options)
     else:
-        given = [str(x) if isinstance(x, Integral) else x for x in sequence("samples", samples)]
-        there = set(labels)
-        origin = "samples"
-        asked = {x: x if x in there else None for x in distinct_names("samples", given)}
-    require_found(asked, labels, source, origin, missing_ok)
+        given = [str(x) if isinstance(x, Real) else x for x in sequence("samples", samples)]
+        spelled = [known.get(x, x) if isinstance(x, str) else x for x in given]
+        asked = {name: known.get(name) for name in distinct_names("samples", spelled)}
+    require_found(asked, labels, source, describe_samples(samples), missing_ok)
     return [label for label in asked.values() if label is not None]
 
 
+def select_files(
+    samples: Samples | None,
+    files: Mapping[str, File],
+    source: Location,
+    *,
+    column: int = 1,
+    missing_ok: bool = False,
+    storage_options: StorageOptions = None,
+) -> dict[str, File]:
+    """Return the files that `select_samples` chooses, by their labels or by their paths."""
+    labels = select_samples(
+        samples,
+        files,
+        source,
+        names={file.name: label for label, file in files.items()},
+        column=column,
+        missing_ok=missing_ok,
+        storage_options=storage_options,
+    )
+    return {label: files[label] for label in labels}
+
+
+def describe_samples(samples: Samples) -> str:
+    """Name a list of samples or a split file for a message."""
+    is_file = isinstance(samples, str | os.PathLike)
+    return f"the split {display_path(str(samples))}" if is_file else "samples"
+
+
 def require_found(
-    asked: Mapping[str, Any],
+    asked: Mapping[str, object],
     labels: Collection[str],
     source: Location,
     origin: str,
     missing_ok: bool,
 ) -> None:
-    """Refuse entries that lead to nothing. With ``missing_ok``, some may."""
+    """Raise if an entry matched no sample or, with ``missing_ok``, if none matched."""
     absent = [entry for entry, found in asked.items() if not found]
     unasked = {label for label in labels if label not in asked} if absent else ()
     if hint := case_hint(absent, unasked):
-        raise InputError(f"{source} does not match {origin}. {hint}")
+        raise InputError(f"{display_path(source)} does not match {origin}. {hint}")
     if absent and (not missing_ok or len(absent) == len(asked)):
-        raise InputError(
-            f"{source} lacks {len(absent)} of the {len(asked)} entries of {origin}: "
+        raise UnmatchedError(
+            f"{display_path(source)} lacks {len(absent)} of the {len(asked)} entries of {origin}: "
             f"{some(absent)}. Its labels are {some(labels)}. Give one label or path per entry "
             "(in a file, other lines start with #), or make the labels agree."
         )
 
 
-def split_lines(location: Location, options: StorageOptions) -> Iterator[tuple[int, str]]:
-    """Yield the numbered lines of a split file. YAML maps folders to the names of their files."""
-    text = read_text(location, options)
-    if str(location).lower().endswith((".yaml", ".yml")):
-        import yaml
+def _read_split(
+    location: Location, options: StorageOptions, known: Container[str] = ()
+) -> list[tuple[int, str]]:
+    """Return a split file's numbered lines, without empty ones, comments and a header.
 
-        try:
-            folders = yaml.load(text, yaml.BaseLoader).items()
-            text = "\n".join(
-                folder + "/" + name
-                for folder, names in folders
-                for name in sequence("names", names)
-            )
-        except (yaml.YAMLError, AttributeError, TypeError, RecursionError):
-            raise InputError(
-                f"{location} does not map each folder to a list of names. Write it so, or give a "
-                "text file with one sample on each line."
-            ) from None
+    A line that is a ``known`` name is kept, whatever it looks like.
+    """
+    text, shown = read_text(location, options), display_path(location)
+    if suffix_of(location) in (".yaml", ".yml"):
+        text = _yaml_as_lines(text, shown)
+    lines: list[tuple[int, str]] = []
     for number, raw in enumerate(text.splitlines(), 1):
-        if len(line := normalize("NFC", raw.strip())) > _MAX_LINE:
+        line = normalize("NFC", raw.strip())
+        if len(line) > _MAX_LINE:
             raise InputError(
-                f"Line {number} of {location} is longer than {_MAX_LINE:,} characters. "
+                f"Line {number} of {shown} is longer than {_MAX_LINE:,} characters. "
                 "Put one sample on each line."
             )
-        yield number, line
+        is_blank = line.startswith("#") or not line.strip(' \t,;"')
+        is_header = not lines and _HEADER.fullmatch(line)
+        if _unquote(line) in known or not (is_blank or is_header):
+            lines.append((number, line))
+    if not lines:
+        raise InputError(f"The split {shown} names no sample. Give one on each line.")
+    return lines
 
 
-def _is_blank(line: str) -> bool:
-    return line.startswith("#") or not re.sub(r'[\s,;"]', "", line)
+def _yaml_as_lines(text: str, source: str) -> str:
+    """Turn a mapping from folders to the names of their files into a path on each line."""
+    import yaml
+
+    try:
+        folders = yaml.load(text, yaml.BaseLoader).items()
+        return "\n".join(
+            folder + "/" + name for folder, names in folders for name in sequence("names", names)
+        )
+    except (yaml.YAMLError, AttributeError, TypeError, RecursionError):
+        raise InputError(
+            f"{source} does not map each folder to a list of names. Write it so, or give a "
+            "text file with one sample on each line."
+        ) from None
+
+
+def _unquote(line: str) -> str:
+    return line.strip("\t,; ").strip("\"'")
 
 
 def split_entries(samples: Samples, options: StorageOptions) -> list[list[str]]:
     """Return the cells of each entry of a list or a split file, where no labels are known yet."""
     if not isinstance(samples, str | os.PathLike):
         return [[str(entry)] for entry in sequence("samples", samples)]
-    lines = [line for _, line in split_lines(samples, options) if not _is_blank(line)]
-    if not (lines := lines[bool(lines and _HEADER.fullmatch(lines[0])) :]):
-        raise InputError(f"The split {samples} names no sample. Give one on each line.")
-    return list(map(_cells, lines))
+    return [_cells(line) for _, line in _read_split(samples, options)]
 
 
 def _cells(line: str) -> list[str]:
@@ -141,41 +182,32 @@ def without_extension(path: str) -> str:
     return _EXTENSION.sub("", path.replace("\\", "/"))
 
 
-def _read_split(
-    location: Location, known: Mapping[str, str], column: int, storage_options: StorageOptions
+def _match_split(
+    location: Location, known: Mapping[str, str], column: int, options: StorageOptions
 ) -> dict[str, str | None]:
     """Return each line of a split file with its label, or with None if there is no such sample."""
     asked: dict[str, str | None] = {}
     first_seen: dict[str, int] = {}
-    for number, line in split_lines(location, storage_options):
-        if line not in known and _is_blank(line):
-            continue
+    for number, line in _read_split(location, options, known):
         found = _labels_in(line, known, column)
         if len(found) > 1:
             raise InputError(
-                f"Line {number} of {location} names several samples: {some(found)}. "
+                f"Line {number} of {display_path(location)} names several samples: {some(found)}. "
                 'Give one on each line, or the two columns "rgb depth".'
             )
-        if not found and not asked and _HEADER.fullmatch(line):
-            continue
-        label = found[0] if found else None
+        label = asked[line] = found[0] if found else None
         if (first := first_seen.setdefault(label or line, number)) != number:
             raise InputError(
-                f"Lines {first} and {number} of {location} both name {label or line!r}. "
-                "Give each sample once."
+                f"Lines {first} and {number} of {display_path(location)} both name "
+                f"{label or line!r}. Give each sample once."
             )
-        asked[line] = label
-    if not asked:
-        raise InputError(f"The split {location} names no sample. Give one on each line.")
     return asked
 
 
 def _labels_in(line: str, known: Mapping[str, str], column: int) -> list[str]:
     """Find the samples that one line names."""
-    if line in known:
-        return [known[line]]
-    if (bare := line.strip("\t,; ").strip("\"'")) in known:
-        return [known[bare]]
+    if label := known.get(line) or known.get(_unquote(line)):
+        return [label]
     cells = _cells(line)
     # Among several columns, a bare word or number could be taken for another sample's label.
     paths = cells if len(set(cells)) == 1 else [cell for cell in cells if _is_path(cell)]

@@ -1,1 +1,1 @@
-"""Files of rows and columns: CSV, npz and the text formats of poses."""
+"""Files of rows and columns: CSV, npz, and text without a header."""

@@ -1,266 +1,87 @@
-"""Tables of text whose columns are found by name, as people and spreadsheets save them."""
+"""CSV files as people and spreadsheets save them. We find the header, and pyarrow reads on."""
 
 import csv
-import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Self, cast
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, read_csv
 
 from ...core.errors import InputError, some
-from ...core.metrics import Bools, Floats
-from ...core.notices import THOUSANDS_POINT, TOTAL_ROW
-from ..paths.files import Location, StorageOptions, read_text, require_size
+from ...core.metrics import Bools, Indices
+from ...core.notices import TOTAL_ROW
+from ..paths.files import Location, StorageOptions, display_path, read_text, require_size
+from ..paths.listing import File
+from .table import TextTable, column_name
 
 MAX_CSV_BYTES = 500_000_000
 MAX_TITLE_LINES = 100
 SEPARATORS = ",;\t"
 
-_TOP = re.compile(rf"(?:[^\r\n]*(?:\r\n?|\n)?){{{MAX_TITLE_LINES + 1}}}")
-_COMMA_NUMBER = re.compile(r"[-+]?[\d.]*,[\d,.]+(e[-+]?\d+)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
-_ROWS = pa.large_list(pa.large_string())
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 _TOTAL = re.compile(
     r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|avg|median)\W*", re.IGNORECASE
 )
 
-Faults = dict[int, str]
-"""A message for each faulty row, by the row's position."""
-
-
-class InputTable:
-    """The named columns of a file, which a subclass gives as ``cells`` or as ``numbers``."""
-
-    source: str
-    names: Sequence[str]
-    cells: Callable[..., list[str]]
-    numbers: Callable[..., Floats]
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.names
-
-    def where(self, row: int, name: str | None = None) -> str:
-        """Name a row or a cell for a message."""
-        place = f"line {self.lines[row]}" if hasattr(self, "lines") else f"row {row}"
-        return f"{self.source}, {place}" + (f", column {name}" if name else "")
-
-    def labels(self, name: str) -> list[str]:
-        """Return a column of names, of which none may be empty."""
-        if "" in (cells := self.cells(name)):
-            where = self.where(cells.index(""), name)
-            raise InputError(f"{where} is empty. Fill it in, or delete the row.")
-        return cells
-
-
-@dataclass(frozen=True)
-class CsvTable(InputTable):
-    """The rows below a header. Names are in lower case, with ``_`` for spaces and hyphens."""
-
-    source: str
-    names: Sequence[str]
-    rows: pa.LargeListArray
-    lines: Sequence[int]
-    """The line of the file on which each row ends, from 1."""
-
-    @classmethod
-    def of(
-        cls, source: Location, names: Sequence[str], rows: Sequence[Any], lines: Sequence[int]
-    ) -> Self:
-        """Take rows of cells."""
-        return cls(str(source), names, pa.array(rows, _ROWS), lines)
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def cells(self, name: str) -> list[str]:
-        """Return a column's text, without the spaces around it."""
-        return self._column(name).to_numpy(zero_copy_only=False).tolist()
-
-    def _column(self, name: str) -> pa.Array:
-        if self.names.count(name) != 1:
-            count = self.names.count(name)
-            raise InputError(f"{self.source} has {count} columns named {name!r}. It needs one.")
-        starts = self.rows.offsets.to_numpy()
-        places = starts[:-1] + self.names.index(name)
-        cells = self.rows.values.take(pa.array(places, mask=places >= starts[1:]))
-        return pc.utf8_trim_whitespace(cells.fill_null(""))
-
-    def numbers(self, *names: str, faults: Faults | None = None) -> Floats:
-        """Return columns of finite numbers, over (row, name).
-
-        The first faulty row raises. With ``faults``, each is noted there instead and holds NaN.
-        """
-        found, columns = self._overlong_rows(), {name: self._column(name) for name in names}
-        try:
-            floats = [column.cast(pa.float64()).to_numpy() for column in columns.values()]
-            self._notice_thousands(columns)
-        except pa.ArrowInvalid:
-            floats = list(map(_floats, self._with_decimal_points(columns)))
-        for (name, column), values in zip(columns.items(), floats, strict=True):
-            for row in np.flatnonzero(~np.isfinite(values)).tolist():
-                cell = column[row].as_py()
-                cause = f"is {cell!r:.40}, not a finite number" if cell else "is empty"
-                found.setdefault(row, f"{self.where(row, name)} {cause}. Mend or delete the row.")
-        return settle_faults(np.stack(floats, axis=1), found, faults)
-
-    def _overlong_rows(self) -> Faults:
-        width = len(self.names)
-        longer = np.flatnonzero(np.diff(self.rows.offsets) > width)
-        return {
-            i: f"{self.where(i)} has {len(row)} cells for {width} columns. Write numbers with a "
-            "decimal point and no thousands separator, and quote text that holds the separator."
-            for i, row in zip(longer.tolist(), self.rows.take(longer).to_pylist(), strict=True)
-            if "".join(row[width:]).strip()
-        }
-
-    def _with_decimal_points(self, given: Mapping[str, pa.Array]) -> list[list[str]]:
-        """Take commas as decimal marks where they cannot be thousands separators."""
-        columns = {name: column.to_pylist() for name, column in given.items()}
-        commas = [
-            (row, name, cell)
-            for name, cells in columns.items()
-            if "," in "".join(cells)
-            for row, cell in enumerate(cells)
-            if len(cell) < 100 and _COMMA_NUMBER.fullmatch(cell)
-        ]
-        if not commas:
-            self._notice_thousands(given)
-            return list(columns.values())
-        points = any("." in "".join(cells) for cells in columns.values())
-        if points or all(_THOUSANDS.fullmatch(cell) for _, _, cell in commas):
-            row, name, cell = commas[0]
-            raise InputError(
-                f"{self.where(row, name)} is {cell!r}, where the comma may be a decimal comma or "
-                "a thousands separator. Save the file with decimal points and no such separators."
-            )
-        return [[cell.replace(",", ".") for cell in cells] for cells in columns.values()]
-
-    def _notice_thousands(self, columns: Mapping[str, pa.Array]) -> None:
-        """Give a notice if every point has three digits after it, and larger numbers have none."""
-        pointed = []
-        for name, cells in columns.items():
-            like_thousands = _matching(cells, r"[-+]?[1-9]\d{0,2}\.\d{3}")
-            if pc.sum(pc.match_substring(cells, "."), min_count=0).as_py() > like_thousands.sum():
-                return
-            pointed += [(int(row), name) for row in np.flatnonzero(like_thousands)[:1]]
-        if pointed and any(_matching(c, r"[-+]?\d{2,3}").any() for c in columns.values()):
-            row, name = pointed[0]
-            THOUSANDS_POINT.give(where=self.where(row, name), cell=columns[name][row].as_py())
-
-
-def _matching(texts: pa.Array, pattern: str) -> Bools:
-    return pc.match_substring_regex(texts, f"^(?:{pattern})$").to_numpy(zero_copy_only=False)
-
-
-def settle_faults(values: Floats, found: Faults, faults: Faults | None) -> Floats:
-    """Raise the first fault that was found, or add them all to ``faults`` and blank their rows."""
-    if faults is not None:
-        faults.update(found | faults)
-        values[list(found)] = np.nan
-    elif found:
-        raise InputError(found[min(found)])
-    return values
-
-
-def _floats(cells: Sequence[str]) -> Floats:
-    """Convert text, giving NaN for what is no number."""
-    if "_" not in "".join(cells):  # Python would read 1_0 as 10
-        with suppress(ValueError):
-            return np.fromiter(map(float, cells), float, len(cells))
-    values = np.full(len(cells), np.nan)
-    for row, cell in enumerate(cells):
-        with suppress(ValueError):
-            values[row] = float(cell.replace("\N{MINUS SIGN}", "-").replace("_", "?"))
-    return values
-
-
-def column_name(cell: str) -> str:
-    """Spell a heading as columns are looked up."""
-    return re.sub(r"[\s-]+", "_", cell.strip().lstrip("#").strip().lower())
-
 
 def read_columns(
     location: Location, *layouts: Sequence[str], storage_options: StorageOptions = None
-) -> CsvTable:
+) -> TextTable:
     """Read a CSV file whose header has every name of one of the ``layouts``.
 
     Cells are separated by commas, semicolons or tabs. Lines above the header, empty rows,
     comments and repeats of the header are skipped.
     """
     require_size(location, MAX_CSV_BYTES, storage_options)
-    text = read_text(location, storage_options)
-    top = cast(re.Match[str], _TOP.match(text))[0]
-    stream = io.StringIO(top, newline="")
-    header_line, separator, header = _find_header(stream, str(location), layouts)
-    body = text[stream.tell() :]
-    rows, lines = (_quoted if '"' in body else _plain)(body, separator, header_line, location)
-    # Few rows begin with the header's first cell, a comment sign or nothing.
-    starts = rows.offsets.to_numpy()[:-1]
-    firsts = pc.utf8_trim_whitespace(rows.values.take(starts))
-    odd = pc.or_(pc.is_in(firsts, pa.array(["", header[0].strip()])), pc.starts_with(firsts, "#"))
-    doubtful, kept = np.flatnonzero(odd), np.ones(len(rows), bool)
-    kept[doubtful] = [_has_content(row, header) for row in rows.take(doubtful).to_pylist()]
-    count = int(kept.sum())
-    rows = rows[:count] if kept[:count].all() else rows.filter(kept)
-    names = [column_name(cell) for cell in header]
-    while not names[-1]:
-        names.pop()
-    table = CsvTable(str(location), names, rows, np.asarray(lines)[kept].tolist())
-    before, last = rows[-2:].to_pylist() if count > 1 else ([], [])
-    for name, cell in zip(names, last, strict=False):
-        if _TOTAL.fullmatch(cell.strip()) and cell not in before:
-            TOTAL_ROW.give(where=table.where(count - 1, name), cell=cell.strip())
+    return parse_columns(read_text(location, storage_options), location, layouts)
+
+
+def parse_columns(text: str, location: Location, layouts: Sequence[Sequence[str]]) -> TextTable:
+    """Do what `read_columns` does, with the text of a file that has been read."""
+    source = File.at(location).path
+    header_line, end, separator, header = _find_header(text, location, layouts)
+    while not column_name(header[-1]):
+        header.pop()
+    body = text[end:] if text.endswith("\n", end) else f"{text[end:]}\n"
+    if '"' in body and ' "' in body:  # pyarrow takes a quote after a space for text
+        body = re.sub(rf'(?:(?<![^{separator}\r\n]) +)?("[^"]*")', r"\1", body)
+    usual_width = mode(line[0].count(separator) + 1 for line in islice(top_lines(body), 5))
+    columns, widths, spans = _split_cells(body, separator, usual_width, len(header))
+    ends = header_line + np.cumsum(spans)
+    lines = np.stack([ends - spans + 1, ends], axis=1)
+    if (spans > 1).any():
+        _validate_quotes(text, separator, lines[spans > 1], source)
+
+    kept = _holds_data(columns, header) | (widths > len(header))
+    columns = columns if kept.all() else [cells.filter(kept) for cells in columns]
+    table = TextTable(source, list(map(column_name, header)), columns, lines[kept], widths[kept])
+    _notice_total(table)
     return table
 
 
-def _plain(body: str, separator: str, above: int, location: Location) -> tuple[Any, Any]:
-    """Split text without quotes, and return its rows with their lines."""
-    body = body.replace("\r\n", "\n").replace("\r", "\n") if "\r" in body else body
-    lines = pc.split_pattern(pa.array([body], pa.large_string()), "\n").values
-    return pc.split_pattern(lines, separator).cast(_ROWS), above + 1 + np.arange(len(lines))
-
-
-def _quoted(body: str, separator: str, above: int, location: Location) -> tuple[Any, Any]:
-    """Do the same where cells may be quoted, and span lines."""
-    stream = io.StringIO(body, newline="")
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
-    rows, lines = [], [above]
-    try:
-        for row in reader:
-            rows.append(tuple(row) or ("",))  # which the garbage collector need not keep visiting
-            lines.append(above + reader.line_num)
-    except csv.Error as error:
-        raise InputError(
-            f"{location}, line {lines[-1] + 1} is not valid CSV ({error}). Check its quotes."
-        ) from None
-    return pa.array(rows, _ROWS), lines[1:]
-
-
-def _has_content(row: Sequence[str], header: Sequence[str]) -> bool:
-    first, *others = cells = [cell.strip() for cell in row]
-    if cells == [cell.strip() for cell in header]:
-        return False
-    return any(others) or bool(first and not first.startswith("#"))
+def top_lines(text: str) -> Iterator[re.Match[str]]:
+    """Yield the lines among which a header is looked for, with their line ends."""
+    return islice(_LINE.finditer(text), MAX_TITLE_LINES + 1)
 
 
 def _find_header(
-    stream: io.StringIO, source: str, layouts: Sequence[Sequence[str]]
-) -> tuple[int, str, list[str]]:
-    """Read up to the header, and return its line, its separator and its cells."""
+    text: str, location: Location, layouts: Sequence[Sequence[str]]
+) -> tuple[int, int, str, list[str]]:
+    """Return the header's line, its end in the text, its separator and its cells."""
     nearest: tuple[int, int, list[str]] = (0, 0, [])
-    for number, line in enumerate(islice(stream, MAX_TITLE_LINES + 1), 1):
+    for number, line in enumerate(top_lines(text), 1):
         for separator in SEPARATORS:
             with suppress(csv.Error):
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+                cells = next(csv.reader([line[0]], delimiter=separator, skipinitialspace=True))
                 names = {column_name(cell) for cell in cells}
                 if any(names.issuperset(layout) for layout in layouts):
-                    return number, separator, cells
+                    return number, line.end(), separator, cells
                 known = max(len(names.intersection(layout)) for layout in layouts)
                 if known > nearest[0]:
                     nearest = known, number, cells
@@ -268,6 +89,98 @@ def _find_header(
     wanted = " or ".join(f"({', '.join(layout)})" for layout in layouts)
     found = f" Line {number} has {some((cell[:40] for cell in cells), 20)}." if known else ""
     raise InputError(
-        f"{source} has no header with the columns {wanted}.{found} Name the columns so, "
-        "separated by commas, semicolons or tabs."
+        f"{display_path(location)} has no header with the columns {wanted}.{found} Name the "
+        "columns so, separated by commas, semicolons or tabs."
     )
+
+
+def _read_rows(text: str, separator: str, width: int) -> tuple[pa.Table, list[InvalidRow]]:
+    """Return the cells of the rows that have ``width`` of them, and the other rows."""
+    others = []
+
+    def set_aside(row: InvalidRow) -> str:
+        others.append(row)
+        return "skip"
+
+    names, content = list(map(str, range(width))), text.encode()
+    table = read_csv(
+        pa.BufferReader(content),
+        # Only on one thread does pyarrow know the number of a row.
+        ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+        ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    return table.combine_chunks(), others
+
+
+def _split_cells(
+    text: str, separator: str, usual_width: int, count: int
+) -> tuple[list[pa.Array], Indices, Indices]:
+    """Return the first ``count`` columns, and how many cells and how many lines each row has."""
+    usual, others = _read_rows(text, separator, usual_width)
+    by_width = defaultdict(list)
+    for row in others:
+        by_width[row.actual_columns].append(row)
+    total = len(usual) + len(others)
+    parts = [(usual, np.delete(np.arange(total), [row.number - 1 for row in others]))]
+    for width, rows in by_width.items():  # pyarrow reads one width at a time
+        part, _ = _read_rows("".join(f"{row.text}\n" for row in rows), separator, width)
+        parts.append((part, np.array([row.number - 1 for row in rows])))
+
+    parts = [(part, positions) for part, positions in parts if len(part)]
+    widths, spans, quoted = np.full(total, count), np.ones(total, int), '"' in text
+    for part, positions in parts:
+        for cells in part.columns if quoted else ():
+            spans[positions] += pc.count_substring_regex(cells, r"\r\n?|\n").to_numpy()
+        for cells in part.columns[count:]:
+            filled = pc.utf8_length(pc.utf8_trim_whitespace(cells)).to_numpy() > 0
+            widths[positions[filled]] = part.num_columns
+    columns = []
+    for i in range(count):
+        pieces = [p[i].chunk(0) if i < p.num_columns else pa.repeat("", len(p)) for p, _ in parts]
+        columns.append(pc.utf8_trim_whitespace(pa.concat_arrays(pieces) if others else pieces[0]))
+    if others:
+        order = np.argsort(np.concatenate([positions for _, positions in parts]))
+        columns = [cells.take(order) for cells in columns]
+    return columns, widths, spans
+
+
+def _validate_quotes(text: str, separator: str, spans: Indices, source: str) -> None:
+    """Refuse a stray quote, for which pyarrow silently joins the lines that follow."""
+    lines = _LINE.findall(text)
+    for first, last in spans.tolist():
+        own = lines[first - 1 : last]
+        try:
+            list(csv.reader(own, delimiter=separator, skipinitialspace=True, strict=True))
+        except csv.Error as error:
+            raise InputError(
+                f"{source}, line {first} is not valid CSV ({error}). Check its quotes."
+            ) from None
+
+
+def _holds_data(columns: Sequence[pa.Array], header: Sequence[str]) -> Bools:
+    """Tell which rows are not empty, a comment or a repeat of the header."""
+    header = [cell.strip() for cell in header]
+    # Few rows begin like one of those, and only they are looked at whole.
+    alike = pc.is_in(columns[0], pa.array(["", header[0]], pa.string()))
+    doubtful = pc.or_(alike, pc.starts_with(columns[0], "#"))
+    kept = ~doubtful.to_numpy(zero_copy_only=False)
+    if not kept.all():
+        rows = zip(*(cells.filter(doubtful).to_pylist() for cells in columns), strict=True)
+        kept[~kept] = [list(row) != header and any(row[1:]) for row in rows]
+    return kept
+
+
+def _notice_total(table: TextTable) -> None:
+    """Give a notice if the last row is named like a sum of the others."""
+    if len(table) < 2:
+        return
+    before, last = ([cells[row].as_py() for cells in table.columns] for row in (-2, -1))
+    for name, cell in zip(table.names, last, strict=True):
+        if _TOTAL.fullmatch(cell) and cell not in before:
+            TOTAL_ROW.give(where=table.where(len(table) - 1, name), cell=cell)

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, ScroliqError, some
+from ...core.metrics import Floats
 from ..paths.files import Location, StorageOptions, read_bytes, require_size
+from ..paths.listing import File
 from ..pictures.formats.npy import read_array
-from .csv import Faults, InputTable, column_name, settle_faults
+from .table import Faults, InputTable, column_name
 
 MAX_NPZ_BYTES = 2_000_000_000
 
@@ -21,16 +23,22 @@ Bundles = Mapping[str, Sequence[str]]
 
 
 class NpzTable(InputTable):
-    """What ``CsvTable`` is for CSV. Arrays are read when they are asked for."""
+    """An npz file that has every column of one of the ``layouts``. Arrays are read on demand."""
 
-    def __init__(self, location: Location, bundles: Bundles, options: StorageOptions) -> None:
-        self.source = str(location)
+    def __init__(
+        self,
+        location: Location,
+        layouts: Sequence[Sequence[str]],
+        bundles: Bundles,
+        options: StorageOptions,
+    ) -> None:
+        self.source = File.at(location).path
         self._bundles = bundles
         self._arrays: dict[str, NDArray[Any]] = {}
         self._length: int | None = None
         require_size(location, MAX_NPZ_BYTES, options)
         content = read_bytes(location, options)
-        with self._decoding():
+        with self._decoding_errors():
             self._archive = zipfile.ZipFile(io.BytesIO(content))
         members = self._archive.namelist()
         self.array_names = [column_name(member.removesuffix(".npy")) for member in members]
@@ -40,28 +48,35 @@ class NpzTable(InputTable):
             for position, column in enumerate(bundles.get(name, [name]))
         ]
         self.names = [column for column, _, _ in self._places]
+        if not any(map(self.has_all, layouts)):
+            raise InputError(
+                f"{self.source} has the arrays {some(self.array_names, 20)}. It needs one of "
+                f"{some(bundles, 20)}, or an array for each of the columns {', '.join(layouts[0])}."
+            )
+
+    def where(self, row: int, name: str | None = None) -> str:
+        """Name a row or a cell for a message."""
+        return f"{self.source}, row {row}" + (f", column {name}" if name else "")
 
     def cells(self, name: str) -> list[str]:
         """Return a column as text."""
         column = self._column(name)
-        with self._decoding():
+        with self._decoding_errors():
             return [
                 (x.decode() if isinstance(x, bytes) else str(x)).strip() for x in column.tolist()
             ]
 
-    def numbers(self, *names: str, faults: Faults | None = None) -> NDArray[np.float64]:
-        """Return columns of finite numbers, as ``CsvTable.numbers`` does."""
+    def _parse(self, names: Sequence[str]) -> tuple[Floats, Faults]:
         columns = [self._column(name) for name in names]
         for name, column in zip(names, columns, strict=True):
             if column.dtype.kind not in "iuf":
                 raise InputError(f"{self.source} has {column.dtype} as {name}. Save numbers.")
         with np.errstate(invalid="ignore", over="ignore"):
             values = np.stack(columns, axis=1, dtype=float)
-        found = {
+        return values, {
             row: f"{self.where(row)} has a number that is not finite. Mend or delete the row."
             for row in np.flatnonzero(~np.isfinite(values).all(1)).tolist()
         }
-        return settle_faults(values, found, faults)
 
     def _column(self, name: str) -> NDArray[Any]:
         places = [place[1:] for place in self._places if place[0] == name]
@@ -72,13 +87,13 @@ class NpzTable(InputTable):
             )
         member, position = places[0]
         if member not in self._arrays:
-            self._arrays[member] = self._rows(member)
+            self._arrays[member] = self._read_array(member)
         return self._arrays[member][:, position]
 
-    def _rows(self, member: str) -> NDArray[Any]:
+    def _read_array(self, member: str) -> NDArray[Any]:
         name = column_name(member.removesuffix(".npy"))
         width = len(self._bundles.get(name, [name]))
-        with self._decoding(), self._archive.open(member) as stream:
+        with self._decoding_errors(), self._archive.open(member) as stream:
             array = read_array(stream, MAX_NPZ_BYTES)
         shape = array.shape
         length = shape[0] if shape else 1
@@ -91,7 +106,7 @@ class NpzTable(InputTable):
         return array.reshape(length, width)
 
     @contextmanager
-    def _decoding(self) -> Iterator[None]:
+    def _decoding_errors(self) -> Iterator[None]:
         """Blame the file for whatever goes wrong: its bytes are in memory, so it is no outage."""
         try:
             yield

@@ -11,7 +11,8 @@ import xarray as xr
 from ...core.errors import InputError, some
 from ...core.options import distinct_names, repeated
 from ...io.paths.files import Location
-from ...io.tables.csv import CsvTable, Faults, column_name, read_columns
+from ...io.tables.csv import read_columns
+from ...io.tables.table import Faults, TextTable, column_name
 from .comparison import chosen_scalars, compare, ranking, verdict_of
 from .matching import MatchedRuns, Runs, group_among
 
@@ -137,7 +138,7 @@ def read_quoted(source: Location, groups: Mapping[str, Standings], known: set[st
     return dict(sorted(quoted.items(), key=lambda item: models.index(item[0][0])))
 
 
-def _titles(table: CsvTable, titles: Sequence[str]) -> Iterator[str]:
+def _titles(table: TextTable, titles: Sequence[str]) -> Iterator[str]:
     """Find each row's group, by its whole title or by some of its words."""
     columns = [table.cells(name) for name in _GROUP_COLUMNS if name in table]
     for row in range(len(table)):

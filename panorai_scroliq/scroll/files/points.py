@@ -20,7 +20,8 @@ from ...core.notices import keeps_notices
 from ...core.options import flag, integer, number, repeated
 from ...io.paths import files
 from ...io.paths.files import Location, StorageOptions, as_locations
-from ...io.tables.csv import CsvTable, Faults, read_columns
+from ...io.tables.csv import read_columns
+from ...io.tables.table import Faults, TextTable
 from ...mesh.files.stamps import MAX_LEVEL, common_stamp, level_of, read_stamp
 from ...mesh.surface import to_base_voxels
 
@@ -196,16 +197,16 @@ def without_rows(source: Location, stem: str, drop: Container[str]) -> bytes:
         zip(columns.labels("id"), _collections(columns), strict=True)
     ):
         if (f"{stem}/{name}" if name else point_id) in drop:
-            spanned = len(list(io.StringIO(",".join(columns.rows[row].as_py()) + ",", newline="")))
-            lines[columns.lines[row] - spanned : columns.lines[row]] = [""] * spanned
+            first, last = columns.lines[row]
+            lines[first - 1 : last] = [""] * (last - first + 1)
     return "".join(lines).encode()
 
 
-def _collections(columns: CsvTable) -> list[str]:
+def _collections(columns: TextTable) -> list[str]:
     return columns.labels("collection") if "collection" in columns else [""] * len(columns)
 
 
-def _windings(columns: CsvTable) -> list[float]:
+def _windings(columns: TextTable) -> list[float]:
     if "wind_a" not in columns:
         return [np.nan] * len(columns)
     faults: Faults = {}

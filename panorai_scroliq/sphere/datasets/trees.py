@@ -1,6 +1,5 @@
 """The samples of a public dataset's tree, and the names that people give them."""
 
-import os
 import posixpath
 import re
 from collections import defaultdict
@@ -13,7 +12,13 @@ from ...core.errors import InputError, some
 from ...core.options import repeated
 from ...io.paths.files import Location, StorageOptions
 from ...io.paths.listing import File, list_files
-from ...io.paths.splits import Samples, require_found, split_entries, without_extension
+from ...io.paths.splits import (
+    Samples,
+    describe_samples,
+    require_found,
+    split_entries,
+    without_extension,
+)
 from .presets import DatasetKind, PublicDataset, datasets
 
 
@@ -107,7 +112,7 @@ class Tree:
         """Return the files of a list, in its order, and of an official split."""
         chosen = list(self.files.items())
         if samples is not None:
-            origin = f"the split {samples}" if isinstance(samples, str | os.PathLike) else "samples"
+            origin = describe_samples(samples)
             named = [(cells[0], self._named(cells)) for cells in split_entries(samples, options)]
             require_found(dict(named), self.files, self.root, origin, missing_ok)
             chosen = [sample for _, own in named for sample in own]

@@ -11,15 +11,16 @@ import xarray as xr
 from ...core.errors import InputError, some
 from ...core.metrics import Bools, Floats
 from ...core.notices import keeps_notices
-from ...io.paths.files import Location, StorageOptions, filesystem, suffix_of
+from ...io.paths.files import Location, StorageOptions, filesystem, noting_source, suffix_of
 from ...io.paths.listing import File, list_files, with_groups
-from ...io.paths.splits import Samples
-from ...io.tables import rows
-from ...io.tables.csv import Faults, InputTable
-from ...io.tables.rows import LABEL_COLUMNS
+from ...io.paths.splits import Samples, select_files, select_samples
+from ...io.tables.csv import read_columns
+from ...io.tables.npz import NpzTable
+from ...io.tables.table import Faults, InputTable
 from ...runs.results import OnError
 from ..geometry.bearings import lonlat_to_bearings, pixels_to_lonlat
 from ..geometry.grid import ROUNDING_DEG
+from ..vectors.files import LABEL_COLUMNS, label_function, raise_or_keep_faults, read_validity
 from .dataset import features
 from .declaration import RADIANS, Coordinates, FeatureReading
 
@@ -39,7 +40,7 @@ BUNDLES = {
 
 
 @dataclass(frozen=True)
-class _ReadFeatures:
+class _Sample:
     bearings: Floats = field(default_factory=lambda: np.empty((0, 3)))
     valid: Bools = field(default_factory=lambda: np.empty(0, bool))
     scales: Floats | None = None
@@ -108,23 +109,31 @@ def read_features(
         storage_options=storage_options,
     )
     system, path = filesystem(source, storage_options)
-    if system.isfile(path):
-        ((label, file),) = files.items()
-        found, names = _read_file(file, label, LABEL_COLUMNS, reading, storage_options)
-        labels = rows.selected(samples, list(found), names, source, missing_ok, storage_options)
-        dataset = _dataset({label: found[label] for label in labels})
-    else:
-        names = {file.name: label for label, file in files.items()}
-        labels = rows.selected(samples, list(files), names, source, missing_ok, storage_options)
-        files = {label: files[label] for label in labels}
-        dataset = _dataset(_read_folder(files, reading, on_error, storage_options))
-        dataset = with_groups(dataset, list(files.values()))
-    return rows.settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
+    with noting_source(source):
+        if system.isfile(path):
+            ((label, file),) = files.items()
+            found, names = _read_file(file, label, LABEL_COLUMNS, reading, storage_options)
+            labels = select_samples(
+                samples,
+                found,
+                source,
+                names=names,
+                missing_ok=missing_ok,
+                storage_options=storage_options,
+            )
+            dataset = _dataset({label: found[label] for label in labels})
+        else:
+            files = select_files(
+                samples, files, source, missing_ok=missing_ok, storage_options=storage_options
+            )
+            dataset = _dataset(_read_folder(files, reading, on_error, storage_options))
+            dataset = with_groups(dataset, list(files.values()))
+        return raise_or_keep_faults(dataset, on_error).assign_attrs(reading=reading.to_dict())
 
 
 def _read_folder(
     files: Mapping[str, File], reading: FeatureReading, on_error: OnError, options: StorageOptions
-) -> dict[str, _ReadFeatures]:
+) -> dict[str, _Sample]:
     found = {}
     unreadable = []
     for label, file in files.items():
@@ -132,7 +141,7 @@ def _read_folder(
             inside, _ = _read_file(file, label, ["sample"], reading, options)
             if len(inside) > 1:
                 raise InputError(
-                    f"{file.location} holds the samples {some(inside)}. In a folder each file is "
+                    f"{file} holds the samples {some(inside)}. In a folder each file is "
                     "one sample: split it, or name that file alone."
                 )
             (found[label],) = inside.values()
@@ -141,7 +150,7 @@ def _read_folder(
             # If no file can be read, the fault lies in what was declared.
             if on_error != "record" or len(unreadable) == len(files):
                 raise unreadable[0] from None
-            found[label] = _ReadFeatures(fault=str(error))
+            found[label] = _Sample(fault=str(error))
     return found
 
 
@@ -151,23 +160,25 @@ def _read_file(
     label_columns: Sequence[str],
     reading: FeatureReading,
     options: StorageOptions,
-) -> tuple[dict[str, _ReadFeatures], dict[str, str]]:
+) -> tuple[dict[str, _Sample], dict[str, str]]:
     """Return a file's samples by label, and the label of each name as it is written."""
     kinds = [reading.coordinates] if reading.coordinates else list(LAYOUTS)
     layouts = [layout for kind in kinds for layout in LAYOUTS[kind]]
-    table = rows.read_table(
-        file.location, suffix_of(file.location) == ".npz", layouts, BUNDLES, options
-    )
+    table: InputTable
+    if suffix_of(file) == ".npz":
+        table = NpzTable(file, layouts, BUNDLES, options)
+    else:
+        table = read_columns(file, *layouts, storage_options=options)
     faults: Faults = {}
-    bearings, scales = _directions(table, kinds, reading, faults)
-    valid = rows.read_validity(table, len(bearings), faults)
+    bearings, scales = _read_bearings(table, kinds, reading, faults)
+    valid = read_validity(table, len(bearings), faults)
 
     members: dict[str, Any] = {label: np.arange(len(bearings))}
     names: dict[str, str] = {}
     column = next((name for name in label_columns if name in table), None)
     if column and len(bearings):
         written, members = table.labels(column), defaultdict(list)
-        names = {name: rows.labeller(column)(name) for name in set(written)}
+        names = {name: label_function(column)(name) for name in set(written)}
         for row, name in enumerate(written):
             members[names[name]].append(row)
     faulty = np.zeros(len(bearings), bool)
@@ -176,18 +187,18 @@ def _read_file(
     for name, own in members.items():
         own = np.asarray(own)
         fault = faults[own[faulty[own].argmax()]] if faulty[own].any() else ""
-        found[name] = _ReadFeatures(
+        found[name] = _Sample(
             bearings[own], valid[own], None if scales is None else scales[own], fault
         )
     return found, names
 
 
-def _columns(table: InputTable, kinds: Sequence[str]) -> tuple[str, Sequence[str]]:
+def _choose_columns(table: InputTable, kinds: Sequence[str]) -> tuple[str, Sequence[str]]:
     """Choose the columns that give the directions."""
     found = {
         kind: layouts[0]
         for kind in kinds
-        if (layouts := [layout for layout in LAYOUTS[kind] if rows.has_all(table, layout)])
+        if (layouts := [layout for layout in LAYOUTS[kind] if table.has_all(layout)])
     }
     if found.get("pixels") == ("x", "y") and "z" in table:
         del found["pixels"]
@@ -201,10 +212,11 @@ def _columns(table: InputTable, kinds: Sequence[str]) -> tuple[str, Sequence[str
     return found.popitem()
 
 
-def _directions(
+def _read_bearings(
     table: InputTable, kinds: Sequence[str], reading: FeatureReading, faults: Faults
 ) -> tuple[Floats, Floats | None]:
-    kind, names = _columns(table, kinds)
+    """Return each row's bearing, and its scale if the table has scales."""
+    kind, names = _choose_columns(table, kinds)
     values = table.numbers(*names, *(["scale"] if "scale" in table else []), faults=faults)
     scales = values[:, -1] if "scale" in table else None
     if kind == "bearings":
@@ -232,7 +244,7 @@ def _directions(
     return lonlat_to_bearings(lon, np.where(outside, np.nan, lat)), scales
 
 
-def _dataset(found: Mapping[str, _ReadFeatures]) -> xr.Dataset:
+def _dataset(found: Mapping[str, _Sample]) -> xr.Dataset:
     faults = [sample.fault for sample in found.values()]
     scales = None
     if scaled := [label for label, sample in found.items() if sample.scales is not None]:

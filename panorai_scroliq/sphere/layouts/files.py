@@ -9,16 +9,24 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.metrics import Floats
 from ...core.notices import keeps_notices
-from ...io.paths.files import Location, StorageOptions, read_json, require_size
+from ...io.paths.files import (
+    Location,
+    StorageOptions,
+    display_path,
+    noting_source,
+    read_json,
+    require_size,
+    suffix_of,
+)
 from ...io.paths.listing import File, list_files, with_groups
-from ...io.paths.splits import Samples
-from ...io.tables import rows
-from ...io.tables.csv import CsvTable
+from ...io.paths.splits import Samples, select_files
+from ...io.tables.table import TextTable
+from ...io.tables.text import numeric_rows, read_lines
 from ...runs.results import OnError
 from ...runs.sources import Reference, Source
 from ..datasets.presets import dataset_named
 from ..datasets.trees import Tree
-from ..poses import text_formats as pose_text
+from ..vectors.files import raise_or_keep_faults
 from .declaration import MAX_CORNERS, LayoutReading
 
 SUFFIXES = (".txt", ".json")
@@ -78,37 +86,32 @@ def _read(
     missing_ok: bool,
     on_error: OnError,
     options: StorageOptions = None,
-    names: Tree | None = None,
+    reference_tree: Tree | None = None,
 ) -> xr.Dataset:
     shape, coords = reading.shape, {}
     if reading.dataset:
         tree = _tree(reading.dataset, source, options)
         files = tree.coordinates(tree.select(samples, split, missing_ok, options))
         shape = shape or tree.dataset.kind("layout").reading["shape"]
-        coords = (
-            {} if missing_ok else {"dataset": reading.dataset} | ({"split": split} if split else {})
-        )
+        if not missing_ok:  # only a reference says which dataset and split a run is of
+            coords = {"dataset": reading.dataset} | ({"split": split} if split else {})
         if reading.pattern:
             raise InputError(f"The dataset {reading.dataset} fixes the pattern. Leave it out.")
     elif split:
         raise InputError("A split is a rule of a public dataset. Name that too (--dataset).")
     else:
         files = list_files(source, SUFFIXES, pattern=reading.pattern, storage_options=options)
-        files = names.relabel(files, source) if names else files
-        known = {file.name: label for label, file in files.items()}
-        files = {
-            n: files[n]
-            for n in rows.selected(samples, list(files), known, source, missing_ok, options)
-        }
+        files = reference_tree.relabel(files, source) if reference_tree else files
+        files = select_files(samples, files, source, missing_ok=missing_ok, storage_options=options)
     if shape is None:
         raise InputError(
-            f"{source} does not store its panoramas' size. Give shape (--shape H W, or beside a "
-            "protocol --reference-shape H W)."
+            f"{display_path(source)} does not store its panoramas' size. Give shape (--shape H W, "
+            "or beside a protocol --reference-shape H W)."
         )
     rooms, faults = [], np.full(len(files), "", object)
     for i, file in enumerate(files.values()):
         try:
-            rooms.append(_corners(file, shape, options))
+            rooms.append(_read_corners(file, shape, options))
         except InputError as error:
             rooms.append(np.empty((0, 2, 2)))
             faults[i] = str(error)
@@ -125,40 +128,42 @@ def _read(
         {"sample": list(files), "corners": ("sample", counts), **coords},
         {"reading": reading.to_dict() | {"shape": list(shape)}},
     )
-    return rows.settled(with_groups(found, list(files.values())), on_error)
+    with noting_source(source):
+        return raise_or_keep_faults(with_groups(found, list(files.values())), on_error)
 
 
 def _tree(dataset: str, root: Location, options: StorageOptions = None) -> Tree:
     return Tree.at(dataset_named(dataset), "layout", root, SUFFIXES, options)
 
 
-def _corners(file: File, shape: tuple[int, int], options: StorageOptions) -> Floats:
-    require_size(name := file.location, MAX_BYTES, options)
+def _read_corners(file: File, shape: tuple[int, int], options: StorageOptions) -> Floats:
+    """Return degrees over (corner, ceiling and floor, longitude and latitude)."""
+    require_size(file, MAX_BYTES, options)
     size = np.array(shape[::-1])
-    if name.lower().endswith(".json"):
-        document = read_json(name, options)
+    if suffix_of(file) == ".json":
+        document = read_json(file, options)
         try:
             pixels = np.array(document["uv"], float).reshape(len(document["uv"]), 2) * size
         except (LookupError, TypeError, ValueError, OverflowError):
             raise InputError(
-                f'{name} has no "uv" of pairs, as HorizonNet writes. Save it so.'
+                f'{file} has no "uv" of pairs, as HorizonNet writes. Save it so.'
             ) from None
     else:
-        cells = pose_text.numeric_rows(name, pose_text.read_lines(name, options))
-        pixels = CsvTable.of(name, ("column", "row"), *cells).numbers("column", "row")
+        cells = numeric_rows(file, read_lines(file, options))
+        pixels = TextTable.from_rows(file, ("column", "row"), *cells).numbers("column", "row")
     if len(pixels) > 2 and np.array_equal(pixels[:2], pixels[-2:]):  # a ring that is closed
         pixels = pixels[:-2]
     if len(pixels) % 2 or not 6 <= len(pixels) <= 2 * MAX_CORNERS:
         raise InputError(
-            f"{name} has {len(pixels):,} points. Give a ceiling and a floor corner for each of "
+            f"{file} has {len(pixels):,} points. Give a ceiling and a floor corner for each of "
             f"3 to {MAX_CORNERS:,} walls."
         )
     if not np.isfinite(pixels).all():
-        raise InputError(f"{name} has a corner that is no finite number. Mend or export it again.")
+        raise InputError(f"{file} has a corner that is no finite number. Mend or export it again.")
     if not ((pixels >= -1) & (pixels <= size)).all():
-        raise InputError(f"{name} has a corner outside {shape}. Check shape, which is (H, W).")
+        raise InputError(f"{file} has a corner outside {shape}. Check shape, which is (H, W).")
     if (abs((np.diff(pixels[:, 0])[::2] / size[0] + 0.5) % 1 - 0.5) > 0.02).any():
-        raise InputError(f"{name} has a ceiling and a floor corner in other columns. Pair them.")
+        raise InputError(f"{file} has a ceiling and a floor corner in other columns. Pair them.")
     return ((pixels + 0.5) / size * [360, -180] + [-180, 90]).reshape(-1, 2, 2)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import xarray as xr
 
 from ...core.arrays import AXES
-from ...core.errors import InputError, some
+from ...core.errors import InputError, UnmatchedError, some
+from ...core.metrics import Indices
 from ...core.options import choice, repeated, sequence
 from ...core.pairing import DECLARED, read_declared
 from ..geometry.arrays import real_array, rotation_array
@@ -168,7 +169,7 @@ def relative_poses(
     return xr.Dataset(variables, coords, {**poses.attrs, **rotation.attrs})
 
 
-def _pair_positions(poses: xr.Dataset, pairs: Sequence[Sequence[Any]], missing_ok: bool) -> Any:
+def _pair_positions(poses: xr.Dataset, pairs: Sequence[Sequence[Any]], missing_ok: bool) -> Indices:
     """Return where each pair's two poses lie, or -1."""
     labels = poses.get_index("sample") if "sample" in poses.dims else None
     if labels is None or not labels.is_unique:
@@ -177,7 +178,7 @@ def _pair_positions(poses: xr.Dataset, pairs: Sequence[Sequence[Any]], missing_o
     positions = labels.get_indexer(ends)
     if (positions < 0).all() or not (missing_ok or (positions >= 0).all()):
         absent = dict.fromkeys(ends[i] for i in np.flatnonzero(positions < 0))
-        raise InputError(
+        raise UnmatchedError(
             f"The pairs name {len(absent)} sample(s) without a pose: {some(absent)}. The poses "
             f"are of {some(labels)}. Make the labels agree or, for a prediction that lacks a few, "
             "pass missing_ok=True."

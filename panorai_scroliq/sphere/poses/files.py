@@ -5,9 +5,8 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,14 +16,35 @@ from ...core.errors import InputError, some
 from ...core.metrics import Floats
 from ...core.notices import keeps_notices
 from ...core.options import distinct_names, integer, number
-from ...io.paths.files import Location, StorageOptions, filesystem, suffix_of
+from ...io.paths.files import (
+    Location,
+    StorageOptions,
+    display_path,
+    file_name,
+    filesystem,
+    join_path,
+    noting_source,
+    read_text,
+    remote_errors,
+    require_size,
+    suffix_of,
+)
 from ...io.paths.listing import list_files
 from ...io.paths.splits import Samples, select_samples, split_entries
-from ...io.tables import rows
-from ...io.tables.csv import Faults, InputTable
-from ...io.tables.rows import LABEL_COLUMNS
+from ...io.tables.csv import MAX_CSV_BYTES, parse_columns, top_lines
+from ...io.tables.npz import Bundles, NpzTable
+from ...io.tables.table import Faults, InputTable
+from ...io.tables.text import read_lines
 from ...runs.results import OnError
-from . import text_formats as pose_text
+from ..vectors.files import (
+    LABEL_COLUMNS,
+    label_function,
+    picture_label,
+    raise_or_keep_faults,
+    read_validity,
+    time_label,
+)
+from . import text_formats
 from .dataset import check_pairs, pair_label, poses, relative_poses
 from .declaration import REPEATED_TIME, Convention, PoseFormat, PoseReading, QuaternionOrder
 from .text_formats import PAIR_COLUMNS
@@ -38,17 +58,31 @@ ROTATIONS = (QUATERNION, MATRIX_FROM_0, MATRIX_FROM_1)
 TRANSLATIONS = (("tx", "ty", "tz"), ("x", "y", "z"))
 QUATERNION_TOLERANCE = 0.01  # two decimals pass, and four other columns hardly ever do
 
-_FORMAT_OF_SUFFIX: dict[str, Any] = {".csv": "csv", ".tsv": "csv", ".npz": "npz", ".tum": "tum"}
-_CONVENTION_OF_FORMAT: dict[Any, Any] = dict.fromkeys(("tum", "kitti", "euroc"), "camera_to_world")
-_CONVENTION_OF_FORMAT["colmap"] = "world_to_camera"
+_FORMAT_OF_SUFFIX: dict[str, PoseFormat] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".npz": "npz",
+    ".tum": "tum",
+}
+_CONVENTION_OF_FORMAT: dict[PoseFormat, Convention] = {
+    "tum": "camera_to_world",
+    "kitti": "camera_to_world",
+    "euroc": "camera_to_world",
+    "colmap": "world_to_camera",
+}
 _TEXT_READERS = {
-    "tum": pose_text.tum_columns,
-    "colmap": pose_text.colmap_columns,
-    "euroc": pose_text.euroc_columns,
-    "kitti": pose_text.matrix_columns,
-    "matrix": pose_text.matrix_columns,
+    "tum": text_formats.tum_columns,
+    "colmap": text_formats.colmap_columns,
+    "euroc": text_formats.euroc_columns,
+    "kitti": text_formats.matrix_columns,
+    "matrix": text_formats.matrix_columns,
 }
 _MATRIX_ARRAYS = ("pose", "poses", "matrix", "matrices", "transform", "transforms", "arr_0")
+_BUNDLES: Bundles = {
+    **dict.fromkeys(("rotation", "rotations", "r"), MATRIX_FROM_0),
+    **dict.fromkeys(("translation", "translations", "t"), TRANSLATIONS[0]),
+    **dict.fromkeys(_MATRIX_ARRAYS, text_formats.MATRIX_COLUMNS),
+}
 _POSE_FILE = ".pose.txt"
 
 
@@ -116,15 +150,17 @@ def read_poses(
     declared = PoseReading(format=format, convention=convention, quaternion_order=quaternion_order)
     if pairs is not None and pairs_step is not None:
         raise InputError("pairs and pairs_step each choose the pairs. Give one of them.")
-    table, reading = _open(source, declared, storage_options)
-    label_columns = _label_columns(table)
-    timed = time_tolerance is not None
-    label_of = _time_of if timed else rows.labeller(next(iter(label_columns), None))
-    written, labels = _labels(table, label_columns, label_of)
-    dataset = _each_once(_poses(table, labels, reading.convention), table, label_columns)
-    names = dict(zip(written, labels, strict=True))
+    timed, shown = time_tolerance is not None, display_path(source)
+    with noting_source(source):
+        table, reading = _read_table(source, declared, storage_options)
+        label_columns = _label_columns(table)
+        label_of = _time_of if timed else label_function(next(iter(label_columns), None))
+        written, labels = _labels(table, label_columns, label_of)
+        dataset = _poses_of(table, labels, reading.convention)
+        dataset = _drop_repeated_times(dataset, table, label_columns)
+    names, holds_pairs = dict(zip(written, labels, strict=True)), len(label_columns) == 2
     if isinstance(pairs, str | os.PathLike):
-        pairs = pose_text.read_pairs(pairs, storage_options)
+        pairs = text_formats.read_pairs(pairs, storage_options)
     if pairs is not None:
         pairs = [(label_of(str(a)), label_of(str(b))) for a, b in check_pairs(pairs)]
     if timed:
@@ -137,35 +173,41 @@ def read_poses(
         else:
             raise InputError("time_tolerance needs the times to look for. Give samples or pairs.")
         tolerance = number("time_tolerance", time_tolerance, 0)
-        dataset, names = at_times(dataset, frames, tolerance, str(source), missing_ok), {}
+        dataset, names = at_times(dataset, frames, tolerance, shown, missing_ok), {}
 
-    def listed(dataset: xr.Dataset, names: Mapping[str, str]) -> Sequence[str]:
+    def select(dataset: xr.Dataset) -> list[str]:
         own = dataset["sample"].values.tolist()
-        return rows.selected(samples, own, names, source, missing_ok, storage_options)
+        return select_samples(
+            samples,
+            own,
+            source,
+            names=names,
+            missing_ok=missing_ok,
+            storage_options=storage_options,
+        )
 
     if pairs_step is not None:
-        order = listed(dataset, names)
+        order = select(dataset)
         if samples is None and (reading.format == "matrix" or label_columns == ["timestamp"]):
-            order = sorted(order, key=in_sequence)
-        pairs, samples = _steps_apart(order, integer("pairs_step", pairs_step, 1)), None
-        if len(label_columns) == 2 or not pairs:
-            raise InputError(
-                f"{source} has no frames {pairs_step} apart. Lower or drop pairs_step."
-            )
+            order.sort(key=natural_key)
+        pairs, samples = _pairs_by_step(order, integer("pairs_step", pairs_step, 1)), None
+        if holds_pairs or not pairs:
+            raise InputError(f"{shown} has no frames {pairs_step} apart. Lower or drop pairs_step.")
     if pairs is not None:
-        dataset, names = _paired(dataset, pairs, len(label_columns) == 2, source, missing_ok), {}
+        dataset, names = _select_pairs(dataset, pairs, holds_pairs, shown, missing_ok), {}
     if samples is not None:
-        dataset = dataset.sel(sample=listed(dataset, names))
-    return rows.settled(dataset, on_error).assign_attrs(reading=reading.to_dict())
+        dataset = dataset.sel(sample=select(dataset))
+    with noting_source(source):
+        return raise_or_keep_faults(dataset, on_error).assign_attrs(reading=reading.to_dict())
 
 
-def in_sequence(label: str) -> list[Any]:
-    """Sort times, and names with numbers, by their value."""
+def natural_key(label: str) -> list[Decimal | str]:
+    """Return a key that sorts times, and names with numbers, by their value."""
     parts = re.split(r"(\d+(?:\.\d+)?)", label)
     return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
 
 
-def _steps_apart(frames: Sequence[str], step: int) -> list[tuple[str, str]]:
+def _pairs_by_step(frames: Sequence[str], step: int) -> list[tuple[str, str]]:
     """Pair frames within each folder, since two sequences do not follow each other."""
     folders = defaultdict(list)
     for frame in frames:
@@ -174,74 +216,88 @@ def _steps_apart(frames: Sequence[str], step: int) -> list[tuple[str, str]]:
 
 
 def _time_of(entry: str) -> str:
-    """Take the time of a list's line, which may go on as in TUM's ``rgb.txt``, or be a file's."""
-    return rows.time_label(posixpath.basename(rows.picture_label(entry.partition(" ")[0])))
+    """Return the time that a line begins with, as in TUM's ``rgb.txt``, or that names a picture."""
+    return time_label(posixpath.basename(picture_label(entry.partition(" ")[0])))
 
 
-def _paired(
-    dataset: xr.Dataset, pairs: Any, holds_pairs: bool, source: Location, missing_ok: bool
+def _select_pairs(
+    dataset: xr.Dataset,
+    pairs: Iterable[Sequence[str]],
+    holds_pairs: bool,
+    source: str,
+    missing_ok: bool,
 ) -> xr.Dataset:
+    """Select the pairs of a file of relative poses, or compute them from absolute ones."""
     if holds_pairs:
         wanted, labels = [pair_label(*pair) for pair in pairs], dataset["sample"].values.tolist()
         return dataset.sel(sample=select_samples(wanted, labels, source, missing_ok=missing_ok))
     try:
         dataset = relative_poses(dataset, pairs, missing_ok=missing_ok)
     except InputError as error:
-        raise InputError(f"In {source}: {error}") from None
+        raise type(error)(f"In {source}: {error}") from None
     return dataset.assign(fault=dataset["fault"].where(dataset["valid"], ""))
 
 
-def _open(
+def _read_table(
     source: Location, reading: PoseReading, options: StorageOptions
 ) -> tuple[InputTable, PoseReading]:
-    """Read the table, and fill in what its format settles."""
+    """Read a file or a folder as a table, and complete the reading from its format."""
     system, path = filesystem(source, options)
-    models = [name for name in ("images.txt", "images.bin") if system.exists(f"{path}/{name}")]
-    if models:
-        source = posixpath.join(str(source), models[0])
-    elif system.isdir(path) or str(source).endswith(_POSE_FILE):
-        return _open_files(source, reading, options)
-    if suffix_of(source) == ".bin":
+    with remote_errors(source):
+        # Over HTTP every URL is a file, so a model's folder is known by what it holds.
+        models = [join_path(source, name) for name in ("images.txt", "images.bin")]
+        model = next((m for m in models if system.exists(filesystem(m, options)[1])), None)
+        is_folder = system.isdir(path)
+    if model is None and (is_folder or file_name(source).endswith(_POSE_FILE)):
+        return _read_matrix_files(source, reading, options)
+    table, kind = _read_file(model or source, reading, options)
+    arrays = table.array_names if isinstance(table, NpzTable) else []
+    needs_order = "quaternion" in arrays or "quaternions" in arrays
+    if needs_order and not reading.quaternion_order:
         raise InputError(
-            f"{source} is binary. Export it with: colmap model_converter --output_type TXT"
+            f"{table.source} does not say where w is in its quaternions, and that is never "
+            "guessed. Give quaternion_order='wxyz' or 'xyzw'."
         )
-    kind: Any = reading.format or _FORMAT_OF_SUFFIX.get(suffix_of(source))
-    if kind == "matrix" and suffix_of(source) == ".npz":
-        kind = "npz"
-    elif kind == "csv" and not reading.format:
-        with system.open(path) as file:
-            kind = "euroc" if pose_text.is_euroc([file.read(999).decode("latin-1")]) else kind
-    table: InputTable
-    if kind in ("csv", "npz"):
-        order = [f"q{letter}" for letter in reading.quaternion_order or "xyzw"]
-        arrays = {"rotation": MATRIX_FROM_0, "quaternion": order, "translation": TRANSLATIONS[0]}
-        bundles = {name + s: columns for name, columns in arrays.items() for s in ("", "s")}
-        bundles |= {"r": MATRIX_FROM_0, "t": TRANSLATIONS[0]}
-        bundles |= dict.fromkeys(_MATRIX_ARRAYS, pose_text.MATRIX_COLUMNS)
-        table = rows.read_table(source, kind == "npz", ROTATIONS, bundles, options)
-    else:
-        lines = pose_text.read_lines(source, options)
-        named = posixpath.basename(str(source)) == "images.txt"
-        kind = kind or ("colmap" if named else pose_text.text_format(source, lines))
-        table = _TEXT_READERS[kind](source, lines)
-    unordered = {"quaternion", "quaternions"} & {*getattr(table, "array_names", ())}
-    if bool(unordered) != bool(reading.quaternion_order):
+    if reading.quaternion_order and not needs_order:
         raise InputError(
-            f"{source} does not say where w is in its quaternions, and that is never guessed. "
-            "Give quaternion_order='wxyz' or 'xyzw'."
-            if unordered
-            else f"{source} has no array 'quaternion' for quaternion_order. Leave that out."
+            f"{table.source} has no array 'quaternion' for quaternion_order. Leave that out."
         )
     convention = _CONVENTION_OF_FORMAT.get(kind, reading.convention)
     if reading.convention not in (None, convention):
         raise InputError(
-            f"{source} is in the format {kind}, whose poses are {convention}. Leave convention "
-            "out; to invert poses, score them with compare_as."
+            f"{table.source} is in the format {kind}, whose poses are {convention}. Leave "
+            "convention out; to invert poses, score them with compare_as."
         )
     return table, dataclasses.replace(reading, format=kind, convention=convention)
 
 
-def _open_files(
+def _read_file(
+    source: Location, reading: PoseReading, options: StorageOptions
+) -> tuple[InputTable, PoseFormat]:
+    """Return one file's table, and its format."""
+    suffix = suffix_of(source)
+    if suffix == ".bin":
+        raise InputError(
+            f"{display_path(source)} is binary. Export it with: colmap model_converter "
+            "--output_type TXT"
+        )
+    kind = reading.format or _FORMAT_OF_SUFFIX.get(suffix)
+    if kind == "npz" or (kind == "matrix" and suffix == ".npz"):
+        quaternion = [f"q{letter}" for letter in reading.quaternion_order or "xyzw"]
+        bundles = {**_BUNDLES, "quaternion": quaternion, "quaternions": quaternion}
+        return NpzTable(source, ROTATIONS, bundles, options), "npz"
+    if kind == "csv":
+        require_size(source, MAX_CSV_BYTES, options)
+        text = read_text(source, options)
+        if reading.format or not text_formats.is_euroc([line[0] for line in top_lines(text)]):
+            return parse_columns(text, source, ROTATIONS), "csv"
+        kind = "euroc"
+    lines = read_lines(source, options)
+    kind = kind or text_formats.detect_format(source, lines)
+    return _TEXT_READERS[kind](source, lines), kind
+
+
+def _read_matrix_files(
     source: Location, reading: PoseReading, options: StorageOptions
 ) -> tuple[InputTable, PoseReading]:
     """Read a matrix from each file. 7-Scenes and those that copy it map camera to world."""
@@ -251,19 +307,19 @@ def _open_files(
     }
     if reading.format not in (None, "matrix") or not (named or reading.format):
         raise InputError(
-            f"{source} has no images.txt of COLMAP. Name a file or, if each text file holds one "
-            f"4x4 matrix, give format='matrix'. That is assumed for *{_POSE_FILE}."
+            f"{display_path(source)} has no images.txt of COLMAP. Name a file or, if each text "
+            f"file holds one 4x4 matrix, give format='matrix'. That is assumed for *{_POSE_FILE}."
         )
     convention = reading.convention or ("camera_to_world" if named else None)
-    table = pose_text.matrix_files(source, named or files, options)
+    table = text_formats.matrix_files(source, named or files, options)
     return table, dataclasses.replace(reading, format="matrix", convention=convention)
 
 
 def _label_columns(table: InputTable) -> Sequence[str]:
     layouts = [*PAIR_COLUMNS, *([name] for name in (*LABEL_COLUMNS, "id", "image_id"))]
-    if found := [layout for layout in layouts if rows.has_all(table, layout)]:
+    if found := [layout for layout in layouts if table.has_all(layout)]:
         return found[0]
-    if tuple(table.names[:12]) == pose_text.MATRIX_COLUMNS[:12]:
+    if tuple(table.names[:12]) == text_formats.MATRIX_COLUMNS[:12]:
         return ()
     raise InputError(
         f"{table.source} has no column of labels, only {some(table.names, 20)}. Name one "
@@ -278,15 +334,17 @@ def _labels(
     written = table.labels(columns[0]) if columns else list(map(str, range(len(table.cells("tx")))))
     labels = [label_of(name) for name in written]
     if len(columns) == 2:
-        seconds = map(rows.picture_label, table.labels(columns[1]))
+        seconds = map(picture_label, table.labels(columns[1]))
         written = labels = [pair_label(*pair) for pair in zip(labels, seconds, strict=True)]
     if not labels:
         raise InputError(f"{table.source} holds no pose. Check the file.")
     return written, labels
 
 
-def _each_once(dataset: xr.Dataset, table: InputTable, columns: Sequence[str]) -> xr.Dataset:
-    """Refuse a label that repeats. A time may, as in TUM's own files."""
+def _drop_repeated_times(
+    dataset: xr.Dataset, table: InputTable, columns: Sequence[str]
+) -> xr.Dataset:
+    """Keep the first pose of a time that repeats, as in TUM's files. Refuse any other repeat."""
     labels = dataset.indexes["sample"]
     if labels.is_unique:
         return dataset
@@ -301,25 +359,27 @@ def _each_once(dataset: xr.Dataset, table: InputTable, columns: Sequence[str]) -
     return dataset.isel(sample=~again)
 
 
-def _poses(table: InputTable, labels: Sequence[str], convention: Convention | None) -> xr.Dataset:
-    rotation = next(layout for layout in ROTATIONS if rows.has_all(table, layout))
+def _poses_of(
+    table: InputTable, labels: Sequence[str], convention: Convention | None
+) -> xr.Dataset:
+    rotation = next(layout for layout in ROTATIONS if table.has_all(layout))
     # One column of three is an oversight, which asking for all three reports.
     translation = next((x for x in TRANSLATIONS if any(name in table for name in x)), ())
     faults: Faults = {}
     values = table.numbers(*rotation, *translation, faults=faults)
     if rotation == QUATERNION:
-        matrices = _matrices(table, values[:, :4], faults)
+        matrices = _quaternions_to_matrices(table, values[:, :4], faults)
     else:
         matrices = values[:, :9].reshape(-1, 3, 3)
-    if rows.has_all(table, pose_text.LAST_ROW):
-        last = table.numbers(*pose_text.LAST_ROW, faults=faults)
+    if table.has_all(text_formats.LAST_ROW):
+        last = table.numbers(*text_formats.LAST_ROW, faults=faults)
         for row in np.flatnonzero((abs(last - [0, 0, 0, 1]) > 1e-3).any(axis=1)).tolist():
             cause = "has a last row other than 0 0 0 1. Transpose the matrix."
             faults.setdefault(row, f"{table.where(row)} {cause}")
     dataset = poses(
         matrices,
         translation=values[:, -3:] if translation else None,
-        valid=rows.read_validity(table, len(labels), faults),
+        valid=read_validity(table, len(labels), faults),
         convention=convention,
     ).assign_coords(sample=np.array(labels))
     noted = np.full(len(labels), "", object)
@@ -327,7 +387,7 @@ def _poses(table: InputTable, labels: Sequence[str], convention: Convention | No
     return dataset.assign(fault=xr.Variable("sample", noted))
 
 
-def _matrices(table: InputTable, xyzw: Floats, faults: Faults) -> Floats:
+def _quaternions_to_matrices(table: InputTable, xyzw: Floats, faults: Faults) -> Floats:
     with np.errstate(over="ignore"):
         lengths = np.linalg.norm(xyzw, axis=1)
     unit = np.abs(lengths - 1) <= QUATERNION_TOLERANCE

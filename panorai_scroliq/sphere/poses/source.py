@@ -1,19 +1,19 @@
 """What a command reads of two trajectories: the frames or pairs that count, at their times."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xarray as xr
 
-from ...core.errors import InputError
+from ...core.errors import InputError, UnmatchedError
 from ...core.notices import notices_attr, notices_in
 from ...io.paths.splits import Samples
 from ...io.store.folder import is_store
 from ...runs.sources import Reference, Source
-from ..vectors.source import VectorSource
+from ..vectors.files import VectorSource
 from .dataset import PAIR_SIGN
 from .declaration import OWN_FRAMES
-from .files import in_sequence, read_poses
+from .files import natural_key, read_poses
 
 
 class PoseSource(VectorSource):
@@ -31,13 +31,15 @@ class PoseSource(VectorSource):
         if isinstance(samples, list | tuple) and "pairs" not in self.selection:
             if "pairs_step" in self.selection:
                 raise InputError("The protocol pins its frames or pairs. Leave --pairs-step out.")
-            return self._at(samples, reading)
+            return self._read_labels(samples, reading)
         if tolerance is None or samples or "pairs" in self.selection:
             return super().as_reference(samples, pinned)
         if beside is None:
             raise InputError("--time-tolerance needs the frames that count. Give --samples.")
         frames = read_poses(beside.path, on_error="record", **beside.reading)["sample"].values
-        found = self._at(sorted(frames.tolist(), key=in_sequence), reading, missing_ok=True)
+        found = self._read_labels(
+            sorted(frames.tolist(), key=natural_key), reading, missing_ok=True
+        )
         known = found["sample"].values.tolist()
         dataset = super().as_reference(known, pinned)
         notice = OWN_FRAMES.text(unmatched=len(frames) - len(known))
@@ -49,15 +51,20 @@ class PoseSource(VectorSource):
         try:
             if is_store(self.path) or not (pinned_pairs or self.selection.keys() - {"pairs"}):
                 return super().as_prediction(reference)
-            return self._at(reference.labels, self.reading, missing_ok=True, on_error="record")
-        except InputError as error:
+            return self._read_labels(
+                reference.labels, self.reading, missing_ok=True, on_error="record"
+            )
+        except UnmatchedError as error:
             timed = reference.dataset.attrs.get("reading", {}).get("format") in ("tum", "euroc")
-            if not timed or "time_tolerance" in self.selection or "agree" not in str(error):
+            if not timed or "time_tolerance" in self.selection:
                 raise
             raise InputError(f"{error} Or pair the nearest times (--time-tolerance).") from None
 
-    def _at(self, labels: Any, reading: Mapping[str, Any], **lenient: Any) -> xr.Dataset:
+    def _read_labels(
+        self, labels: Sequence[str], reading: Mapping[str, Any], **lenient: Any
+    ) -> xr.Dataset:
+        """Read exactly these frames, or these pairs if the labels name pairs."""
         ends = [label.split(PAIR_SIGN) for label in labels]
-        wanted = {"pairs": ends} if len(ends[0]) == 2 else {"samples": labels}
+        wanted: dict[str, Any] = {"pairs": ends} if len(ends[0]) == 2 else {"samples": labels}
         tolerance = self.selection.get("time_tolerance")
         return read_poses(self.path, time_tolerance=tolerance, **wanted, **reading, **lenient)

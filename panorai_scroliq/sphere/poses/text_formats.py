@@ -1,14 +1,21 @@
 """Poses in the text formats of TUM, EuRoC, KITTI and COLMAP, bare matrices, and lists of pairs."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from ...core.errors import InputError
-from ...io.paths.files import Location, StorageOptions, read_text, require_size
+from ...io.paths.files import (
+    Location,
+    StorageOptions,
+    display_path,
+    file_name,
+)
 from ...io.paths.listing import File
-from ...io.tables.csv import MAX_TITLE_LINES, CsvTable, column_name, read_columns
+from ...io.tables.csv import MAX_TITLE_LINES, read_columns
+from ...io.tables.table import TextTable, column_name
+from ...io.tables.text import are_numbers, content_lines, numeric_rows, read_lines, split_line
+from .declaration import PoseFormat
 
-MAX_TEXT_BYTES = 2_000_000_000
 TUM_COLUMNS = ("timestamp", "tx", "ty", "tz", "qx", "qy", "qz", "qw")
 EUROC_COLUMNS = ("timestamp", "tx", "ty", "tz", "qw", "qx", "qy", "qz")
 LAST_ROW = ("h0", "h1", "h2", "h3")
@@ -25,22 +32,8 @@ PAIR_COLUMNS = (
     ("name1", "name2"),
 )
 
-_NUMBER = re.compile(r"[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _POSE_NAME = re.compile(r"(?<![a-z])([tq])_?([wxyz])(?![a-z])")
 _CELL = re.compile(r'"([^"]*)"|([^\s,;"]+)')
-
-
-def read_lines(location: Location, options: StorageOptions) -> list[str]:
-    """Read a text file's lines, whichever way they end, without the spaces around them."""
-    require_size(location, MAX_TEXT_BYTES, options)
-    text = read_text(location, options).replace("\r\n", "\n").replace("\r", "\n")
-    return [line.strip() for line in text.split("\n")]
-
-
-def _content(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(lines, 1):
-        if line and not line.startswith("#") and line.strip(",;\t "):
-            yield number, line
 
 
 def _heading(lines: Sequence[str]) -> list[str]:
@@ -52,23 +45,25 @@ def _heading(lines: Sequence[str]) -> list[str]:
     return []
 
 
-def text_format(source: Location, lines: Sequence[str]) -> str:
-    """Tell the format where the file does. Eight bare numbers do not say where qw is."""
+def detect_format(source: Location, lines: Sequence[str]) -> PoseFormat:
+    """Recognise a format by its heading or its shape. Eight bare numbers do not say where qw is."""
+    if file_name(source) == "images.txt":
+        return "colmap"
     heading = _heading(lines)
-    first = next((line for _, line in _content(lines)), "").split(None, 10)
+    first = next((line for _, line in content_lines(lines)), "").split(None, 10)
     if heading == list(TUM_COLUMNS[1:]):
         return "tum"
-    if heading == list(COLMAP_COLUMNS[1:8]) or (len(first) == 10 and not _are_numbers(first[9:])):
+    if heading == list(COLMAP_COLUMNS[1:8]) or (len(first) == 10 and not are_numbers(first[9:])):
         return "colmap"
     if is_euroc(lines):
         return "euroc"
-    bare = next((cells for _, line in _content(lines) if _are_numbers(cells := _cells(line))), [])
+    bare = next(filter(are_numbers, (split_line(line) for _, line in content_lines(lines))), [])
     if len(bare) in (4, 12, 16):
         return "kitti" if len(bare) == 12 else "matrix"
     raise InputError(
-        f"{source} does not say which format it is in, and the order of a quaternion is never "
-        f"guessed. Give format='tum' ({' '.join(TUM_COLUMNS)}), 'colmap' (images.txt), 'euroc' "
-        "(qw first) or 'csv' (a header with qw, qx, qy and qz in any order)."
+        f"{display_path(source)} does not say which format it is in, and the order of a quaternion "
+        f"is never guessed. Give format='tum' ({' '.join(TUM_COLUMNS)}), 'colmap' (images.txt), "
+        "'euroc' (qw first) or 'csv' (a header with qw, qx, qy and qz in any order)."
     )
 
 
@@ -76,13 +71,9 @@ def _require_heading(source: Location, lines: Sequence[str], columns: Sequence[s
     found = _heading(lines)
     if found != [name for name in columns if name in found]:
         raise InputError(
-            f"{source} has a heading with {' '.join(found)}, and its format has "
+            f"{display_path(source)} has a heading with {' '.join(found)}, and its format has "
             f"{' '.join(columns)}. Give another format, or save it as CSV with a header."
         )
-
-
-def _are_numbers(cells: Iterable[str]) -> bool:
-    return all(map(_NUMBER.fullmatch, cells))
 
 
 def is_euroc(lines: Sequence[str]) -> bool:
@@ -90,99 +81,86 @@ def is_euroc(lines: Sequence[str]) -> bool:
     return any("q_rs_w" in line[:1000].lower() for line in lines[:MAX_TITLE_LINES])
 
 
-def _cells(line: str) -> list[str]:
-    cells = line.split(";") if ";" in line else line.split()
-    cells = line.split(",") if len(cells) == 1 or cells[0].endswith(",") else cells
-    return [cell.strip() for cell in cells]
-
-
-def numeric_rows(source: Location, lines: Sequence[str]) -> tuple[list[Sequence[str]], list[int]]:
-    """Return the rows below any title, and their lines."""
-    rows: list[Sequence[str]] = []
-    numbers = []
-    for number, line in _content(lines):
-        if _NUMBER.fullmatch((cells := _cells(line))[0]):
-            rows.append(tuple(cells))
-            numbers.append(number)
-        elif rows or (len(cells) > 3 and _are_numbers(cells[-3:])):  # else it is a title
-            raise InputError(
-                f"{source}, line {number} begins with {cells[0]!r:.40}, which is no timestamp or "
-                "number. Mend it, or begin a comment with #."
-            )
-    return rows, numbers
-
-
-def tum_columns(source: Location, lines: Sequence[str]) -> CsvTable:
+def tum_columns(source: Location, lines: Sequence[str]) -> TextTable:
     """Read ``timestamp tx ty tz qx qy qz qw``."""
     _require_heading(source, lines, TUM_COLUMNS)
-    return CsvTable.of(source, TUM_COLUMNS, *numeric_rows(source, lines))
+    return TextTable.from_rows(source, TUM_COLUMNS, *numeric_rows(source, lines))
 
 
-def euroc_columns(source: Location, lines: Sequence[str]) -> CsvTable:
+def euroc_columns(source: Location, lines: Sequence[str]) -> TextTable:
     """Read ``timestamp tx ty tz qw qx qy qz``, without the velocities and biases that follow."""
     _require_heading(source, lines, EUROC_COLUMNS)
     rows, numbers = numeric_rows(source, lines)
-    return CsvTable.of(source, EUROC_COLUMNS, [row[:8] for row in rows], numbers)
+    return TextTable.from_rows(source, EUROC_COLUMNS, [row[:8] for row in rows], numbers)
 
 
-def matrix_columns(source: Location, lines: Sequence[str]) -> CsvTable:
-    """Read [R t] row by row: as 12 or 16 numbers on a line, or as 4 lines of 4."""
+def _matrix_rows(source: Location, lines: Sequence[str]) -> tuple[list[Sequence[str]], list[int]]:
+    """Return a row of 12 or 16 cells for each matrix, and the number of its first line."""
     rows, numbers = numeric_rows(source, lines)
     rows = [row if row[-1] else row[:-1] for row in rows]
     width = len(rows[0]) if rows else 16
     odd = [number for number, row in zip(numbers, rows, strict=True) if len(row) != width]
     if odd or width not in (4, 12, 16) or (width == 4 and len(rows) % 4):
         raise InputError(
-            f"{source}, line {(odd or numbers[-1:])[0]} does not complete a matrix. Give each "
-            "pose as 12 or 16 numbers on a line, or as 4 lines of 4."
+            f"{display_path(source)}, line {odd[0] if odd else numbers[-1]} does not complete a "
+            "matrix. Give each pose as 12 or 16 numbers on a line, or as 4 lines of 4."
         )
     if width == 4:
         rows = [[cell for row in rows[i : i + 4] for cell in row] for i in range(0, len(rows), 4)]
         numbers = numbers[::4]
-    return CsvTable.of(source, MATRIX_COLUMNS[: 12 if width == 12 else 16], rows, numbers)
+    return rows, numbers
 
 
-def matrix_files(source: Location, files: Mapping[str, File], options: StorageOptions) -> CsvTable:
+def matrix_columns(source: Location, lines: Sequence[str]) -> TextTable:
+    """Read [R t] row by row: as 12 or 16 numbers on a line, or as 4 lines of 4."""
+    rows, numbers = _matrix_rows(source, lines)
+    width = len(rows[0]) if rows else 16
+    return TextTable.from_rows(source, MATRIX_COLUMNS[:width], rows, numbers)
+
+
+class _MatrixFiles(TextTable):
+    """A table with a row for each file, whose last column is the file's path."""
+
+    def where(self, row: int, name: str | None = None) -> str:
+        return self.columns[-1][row].as_py()
+
+
+def matrix_files(source: Location, files: Mapping[str, File], options: StorageOptions) -> TextTable:
     """Read one 4x4 matrix from each file, by its label."""
     rows = []
     for label, file in files.items():
-        table = matrix_columns(file.location, read_lines(file.location, options))
-        if len(table) != 1 or LAST_ROW[0] not in table:
-            raise InputError(
-                f"{file.location} does not hold one 4x4 matrix. Give one in each file."
-            )
-        rows.append([label, *table.rows[0].as_py()])
-    return _MatrixFiles.of(source, ("sample", *MATRIX_COLUMNS), rows, ())
+        matrices, _ = _matrix_rows(file, read_lines(file, options))
+        if len(matrices) != 1 or len(matrices[0]) != 16:
+            raise InputError(f"{file} does not hold one 4x4 matrix. Give one in each file.")
+        rows.append([label, *matrices[0], file.path])
+    names = ("sample", *MATRIX_COLUMNS, "file")
+    return _MatrixFiles.from_rows(source, names, rows, [1] * len(rows))
 
 
-class _MatrixFiles(CsvTable):
-    def where(self, row: int, name: str | None = None) -> str:
-        return f"{self.source}, the file of {self.rows[row][0].as_py()}"
-
-
-def colmap_columns(source: Location, lines: Sequence[str]) -> CsvTable:
+def colmap_columns(source: Location, lines: Sequence[str]) -> TextTable:
     """Read the images of ``images.txt``, with or without each one's line of points."""
     _require_heading(source, lines, COLMAP_COLUMNS)
     rows: list[Sequence[str]] = []
     numbers: list[int] = []
-    for number, line in _content(lines):
+    for number, line in content_lines(lines):
         # A line of points is long, and its first triples tell it from an image's ten cells.
         cells = line.split(None, 12)[:12]
-        if numbers[-1:] == [number - 1] and len(cells) % 3 == 0 and _are_numbers(cells):
+        if numbers[-1:] == [number - 1] and len(cells) % 3 == 0 and are_numbers(cells):
             continue
-        if len(cells) < 10 or not cells[0].isdigit() or (len(cells) > 10 and _are_numbers(cells)):
+        if len(cells) < 10 or not cells[0].isdigit() or (len(cells) > 10 and are_numbers(cells)):
             raise InputError(
-                f"{source}, line {number} is neither an image ({' '.join(COLMAP_COLUMNS)}) nor "
-                "the points that follow one directly. Mend it, or export the model again."
+                f"{display_path(source)}, line {number} is neither an image "
+                f"({' '.join(COLMAP_COLUMNS)}) nor the points that follow one directly. "
+                "Mend it, or export the model again."
             )
         rows.append(tuple(line.split(None, 9)))
         numbers.append(number)
-    return CsvTable.of(source, COLMAP_COLUMNS, rows, numbers)
+    return TextTable.from_rows(source, COLMAP_COLUMNS, rows, numbers)
 
 
 def read_pairs(location: Location, storage_options: StorageOptions = None) -> list[tuple[str, str]]:
     """Read two names from each line: its first two cells, or those that a header names."""
-    lines = list(_content(read_lines(location, storage_options)))
+    lines = list(content_lines(read_lines(location, storage_options)))
     for _, line in lines[:MAX_TITLE_LINES]:
         headings = {column_name(cell) for cell in re.split("[,;\t]", line[:1000])}
         if layout := next((x for x in PAIR_COLUMNS if headings.issuperset(x)), None):
@@ -192,10 +170,11 @@ def read_pairs(location: Location, storage_options: StorageOptions = None) -> li
     for number, line in lines:
         cells = [quoted or bare for quoted, bare in _CELL.findall(line)]
         # Further numbers are the intrinsics and poses that benchmarks keep beside their pairs.
-        if len(cells) < 2 or not _are_numbers(cells[2:]):
+        if len(cells) < 2 or not are_numbers(cells[2:]):
             raise InputError(
-                f"{location}, line {number} does not hold two names. Give one pair on each line, "
-                "with quotes around a name that has spaces, and begin a comment with #."
+                f"{display_path(location)}, line {number} does not hold two names. Give one pair "
+                "on each line, with quotes around a name that has spaces, and begin a comment "
+                "with #."
             )
         pairs.append((cells[0], cells[1]))
     return pairs[1:] if pairs and tuple(map(column_name, pairs[0])) in PAIR_COLUMNS else pairs

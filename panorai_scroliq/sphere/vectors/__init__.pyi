@@ -1,2 +1,2 @@
 from .dataset import sample_digests as sample_digests
-from .source import VectorSource as VectorSource
+from .files import VectorSource as VectorSource

@@ -29,6 +29,8 @@ def read(tmp_path_factory):
         "\ufeffID;X;Y\r\na;1,5;-2\r\nb;1000;4",
         "Y\tnote\t X \tId\r-2\t\t1.5\ta\r4\tx, y\t1E+03\tb\r",
         'sep=,\nMy "points, 2026\n\n# id, x, y,,\n,,\na, "1.5", \u22122,,\n\n# end\nb,1000,4\n',
+        'id,x,y,note\na,1.5,-2\nb,+1000,4.,"one, ""two""\nthree",,\n',
+        "id,x,y\na,1.5,-2,\nb,1000,4,\n",
         ',id,x,y\n0,a,"1,5",-2\n,id,x,y\n1,b,1000,4\n',
     ],
 )
@@ -50,6 +52,8 @@ def test_forms_of_one_table_read_alike(read, text):
         ("id,x,y\n,1,1", "column id is empty"),
         ("id,x,y,X\na,1,1,1", "2 columns named 'x'"),
         ('id,x,y\na,1,1\n"b,1,1\nc,1,1', "line 3 is not valid CSV"),
+        ('id,x,y\n"a,1,1\n"b",1,1', "line 2 is not valid CSV"),
+        ('id,x,y,note\na,1,1,"two\r\nlines"\n\nb,1\nc,1,1,', "line 5, column y is empty"),
         ("title\nid,x,z\na,1,1", r"columns \(id, x, y\). Line 2 has 'id', 'x', 'z'"),
         ("", "no header"),
         ("id,x,y".encode("utf-16"), "UTF-8"),

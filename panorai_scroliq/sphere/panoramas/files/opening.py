@@ -14,7 +14,7 @@ from ....core.errors import InputError, SampleError, some
 from ....core.notices import keeps_notices
 from ....io.paths.files import Location, StorageOptions
 from ....io.paths.listing import File, list_files, with_groups
-from ....io.paths.splits import Samples, select_samples
+from ....io.paths.splits import Samples, select_files
 from ....io.pictures import decoding
 from ....io.pictures.decoding import SUFFIXES
 from ....io.pictures.picture import Header
@@ -97,18 +97,14 @@ def _listed(source: Location, meaning: Meaning, selection: Selection) -> dict[st
     )
     if selection.tree:
         files = selection.tree.relabel(files, source)
-    if samples is None:
-        return files
-    selected = select_samples(
+    return select_files(
         samples,
         files,
         source,
-        names={file.name: label for label, file in files.items()},
         column=meaning.split_column,
         missing_ok=selection.missing_ok,
         storage_options=options,
     )
-    return {label: files[label] for label in selected}
 
 
 def _of_files(files: Mapping[str, File], meaning: Meaning, selection: Selection) -> xr.Dataset:
