@@ -1,6 +1,6 @@
 """Computing lazy per-sample results together, in graphs of a bounded size.
 
-Whatever the results share is done once, so several protocols and the digests share one read.
+Work that the results share is done once, so several protocols and the digests share one read.
 """
 
 import uuid
@@ -29,7 +29,7 @@ Batch = Mapping[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Batches:
-    """A result over ``sample``, in the pieces that it is computed in."""
+    """A lazy result over ``sample``, split into batches of consecutive samples."""
 
     result: xr.Dataset
 
@@ -41,24 +41,24 @@ class Batches:
 
     @property
     def lazy_names(self) -> list[str]:
-        """The variables that the batches hold."""
+        """The names of the lazy variables over ``sample``, which are those that a batch holds."""
         variables = self.result.variables.items()
         return [str(name) for name, v in variables if v.chunks and "sample" in v.dims]
 
     def lazy(
         self, names: Sequence[str], finish: Callable[[int, Batch], Any] | None = None
     ) -> da.Array:
-        """Return an array with one element for each batch: it, or ``finish(number, batch)``."""
+        """Return a dask array whose elements are the batches, or ``finish(number, batch)``."""
         arrays: dict[Any, Any] = {None: (da.arange(len(self.sizes), chunks=1), ("sample",))}
         for name in names:
             variable = self.result.variables[name].transpose("sample", ...)
             variable = variable.chunk(dict.fromkeys(variable.dims, -1) | {"sample": self.sizes})
             arrays[name] = variable.data, variable.dims
         layout = {"concatenate": True, "align_arrays": False, "name": f"batch-{uuid.uuid4().hex}"}
-        return map_blocks(partial(_batch, finish), arrays, ("sample",), **layout)
+        return map_blocks(partial(_make_batch, finish), arrays, ("sample",), **layout)
 
-    def whole(self) -> "Wanted":
-        """Ask `compute_batches` for every batch."""
+    def whole(self) -> "Request":
+        """Return the request to `compute_batches` for every batch."""
         return self, self.lazy(self.lazy_names), range(len(self.sizes))
 
     def joined(self, batches: Mapping[int, Batch]) -> xr.Dataset:
@@ -72,37 +72,37 @@ class Batches:
         return result.compute()
 
 
-Wanted = tuple[Batches, da.Array, Collection[int]]
-"""A result, an array that `Batches.lazy` gave, and the numbers of the elements to compute."""
+Request = tuple[Batches, da.Array, Collection[int]]
+"""A result, the array that `Batches.lazy` returned, and the numbers of the batches to compute."""
 
 
-def _batch(finish: Callable[[int, Batch], Any] | None, blocks: dict[Any, Any]) -> NDArray[Any]:
+def _make_batch(finish: Callable[[int, Batch], Any] | None, blocks: dict[Any, Any]) -> NDArray[Any]:
     number = blocks.pop(None).item()
     batch = {name: np.asarray(block) for name, block in blocks.items()}
     return boxed(finish(number, batch) if finish else batch)
 
 
-def compute_batches(wanted: Iterable[Wanted]) -> list[dict[int, Any]]:
+def compute_batches(requests: Iterable[Request]) -> list[dict[int, Any]]:
     """Compute batches, with those of the same samples in one graph, and return them by number."""
-    wanted = list(wanted)
+    requests = list(requests)
     by_graph = defaultdict(list)
-    for batches, array, numbers in wanted:
+    for batches, array, numbers in requests:
         starts = [0, *accumulate(batches.sizes)]
-        # dask holds some 15 kB for each sample of a graph, but let there be few graphs.
-        step = max(SAMPLES_PER_GRAPH // len(wanted), starts[-1] // 32, 1)
+        # A graph takes some 15 kB for each sample, yet each further graph takes time.
+        step = max(SAMPLES_PER_GRAPH // len(requests), starts[-1] // 32, 1)
         for number in numbers:
             by_graph[starts[number] // step].append((array.name, number))
     found: dict[Any, Any] = {}
     if by_graph:
-        graph = HighLevelGraph.merge(*(array.dask for _, array, _ in wanted))
-        graph = optimize_blockwise(graph, [(array.name, 0) for _, array, _ in wanted])
+        graph = HighLevelGraph.merge(*(array.dask for _, array, _ in requests))
+        graph = optimize_blockwise(graph, [(array.name, 0) for _, array, _ in requests])
         for _, keys in sorted(by_graph.items()):
-            found |= zip(keys, _computed(graph, keys), strict=True)
-    return [{n: found[array.name, n] for n in numbers} for _, array, numbers in wanted]
+            found |= zip(keys, _compute_keys(graph, keys), strict=True)
+    return [{n: found[array.name, n] for n in numbers} for _, array, numbers in requests]
 
 
-def _computed(graph: HighLevelGraph, keys: list[Any]) -> NDArray[Any]:
-    """Compute some keys from their own tasks. To optimise, dask would build those of all."""
+def _compute_keys(graph: HighLevelGraph, keys: list[Any]) -> NDArray[Any]:
+    """Compute some keys. The optimiser of dask is off, because it would build every task."""
     name = f"batches-{uuid.uuid4().hex}"
     culled = graph.cull(set(keys))
     last: Any = {(name, 0): Task((name, 0), np.concatenate, List(*map(TaskRef, keys)))}

@@ -1,4 +1,4 @@
-"""Columns of equal length, worked on in blocks of a fixed size: in turn, or by dask."""
+"""Functions over columns of equal length, in blocks of a fixed size, in a loop or in dask."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +15,6 @@ from .elements import boxed, map_blocks, meta
 BLOCK = 2**18
 """The rows in a block. The content digest depends on it, so it can never change."""
 
-
 _FUNCTION, _INDEX = range(2)  # keys that no column has
 
 
@@ -25,7 +24,7 @@ def is_lazy(*tables: Columns) -> bool:
 
 
 def block_sizes(size: int) -> tuple[int, ...]:
-    """Cut a number of rows into blocks."""
+    """Return the size of each block, for a number of rows."""
     return tuple(min(BLOCK, size - start) for start in range(0, size, BLOCK))
 
 
@@ -42,7 +41,7 @@ def chunked(column: Any) -> da.Array:
     return da.from_array(column, chunks, name=False)  # a name would cost a pass over the data
 
 
-def _apply(block: dict[Any, Any]) -> NDArray[np.object_]:
+def _call_on_block(block: dict[Any, Any]) -> NDArray[np.object_]:
     function, index = block.pop(_FUNCTION), block.pop(_INDEX)
     return boxed(function(block, int(index[0])))
 
@@ -62,15 +61,8 @@ def per_block(function: Callable[[Columns, int], Any], columns: Columns) -> Any:
         **{name: (chunked(column), "ta"[: column.ndim]) for name, column in columns.items()},
     }
     name = getattr(function, "func", function).__name__.strip("_")
-    return map_blocks(
-        _apply,
-        arrays,
-        "t",
-        token=name,
-        adjust_chunks={"t": 1},
-        align_arrays=False,
-        concatenate=True,
-    )
+    layout = {"adjust_chunks": {"t": 1}, "align_arrays": False, "concatenate": True}
+    return map_blocks(_call_on_block, arrays, "t", token=name, **layout)
 
 
 def total(function: Callable[[Columns, int], Any], columns: Columns) -> Any:
@@ -78,21 +70,21 @@ def total(function: Callable[[Columns, int], Any], columns: Columns) -> Any:
     parts = per_block(function, columns)
     if isinstance(parts, da.Array):
         parts = da.reduction(
-            parts, _added, _added, keepdims=True, dtype=object, split_every=4, meta=meta(1)
+            parts, _sum_boxes, _sum_boxes, keepdims=True, dtype=object, split_every=4, meta=meta(1)
         )
     return sum(computed(parts))
 
 
-def _added(boxes: NDArray[np.object_], **_: object) -> NDArray[np.object_]:
+def _sum_boxes(boxes: NDArray[np.object_], **_: object) -> NDArray[np.object_]:
     return boxed(sum(boxes))
 
 
 def computed(results: Any) -> list[Any]:
-    """Compute what ``per_block`` gave."""
+    """Compute the results of `per_block`, and return them in a list."""
     return list(np.asarray(results))
 
 
-def _pick(name: str, box: NDArray[np.object_]) -> Any:
+def _take_entry(name: str, box: NDArray[np.object_]) -> Any:
     return box[0][name]
 
 
@@ -102,7 +94,7 @@ def column_of(results: Any, name: str, like: Any, dtype: Any = None) -> Any:
     if not isinstance(results, da.Array):
         return np.concatenate([empty, *(result[name] for result in results)])
     return results.map_blocks(
-        partial(_pick, name),
+        partial(_take_entry, name),
         token=name,
         chunks=(block_sizes(len(like)), *((length,) for length in like.shape[1:])),
         new_axis=list(range(1, like.ndim)),

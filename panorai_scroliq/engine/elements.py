@@ -1,35 +1,48 @@
 """Functions over blocks, and over arrays of Python objects, in NumPy and in dask alike.
 
-Where the objects are tiles, the last two axes count them, down and across.
+Where the objects are tiles of panoramas, the last two axes are the tiles' rows and columns.
 """
 
 import uuid
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import dask.array as da
 import numpy as np
 from dask.core import flatten
 from dask.task_spec import Task, TaskRef
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ..core.errors import SampleError
-from .internals import block_values, from_tasks, tolerant
+from .internals import block_values, catch_sample_errors, from_tasks
 
 Axes = Sequence[Hashable]
 
+SAMPLES_PER_CHUNK = 64
+"""Many samples share a chunk of a result, because each variable costs one task for each chunk."""
 
-def meta(ndim: int, dtype: Any = object) -> NDArray[Any]:
+
+def meta(ndim: int, dtype: DTypeLike = object) -> NDArray[Any]:
     """Describe a result to dask, so that it need not try the function out."""
     return np.empty((0,) * ndim, dtype)
 
 
 def boxed(value: object) -> NDArray[np.object_]:
-    """Make a value the one element of an array."""
-    box = np.empty(1, object)
-    box[0] = value
-    return box
+    """Return an array whose one element is the value."""
+    return np.fromiter([value], object)
+
+
+def blockwise(
+    function: Callable[..., Any],
+    axes: Axes,
+    arrays: Iterable[tuple[Any, Axes | None]],
+    dtype: DTypeLike = object,
+    **layout: Any,
+) -> da.Array:
+    """Call dask's ``blockwise`` on pairs of an array and its axes, for a result of known dtype."""
+    return da.blockwise(function, axes, *chain(*arrays), meta=meta(len(axes), dtype), **layout)
 
 
 def map_blocks(
@@ -40,9 +53,8 @@ def map_blocks(
 ) -> Any:
     """Return ``function({name: block})`` for each block along ``axes``, as an array of objects.
 
-    Each array comes with its axes, and is whole along those that are not in ``axes``. With None for
-    axes, it is a constant. If none is lazy, the function is called once, now. ``layout`` goes to
-    ``dask.array.blockwise``.
+    Each array comes with its axes, or with None if it is a constant. It is not split along an axis
+    that ``axes`` lacks. If no array is lazy, the function is called once, now.
     """
     if not any(isinstance(array, da.Array) for array, _ in arrays.values()):
         return function({name: array for name, (array, _) in arrays.items()})
@@ -51,12 +63,11 @@ def map_blocks(
         if own is not None:
             array = array if isinstance(array, da.Array) else da.from_array(array, -1, name=False)
             array = array.rechunk({i: -1 for i, axis in enumerate(own) if axis not in axes})
-        indexed += [array, own]
-    call = partial(_by_name, function, list(arrays))
-    return da.blockwise(call, axes, *indexed, meta=meta(len(axes)), **layout)
+        indexed.append((array, own))
+    return blockwise(partial(_call_by_name, function, list(arrays)), axes, indexed, **layout)
 
 
-def _by_name(function: Callable[[dict[Any, Any]], Any], names: list[Any], *blocks: Any) -> Any:
+def _call_by_name(function: Callable[[dict[Any, Any]], Any], names: list[Any], *blocks: Any) -> Any:
     # Without concatenate=True, which would copy it, a whole axis comes in a list of one.
     return function({n: next(flatten([block])) for n, block in zip(names, blocks, strict=True)})
 
@@ -64,62 +75,57 @@ def _by_name(function: Callable[[dict[Any, Any]], Any], names: list[Any], *block
 def elementwise(function: Callable[..., Any], *arrays: da.Array, name: str = "score") -> da.Array:
     """Apply a function to each element of broadcast arrays. Dask fuses such steps into one task."""
     axes = tuple(range(arrays[0].ndim))
-    indexed = [item for array in arrays for item in (array, axes)]
-    return da.blockwise(partial(_each, function), axes, *indexed, meta=meta(len(axes)), token=name)
+    return blockwise(partial(_each, function), axes, [(a, axes) for a in arrays], token=name)
 
 
-def with_known(function: Callable[..., Any], arrays: Sequence[Any], known: NDArray[Any]) -> Any:
+def elementwise_with(
+    function: Callable[..., Any], arrays: Sequence[Any], last: NDArray[Any]
+) -> Any:
     """Do as `elementwise`, with a last argument that is in memory and has the full shape.
 
-    Each task carries its own part of that. As a dask array it would cost a further task each.
+    Each task carries its own part of ``last``. As a dask array, it would cost a further task each.
     """
     if not isinstance(arrays[0], da.Array):
-        return _each(function, *arrays, known)
-    axes = tuple(range(known.ndim))
-    common, alike = da.unify_chunks(*(item for array in arrays for item in (array, axes)))
-    chunks = tuple(
-        common[a] if sum(common[a]) == n else (1,) * n for a, n in enumerate(known.shape)
-    )
-    parts = (known[part] for part in da.core.slices_from_chunks(chunks))
-    by_block = dict(zip(np.ndindex(*map(len, chunks)), parts, strict=True))
-    return da.blockwise(
-        partial(_known_last, function),
-        axes,
-        # First, because the result takes its chunks from the first argument that has most.
-        *(item for array in (block_values(chunks, by_block), *alike) for item in (array, axes)),
-        align_arrays=False,
-        meta=meta(len(axes)),
-        name=f"score-{uuid.uuid4().hex}",
+        return _each(function, *arrays, last)
+    axes = tuple(range(last.ndim))
+    common, alike = da.unify_chunks(*chain(*((array, axes) for array in arrays)))
+    chunks = tuple(common[a] if sum(common[a]) == n else (1,) * n for a, n in enumerate(last.shape))
+    parts = (last[part] for part in da.core.slices_from_chunks(chunks))
+    values = block_values(chunks, dict(zip(np.ndindex(*map(len, chunks)), parts, strict=True)))
+    # The values go first, because the result takes its chunks from the first argument with most.
+    indexed = [(array, axes) for array in (values, *alike)]
+    name = f"score-{uuid.uuid4().hex}"
+    return blockwise(
+        partial(_first_as_last, function), axes, indexed, align_arrays=False, name=name
     )
 
 
-def _known_last(function: Callable[..., Any], known: Any, *blocks: Any) -> NDArray[Any]:
-    return _each(function, *blocks, known)
+def _first_as_last(function: Callable[..., Any], first: Any, *blocks: Any) -> NDArray[Any]:
+    return _each(function, *blocks, first)
 
 
-def keeping_faults(array: da.Array, instead: str | None = None) -> da.Array:
+def fill_unreadable(array: da.Array, instead: str | None = None) -> da.Array:
     """Fill a block that cannot be read with its error, or with ``instead``, and do not raise."""
-    guarded = tolerant(array)
+    guarded = catch_sample_errors(array)
     if guarded is array:
         return array
     shapes = da.zeros(array.shape, chunks=array.chunks, dtype=bool)
-    return da.map_blocks(partial(_or_filled, instead), guarded, shapes, meta=meta(array.ndim))
+    return da.map_blocks(partial(_fill_error, instead), guarded, shapes, meta=meta(array.ndim))
 
 
-def _or_filled(instead: str | None, block: Any, like: NDArray[np.bool_]) -> Any:
-    return (
-        np.full(like.shape, instead or block, object) if isinstance(block, SampleError) else block
-    )
+def _fill_error(instead: str | None, block: Any, like: NDArray[np.bool_]) -> Any:
+    failed = isinstance(block, SampleError)
+    return np.full(like.shape, instead or block, object) if failed else block
 
 
-def per_sample(array: Any) -> Any:
+def drop_tile_axes(array: Any) -> Any:
     """Drop the last two axes, once each sample has a single element."""
     if not isinstance(array, da.Array):
         return array[..., 0, 0]
     array = batched(array, -3)  # first, to spare a task for each sample
     axes = tuple(range(array.ndim))
-    only = partial(np.squeeze, axis=(-2, -1))
-    return da.blockwise(only, axes[:-2], array, axes, concatenate=True, meta=meta(len(axes) - 2))
+    squeeze = partial(np.squeeze, axis=(-2, -1))
+    return blockwise(squeeze, axes[:-2], [(array, axes)], concatenate=True)
 
 
 def _each(function: Callable[..., Any], *blocks: Any) -> NDArray[Any]:
@@ -132,17 +138,9 @@ def _each(function: Callable[..., Any], *blocks: Any) -> NDArray[Any]:
 
 def collect(parts: da.Array, axes: int) -> da.Array:
     """Put the elements along the last one or two axes in a list, and leave those axes 1 long."""
-    kept, new = tuple(range(parts.ndim - axes)), tuple(range(parts.ndim, parts.ndim + axes))
-    return da.blockwise(
-        partial(_as_lists, axes),
-        kept + new,
-        parts,
-        tuple(range(parts.ndim)),
-        new_axes=dict.fromkeys(new, 1),
-        concatenate=True,
-        meta=meta(parts.ndim),
-        token="collect",
-    )
+    old, new = tuple(range(parts.ndim)), dict.fromkeys(range(parts.ndim, parts.ndim + axes), 1)
+    layout: dict[str, Any] = {"new_axes": new, "concatenate": True, "token": "collect"}
+    return blockwise(partial(_as_lists, axes), (*old[:-axes], *new), [(parts, old)], **layout)
 
 
 def _as_lists(axes: int, block: NDArray[Any]) -> NDArray[Any]:
@@ -152,19 +150,19 @@ def _as_lists(axes: int, block: NDArray[Any]) -> NDArray[Any]:
     return lists
 
 
-def sliding(array: da.Array, steps: Sequence[tuple[Callable[..., Any], range]]) -> da.Array:
-    """Give each band of rows its own function, of a list of the elements in a range of bands."""
+def map_windows(array: da.Array, steps: Sequence[tuple[Callable[..., Any], range]]) -> da.Array:
+    """For each band of rows, call its function with the elements in its range of bands."""
     name = f"window-{uuid.uuid4().hex}"
     tasks = []
     for samples in np.ndindex(array.numblocks[:-2]):
         for band, (function, reach) in enumerate(steps):
             near = (TaskRef((array.name, *samples, other, 0)) for other in reach)
-            step = partial(_each, partial(_of_list, function))
+            step = partial(_each, partial(_call_with_list, function))
             tasks.append(Task((name, *samples, band, 0), step, *near))
-    return from_tasks(name, tasks, array, array.chunks)
+    return from_tasks(name, tasks, [array], array.chunks)
 
 
-def _of_list(function: Callable[..., Any], *elements: Any) -> Any:
+def _call_with_list(function: Callable[..., Any], *elements: Any) -> Any:
     return function(list(elements))
 
 
@@ -179,18 +177,14 @@ def collect_in_order(bands: da.Array) -> da.Array:
         so_far: Any = TaskRef((bands.name, *samples, 0, 0))
         for band in range(1, bands.numblocks[-2]):
             key = (f"{name}-so-far", *samples, band, 0)
-            tasks.append(Task(key, _below, so_far, TaskRef((bands.name, *samples, band, 0))))
+            tasks.append(Task(key, _stack_rows, so_far, TaskRef((bands.name, *samples, band, 0))))
             so_far = TaskRef(key)
         tasks.append(Task((name, *samples, 0, 0), _as_lists, 2, so_far))
-    return from_tasks(name, tasks, bands, (*bands.chunks[:-2], (1,), (1,)))
+    return from_tasks(name, tasks, [bands], (*bands.chunks[:-2], (1,), (1,)))
 
 
-def _below(upper: NDArray[Any], lower: NDArray[Any]) -> NDArray[Any]:
+def _stack_rows(upper: NDArray[Any], lower: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([upper, lower], axis=-2)
-
-
-# Each variable costs one task per chunk, so that many samples share a chunk of the result.
-SAMPLES_PER_CHUNK = 64
 
 
 def batched(outcomes: da.Array, axis: int) -> da.Array:

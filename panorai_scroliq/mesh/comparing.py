@@ -17,7 +17,7 @@ from ..core.errors import InputError, InputTypeError, SampleError, some
 from ..core.metrics import Bools, Sums
 from ..core.options import choice, takes
 from ..core.pairing import as_dataset, over_items, pair
-from ..engine.elements import elementwise, with_known
+from ..engine.elements import elementwise, elementwise_with
 from ..runs.evaluator import Inputs
 from ..runs.finishing import finished
 from ..runs.results import OnError, Outcome, ResultSchema
@@ -163,10 +163,10 @@ def mesh_metrics(
     predicted, truth = (elementwise(partial(_prepared, chosen.weighting), a) for a in arrays)
     present = pairing.present()
     searches = [
-        with_known(partial(_search, chosen.threshold), ends, present)
+        elementwise_with(partial(_search, chosen.threshold), ends, present)
         for ends in ((predicted, truth), (truth, predicted))
     ]
-    outcomes = with_known(partial(_outcome, on_error), [predicted, truth, *searches], present)
+    outcomes = elementwise_with(partial(_outcome, on_error), [predicted, truth, *searches], present)
     layout = ResultSchema(
         EVALUATOR, chosen, EVALUATOR.metrics(chosen), EVALUATOR.statistics, {}, units
     )

@@ -1,4 +1,4 @@
-"""The search as a dask graph: blocks of points against packs of meshes.
+"""The nearest triangle for each point, in dask: blocks of points against packs of meshes.
 
 A block is sorted in space and finds the tiles that it can reach, from their bounds alone. One task
 for each block and pack then loads the meshes that have such tiles, and searches only those tiles.
@@ -8,6 +8,7 @@ So a task holds one block and one pack, however many there are.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask.array as da
@@ -17,6 +18,7 @@ from scipy.spatial import KDTree
 
 from ..core.metrics import Floats, Indices
 from ..engine.blocks import BLOCK, chunked
+from ..engine.layers import search_pairs
 from .boxes import build_tree, enclose, morton_codes, touch_tree
 from .surface import GridMesh, SurfacePart, require_voxels
 from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_triangles
@@ -93,7 +95,7 @@ def _sort_block(xyz: Floats, anchors: KDTree) -> _SortedBlock:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class NearTiles:
     """The tiles of a pack that a block can reach, as one mesh."""
 
     vertices: Floats
@@ -103,7 +105,7 @@ class Loaded:
     windings: Sequence[Floats | None]
 
 
-def load_near(pack: Pack, nodes: Floats) -> Loaded | None:
+def load_near(pack: Pack, nodes: Floats) -> NearTiles | None:
     """Load the tiles of a pack that touch a tree of boxes."""
     tiles = [part.outline.tiles for part in pack.parts]
     touched = touch_tree(nodes, np.vstack(tiles))
@@ -123,14 +125,14 @@ def load_near(pack: Pack, nodes: Floats) -> Loaded | None:
         first += len(mesh.vertices)
     if not parts:
         return None
-    return Loaded(
+    return NearTiles(
         np.concatenate(vertices), np.concatenate(leaves), np.array(parts, np.float64), windings
     )
 
 
-def _search(block: _SortedBlock, packs: NDArray[Any], record: np.dtype[Any]) -> tuple[Indices, Any]:
+def _search(block: _SortedBlock, pack: Pack, record: np.dtype[Any]) -> tuple[Indices, Any]:
     """Return the points that have a triangle of one pack within reach, and the nearest for each."""
-    loaded = load_near(packs[0], block.nodes)
+    loaded = load_near(pack, block.nodes)
     if loaded is None:
         return np.empty(0, np.int64), np.empty(0, record)
     vertices, leaves = loaded.vertices, loaded.leaves
@@ -160,11 +162,11 @@ def _search(block: _SortedBlock, packs: NDArray[Any], record: np.dtype[Any]) -> 
         rows = np.split(np.argsort(owner), counts.cumsum()[:-1])
         for own, winding in zip(rows, loaded.windings, strict=True):
             if winding is not None:
-                found["winding"][own] = blended(winding, index[own].astype(int), weights[own])
+                found["winding"][own] = interpolate(winding, index[own].astype(int), weights[own])
     return hit, found
 
 
-def blended(values: Floats, corners: Any, weights: Floats) -> Floats:
+def interpolate(values: Floats, corners: Any, weights: Floats) -> Floats:
     """Interpolate a grid's values in triangles. Three equal values give exactly that value."""
     at = values.ravel()[corners]
     return at[:, 0] + np.einsum("ij,ij->i", weights, at - at[:, :1])
@@ -183,35 +185,24 @@ def _merge(block: _SortedBlock, hits: list[tuple[Indices, Any]], record: np.dtyp
     return best.reshape(block.shape)
 
 
-def _graph(parts: Sequence[SurfacePart], xyz: Any, record: np.dtype[Any]) -> da.Array:
+def _search_parts(parts: Sequence[SurfacePart], xyz: Any, record: np.dtype[Any]) -> da.Array:
     # Blocks are large, because each one reads the meshes that it reaches.
     size = min(BLOCK_TARGETS, BLOCK_POINTS // math.prod(xyz.shape[1:-1]))
     xyz = chunked(xyz).rechunk((size, *xyz.shape[1:]))
-    packs = da.from_array(np.array(packs_of(parts)), 1, name=False)
-    opaque = {"meta": np.empty(0, object), "align_arrays": False}
-    anchors = da.blockwise(
-        _anchor_tree, "", packs, "p", concatenate=True, meta=np.empty((), object)
-    )
-    axes = "tda"[: xyz.ndim - 1]
-    blocks = da.blockwise(
-        _sort_block, "t", xyz, axes + "a", anchors, "", concatenate=True, **opaque
-    )
-    opaque["meta"] = np.empty((0, 0), object)
-    hits = da.blockwise(_search, "tp", blocks, "t", packs, "p", record=record, **opaque)
-    return da.blockwise(
-        _merge,
-        axes,
-        *(blocks, "t", hits, "tp"),
-        record=record,
-        new_axes=dict(zip(axes[1:], xyz.shape[1:-1], strict=True)),
-        meta=np.empty((0,) * len(axes), record),
-        align_arrays=False,
+    return search_pairs(
+        xyz,
+        packs_of(parts),
+        record,
+        index=_anchor_tree,
+        prepare=_sort_block,
+        search=partial(_search, record=record),
+        merge=partial(_merge, record=record),
     )
 
 
 def match(parts: Sequence[SurfacePart], xyz: Any) -> da.Array:
     """Return a ``MATCH`` record for each finite point over (target, axis)."""
-    return _graph(parts, xyz, MATCH)
+    return _search_parts(parts, xyz, MATCH)
 
 
 def distances(parts: Sequence[SurfacePart], xyz: Any) -> da.Array:
@@ -219,4 +210,4 @@ def distances(parts: Sequence[SurfacePart], xyz: Any) -> da.Array:
 
     A fourth value along the axis says how far to look. A distance beyond that may be infinite.
     """
-    return chunked(da.sqrt(_graph(parts, xyz, DISTANCE)["squared"]))
+    return chunked(da.sqrt(_search_parts(parts, xyz, DISTANCE)["squared"]))

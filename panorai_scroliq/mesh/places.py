@@ -21,7 +21,7 @@ from scipy.sparse.csgraph import connected_components
 from ..core.jit import kernel
 from ..core.metrics import Bools, Floats, Indices
 from .boxes import build_tree, touch_tree, touching
-from .nearest import blended
+from .nearest import interpolate
 from .surface import GridMesh, Mesh, Seam, Surface, SurfacePart
 from .triangles import (
     LEAF_TRIANGLES,
@@ -193,7 +193,7 @@ def _probe_mesh(probes: Probes, mesh: Mesh) -> Iterator[tuple[Places, Indices, C
         if isinstance(mesh, GridMesh) and mesh.winding is not None:
             corners = leaves.reshape(-1, 3)[triangles]
             weights = locate(probes.points[places["point"]], mesh.vertices, corners)[1]
-            places["winding"] = blended(mesh.winding, corners, weights)
+            places["winding"] = interpolate(mesh.winding, corners, weights)
         yield places, mesh.cells(leaves, triangles), crossings
 
 

@@ -10,6 +10,7 @@ import pytest
 import panorai_scroliq as ps
 from panorai_scroliq.core.errors import SampleError
 from panorai_scroliq.engine import internals
+from panorai_scroliq.engine.layers import read_each
 
 
 def test_no_other_module_uses_private_names_of_dask_xarray_or_numba():
@@ -18,6 +19,12 @@ def test_no_other_module_uses_private_names_of_dask_xarray_or_numba():
     assert [file.name for file in files if private.search(file.read_text("utf-8"))] == [
         "internals.py"
     ]
+
+
+def test_graphs_are_built_in_the_engine_alone():
+    graph_code = re.compile(r"\bTask\(|task_spec|HighLevelGraph|\bda\.Array\(|\bblockwise\(")
+    files = Path(ps.__file__).parent.rglob("*.py")
+    assert {f.parent.name for f in files if graph_code.search(f.read_text("utf-8"))} == {"engine"}
 
 
 def test_blockwise_hands_each_task_its_index_and_its_value():
@@ -36,9 +43,8 @@ def test_a_fault_travels_through_later_operations_as_a_value():
             raise SampleError("is cut off")
         return np.ones(1)
 
-    name = f"{internals.FALLIBLE}test"
-    array = da.Array({(name, i): (decode, i) for i in range(2)}, name, ((1, 1),), dtype=float) * 2
-    good, bad = (block.compute() for block in internals.tolerant(array).to_delayed())
+    array = read_each(decode, range(2), "test") * 2
+    good, bad = (block.compute() for block in internals.catch_sample_errors(array).to_delayed())
     assert (good.tolist(), str(bad)) == ([2], "is cut off")
     with pytest.raises(SampleError):
         array.compute()

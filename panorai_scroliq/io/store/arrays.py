@@ -6,7 +6,6 @@ does not say which chunk failed its checksum, and costs a copy and a trip throug
 
 import math
 import threading
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,8 +20,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from ...core.errors import InputTypeError, StoreError
-from ...engine.elements import meta
-from ...engine.internals import block_indices
+from ...engine.layers import map_indices
 from .folder import MANIFEST, METADATA, DamageError, Folder
 
 Index = tuple[int, ...]
@@ -36,7 +34,7 @@ _WRITE_ENDED = threading.Condition()
 
 
 @contextmanager
-def _under_way(store_id: str) -> Iterator[None]:
+def _track_write(store_id: str) -> Iterator[None]:
     _WRITES.append(store_id)
     try:
         yield
@@ -47,7 +45,7 @@ def _under_way(store_id: str) -> Iterator[None]:
 
 
 def await_writes(store_id: str) -> None:
-    """Wait for the chunks that are being written: dask raises an error without doing so."""
+    """Wait for the chunks that are being written. When a task fails, dask does not wait."""
     with _WRITE_ENDED:
         _WRITE_ENDED.wait_for(lambda: store_id not in _WRITES)
 
@@ -76,7 +74,7 @@ class StoredArray:
         return np.dtype(self.dtype).kind in TEXT_KINDS
 
     @property
-    def _sizes(self) -> tuple[tuple[int, ...], ...]:
+    def _chunk_sizes(self) -> tuple[tuple[int, ...], ...]:
         return da.core.normalize_chunks(tuple(self.chunks), tuple(self.shape))
 
     def indices(self) -> Iterator[Index]:
@@ -117,9 +115,9 @@ class StoredArray:
         return files[METADATA].to_bytes()
 
     def write(self, values: Any, index: Index) -> NDArray[np.bool_]:
-        """Write one chunk. One that another writer of the same run has written is kept."""
+        """Write one chunk, unless another writer of the same run has written it."""
         values = np.asarray(values)
-        self._require_declared(values, index)
+        self._validate_block(values, index)
         values = values.astype(object if self._is_text else self.dtype, copy=False)
         if values.shape != tuple(self.chunks):  # zarr stores edge chunks at full size
             padded = np.full(self.chunks, "" if self._is_text else 0, values.dtype)
@@ -128,15 +126,15 @@ class StoredArray:
         plain = self._encode_text(values) if self._is_text else values.ravel()
         packed = Blosc(**_COMPRESSION, shuffle=Blosc.SHUFFLE).encode(plain)
         # A task can outlive a failed write, and must not write into what takes its place.
-        with _under_way(self.store_id):
+        with _track_write(self.store_id):
             if self.store_id.encode() not in (self.folder.read(MANIFEST) or b""):
                 raise StoreError(f"{self.folder} was removed while it was written. Write it again.")
             self.folder.create(self.key(index), packed + _checksum(packed))
         return np.ones((1,) * len(index), bool)
 
-    def _require_declared(self, values: NDArray[Any], index: Index) -> None:
-        """Refuse a block that padding or casting would change, as a lazy array may compute."""
-        shape, dtype = self._shape_of(index), np.dtype(self.dtype)
+    def _validate_block(self, values: NDArray[Any], index: Index) -> None:
+        """Refuse a block whose shape or dtype is not the one that its dask array declares."""
+        shape, dtype = self._chunk_shape(index), np.dtype(self.dtype)
         if dtype.kind == "U" and values.dtype != dtype:
             fits = np.array_equal(values.astype(dtype), values)
         else:
@@ -157,32 +155,32 @@ class StoredArray:
             "Convert it to numbers or text, or drop it."
         )
 
-    def _shape_of(self, index: Index) -> tuple[int, ...]:
+    def _chunk_shape(self, index: Index) -> tuple[int, ...]:
         along = zip(index, self.chunks, self.shape, strict=True)
         return tuple(min(chunk, size - i * chunk) for i, chunk, size in along)
 
-    def _fault(self, index: Index, fault: str) -> DamageError:
+    def _damage_error(self, index: Index, fault: str) -> DamageError:
         return (MissingChunkError if fault == "missing" else DamageError)(
             f"The chunk {self.key(index)} of {self.folder} is {fault}. "
             "Restore it from a copy, or write the store again."
         )
 
-    def _packed(self, index: Index) -> NDArray[np.uint8]:
+    def _read_compressed(self, index: Index) -> NDArray[np.uint8]:
         content = self.folder.read(self.key(index))
         if content is None:
-            raise self._fault(index, "missing")
+            raise self._damage_error(index, "missing")
         packed = np.frombuffer(content, np.uint8)[:-_CHECKSUM_BYTES]
         if not packed.size or _checksum(packed) != content[-_CHECKSUM_BYTES:]:
-            raise self._fault(index, "damaged (its checksum does not match)")
+            raise self._damage_error(index, "damaged (its checksum does not match)")
         # Blosc's header has the unpacked size. It would fill a part of a larger array in silence.
         size = math.prod(self.chunks) * np.dtype(self.dtype).itemsize
         if not self._is_text and int.from_bytes(content[4:8], "little") != size:
-            raise self._fault(index, "not one of this array")
+            raise self._damage_error(index, "not one of this array")
         return packed
 
     def read(self, index: Index) -> NDArray[Any]:
         """Read one chunk."""
-        packed = self._packed(index)
+        packed = self._read_compressed(index)
         try:
             if self._is_text:
                 values = VLenUTF8().decode(Blosc().decode(packed)).reshape(self.chunks)
@@ -190,8 +188,8 @@ class StoredArray:
                 values = np.empty(self.chunks, self.dtype)
                 Blosc().decode(packed, values.reshape(-1).view(np.uint8))
         except (ValueError, RuntimeError):
-            raise self._fault(index, "not one of this array") from None
-        inside = values[(*map(slice, self._shape_of(index)), ...)]
+            raise self._damage_error(index, "not one of this array") from None
+        inside = values[(*map(slice, self._chunk_shape(index)), ...)]
         return np.asarray(inside, self.dtype, order="C")
 
     def load(self) -> NDArray[Any]:
@@ -201,49 +199,32 @@ class StoredArray:
             values[self.region(index)] = self.read(index)
         return values
 
-    def _map(self, task: Any, *arrays: da.Array, chunks: Any, dtype: Any) -> da.Array:
-        """Call ``task(*blocks, index)`` for each chunk, in a layer that dask fuses with others."""
-        axes = tuple(range(len(self.shape)))
-        given = (*arrays, block_indices(self._sizes))
-        return da.blockwise(
-            task,
-            axes,
-            *(item for array in given for item in (array, axes)),
-            adjust_chunks=dict(enumerate(chunks)),
-            align_arrays=False,
-            meta=meta(len(axes), dtype),
-            dtype=dtype,
-            # A name of its own, or a cluster could answer with what an earlier store here held.
-            name=f"store-{task.__name__}-{self.name}-{uuid.uuid4().hex}",
-        )
-
-    def lazy(self) -> da.Array:
-        """Return the array, to be read one chunk a task."""
+    def read_lazily(self) -> da.Array:
+        """Return the array, with one task to read each chunk."""
         if not math.prod(self.shape):
-            return da.from_array(self.load(), chunks=self._sizes, name=False)
-        return self._map(self.read, chunks=self._sizes, dtype=np.dtype(self.dtype))
+            return da.from_array(self.load(), chunks=self._chunk_sizes, name=False)
+        return map_indices(self.read, self._chunk_sizes, self.dtype)
 
     @property
     def _one_per_chunk(self) -> tuple[tuple[int, ...], ...]:
-        return tuple((1,) * len(sizes) for sizes in self._sizes)
+        return tuple((1,) * len(sizes) for sizes in self._chunk_sizes)
 
-    def writing(self, values: da.Array) -> da.Array:
-        """Return an array with one block per chunk, whose computing writes that chunk."""
-        values = values.rechunk(self._sizes)
-        return self._map(self.write, values, chunks=self._one_per_chunk, dtype=bool)
+    def write_lazily(self, values: da.Array) -> da.Array:
+        """Return an array with one block for each chunk. Computing a block writes that chunk."""
+        return map_indices(self.write, self._one_per_chunk, bool, values.rechunk(self._chunk_sizes))
 
     def check(self, index: Index) -> NDArray[Any]:
-        """Say what is wrong with one chunk, if anything."""
+        """Return the ``DamageError`` of one chunk, or None, as an array's only element."""
         fault = None
         try:
-            self._packed(index)
+            self._read_compressed(index)
         except DamageError as error:
             fault = error.with_traceback(None)
         return np.full((1,) * len(index), fault, object)
 
-    def checking(self) -> da.Array:
-        """Return, lazily, what is wrong with each chunk."""
-        return self._map(self.check, chunks=self._one_per_chunk, dtype=object)
+    def check_lazily(self) -> da.Array:
+        """Return a dask array with the ``DamageError`` of each chunk, or None."""
+        return map_indices(self.check, self._one_per_chunk, object)
 
 
 def _checksum(content: Any) -> bytes:

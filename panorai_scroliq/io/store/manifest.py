@@ -5,19 +5,19 @@ import json
 import math
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import dask
-import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.highlevelgraph import HighLevelGraph
 
 from ...core.arrays import safe_text
 from ...core.canonical import freeze, json_sha256, thaw
 from ...core.errors import InputError, InputTypeError, StoreError
+from ...engine.layers import compute_blocks
 from .arrays import TEXT_KINDS, Index, MissingChunkError, StoredArray
 from .folder import MANIFEST_GROUP, METADATA, DamageError, Folder
 
@@ -52,7 +52,7 @@ def is_own_group(folder: Folder) -> bool:
 
 
 def read_group(folder: Folder) -> dict[str, Any] | None:
-    """Check and give the attrs that ``create_group`` wrote, if there is a group."""
+    """Validate and return the attrs that `create_group` wrote, or None if there is no group."""
     content = folder.read(METADATA)
     if content is None:
         return None
@@ -67,11 +67,11 @@ def read_group(folder: Folder) -> dict[str, Any] | None:
             f"{FORMAT}. Install a newer panorai-scroliq."
         )
     if not whole:
-        raise _edited(folder / METADATA)
+        raise _edited_error(folder / METADATA)
     return attrs
 
 
-def _edited(what: object) -> DamageError:
+def _edited_error(what: object) -> DamageError:
     return DamageError(
         f"{what} was edited or damaged. Restore it from a copy. To change a store, write a new one."
     )
@@ -93,7 +93,7 @@ class Store:
     def plan(
         cls, dataset: xr.Dataset, folder: Folder, chunks: Mapping[Hashable, int], **notes: Any
     ) -> Self:
-        """Lay a dataset out, with the given chunk length along each dimension that is split."""
+        """Make the manifest of a dataset. ``chunks`` has the length along each split dimension."""
         arrays = {}
         for name, variable in dataset.variables.items():
             _check_name(name)
@@ -125,7 +125,7 @@ class Store:
         }
 
     def claim(self) -> bool:
-        """Take the place, unless another writer has."""
+        """Write the manifest, and return False if another writer was first."""
         return create_group(self.folder / MANIFEST_GROUP, self.manifest)
 
     def chunks(self) -> list[Chunk]:
@@ -134,7 +134,7 @@ class Store:
 
     def faults(self) -> dict[Chunk, DamageError]:
         """Read every chunk, and say what is wrong with those that are missing or damaged."""
-        checks = {n: a.checking() for n, a in self.arrays.items() if math.prod(a.shape)}
+        checks = {n: a.check_lazily() for n, a in self.arrays.items() if math.prod(a.shape)}
         return {
             (name, index): fault
             for name, faults in dask.compute(checks)[0].items()
@@ -149,7 +149,7 @@ class Store:
             raise DamageError(f"{faults[0]}{more}")
 
     def discard_damage(self) -> list[Chunk]:
-        """Delete the chunks that a power cut tore, and list all that the store then lacks."""
+        """Delete the damaged chunks, and list all the chunks that the store then lacks."""
         faults, arrays = self.faults(), self.arrays
         for (name, index), fault in faults.items():
             if not isinstance(fault, MissingChunkError):  # another writer may have added it since
@@ -158,21 +158,15 @@ class Store:
 
     def write(self, dataset: xr.Dataset, chunks: list[Chunk]) -> None:
         """Compute and write some chunks, in one graph, so that variables share their work."""
-        arrays, keys = self.arrays, []
-        tasks: dict[str, Any] = {}
+        arrays, lazy = self.arrays, defaultdict(list)
         for name, index in chunks:
             array, variable = arrays[name], dataset.variables[name]
             if variable.chunks is None:
                 array.write(variable[array.region(index)].values, index)
-                continue
-            if name not in tasks:
-                tasks[name] = array.writing(variable.data)
-            keys.append((tasks[name].name, *index))
-        if keys:
-            last = f"write-store-{uuid.uuid4().hex}"
-            layer: Any = {(last,): (len, keys)}
-            graph = HighLevelGraph.from_collections(last, layer, list(tasks.values()))
-            da.Array(graph, last, (), dtype=int).compute()
+            else:
+                lazy[name].append(index)
+        if lazy:
+            compute_blocks([(arrays[n].write_lazily(dataset[n].data), lazy[n]) for n in lazy])
 
     def finish(self, attrs: Mapping[str, Any]) -> bool:
         """Mark the store complete, unless another writer has."""
@@ -206,7 +200,7 @@ class Store:
                 "Wait for it, or write it again."
             )
         if attrs.get(ARRAYS_ATTR) != self._arrays_sha256():
-            raise _edited(f"The {METADATA} of an array of {self.folder}")
+            raise _edited_error(f"The {METADATA} of an array of {self.folder}")
         return {name: value for name, value in attrs.items() if name not in OWN_ATTRS}
 
     def verify(self) -> None:
@@ -215,12 +209,12 @@ class Store:
         self.require_chunks()
 
     def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:
-        """Label the arrays, reading nothing but the short coordinates."""
+        """Return the store as a lazy Dataset. Only the short coordinates are read now."""
         variables: dict[str, Any] = {}
         coords: dict[str, Any] = {}
         for name, array in self.arrays.items():
             short = array.dims == [name] or not set(array.dims) & LONG_DIMS
-            data = array.load() if array.coordinate and short else array.lazy()
+            data = array.load() if array.coordinate and short else array.read_lazily()
             (coords if array.coordinate else variables)[name] = (
                 array.dims,
                 safe_text(data),

@@ -6,19 +6,17 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.base import tokenize
 
 from ...core.errors import InputError, some
 from ...core.notices import keeps_notices
 from ...core.options import repeated, sample_labels, sequence, text
 from ...core.pairing import DECLARED, declared_coords, read_declared, with_declared_coords
+from ...engine.marks import Mark
 from ..geometry.arrays import as_array, require_dtype
 from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up, not_degrees
 from ..geometry.grid import Grid, row_solid_angles
 from .declaration import NOT_2_TO_1, NOT_DEGREES
 
-ALL_TRUE = "all-true-"
-"""How the name of a lazy mask begins that need not be computed."""
 NOT_GIVEN = "undeclared"
 """The attr of a validity mask that nobody gave."""
 
@@ -237,8 +235,6 @@ def _beside(data: Any, name: str, value: xr.DataArray, pixels: xr.Variable) -> x
 def _all_true(like: xr.Variable) -> xr.Variable:
     """Make a mask that takes no memory, and that the kernels know to skip."""
     if like.chunks:
-        name = f"{ALL_TRUE}{tokenize(like.chunks)}"
-        return xr.Variable(
-            like.dims, da.ones(like.shape, dtype=bool, chunks=like.chunks, name=name)
-        )
+        ones = da.ones(like.shape, dtype=bool, chunks=like.chunks)
+        return xr.Variable(like.dims, Mark.ALL_TRUE.add_to(ones))
     return xr.Variable(like.dims, np.broadcast_to(True, like.shape))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ...core.canonical import UNREADABLE, header_bytes
 from ...core.pairing import over_items
-from ...engine.elements import keeping_faults, map_blocks
+from ...engine.elements import fill_unreadable, map_blocks
 from ...engine.internals import reread
 from .declaration import Panoramas
 from .sides import MASKS, Side, is_constant_true
@@ -52,7 +52,7 @@ def sample_digests(inputs: Panoramas, data: Any, name: str, tolerate: bool) -> x
     }
     hashes = _hashes_by_row(arrays, numbers, len(items) + 2, grid.width)
     if tolerate and isinstance(hashes, da.Array):
-        hashes = keeping_faults(hashes)
+        hashes = fill_unreadable(hashes)
     axes, finish = tuple(range(hashes.ndim)), partial(_panorama_digests, header_bytes(header))
     digests = map_blocks(finish, {"hashes": (hashes, axes)}, axes[:-2], concatenate=True)
     return over_items(digests, items, dataset)

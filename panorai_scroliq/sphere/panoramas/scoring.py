@@ -22,7 +22,7 @@ from ...core.errors import InputError, SampleError
 from ...core.metrics import BIN_DIM
 from ...core.options import choice
 from ...core.pairing import Pairing, pair
-from ...engine.elements import keeping_faults, per_sample, with_known
+from ...engine.elements import drop_tile_axes, elementwise_with, fill_unreadable
 from ...runs.evaluator import Evaluator
 from ...runs.finishing import finished
 from ...runs.results import OnError, Outcome, ResultSchema
@@ -112,7 +112,7 @@ def measure_samples(
         reference.units,
         [*dict.fromkeys([*prediction.notices, *reference.notices, *notices])],
     )
-    return schema.from_outcomes(per_sample(outcomes), pairing)
+    return schema.from_outcomes(drop_tile_axes(outcomes), pairing)
 
 
 def _run_plan(
@@ -137,7 +137,7 @@ def _run_plan(
     predicted_pieces = cut_into_pieces(predicted, len(channels), predicted_tiling if lazy else None)
     true_pieces = cut_into_pieces(truth, len(channels), tiling if lazy else None)
     if lazy and on_error == "record":
-        predicted_pieces = keeping_faults(predicted_pieces)
+        predicted_pieces = fill_unreadable(predicted_pieces)
     pieces, places = (pairing.reorder(predicted_pieces), true_pieces), list_places(pairing, tiling)
 
     to_tile = partial(make_tile, measure, resize)
@@ -146,9 +146,11 @@ def _run_plan(
     if places.shape[-2:] == (1, 1):  # each sample is one tile, so one task runs its whole plan
         threads = 0 if lazy else dask.config.get("num_workers", None) or CPU_COUNT
         run = partial(_run_on_one_tile, measure, to_tile, to_outcome, threads)
-        return with_known(run, pieces, places)
-    results = measure.plan(SplitSamples.from_tiles(with_known(to_tile, pieces, places), tiling[0]))
-    return with_known(to_outcome, [results], places[..., :1, :1])
+        return elementwise_with(run, pieces, places)
+    results = measure.plan(
+        SplitSamples.from_tiles(elementwise_with(to_tile, pieces, places), tiling[0])
+    )
+    return elementwise_with(to_outcome, [results], places[..., :1, :1])
 
 
 def score(

@@ -11,10 +11,11 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.notices import notices_in
 from ...core.pairing import DECLARED, Pairing, as_dataset, read_declared
+from ...engine.marks import Mark
 from ..geometry.arrays import require_dtype
 from ..geometry.coordinates import GRID_COORDS, grid_coords, is_coarsened, north_up, not_degrees
 from ..geometry.grid import Grid
-from .dataset import ALL_TRUE, NOT_GIVEN
+from .dataset import NOT_GIVEN
 from .declaration import NOT_2_TO_1, NOT_DEGREES, Declared, Panoramas
 from .resizing import resample_dataset
 
@@ -142,7 +143,7 @@ def _read_declarations(dataset: xr.Dataset, name: str) -> Declared:
 def is_constant_true(mask: Any) -> bool:
     """Return whether a mask is a broadcast True, which can be known without reading it."""
     if isinstance(mask, da.Array):
-        return mask.name.startswith(ALL_TRUE)
+        return Mark.ALL_TRUE.is_on(mask)
     if not isinstance(mask, np.ndarray) or mask.ndim < 2 or any(mask.strides[-2:]):
         return False
     return bool(mask[..., 0, 0].all())

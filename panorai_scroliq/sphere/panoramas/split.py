@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ...engine.elements import collect, collect_in_order, elementwise, sliding
+from ...engine.elements import collect, collect_in_order, elementwise, map_windows
 from ...engine.internals import reread
 from .tiles import RowWindow, Step, run_step, transform_tile
 
@@ -57,7 +57,7 @@ class SplitSamples:
                 north, south = np.searchsorted(tops, [reach.start, reach.stop - 1], "right") - 1
                 step = partial(_in_window, each, tops[north : south + 1], reach, slice(top, bottom))
                 steps.append((partial(run_step, step), range(north, south + 1)))
-            bands = sliding(bands, steps)
+            bands = map_windows(bands, steps)
         return self.combine(merge, collect_in_order(bands))
 
     def combine(self, merge: Step, *given: da.Array) -> da.Array:

@@ -18,7 +18,7 @@ from ...core.errors import InputError, some
 from ...core.metrics import Sums
 from ...core.options import sample_labels
 from ...core.pairing import as_dataset, over_items, pair
-from ...engine.elements import keeping_faults, map_blocks
+from ...engine.elements import fill_unreadable, map_blocks
 from ...runs.evaluator import SIDES
 from ...runs.finishing import finished
 from ...runs.results import ResultSchema
@@ -205,7 +205,7 @@ def sample_digests(inputs: Vectors, data: Any, side: str, tolerate: bool) -> xr.
     hash_block = partial(_hash_items, header, numbers, len(items), per_item)
     digests = map_blocks(hash_block, arrays, tuple(items), token="hash")
     if tolerate and isinstance(digests, da.Array):
-        digests = keeping_faults(digests, UNREADABLE)
+        digests = fill_unreadable(digests, UNREADABLE)
     if side == "prediction" and "valid" in arrays and not variables["valid"]:
         digests = np.where(arrays["valid"][0], digests, "")  # such a sample is missing
     return over_items(digests, items, dataset)

@@ -10,11 +10,10 @@ from typing import Any, cast
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.task_spec import Task
 from numpy.typing import NDArray
 
 from ....core.errors import InputError, SampleError, some
-from ....engine.elements import meta
+from ....engine.layers import map_bands, read_each
 from ....io.paths.files import StorageOptions, is_url, noting_source
 from ....io.paths.listing import File
 from ....io.pictures import decoding
@@ -25,31 +24,27 @@ from .meaning import Meaning
 
 VOTERS = 5
 """How many readable headers decide the grid."""
-
-
 MAX_PROBED = 20
-
-
 HEADER_BYTES = 2**16
-
-
 PIXELS_PER_CHUNK = 2**23
 """A 4096x2048 panorama is one chunk. Larger ones are widened a band of rows at a time."""
 
 
-def meaning_of(evaluator: Evaluator, declared: Mapping[str, Any]) -> Meaning:
-    """Check what is declared, and return what pixels then mean."""
+def make_meaning(evaluator: Evaluator, declared: Mapping[str, Any]) -> Meaning:
+    """Validate the options for reading, and return the `Meaning` that they give to pixels."""
     meaning = cast(Panoramas, evaluator.inputs).meaning()
     return meaning(evaluator.reading(declared).with_dataset_defaults(evaluator.name))
 
 
-def palettes_of(files: Sequence[File], meaning: Meaning, options: StorageOptions) -> dict[str, str]:
-    """List the colours that have one index in a file, with that index, as far as headers tell."""
+def read_palettes(
+    files: Sequence[File], meaning: Meaning, options: StorageOptions
+) -> dict[str, str]:
+    """Return an attr that lists each colour of the files' palettes with its index."""
     step = len(files) // MAX_PROBED + 1 if is_url(files[0].location) else 1
     palettes: dict[bytes, None] = {}
     for number, file in enumerate(files[::step]):
         with suppress(SampleError, FileNotFoundError):  # which are reported when it is scored
-            palettes[header_of(file, meaning, options).palette] = None
+            palettes[read_header(file, meaning, options).palette] = None
         if number == VOTERS and not any(palettes):
             break
     entries: dict[str, None] = {}
@@ -66,13 +61,13 @@ def common_header(
     storage_options: StorageOptions,
     likely_shape: tuple[int, int] | None = None,
 ) -> Header:
-    """Find what most of the first few files have in common, so that no faulty one decides."""
+    """Return the header that most of the first few files have, so no faulty file decides."""
     votes: Counter[Header] = Counter()
     faults = []
     for file in files[:MAX_PROBED]:
         try:
-            with blaming(file):
-                votes[meaning.validate_header(header_of(file, meaning, storage_options))] += 1
+            with name_in_errors(file):
+                votes[meaning.validate_header(read_header(file, meaning, storage_options))] += 1
         except SampleError as fault:
             faults.append(fault)
         if votes.total() == VOTERS or max(votes.values(), default=0) > VOTERS // 2:
@@ -82,8 +77,8 @@ def common_header(
     return max(votes, key=lambda one: (votes[one], (one.height, one.width) == likely_shape))
 
 
-def header_of(file: File, meaning: Meaning, storage_options: StorageOptions) -> Header:
-    """Describe a file, from its first bytes if they are enough."""
+def read_header(file: File, meaning: Meaning, storage_options: StorageOptions) -> Header:
+    """Read the header of a file, from its first bytes if they are enough."""
     content = file.read(storage_options, HEADER_BYTES)
     if len(content) == HEADER_BYTES:
         if not decoding.needs_whole_file(content):
@@ -94,7 +89,7 @@ def header_of(file: File, meaning: Meaning, storage_options: StorageOptions) -> 
 
 
 @contextmanager
-def blaming(file: File) -> Iterator[None]:
+def name_in_errors(file: File) -> Iterator[None]:
     """Put the file's name before a fault's message."""
     with noting_source(file):
         try:
@@ -104,7 +99,7 @@ def blaming(file: File) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Loader:
+class PictureLoader:
     """Reads the files of one dataset, which all must have the header ``common``."""
 
     meaning: Meaning
@@ -121,48 +116,29 @@ class Loader:
             )
         identities = "\n".join(f"{file.location!r} {file.stamp} {file.roll_deg}" for file in files)
         token = tokenize(type(self.meaning).__name__, reading.to_dict(), repr(common), identities)
-        # Plain tasks, because dask would fuse a blockwise layer into each band and decode again.
-        # The name tells engine.internals that they may raise SampleError.
-        name = f"decode-{token}"
-        tasks = {(name, i): Task((name, i), self.stored, file) for i, file in enumerate(files)}
-        stored = da.Array(tasks, name, ((1,) * len(files),), meta=np.empty(0, object))
-
+        pictures = read_each(self._decode, files, token)
         step = max(1, PIXELS_PER_CHUNK // (common.width * common.channels))
-        edges = np.append(np.arange(0, common.height, step), common.height)
-        heights = tuple(np.diff(edges).tolist())
-        bands = da.from_array(np.array([*map(slice, edges, edges[1:])]), 1, name=f"bands-{token}")
-
-        def by_band(label: str, convert: Any, dtype: Any, **axes: int) -> da.Array:
-            index = "sy" + "".join(axes)
-            return da.blockwise(
-                *(_convert_band, index, convert, None, stored, "s", bands, "y"),
-                new_axes=axes,
-                adjust_chunks={"y": heights},
-                name=f"{label}-{token}",
-                meta=meta(len(index), dtype),
-                align_arrays=False,
-            )
-
+        plane = da.core.normalize_chunks((step, -1), (common.height, common.width))
+        chunks = (*plane, (common.channels,)) if self.meaning.has_channels else plane
         dtype = self.meaning.values(np.empty(0, common.dtype)).dtype
-        channels = {"c": common.channels} if self.meaning.has_channels else {}
-        value = by_band("value", self.meaning.values, dtype, x=common.width, **channels)
+        value = map_bands(self.meaning.values, pictures, chunks, dtype, "value")
         if not self.meaning.has_holes:
             return value, None
-        return value, by_band("valid", self.meaning.validity, bool, x=common.width)
+        return value, map_bands(self.meaning.validity, pictures, plane, bool, "valid")
 
-    def stored(self, file: File) -> NDArray[Any]:
+    def _decode(self, file: File) -> NDArray[Any]:
         """Read, check and decode one file."""
         content, key = file.read(self.storage_options), self.meaning.reading.key
-        with blaming(file), np.errstate(invalid="ignore"):
-            self._require_common(decoding.describe(content, key))
+        with name_in_errors(file), np.errstate(invalid="ignore"):
+            self._validate_header(decoding.describe(content, key))
             picture = decoding.decode(content, key)
-            self._require_common(picture.header)
+            self._validate_header(picture.header)
             stored = self.meaning.extract(picture)
         return (
             np.roll(stored, stored.shape[1] * file.roll_deg // 360, 1) if file.roll_deg else stored
         )
 
-    def _require_common(self, header: Header) -> None:
+    def _validate_header(self, header: Header) -> None:
         own, common = self.meaning.validate_header(header), self.common
         if (own.height, own.width) != (common.height, common.width):
             raise SampleError(
@@ -175,9 +151,3 @@ class Loader:
                 f"has {own.channels} channel(s) of {header.dtype}, and the files beside it "
                 f"{common.channels} of {common.dtype}. Save all alike."
             )
-
-
-def _convert_band(convert: Any, stored: NDArray[Any], band: NDArray[Any]) -> NDArray[Any]:
-    # What is not finite is for the evaluators to report, with its pixel.
-    with np.errstate(invalid="ignore", over="ignore"):
-        return convert(stored[band.item()])[None]

@@ -26,7 +26,7 @@ from ..dataset import erp
 from ..declaration import NOT_2_TO_1
 from ..resizing import resample_dataset
 from ..tiles import intersect
-from .loading import VOTERS, Loader, common_header, header_of, meaning_of, palettes_of
+from .loading import VOTERS, PictureLoader, common_header, make_meaning, read_header, read_palettes
 from .meaning import BinaryMask, Confidence, Meaning
 from .reading import PanoramaReading
 from .stored import open_labelled, read_stored
@@ -60,7 +60,7 @@ def open_panoramas(
     source: Location, evaluator: Evaluator, declared: Mapping[str, Any], selection: Selection
 ) -> xr.Dataset:
     """Do what `read_panoramas` does."""
-    meaning, options = meaning_of(evaluator, declared), selection.storage_options
+    meaning, options = make_meaning(evaluator, declared), selection.storage_options
     reading, coords = meaning.reading, {}
     if reading.dataset:
         tree = list_tree(reading.dataset, evaluator.name, source, options)
@@ -113,7 +113,7 @@ def _of_files(files: Mapping[str, File], meaning: Meaning, selection: Selection)
     unreadable = {}
     for label, file in files.items() if selection.resize else ():
         try:
-            header = meaning.validate_header(header_of(file, meaning, selection.storage_options))
+            header = meaning.validate_header(read_header(file, meaning, selection.storage_options))
             sizes[header.height, header.width][label] = file
         except SampleError:  # which is reported when it is scored
             unreadable[label] = file
@@ -132,13 +132,15 @@ def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selecti
     common = common_header(listed, meaning, options, selection.shape)
     if reading.lat_range is None and common.width != 2 * common.height:
         NOT_2_TO_1.give(name="Each file", width=common.width, height=common.height)
-    value, valid = Loader(meaning, common, options).arrays(listed)
+    value, valid = PictureLoader(meaning, common, options).arrays(listed)
     planes = {}
     for name, kind in ("mask", BinaryMask), ("confidence", Confidence):
         if given := getattr(reading, name):
             key, own = _plane_files(name, given, files, reading.pattern, selection)
             header = Header(common.height, common.width, 1, np.dtype("f8"))
-            planes[name] = Loader(kind(PanoramaReading(key=key)), header, options).arrays(own)[0]
+            planes[name] = PictureLoader(kind(PanoramaReading(key=key)), header, options).arrays(
+                own
+            )[0]
     dataset = erp(
         value,
         valid=intersect(valid, planes.get("mask")),  # type: ignore[arg-type]
@@ -149,7 +151,7 @@ def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selecti
         lat_range=reading.lat_range or (90, -90),
     )
     if meaning.takes_indices and not (reading.colors or reading.labels):
-        dataset.attrs |= palettes_of(listed, meaning, options)
+        dataset.attrs |= read_palettes(listed, meaning, options)
     return with_groups(dataset, listed)
 
 
@@ -160,7 +162,7 @@ def _plane_files(
     options = selection.storage_options
     for file in islice(files.values(), VOTERS):
         with suppress(SampleError):
-            header_of(file, Confidence(PanoramaReading(key=given)), options)
+            read_header(file, Confidence(PanoramaReading(key=given)), options)
             return given, list(files.values())
     try:
         others = list_files(given, SUFFIXES, storage_options=options)

@@ -21,7 +21,7 @@ from ....io.store.datasets import open_dataset
 from ....io.store.folder import is_store
 from ....runs.evaluator import Evaluator
 from ..dataset import erp
-from .loading import HEADER_BYTES, blaming, meaning_of
+from .loading import HEADER_BYTES, make_meaning, name_in_errors
 from .meaning import Array, Meaning
 
 MAX_STACK_BYTES = 8_000_000_000
@@ -44,7 +44,7 @@ def open_labelled(
     content = file.read(options, HEADER_BYTES if mapped else None)
 
     def stack(key: str | None) -> Any:
-        with blaming(file), decoding.format_of(content) as module:
+        with name_in_errors(file), decoding.format_of(content) as module:
             shape, dtype = module.shape_of(content, key) if hasattr(module, "array") else ((), None)
             if len(axes := [n for n in shape if n != 1]) < 3 + meaning.has_channels:
                 return None
@@ -128,7 +128,7 @@ def read_stored(
     store: xr.Dataset, evaluator: Evaluator, declared: Mapping[str, Any], name: str
 ) -> xr.Dataset:
     """Return the store with its values scaled, and its invalid values in ``valid``."""
-    meaning = meaning_of(evaluator, declared)
+    meaning = make_meaning(evaluator, declared)
     reading = meaning.reading
     beside = ("valid", "support", reading.mask, reading.confidence)
     names = [name for name in store.data_vars if name not in beside]
