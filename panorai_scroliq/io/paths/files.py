@@ -133,6 +133,24 @@ def filesystem(
             ) from None
 
 
+def is_folder(location: Location, storage_options: StorageOptions = None) -> bool:
+    """Tell whether a path or URL is a folder."""
+    if not is_url(location):
+        return Path(location).expanduser().is_dir()
+    system, path = filesystem(location, storage_options)
+    with remote_errors(location):
+        return system.isdir(path)
+
+
+def exists(location: Location, storage_options: StorageOptions = None) -> bool:
+    """Tell whether anything has this path or URL, even a broken link."""
+    if not is_url(location):
+        return os.path.lexists(Path(location).expanduser())
+    system, path = filesystem(location, storage_options)
+    with remote_errors(location):
+        return system.exists(path)
+
+
 def file_size(location: Location, storage_options: StorageOptions = None) -> int:
     """Return the bytes of a file, or 0 if there is none."""
     if not is_url(location):  # without fsspec, which is slow to import
@@ -189,11 +207,7 @@ def _exists_error(location: Location) -> StoreError:
 
 def require_new(location: Location, storage_options: StorageOptions = None) -> None:
     """Refuse a place that is taken, before work is spent on what goes there."""
-    if is_url(location):
-        system, path = filesystem(location, storage_options)
-        if system.exists(path):
-            raise _exists_error(location)
-    elif os.path.lexists(Path(location).expanduser()):
+    if exists(location, storage_options):
         raise _exists_error(location)
 
 

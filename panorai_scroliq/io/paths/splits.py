@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from unicodedata import normalize
 
@@ -19,12 +19,13 @@ Samples = Location | Iterable[str]
 _EXTENSION = re.compile(
     r"\.(png|jpe?g|tiff?|np[yz]|exr|pfm|dpt|webp|bmp|csv|txt|h5|hdf5|mat|json)$", re.IGNORECASE
 )
-_TITLE = (
+_HEADING = (
     r'"?(rgb|image|depth|mask|gt|sample|label|id|name|file|path|house|scene|time|timestamp|frame)s?'
     r'(_?(path|name|id))?"?'
 )
-_HEADER = re.compile(rf"{_TITLE}([\s,;]+{_TITLE}([\s,;].*)?)?[\s,;]*", re.IGNORECASE)
+_HEADER = re.compile(rf"{_HEADING}(?P<more>[\s,;]+{_HEADING}([\s,;].*)?)?[\s,;]*", re.IGNORECASE)
 _MAX_LINE = 10_000
+_MAX_TITLE_LINES = 100
 
 
 def select_samples(
@@ -120,7 +121,7 @@ def require_found(
 def _read_split(
     location: Location, options: StorageOptions, known: Container[str] = ()
 ) -> list[tuple[int, str]]:
-    """Return a split file's numbered lines, without empty ones, comments and a header.
+    """Return a split file's numbered lines, without empty ones, comments, a title and a header.
 
     A line that is a ``known`` name is kept, whatever it looks like.
     """
@@ -136,12 +137,23 @@ def _read_split(
                 "Put one sample on each line."
             )
         is_blank = line.startswith("#") or not line.strip(' \t,;"')
-        is_header = not lines and _HEADER.fullmatch(line)
-        if _unquote(line) in known or not (is_blank or is_header):
+        if _unquote(line) in known:
+            lines.append((number, line))
+        elif number <= _MAX_TITLE_LINES and _is_header(line, [text for _, text in lines], known):
+            lines.clear()
+        elif not is_blank:
             lines.append((number, line))
     if not lines:
         raise InputError(f"The split {shown} names no sample. Give one on each line.")
     return lines
+
+
+def _is_header(line: str, above: Sequence[str], known: Container[str]) -> bool:
+    """Recognise a header. One of several columns may have a title above it, which is no sample."""
+    match = _HEADER.fullmatch(line)
+    if not match or not above:
+        return bool(match)
+    return bool(match["more"]) and not any(_is_path(x) or _unquote(x) in known for x in above)
 
 
 def _yaml_as_lines(text: str, source: str) -> str:

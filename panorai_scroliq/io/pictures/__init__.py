@@ -1,1 +1,1 @@
-"""One module per picture format, and what their pixels mean for each kind of panorama."""
+"""Decoding pictures, with one module for each format."""

@@ -26,11 +26,11 @@ OTHER_SUFFIXES = (
     ".tga",
     *PICKLE_SUFFIXES,
 )
-"""Those of files that may be panoramas too, and are not read."""
+"""The extensions of files that may be panoramas too, and are not read."""
 
 
 def needs_whole_file(beginning: bytes) -> bool:
-    """Tell the formats that may keep their directory at the end."""
+    """Tell whether a file's format may keep its directory at the end."""
     return beginning.startswith(
         tiff.SIGNATURES + npz.SIGNATURES + hdf5.SIGNATURES + pillow.SIGNATURES
     )

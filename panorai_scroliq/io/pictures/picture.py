@@ -1,7 +1,7 @@
-"""What every format gives, and the limits that all keep.
+"""The header and the pixels that every format gives, and the limits on their size.
 
 A format module has ``NAME``, ``SUFFIXES``, ``SIGNATURES``, ``describe(content, key) -> Header`` and
-``decode(content, key) -> Picture``. Its errors' messages will follow the file's name. One that
+``decode(content, key) -> Picture``. The caller puts the file's name before its errors. One that
 holds arrays of any shape also has ``shape_of`` and ``array``.
 """
 
@@ -53,7 +53,7 @@ class Header:
         cls, shape: tuple[int, ...], dtype: np.dtype[Any], *, has_alpha: bool = False
     ) -> "Header":
         """Describe an array as ``Picture.of`` would arrange it."""
-        kept, channels_first = _layout(shape)
+        kept, channels_first = _three_axes(shape)
         height, width, channels = (*kept[1:], kept[0]) if channels_first else kept
         return cls(height, width, channels - (has_alpha or channels == 4), dtype.newbyteorder("="))
 
@@ -70,7 +70,7 @@ class Picture:
     @classmethod
     def of(cls, array: NDArray[Any], *, has_alpha: bool = False) -> "Picture":
         """Arrange a decoded array. A fourth channel is always alpha."""
-        kept, channels_first = _layout(array.shape)
+        kept, channels_first = _three_axes(array.shape)
         pixels = array.astype(array.dtype.newbyteorder("="), copy=False).reshape(kept)
         if channels_first:
             pixels = np.moveaxis(pixels, 0, -1)
@@ -88,12 +88,12 @@ class Picture:
 
     @property
     def header(self) -> Header:
-        """What the file turned out to hold."""
+        """The header that describes these pixels."""
         height, width, channels = self.pixels.shape
         return Header(height, width, channels if self.palette is None else 3, self.pixels.dtype)
 
 
-def _layout(shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
+def _three_axes(shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
     """Return a shape as three axes, and tell whether the channels come first."""
     kept = shape
     while len(kept) > 2 and 1 in (kept[0], kept[-1]):
@@ -120,7 +120,7 @@ def raw_pixels(content: bytes, start: int, count: int, dtype: Any) -> NDArray[An
     return np.frombuffer(content, dtype, count, start)
 
 
-def chosen_array(shapes: Mapping[str, Sequence[int] | None], key: str | None) -> str:
+def choose_array(shapes: Mapping[str, Sequence[int] | None], key: str | None) -> str:
     """Return the name of a file's array: ``key``, or else the only one that may be a picture."""
     pictures = [
         name for name, shape in shapes.items() if shape is None or sum(n > 1 for n in shape) > 1

@@ -15,7 +15,7 @@ from .manifest import OWN_ATTRS
 
 
 def zarr_store(folder: Folder) -> LocalStore | FsspecStore:
-    """Return a place for zarr itself to read."""
+    """Return a folder as a read-only store of the zarr library."""
     if not is_url(folder.location):  # as text, a name with "::" would be taken for a URL
         return LocalStore(folder.location, read_only=True)
     options = dict(folder.storage_options or ())

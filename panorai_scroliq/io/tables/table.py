@@ -63,7 +63,10 @@ class InputTable(ABC):
 
     def labels(self, name: str) -> list[str]:
         """Return a column of names, of which none may be empty."""
-        if "" in (cells := self.cells(name)):
+        cells = self.cells(name)
+        if "\0" in "".join(cells):  # padding, which NumPy's strings would drop only later
+            cells = [cell.rstrip("\0") for cell in cells]
+        if "" in cells:
             where = self.where(cells.index(""), name)
             raise InputError(f"{where} is empty. Fill it in, or delete the row.")
         return cells

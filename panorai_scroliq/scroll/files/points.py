@@ -19,7 +19,7 @@ from ...core.errors import InputError, some
 from ...core.notices import keeps_notices
 from ...core.options import flag, integer, number, repeated
 from ...io.paths import files
-from ...io.paths.files import Location, StorageOptions, as_locations
+from ...io.paths.files import Location, StorageOptions, as_locations, display_path
 from ...io.tables.csv import read_columns
 from ...io.tables.table import Faults, TextTable
 from ...mesh.files.stamps import MAX_LEVEL, common_stamp, level_of, read_stamp
@@ -55,17 +55,23 @@ class _PointFile(NamedTuple):
 
 def is_point_file(location: Location) -> bool:
     """Tell a file of points from a mesh or a folder of meshes."""
-    return PurePath(location).suffix.lower() in POINT_SUFFIXES
+    return files.suffix_of(location) in POINT_SUFFIXES
+
+
+def _stem(location: Location) -> str:
+    return PurePath(files.file_name(location)).stem
 
 
 def _is_json(location: Location) -> bool:
-    return PurePath(location).suffix.lower() == ".json"
+    return files.suffix_of(location) == ".json"
 
 
 def _read_point_file(location: Location, storage_options: StorageOptions) -> _PointFile:
-    stem, name = PurePath(location).stem, str(location)
+    stem, name = _stem(location), display_path(location)
     if not is_point_file(location):
-        raise InputError(f"{location} is no file of points. Name one of {some(POINT_SUFFIXES)}.")
+        raise InputError(
+            f"{display_path(location)} is no file of points. Name one of {some(POINT_SUFFIXES)}."
+        )
     if not _is_json(location):
         return _PointFile(name, list(read_point_table(location, stem, storage_options)), {}, [])
     files.require_size(location, MAX_COLLECTIONS_BYTES, storage_options)
@@ -82,7 +88,7 @@ def _read_point_file(location: Location, storage_options: StorageOptions) -> _Po
 
 def without(location: Location, held_out: Container[str]) -> bytes:
     """Write a file of points again in its own form, less some collections or lone points."""
-    stem = PurePath(location).stem
+    stem = _stem(location)
     if _is_json(location):
         return without_collections(files.read_bytes(location), str(location), stem, held_out)
     return without_rows(location, stem, held_out)
@@ -127,7 +133,9 @@ def read_points(
     """
     sources = as_locations(path)
     if (points := points_if_any(sources, level, storage_options, 0)) is None:
-        raise InputError(f"There is no point in {some(sources)}. Check the path.")
+        raise InputError(
+            f"There is no point in {some(map(display_path, sources))}. Check the path."
+        )
     return points
 
 
@@ -139,7 +147,7 @@ def points_if_any(
 ) -> xr.Dataset | None:
     """Read files of points, which may all be empty. ``otherwise`` is for an unknown level."""
     level = None if level is None else integer("level", level, 0, MAX_LEVEL)
-    if twice := repeated(PurePath(source).stem for source in sources):
+    if twice := repeated(map(_stem, sources)):
         raise InputError(f"Several files are named {some(twice)}, so IDs would clash. Rename one.")
     read = [_read_point_file(source, storage_options) for source in sources]
     if not (points := [point for file in read for point in file.points]):
@@ -147,12 +155,15 @@ def points_if_any(
     ids, _, collections, names, orders, windings = zip(*points, strict=True)
     if twice := repeated(ids):
         raise InputError(
-            f"The ID {some(twice)} repeats in {some(sources)}. Give each point its own."
+            f"The ID {some(twice)} repeats in {some(map(display_path, sources))}. Give each point "
+            "its own."
         )
     try:
         texts = safe_text(np.array([ids, collections, names], np.dtypes.StringDType()))
     except UnicodeError:
-        raise InputError(f"A name in {some(sources)} is not valid Unicode. Rename it.") from None
+        raise InputError(
+            f"A name in {some(map(display_path, sources))} is not valid Unicode. Rename it."
+        ) from None
     xyz = [
         to_base_voxels(
             np.array([point.xyz for point in own]), level_of(stamp, level, name, otherwise), name

@@ -8,7 +8,7 @@ import xarray as xr
 
 from ...core.canonical import freeze, thaw
 from ...core.errors import InputError, some
-from ...io.paths.files import Location, StorageOptions, require_new
+from ...io.paths.files import Location, StorageOptions, display_path, require_new
 from ...io.paths.splits import Samples
 from ...runs.sources import Reference, Source
 from ..spec.columns import columns_of
@@ -115,9 +115,9 @@ def read_nearest_surface_spec(path: str) -> xr.Dataset:
     spec = read_spec(path)
     if spec.attrs.get("correspondence") != "nearest_surface":
         raise InputError(
-            f'{path} does not declare "correspondence": "nearest_surface", which is easier to '
-            "meet than point correspondence. Freeze the spec with `scroll targets`, or explore "
-            "with `scroll control`."
+            f'{display_path(path)} does not declare "correspondence": "nearest_surface", which is '
+            "easier to meet than point correspondence. Freeze the spec with `scroll targets`, or "
+            "explore with `scroll control`."
         )
     return spec
 

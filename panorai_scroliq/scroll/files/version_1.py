@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, repeat
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,7 +14,7 @@ from ...core.canonical import json_sha256
 from ...core.errors import InputError, InputTypeError
 from ...core.table import Columns
 from ...io.paths import files
-from ...io.paths.files import Location, StorageOptions
+from ...io.paths.files import Location, StorageOptions, display_path
 from ..spec.checks import ABSENT, as_column, check_rows, describe
 from ..spec.headers import Schema
 
@@ -34,17 +33,15 @@ class PointsFile:
 
 def is_json(location: Location, storage_options: StorageOptions = None) -> bool:
     """Tell a file from a store, which is a folder."""
-    if not files.is_url(location):
-        return not Path(location).expanduser().is_dir()
-    system, path = files.filesystem(location, storage_options)
-    return not system.isdir(path)
+    return not files.is_folder(location, storage_options)
 
 
 def _check_size(location: Location, size: int) -> None:
     if size > MAX_JSON_BYTES:
         raise InputError(
-            f"{location}: {size:,} bytes of JSON are over the limit of {MAX_JSON_BYTES:,}. Use a "
-            "store: ps.freeze_spec or ps.make_predictions, then ps.write_store."
+            f"{display_path(location)}: {size:,} bytes of JSON are over the limit of "
+            f"{MAX_JSON_BYTES:,}. Use a store: ps.freeze_spec or ps.make_predictions, then "
+            "ps.write_store."
         )
 
 
@@ -59,7 +56,7 @@ def named(location: Location) -> Iterator[None]:
     try:
         yield
     except (InputError, InputTypeError) as error:
-        raise InputError(f"{location}: {error}") from None
+        raise InputError(f"{display_path(location)}: {error}") from None
 
 
 def _hash(document: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Self
 
 from ...core.errors import InputError, some
 from ...core.options import repeated
-from ...io.paths.files import Location, StorageOptions
+from ...io.paths.files import Location, StorageOptions, display_path
 from ...io.paths.listing import File, list_files
 from ...io.paths.splits import (
     Samples,
@@ -61,8 +61,8 @@ class Tree:
                 if kind in d.kinds and _fitting(d.kinds[kind], found)
             ]
             raise InputError(
-                f"{root} is no tree of {dataset.name}: expected a path such as {layout.example}, "
-                f"and found {_nearest(found, layout.example)}. "
+                f"{display_path(root)} is no tree of {dataset.name}: expected a path such as "
+                f"{layout.example}, and found {_nearest(found, layout.example)}. "
                 + (f"It fits the dataset {some(others)}." if others else "Name its top folder.")
             )
         return cls(dataset, root, dict(sorted(files.items())))
@@ -124,8 +124,8 @@ class Tree:
             if not chosen:
                 held = dict.fromkeys(file.groups[rule["group"]] for _, file in before)
                 raise InputError(
-                    f"{self.root} has no {rule['group']} of the split {split}, only {some(held)}. "
-                    "Check the download, or choose another split."
+                    f"{display_path(self.root)} has no {rule['group']} of the split {split}, only "
+                    f"{some(held)}. Check the download, or choose another split."
                 )
         return dict(chosen)
 
@@ -137,7 +137,8 @@ class Tree:
             if label in labelled:
                 raise InputError(
                     f"{labelled[label]} and {file} both name the sample "
-                    f"{label!r}. Choose among the files of {source} with a glob or a pattern."
+                    f"{label!r}. Choose among the files of {display_path(source)} with a glob or "
+                    "a pattern."
                 )
             labelled[label] = file
         return labelled

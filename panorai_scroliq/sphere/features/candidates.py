@@ -23,8 +23,8 @@ MAX_TESTS = 20 * MAX_CANDIDATES
 _SMALLEST_CELL = 2.0**-19  # so that the number of a cell fits in 63 bits
 
 
-class Cells:
-    """The grid for one threshold."""
+class SearchGrid:
+    """Cubic cells around the unit sphere, as wide as one threshold's chord."""
 
     def __init__(self, threshold_deg: float) -> None:
         self.threshold_deg = threshold_deg

@@ -1,6 +1,6 @@
 """Labelled sets of features."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ def features(
     if isinstance(bearings, list | tuple) and not bearings:
         bearings = np.empty((0, 3))
     elif _is_list_of_sets(bearings):
-        bearings, valid, scales = _padded(bearings, valid, scales)
+        bearings, valid, scales = _pad_sets(bearings, valid, scales)
     given = {"bearing": bearings, "valid": valid, "scale": scales}
     dataset = vector_dataset(VARIABLES, given, samples).assign_coords(axis=list(AXES))
     # With an index, xarray.concat can pad the features of several models.
@@ -63,7 +63,8 @@ def _is_list_of_sets(bearings: Any) -> bool:
     return first.ndim > 1 or first.size == 0
 
 
-def _padded(bearings: Sequence[Any], valid: Any, scales: Any) -> tuple[Any, Any, Any]:
+def _pad_sets(bearings: Sequence[Any], valid: Any, scales: Any) -> tuple[Any, Any, Any]:
+    """Stack sets of different sizes, padding the shorter ones with invalid features."""
     sets = [real_array(f"bearings[{i}]", one, (None, 3)) for i, one in enumerate(bearings)]
     counts = [len(one) for one in sets]
     width = max(counts)
@@ -74,16 +75,18 @@ def _padded(bearings: Sequence[Any], valid: Any, scales: Any) -> tuple[Any, Any,
             "results to ps.summarize."
         )
 
-    def each(name: str, convert: Any, values: Any) -> list[Any]:
+    def convert_each(name: str, convert: Callable[..., Any], values: Any) -> list[Any]:
         listed = enumerate(sequence(name, values, len(sets)))
         return [convert(f"{name}[{i}]", one, (counts[i],)) for i, one in listed]
 
-    def stacked(arrays: Sequence[Any], blank: Any) -> Any:
+    def stack(arrays: Sequence[Any], blank: float) -> Any:
         padding = np.full((width, *arrays[0].shape[1:]), blank)
         return np.stack([np.concatenate([one, padding[len(one) :]]) for one in arrays])
 
     masks = (
-        [np.ones(n, bool) for n in counts] if valid is None else each("valid", mask_array, valid)
+        [np.ones(n, bool) for n in counts]
+        if valid is None
+        else convert_each("valid", mask_array, valid)
     )
-    sizes = None if scales is None else stacked(each("scales", real_array, scales), np.nan)
-    return stacked(sets, np.nan), stacked(masks, False), sizes
+    sizes = None if scales is None else stack(convert_each("scales", real_array, scales), np.nan)
+    return stack(sets, np.nan), stack(masks, False), sizes

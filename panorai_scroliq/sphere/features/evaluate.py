@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, get_args
+from typing import get_args
 
-import numpy as np
 import xarray as xr
 
 from ...core.errors import InputError, SampleError
-from ...core.metrics import Sums
 from ...core.notices import notices_in
 from ...core.options import choice
 from ...runs.results import OnError, Outcome, ResultSchema
-from ..vectors.dataset import ItemBlock, drop_unless_shared, score_blocks, vector_side
+from ..vectors.dataset import (
+    Index,
+    ItemBlock,
+    require_on_both_sides,
+    score_blocks,
+    score_items,
+    vector_side,
+)
 from .declaration import EVALUATOR, INPUTS, SCALE_METRICS, STATISTICS, VARIABLES, FeatureOptions
 from .kernels import FeatureSet, match, valid_features
 
@@ -58,24 +63,19 @@ def feature_metrics(
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
     notices = [*notices_in(predicted.attrs), *notices_in(truth.attrs)]
-    layout = ResultSchema(
+    schema = ResultSchema(
         EVALUATOR, options, EVALUATOR.metrics(options), STATISTICS, notices=notices
     )
-    wanted = any(metric.name in SCALE_METRICS for metric in layout.metrics)
+    wanted = any(metric.name in SCALE_METRICS for metric in schema.metrics)
     way_out = "choose metrics that need none, such as precision, recall and repeatability"
-    predicted, truth = drop_unless_shared("scale", wanted, predicted, truth, way_out)
-    score = partial(_score, layout, options.threshold_deg, on_error)
-    return score_blocks(score, predicted, truth, VARIABLES, layout)
+    predicted, truth = require_on_both_sides("scale", wanted, predicted, truth, way_out)
+    score = partial(score_items, partial(_score_sample, options.threshold_deg, on_error), schema)
+    return score_blocks(score, predicted, truth, VARIABLES, schema)
 
 
-def _score(layout: ResultSchema, threshold_deg: float, on_error: OnError, block: ItemBlock) -> Sums:
-    outcomes = np.empty(block.present.shape, object)
-    for index in np.ndindex(outcomes.shape):
-        outcomes[index] = _outcome(block, index, threshold_deg, on_error)
-    return layout.tabulate(outcomes)
-
-
-def _outcome(block: ItemBlock, index: Any, threshold_deg: float, on_error: OnError) -> Outcome:
+def _score_sample(
+    threshold_deg: float, on_error: OnError, block: ItemBlock, index: Index
+) -> Outcome:
     reference = _feature_set(block, "reference", index)
     expected = {"reference_count": len(reference)}
     if not block.present[index]:
@@ -92,9 +92,6 @@ def _outcome(block: ItemBlock, index: Any, threshold_deg: float, on_error: OnErr
         raise InputError(f"In {block.describe('prediction', index)}: {error}") from None
 
 
-def _feature_set(block: ItemBlock, side: str, index: Any) -> FeatureSet:
-    sample = {name: array[index] for name, array in getattr(block, side).items()}
-    if sample.get("fault"):
-        raise SampleError(sample["fault"])
-    name = block.describe(side, index)
+def _feature_set(block: ItemBlock, side: str, index: Index) -> FeatureSet:
+    sample, name = block.item(side, index), block.describe(side, index)
     return valid_features(name, sample["bearing"], sample.get("valid"), sample.get("scale"))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import xarray as xr
@@ -178,7 +179,10 @@ def _read_file(
     column = next((name for name in label_columns if name in table), None)
     if column and len(bearings):
         written, members = table.labels(column), defaultdict(list)
-        names = {name: label_function(column)(name) for name in set(written)}
+        spellings: dict[str, str] = {}
+        for name in dict.fromkeys(written):  # an accent may be composed in two ways
+            own_label = label_function(column)(name)
+            names[name] = spellings.setdefault(normalize("NFC", own_label), own_label)
         for row, name in enumerate(written):
             members[names[name]].append(row)
     faulty = np.zeros(len(bearings), bool)

@@ -11,7 +11,7 @@ from ...core.jit import kernel
 from ...core.metrics import Bools, Floats
 from ..geometry.angles import unit
 from ..geometry.arrays import for_kernel
-from .candidates import Cells
+from .candidates import SearchGrid
 from .matching import best_matching
 
 
@@ -28,7 +28,7 @@ class FeatureSet:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def in_order_of(self, cells: Cells) -> "FeatureSet":
+    def in_order_of(self, cells: SearchGrid) -> "FeatureSet":
         """Sort by value alone, so that the caller's order cannot decide between equal matchings."""
         order = cells.order(self.bearings, *([] if self.levels is None else [self.levels]))
         levels = None if self.levels is None else self.levels[order]
@@ -36,7 +36,7 @@ class FeatureSet:
 
 
 @kernel
-def _normalised(bearings: Floats, numbers: NDArray[np.intp]) -> Floats:
+def _unit_vectors(bearings: Floats, numbers: NDArray[np.intp]) -> Floats:
     units = np.empty((len(numbers), 3))
     for i, j in enumerate(numbers):
         units[i, 0], units[i, 1], units[i, 2] = unit(bearings[j, 0], bearings[j, 1], bearings[j, 2])
@@ -55,7 +55,7 @@ def valid_features(name: str, bearings: Any, valid: Any = None, scales: Any = No
                 f"which must be finite and {rule}. Mend it, or make its validity False."
             )
 
-    units = _normalised(for_kernel(bearings), numbers)
+    units = _unit_vectors(for_kernel(bearings), numbers)
     require(np.isfinite(units[:, 0]), "bearing", bearings, "not zero")
     if scales is None:
         return FeatureSet(units, None, numbers)
@@ -68,7 +68,7 @@ def match(
     prediction: FeatureSet, reference: FeatureSet, threshold_deg: float
 ) -> tuple[dict[str, Any], NDArray[np.intp]]:
     """Return the statistics and medians, and the (predicted, reference) pairs in no set order."""
-    cells = Cells(threshold_deg)
+    cells = SearchGrid(threshold_deg)
     prediction, reference = prediction.in_order_of(cells), reference.in_order_of(cells)
     candidates = cells.candidates(prediction.bearings, reference.bearings)
     rows, columns = best_matching(candidates)

@@ -3,14 +3,12 @@
 from functools import partial
 from typing import Any, get_args
 
-import numpy as np
 import xarray as xr
 
 from ...core.errors import SampleError
-from ...core.metrics import Sums
 from ...core.options import choice, takes
 from ...runs.results import OnError, Outcome, ResultSchema
-from ..vectors.dataset import ItemBlock, score_blocks, vector_side
+from ..vectors.dataset import Index, ItemBlock, score_blocks, score_items, vector_side
 from .declaration import EVALUATOR, INPUTS, STATISTICS, VARIABLES, LayoutOptions
 from .room import Room, compare
 
@@ -50,27 +48,22 @@ def layout_metrics(
     """
     chosen = LayoutOptions.from_dict(options)
     choice("on_error", on_error, get_args(OnError))
-    layout = ResultSchema(EVALUATOR, chosen, EVALUATOR.metrics(chosen), STATISTICS)
+    schema = ResultSchema(EVALUATOR, chosen, EVALUATOR.metrics(chosen), STATISTICS)
     predicted = vector_side(INPUTS, prediction, "prediction").drop_vars("corners", errors="ignore")
     truth = vector_side(INPUTS, reference, "reference")
-    return score_blocks(partial(_score, layout, on_error), predicted, truth, VARIABLES, layout)
+    score = partial(score_items, partial(_score_sample, chosen, on_error), schema)
+    return score_blocks(score, predicted, truth, VARIABLES, schema)
 
 
-def _score(layout: ResultSchema, on_error: OnError, block: ItemBlock) -> Sums:
-    outcomes, options = np.empty(block.present.shape, object), layout.options
-    for index in np.ndindex(outcomes.shape):
-        outcomes[index] = _outcome(block, index, options, on_error)
-    return layout.tabulate(outcomes)
-
-
-def _outcome(block: ItemBlock, index: Any, options: Any, on_error: OnError) -> Outcome:
+def _score_sample(
+    options: LayoutOptions, on_error: OnError, block: ItemBlock, index: Index
+) -> Outcome:
     def room(side: str) -> Room:
-        sample = {name: array[index] for name, array in getattr(block, side).items()}
-        if sample.get("fault"):
-            raise SampleError(sample["fault"])
+        sample = block.item(side, index)
         return Room.of(sample["lonlat"][sample.get("valid", ...)], block.describe(side, index))
 
-    expected = {"reference_count": 2 * len((reference := room("reference")).plan)}
+    reference = room("reference")
+    expected = {"reference_count": 2 * len(reference.plan)}
     if not block.present[index]:
         return Outcome(expected, "missing")
     try:

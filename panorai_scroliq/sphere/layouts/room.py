@@ -8,7 +8,7 @@ import shapely
 from scipy.optimize import linear_sum_assignment
 
 from ...core.errors import SampleError
-from ...core.metrics import Floats
+from ...core.metrics import Floats, Indices
 from ..geometry.bearings import lonlat_to_bearings
 from ..geometry.grid import TIE_DEG, Grid, row_solid_angles
 from .declaration import LayoutOptions
@@ -22,7 +22,7 @@ def floor_of(lonlat: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Room:
-    """Lengths are in heights of the camera above the floor."""
+    """A room's corners. The unit of length is the camera's height above the floor."""
 
     bearings: Floats
     """Over corner, ceiling and floor, and axis."""
@@ -55,8 +55,8 @@ class Room:
             np.hypot(*plan.T) * np.tan(lat[:, 0]),
         )
 
-    def boundaries(self, grid: Grid) -> Any:
-        """Return each column's first row of wall and of floor. No wall is at the horizon."""
+    def boundaries(self, grid: Grid) -> Indices:
+        """Return each column's first row of wall and of floor, or the horizon if it has no wall."""
         lon = np.radians(grid.lon())[:, None]
         (x, z), (dx, dz) = self.plan.T, (np.roll(self.plan, -1, axis=0) - self.plan).T
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -66,7 +66,8 @@ class Room:
                 (x * np.cos(lon) - z * np.sin(lon)) / facing,
             )
             distance[~((distance > 0) & (abs(along - 0.5) <= 0.5 + 1e-9))] = np.inf
-        seen = np.arange(grid.width), (wall := distance.argmin(axis=1))
+        wall = distance.argmin(axis=1)
+        seen = np.arange(grid.width), wall
         share = np.nan_to_num(along[seen]).clip(0, 1)
         height = (1 - share) * self.ceiling[wall] + share * np.roll(self.ceiling, -1)[wall]
         lat = np.degrees(np.arctan2([height, -np.ones(grid.width)], distance[seen]))

@@ -14,7 +14,7 @@ from ...core.pairing import DECLARED, read_declared
 from ..geometry.arrays import real_array, rotation_array
 from ..vectors.dataset import vector_dataset, vector_side
 from .declaration import CONVENTIONS, INPUTS, VARIABLES, Convention
-from .kernels import relative
+from .kernels import relative_pose
 
 PAIR_SIGN = " -> "
 
@@ -84,8 +84,8 @@ def pair_label(first: Any, second: Any) -> str:
     return f"{first}{PAIR_SIGN}{second}"
 
 
-def check_pairs(pairs: Any) -> list[tuple[Any, ...]]:
-    """Check a list of pairs of labels."""
+def validate_pairs(pairs: Any) -> list[tuple[Any, ...]]:
+    """Return pairs of labels as a list. Each joins two different samples, and comes once."""
     listed = [sequence("A pair in pairs", pair, 2) for pair in sequence("pairs", pairs)]
     if not listed:
         raise InputError("pairs is empty. Give at least one pair of labels.")
@@ -133,7 +133,7 @@ def relative_poses(
             "The poses have no declared convention, and relative poses depend on it. Declare "
             "convention='camera_to_world' or 'world_to_camera' where they are read."
         )
-    listed = check_pairs(pairs)
+    listed = validate_pairs(pairs)
     positions = _pair_positions(poses, listed, missing_ok)
     count = poses.sizes["sample"]
     given = {"valid": xr.Variable((), True), "translation": xr.Variable("axis", np.zeros(3))}
@@ -147,7 +147,7 @@ def relative_poses(
     )
     cores = [VARIABLES["rotation"], VARIABLES["translation"]]
     rotation, translation = xr.apply_ufunc(
-        relative,
+        relative_pose,
         *(end[name] for end in (first, second) for name in ("rotation", "translation")),
         kwargs={"to_world": convention == "camera_to_world"},
         input_core_dims=cores * 2,

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, SampleError, some
-from ...core.metrics import Sums, pool
+from ...core.metrics import Floats, Sums, pool
 from ...core.notices import notices_in
 from ...core.options import choice
 from ...runs.evaluator import SIDES
@@ -18,7 +18,7 @@ from ...runs.labels import as_labelled
 from ...runs.results import STATUS_DTYPE, OnError, ResultSchema
 from ...runs.summary import one_set
 from ..geometry.arrays import for_kernel, real_array
-from ..vectors.dataset import ItemBlock, drop_unless_shared, score_blocks, vector_side
+from ..vectors.dataset import ItemBlock, require_on_both_sides, score_blocks, vector_side
 from . import declaration, kernels
 from .dataset import convention_of
 from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, ONE_CONVENTION, Convention, PoseOptions
@@ -74,22 +74,22 @@ def pose_metrics(
         metrics=metrics,
     )
     choice("on_error", on_error, get_args(OnError))
-    layout = _layout(options)
+    schema = _result_schema(options)
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
     conventions = convention_of(predicted, "prediction"), convention_of(truth, "reference")
     invert, notices = _which_to_invert(*conventions, options.compare_as)
-    layout = replace(
-        layout, notices=[*notices_in(predicted.attrs), *notices_in(truth.attrs), *notices]
+    schema = replace(
+        schema, notices=[*notices_in(predicted.attrs), *notices_in(truth.attrs), *notices]
     )
-    wanted = len(layout.statistics) > len(declaration.ROTATION_STATISTICS)
+    wanted = len(schema.statistics) > len(declaration.ROTATION_STATISTICS)
     way_out = "choose the metric rotation_error_deg alone"
-    predicted, truth = drop_unless_shared("translation", wanted, predicted, truth, way_out)
-    score = partial(_score, layout, options, invert, on_error)
-    return score_blocks(score, predicted, truth, declaration.VARIABLES, layout)
+    predicted, truth = require_on_both_sides("translation", wanted, predicted, truth, way_out)
+    score = partial(_score, schema, options, invert, on_error)
+    return score_blocks(score, predicted, truth, declaration.VARIABLES, schema)
 
 
-def _layout(options: PoseOptions) -> ResultSchema:
+def _result_schema(options: PoseOptions) -> ResultSchema:
     metrics = EVALUATOR.metrics(options)
     statistics = [*declaration.ROTATION_STATISTICS]
     coords = {}
@@ -105,7 +105,7 @@ def _layout(options: PoseOptions) -> ResultSchema:
 def _which_to_invert(
     predicted: str | None, truth: str | None, wanted: str | None
 ) -> tuple[tuple[bool, bool], list[str]]:
-    """Tell which sides to invert, with any notice."""
+    """Return whether to invert each side, and a notice if only one declares its convention."""
     stated = (
         f"The prediction's poses are {predicted or 'of no declared convention'} and the "
         f"reference's are {truth or 'of no declared convention'}"
@@ -117,7 +117,7 @@ def _which_to_invert(
         return (predicted != wanted, truth != wanted), []
     if predicted and truth and predicted != truth:
         raise InputError(f"{stated}. Choose one with compare_as, or compare relative poses.")
-    return (False, False), [ONE_CONVENTION.text(stated=stated)] * (predicted != truth)
+    return (False, False), [] if predicted == truth else [ONE_CONVENTION.text(stated=stated)]
 
 
 class _PoseSide:
@@ -127,30 +127,34 @@ class _PoseSide:
         self.block, self.name = block, name
         arrays: Mapping[str, Any] = getattr(block, name)
         self.rotation = for_kernel(arrays["rotation"]).reshape(-1, 3, 3)
-        self.translation: Any = None
+        self.translation: Floats | None = None
         if "translation" in arrays:
             self.translation = for_kernel(arrays["translation"]).reshape(-1, 3)
         self.valid = arrays.get("valid", np.ones(block.present.shape, bool)).ravel()
-        self.rotation, self.faults = kernels.checked(self.rotation, self.translation)
-        self.noted = arrays["fault"].ravel() if "fault" in arrays else None
+        self.rotation, self.faults = kernels.validate_poses(self.rotation, self.translation)
+        self.read_faults = arrays["fault"].ravel() if "fault" in arrays else None
         if invert:
-            self.rotation, self.translation = kernels.inverted(self.rotation, self.translation)
+            self.rotation, self.translation = kernels.invert_poses(self.rotation, self.translation)
 
-    def faulty(self, zero_allowed: Any) -> NDArray[np.bool_]:
+    def faulty(self, zero_allowed: NDArray[np.bool_] | bool) -> NDArray[np.bool_]:
+        """Tell which valid poses have a fault. A zero translation is none where it is allowed."""
         allowed = zero_allowed & (self.faults == kernels.ZERO_TRANSLATION)
         faulty = (self.faults != kernels.SOUND) & ~allowed
-        return self.valid & (faulty if self.noted is None else faulty | (self.noted != ""))
+        return self.valid & (
+            faulty if self.read_faults is None else faulty | (self.read_faults != "")
+        )
 
-    def reason(self, i: Any) -> str:
-        if self.noted is not None and self.noted[i]:
-            return str(self.noted[i])
+    def reason(self, i: int | np.intp) -> str:
+        """Say what is wrong with one pose."""
+        if self.read_faults is not None and self.read_faults[i]:
+            return str(self.read_faults[i])
         name = self.block.describe(self.name, np.unravel_index(i, self.block.present.shape))
         cause = kernels.CAUSES[self.faults[i]]
         return f"The pose of {name} {cause}. Mend it, or mark it with valid=False."
 
 
 def _score(
-    layout: ResultSchema,
+    schema: ResultSchema,
     options: PoseOptions,
     invert: tuple[bool, bool],
     on_error: OnError,
@@ -173,8 +177,8 @@ def _score(
     measured = _measure(predicted, truth, present & truth.valid & ~failed, options)
     shape = block.present.shape
     measured = {name: x.reshape(shape + x.shape[1:]) for name, x in measured.items()}
-    columns = layout.complete(measured, status.reshape(shape), reason.reshape(shape))
-    counts = {s.name: np.asarray(columns[s.name], np.int64) for s in layout.statistics if s.counts}
+    columns = schema.complete(measured, status.reshape(shape), reason.reshape(shape))
+    counts = {s.name: np.asarray(columns[s.name], np.int64) for s in schema.statistics if s.counts}
     return {**columns, **counts}
 
 

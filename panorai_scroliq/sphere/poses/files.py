@@ -20,12 +20,12 @@ from ...io.paths.files import (
     Location,
     StorageOptions,
     display_path,
+    exists,
     file_name,
-    filesystem,
+    is_folder,
     join_path,
     noting_source,
     read_text,
-    remote_errors,
     require_size,
     suffix_of,
 )
@@ -45,7 +45,7 @@ from ..vectors.files import (
     time_label,
 )
 from . import text_formats
-from .dataset import check_pairs, pair_label, poses, relative_poses
+from .dataset import pair_label, poses, relative_poses, validate_pairs
 from .declaration import REPEATED_TIME, Convention, PoseFormat, PoseReading, QuaternionOrder
 from .text_formats import PAIR_COLUMNS
 from .times import at_times
@@ -162,7 +162,7 @@ def read_poses(
     if isinstance(pairs, str | os.PathLike):
         pairs = text_formats.read_pairs(pairs, storage_options)
     if pairs is not None:
-        pairs = [(label_of(str(a)), label_of(str(b))) for a, b in check_pairs(pairs)]
+        pairs = [(label_of(str(a)), label_of(str(b))) for a, b in validate_pairs(pairs)]
     if timed:
         if pairs is not None:
             frames = list(dict.fromkeys(end for pair in pairs for end in pair))
@@ -242,13 +242,9 @@ def _read_table(
     source: Location, reading: PoseReading, options: StorageOptions
 ) -> tuple[InputTable, PoseReading]:
     """Read a file or a folder as a table, and complete the reading from its format."""
-    system, path = filesystem(source, options)
-    with remote_errors(source):
-        # Over HTTP every URL is a file, so a model's folder is known by what it holds.
-        models = [join_path(source, name) for name in ("images.txt", "images.bin")]
-        model = next((m for m in models if system.exists(filesystem(m, options)[1])), None)
-        is_folder = system.isdir(path)
-    if model is None and (is_folder or file_name(source).endswith(_POSE_FILE)):
+    models = (join_path(source, name) for name in ("images.txt", "images.bin"))
+    model = next((path for path in models if exists(path, options)), None)
+    if model is None and (is_folder(source, options) or file_name(source).endswith(_POSE_FILE)):
         return _read_matrix_files(source, reading, options)
     table, kind = _read_file(model or source, reading, options)
     arrays = table.array_names if isinstance(table, NpzTable) else []

@@ -29,7 +29,9 @@ CAUSES = {
 }
 
 
-def checked(rotation: Floats, translation: Any = None) -> tuple[Floats, NDArray[np.int8]]:
+def validate_poses(
+    rotation: Floats, translation: Floats | None = None
+) -> tuple[Floats, NDArray[np.int8]]:
     """Return the nearest rotations, and each pose's key in ``CAUSES`` or ``SOUND``."""
     faults = _rotation_faults(rotation := for_kernel(rotation))
     if len(rough := np.flatnonzero(faults == _ROUGH)):
@@ -110,27 +112,29 @@ def below_thresholds(errors: Floats, thresholds: Sequence[float]) -> dict[str, A
     return {"below_count": below, "below_sum_deg": kept, "below_max_deg": kept}
 
 
-def inverted(rotation: Floats, translation: Any) -> tuple[Any, Any]:
+def invert_poses(rotation: Floats, translation: Floats | None) -> tuple[Floats, Floats | None]:
     """Return (Rᵀ, -Rᵀ t): the same poses in the other convention. ``translation`` may be None."""
-    return rotation.mT, None if translation is None else -_rotated(rotation.mT, translation)
+    return rotation.mT, None if translation is None else -_rotate(rotation.mT, translation)
 
 
-def _rotated(rotation: Floats, vectors: Floats) -> Any:
+def _rotate(rotation: Floats, vectors: Floats) -> Floats:
     return np.einsum("...ij,...j->...i", rotation, vectors)
 
 
 @np.errstate(all="ignore")  # invalid poses may hold anything
-def relative(*poses: Any, to_world: bool) -> tuple[Any, Any]:
+def relative_pose(*poses: Any, to_world: bool) -> tuple[Any, Any]:
     """Return the R and t of x_second = R x_first + t, from those of the two poses."""
     first, first_shift, second, second_shift = (np.asarray(x, float) for x in poses)
-    ends = [(end.shape, *checked(end.reshape(-1, 3, 3))) for end in (second, first)]
+    ends: list[Any] = [
+        (end.shape, *validate_poses(end.reshape(-1, 3, 3))) for end in (second, first)
+    ]
     second, first = (nearest.reshape(shape) for shape, nearest, _ in ends)
     if to_world:
         rotation = second.mT @ first
-        translation = _rotated(second.mT, first_shift - second_shift)
+        translation = _rotate(second.mT, first_shift - second_shift)
     else:
         rotation = second @ first.mT
-        translation = second_shift - _rotated(rotation, first_shift)
+        translation = second_shift - _rotate(rotation, first_shift)
     noise = _SAME_PLACE * np.abs(second_shift).max(-1, keepdims=True)
     translation[(np.abs(translation) < noise).all(-1)] = 0
     # Two matrices within the tolerance may have a product that is not: take one Newton step.

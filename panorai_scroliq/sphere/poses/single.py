@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from ...core.document import ItemResult
 from ...core.errors import InputError
+from ...core.metrics import Floats
 from ..geometry.arrays import both_or_neither, for_kernel, real_array, rotation_array
 from .declaration import PoseOptions
-from .kernels import CAUSES, checked, direction_errors, rotation_errors
+from .kernels import CAUSES, direction_errors, rotation_errors, validate_poses
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,14 +24,14 @@ class PoseEvaluation(ItemResult):
     translation_sign_invariant: bool
 
 
-def _pose(side: str, rotation: Any, direction: Any) -> tuple[Any, Any]:
+def _validate_pose(side: str, rotation: Any, direction: Any) -> tuple[Floats, Any]:
     rotation = for_kernel(rotation_array(f"{side}_rotation", rotation, (3, 3)))[None]
     if direction is not None:
         direction = real_array(f"{side}_translation_direction", direction)
         # OpenCV's recoverPose gives a column.
         direction = direction.ravel() if direction.shape in ((3, 1), (1, 3)) else direction
         direction = for_kernel(real_array(f"{side}_translation_direction", direction, (3,)))[None]
-    rotation, (fault,) = checked(rotation, direction)
+    rotation, (fault,) = validate_poses(rotation, direction)
     if fault:
         raise InputError(f"The {side} pose {CAUSES[fault]}. Mend it.")
     return rotation, direction
@@ -65,8 +66,12 @@ def evaluate_pose(
         estimated_translation_direction=estimated_translation_direction,
         reference_translation_direction=reference_translation_direction,
     )
-    predicted, direction = _pose("estimated", estimated_rotation, estimated_translation_direction)
-    truth, true_direction = _pose("reference", reference_rotation, reference_translation_direction)
+    predicted, direction = _validate_pose(
+        "estimated", estimated_rotation, estimated_translation_direction
+    )
+    truth, true_direction = _validate_pose(
+        "reference", reference_rotation, reference_translation_direction
+    )
     invariant = options.translation_sign_invariant
     return PoseEvaluation(
         rotation_error_deg=rotation_errors(predicted, truth).item(),

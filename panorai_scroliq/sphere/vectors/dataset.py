@@ -14,16 +14,18 @@ from numpy.typing import NDArray
 
 from ...core.arrays import AXES, in_xyz_order
 from ...core.canonical import UNREADABLE, header_bytes
-from ...core.errors import InputError, some
+from ...core.errors import InputError, SampleError, some
 from ...core.metrics import Sums
 from ...core.options import sample_labels
 from ...core.pairing import as_dataset, over_items, pair
 from ...engine.elements import fill_unreadable, map_blocks
 from ...runs.evaluator import SIDES
 from ...runs.finishing import finished
-from ...runs.results import ResultSchema
+from ...runs.results import Outcome, ResultSchema
 from ..geometry.arrays import mask_array, real_array
 from .declaration import Variables, Vectors
+
+Index = tuple[int | np.intp, ...]
 
 _SIZES = {"axis": 3, "row": 3, "column": 3}
 
@@ -31,8 +33,8 @@ _SIZES = {"axis": 3, "row": 3, "column": 3}
 def vector_dataset(variables: Variables, given: Mapping[str, Any], samples: Any) -> xr.Dataset:
     """Build a dataset from arrays over (sample, ...), or from DataArrays with any dimensions."""
     main, core = next(iter(variables.items()))
-    first = _named(main, given[main], core, samples)
-    checked_vectors(first.to_dataset(name=main), variables, "input")
+    first = _label_main(main, given[main], core, samples)
+    _validate_vectors(first.to_dataset(name=main), variables, "input")
     arrays = {main: first}
     for name, data in given.items():
         if name == main or data is None:
@@ -44,10 +46,10 @@ def vector_dataset(variables: Variables, given: Mapping[str, Any], samples: Any)
             shape = tuple(first.sizes.get(dim, 3) for dim in dims)
             if isinstance(data, xr.DataArray) and data.indexes:
                 raise InputError(f"{name} has the dimensions {data.dims}. Rename them to {dims}.")
-            data = _convert(name, data)
+            data = _as_array(name, data)
             if samples is not None and shape == (1, *data.shape):
                 data = data[None]
-            data = xr.DataArray(_convert(name, data, shape), dims=dims)
+            data = xr.DataArray(_as_array(name, data, shape), dims=dims)
         arrays[name] = data
     try:
         aligned = xr.align(*arrays.values(), join="exact", copy=False)
@@ -62,14 +64,15 @@ def vector_dataset(variables: Variables, given: Mapping[str, Any], samples: Any)
         dataset = dataset.assign_coords(
             sample=np.asarray(sample_labels(samples, dataset.sizes.get("sample", 0)))
         )
-    return checked_vectors(dataset, variables, "input")
+    return _validate_vectors(dataset, variables, "input")
 
 
-def _convert(name: str, data: Any, shape: tuple[int, ...] | None = None) -> Any:
+def _as_array(name: str, data: Any, shape: tuple[int, ...] | None = None) -> Any:
     return (mask_array if name == "valid" else real_array)(name, data, shape)
 
 
-def _named(name: str, data: Any, core: tuple[str, ...], samples: Any) -> xr.DataArray:
+def _label_main(name: str, data: Any, core: tuple[str, ...], samples: Any) -> xr.DataArray:
+    """Give the main variable its dimensions, with the ``core`` ones last."""
     if isinstance(data, xr.DataArray) and data.ndim == 2 and in_xyz_order(data) is not data:
         data = data if set(core) <= set(data.dims) else in_xyz_order(data).data
     if isinstance(data, xr.DataArray) and set(core) <= set(data.dims):
@@ -90,13 +93,13 @@ def _named(name: str, data: Any, core: tuple[str, ...], samples: Any) -> xr.Data
 
 
 def vector_side(inputs: Vectors, data: Any, side: str) -> xr.Dataset:
-    """Check the prediction or the reference, which may be a bare DataArray of the main variable."""
+    """Validate the prediction or the reference, which may be a DataArray of the main variable."""
     dataset = as_dataset(data, side, next(iter(inputs.variables)), inputs.builder)
-    return checked_vectors(dataset, inputs.variables, side)
+    return _validate_vectors(dataset, inputs.variables, side)
 
 
-def checked_vectors(dataset: xr.Dataset, variables: Variables, side: str) -> xr.Dataset:
-    """Keep the known variables, and check their types and dimensions."""
+def _validate_vectors(dataset: xr.Dataset, variables: Variables, side: str) -> xr.Dataset:
+    """Return the known variables, after checking their types and dimensions."""
     dataset = dataset[[name for name in variables if name in dataset]]
     every_core = {dim for core in variables.values() for dim in core}
     for name, array in dataset.data_vars.items():
@@ -109,7 +112,7 @@ def checked_vectors(dataset: xr.Dataset, variables: Variables, side: str) -> xr.
                 f"It needs (sample{wanted})."
             )
         if name != "fault":
-            _convert(str(name), array.variable)
+            _as_array(str(name), array.variable)
     if "fault" in dataset and dataset["fault"].dtype == object:
         dataset["fault"] = dataset["fault"].fillna("")  # xarray.concat pads it with NaN
     for dim in dataset.indexes.keys() & _SIZES.keys():
@@ -128,11 +131,28 @@ class ItemBlock:
     present: NDArray[np.bool_]
     labels: Mapping[Hashable, NDArray[Any]]
 
-    def describe(self, side: str, index: Sequence[Any]) -> str:
+    def describe(self, side: str, index: Index) -> str:
         """Name one item for a message, as in ``the prediction (sample 'a')``."""
         along = zip(self.labels.items(), index, strict=True)
         where = ", ".join(f"{dim} {str(labels[i])!r}" for (dim, labels), i in along)
         return f"the {side} ({where})" if where else f"the {side}"
+
+    def item(self, side: str, index: Index) -> dict[str, Any]:
+        """Return one item's arrays by name, or raise the fault that its reader recorded."""
+        arrays = {name: array[index] for name, array in getattr(self, side).items()}
+        if arrays.get("fault"):
+            raise SampleError(arrays["fault"])
+        return arrays
+
+
+def score_items(
+    score: Callable[[ItemBlock, Index], Outcome], schema: ResultSchema, block: ItemBlock
+) -> Sums:
+    """Score a block one item at a time."""
+    outcomes = np.empty(block.present.shape, object)
+    for index in np.ndindex(outcomes.shape):
+        outcomes[index] = score(block, index)
+    return schema.tabulate(outcomes)
 
 
 def score_blocks(
@@ -140,7 +160,7 @@ def score_blocks(
     prediction: xr.Dataset,
     reference: xr.Dataset,
     variables: Variables,
-    layout: ResultSchema,
+    schema: ResultSchema,
 ) -> xr.Dataset:
     """Pair two checked datasets, and label the columns that ``score`` gives for each block."""
     pairing = pair(prediction, reference, {dim for core in variables.values() for dim in core})
@@ -157,9 +177,9 @@ def score_blocks(
                 data if side == "reference" else pairing.reorder(data),
                 leading + own,
             )
-    run, name = partial(_score_block, score), layout.evaluator.name
+    run, name = partial(_score_block, score), schema.evaluator.name
     columns = map_blocks(run, arrays, leading, concatenate=True, token=name)
-    return finished(layout.dataset(columns, pairing), layout.evaluator)
+    return finished(schema.dataset(columns, pairing), schema.evaluator)
 
 
 def _score_block(score: Callable[[ItemBlock], Sums], blocks: dict[Any, Any]) -> Sums:
@@ -172,10 +192,10 @@ def _score_block(score: Callable[[ItemBlock], Sums], blocks: dict[Any, Any]) -> 
     return score(ItemBlock(present=present, **parts))
 
 
-def drop_unless_shared(
+def require_on_both_sides(
     name: str, wanted: bool, prediction: xr.Dataset, reference: xr.Dataset, way_out: str
 ) -> tuple[xr.Dataset, xr.Dataset]:
-    """Require an optional variable on both sides or on neither, if it is wanted at all."""
+    """Drop an optional variable unless it is ``wanted``. Then both sides have it, or neither."""
     if not wanted:
         prediction, reference = (
             x.drop_vars(name, errors="ignore") for x in (prediction, reference)

@@ -131,6 +131,7 @@ def split(folder, content, known=LABELS, **options):
         "D:\\my set\\room 1.png\nin\\c.png\nb.depth.png\n",
         "rgb depth\nrgb/room 1.jpg depth/room 1.png\nc_rgb.png  in/c.png\nb.png b.depth.png\n",
         "RGB,depth_path,note\nr.jpg,room 1.png\nc.jpg;in/c.png\nb.jpg\tb.depth.png\n",
+        "Test set\nsep=,\nrgb,depth\nr.jpg,room 1.png\nc.jpg,in/c.png\nb.jpg,b.depth.png\n",
         "r.jpg room 1.png 518.8\nc.jpg in/c.png 1\nb.jpg b.depth.png 12\n",
     ],
 )

@@ -134,3 +134,10 @@ def test_a_damaged_file_gives_features_or_our_error(tmp_path_factory, content):
     with contextlib.suppress(ps.InputError):
         found = ps.read_features(path)
         assert np.isfinite(found.bearing.values[found.valid.values]).all()
+
+
+def test_one_name_in_several_spellings_is_one_sample(tmp_path):
+    rows = "sample,lon,lat\ncaf\u00e9,0,0\ncafe\u0301,1,0\ncaf\u00e9\0,2,0\n"
+    (tmp_path / "all.csv").write_text(rows, "utf-8")
+    found = ps.read_features(tmp_path / "all.csv")
+    assert (found.sample.values.tolist(), found.sizes["feature"]) == (["caf\u00e9"], 3)

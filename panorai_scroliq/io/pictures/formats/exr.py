@@ -55,7 +55,9 @@ def describe(content: bytes, key: str | None) -> Header:
             f"and {_MAX_CHANNELS_IN_FILE} channels. Save the wanted channel alone."
         )
     (left, top), (right, bottom) = np.array(header["dataWindow"]).tolist()
-    described = Header(bottom - top + 1, right - left + 1, len(_wanted(names, key)), np.dtype("f4"))
+    described = Header(
+        bottom - top + 1, right - left + 1, len(_choose_channels(names, key)), np.dtype("f4")
+    )
     if not np.array_equal(header["dataWindow"], header["displayWindow"]):
         raise SampleError("is cropped: its data and display windows differ. Save the whole frame.")
     return described
@@ -70,7 +72,7 @@ def decode(content: bytes, key: str | None) -> Picture:
             "is cut off or damaged: its pixels cannot be read. Copy or export it again."
         )
     channels = file.channels()
-    planes = [channels[name].pixels for name in _wanted(channels, key)]
+    planes = [channels[name].pixels for name in _choose_channels(channels, key)]
     return Picture(
         planes[0][..., None] if len(planes) == 1 else np.moveaxis(np.array(planes), 0, 2)
     )
@@ -81,7 +83,7 @@ def _open(content: bytes, **how: bool) -> Any:
     return openexr.File(io.BytesIO(content), **how)
 
 
-def _wanted(names: Collection[str], key: str | None) -> list[str]:
+def _choose_channels(names: Collection[str], key: str | None) -> list[str]:
     opaque = sorted(set(names) - {"A"})
     if key is not None and key in names:
         return [key]

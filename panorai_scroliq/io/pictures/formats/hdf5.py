@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....core.errors import import_extra
-from ..picture import Header, Picture, chosen_array
+from ..picture import Header, Picture, choose_array
 
 NAME = "HDF5 or MATLAB"
 SUFFIXES = (".h5", ".hdf5", ".mat")
@@ -18,7 +18,7 @@ _BEFORE_HDF5 = b"MATLAB 5"
 
 
 @contextmanager
-def _stored(content: bytes, key: str | None) -> Iterator[Any]:
+def _open_array(content: bytes, key: str | None) -> Iterator[Any]:
     h5py = import_extra("h5py", extra="hdf5", purpose="Reading HDF5 and MATLAB 7.3 files")
     arrays = {}
 
@@ -30,7 +30,7 @@ def _stored(content: bytes, key: str | None) -> Iterator[Any]:
     with h5py.File(io.BytesIO(content)) as file:
         file.visititems(note)
         shapes = {name: array.shape for name, array in arrays.items()}
-        yield arrays[chosen_array(shapes, key and key.strip("/"))]
+        yield arrays[choose_array(shapes, key and key.strip("/"))]
 
 
 def shape_of(content: bytes, key: str | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
@@ -39,11 +39,11 @@ def shape_of(content: bytes, key: str | None) -> tuple[tuple[int, ...], np.dtype
         from scipy.io import whosmat
 
         found = {name: (shape, kind) for name, shape, kind in whosmat(io.BytesIO(content))}
-        shape, kind = found[chosen_array({name: own[0] for name, own in found.items()}, key)]
+        shape, kind = found[choose_array({name: own[0] for name, own in found.items()}, key)]
         return shape, np.dtype(
             {"logical": "u1", "cell": "O", "struct": "O", "char": "U1"}.get(kind, kind)
         )
-    with _stored(content, key) as stored:
+    with _open_array(content, key) as stored:
         return stored.shape[:: -1 if content.startswith(b"MATLAB") else 1], stored.dtype
 
 
@@ -52,10 +52,10 @@ def array(content: bytes, key: str | None) -> NDArray[Any]:
     if content.startswith(_BEFORE_HDF5):
         from scipy.io import loadmat, whosmat
 
-        name = chosen_array({n: shape for n, shape, _ in whosmat(io.BytesIO(content))}, key)
+        name = choose_array({n: shape for n, shape, _ in whosmat(io.BytesIO(content))}, key)
         found = loadmat(io.BytesIO(content), variable_names=[name])[name]
         return found.astype(shape_of(content, key)[1], casting="same_kind")
-    with _stored(content, key) as stored:
+    with _open_array(content, key) as stored:
         return stored[()].T if content.startswith(b"MATLAB") else stored[()]
 
 

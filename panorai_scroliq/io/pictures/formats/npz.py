@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ....core.errors import SampleError
 from ...paths.listing import IS_PICKLED
-from ..picture import Header, Picture, chosen_array
+from ..picture import Header, Picture, choose_array
 from . import npy
 
 NAME = "npz"
@@ -44,4 +44,4 @@ def _open_array(content: bytes, key: str | None) -> IO[bytes]:
     members = {name.removesuffix(".npy"): name for name in archive.namelist()}
     if any(name.endswith("/data.pkl") for name in members):
         raise SampleError(IS_PICKLED)
-    return archive.open(members[chosen_array(dict.fromkeys(members), key)])
+    return archive.open(members[choose_array(dict.fromkeys(members), key)])

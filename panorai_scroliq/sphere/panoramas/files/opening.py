@@ -12,7 +12,7 @@ import xarray as xr
 
 from ....core.errors import InputError, SampleError, some
 from ....core.notices import keeps_notices
-from ....io.paths.files import Location, StorageOptions
+from ....io.paths.files import Location, StorageOptions, display_path
 from ....io.paths.listing import File, list_files, with_groups
 from ....io.paths.splits import Samples, select_files
 from ....io.pictures import decoding
@@ -71,7 +71,7 @@ def open_panoramas(
     elif selection.split:
         raise InputError("A split is a rule of a public dataset. Name that too (--dataset).")
     elif (store := open_labelled(source, meaning, selection.samples, options)) is not None:
-        stack = read_stored(store, evaluator, declared, str(source))
+        stack = read_stored(store, evaluator, declared, display_path(source))
         dataset = labelled_stack(
             stack,
             source,
@@ -168,7 +168,7 @@ def _plane_files(
         others = list_files(given, SUFFIXES, storage_options=options)
     except InputError as error:
         raise InputError(
-            f"The {name} {given!r} is no key of the files. As a path: {error}"
+            f"The {name} {display_path(given)!r} is no key of the files. As a path: {error}"
         ) from None
     others |= selection.tree.relabel(others, given) if selection.tree else {}
     if pattern:
@@ -178,8 +178,8 @@ def _plane_files(
     found = {label: others.get(label) or others.get(f.name) or alone for label, f in files.items()}
     if lacking := [label for label, file in found.items() if file is None]:
         raise InputError(
-            f"{given} has no {name} for {some(lacking)}, only {some(others)}. Give each file the "
-            "name or the label of its sample."
+            f"{display_path(given)} has no {name} for {some(lacking)}, only {some(others)}. Give "
+            "each file the name or the label of its sample."
         )
     return None, [
         replace(own, roll_deg=files[label].roll_deg) for label, own in found.items() if own

@@ -7,6 +7,7 @@ from typing import Any
 import xarray as xr
 
 from ....core.errors import InputError
+from ....io.paths.files import display_path
 from ....io.paths.splits import Samples
 from ....io.store.datasets import open_dataset
 from ....io.store.folder import is_store
@@ -55,6 +56,12 @@ class PanoramaSource(Source):
     def declared_on(self, store: xr.Dataset) -> xr.Dataset:
         """Take a store's numbers for stored values, if anything is declared about them."""
         if self.selection.get("split"):
-            raise InputError(f"{self.path} is a store, and has no official split. Give --samples.")
+            raise InputError(
+                f"{display_path(self.path)} is a store, and has no official split. Give --samples."
+            )
         as_it_is = not self.reading and "value" in store and {"lat", "lon"} <= set(store.dims)
-        return store if as_it_is else read_stored(store, self.evaluator, self.reading, self.path)
+        return (
+            store
+            if as_it_is
+            else read_stored(store, self.evaluator, self.reading, display_path(self.path))
+        )

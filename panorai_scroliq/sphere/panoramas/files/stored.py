@@ -11,7 +11,17 @@ import xarray as xr
 
 from ....core.errors import InputError, SampleError, import_extra, some
 from ....core.pairing import DECLARED
-from ....io.paths.files import Location, StorageOptions, file_size, filesystem, is_url, suffix_of
+from ....io.paths.files import (
+    Location,
+    StorageOptions,
+    describe_error,
+    display_path,
+    file_size,
+    filesystem,
+    is_url,
+    remote_errors,
+    suffix_of,
+)
 from ....io.paths.listing import list_files
 from ....io.paths.splits import Samples, split_entries
 from ....io.pictures import decoding
@@ -60,8 +70,8 @@ def open_labelled(
     planes = {name: stack(name) for name in (reading.mask, reading.confidence) if name}
     if any(plane is None or suffix == ".npy" for plane in planes.values()):
         raise InputError(
-            f"{source} is a stack. Save it with its mask and confidence as one npz, and name "
-            "their keys."
+            f"{display_path(source)} is a stack. Save it with its mask and confidence as one npz, "
+            "and name their keys."
         )
     arrays = {reading.key or "value": value} | planes
     last = value.ndim == 4 and value.shape[3] <= MAX_CHANNELS
@@ -96,14 +106,18 @@ class _Mapped:
 
 def _netcdf(source: Location, options: StorageOptions) -> xr.Dataset:
     system, path = filesystem(source, options)
-    classic = system.cat_file(path, end=3) == b"CDF"
+    with remote_errors(source):
+        classic = system.cat_file(path, end=3) == b"CDF"
     if not classic:
-        import_extra("h5netcdf", extra="hdf5", purpose=f"Reading {source}")
+        import_extra("h5netcdf", extra="hdf5", purpose=f"Reading {display_path(source)}")
     try:
         opened = system.open(path) if is_url(source) else path
         dataset = xr.open_dataset(opened, engine="scipy" if classic else "h5netcdf")
     except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"{source} cannot be read as netCDF ({error}). Copy it again.") from None
+        raise InputError(
+            f"{display_path(source)} cannot be read as netCDF ({describe_error(error)}). Copy it "
+            "again."
+        ) from None
     stacked = {v.dims[0] for v in dataset.data_vars.values() if v.ndim > 2}
     return dataset.chunk(dict.fromkeys(stacked - {"lat", "latitude", "channel"}, 1))
 
