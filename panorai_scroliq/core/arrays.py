@@ -1,4 +1,4 @@
-"""What users' arrays say about themselves that a plain ``np.asarray`` would lose."""
+"""Accepting users' arrays without losing what ``np.asarray`` would: masks, devices and labels."""
 
 from typing import Any
 
@@ -7,28 +7,27 @@ import numpy as np
 from .errors import InputError
 
 AXES = ("x", "y", "z")
-_FRAGILE_TEXT = np.lib.NumpyVersion(np.__version__) < "2.3.2"
+_STRINGS_ARE_BUGGY = np.lib.NumpyVersion(np.__version__) < "2.3.2"
 _NARROW_FLOATS = ("bfloat16", "float8")
 
 
 def require_unmasked(data: Any, name: str) -> None:
     """Refuse a masked array that hides something, also inside lists or in dask's chunks."""
     if isinstance(data, list | tuple):
-        for item in data if data and not np.isscalar(data[0]) else ():
-            require_unmasked(item, name)
-    elif np.ma.is_masked(data) or "numpy.MaskedArray" in _chunk_type(data):
+        if data and not np.isscalar(data[0]):
+            for item in data:
+                require_unmasked(item, name)
+    elif np.ma.is_masked(data) or (
+        hasattr(data, "numblocks") and "numpy.MaskedArray" in repr(data)
+    ):
         raise InputError(
             f"{name} is a masked array, and validity is never inferred. Pass its .data, and "
             "~its .mask as the validity."
         )
 
 
-def _chunk_type(data: Any) -> str:
-    return repr(data) if hasattr(data, "numblocks") else ""
-
-
 def on_host(data: Any) -> Any:
-    """Take a tensor off its device and its graph, in a type that NumPy has. Import no framework."""
+    """Copy a tensor of any framework to the CPU, in a dtype that NumPy has."""
     if isinstance(data, list | tuple):
         return list(map(on_host, data)) if data and hasattr(data[0], "device") else data
     if hasattr(data, "detach"):
@@ -68,5 +67,5 @@ def _xyz_positions(labels: Any) -> list[int] | None:
 
 
 def safe_text(array: Any) -> Any:
-    """Give users objects where NumPy's own strings crash on a copy, or garble a selection."""
-    return array.astype(object) if _FRAGILE_TEXT and array.dtype.kind == "T" else array
+    """Convert NumPy strings to objects before NumPy 2.3.2, which can crash on copying them."""
+    return array.astype(object) if _STRINGS_ARE_BUGGY and array.dtype.kind == "T" else array

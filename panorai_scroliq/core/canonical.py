@@ -12,8 +12,6 @@ from typing import Any
 from .errors import InputError, InputTypeError
 
 MAX_NESTING = 64
-
-
 UNREADABLE = "unreadable"
 """What stands for the digest of a sample that could not be read."""
 
@@ -29,7 +27,7 @@ def json_sha256(document: Any) -> str:
 
 
 def header_bytes(header: Mapping[str, Any]) -> bytes:
-    """Write what every sample's hash begins with."""
+    """Return the bytes with which the input of every sample's hash begins."""
     return canonical_json(header).encode() + b"\n"
 
 

@@ -1,4 +1,4 @@
-"""Frozen JSON values: what protocols, records and the results of one item share."""
+"""The base classes of protocols and records, and of the results of the one-item functions."""
 
 import dataclasses
 import math
@@ -14,7 +14,7 @@ MAX_DOCUMENT_BYTES = 256 * 2**20
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Document(Frozen):
-    """A frozen dataclass whose identity is its canonical JSON, in which 1 is not 1.0 or true."""
+    """A frozen dataclass, compared by its canonical JSON, in which 1 is not 1.0 or true."""
 
     _kind: ClassVar[str]
 
@@ -78,7 +78,7 @@ class Document(Frozen):
 
 
 def frozen_object(name: str, value: Any) -> FrozenMapping:
-    """Check and copy a mapping of finite JSON."""
+    """Validate a mapping of finite JSON, and return an immutable copy."""
     if not isinstance(value, Mapping):
         raise InputTypeError(f"{name} must be a dict, not {value!r:.80}.")
     return freeze(value, name)

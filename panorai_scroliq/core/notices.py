@@ -17,7 +17,8 @@ NOTICE = "notice"
 NOTICES = "notices"
 """The attr that holds those of a whole input, run or summary, one to a line."""
 _PACKAGE = __name__.partition(".")[0]
-_of_this_reading: ContextVar[list[str]] = ContextVar("notices")
+_collected: ContextVar[list[str]] = ContextVar("notices")
+"""The notices that the running reader has given so far."""
 
 
 @dataclass(frozen=True)
@@ -25,19 +26,20 @@ class Notice:
     """What the data shows, and the flag that settles it. A notice never changes a figure."""
 
     finding: str
-    """With a field in braces for each piece of evidence."""
+    """What was seen, as a format string with a field for each piece of evidence."""
     remedy: str
     test: Callable[[Sums, Any], Mapping[str, Any] | None] | None = None
     """``test(statistics, declared)`` returns a sample's evidence, if it has any. A notice without
     a test is about a whole input."""
 
     def text(self, **evidence: Any) -> str:
-        """Write it in one line."""
+        """Return the finding and the remedy as one line."""
         return " ".join(f"{self.finding} {self.remedy}".format(**evidence).splitlines())
 
     def give(self, **evidence: Any) -> None:
-        """Warn now. A reader that `keeps_notices` also hands it on with its dataset."""
-        _of_this_reading.get([]).append(text := self.text(**evidence))
+        """Warn now. Inside a reader with `keeps_notices`, also record it on the dataset."""
+        text = self.text(**evidence)
+        _collected.get([]).append(text)
         warn_of([text])
 
 
@@ -57,16 +59,16 @@ TABLE_NOTICES = (THOUSANDS_POINT, TOTAL_ROW)
 
 
 def keeps_notices(reader: Function) -> Function:
-    """Put the notices that a reader gives into the attrs of the dataset that it returns."""
+    """Decorate a reader, so that the notices it gives end up in its dataset's attrs."""
 
     @wraps(reader)
     def read(*arguments: Any, **keywords: Any) -> Any:
         found: list[str] = []
-        token = _of_this_reading.set(found)
+        token = _collected.set(found)
         try:
             dataset = reader(*arguments, **keywords)
         finally:
-            _of_this_reading.reset(token)
+            _collected.reset(token)
         attrs = notices_attr([*notices_in(dataset.attrs), *found])
         return dataset.assign_attrs(attrs) if found else dataset
 
@@ -79,7 +81,7 @@ def notices_in(attrs: Mapping[Any, Any]) -> list[str]:
 
 
 def notices_of(data: Any) -> list[str]:
-    """List the notices of a summary or of a result, which is computed for that if it is lazy."""
+    """List the notices of a summary or a result. This computes a lazy result."""
     by_sample = dict.fromkeys(data.variables[NOTICE].values.flat) if NOTICE in data else ()
     lines = (line for text in by_sample if isinstance(text, str) for line in text.splitlines())
     return list(dict.fromkeys([*notices_in(data.attrs), *lines]))

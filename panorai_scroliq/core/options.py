@@ -1,4 +1,4 @@
-"""The options of an evaluator, and the checks that single values get."""
+"""The options of an evaluator, and the functions that validate single values."""
 
 import dataclasses
 import inspect
@@ -18,7 +18,7 @@ from .errors import InputError, InputTypeError, some
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 OF_PRESETS = {"set by": "presets"}
-"""The metadata of a field that presets set. It is no flag, and no signature shows it."""
+"""The metadata of a field that only presets set. It gets no flag, and no signature shows it."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,12 +55,12 @@ class Choices(Frozen):
 
     @classmethod
     def written_names(cls) -> list[str]:
-        """List the fields that the JSON always has, with those of the base classes."""
+        """List the fields that the JSON always has, including those of the base classes."""
         return [name for base in cls.__mro__ for name in vars(base).get("always_written", ())]
 
     @classmethod
     def from_dict(cls, given: Mapping[str, Any]) -> Self:
-        """Check choices that were given by name."""
+        """Build the choices from a mapping, and refuse unknown or missing names."""
         names = cls.names()
         if unknown := [name for name in given if name not in names]:
             known = ", ".join(cls.offered())
@@ -110,7 +110,7 @@ class Reading(Choices):
 
 
 def takes(options: type[Options]) -> Callable[[Function], Function]:
-    """Spell out a function's ``**options`` in its signature, for help and tab completion."""
+    """Replace ``**options`` in a function's signature by the fields, for help and completion."""
 
     def spell_out(function: Any) -> Any:
         signature = inspect.signature(function)
@@ -179,6 +179,20 @@ def sequence(name: str, values: Any, length: int | None = None) -> tuple[Any, ..
     if length is not None and len(items) != length:
         raise InputError(f"{name} must have {length} values, not {len(items)}.")
     return items
+
+
+def grid_shape(name: str, sides: Any, low: int, high: int) -> tuple[int, ...]:
+    """Check a height and a width, each in [low, high]."""
+    return tuple(integer(name, side, low, high) for side in sequence(name, sides, 2))
+
+
+def metric_thresholds(
+    name: str, values: Any, high: float = math.inf, *, above: bool = False
+) -> tuple[float, ...]:
+    """Check and sort thresholds from 0, rounded as the names of their metrics spell them."""
+    found = {float(f"{number(name, x, 0, high, above=above):g}") for x in sequence(name, values)}
+    integer(f"The number of {name}", len(found), 1, 100)
+    return tuple(sorted(found))
 
 
 def distinct_names(name: str, values: Any) -> tuple[str, ...]:

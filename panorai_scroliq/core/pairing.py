@@ -17,7 +17,10 @@ from numpy.typing import NDArray
 from .errors import InputError, InputTypeError, some
 
 DECLARED = "declared_"
-"""How the scalar coordinates begin that repeat an input's attr, so that a mixture shows."""
+"""The prefix of scalar coordinates that repeat an attr, such as the units.
+
+``concat`` keeps only its first input's attrs, but every coordinate, so these reveal mixed units.
+"""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,10 @@ class Pairing:
     sizes: dict[Hashable, int]
     coords: dict[Hashable, xr.Variable]
     positions: dict[Hashable, NDArray[np.intp]]
-    """For each reference label, the prediction's position or -1. Absent where they agree."""
+    """By dimension, the prediction's position for each reference label, or -1 if it has none.
+
+    A dimension is left out if both sides have the same labels in the same order.
+    """
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
@@ -50,7 +56,7 @@ class Pairing:
         return prediction
 
     def present(self) -> NDArray[np.bool_]:
-        """Tell, over ``dims``, which items have a prediction."""
+        """Mark the items that have a prediction, in an array over ``dims``."""
         present = np.ones(tuple(self.sizes.values()), bool)
         for dim, positions in self.positions.items():
             present[(slice(None),) * self.dims.index(dim) + (positions < 0,)] = False
@@ -66,7 +72,7 @@ class Pairing:
 
     @cached_property
     def _labels(self) -> dict[Hashable, Any]:
-        """Converted once, since pandas converts a whole index of text each time that it is read."""
+        """The labels as arrays. They are cached, since pandas converts text on each read."""
         return {dim: self.coords[dim].values for dim in self.dims if dim in self.coords}
 
 
@@ -184,6 +190,7 @@ def _check_single_labels(prediction: xr.Dataset, reference: xr.Dataset) -> None:
 
 
 def _positions(prediction: xr.Dataset, reference: xr.Dataset, dim: Hashable) -> NDArray[np.intp]:
+    """Return the prediction's position for each reference label along a dimension, or -1."""
     if dim not in prediction.coords or dim not in reference.coords:
         unlabelled = dim not in prediction.coords and dim not in reference.coords
         if unlabelled and prediction.sizes[dim] == reference.sizes[dim]:
@@ -202,13 +209,13 @@ def _positions(prediction: xr.Dataset, reference: xr.Dataset, dim: Hashable) -> 
 
 
 def over_items(values: Any, dims: Sequence[Hashable], dataset: xr.Dataset) -> xr.DataArray:
-    """Label one value for each item of a dataset, with the labels by which items pair."""
+    """Return one value for each item of a dataset as a DataArray, with the items' labels."""
     labels = {n: coord.variable for n, coord in dataset.coords.items() if n in (*dims, "sample")}
     return xr.DataArray(xr.Variable(dims, values), labels)
 
 
 def case_hint(given: Iterable[Any], wanted: Iterable[Any]) -> str:
-    """Say so if labels that do not pair differ in letter case alone."""
+    """Return a hint if labels that do not pair differ only in letter case, or else ""."""
     folded = {str(label).casefold(): str(label) for label in wanted}
     for label in map(str, given):
         if folded.get(label.casefold(), label) != label:

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError, some
-from ...core.metrics import Metric, Statistic, Sums, coverage, ratio
+from ...core.metrics import Metric, Statistic, Sums, ratio
 from ...core.notices import Notice
 from ...core.options import integer, repeated, sequence
 from ...runs.evaluator import Evaluator
 from .. import classes
 from ..panoramas.declaration import (
+    COMPARABLE_AREA,
     COMPARABLE_ONLY,
+    COVERAGE,
     GRID_NOTICES,
     READING_FIELDS,
     LabelOptions,
@@ -55,29 +57,29 @@ def _labels(name: str, values: Any) -> tuple[int, ...]:
     return labels
 
 
-def _hits(sums: Sums) -> Any:
+def _hit_area(sums: Sums) -> Any:
     return np.diagonal(sums["confusion"], axis1=-2, axis2=-1)
 
 
-def _true(sums: Sums) -> Any:
+def _true_area(sums: Sums) -> Any:
     return sums["confusion"].sum(-1) + sums["unlabelled_area"]
 
 
-def _predicted(sums: Sums) -> Any:
+def _predicted_area(sums: Sums) -> Any:
     return sums["confusion"].sum(-2)
 
 
-# An axis of their own, which selecting or sorting `label` leaves whole.
+# These have an axis of their own, so that selecting or sorting along `label` leaves miou whole.
 _by_class = partial(Statistic, dims=("scored_label",))
 
 STATISTICS = (
     Statistic("supported_area", "area with support and a scored reference", of_reference=True),
-    Statistic("comparable_area", "supported area with a valid prediction"),
+    COMPARABLE_AREA,
     Statistic("confusion", "area by reference and predicted label", ("label", "predicted_label")),
     Statistic("unlabelled_area", "area that was predicted as an ignored label", ("label",)),
-    _by_class("hit_area", "area of a class on both sides", derived=_hits),
-    _by_class("true_area", "area of a class in the reference", derived=_true),
-    _by_class("predicted_area", "area of a class in the prediction", derived=_predicted),
+    _by_class("hit_area", "area of a class on both sides", derived=_hit_area),
+    _by_class("true_area", "area of a class in the reference", derived=_true_area),
+    _by_class("predicted_area", "area of a class in the prediction", derived=_predicted_area),
 )
 OTHER_PALETTES = Notice(
     "Palette files hold the colour {color} as the labels {first} and {second}, and their indices "
@@ -107,7 +109,7 @@ def _accuracy(sums: Sums) -> Any:
 METRICS = (
     Metric("miou", "mean IoU of the classes that occur on either side", "", "higher", _mean_iou),
     Metric("accuracy", "share with the right label", "", "higher", _accuracy),
-    coverage("comparable area / supported area", "comparable_area", "supported_area"),
+    COVERAGE,
     Metric(
         "mean_accuracy",
         "mean share with the right label, of the classes in the reference",

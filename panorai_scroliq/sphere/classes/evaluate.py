@@ -84,33 +84,38 @@ class ClassMeasure(Measure[ClassOptions]):
         return sample.gather(self._sums, self.merge)
 
     def _sums(self, tile: Tile) -> StepResult:
+        """Count a tile's pairs of labels, and pick the confusion matrix out of the counts.
+
+        The kernel counts pairs of *slots*, which are consecutive numbers: see `label_pairs`.
+        """
         classes, ignore = np.array(self.options.classes), np.array(self.options.ignore or (), int)
         values = [
             read_only(v, v.dtype.newbyteorder("=")) for v in (tile.prediction, tile.reference)
         ]
         declared = np.union1d(classes, ignore)
         lowest, span = int(classes.min()), int(np.ptp(classes)) + 1
-        apart = ignore[(ignore < lowest) | (ignore >= lowest + span)]
-        if span <= MAX_CLASSES and len(apart) <= 1:
-            ignored = int(apart[0]) if len(apart) else lowest
+        outside = ignore[(ignore < lowest) | (ignore >= lowest + span)]
+        if span <= MAX_CLASSES and len(outside) <= 1:
+            ignored = int(outside[0]) if len(outside) else lowest
             slot_labels = np.append(np.arange(lowest, lowest + span), ignored)
         else:  # the labels are too far apart to serve as slots themselves
             values = [read_only(_positions(declared, labels)) for labels in values]
             lowest, span, ignored, slot_labels = 0, len(declared), 0, declared
 
+        # The slots of the scored classes, of the ignored labels, and of all that is undeclared.
         scored = np.flatnonzero(~np.isin(classes, ignore))
         slots = np.searchsorted(slot_labels[:span], classes[scored])
         misses = np.flatnonzero(np.isin(slot_labels, ignore))
         unknown = np.setdiff1d(np.arange(span + 2), [*slots, *misses])
         width = tile.reference.shape[1]
         masks = [as_mask(mask, width) for mask in (tile.supported(), tile.prediction_valid)]
-        weights, strays = read_only(self.weights(tile.rows)), []
+        weights, undeclared = read_only(self.weights(tile.rows)), []
 
         def sums(rows: slice) -> Sums:
             supported, valid = (mask if len(mask) == 1 else mask[rows] for mask in masks)
             in_band = values[0][rows], values[1][rows], supported, valid, weights[rows]
             areas = label_pairs(*in_band, lowest, span, ignored)
-            strays.append(areas[unknown].any() or areas[np.ix_(slots, unknown)].any())
+            undeclared.append(areas[unknown].any() or areas[np.ix_(slots, unknown)].any())
             confusion, unlabelled = np.zeros((len(classes),) * 2), np.zeros(len(classes))
             confusion[np.ix_(scored, scored)] = areas[np.ix_(slots, slots)]
             unlabelled[scored] = areas[np.ix_(slots, misses)].sum(axis=1)
@@ -123,9 +128,8 @@ class ClassMeasure(Measure[ClassOptions]):
             }
 
         statistics = self.sum_by_band(tile.rows, sums)
-        return StepResult(
-            statistics, self._find_fault(tile, declared, ignore) if any(strays) else ""
-        )
+        fault = self._find_fault(tile, declared, ignore) if any(undeclared) else ""
+        return StepResult(statistics, fault)
 
     def _find_fault(self, tile: Tile, declared: NDArray[Any], ignore: NDArray[Any]) -> str:
         """Raise for an undeclared label in the reference, and describe one in the prediction."""

@@ -1,24 +1,27 @@
 """What the pixels of a file mean as classes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ...core.errors import SampleError, some
 from ...io.pictures.picture import Picture
 from ..datasets.presets import dataset_named
-from ..panoramas.files.meaning import Array, Meaning, one_channel
-from ..panoramas.files.reading import LABEL_LIMIT, VOID
+from ..panoramas.files.meaning import Array, Meaning, one_channel, without_palette
+from ..panoramas.files.reading import LABEL_LIMIT, REDUCE_ZERO
+
+VOID = 255
+"""The label of a pixel that has no class."""
 
 
 class Classes(Meaning):
     """Labels as int32, from numbers, palette indices or colours."""
 
-    takes_indices = True
+    reads_palette_indices = True
 
     def extract(self, picture: Picture) -> Array:
         """Take the labels, which must be whole numbers."""
-        stored = self._from_colors(picture) if self.reading.colors else self._numbers(picture)
+        stored = (self._from_colors if self.reading.colors else self._from_numbers)(picture)
         if isinstance(table := self.reading.labels, Mapping):
             unknown = ~np.isin(stored, list(map(int, table))) & self.validity(stored)
             if unknown.any():
@@ -30,32 +33,32 @@ class Classes(Meaning):
 
     @property
     def has_holes(self) -> bool:
-        """Add the labels that become void."""
+        """Whether any stored value is invalid, or is renumbered to void."""
         return super().has_holes or bool(self._void)
 
     @property
     def _void(self) -> list[int]:
         if isinstance(table := self.reading.labels, Mapping):
             return [int(stored) for stored, label in table.items() if label is None]
-        return [0] if table else []
+        return [0] if table == REDUCE_ZERO else []
 
     def validity(self, stored: Array) -> Array:
-        """Add the labels that become void."""
+        """Also mark as invalid the labels that are renumbered to void."""
         valid = super().validity(stored)
         return valid & ~np.isin(stored, self._void) if self._void else valid
 
-    def _numbers(self, picture: Picture) -> Array:
+    def _from_number_ranges(self, picture: Picture, starts: Sequence[int]) -> Array:
+        """Read a dataset whose RGB is one 24-bit number, and whose classes are ranges of those."""
+        pixels = without_palette(picture)
+        if pixels.dtype != np.uint8 or pixels.shape[2] != 3:
+            raise SampleError(f"is no 8-bit RGB picture, as those of {self.reading.dataset} are.")
+        classes = np.array([VOID, *range(len(starts) - 1), VOID], np.uint8)
+        return classes[np.searchsorted(starts, _codes(pixels), "right")]
+
+    def _from_numbers(self, picture: Picture) -> Array:
         dataset = self.reading.dataset
-        if starts := dataset and dataset_named(dataset).kind("class").class_starts:
-            pixels = (
-                picture.pixels
-                if picture.palette is None
-                else picture.palette[picture.pixels[..., 0]]
-            )
-            if pixels.dtype != np.uint8 or pixels.shape[2] != 3:
-                raise SampleError(f"is no 8-bit RGB picture, as those of {dataset} are.")
-            classes = np.array([VOID, *range(len(starts) - 1), VOID], np.uint8)
-            return classes[np.searchsorted(starts, _codes(pixels), "right")]
+        if dataset and (starts := dataset_named(dataset).kind("class").class_starts):
+            return self._from_number_ranges(picture, starts)
         stored = one_channel(picture, "Give the label of each colour with colors.")
         if not np.can_cast(stored.dtype, np.int32):
             fits = np.abs(stored, dtype=np.float64) <= LABEL_LIMIT
@@ -69,7 +72,7 @@ class Classes(Meaning):
         return stored
 
     def values(self, stored: Array) -> Array:
-        """Convert the labels to int32."""
+        """Convert the labels to int32, and apply any renumbering."""
         if stored.dtype.kind == "f":  # what is invalid may not fit
             stored = np.where(np.abs(stored, dtype=np.float64) <= LABEL_LIMIT, stored, 0)
         labels, table = stored.astype(np.int32, order="C"), self.reading.labels
@@ -78,7 +81,9 @@ class Classes(Meaning):
                 [VOID if label is None else label for label in table.values()], np.int32
             )
             return classes[np.searchsorted(list(map(int, table))[:-1], labels)]
-        return np.where((labels == 0) | (labels == VOID), VOID, labels - 1) if table else labels
+        if table == REDUCE_ZERO:
+            return np.where((labels == 0) | (labels == VOID), VOID, labels - 1)
+        return labels
 
     def _from_colors(self, picture: Picture) -> Array:
         if picture.pixels.dtype != np.uint8 or picture.pixels.shape[2] == 2:
@@ -106,4 +111,5 @@ class Classes(Meaning):
 
 
 def _codes(rgb: Array) -> Array:
+    """Pack red, green and blue into one number."""
     return (rgb[..., 0].astype(np.int32) << 8 | rgb[..., 1]) << 8 | rgb[..., 2]

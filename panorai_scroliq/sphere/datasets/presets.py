@@ -40,7 +40,7 @@ class PublicDataset:
     rolls: str = ""
 
     def kind(self, name: str) -> DatasetKind:
-        """Return how it holds an evaluator's reference."""
+        """Return where, and how, the dataset keeps an evaluator's reference."""
         if name not in self.kinds:
             raise InputError(
                 f"The dataset {self.name} has no {name} reference, only {', '.join(self.kinds)}. "

@@ -1,4 +1,4 @@
-"""The samples of a public dataset's tree, and the names that people give them."""
+"""The samples in a public dataset's folders, and the names by which lists refer to them."""
 
 import posixpath
 import re
@@ -24,7 +24,7 @@ from .presets import DatasetKind, PublicDataset, datasets
 
 @dataclass(frozen=True)
 class Tree:
-    """A dataset's files of one kind, by label. Their groups are those of the dataset's pattern."""
+    """A dataset's files of one kind, by label. Their groups are the fields of their paths."""
 
     dataset: PublicDataset
     root: Location
@@ -39,14 +39,14 @@ class Tree:
         suffixes: Collection[str],
         options: StorageOptions,
     ) -> Self:
-        """List a folder, and refuse one that does not fit."""
+        """List the files below a folder, and refuse one that is not laid out as the dataset is."""
         layout = dataset.kind(kind)
         root = str(root).rstrip("/").removesuffix(layout.root_suffix) or root
         found = list_files(
             root, suffixes, with_extension=True, skip=dataset.skip, storage_options=options
         )
         files: dict[str, File] = {}
-        for file, fields in _fitting(layout, found):
+        for file, fields in _match_layout(layout, found):
             label = dataset.label.format(**fields)
             if label in files:
                 raise InputError(
@@ -58,24 +58,25 @@ class Tree:
             others = [
                 n
                 for n, d in datasets().items()
-                if kind in d.kinds and _fitting(d.kinds[kind], found)
+                if kind in d.kinds and _match_layout(d.kinds[kind], found)
             ]
             raise InputError(
                 f"{display_path(root)} is no tree of {dataset.name}: expected a path such as "
-                f"{layout.example}, and found {_nearest(found, layout.example)}. "
+                f"{layout.example}, and found {_most_similar(found, layout.example)}. "
                 + (f"It fits the dataset {some(others)}." if others else "Name its top folder.")
             )
         return cls(dataset, root, dict(sorted(files.items())))
 
     @cached_property
     def _index(self) -> Mapping[tuple[str, str], set[str]]:
+        """The labels of the samples that have each (field, value)."""
         index = defaultdict(set)
         for label, file in self.files.items():
             for item in file.groups.items():
                 index[item].add(label)
         return dict(index)
 
-    def _sample(self, name: str) -> tuple[str, File] | None:
+    def _find_sample(self, name: str) -> tuple[str, File] | None:
         """Find the one sample that a label or a path, without its extension, stands for."""
         for label in name, posixpath.basename(name):
             if label in self.files:
@@ -90,20 +91,21 @@ class Tree:
                         f"{name!r} is ambiguous in {self.dataset.name}: it may be "
                         f"{some(sorted(labels))}. Name it so, or keep the dataset's folders."
                     )
-                for file in (self.files[label] for label in labels):
-                    if wanted != fields:
+                if labels:
+                    file = self.files[labels.pop()]
+                    if wanted != fields:  # a turned view without a file is made from the one at 0°
                         file = replace(
                             file, groups={**file.groups, **fields}, roll_deg=int(fields[rolls])
                         )
                     return self.dataset.label.format(**file.groups), file
         return None
 
-    def _named(self, cells: Sequence[str]) -> list[tuple[str, File]]:
+    def _select_line(self, cells: Sequence[str]) -> list[tuple[str, File]]:
         """Return what a line of a split selects: a whole group, or the sample of some column."""
         for group in self.dataset.groups:
             if len(cells) == 1 and (labels := self._index.get((group, cells[0].strip("/")))):
                 return [(label, self.files[label]) for label in sorted(labels)]
-        found = (self._sample(without_extension(cell)) for cell in cells)
+        found = (self._find_sample(without_extension(cell)) for cell in cells)
         return next(([sample] for sample in found if sample), [])
 
     def select(
@@ -113,7 +115,9 @@ class Tree:
         chosen = list(self.files.items())
         if samples is not None:
             origin = describe_samples(samples)
-            named = [(cells[0], self._named(cells)) for cells in split_entries(samples, options)]
+            named = [
+                (cells[0], self._select_line(cells)) for cells in split_entries(samples, options)
+            ]
             require_found(dict(named), self.files, self.root, origin, missing_ok)
             chosen = [sample for _, own in named for sample in own]
             if twice := repeated(label for label, _ in chosen):
@@ -133,7 +137,7 @@ class Tree:
         """Label a model's files by their samples. One that names none keeps its own label."""
         labelled: dict[str, File] = {}
         for own, file in files.items():
-            label = (self._sample(own) or (own,))[0]
+            label = (self._find_sample(own) or (own,))[0]
             if label in labelled:
                 raise InputError(
                     f"{labelled[label]} and {file} both name the sample "
@@ -143,20 +147,24 @@ class Tree:
             labelled[label] = file
         return labelled
 
-    def coordinates(self, files: Mapping[str, File]) -> dict[str, File]:
-        """Keep only the groups that become coordinates."""
+    def keep_coordinate_groups(self, files: Mapping[str, File]) -> dict[str, File]:
+        """Drop the files' groups that do not become coordinates."""
         return {
             label: replace(file, groups={name: file.groups[name] for name in self.dataset.groups})
             for label, file in files.items()
         }
 
 
-def _fitting(layout: DatasetKind, files: Mapping[str, File]) -> list[tuple[File, dict[str, str]]]:
+def _match_layout(
+    layout: DatasetKind, files: Mapping[str, File]
+) -> list[tuple[File, dict[str, str]]]:
     # In the whole path, so that the folder of one house or area will do.
+    """Return the files whose path fits a layout, with the fields of each path."""
     search = re.compile(f"(?:^|/){layout.path}(?:::|$)").search
     return [(file, hit.groupdict()) for file in files.values() if (hit := search(file.location))]
 
 
-def _nearest(paths: Collection[str], example: str) -> str:
+def _most_similar(paths: Collection[str], example: str) -> str:
+    """Return the path that shares the most words with an example, to show in a message."""
     words = set(re.split(r"[\W_]+", example))
     return max(paths, key=lambda path: len(words.intersection(re.split(r"[\W_]+", path))))

@@ -1,4 +1,4 @@
-"""The checks of arrays' types and shapes, before any value is read."""
+"""Validating the dtypes and shapes of users' arrays, without reading a value."""
 
 from typing import Any
 
@@ -35,12 +35,12 @@ def require_dtype(array: Any, name: str, holds: str) -> None:
         raise InputTypeError(f"{name} has the dtype {array.dtype}, and must be {wanted}.")
 
 
-def _array(name: str, data: Any) -> Any:
+def _xyz_array(name: str, data: Any) -> Any:
     data = in_xyz_order(data)
     return as_array(data.data if hasattr(data, "dims") else data, name)
 
 
-def _shaped(name: str, array: Any, shape: tuple[int | None, ...] | None) -> Any:
+def _require_shape(name: str, array: Any, shape: tuple[int | None, ...] | None) -> Any:
     if shape is None:
         return array
     if array.shape == (0,) and shape[:1] in ((None,), (0,)):  # [] is an empty set of anything
@@ -56,17 +56,17 @@ def _shaped(name: str, array: Any, shape: tuple[int | None, ...] | None) -> Any:
 
 def real_array(name: str, data: Any, shape: tuple[int | None, ...] | None = None) -> Any:
     """Check an array of real numbers. In ``shape``, None is any length."""
-    array = _array(name, data)
+    array = _xyz_array(name, data)
     require_dtype(array, name, "numbers")
-    return _shaped(name, array, shape)
+    return _require_shape(name, array, shape)
 
 
 def mask_array(name: str, data: Any, shape: tuple[int | None, ...] | None = None) -> Any:
     """Check a boolean array."""
-    array = _array(name, data)
+    array = _xyz_array(name, data)
     array = array if array.size else array.astype(bool)  # NumPy takes [] for floats
     require_dtype(array, name, "mask")
-    return _shaped(name, array, shape)
+    return _require_shape(name, array, shape)
 
 
 def rotation_array(name: str, data: Any, shape: tuple[int | None, ...] | None = None) -> Any:
@@ -75,7 +75,7 @@ def rotation_array(name: str, data: Any, shape: tuple[int | None, ...] | None = 
 
 
 def for_kernel(array: Any, dtype: Any = np.float64) -> Any:
-    """Return the one kind of array that kernels are compiled for."""
+    """Return a contiguous, aligned, writable array, so that a kernel is compiled once."""
     return np.require(array, dtype, ("C", "A", "W", "E"))
 
 

@@ -48,7 +48,9 @@ def north_up(dataset: xr.Dataset, name: str) -> tuple[xr.Dataset, Grid]:
     whole = Grid(dataset.sizes["lat"], dataset.sizes["lon"])
     if _has_coords_of(whole, dataset):
         return dataset, whole
-    (south, north, south_up), (west, east, eastward) = (_extent(dataset, d, name) for d in _SPAN)
+    (south, north, south_up), (west, east, eastward) = (
+        _read_extent(dataset, d, name) for d in _SPAN
+    )
     if max(north, -south) > 90 + ROUNDING_DEG or east - west > 360 + ROUNDING_DEG:
         raise InputError(
             f"The {name}'s cells reach latitudes {north:g} to {south:g} and longitudes {west:g} "
@@ -61,7 +63,7 @@ def north_up(dataset: xr.Dataset, name: str) -> tuple[xr.Dataset, Grid]:
 
 
 def _has_coords_of(grid: Grid, dataset: xr.Dataset) -> bool:
-    """Know the very coordinates of `grid_coords` again, which is quicker than checking them."""
+    """Return whether a dataset has the coordinates of `grid_coords`, which need no checks."""
     expected, indexes = grid_coords(grid), dataset.xindexes
     for name, own in expected.variables.items():
         given = dataset.variables.get(name)
@@ -79,7 +81,7 @@ def _centres(grid: Grid) -> dict[Any, Any]:
     return dict(grid_coords(grid).indexes)
 
 
-def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, bool | None]:
+def _read_extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, bool | None]:
     """Return the outer edges along one axis, and whether it ascends, if it has an order."""
     span, size, variables = _SPAN[dim], dataset.sizes[dim], dataset.variables
     bounded = all(bound in variables for bound in BOUNDS[dim])
@@ -97,20 +99,17 @@ def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, boo
     if bounded and not (cell_size and variables[BOUNDS[dim][0]].chunks):
         lower, upper = map(degrees, BOUNDS[dim])
         centres = degrees(dim) if dim in variables else (lower + upper) / 2
-        low, high = _coarsened(centres, float(np.mean(upper - lower)), span) or (
-            lower.min(),
-            upper.max(),
-        )
+        cell, low, high = float(np.mean(upper - lower)), lower.min(), upper.max()
     elif cell_size or size > 1:
         centres = degrees(dim)
-        half = (cell_size or np.ptp(centres) / (size - 1)) / 2
-        low, high = centres.min() - half, centres.max() + half
-        low, high = _coarsened(centres, 2 * half, span) or (low, high)
+        cell = cell_size or np.ptp(centres) / (size - 1)
+        low, high = centres.min() - cell / 2, centres.max() + cell / 2
     else:
         raise InputError(
             f"The {name} has one {dim} and no cell bounds, so its area is unknown. "
             "Build it with ps.erp, or keep the bounds when you slice."
         )
+    low, high = _coarsened_edges(centres, cell, span) or (low, high)
     ascends = None if size == 1 else bool(centres[-1] > centres[0])
     step = (high - low) / size
     even = low + (np.arange(size) + 0.5) * step
@@ -120,13 +119,13 @@ def _extent(dataset: xr.Dataset, dim: str, name: str) -> tuple[float, float, boo
             "solid angles would be wrong. Take a contiguous slice, or resample and label the "
             "plain .data with ps.erp."
         )
-    return (*_unround(float(low), float(high), size, span), ascends)
+    return (*_exact_edges(float(low), float(high), size, span), ascends)
 
 
-def _coarsened(centres: Floats, cell: float, span: float) -> tuple[float, float] | None:
-    """Return the outer edges of cells that each stand for several whole ones, about their middle.
+def _coarsened_edges(centres: Floats, cell: float, span: float) -> tuple[float, float] | None:
+    """Return the outer edges if each cell is the mean of several original ones, or else None.
 
-    ``coarsen(...).mean()`` leaves such centres. A strided slice leaves them off the middle.
+    ``coarsen(...).mean()`` leaves each centre in the middle of its cells. A strided slice does not.
     """
     step = np.ptp(centres) / max(len(centres) - 1, 1)
     if not step > 1.5 * cell > 0:
@@ -138,7 +137,7 @@ def _coarsened(centres: Floats, cell: float, span: float) -> tuple[float, float]
 
 
 def is_coarsened(dataset: xr.Dataset, grid: Grid) -> bool:
-    """Tell whether a dataset's cells have grown since it was labelled."""
+    """Return whether a dataset's cells are larger than when it was labelled."""
     steps = {"lat": grid.lat_step, "lon": grid.lon_step}
     sizes = {
         d: dataset.variables[d].attrs.get("cell_size") for d in steps if d in dataset.variables
@@ -147,16 +146,13 @@ def is_coarsened(dataset: xr.Dataset, grid: Grid) -> bool:
 
 
 def not_degrees(dataset: xr.Dataset) -> str | None:
-    """Say what coordinates look like that do not say that they are degrees, and hardly are."""
+    """Return "radians" or "pixel numbers" if coordinates without units look like those."""
     axes = [dataset.variables.get(dim) for dim in _SPAN]
     given = [
         axis for axis in axes if axis is not None and axis.dtype.kind in "fiu" and axis.size > 1
     ]
-    if (
-        not given
-        or "lat_north" in dataset.variables
-        or any("deg" in str(a.attrs.get("units")) for a in given)
-    ):
+    in_degrees = any("deg" in str(axis.attrs.get("units")) for axis in given)
+    if not given or in_degrees or "lat_north" in dataset.variables:
         return None
     numbered = [
         a for a in given if np.array_equal(np.sort(a.values), np.arange(a.size) + a.values.min())
@@ -166,7 +162,7 @@ def not_degrees(dataset: xr.Dataset) -> str | None:
     return "radians" if all(np.abs(axis.values).max() <= 2 * np.pi for axis in given) else None
 
 
-def _unround(low: float, high: float, size: int, span: float) -> tuple[float, float]:
+def _exact_edges(low: float, high: float, size: int, span: float) -> tuple[float, float]:
     """Restore the exact edges of cells that were cut from a whole panorama."""
     cells = max(round(span * size / (high - low)), 1)
     first = round((low / span + 0.5) * cells)

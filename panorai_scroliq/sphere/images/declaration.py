@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Metric, Statistic, Sums, coverage, quotient
+from ...core.metrics import Metric, Statistic, Sums, quotient
 from ...core.notices import Notice
 from ...core.options import flag, number
 from ...runs.evaluator import SIDES, Evaluator
 from .. import images
 from ..panoramas.declaration import (
+    COMPARABLE_AREA,
     COMPARABLE_ONLY,
+    COVERAGE,
     GRID_NOTICES,
     READING_FIELDS,
+    SUPPORTED_AREA,
     NoticeContext,
     PanoramaOptions,
     Panoramas,
@@ -40,8 +43,8 @@ class ImageOptions(PanoramaOptions):
 
 # In the order in which the kernels write them. An area is in steradians, or in pixels.
 ERROR_STATISTICS = (
-    Statistic("supported_area", "area with support and a valid reference", of_reference=True),
-    Statistic("comparable_area", "supported area with a valid prediction"),
+    SUPPORTED_AREA,
+    COMPARABLE_AREA,
     Statistic("squared_error", "weighted sum of (p - r)², as a mean of the channels"),
 )
 SSIM_STATISTICS = (
@@ -56,6 +59,7 @@ PLAIN_STATISTICS = (
 )
 _PLAIN = "unweighted mean SSIM of 7x7 windows, as scikit-image gives it"
 _mse, _ssim = quotient("squared_error", "comparable_area"), quotient("similarity", "window_area")
+_plain_ssim = quotient("plain_similarity", "plain_windows")
 
 
 def _declare(options: ImageOptions) -> list[Metric]:
@@ -67,15 +71,8 @@ def _declare(options: ImageOptions) -> list[Metric]:
         Metric("ws_psnr", "10 log10(data_range² / ws_mse)", "dB", "higher", psnr),
         Metric("ws_ssim", "mean SSIM of 11x11 Gaussian windows (σ 1.5)", "", "higher", _ssim),
         Metric("ws_mse", "mean (p - r)²", "", "lower", _mse),
-        coverage("comparable area / supported area", "comparable_area", "supported_area"),
-        Metric(
-            "ssim",
-            _PLAIN,
-            "",
-            "higher",
-            quotient("plain_similarity", "plain_windows"),
-            default=False,
-        ),
+        COVERAGE,
+        Metric("ssim", _PLAIN, "", "higher", _plain_ssim, default=False),
     ]
 
 
@@ -84,33 +81,34 @@ EXTREMES = Statistic(
 )
 
 
-def _misfit(side: int, sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
+def _finds_other_scale(side: int, sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
     """Find a side whose values fill a hundredth of the declared range, or lie far outside it."""
-    (peak, depth), limit = sums["extremes"][side], given.options.data_range
+    span, limit = sums["extremes"][side].sum(), given.options.data_range
     is_bytes = (given.prediction, given.reference)[side].dtype == "uint8" and limit <= 255
-    is_dark_frame = is_bytes or not sums["extremes"][1].any()
-    if not (0 < peak + depth < limit / 100 and not is_dark_frame) and peak + depth < 4 * limit:
+    may_be_dark = is_bytes or not sums["extremes"][1].any()
+    too_narrow = 0 < span < limit / 100 and not may_be_dark
+    if not too_narrow and span < 4 * limit:
         return None
-    nearest = min((1, 255, 65535), key=lambda span: abs(np.log((peak + depth) / span)))
+    nearest = min((1, 255, 65535), key=lambda usual: abs(np.log(span / usual)))
     return {"side": SIDES[side], "span": nearest, "limit": limit}
 
 
-def _signed(sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
+def _finds_negatives(sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
     below = sums["extremes"][:, 1] / given.options.data_range
     return {"side": SIDES[below.argmax()]} if below.max() > 0.4 and not below.min() else None
 
 
-_MISFIT = (
+_OTHER_SCALE = (
     "The {side}'s values look as if they ran to {span}, and data_range is {limit:g}.",
     "Give both sides one scale (--prediction-scale, --reference-scale), and that as data_range "
     "(--data-range).",
 )
 IMAGE_NOTICES = (
-    *(Notice(*_MISFIT, partial(_misfit, side)) for side in range(2)),
+    *(Notice(*_OTHER_SCALE, partial(_finds_other_scale, side)) for side in range(2)),
     Notice(
         "Only the {side} has values far below 0, as if it ran from -1.",
         "Give both sides one scale.",
-        _signed,
+        _finds_negatives,
     ),
     *GRID_NOTICES,
 )

@@ -78,11 +78,11 @@ def image_metrics(
 
 
 def image_sides(prediction: Any, reference: Any, options: ImageOptions) -> tuple[Side, Side]:
-    """Check both inputs, with their channels in one order."""
+    """Validate both inputs, and put their channels in one order."""
     predicted, truth = validate_sides(EVALUATOR, prediction, reference, options)
     require_same_units(predicted, truth)
     truth = _as_rgb(truth) if options.luma else truth
-    return _same_channels(predicted, truth), truth
+    return _match_channels(predicted, truth), truth
 
 
 def _as_rgb(side: Side) -> Side:
@@ -95,7 +95,7 @@ def _as_rgb(side: Side) -> Side:
     return replace(side, dataset=side.dataset.isel(channel=[letters.index(c) for c in "rgb"]))
 
 
-def _same_channels(prediction: Side, reference: Side) -> Side:
+def _match_channels(prediction: Side, reference: Side) -> Side:
     """Put the prediction's channels in the reference's order, where both label them."""
     datasets = (prediction.dataset, reference.dataset)
     labelled = all("channel" in dataset.indexes for dataset in datasets)
@@ -119,46 +119,47 @@ class ImageMeasure(Measure[ImageOptions]):
     evaluator = EVALUATOR
 
     @property
-    def _with_ssim(self) -> bool:
+    def _with_ws_ssim(self) -> bool:
         return "ws_ssim" in (self.options.metrics or ["ws_ssim"])
 
     def statistics(self) -> Sequence[Statistic]:
         """List the statistics that the options need."""
-        return (*self._weighted, *PLAIN_STATISTICS * self._with_plain)
+        return (*self._weighted_statistics, *(PLAIN_STATISTICS if self._with_plain_ssim else ()))
 
     @property
-    def _with_plain(self) -> bool:
+    def _with_plain_ssim(self) -> bool:
         return "ssim" in (self.options.metrics or ())
 
     @property
-    def _weighted(self) -> Sequence[Statistic]:
-        return (*ERROR_STATISTICS, *SSIM_STATISTICS * self._with_ssim)
+    def _weighted_statistics(self) -> Sequence[Statistic]:
+        return (*ERROR_STATISTICS, *(SSIM_STATISTICS if self._with_ws_ssim else ()))
 
     def plan(self, sample: Sample) -> Any:
         """Score bands of rows, each with a halo of half a window."""
-        halo = RADIUS if self._with_ssim or self._with_plain else 0
-        return sample.windows(_checked_planes, side_by_side, [(self._sums, halo)], self.merge)
+        halo = RADIUS if self._with_ws_ssim or self._with_plain_ssim else 0
+        return sample.windows(_finite_planes, side_by_side, [(self._sums, halo)], self.merge)
 
     def _sums(self, window: RowWindow) -> Sums:
         span, given = self.options.data_range, tuple(map(as_floats, window.planes[:2]))
         predicted, true = (luma(side, span) if self.options.luma else side for side in given)
         supported, comparable = map(read_only, window.planes[2:])
         sums = error_sums(predicted, true, supported, comparable)
-        if self._with_ssim:
+        if self._with_ws_ssim:
             similarity = ssim_sums(predicted, true, comparable, self.grid.wraps, span)
             sums = np.vstack([sums, similarity])
         own = window.scored_rows
-        probed = self.sampled_rows(window.rows)
-        kept = comparable[own][probed, :: probed.step]
-        seen = (side[:, own][:, probed, :: probed.step][:, kept] for side in given)
+        # The notices look at the extremes of a sparse lattice of pixels.
+        sampled = self.sampled_rows(window.rows)
+        kept = comparable[own][sampled, :: sampled.step]
+        seen = (side[:, own][:, sampled, :: sampled.step][:, kept] for side in given)
         extremes = np.array([[side.max(initial=0), -side.min(initial=0)] for side in seen], float)
-        per_row = self.weighted(window.rows, self._weighted, sums[:, own])
-        if self._with_plain:
+        per_row = self.weighted(window.rows, self._weighted_statistics, sums[:, own])
+        if self._with_plain_ssim:
             lines = plain_ssim_sums(predicted, true, comparable, span)[:, own]
             per_row |= {s.name: line for s, line in zip(PLAIN_STATISTICS, lines, strict=True)}
         return {**self.total(window.rows, per_row), EXTREMES.name: extremes}
 
 
-def _checked_planes(tile: Tile) -> StepResult:
-    """Return both images, and the supported and the comparable pixels."""
+def _finite_planes(tile: Tile) -> StepResult:
+    """Return both images and the two masks, with the fault of a value that is not finite."""
     return StepResult((tile.prediction, tile.reference, *tile.masks()), tile.require_finite())

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...io.pictures.picture import Header, Picture
+from ...io.pictures.picture import Header
 from ..panoramas.files.meaning import Array, Meaning
 
 
@@ -15,16 +15,11 @@ class Image(Meaning):
     split_column = 0
 
     def validate_header(self, header: Header) -> Header:
-        """Keep the channels and the bit depth alike too, or one data range would not fit all."""
+        """Require integer files to share their bit depth too, or no one data range would fit."""
         return replace(header, dtype=np.dtype("f8")) if header.dtype.kind == "f" else header
 
-    def extract(self, picture: Picture) -> Array:
-        """Take the channels, without alpha."""
-        pixels = picture.pixels
-        return pixels if picture.palette is None else picture.palette[pixels[..., 0]]
-
     def values(self, stored: Array) -> Array:
-        """Scale the channels."""
+        """Apply any scale. Integers without one stay integers."""
         if stored.dtype.kind in "iu" and self.reading.scale is None:
             return stored.copy()
         return super().values(stored)

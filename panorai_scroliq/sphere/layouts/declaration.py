@@ -10,9 +10,8 @@ from ...core.options import (
     Reading,
     choice,
     compile_pattern,
-    integer,
+    grid_shape,
     number,
-    sequence,
     text,
 )
 from ...runs.evaluator import Evaluator
@@ -21,10 +20,7 @@ from ..vectors.declaration import Variables, Vectors
 
 VARIABLES: Variables = {"lonlat": ("corner", "height", "angle"), "valid": ("corner",), "fault": ()}
 MAX_CORNERS = 1024
-
-
-def _shape(name: str, sides: Any) -> tuple[int, ...]:
-    return tuple(integer(name, side, 2, 2**14) for side in sequence(name, sides, 2))
+MAX_SIDE = 2**14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +38,7 @@ class LayoutOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check("shape", _shape)
+        self._check("shape", grid_shape, 2, MAX_SIDE)
         self._check("threshold_deg", number, 0, 180)
         choice("weighting", self.weighting, ("solid_angle", "pixel"))
 
@@ -61,7 +57,7 @@ class LayoutReading(Reading):
     """The public dataset whose tree the files have."""
 
     def __post_init__(self) -> None:
-        self._check("shape", _shape)
+        self._check("shape", grid_shape, 2, MAX_SIDE)
         self._check("pattern", lambda _, given: compile_pattern(given).pattern)
         self._check("dataset", lambda name, given: text(name, given).lower())
 

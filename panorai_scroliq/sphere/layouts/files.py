@@ -91,7 +91,7 @@ def _read(
     shape, coords = reading.shape, {}
     if reading.dataset:
         tree = _tree(reading.dataset, source, options)
-        files = tree.coordinates(tree.select(samples, split, missing_ok, options))
+        files = tree.keep_coordinate_groups(tree.select(samples, split, missing_ok, options))
         shape = shape or tree.dataset.kind("layout").reading["shape"]
         if not missing_ok:  # only a reference says which dataset and split a run is of
             coords = {"dataset": reading.dataset} | ({"split": split} if split else {})

@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.metrics import Metric, Statistic, Sums, quotient, ratio
 from ...core.notices import Notice
-from ...core.options import integer, number, sequence
+from ...core.options import metric_thresholds
 from ...runs.evaluator import SIDES, Evaluator
 from .. import normals
 from ..panoramas.declaration import (
+    COMPARABLE_AREA,
     COMPARABLE_ONLY,
+    COVERAGE,
     GRID_NOTICES,
     READING_FIELDS,
+    SUPPORTED_AREA,
     NoticeContext,
     PanoramaOptions,
     Panoramas,
@@ -37,16 +40,13 @@ class NormalOptions(PanoramaOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = sequence("angle_thresholds", self.angle_thresholds)
-        angles = {float(f"{number('angle_thresholds', t, 0, 180, above=True):g}") for t in given}
-        integer("The number of angle_thresholds", len(angles), 1, 100)
-        self._set(angle_thresholds=tuple(sorted(angles)))
+        self._check("angle_thresholds", metric_thresholds, 180, above=True)
 
 
 # In the order in which the kernel writes them.
 SUMS = (
-    Statistic("supported_area", "area with support and a valid reference", of_reference=True),
-    Statistic("comparable_area", "supported area with a valid prediction"),
+    SUPPORTED_AREA,
+    COMPARABLE_AREA,
     Statistic("angle_sum", "weighted sum of the angles"),
     Statistic("squared_angle_sum", "weighted sum of their squares"),
 )
@@ -55,10 +55,13 @@ OUTER = Statistic(
     "outer", "in some rows: the weighted sums of p rᵀ, of 1, of p and of r, for unit vectors"
 )
 _ANGLE = "atan2(|p × r|, p · r)"
-_squared = quotient("squared_angle_sum", "comparable_area")
 MEDIAN = Metric(
     "median_angle_deg", "lower weighted median of it", "degree", "lower", rests_on="comparable_area"
 )
+
+
+def _rmse(sums: Sums) -> Any:
+    return np.sqrt(ratio(sums["squared_angle_sum"], sums["comparable_area"]))
 
 
 def _within(position: int, sums: Sums) -> Any:
@@ -69,23 +72,17 @@ def _declare(options: NormalOptions) -> list[Metric]:
     mean = quotient("angle_sum", "comparable_area")
     return [
         Metric("mean_angle_deg", f"mean of {_ANGLE}", "degree", "lower", mean),
-        Metric(
-            "rmse_angle_deg",
-            "√ mean of its square",
-            "degree",
-            "lower",
-            lambda s: np.sqrt(_squared(s)),
-        ),
+        Metric("rmse_angle_deg", "√ mean of its square", "degree", "lower", _rmse),
         MEDIAN,
         *(
             Metric(f"within_{t:g}", f"share under {t:g}°", "", "higher", partial(_within, position))
             for position, t in enumerate(options.angle_thresholds)
         ),
-        coverage("comparable area / supported area", "comparable_area", "supported_area"),
+        COVERAGE,
     ]
 
 
-def _other_axes(sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
+def _finds_other_axes(sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
     """Find an order and signs of the prediction's channels that raise the mean cosine by far."""
     outer, weight = sums["outer"][:9].reshape(3, 3), sums["outer"][9]
     order = max(permutations(range(3)), key=lambda order: abs(outer[order, range(3)]).sum())
@@ -93,11 +90,13 @@ def _other_axes(sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
     if not abs(agreement).sum() > max(np.trace(outer) + 0.25 * weight, 0.6 * weight):
         return None
     declared = (given.prediction.reading.get("axes") or "x,y,z").split(",")
-    words = ("-" * int(a < 0) + declared[i] for i, a in zip(order, agreement, strict=True))
+    words = (
+        f"-{declared[i]}" if a < 0 else declared[i] for i, a in zip(order, agreement, strict=True)
+    )
     return {"axes": ",".join(words).replace("--", "")}
 
 
-def _not_decoded(sums: Sums, _: NoticeContext) -> dict[str, Any] | None:
+def _finds_colors(sums: Sums, _: NoticeContext) -> dict[str, Any] | None:
     """Find a side that points along +x, +y and +z on the whole. A scene's normals cancel."""
     weight, means = sums["outer"][9], sums["outer"][10:].reshape(2, 3)
     sides = [side for side, mean in zip(SIDES, means, strict=True) if (mean > 0.4 * weight).all()]
@@ -107,12 +106,12 @@ def _not_decoded(sums: Sums, _: NoticeContext) -> dict[str, Any] | None:
 OTHER_AXES = Notice(
     "The predicted normals would fit far better as {axes}.",
     "Declare that with --prediction-axes=..., or else the reference's own with --reference-axes.",
-    _other_axes,
+    _finds_other_axes,
 )
 NOT_DECODED = Notice(
     "The normals of the {sides} point one way in all channels, as colours do that are not decoded.",
     "Floats from 0 to 1 have the encoding rgb01 (--prediction-encoding, --reference-encoding).",
-    _not_decoded,
+    _finds_colors,
 )
 EVALUATOR = Evaluator(
     "normal",

@@ -1,6 +1,6 @@
 """The angle between predicted and reference normals, and the normals of a range map."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -71,9 +71,9 @@ def normal_metrics(
 
 
 def normal_sides(prediction: Any, reference: Any, options: NormalOptions) -> tuple[Side, Side]:
-    """Check both inputs, with channels that are labelled x, y and z in that order."""
+    """Validate both inputs, and put channels that are labelled x, y and z in that order."""
     predicted, truth = validate_sides(
-        EVALUATOR, _in_order(prediction), _in_order(reference), options
+        EVALUATOR, _sort_channels(prediction), _sort_channels(reference), options
     )
     for name, side in ("prediction", predicted), ("reference", truth):
         if (count := side.dataset.sizes.get("channel", 1)) != 3:
@@ -88,7 +88,7 @@ def normal_sides(prediction: Any, reference: Any, options: NormalOptions) -> tup
     return predicted, truth
 
 
-def _in_order(data: Any) -> Any:
+def _sort_channels(data: Any) -> Any:
     labels = [str(label).lower() for label in getattr(data, "indexes", {}).get("channel", ())]
     return data.isel(channel=np.argsort(labels)) if sorted(labels) == list("xyz") else data
 
@@ -99,19 +99,24 @@ class NormalMeasure(Measure[NormalOptions]):
     evaluator = EVALUATOR
 
     def statistics(self) -> Sequence[Statistic]:
-        """List those that a result keeps."""
+        """Leave out the statistic that only the notices need."""
         return (*SUMS, WITHIN)
 
     def plan(self, sample: Sample) -> Any:
         """Sum the angles, and then find their median if that is wanted."""
-        sums = sample.gather(self._sums, self._merged)
-        return sample.gather(self._middle, self._with_median, sums) if self._median else sums
+        sums = sample.gather(self._sums, self._merge_and_find_bin)
+        return (
+            sample.gather(self._angles_in_bin, self._add_median, sums)
+            if self._with_median
+            else sums
+        )
 
     @property
-    def _median(self) -> bool:
+    def _with_median(self) -> bool:
         return MEDIAN.name in (self.options.metrics or [MEDIAN.name])
 
     def _sums(self, tile: Tile) -> StepResult:
+        """Return a tile's statistics, and the weighted histogram of its angles."""
         limits = np.array(self.options.angle_thresholds) - TIE_DEG
         lines, histogram, suspect = [], np.zeros(_BINS_PER_OCTAVE * _OCTAVES), False
         for strip in tile.strips():
@@ -119,20 +124,21 @@ class NormalMeasure(Measure[NormalOptions]):
             angles = angles_in(strip)
             lines.append(angle_sums(angles, supported, comparable, limits))
             suspect = suspect or bool((np.isnan(angles) & supported).any())
-            if self._median and not np.isnan(lines[-1][2]).any():
-                values, weights = self._comparable(strip, angles)
-                histogram += np.bincount(_bins(values), weights, len(histogram))
+            if self._with_median and not np.isnan(lines[-1][2]).any():
+                weights = self._weights_of(strip, comparable)
+                histogram += np.bincount(_bins(angles[comparable]), weights, len(histogram))
         sums, within = np.split(np.hstack(lines), [len(SUMS)])
         per_row = self.weighted(tile.rows, SUMS, sums)
         per_row[WITHIN.name] = (within * self.weights(tile.rows)).T
-        totals = {**self.total(tile.rows, per_row), OUTER.name: self._outer(tile)}
+        totals = {**self.total(tile.rows, per_row), OUTER.name: self._sampled_moments(tile)}
         return StepResult((totals, histogram), _find_fault(tile) if suspect else "")
 
-    def _comparable(self, strip: Tile, angles: Floats) -> tuple[Floats, Floats]:
-        kept = strip.masks()[1]
-        return angles[kept], np.repeat(self.weights(strip.rows), kept.sum(axis=1))
+    def _weights_of(self, strip: Tile, mask: Bools) -> Floats:
+        """Return the weight of each pixel that a mask selects."""
+        return np.repeat(self.weights(strip.rows), mask.sum(axis=1))
 
-    def _outer(self, tile: Tile) -> Floats:
+    def _sampled_moments(self, tile: Tile) -> Floats:
+        """Return the statistic ``OUTER``, which the notices test, over a lattice of pixels."""
         rows = self.sampled_rows(tile.rows)
         some = rows, slice(-tile.left % rows.step, None, rows.step)
         kept = tile.masks()[1][some]
@@ -144,25 +150,25 @@ class NormalMeasure(Measure[NormalOptions]):
             p, r = (side / np.linalg.norm(side, axis=0) for side in (p, r))
             return np.hstack([*(p * weights @ r.T), weights.sum(), p @ weights, r @ weights])
 
-    def _merged(self, parts: list[Any]) -> Sums:
-        sums, histograms = zip(*parts, strict=True)
-        goal = (0.5 - SLACK) * (histogram := np.sum(histograms, axis=0)).sum()
-        middle = first_reaching(histogram, goal) if self._median else 0
+    def _merge_and_find_bin(self, tiles: list[tuple[Sums, Floats]]) -> Sums:
+        """Add up the tiles, and note the median's bin and the weight to reach within it."""
+        sums, histograms = zip(*tiles, strict=True)
+        histogram = np.sum(histograms, axis=0)
+        goal = (0.5 - SLACK) * histogram.sum()
+        middle = first_reaching(histogram, goal) if self._with_median else 0
         return {**self.merge(list(sums)), "middle": (middle, goal - histogram[:middle].sum())}
 
-    def _middle(self, tile: Tile, sums: Sums) -> list[tuple[Floats, Floats]]:
-        def in_bin() -> Iterator[tuple[Floats, Floats]]:
-            for strip in tile.strips():
-                angles = angles_in(strip)
-                inside = strip.masks()[1] & (_bins(angles) == sums["middle"][0])
-                if inside.any():
-                    yield merge_equal_values(
-                        angles[inside], np.repeat(self.weights(strip.rows), inside.sum(1))
-                    )
+    def _angles_in_bin(self, tile: Tile, sums: Sums) -> list[tuple[Floats, Floats]]:
+        """Return the angles in the median's bin with their weights, for each strip that has any."""
+        found = []
+        for strip in tile.strips():
+            angles = angles_in(strip)
+            inside = strip.masks()[1] & (_bins(angles) == sums["middle"][0])
+            if inside.any():
+                found.append(merge_equal_values(angles[inside], self._weights_of(strip, inside)))
+        return found
 
-        return list(in_bin())
-
-    def _with_median(self, parts: list[Any], sums: Sums) -> Sums:
+    def _add_median(self, parts: list[Any], sums: Sums) -> Sums:
         if not (found := [pair for part in parts for pair in part]):
             return sums
         values, weights = merge_equal_values(*map(np.concatenate, zip(*found, strict=True)))
@@ -175,6 +181,7 @@ def angles_in(tile: Tile) -> Floats:
 
 
 def _planar(vectors: Any) -> Any:
+    """Return vectors as three contiguous planes, for the kernels."""
     if vectors.strides[0] >= vectors.strides[2]:
         return as_floats(vectors)
     # NumPy takes as long to transpose as the angles take.
@@ -183,9 +190,8 @@ def _planar(vectors: Any) -> Any:
 
 def _bins(angles: Floats) -> Indices:
     """Bin by the leading bits, so that no bin holds most angles even where all are tiny."""
-    return ((angles + _LEAST).view(np.int64) - np.float64(_LEAST).view(np.int64)) // (
-        2**52 // _BINS_PER_OCTAVE
-    )
+    bits = (angles + _LEAST).view(np.int64) - np.float64(_LEAST).view(np.int64)
+    return bits // (2**52 // _BINS_PER_OCTAVE)
 
 
 def _find_fault(tile: Tile) -> str:

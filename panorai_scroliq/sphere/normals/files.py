@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.errors import InputError, SampleError
 from ...core.options import text
-from ...io.pictures.picture import Header, Picture
+from ...io.pictures.picture import Header
 from ..panoramas.files.meaning import Array, Meaning
 from ..panoramas.files.reading import Encoding, PanoramaReading
 
@@ -46,26 +46,19 @@ def _axes(name: str, given: Any) -> str:
 class Normals(Meaning):
     """Vectors of any length, in float64."""
 
-    has_channels, rolls = True, False
+    has_channels = True
+    rolls = False
 
     def validate_header(self, header: Header) -> Header:
         """Refuse numbers whose encoding is not declared, or is another."""
-        encoding, found = (
-            self.reading.encoding,
-            "float" if header.dtype.kind == "f" else header.dtype.name,
-        )
+        encoding = self.reading.encoding
+        found = "float" if header.dtype.kind == "f" else header.dtype.name
         if found != (self.reading.encodings[encoding].stored if encoding else "float"):
             raise SampleError(
                 f"holds {found}, and its encoding is {encoding or 'never guessed'}. Integers need "
                 f"one that fits ({', '.join(self.reading.encodings)}), and floats none or rgb01."
             )
         return Header(header.height, header.width, header.channels, np.dtype("f8"))
-
-    def extract(self, picture: Picture) -> Array:
-        """Take the channels, or a palette's colours."""
-        return (
-            picture.pixels if picture.palette is None else picture.palette[picture.pixels[..., 0]]
-        )
 
     def values(self, stored: Array) -> Array:
         """Decode the numbers, and put the axes in our order."""

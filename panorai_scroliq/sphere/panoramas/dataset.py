@@ -1,4 +1,4 @@
-"""Labelled panoramas."""
+"""`erp`, which labels arrays as panoramas, and the solid angles of their pixels."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -18,14 +18,14 @@ from ..geometry.grid import Grid, row_solid_angles
 from .declaration import NOT_2_TO_1, NOT_DEGREES
 
 NOT_GIVEN = "undeclared"
-"""The attr of a validity mask that nobody gave."""
+"""The attr that marks a mask of validity as the default, which the user did not give."""
 
 
-class _Unstated(tuple[int, int]):
-    """The default edges, which a notice tells from the same edges given."""
+class _DefaultEdges(tuple[int, int]):
+    """The default of ``lat_range``, which can be told by identity from the same edges given."""
 
 
-_WHOLE = _Unstated((90, -90))
+_WHOLE = _DefaultEdges((90, -90))
 PanoramaData = xr.Dataset | xr.DataArray
 
 
@@ -84,7 +84,7 @@ def erp(
     pixels = labelled.variable.isel(channel=0, missing_dims="ignore")
     for name, data in {"valid": valid, "support": support, "confidence": confidence}.items():
         if data is not None:
-            variables[name] = _beside(data, name, labelled, pixels)
+            variables[name] = _broadcast_plane(data, name, labelled, pixels)
             require_dtype(variables[name], name, "numbers" if name == "confidence" else "mask")
         elif name != "confidence":
             variables[name] = _all_true(pixels)
@@ -100,7 +100,7 @@ def erp(
     grid = Grid.band((labelled.sizes["lat"], labelled.sizes["lon"]), lat_range)
     if coords.keys() & GRID_COORDS:
         return with_declared_coords(
-            _on_own_grid(xr.Dataset(variables, coords, attrs), grid), "units"
+            _use_own_coordinates(xr.Dataset(variables, coords, attrs), grid), "units"
         )
     if lat_range is _WHOLE and grid.may_be_band:
         NOT_2_TO_1.give(name="A panorama", **vars(grid))
@@ -112,7 +112,7 @@ def erp(
     return xr.Dataset(variables, coords, attrs)
 
 
-def _on_own_grid(dataset: xr.Dataset, stated: Grid) -> xr.Dataset:
+def _use_own_coordinates(dataset: xr.Dataset, stated: Grid) -> xr.Dataset:
     """Put north up by the coordinates that a value came with, and make them exact."""
     if kind := not_degrees(dataset):
         NOT_DEGREES.give(name="value", kind=kind)
@@ -154,6 +154,7 @@ def solid_angle(dataset: xr.Dataset | xr.DataArray) -> xr.DataArray:
 
 
 def _name_axes(value: Any, labels: list[Any] | None, dims: Any) -> xr.DataArray:
+    """Return the value as a DataArray, with names for its axes and labels for its samples."""
     if isinstance(value, list | tuple) and value and all(hasattr(one, "lat") for one in value):
         value = xr.concat(value, "sample", coords="different", compat="equals", join="exact")
     if isinstance(value, xr.DataArray):  # their coordinates may say that south is up
@@ -203,8 +204,8 @@ def _axis_names(shape: tuple[int, ...], labels: Any, dims: Any) -> tuple[Hashabl
     return names
 
 
-def _beside(data: Any, name: str, value: xr.DataArray, pixels: xr.Variable) -> xr.Variable:
-    """Lay a mask or the confidence over the value's axes."""
+def _broadcast_plane(data: Any, name: str, value: xr.DataArray, pixels: xr.Variable) -> xr.Variable:
+    """Give a mask or the confidence the axes of the value."""
     if isinstance(data, xr.DataArray) and {"lat", "lon"} <= set(data.dims) <= set(value.dims):
         try:
             xr.align(data, value, join="exact", copy=False)

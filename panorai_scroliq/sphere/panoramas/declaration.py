@@ -6,8 +6,9 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from ...core.errors import InputError
+from ...core.metrics import Statistic, coverage
 from ...core.notices import UNREAD_FILES, Notice
-from ...core.options import Options, choice, integer, number, sequence
+from ...core.options import Options, choice, grid_shape, integer, number, sequence
 from ...runs.evaluator import Digests, Inputs, Lazy
 from .. import panoramas
 from .files.reading import PanoramaReading
@@ -19,15 +20,19 @@ if TYPE_CHECKING:
 MAX_LAT_BINS = 16384
 MAX_SIDE = 2**17
 
-
+SUPPORTED_AREA = Statistic(
+    "supported_area", "area with support and a valid reference", of_reference=True
+)
+COMPARABLE_AREA = Statistic("comparable_area", "supported area with a valid prediction")
+COVERAGE = coverage("comparable area / supported area", "comparable_area", "supported_area")
 COMPARABLE_ONLY = (
     "Figures are of the pixels that both sides mark valid, so read each beside its coverage."
 )
 PALETTE = "palette"
-"""The attr that lists what the indices of palette files look like, as in ``#804080=0``."""
+"""The attr that lists the colour of each index of palette files, as in ``#804080=0``."""
 
 READING_FIELDS = ("invalid", "pattern", "lat_range", "key", "mask")
-"""Those of `sphere.panoramas.files.reading.PanoramaReading` that apply to every kind."""
+"""The fields of `PanoramaReading` that apply to every evaluator."""
 NOT_2_TO_1 = Notice(
     "{name} is {width}x{height}, not 2:1, and is taken for a whole sphere.",
     "Give lat_range (--reference-lat-range, --prediction-lat-range): a band's north and south "
@@ -43,7 +48,7 @@ GRID_NOTICES = (NOT_2_TO_1, NOT_DEGREES, UNREAD_FILES)
 
 @dataclass(frozen=True)
 class Declared:
-    """What one side says about its values."""
+    """What was declared about one side's values, by its attrs or by how its files were read."""
 
     units: str | None = None
     dtype: str = "float64"
@@ -59,7 +64,7 @@ class Declared:
 
 @dataclass(frozen=True)
 class NoticeContext:
-    """What a notice holds a sample's statistics against."""
+    """What a notice's test gets besides a sample's statistics."""
 
     options: Any
     prediction: Declared
@@ -68,13 +73,13 @@ class NoticeContext:
 
 @dataclass(frozen=True, kw_only=True)
 class Panoramas(Inputs):
-    """Datasets from `erp`, or picture files."""
+    """The inputs of an evaluator of panoramas: datasets from `erp`, or picture files."""
 
     meaning: Lazy["type[Meaning]"]
     """What turns a file's pixels into values."""
     holds: Literal["numbers", "labels", "mask"] = "numbers"
     own_dims: tuple[str, ...] = ()
-    """The axes of a value before its rows and columns."""
+    """The axes that one sample's value has before its rows and columns, such as ``channel``."""
     planes: tuple[str, ...] = ("confidence",)
     """Further variables of numbers by pixel, which enter the digest where a side has them."""
     source: Lazy["type[Source]"] | None = lambda: panoramas.PanoramaSource
@@ -107,8 +112,8 @@ class PanoramaOptions(Options):
         choice("weighting", self.weighting, ("solid_angle", "pixel"))
         choice("resize", self.resize, (None, "nearest", "bilinear"))
         self._check("max_abs_lat", number, 0, 90)
-        self._check("lat_bins", _edges)
-        self._check("resize_reference", _shape)
+        self._check("lat_bins", _band_edges)
+        self._check("resize_reference", grid_shape, 1, MAX_SIDE)
 
     def limitations(self) -> Iterator[str]:
         """Say what the weighting, the rows and the resampling hide."""
@@ -122,7 +127,7 @@ class PanoramaOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions(PanoramaOptions):
-    """For pixels that cannot be blended."""
+    """The options for masks and labels, which can be resized but not blended."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -130,12 +135,8 @@ class LabelOptions(PanoramaOptions):
             raise InputError("Masks and labels cannot be blended. Use resize='nearest'.")
 
 
-def _shape(name: str, sides: Any) -> tuple[int, ...]:
-    return tuple(integer(name, n, 1, MAX_SIDE) for n in sequence(name, sides, 2))
-
-
-def _edges(name: str, bins: Any) -> tuple[float, ...]:
-    """List edges from pole to pole, so that the bands add up to the whole."""
+def _band_edges(name: str, bins: Any) -> tuple[float, ...]:
+    """Return the edges of latitude bands from pole to pole, so that the bands cover all rows."""
     if isinstance(bins, Integral):
         count = integer(name, bins, 1, MAX_LAT_BINS)
         return tuple(90 - 180 * band / count for band in range(count + 1))

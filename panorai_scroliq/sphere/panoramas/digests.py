@@ -29,7 +29,7 @@ Objects = NDArray[np.object_]
 
 
 def sample_digests(inputs: Panoramas, data: Any, name: str, tolerate: bool) -> xr.DataArray:
-    """Return the SHA-256 of each sample. With ``tolerate``, one may be unreadable."""
+    """Return the SHA-256 of each sample. With ``tolerate``, an unreadable one does not raise."""
     side = Side.from_input(data, name, inputs)
     dataset, grid = side.dataset, side.grid
     items = [dim for dim in dataset.dims if dim not in ("lat", "lon", "channel")]
@@ -38,11 +38,11 @@ def sample_digests(inputs: Panoramas, data: Any, name: str, tolerate: bool) -> x
     for key, variable in dataset.data_vars.variables.items():
         if key in MASKS and is_constant_true(variable.data):
             continue
-        own = ["channel"] * ("channel" in variable.dims)
-        if own and key in MASKS:
-            variable, own = variable.all("channel"), []
+        if key in MASKS and "channel" in variable.dims:
+            variable = variable.all("channel")
+        channel = ["channel"] if "channel" in variable.dims else []
         variable = variable.set_dims({**variable.sizes, **plane})
-        arrays[str(key)] = variable.set_dims([*items, *plane, *own]).data
+        arrays[str(key)] = variable.set_dims([*items, *plane, *channel]).data
     numbers = [key for key in ("value", *inputs.planes) if key in arrays]
     header = {
         "shape": [*grid.shape, dataset.sizes.get("channel", 1)],
@@ -74,11 +74,12 @@ def _hashes_by_row(arrays: Mapping[str, Any], numbers: Sequence[str], ndim: int,
 
 
 def _segments(width: int) -> int:
-    """Count the pieces of a row."""
+    """Return how many segments a row has."""
     return -(-width // SEGMENT)
 
 
 def _hash_rows(numbers: Sequence[str], slab: Arrays) -> list[bytes]:
+    """Hash each row's masks and values. A value under a false mask is hashed as 0."""
     everywhere = np.ones(slab["value"].shape[:2], bool)
     masks = [slab.get(name, everywhere) for name in MASKS]
     usable = masks[0] & masks[1]

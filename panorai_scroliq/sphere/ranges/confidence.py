@@ -1,4 +1,4 @@
-"""What a prediction's confidence says about its error."""
+"""The metrics of a prediction's confidence: how well it ranks the pixels by their error."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ def pixel_table(prepared: Tile, weights: Floats) -> Floats:
     kept, confidence = read_only(prepared.masks()[1]), as_floats(prepared.further["confidence"])
     table = np.empty((np.count_nonzero(kept), 4))
     p, r, weights = map(read_only, (prepared.prediction, prepared.reference, weights))
-    _fill(table, confidence, p, r, weights, kept)
+    _fill_table(table, confidence, p, r, weights, kept)
     return table
 
 
@@ -34,27 +34,27 @@ def confidence_figures(table: Floats) -> tuple[float, float, float]:
     """Return Spearman's correlation, and the mean errors of the top and the bottom quartile."""
     if not len(table):
         return np.nan, np.nan, np.nan
-    _rank_errors(table, *_sorted(table, ERROR))
+    _rank_errors(table, *_sort_column(table, ERROR))
     total = table[:, WEIGHT].sum()
-    moments, top, bottom = _by_confidence(table, *_sorted(table, CONFIDENCE), total)
+    moments, top, bottom = _sums_by_confidence(table, *_sort_column(table, CONFIDENCE), total)
     x, y, xx, yy, xy = np.array(moments) / total
     spearman = ratio(xy - x * y, np.sqrt((xx - x * x) * (yy - y * y)))
     return float(np.clip(spearman, -1, 1)), ratio(*top), ratio(*bottom)
 
 
-def _sorted(table: Floats, column: int) -> tuple[Indices, Bools]:
+def _sort_column(table: Floats, column: int) -> tuple[Indices, Bools]:
     """Return the order that sorts a column, and where each run of equal values ends in it.
 
     Sorting words that hold a value's first bits and its row is some times quicker than argsort.
     """
     rows = (1 << len(table).bit_length()) - 1
-    words = _words(table, column, rows)
+    words = _sort_keys(table, column, rows)
     words.sort()
-    return words, _settle(table, column, rows, words)
+    return words, _break_ties(table, column, rows, words)
 
 
 @kernel
-def _fill(
+def _fill_table(
     table: Floats, confidence: NDArray[Any], p: Floats, r: Floats, weights: Floats, kept: Bools
 ) -> None:
     at = 0
@@ -67,7 +67,8 @@ def _fill(
 
 
 @kernel
-def _words(table: Floats, column: int, rows: int) -> Indices:
+def _sort_keys(table: Floats, column: int, rows: int) -> Indices:
+    """Pack the leading bits of each value and its row into one integer that sorts alike."""
     words = np.empty(len(table), np.int64)
     for row in range(len(table)):
         bits = np.float64(table[row, column]).view(np.int64)
@@ -76,8 +77,8 @@ def _words(table: Floats, column: int, rows: int) -> Indices:
 
 
 @kernel
-def _settle(table: Floats, column: int, rows: int, words: Indices) -> Bools:
-    """Leave the rows of sorted words, in order also where their first bits are alike."""
+def _break_ties(table: Floats, column: int, rows: int, words: Indices) -> Bools:
+    """Reduce sorted keys to their rows, sort keys that tie by value, and mark each run's end."""
     ends, start = np.ones(len(words), np.bool_), 0
     while start < len(words):
         stop, alike = start, words[start] | rows
@@ -111,7 +112,7 @@ def _rank_errors(table: Floats, order: Indices, ends: Bools) -> None:
 
 
 @kernel
-def _by_confidence(table: Floats, order: Indices, ends: Bools, total: float) -> Any:
+def _sums_by_confidence(table: Floats, order: Indices, ends: Bools, total: float) -> Any:
     """Return the weighted sums of x, y, x², y² and xy of the ranks, and each quartile's sums."""
     sx = sy = sxx = syy = sxy = top = top_weight = bottom = bottom_weight = 0.0
     weight = error = run_y = passed = lost = 0.0

@@ -1,73 +1,36 @@
-"""The options, statistics and metrics of radial range, and the rules of papers' scripts."""
+"""The options, statistics and metrics of radial range."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from ...core.errors import InputError
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
-from ...core.options import OF_PRESETS, Choices, choice, integer, number, sequence, text
+from ...core.options import (
+    OF_PRESETS,
+    choice,
+    integer,
+    metric_thresholds,
+    number,
+    sequence,
+)
 from ...runs.evaluator import Evaluator
 from .. import ranges
-from ..panoramas.declaration import COMPARABLE_ONLY, READING_FIELDS, PanoramaOptions, Panoramas
+from ..panoramas.declaration import (
+    COMPARABLE_AREA,
+    COMPARABLE_ONLY,
+    COVERAGE,
+    READING_FIELDS,
+    SUPPORTED_AREA,
+    PanoramaOptions,
+    Panoramas,
+)
 from .notices import EVIDENCE, RANGE_NOTICES
+from .papers.script import Script
 from .shape import declaration as shape
-
-
-@dataclass(frozen=True, kw_only=True)
-class Script(Choices):
-    """One script's own rules, in the order in which they act. Ranges are in metres."""
-
-    always_written = ("paper",)
-    _noun = "rule of a script"
-
-    paper: str
-    """The name of the preset."""
-    open_caps: Literal["low", "both"] = "low"
-    """Which caps leave out a reference that equals them."""
-    floor: float | None = None
-    """Before the alignment, raise both sides to at least this."""
-    far_reference: float | None = None
-    """Where the prediction is beyond this, the reference becomes this."""
-    reference_peak: float | None = None
-    """Rescale the reference so that its largest value is this."""
-    midpoint_median: bool = False
-    """The median of an even count is the mean of the two middle values."""
-    median_after_fit: float | None = None
-    """After the fit in inverse range, lower the prediction to this, and scale by the medians."""
-    ceiling: float | None = None
-    """After the alignment, lower the prediction to at most this."""
-    reference_floor: float | None = None
-    """After the alignment, raise the reference to at least this."""
-    fill: float | None = None
-    """Each pixel outside the mask counts, with this on both sides."""
-    by_maxima: bool = False
-    """Relative and log errors are of each side over its own maximum, and deltas have no fill."""
-    negative: Literal["passes", "left_out"] | None = None
-    """What the deltas make of a prediction below 0, which is otherwise a fault."""
-    log_floor: float | None = None
-    """Logarithms leave out predictions up to this, and the image keeps its full weight."""
-    root_offset: float | None = None
-    """Added to the mean squared error."""
-
-    def __post_init__(self) -> None:
-        text("paper", self.paper)
-        choice("open_caps", self.open_caps, ("low", "both"))
-        choice("negative", self.negative, (None, "passes", "left_out"))
-        for rule in fields(self):
-            if rule.type is bool:
-                self._check(rule.name, choice, (False, True))
-            elif rule.type == float | None:
-                self._check(rule.name, number, 0, above=True)
-
-    @property
-    def reweighs(self) -> bool:
-        """Whether some mean is over other pixels than the comparable ones."""
-        return bool(self.fill or self.log_floor or self.negative == "left_out")
-
 
 THRESHOLD_DIM = "delta_threshold"
 MAX_RANGE_BINS = 100  # each is one more pass over a tile
@@ -111,9 +74,10 @@ class RangeOptions(PanoramaOptions):
         self._check("min_range", number, 0)
         self._check("max_range", number, self.min_range or 0)
         self._check("clip", _bounds)
-        as_prediction: Any = self.clip_reference
-        if isinstance(as_prediction, bool) and (self.clip or not as_prediction):
-            self._set(clip_reference=self.clip if as_prediction else None)
+        # A protocol that was written by hand may hold true, for the bounds of clip, or false.
+        same_as_clip: Any = self.clip_reference
+        if isinstance(same_as_clip, bool) and (self.clip or not same_as_clip):
+            self._set(clip_reference=self.clip if same_as_clip else None)
         self._check("clip_reference", _bounds)
         if self.align == "inverse_affine" and not self.clip:
             raise InputError(
@@ -124,48 +88,45 @@ class RangeOptions(PanoramaOptions):
         if self.range_bins and self.lat_bins:
             raise InputError("A result keeps one kind of bins. Leave range_bins or lat_bins out.")
         if self.script is not None:
-            self._set(script=self._checked_script(self.script))
+            self._set(script=self._validate_script(self.script))
         given = sequence("delta_thresholds", self.delta_thresholds)
         thresholds = {number("delta_thresholds", t, 1, above=True) for t in given}
         self._set(delta_thresholds=tuple(sorted(thresholds)))
-        self._check_shape()
+        self._check_shape_options()
         if self.metrics is not None:
-            # What a figure cannot be read without comes with it.
-            implied = [metric.name for metric in _following_options(self)]
-            implied += ["log_coverage"] * self.asks_for(LOG_METRICS)
+            # Add the metrics without which the chosen ones could be misread.
+            implied = [metric.name for metric in _metrics_of_options(self)]
+            if self.asks_for(LOG_METRICS):
+                implied.append("log_coverage")
             self._set(metrics=tuple(dict.fromkeys([*self.metrics, *implied])))
 
-    def _check_shape(self) -> None:
+    def _check_shape_options(self) -> None:
         self._check("edge_ratio", number, 1, above=True)
         self._check("edge_tolerance_deg", number, 0, 180)
-        given = sequence("fscore_thresholds", self.fscore_thresholds)
-        distances = {float(f"{number('fscore_thresholds', t, 0):g}") for t in given}
-        integer("The number of fscore_thresholds", len(distances), 1, 100)
-        self._set(fscore_thresholds=tuple(sorted(distances)))
-        if "fscore" in (asked := self.metrics or ()):
-            each = [f"fscore_{t:g}" for t in self.fscore_thresholds]
-            self._set(
-                metrics=[name for one in asked for name in (each if one == "fscore" else [one])]
+        self._check("fscore_thresholds", metric_thresholds)
+        if self.metrics and "fscore" in self.metrics:
+            at, each = (
+                self.metrics.index("fscore"),
+                [f"fscore_{t:g}" for t in self.fscore_thresholds],
             )
+            self._set(metrics=[*self.metrics[:at], *each, *self.metrics[at + 1 :]])
         if self.range_bins and self.shape_statistics:
             raise InputError("Edges, normals and points span bins. Leave them, or range_bins, out.")
 
     @property
     def shape_statistics(self) -> list[Statistic]:
         """The statistics that the chosen metrics of shape need."""
+        if not self.metrics:
+            return []
         groups = (
-            (
-                (shape.EDGE_METRICS, shape.EDGE_STATISTICS),
-                (shape.SEAM_METRICS, shape.SEAM_STATISTICS),
-                (shape.NORMAL_METRICS, shape.NORMAL_STATISTICS),
-                (shape.cloud_metrics(self.fscore_thresholds), shape.CLOUD_STATISTICS),
-            )
-            if self.metrics
-            else ()
+            (shape.EDGE_METRICS, shape.EDGE_STATISTICS),
+            (shape.SEAM_METRICS, shape.SEAM_STATISTICS),
+            (shape.NORMAL_METRICS, shape.NORMAL_STATISTICS),
+            (shape.cloud_metrics(self.fscore_thresholds), shape.CLOUD_STATISTICS),
         )
         return [one for metrics, own in groups if self.asks_for(metrics) for one in own]
 
-    def _checked_script(self, given: Any) -> Script:
+    def _validate_script(self, given: Any) -> Script:
         script = given if isinstance(given, Script) else Script.from_dict(given)
         if script.reweighs and self.lat_bins is not None:
             raise InputError(
@@ -187,11 +148,11 @@ class RangeOptions(PanoramaOptions):
         return script
 
     def asks_for(self, metrics: Sequence[Metric]) -> bool:
-        """Tell whether one of these optional metrics is wanted."""
+        """Return whether any of these optional metrics was chosen."""
         return any(metric.name in (self.metrics or ()) for metric in metrics)
 
     def unmet_need(self, prediction_units: str | None) -> str:
-        """Say what the options lack for a prediction in these units, if anything."""
+        """Return why a prediction in these units cannot be scored so, or "" if it can."""
         fitting = ("inverse_affine",) if self.script else ("inverse_affine", "median", "scale")
         if prediction_units == "disparity" and self.align not in fitting:
             return (
@@ -227,8 +188,8 @@ def _bounds(name: str, given: Any) -> tuple[float, float]:
 
 # In the order in which the kernels write them. An area is in steradians, or in pixels.
 CORE_STATISTICS = (
-    Statistic("supported_area", "area with support and a valid reference", of_reference=True),
-    Statistic("comparable_area", "supported area with a valid prediction"),
+    SUPPORTED_AREA,
+    COMPARABLE_AREA,
     Statistic("relative_area", "comparable area with a reference above 0"),
     Statistic("absolute_error", "weighted sum of |p - r|"),
     Statistic("squared_error", "weighted sum of (p - r)²"),
@@ -262,15 +223,9 @@ def _coverage(name: str, area: str, default: bool = True) -> Metric:
 
 
 def _optional(name: str, definition: str, unit: str, formula: Any = None) -> Metric:
-    return Metric(
-        name,
-        definition,
-        unit,
-        "lower",
-        formula,
-        default=False,
-        rests_on=None if formula else _COUNT,
-    )
+    """Declare an error that is computed on request. Without a formula, the plan computes it."""
+    rests_on = None if formula else _COUNT
+    return Metric(name, definition, unit, "lower", formula, default=False, rests_on=rests_on)
 
 
 def _delta(k: int) -> Metric:
@@ -281,7 +236,7 @@ def _delta(k: int) -> Metric:
 _MAE, _MSE = (quotient(f"{kind}_error", "comparable_area") for kind in ("absolute", "squared"))
 _SQ_REL = quotient("squared_relative_error", "relative_area")
 CORE_METRICS = (
-    _coverage("coverage", "comparable_area"),
+    COVERAGE,
     Metric("mae", "mean |p - r|", "{units}", "lower", _MAE),
     Metric("rmse", "√ mean (p - r)²", "{units}", "lower", lambda s: np.sqrt(_MSE(s))),
     Metric("abs_rel", "mean |p - r| / r", "", "lower", quotient("relative_error", "relative_area")),
@@ -323,7 +278,7 @@ CONFIDENCE_METRICS = (
 )
 
 
-def _following_options(options: RangeOptions) -> list[Metric]:
+def _metrics_of_options(options: RangeOptions) -> list[Metric]:
     """Declare the metrics that exist only under an option."""
 
     def share(position: int) -> Callable[[Sums], Any]:
@@ -345,13 +300,14 @@ def _following_options(options: RangeOptions) -> list[Metric]:
 
 
 def _declare(options: RangeOptions) -> list[Metric]:
-    metrics = [*CORE_METRICS, *LOG_METRICS, *CONFIDENCE_METRICS, *_following_options(options)]
+    metrics = [*CORE_METRICS, *LOG_METRICS, *CONFIDENCE_METRICS, *_metrics_of_options(options)]
     metrics += [*shape.EDGE_METRICS, *shape.SEAM_METRICS, *shape.NORMAL_METRICS]
     metrics += shape.cloud_metrics(options.fscore_thresholds)
-    return [_in_script(m, options.script) for m in metrics] if options.script else metrics
+    return [_adapt_to_script(m, options.script) for m in metrics] if options.script else metrics
 
 
-def _in_script(metric: Metric, script: Script) -> Metric:
+def _adapt_to_script(metric: Metric, script: Script) -> Metric:
+    """Return a metric with the unit and the formula that it has under a script."""
     if script.reference_peak or (script.by_maxima and metric.name == "sq_rel"):
         metric = replace(metric, unit="")
     at_full_weight = _log_means("relative_area") if script.log_floor else ()

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...core.errors import SampleError
 from ...io.pictures.picture import Header, Picture
-from ..panoramas.files.meaning import Array, Meaning, one_channel
+from ..panoramas.files.meaning import Array, Meaning, one_channel, without_palette
 from ..panoramas.files.reading import ENCODINGS
 
 
@@ -38,12 +38,11 @@ class Range(Meaning):
 
     def extract(self, picture: Picture) -> Array:
         """Take the one channel."""
-        if picture.palette is not None:
-            picture = Picture(picture.palette[picture.pixels[..., 0]])
+        picture = Picture(without_palette(picture))
         return one_channel(picture, "Save the range alone, and leave colour pictures out.")
 
     def validity(self, stored: Array) -> Array:
-        """Add the encoding's upper limit."""
+        """Also mark as invalid what reaches the encoding's upper limit."""
         valid = super().validity(stored)
         if self.reading.encoding and (limit := ENCODINGS[self.reading.encoding].invalid_from):
             valid &= ~(stored >= np.float32(limit))  # NaN is not declared, so it stays an error

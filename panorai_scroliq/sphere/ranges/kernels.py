@@ -9,8 +9,7 @@ They select and never branch, so that they vectorise, and they sum in float64. T
   and high bounds of the result.
 - ``linear``: a scale and a shift of the prediction, its bounds, and the reference's bounds.
 
-A step that is None is compiled away. They share one file because numba's cache does not notice a
-change to a function in another.
+A step that is None is compiled away. A *line* is one statistic's sum for each row of a tile.
 """
 
 import math
@@ -41,40 +40,37 @@ def _within(r: float, caps: Bounds | None) -> Any:
 
 
 @pixel_step
-def _clamped(value: float, low: float, high: float) -> Any:
+def _clamp(value: float, low: float, high: float) -> Any:
     value = low if value < low else value
     return high if value > high else value
 
 
 @pixel_step
-def _adjusted(p: float, r: float, inverse: Adjustment, linear: Adjustment) -> Any:
+def _adjust(p: float, r: float, inverse: Adjustment, linear: Adjustment) -> Any:
+    """Apply the alignment and the clipping to one pixel."""
     if inverse is not None:
         is_range, scale, shift, low, high = inverse
         # A range of 0 or less has no inverse, and counts as the nearest there is.
-        p = 1 / _clamped(p, TINY, np.inf) if is_range else p
-        p = 1 / _clamped(scale * p + shift, low, high)
+        p = 1 / _clamp(p, TINY, np.inf) if is_range else p
+        p = 1 / _clamp(scale * p + shift, low, high)
     if linear is not None:
         scale, shift, low, high, reference_low, reference_high = linear
-        p, r = _clamped(scale * p + shift, low, high), _clamped(r, reference_low, reference_high)
+        p, r = _clamp(scale * p + shift, low, high), _clamp(r, reference_low, reference_high)
     return p, r
 
 
 @pixel_step
-def _single(plane: Any) -> Any:
+def _is_float32(plane: Any) -> Any:
     """Tell, while compiling, whether a plane is float32."""
     return plane.dtype.type(1 + 2**-30) == 1
 
 
 @pixel_step
 def _rows(planes: Planes, row: int) -> Any:
-    p, r, support, known, valid = planes
-    return (
-        p[row],
-        r[row],
-        support[row % len(support)],
-        known[row % len(known)],
-        valid[row % len(valid)],
-    )
+    """Return one row of each of the planes."""
+    p, r, support, true_ok, pred_ok = planes
+    masks = support[row % len(support)], true_ok[row % len(true_ok)], pred_ok[row % len(pred_ok)]
+    return p[row], r[row], masks[0], masks[1], masks[2]
 
 
 @kernel
@@ -85,11 +81,11 @@ def adjusted_planes(
     shape = planes[1].shape
     prediction, reference, capped = np.empty(shape), np.empty(shape), np.empty(shape, np.bool_)
     for row in range(shape[0]):
-        predicted, true, _, known, _ = _rows(planes, row)
+        predicted, true, _, true_ok, _ = _rows(planes, row)
         for column in range(shape[1]):
             p, r = np.float64(predicted[column]), np.float64(true[column])
-            capped[row, column] = known[column] & _within(r, caps)
-            prediction[row, column], reference[row, column] = _adjusted(p, r, inverse, linear)
+            capped[row, column] = true_ok[column] & _within(r, caps)
+            prediction[row, column], reference[row, column] = _adjust(p, r, inverse, linear)
     return prediction, reference, capped
 
 
@@ -103,9 +99,9 @@ def error_sums(
     log_floor: float | None,
     ratios: Floats,
 ) -> tuple[Floats, bool, int, float]:
-    """Return unweighted sums by row, and what it saw of the values as they came.
+    """Return unweighted sums over (statistic, row), and three facts about the raw values.
 
-    That is whether some value may be no range, and the zeros and the peak of the reference.
+    They are whether some value may be no range, how many references are 0, and the largest one.
 
     The lines are those of ``CORE_STATISTICS``, then of ``LOG_STATISTICS`` over the predictions
     above ``log_floor``, then a count for each of the ``ratios``. No prediction may be below
@@ -118,17 +114,17 @@ def error_sums(
     p_row, r_row, scratch = np.empty(width), np.empty(width), np.empty(width)
     # 1.25³ times a float32 is exact in float64, so the deltas then need no division.
     exact_products = (
-        inverse is None and linear is None and _single(planes[0]) and _single(planes[1])
+        inverse is None and linear is None and _is_float32(planes[0]) and _is_float32(planes[1])
     )
     suspect, zeros, peak_bits = False, 0, np.int64(0)
     for row in range(height):
-        predicted, true, covered, known, valid = _rows(planes, row)
+        predicted, true, support, true_ok, pred_ok = _rows(planes, row)
         supported = comparable = relative = within1 = within2 = within3 = 0
         absolute = squared = absolute_relative = squared_relative = finite_check = 0.0
         for column in range(width):
             p, r = np.float64(predicted[column]), np.float64(true[column])
-            is_supported = covered[column] & known[column] & _within(r, caps)
-            is_comparable = is_supported & valid[column]
+            is_supported = support[column] & true_ok[column] & _within(r, caps)
+            is_comparable = is_supported & pred_ok[column]
             suspect |= (is_supported & (r < 0)) | (is_comparable & (p < lowest))
             finite_check += r if is_supported else 0.0
             zeros += is_supported & (r == 0)
@@ -136,7 +132,7 @@ def error_sums(
             peak_bits = max(peak_bits, np.float64(r if is_supported else 0.0).view(np.int64))
             if linear is not None:  # whose bounds would hide an infinity
                 finite_check += p if is_comparable else 0.0
-            p, r = _adjusted(p, r, inverse, linear)
+            p, r = _adjust(p, r, inverse, linear)
             is_relative = is_comparable & (r > 0)
             error = abs(p - r) if is_comparable else 0.0
             relative_error = error / r if is_relative else 0.0
@@ -175,10 +171,10 @@ def raw_moments(planes: Planes, caps: Bounds | None, first: int, step: int) -> F
     """Return the count of comparable pixels in some rows, and the sums of p, r, p², r² and pr."""
     count, total_p, total_r, pp, rr, pr = 0, 0.0, 0.0, 0.0, 0.0, 0.0
     for row in range(first, len(planes[1]), step):
-        predicted, true, covered, known, valid = _rows(planes, row)
+        predicted, true, support, true_ok, pred_ok = _rows(planes, row)
         for column in range(len(true)):
             p, r = np.float64(predicted[column]), np.float64(true[column])
-            ok = covered[column] & known[column] & valid[column] & _within(r, caps) & (r > 0)
+            ok = support[column] & true_ok[column] & pred_ok[column] & _within(r, caps) & (r > 0)
             ok &= p < np.inf
             p, r = np.float64(p if ok else 0.0), np.float64(r if ok else 0.0)
             count, total_p, total_r = count + ok, total_p + p, total_r + r
@@ -225,6 +221,7 @@ def _log_sums(p_row: Floats, r_row: Floats, floor: float, logs: Floats, line: Fl
 def _count_within(
     p_row: Floats, r_row: Floats, ratios: Floats, quotients: Floats, line: Floats
 ) -> None:
+    """Count a row's pixels whose max(p/r, r/p) is under each of the ratios."""
     for column in range(len(p_row)):
         p, r = p_row[column], r_row[column]
         quotients[column] = (p if p > r else r) / (r if p > r else p) if p > 0 else np.inf
@@ -247,15 +244,15 @@ def moments(planes: Planes, caps: Bounds | None, is_range: bool | None) -> tuple
     sums, xs, ys = np.empty((5, height)), np.empty(width), np.empty(width)
     kept, any_comparable = np.empty(width, np.bool_), False
     for row in range(height):
-        predicted, true, covered, known, valid = _rows(planes, row)
+        predicted, true, support, true_ok, pred_ok = _rows(planes, row)
         count, total_x, total_y, xx, xy = 0, 0.0, 0.0, 0.0, 0.0
         for column in range(width):
             x, y = np.float64(predicted[column]), np.float64(true[column])
-            ok = covered[column] & known[column] & valid[column] & _within(y, caps)
+            ok = support[column] & true_ok[column] & pred_ok[column] & _within(y, caps)
             any_comparable |= ok
             if is_range is not None:
                 ok &= (y > 0) & ((x > 0) | (not is_range))
-                x, y = 1 / _clamped(x, TINY, np.inf) if is_range else x, 1 / y
+                x, y = 1 / _clamp(x, TINY, np.inf) if is_range else x, 1 / y
             xs[column], ys[column], kept[column] = x, y, ok
             count += ok
             total_x += x if ok else 0.0
@@ -282,10 +279,10 @@ def _bin(value: float) -> Any:
 def _bin_row(planes: Planes, caps: Bounds | None, row: int, p_bins: Bins, r_bins: Bins) -> None:
     """Find the bins of one row. What is not comparable gets the bin ``BINS``."""
     prefer_wide_vectors()
-    predicted, true, covered, known, valid = _rows(planes, row)
+    predicted, true, support, true_ok, pred_ok = _rows(planes, row)
     for column in range(len(true)):
         p, r = predicted[column], true[column]
-        ok = covered[column] & known[column] & valid[column] & _within(np.float64(r), caps)
+        ok = support[column] & true_ok[column] & pred_ok[column] & _within(np.float64(r), caps)
         p_bins[column] = _bin(p) if ok else np.uint32(BINS)
         r_bins[column] = _bin(r) if ok else np.uint32(BINS)
 

@@ -60,14 +60,15 @@ def _score(name: str, definition: str, formula: Callable[[Sums], Any]) -> Metric
     return Metric(name, definition, "", "higher", where_comparable, empty=1.0)
 
 
-def _matched(sums: Sums, side: str, other: str) -> Any:
+def _matched_share(sums: Sums, side: str, other: str) -> Any:
+    """Return the share of a side's boundary that has a match. It is 1 if both have none."""
     both_empty = np.where(sums[f"{other}_boundary_area"] == 0, 1.0, 0.0)
     return ratio(sums[f"{side}_matched_area"], sums[f"{side}_boundary_area"], both_empty)
 
 
 def _boundary_f1(sums: Sums) -> Any:
-    precision = _matched(sums, "prediction", "reference")
-    recall = _matched(sums, "reference", "prediction")
+    precision = _matched_share(sums, "prediction", "reference")
+    recall = _matched_share(sums, "reference", "prediction")
     return ratio(2 * precision * recall, precision + recall, 0.0)
 
 
@@ -90,12 +91,12 @@ BOUNDARY_METRICS = (
     _score(
         "boundary_precision",
         "share of the predicted boundary within the tolerance of the reference's",
-        lambda s: _matched(s, "prediction", "reference"),
+        lambda s: _matched_share(s, "prediction", "reference"),
     ),
     _score(
         "boundary_recall",
         "share of the reference boundary within the tolerance of the prediction's",
-        lambda s: _matched(s, "reference", "prediction"),
+        lambda s: _matched_share(s, "reference", "prediction"),
     ),
     _score("boundary_f1", "harmonic mean of boundary precision and recall", _boundary_f1),
 )

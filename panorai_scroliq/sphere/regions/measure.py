@@ -14,7 +14,7 @@ from .declaration import AREAS, BOUNDARY_AREAS, BOUNDARY_METRICS, EVALUATOR, Reg
 
 
 class RegionMeasure(Measure[RegionOptions]):
-    """Binary regions. A tile shrinks to bit planes at once, and the rest works on those."""
+    """Scores binary regions. Each tile is packed into bits, and all else works on those."""
 
     evaluator = EVALUATOR
 
@@ -23,7 +23,7 @@ class RegionMeasure(Measure[RegionOptions]):
         return any(metric in BOUNDARY_METRICS for metric in EVALUATOR.metrics(self.options))
 
     @property
-    def _matching(self) -> BoundaryMatcher:
+    def _matcher(self) -> BoundaryMatcher:
         return BoundaryMatcher(self.grid, self.options.boundary_tolerance_deg)
 
     def statistics(self) -> Sequence[Statistic]:
@@ -32,8 +32,8 @@ class RegionMeasure(Measure[RegionOptions]):
 
     def plan(self, sample: Sample) -> Any:
         """Score bands of rows, each with a halo of the tolerance and one row to find edges in."""
-        halo = self._matching.halo + 1 if self._with_boundaries else 0
-        return sample.windows(_bit_planes, _side_by_side, [(self._sums, halo)], self.merge)
+        halo = self._matcher.halo + 1 if self._with_boundaries else 0
+        return sample.windows(_bit_planes, _join_bit_planes, [(self._sums, halo)], self.merge)
 
     def _sums(self, window: RowWindow) -> Sums:
         own = window.scored_rows
@@ -43,7 +43,7 @@ class RegionMeasure(Measure[RegionOptions]):
             of_prediction, of_reference = (
                 boundary(region, comparable, self.grid.width, self.grid.wraps) for region in regions
             )
-            matches = self._matching.counts(of_prediction, of_reference, window.top, window.rows)
+            matches = self._matcher.counts(of_prediction, of_reference, window.top, window.rows)
             counts = np.vstack([counts, matches])
         return self.total(window.rows, self.weighted(window.rows, self.statistics(), counts))
 
@@ -64,7 +64,8 @@ def _bit_planes(tile: Tile) -> tuple[tuple[Bits, ...], int]:
     return (support, comparable, *regions), width
 
 
-def _side_by_side(tiles: list[tuple[tuple[Bits, ...], int]]) -> tuple[Bits, ...]:
+def _join_bit_planes(tiles: list[tuple[tuple[Bits, ...], int]]) -> tuple[Bits, ...]:
+    """Join tiles from west to east. They are repacked, since a tile may end inside a word."""
     if len(tiles) == 1:
         return tiles[0][0]
     return tuple(

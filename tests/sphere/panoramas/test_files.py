@@ -18,6 +18,7 @@ from panorai_scroliq.sphere.panoramas.files import loading
 from panorai_scroliq.sphere.panoramas.files import opening as panoramas
 from panorai_scroliq.sphere.panoramas.files.opening import open_panoramas
 from panorai_scroliq.sphere.panoramas.files.reading import PanoramaReading
+from panorai_scroliq.sphere.ranges.declaration import EVALUATOR as RANGE
 
 from ...io.picture_files import exr, npy, pillow, png, put, tiff
 
@@ -273,7 +274,7 @@ def test_one_faulty_file_does_not_decide_the_grid(tmp_path, first):
 
 def test_the_likely_shape_settles_a_tie(tmp_path):
     put(tmp_path, {"a.npy": ONES[:2, :4], "b.npy": ONES})
-    dataset = open_panoramas(tmp_path, "range", {}, panoramas.Selection(shape=(4, 8)))
+    dataset = open_panoramas(tmp_path, RANGE, {}, panoramas.Selection(shape=(4, 8)))
     assert dataset.value.shape == (2, 4, 8)
 
 

@@ -1,7 +1,8 @@
-"""What the pixels of a file mean. Each evaluator of panoramas has its own subclass.
+"""What the pixels of a file stand for. Each evaluator subclasses `Meaning` in its own files.py.
 
-A file is reduced once to its *stored* array, which keeps the narrow dtype. Values and validity are
-then made from that, a band of rows at a time.
+A file is read in three steps. `Meaning.validate_header` runs before anything is decoded.
+`Meaning.extract` reduces the decoded picture to its *stored* array, which keeps the file's narrow
+dtype. `Meaning.values` and `Meaning.validity` then widen that, a band of rows at a time.
 """
 
 import math
@@ -20,27 +21,28 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Meaning:
-    """What all kinds share."""
+    """Turns the pixels of one side's files into values and validity, as its reading declares."""
 
     reading: PanoramaReading
     has_channels: ClassVar[bool] = False
-    takes_indices: ClassVar[bool] = False
-    """Whether the indices of a palette are its values."""
+    """Whether its values keep an axis of channels."""
+    reads_palette_indices: ClassVar[bool] = False
+    """Whether the values of a palette picture are its indices, and not its colours."""
     split_column: ClassVar[int] = 1
-    """This kind's column in a split file of "rgb depth"."""
+    """Which column names its files, in a split file whose lines are like "rgb.png depth.png"."""
     rolls: ClassVar[bool] = True
-    """Whether rolling its pixels is all that a turn of the camera does."""
+    """Whether shifting its columns gives the view of a turned camera. For vectors it does not."""
 
     def validate_header(self, header: Header) -> Header:
-        """Refuse a file that cannot hold this kind, or give what all files must have in common."""
+        """Validate a header, and return the shape and the dtype that all files must share."""
         return Header(header.height, header.width, 1, np.dtype("f8"))
 
     def extract(self, picture: Picture) -> Array:
-        """Reduce a picture to one number per pixel (per channel for images), and check them."""
-        raise NotImplementedError
+        """Return a picture's stored numbers, one for each pixel or channel, and validate them."""
+        return without_palette(picture)
 
     def values(self, stored: Array) -> Array:
-        """Turn stored numbers into values."""
+        """Turn stored numbers into the values that are scored."""
         values = stored.astype(np.float64, order="C")
         if self.reading.factor not in (None, 1):
             values *= self.reading.factor
@@ -52,7 +54,7 @@ class Meaning:
         return bool(self.reading.invalid_values)
 
     def validity(self, stored: Array) -> Array:
-        """Tell which pixels hold no stored value that was declared invalid."""
+        """Mark the pixels whose stored value was not declared invalid."""
         valid = np.ones(stored.shape[:2], bool)
         for value in self.reading.invalid_values:
             differs: Any = _differs(stored, value)
@@ -96,7 +98,7 @@ class BinaryMask(Meaning):
 
 
 class Confidence(Meaning):
-    """Numbers of any type, in one channel."""
+    """A prediction's confidence: numbers of any type, in one channel."""
 
     def extract(self, picture: Picture) -> Array:
         """Take the one channel."""
@@ -104,11 +106,16 @@ class Confidence(Meaning):
 
 
 def one_channel(picture: Picture, way_out: str) -> Array:
-    """Take the only channel, or one of several that are equal."""
+    """Return the only channel, or the first of several that are equal."""
     first, *others = np.moveaxis(picture.pixels, 2, 0)
     if not all(np.array_equal(first, other, equal_nan=first.dtype.kind == "f") for other in others):
         raise SampleError(f"has {len(others) + 1} channels that differ. {way_out}")
     return np.ascontiguousarray(first) if others else first
+
+
+def without_palette(picture: Picture) -> Array:
+    """Return a picture's channels, with a palette's colours in place of its indices."""
+    return picture.pixels if picture.palette is None else picture.palette[picture.pixels[..., 0]]
 
 
 def _varies(plane: Array) -> bool:
@@ -116,7 +123,7 @@ def _varies(plane: Array) -> bool:
 
 
 def _grey_levels(indices: Array, palette: Array) -> Array:
-    """Prefer black and white to their indices, which a PNG optimiser puts in any order."""
+    """Read a palette mask by its colours, since a PNG optimiser may reorder the indices."""
     used = np.zeros(256, bool)
     used[indices] = True
     colors = palette[used]
@@ -127,7 +134,7 @@ def _grey_levels(indices: Array, palette: Array) -> Array:
 
 
 def _differs(stored: Array, value: float) -> Array:
-    """Compare with a declared value as the file's own dtype would hold it."""
+    """Mark where stored numbers are not a declared value, as their own dtype would hold it."""
     if math.isnan(value):
         return stored == stored
     if stored.dtype.kind == "f":

@@ -1,4 +1,8 @@
-"""Folders, stacks and stores of panoramas as lazy ERP datasets."""
+"""Opening a folder, a stack or a store of panoramas as a lazy dataset, as `erp` makes them.
+
+This finds the files, labels them, and reads their headers. `loading` decodes them when the result
+is computed, and the evaluator's `Meaning` says what their pixels stand for.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -29,7 +33,7 @@ from ..tiles import intersect
 from .loading import VOTERS, PictureLoader, common_header, make_meaning, read_header, read_palettes
 from .meaning import BinaryMask, Confidence, Meaning
 from .reading import PanoramaReading
-from .stored import open_labelled, read_stored
+from .stored import open_stacked, read_stored
 
 
 def list_tree(name: str, kind: str, root: Location, options: StorageOptions = None) -> Tree:
@@ -39,15 +43,16 @@ def list_tree(name: str, kind: str, root: Location, options: StorageOptions = No
 
 @dataclass(frozen=True)
 class Selection:
-    """Which samples of a source to read, and what a prediction knows of its reference."""
+    """Which samples of a source to read. For a prediction, it also describes the reference."""
 
     samples: Samples | None = None
     split: str | None = None
     missing_ok: bool = False
+    """Whether selected samples may be absent, as a prediction's may."""
     ordered: bool = True
     """Whether ``samples`` is in the user's own order, so that it can label a stack."""
     tree: Tree | None = None
-    """The reference's, whose samples the files name."""
+    """The reference's public dataset, by which a prediction's file names become labels."""
     shape: tuple[int, int] | None = None
     """The reference's size, which settles a tie between the files' sizes."""
     resize: str | None = None
@@ -59,18 +64,22 @@ class Selection:
 def open_panoramas(
     source: Location, evaluator: Evaluator, declared: Mapping[str, Any], selection: Selection
 ) -> xr.Dataset:
-    """Do what `read_panoramas` does."""
+    """Open one side. ``declared`` holds the fields of its `PanoramaReading`."""
     meaning, options = make_meaning(evaluator, declared), selection.storage_options
     reading, coords = meaning.reading, {}
     if reading.dataset:
         tree = list_tree(reading.dataset, evaluator.name, source, options)
         files = tree.select(selection.samples, selection.split, selection.missing_ok, options)
-        dataset = _of_files(tree.coordinates(files), meaning, replace(selection, tree=tree))
-        named = {"dataset": reading.dataset, "split": selection.split and selection.split.lower()}
-        coords = {} if selection.missing_ok else {k: v for k, v in named.items() if v}
+        dataset = _open_files(
+            tree.keep_coordinate_groups(files), meaning, replace(selection, tree=tree)
+        )
+        if not selection.missing_ok:
+            coords["dataset"] = reading.dataset
+            if selection.split:
+                coords["split"] = selection.split.lower()
     elif selection.split:
         raise InputError("A split is a rule of a public dataset. Name that too (--dataset).")
-    elif (store := open_labelled(source, meaning, selection.samples, options)) is not None:
+    elif (store := open_stacked(source, meaning, selection.samples, options)) is not None:
         stack = read_stored(store, evaluator, declared, display_path(source))
         dataset = labelled_stack(
             stack,
@@ -81,12 +90,13 @@ def open_panoramas(
             storage_options=options,
         )
     else:
-        dataset = _of_files(_listed(source, meaning, selection), meaning, selection)
-    stated = evaluator.reading(declared).to_dict()
-    return dataset.assign_coords(coords).assign_attrs(reading=stated)
+        dataset = _open_files(_list_samples(source, meaning, selection), meaning, selection)
+    # As the user declared it, without the defaults of a named dataset.
+    return dataset.assign_coords(coords).assign_attrs(reading=evaluator.reading(declared).to_dict())
 
 
-def _listed(source: Location, meaning: Meaning, selection: Selection) -> dict[str, File]:
+def _list_samples(source: Location, meaning: Meaning, selection: Selection) -> dict[str, File]:
+    """List the files of a folder or a glob by label, and keep the selected samples."""
     samples, options = selection.samples, selection.storage_options
     files = list_files(
         source,
@@ -107,27 +117,32 @@ def _listed(source: Location, meaning: Meaning, selection: Selection) -> dict[st
     )
 
 
-def _of_files(files: Mapping[str, File], meaning: Meaning, selection: Selection) -> xr.Dataset:
-    """Read files of one size. With ``resize``, bring each of several sizes to the reference's."""
-    sizes: dict[Any, dict[str, File]] = defaultdict(dict)
+def _open_files(files: Mapping[str, File], meaning: Meaning, selection: Selection) -> xr.Dataset:
+    """Open labelled files. With ``resize``, files of several sizes get the reference's size."""
+    if not (selection.resize and selection.shape):
+        return _open_one_size(files, meaning, selection)
+    by_size: dict[tuple[int, int], dict[str, File]] = defaultdict(dict)
     unreadable = {}
-    for label, file in files.items() if selection.resize else ():
+    for label, file in files.items():
         try:
             header = meaning.validate_header(read_header(file, meaning, selection.storage_options))
-            sizes[header.height, header.width][label] = file
+            by_size[header.height, header.width][label] = file
         except SampleError:  # which is reported when it is scored
             unreadable[label] = file
-    if len(sizes) < 2 or not (selection.resize and selection.shape):
-        return _of_one_size(files, meaning, selection)
-    next(iter(sizes.values())).update(unreadable)
-    parts = [
-        resample_dataset(_of_one_size(own, meaning, selection), selection.resize, selection.shape)
-        for own in sizes.values()
+    if len(by_size) < 2:
+        return _open_one_size(files, meaning, selection)
+    next(iter(by_size.values())).update(unreadable)
+    datasets = [
+        resample_dataset(
+            _open_one_size(group, meaning, selection), selection.resize, selection.shape
+        )
+        for group in by_size.values()
     ]
-    return xr.concat(parts, "sample").sel(sample=list(files))
+    return xr.concat(datasets, "sample").sel(sample=list(files))
 
 
-def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selection) -> xr.Dataset:
+def _open_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selection) -> xr.Dataset:
+    """Open files that must all have one size, with any masks and confidences beside them."""
     listed, reading, options = list(files.values()), meaning.reading, selection.storage_options
     common = common_header(listed, meaning, options, selection.shape)
     if reading.lat_range is None and common.width != 2 * common.height:
@@ -136,7 +151,7 @@ def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selecti
     planes = {}
     for name, kind in ("mask", BinaryMask), ("confidence", Confidence):
         if given := getattr(reading, name):
-            key, own = _plane_files(name, given, files, reading.pattern, selection)
+            key, own = _find_plane_files(name, given, files, reading.pattern, selection)
             header = Header(common.height, common.width, 1, np.dtype("f8"))
             planes[name] = PictureLoader(kind(PanoramaReading(key=key)), header, options).arrays(
                 own
@@ -150,15 +165,18 @@ def _of_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selecti
         dims=("sample", "lat", "lon", "channel")[: value.ndim],
         lat_range=reading.lat_range or (90, -90),
     )
-    if meaning.takes_indices and not (reading.colors or reading.labels):
+    if meaning.reads_palette_indices and not (reading.colors or reading.labels):
         dataset.attrs |= read_palettes(listed, meaning, options)
     return with_groups(dataset, listed)
 
 
-def _plane_files(
+def _find_plane_files(
     name: str, given: str, files: Mapping[str, File], pattern: str | None, selection: Selection
 ) -> tuple[str | None, list[File]]:
-    """Find each sample's mask or confidence: under a key of its own file, or in another."""
+    """Find each sample's mask or confidence, and return its key and its files.
+
+    ``given`` is a key of the samples' own files or, if they have none such, the path of others.
+    """
     options = selection.storage_options
     for file in islice(files.values(), VOTERS):
         with suppress(SampleError):
@@ -170,10 +188,12 @@ def _plane_files(
         raise InputError(
             f"The {name} {display_path(given)!r} is no key of the files. As a path: {error}"
         ) from None
-    others |= selection.tree.relabel(others, given) if selection.tree else {}
+    if selection.tree:
+        others |= selection.tree.relabel(others, given)
     if pattern:
         with suppress(InputError):
             others |= list_files(given, SUFFIXES, pattern=pattern, storage_options=options)
+    # A single mask belongs to a single sample, whatever the two files are called.
     alone = next(iter(others.values())) if len(files) == len(others) == 1 else None
     found = {label: others.get(label) or others.get(f.name) or alone for label, f in files.items()}
     if lacking := [label for label, file in found.items() if file is None]:

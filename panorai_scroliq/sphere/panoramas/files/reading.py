@@ -15,8 +15,7 @@ from ...datasets.presets import dataset_named
 from ...geometry.grid import validate_lat_range
 
 LABEL_LIMIT = 2**31 - 1
-
-REDUCE_ZERO, VOID = "reduce_zero", 255
+REDUCE_ZERO = "reduce_zero"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Encoding:
     stored: Literal["uint8", "uint16", "float"]
     scale: float
     invalid: float | None
+    """The stored value that means "no data"."""
     invalid_from: float | None = None
     """Stored values from this one up are invalid too."""
 
@@ -89,10 +89,8 @@ class PanoramaReading(Reading):
         self._check("threshold", number)
         self._check("colors", _colors)
         self._check("key", text)
-        for plane in "mask", "confidence":
-            self._check(
-                plane, lambda name, x: text(name, os.fspath(x) if isinstance(x, os.PathLike) else x)
-            )
+        self._check("mask", _key_or_path)
+        self._check("confidence", _key_or_path)
         self._check("labels", _labels)
         self._check("dataset", lambda _, given: dataset_named(given).name)
         if self.encoding is not None:
@@ -111,7 +109,7 @@ class PanoramaReading(Reading):
         return fields
 
     def with_dataset_defaults(self, kind: str) -> Self:
-        """Add what a named dataset fixes."""
+        """Fill in the fields that a named dataset fixes, and refuse other values for them."""
         if self.dataset is None:
             return self
         own = dataset_named(self.dataset).kind(kind).reading
@@ -137,7 +135,12 @@ class PanoramaReading(Reading):
         return (*(() if own is None else (own,)), *(self.invalid or ()))
 
 
+def _key_or_path(name: str, given: Any) -> str:
+    return text(name, os.fspath(given) if isinstance(given, os.PathLike) else given)
+
+
 def _invalid(name: str, given: Any) -> tuple[float, ...]:
+    """Validate the stored values that mean no data, and sort them with NaN and inf last."""
     if hasattr(given, "tolist"):
         given = given.tolist()
     several = isinstance(given, Iterable) and not isinstance(given, str)

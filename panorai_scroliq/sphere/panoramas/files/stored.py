@@ -1,8 +1,9 @@
-"""Many panoramas in one array, read with what can be declared about files."""
+"""Opening many panoramas that are kept in one array: a zarr store, a netCDF file or a stack."""
 
 import math
+import operator
 from collections.abc import Mapping
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import dask.array as da
@@ -33,68 +34,74 @@ from ....runs.evaluator import Evaluator
 from ..dataset import erp
 from .loading import HEADER_BYTES, make_meaning, name_in_errors
 from .meaning import Array, Meaning
+from .reading import PanoramaReading
 
 MAX_STACK_BYTES = 8_000_000_000
-"""Of an array that is read whole. A local npy file is read sample by sample."""
+"""The limit for a stack that must be read whole. A local npy file is read sample by sample."""
+_LAZILY: dict[str, Any] = {"dask": "parallelized", "dask_gufunc_kwargs": {"allow_rechunk": True}}
 
 
-def open_labelled(
+def open_stacked(
     source: Location, meaning: Meaning, samples: Samples | None, options: StorageOptions
 ) -> xr.Dataset | None:
-    """Open a zarr store, a netCDF file or a stack of panoramas, or give None for anything else."""
+    """Open a store, a netCDF file or a stack as it is stored. Return None for anything else."""
     suffix = suffix_of(source)
     if not file_size(source, options):
         return open_dataset(source, options) if is_store(source, options) else None
     if suffix in (".nc", ".nc4"):
-        return _netcdf(source, options)
+        return _open_netcdf(source, options)
     if suffix not in (".npy", ".npz", *hdf5.SUFFIXES) or meaning.reading.pattern:
         return None
     mapped, reading = suffix == ".npy" and not is_url(source), meaning.reading
     (file,) = list_files(source, [suffix], storage_options=options).values()
     content = file.read(options, HEADER_BYTES if mapped else None)
 
-    def stack(key: str | None) -> Any:
+    def stack(key: str | None) -> da.Array | None:
+        """Open the array under a key with a chunk for each sample, if it has enough axes."""
         with name_in_errors(file), decoding.format_of(content) as module:
             shape, dtype = module.shape_of(content, key) if hasattr(module, "array") else ((), None)
-            if len(axes := [n for n in shape if n != 1]) < 3 + meaning.has_channels:
+            axes = [n for n in shape if n != 1]
+            if len(axes) < (4 if meaning.has_channels else 3):
                 return None
             if not mapped and math.prod(shape) * np.dtype(dtype).itemsize > MAX_STACK_BYTES:
                 raise SampleError(f"holds over {MAX_STACK_BYTES:,} bytes. Save it as npy or zarr.")
-            array = _Mapped(file.location) if mapped else module.array(content, key)
+            array = _MappedFile(file.location) if mapped else module.array(content, key)
             chunks = [1 if axis == shape.index(axes[0]) else -1 for axis in range(len(shape))]
             return da.from_array(array, chunks, name=False, meta=np.empty(0, dtype)).squeeze()
 
     value = stack(reading.key)
     if value is None or not _is_stack(value, samples):
         return None
-    planes = {name: stack(name) for name in (reading.mask, reading.confidence) if name}
-    if any(plane is None or suffix == ".npy" for plane in planes.values()):
-        raise InputError(
-            f"{display_path(source)} is a stack. Save it with its mask and confidence as one npz, "
-            "and name their keys."
-        )
-    arrays = {reading.key or "value": value} | planes
-    last = value.ndim == 4 and value.shape[3] <= MAX_CHANNELS
-    dims = ["lat", "lon", "channel"] if last else ["channel", "lat", "lon"]
+    arrays = {reading.key or "value": value}
+    for key in filter(None, (reading.mask, reading.confidence)):
+        plane = stack(key)
+        if plane is None or suffix == ".npy":
+            raise InputError(
+                f"{display_path(source)} is a stack. Save it with its mask and confidence as one "
+                "npz, and name their keys."
+            )
+        arrays[key] = plane
+    channels_last = value.ndim == 4 and value.shape[3] <= MAX_CHANNELS
+    dims = ["lat", "lon", "channel"] if channels_last else ["channel", "lat", "lon"]
     return xr.Dataset(
         {n: (["sample", *(dims if a.ndim == 4 else ["lat", "lon"])], a) for n, a in arrays.items()}
     )
 
 
 def _is_stack(array: da.Array, samples: Samples | None) -> bool:
-    """Tell a few samples from the equal channels of one."""
+    """Return whether an array holds several samples, and not the channels of one."""
     if array.ndim > 3 or array.shape[-1] <= MAX_CHANNELS:
         return array.ndim == 4
-    if len(array) > MAX_CHANNELS or (
-        samples is not None and len(split_entries(samples, None)) == len(array)
-    ):
+    if len(array) > MAX_CHANNELS:
+        return True
+    if samples is not None and len(split_entries(samples, None)) == len(array):
         return True
     first, *others = array[:3].compute()
     return not all(np.array_equal(first, other, equal_nan=True) for other in others)
 
 
-class _Mapped:
-    """An npy file that each task maps for itself."""
+class _MappedFile:
+    """An npy file that each task maps into memory for itself."""
 
     def __init__(self, path: str) -> None:
         self._path, whole = path, np.load(path, mmap_mode="r")
@@ -104,7 +111,7 @@ class _Mapped:
         return np.array(np.load(self._path, mmap_mode="r")[key])
 
 
-def _netcdf(source: Location, options: StorageOptions) -> xr.Dataset:
+def _open_netcdf(source: Location, options: StorageOptions) -> xr.Dataset:
     system, path = filesystem(source, options)
     with remote_errors(source):
         classic = system.cat_file(path, end=3) == b"CDF"
@@ -122,7 +129,7 @@ def _netcdf(source: Location, options: StorageOptions) -> xr.Dataset:
     return dataset.chunk(dict.fromkeys(stacked - {"lat", "latitude", "channel"}, 1))
 
 
-def _with_usual_axes(store: xr.Dataset, key: str) -> xr.Dataset:
+def _rename_axes(store: xr.Dataset, key: str) -> xr.Dataset:
     """Take the last two axes for rows and columns, and a third for the samples."""
     store = store.rename({d: d[:3] for d in ("latitude", "longitude") if d in store.dims})
     dims = [dim for dim in store[key].dims if dim != "channel"]
@@ -131,64 +138,50 @@ def _with_usual_axes(store: xr.Dataset, key: str) -> xr.Dataset:
             {dims[-2]: "lat", dims[-1]: "lon"}
         )
     others = [dim for dim in store[key].dims if dim not in ("lat", "lon", "channel")]
-    return (
-        store.rename({others[0]: "sample"})
-        if len(others) == 1 and "sample" not in others
-        else store
-    )
+    if len(others) == 1 and others != ["sample"]:
+        store = store.rename({others[0]: "sample"})
+    return store
 
 
 def read_stored(
     store: xr.Dataset, evaluator: Evaluator, declared: Mapping[str, Any], name: str
 ) -> xr.Dataset:
-    """Return the store with its values scaled, and its invalid values in ``valid``."""
+    """Apply a reading to a store, as `Meaning` does to files, and label it with `erp`."""
     meaning = make_meaning(evaluator, declared)
     reading = meaning.reading
-    beside = ("valid", "support", reading.mask, reading.confidence)
-    names = [name for name in store.data_vars if name not in beside]
-    if idle := [
-        flag for flag in ("pattern", "colors", "dataset") if declared.get(flag) is not None
-    ]:
+    if of_files := [x for x in ("pattern", "colors", "dataset") if declared.get(x) is not None]:
         raise InputError(
-            f"{name} is a store, and {some(idle)} applies to files alone. Leave it out."
+            f"{name} is a store, and {some(of_files)} applies to files alone. Leave it out."
         )
-    key = reading.key or (names[0] if len(names) == 1 else "value")
-    if key not in names:
-        raise InputError(f"{name} has no variable {key!r}, only {some(names)}. Name one with key.")
-    if absent := [plane for plane in beside[2:] if plane and plane not in store]:
-        raise InputError(f"{name} has no variable {some(absent)}. Keep a store's planes in it.")
-    store = _with_usual_axes(store, str(key))
-    stored, pixel = store[key], [["channel"] * ("channel" in store[key].dims)]
-    lazily: Any = {"dask": "parallelized", "dask_gufunc_kwargs": {"allow_rechunk": True}}
+    key = _find_value(store, reading, name)
+    store = _rename_axes(store, key)
+    stored = store[key]
     try:
         meaning.validate_header(Header(1, 1, 1, stored.dtype))
     except SampleError as fault:
         raise InputError(f"{name} {fault}") from None
-    dtype = meaning.values(np.empty(0, stored.dtype)).dtype
-    own = pixel if meaning.has_channels else [[]]
+    channel = ["channel"] if "channel" in stored.dims else []
+    kept = channel if meaning.has_channels else []
     value = xr.apply_ufunc(
-        partial(_values, meaning, name, len(own[0])),
+        partial(_values, meaning, name, len(kept)),
         stored,
-        input_core_dims=own,
-        output_core_dims=own,
-        output_dtypes=[dtype],
-        **lazily,
+        input_core_dims=[kept],
+        output_core_dims=[kept],
+        output_dtypes=[meaning.values(np.empty(0, stored.dtype)).dtype],
+        **_LAZILY,
     )
-    valid = store.get("valid")
+    masks = [store["valid"]] if "valid" in store.variables else []
     if reading.mask:
-        marked = store[reading.mask].fillna(0) != 0
-        valid = marked if valid is None else marked & valid
+        masks.insert(0, store[reading.mask].fillna(0) != 0)
     if meaning.has_holes:
-        usable = partial(_validity, meaning, len(pixel[0]))
-        known = xr.apply_ufunc(
-            usable, stored, input_core_dims=pixel, output_dtypes=[bool], **lazily
-        )
-        valid = known if valid is None else known & valid
+        validity = partial(_validity, meaning, len(channel))
+        options = {"input_core_dims": [channel], "output_dtypes": [bool], **_LAZILY}
+        masks.insert(0, xr.apply_ufunc(validity, stored, **options))
+    valid = reduce(operator.and_, masks) if masks else None
     given = {"lat_range": reading.lat_range} if reading.lat_range else {}
     scaled = reading.factor not in (None, 1)
-    units = reading.units or (
-        None if scaled else stored.attrs.get("units", store.attrs.get("units"))
-    )
+    stored_units = None if scaled else stored.attrs.get("units", store.attrs.get("units"))
+    units = reading.units or stored_units
     value = value.drop_attrs(deep=False).drop_vars(f"{DECLARED}units", errors="ignore")
     planes = {
         "support": store.get("support"),
@@ -198,8 +191,21 @@ def read_stored(
     return dataset.assign_attrs(reading=reading.to_dict())
 
 
-def _values(meaning: Meaning, name: str, own_axes: int, block: Array) -> Array:
-    picture = Picture(block.reshape(-1, 1, block.shape[-1] if own_axes else 1))
+def _find_value(store: xr.Dataset, reading: PanoramaReading, name: str) -> str:
+    """Return the name of the variable to score, and check that the declared planes exist."""
+    planes = [plane for plane in (reading.mask, reading.confidence) if plane]
+    names = [key for key in store.data_vars if key not in ("valid", "support", *planes)]
+    key = reading.key or (names[0] if len(names) == 1 else "value")
+    if key not in names:
+        raise InputError(f"{name} has no variable {key!r}, only {some(names)}. Name one with key.")
+    if absent := [plane for plane in planes if plane not in store]:
+        raise InputError(f"{name} has no variable {some(absent)}. Keep a store's planes in it.")
+    return str(key)
+
+
+def _values(meaning: Meaning, name: str, channel_axes: int, block: Array) -> Array:
+    """Run `Meaning.extract` and `Meaning.values` on a block, as a picture of one column."""
+    picture = Picture(block.reshape(-1, 1, block.shape[-1] if channel_axes else 1))
     try:
         with np.errstate(invalid="ignore", over="ignore"):
             return meaning.values(meaning.extract(picture)).reshape(block.shape)
@@ -207,6 +213,6 @@ def _values(meaning: Meaning, name: str, own_axes: int, block: Array) -> Array:
         raise InputError(f"{name} {fault}") from None
 
 
-def _validity(meaning: Meaning, own_axes: int, block: Array) -> Array:
-    pixels = block.shape[: block.ndim - own_axes]
+def _validity(meaning: Meaning, channel_axes: int, block: Array) -> Array:
+    pixels = block.shape[: block.ndim - channel_axes]
     return meaning.validity(block.reshape(-1, 1, *block.shape[len(pixels) :])).reshape(pixels)

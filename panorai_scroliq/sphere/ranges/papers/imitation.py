@@ -11,7 +11,7 @@ import numpy as np
 from ....core.metrics import Sums, ratio
 from ...panoramas.tiles import Sample, StepResult, Tile
 from ..alignment import LeastSquares, MedianRatio
-from ..declaration import LOG_METRICS, Script
+from ..declaration import LOG_METRICS
 from ..kernels import TINY
 from ..measure import RangeMeasure
 from ..preparation import (
@@ -22,6 +22,7 @@ from ..preparation import (
     fit_failed,
     invalidate_if_unfitted,
 )
+from .script import Script
 
 _DELTAS = ("delta1_area", "delta2_area", "delta3_area", "delta_area")
 _LOGS = ("absolute_log_error", "squared_log_error")

@@ -11,7 +11,7 @@ from typing import Any
 from ....core.attrs import plain_attrs
 from ....core.errors import InputError, some
 from ....core.options import text
-from ..declaration import Script
+from .script import Script
 
 COLUMNS = (
     "abs_rel",

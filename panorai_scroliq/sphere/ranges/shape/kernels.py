@@ -95,7 +95,7 @@ def nearest_distances(
 ) -> Floats:
     """Return the distance from each pixel's point to the nearest of those in a tree of blocks."""
     distances = np.full(ranges.shape, np.nan)
-    waiting, gaps = np.empty((MAX_DEPTH, 3), np.int64), np.empty(MAX_DEPTH)
+    stack, gaps = np.empty((MAX_DEPTH, 3), np.int64), np.empty(MAX_DEPTH)
     nearest = 0
     for row in range(ranges.shape[0]):
         for x in range(ranges.shape[1]):
@@ -110,14 +110,10 @@ def nearest_distances(
                     left, right = node + 1, node + 2 * (middle - low)
                     to_left, to_right = to_node(nodes, left, point), to_node(nodes, right, point)
                     if to_left <= to_right:
-                        waiting[depth, 0], waiting[depth, 1], waiting[depth, 2] = (
-                            right,
-                            middle,
-                            high,
-                        )
+                        stack[depth, 0], stack[depth, 1], stack[depth, 2] = right, middle, high
                         node, high = left, middle
                     else:
-                        waiting[depth, 0], waiting[depth, 1], waiting[depth, 2] = left, low, middle
+                        stack[depth, 0], stack[depth, 1], stack[depth, 2] = left, low, middle
                         node, low = right, middle
                     gap, gaps[depth] = min(to_left, to_right), max(to_left, to_right)
                     depth += gaps[depth] < best
@@ -129,7 +125,7 @@ def nearest_distances(
                 if depth == 0:
                     break
                 depth -= 1
-                node, low, high = waiting[depth, 0], waiting[depth, 1], waiting[depth, 2]
+                node, low, high = stack[depth, 0], stack[depth, 1], stack[depth, 2]
                 gap = gaps[depth]
             distances[row, x] = math.sqrt(best)
     return distances
