@@ -182,7 +182,7 @@ def test_pictures_that_are_not_read(tmp_path, command):
 )
 def test_doubtful_cells(tmp_path, rows, cell):
     (tmp_path / "marks.csv").write_text(f"id;x;y;z\n{rows}\n")
-    found = notices(lambda: ps.read_points(tmp_path / "marks.csv"))
+    found = notices(lambda: ps.read_points(tmp_path / "marks.csv", level=0))
     assert [cell in notice for notice in found] == [True] * bool(cell)
 
 

@@ -23,7 +23,7 @@ from ..io.store.arrays import TEXT_KINDS
 from ..io.store.folder import is_store
 from ..registry import panorama_evaluator, panorama_kinds
 from ..runs.labels import SCORED_AS
-from ..scroll.files.specs import read_predictions, read_spec, write_points
+from ..scroll.files.specs import read_version_1, write_points
 from ..scroll.spec.digest import verify
 from ..sphere.panoramas.files.opening import Selection, open_panoramas
 
@@ -47,22 +47,9 @@ def convert(
             "panorama files do not apply to it. Leave them out."
         )
     else:
-        dataset = open_store(source) if stored else _points(source)
+        dataset = open_store(source) if stored else read_version_1(source)
     _write(dataset, destination)
     return dataset
-
-
-def _points(source: str) -> xr.Dataset:
-
-    try:
-        return read_spec(source)
-    except InputError as as_spec:
-        try:
-            return read_predictions(source)
-        except InputError as as_predictions:
-            if str(as_spec) == str(as_predictions):
-                raise
-            raise InputError(f"As a spec, {as_spec} As predictions, {as_predictions}") from None
 
 
 def _write(dataset: xr.Dataset, destination: str) -> None:

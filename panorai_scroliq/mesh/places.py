@@ -36,7 +36,7 @@ from .triangles import (
     to_corners,
     vector_at,
 )
-from .turning import MAX_STEP, Turning, axis_of, faces_outward
+from .turning import MAX_STEP, Turning, faces_outward, scroll_axis
 
 TASKS = 64
 _LEAVES_AT_ONCE = 2**14
@@ -157,7 +157,7 @@ def _search_mesh(
     if not seams and not touch_tree(probes.nodes, parts[0].outline.tiles).any():
         return _MeshHits(places[0], crossings[0], np.empty((0, 8)), {})
     meshes = [part.load() for part in parts]
-    turning = Turning.of(meshes[0], axis_of(spread))
+    turning = Turning.of(meshes[0], scroll_axis(spread))
     for part, mesh in zip(parts, meshes, strict=True):
         for near, cells, crossed in _probe_mesh(probes, mesh):
             if part.beside is not None:  # a bridge turns as the quads beside it do

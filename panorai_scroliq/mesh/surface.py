@@ -1,9 +1,10 @@
 """A surface: meshes that are loaded when a search reaches them, and the bounds of their tiles."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -86,9 +87,19 @@ class TriangleMesh:
 Mesh = GridMesh | TriangleMesh
 
 
+def concatenate_meshes(vertices: Sequence[Floats], faces: Sequence[Any]) -> tuple[Floats, Any]:
+    """Join the vertices of meshes, and renumber their faces or leaves. The padding stays -1."""
+    firsts = accumulate(map(len, vertices), initial=0)
+    renumbered = [np.where(own < 0, own, own + n) for own, n in zip(faces, firsts, strict=False)]
+    return np.concatenate(vertices), np.concatenate(renumbered)
+
+
 @dataclass(frozen=True, slots=True)
 class Outline:
-    """What is kept of a mesh between searches: about a byte for every seven triangles."""
+    """The sizes and bounds that are kept of a mesh between searches.
+
+    They take about a byte for every seven triangles. A tile is some hundreds of nearby triangles.
+    """
 
     triangles: int
     vertices: int
@@ -118,15 +129,15 @@ class Outline:
 
 
 class Numbering(IntEnum):
-    """How much a mesh's stated winding says."""
+    """How much the files of a mesh say about where in the spiral a vertex is."""
 
     NONE = 0
     NUMBER = 1
     """Only which winding it is, as for a patch that covers part of a turn."""
     GEOMETRY = 2
-    """How far round it is too, but roughly: that comes from the normals."""
+    """The winding, and roughly how far round it the vertex is, from the turn of the normals."""
     POSITION = 3
-    """How far round it is too."""
+    """The winding, and how far round it the vertex is, from its column or a stated value."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,9 +155,9 @@ class SurfacePart:
     """For a bridge: the quad of that mesh beside each of its rows."""
 
     @classmethod
-    def holding(cls, name: str, mesh: Mesh, **place: Any) -> Self:
+    def in_memory(cls, name: str, mesh: Mesh) -> Self:
         """Make a part that keeps its mesh in memory."""
-        return cls(name, partial(_held, mesh), Outline.of(mesh), **place)
+        return cls(name, partial(_identity, mesh), Outline.of(mesh))
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +173,7 @@ class Seam:
     """For each row, 1 over the number of joins that it ties with."""
 
 
-def _held(mesh: Mesh) -> Mesh:
+def _identity(mesh: Mesh) -> Mesh:
     return mesh
 
 

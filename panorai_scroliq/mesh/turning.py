@@ -27,8 +27,11 @@ MAX_STEP = 0.45
 _LEAST_SINES = (0.3, 0.7, 0.9)
 
 
-def axis_of(spread: Floats) -> Floats:
-    """Return z, unless many normals point along it. Then take the direction that they avoid."""
+def scroll_axis(spread: Floats) -> Floats:
+    """Estimate the scroll's axis from the spread of a mesh's normals.
+
+    It is z, unless many normals point along z. Then it is the direction that they avoid.
+    """
     if spread[2, 2] <= np.trace(spread) / 4:
         return np.array([0.0, 0.0, 1.0])
     return np.linalg.eigh(spread)[1][:, 0]
@@ -36,7 +39,7 @@ def axis_of(spread: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Turning:
-    """The cells of a mesh. A piece is a set of them that hang together."""
+    """How far each cell of a mesh has turned. A piece is a set of cells that hang together."""
 
     piece: Indices
     """-1 where a grid has no quad."""
@@ -49,9 +52,9 @@ class Turning:
 
     @classmethod
     def of(cls, mesh: Mesh, axis: Floats) -> Self:
-        """Unwrap a mesh."""
+        """Count the turns of a mesh about an axis."""
         if isinstance(mesh, GridMesh):
-            normals, centres, neighbours = _quads(mesh.vertices, mesh.xyz.shape[1])
+            normals, centres, neighbours = _describe_quads(mesh.vertices, mesh.xyz.shape[1])
         else:
             a, b, c = mesh.vertices[mesh.faces.T]
             normals, centres = np.cross(b - a, c - a) / 2, (a + b + c) / 3
@@ -59,9 +62,9 @@ class Turning:
         east = np.cross(np.eye(3)[np.abs(axis).argmin()], axis)
         east /= np.linalg.norm(east)
         x, y, up = (np.einsum("ij,j->i", normals, v) for v in (east, np.cross(axis, east), axis))
-        azimuth, level = np.arctan2(y, x) / (2 * np.pi), x * x + y * y
+        azimuth, across_squared = np.arctan2(y, x) / (2 * np.pi), x * x + y * y
         for sine in _LEAST_SINES:
-            upright = level > sine**2 * (level + up * up)
+            upright = across_squared > sine**2 * (across_squared + up * up)
             piece, turns, flipped, closed = _unwrap(azimuth, upright, neighbours)
             if not len(closed):
                 break
@@ -71,21 +74,25 @@ class Turning:
         return cls(piece, turns, normals, centres, axis)
 
     def moments(self) -> Floats:
-        """Return each piece's sums for `faces_outward`."""
-        return _moments(self.piece, self.normals, self.centres, self.axis)
+        """Return the 8 sums of each piece that `faces_outward` takes.
+
+        They are normal · centre, the normal (3), area times centre (3) and the area. Normals count
+        without their part along the axis, so the first four change their sign with the normals.
+        """
+        return _sum_moments(self.piece, self.normals, self.centres, self.axis)
 
 
 def faces_outward(moments: Floats) -> Floats:
-    """Return 1 or -1, by the normals' flux away from the centroid. It needs about a whole turn.
+    """Return 1 where normals point away from the centroid on the whole, and -1 where toward it.
 
-    The first four moments change their sign with the normals, and all of them add.
+    The moments of pieces may be added first. The answer is reliable from about a whole turn.
     """
     flux, normal, centre, area = np.split(moments, [1, 4, 7], axis=-1)
     return np.sign(flux[..., 0] * area[..., 0] - (normal * centre).sum(axis=-1))
 
 
 @kernel
-def _moments(piece: Indices, normals: Floats, centres: Floats, axis: Floats) -> Floats:
+def _sum_moments(piece: Indices, normals: Floats, centres: Floats, axis: Floats) -> Floats:
     sums = np.zeros((piece.max() + 1, 8))
     for cell in range(len(piece)):
         if piece[cell] < 0:
@@ -93,16 +100,16 @@ def _moments(piece: Indices, normals: Floats, centres: Floats, axis: Floats) -> 
         x, y, z = vector_at(normals, cell)
         area, up = np.sqrt(x * x + y * y + z * z), x * axis[0] + y * axis[1] + z * axis[2]
         for i in range(3):
-            level = normals[cell, i] - up * axis[i]
-            sums[piece[cell], 0] += level * centres[cell, i]
-            sums[piece[cell], 1 + i] += level
+            across = normals[cell, i] - up * axis[i]
+            sums[piece[cell], 0] += across * centres[cell, i]
+            sums[piece[cell], 1 + i] += across
             sums[piece[cell], 4 + i] += area * centres[cell, i]
         sums[piece[cell], 7] += area
     return sums
 
 
 @kernel
-def _quads(vertices: Floats, columns: int) -> tuple[Floats, Floats, Neighbours]:
+def _describe_quads(vertices: Floats, columns: int) -> tuple[Floats, Floats, Neighbours]:
     """Describe the quad below and right of each vertex. Its normal is NaN if there is none."""
     count = len(vertices)
     normals, centres = np.full((count, 3), np.nan), np.full((count, 3), np.nan)
@@ -130,10 +137,10 @@ def _face_neighbours(mesh: TriangleMesh) -> Neighbours:
     def link(a: Indices, b: Indices, same_way: Bools) -> None:
         neighbours[a], neighbours[b] = 2 * (b // 3) + same_way, 2 * (a // 3) + same_way
 
-    a, b = _twins(start, end)
+    a, b = _shared_edges(start, end)
     link(a, b, start[a] == start[b])
     edges = np.flatnonzero(neighbours < 0)
-    a, b, same_way = coinciding(Rim.at(mesh, edges).corners)
+    a, b, same_way = coinciding_edges(Rim.at(mesh, edges).corners)
     link(edges[a], edges[b], same_way)
     return neighbours.reshape(-1, 3)
 
@@ -147,7 +154,7 @@ class Rim(NamedTuple):
 
     @classmethod
     def of(cls, mesh: TriangleMesh) -> Self:
-        """Find them all."""
+        """Find all open edges of a mesh."""
         return cls.at(mesh, np.flatnonzero(_face_neighbours(mesh) < 0))
 
     @classmethod
@@ -157,11 +164,11 @@ class Rim(NamedTuple):
         return cls(edges // 3, mesh.vertices[corners])
 
 
-def coinciding(corners: Floats) -> tuple[Indices, Indices, Bools]:
+def coinciding_edges(corners: Floats) -> tuple[Indices, Indices, Bools]:
     """Return the pairs of a rim's edges that continue each other, and which run the same way."""
-    ends = corners[:, :2].reshape(-1, 3) + 0.0
+    ends = corners[:, :2].reshape(-1, 3) + 0.0  # -0 becomes 0
     start, end = np.unique(ends, axis=0, return_inverse=True)[1].reshape(-1, 2).T
-    a, b = _twins(start, end)
+    a, b = _shared_edges(start, end)
     # Two layers that coincide have open edges in common too, but lie on one side of them.
     origin, along = corners[a, 0], corners[a, 1] - corners[a, 0]
     sides = [np.cross(along, corners[edge, 2] - origin) for edge in (a, b)]
@@ -169,7 +176,7 @@ def coinciding(corners: Floats) -> tuple[Indices, Indices, Bools]:
     return a[opposite], b[opposite], (start[a] == start[b])[opposite]
 
 
-def _twins(start: Indices, end: Indices) -> tuple[Indices, Indices]:
+def _shared_edges(start: Indices, end: Indices) -> tuple[Indices, Indices]:
     """Return the edges that occur exactly twice, in either direction."""
     keys = np.minimum(start, end) << 32 | np.maximum(start, end)
     order = np.argsort(keys)
@@ -182,7 +189,12 @@ def _twins(start: Indices, end: Indices) -> tuple[Indices, Indices]:
 def _unwrap(
     azimuth: Floats, upright: Bools, neighbours: Neighbours
 ) -> tuple[Indices, Floats, Bools, Indices]:
-    """Return each cell's piece, turns and whether it is flipped, and the pieces that close."""
+    """Return each cell's piece, turns and whether it is flipped, and the pieces that close.
+
+    A piece grows from a seed, and each new cell takes the count that is nearest to its neighbour's.
+    Small steps between upright cells come first. The others wait in a heap, the smallest on top.
+    A cell that is not upright has no useful azimuth, and keeps its neighbour's count.
+    """
     count = len(azimuth)
     piece, turns, flipped = np.full(count, -1), np.full(count, np.nan), np.zeros(count, np.bool_)
     closed, easy, pieces = np.zeros(count, np.bool_), np.empty(count, np.int64), 0
@@ -206,14 +218,15 @@ def _unwrap(
                     flip = flipped[cell] != (neighbours[cell, side] & 1 == 1)
                     step = azimuth[other] + 0.5 * flip - turns[cell] if upright[other] else 0.0
                     step -= np.rint(step)
-                    value, both = turns[cell] + step, upright[cell] and upright[other]
-                    if both and abs(step) < EASY_STEP:
+                    value, both_upright = turns[cell] + step, upright[cell] and upright[other]
+                    limit = MAX_STEP if both_upright else 2 * EASY_STEP
+                    if both_upright and abs(step) < EASY_STEP:
                         if piece[other] < 0:
                             piece[other], turns[other], flipped[other] = pieces, value, flip
                             easy[waiting], waiting = other, waiting + 1
                         elif piece[other] == pieces and abs(turns[other] - value) > 0.5:
-                            closed[pieces] = True
-                    elif piece[other] < 0 and abs(step) < (MAX_STEP if both else 2 * EASY_STEP):
-                        heapq.heappush(hard, (abs(step) + (not both), other, value, flip))
+                            closed[pieces] = True  # two ways to one cell differ by a turn
+                    elif piece[other] < 0 and abs(step) < limit:
+                        heapq.heappush(hard, (abs(step) + (not both_upright), other, value, flip))
         pieces += 1
     return piece, turns, flipped, np.flatnonzero(closed)

@@ -15,11 +15,11 @@ from ..engine.blocks import column_of, per_block
 from ..mesh.nearest import distances
 from ..mesh.surface import Surface
 from .declaration import SurfaceOptions
-from .distance import residuals_of
-from .spec.columns import names_of
+from .distance import measure_residuals
+from .spec.columns import row_names
 
 
-def _directions(rng: np.random.Generator, count: int) -> Floats:
+def _random_directions(rng: np.random.Generator, count: int) -> Floats:
     vectors = rng.standard_normal((count, 3))
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
@@ -33,7 +33,7 @@ def _move_targets(options: SurfaceOptions, tolerance: float, block: Columns, ind
         rng = np.random.default_rng([options.control_seed, index, draw])
         offsets = rng.uniform(-distance, distance, (len(xyz), 1))
         if degenerate.any():  # a line or a point has no normal, so any direction will do
-            normals[degenerate] = _directions(rng, len(xyz))[degenerate]
+            normals[degenerate] = _random_directions(rng, len(xyz))[degenerate]
         moved[:, draw, :3] = xyz + offsets * normals
         moved[:, draw, 3] = tolerance if draw else block["distance"] + abs(offsets[:, 0])
     return {"moved": moved}
@@ -45,15 +45,15 @@ def _move_predictions(
     reference, xyz, distance = block["reference_xyz"], block["xyz"], options.distance_for(tolerance)
     errors = np.empty((len(xyz), options.control_draws))
     for draw in range(options.control_draws):
-        moved = xyz + distance * _directions(
+        moved = xyz + distance * _random_directions(
             np.random.default_rng([options.control_seed, index, draw]), len(xyz)
         )
-        measured = residuals_of(reference, moved, tolerance, names_of(block, index))
+        measured = measure_residuals(reference, moved, tolerance, row_names(block, index))
         errors[:, draw] = measured["error_voxels"]
     return {"errors": errors}
 
 
-def _shaped(*shape: int) -> Floats:
+def _placeholder(*shape: int) -> Floats:
     """Stand for a column of this shape, without its memory."""
     return np.broadcast_to(0.0, shape)
 
@@ -66,7 +66,9 @@ def with_surface_control(
     ``nearest`` has each target's ``xyz``, and the ``distance`` and ``normal`` of its triangle.
     """
     blocks = per_block(partial(_move_targets, options, result.attrs["tolerance_voxels"]), nearest)
-    moved = column_of(blocks, "moved", _shaped(result.sizes["target"], options.control_draws, 4))
+    moved = column_of(
+        blocks, "moved", _placeholder(result.sizes["target"], options.control_draws, 4)
+    )
     errors = distances(surface.parts, moved)
     matched = errors <= result.attrs.get("max_distance", np.inf)
     return _with_control(result, np.where(matched, errors, np.nan))
@@ -76,7 +78,7 @@ def with_point_control(result: xr.Dataset, options: SurfaceOptions) -> xr.Datase
     """Move each prediction in a random direction, and measure it again."""
     columns = {name: result[name].data for name in ("reference_xyz", "xyz")}
     move = partial(_move_predictions, options, result.attrs["tolerance_voxels"])
-    like = _shaped(result.sizes["target"], options.control_draws)
+    like = _placeholder(result.sizes["target"], options.control_draws)
     return _with_control(result, column_of(per_block(move, columns), "errors", like))
 
 

@@ -13,7 +13,7 @@ _NEAR_TIE = 16 * np.finfo(np.float64).eps
 _SQUARES_UNDERFLOW = 1e-140
 
 
-def residuals_of(
+def measure_residuals(
     reference_xyz: NDArray[Any], xyz: NDArray[Any], tolerance: float, names: Names
 ) -> dict[str, NDArray[Any]]:
     """Return ``offset``, ``error_voxels``, ``predicted`` and ``within_tolerance``.

@@ -1,4 +1,4 @@
-"""Which targets form sheet pairs."""
+"""Which targets form sheet pairs: those that follow each other in a collection."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -54,43 +54,51 @@ def find_pairs(spec: xr.Dataset) -> Pairs:
         *(spec[name].data if name in spec else np.full(size, absent[name]) for name in absent)
     )
     collection = pd.factorize(names.astype(object))[0]
-    wound = np.isin(collection, collection[~np.isnan(wind_a)])
-    rows = np.flatnonzero((names != "") & ~(wound & np.isnan(wind_a)))
+    # A collection with any wind_a runs across sheets, and one with none follows a single sheet.
+    across_sheets = np.isin(collection, collection[~np.isnan(wind_a)])
+    winding_unknown = across_sheets & np.isnan(wind_a)
+    rows = np.flatnonzero((names != "") & ~winding_unknown)
     rows = rows[np.lexsort((order[rows], collection[rows]))]
-    together = collection[rows[:-1]] == collection[rows[1:]]
-    a, b = rows[:-1][together], rows[1:][together]
+    same_collection = collection[rows[:-1]] == collection[rows[1:]]
+    a, b = rows[:-1][same_collection], rows[1:][same_collection]
     # A collection without any order is taken as the spec lists it.
-    if (unclear := ((order[a] < 0) | (order[a] == order[b])) & (order[b] >= 0)).any():
+    unclear = (order[b] >= 0) & ((order[a] < 0) | (order[a] == order[b]))
+    if unclear.any():
         raise NoPairsError(
             f"The order within the collection {some(dict.fromkeys(names[a[unclear]]))} repeats or "
             "is partly absent. Give every target of it an order of its own."
         )
-    a, b = _grid_neighbours(spec["id"].values, names, collection, a, b)
+    a, b = _keep_grid_neighbours(spec["id"].values, names, collection, a, b)
     if not len(a):
         raise NoPairsError(
             "The spec has no sheet pair: no collection has two targets to compare. Freeze it with "
             "each target's collection, as `panorai-scroliq scroll targets` does."
         )
     pairs = Pairs.none(size)
-    pairs.first[b], pairs.reference[b] = a, np.where(wound[b], wind_a[b] - wind_a[a], 0.0)
+    pairs.first[b], pairs.reference[b] = a, np.where(across_sheets[b], wind_a[b] - wind_a[a], 0.0)
     return pairs
 
 
-def _grid_neighbours(
+def _keep_grid_neighbours(
     ids: NDArray[Any], names: NDArray[Any], collection: Indices, a: Indices, b: Indices
 ) -> tuple[Indices, Indices]:
-    """Keep a held-out patch from pairing across a hole: there, take the vertex above, if any."""
+    """Pair the vertices of a held-out patch, whose IDs are ``patch/row/column``, with neighbours.
+
+    Across a hole, the next vertex may be half a turn away. It is paired with the one above instead,
+    or else with none.
+    """
     found = pc.extract_regex(arrow_text(ids), r"(?s)^(?P<patch>.*)/(?P<r>\d{1,7})/(?P<c>\d{1,7})$")
     patch, *place = found.flatten()
-    vertex = pc.equal(patch, arrow_text(names)).fill_null(False).to_numpy(zero_copy_only=False)
-    if not vertex.any():
+    is_vertex = pc.equal(patch, arrow_text(names)).fill_null(False).to_numpy(zero_copy_only=False)
+    if not is_vertex.any():
         return a, b
     row, column = (pc.cast(digits, "int64").fill_null(0).to_numpy() for digits in place)
-    apart = vertex[a] & vertex[b] & (abs(row[a] - row[b]) + abs(column[a] - column[b]) > 1)
-    rows, far = np.flatnonzero(vertex), b[apart]
+    grid_distance = abs(row[a] - row[b]) + abs(column[a] - column[b])
+    across_hole = is_vertex[a] & is_vertex[b] & (grid_distance > 1)
+    rows, far = np.flatnonzero(is_vertex), b[across_hole]
     vertices = pd.MultiIndex.from_arrays([collection[rows], row[rows], column[rows]])
     wanted = pd.MultiIndex.from_arrays([collection[far], row[far] - 1, column[far]])
     above = pd.Series(rows, vertices)[~vertices.duplicated()].reindex(wanted, fill_value=-1)
     a = a.copy()
-    a[apart] = above
+    a[across_hole] = above
     return a[a >= 0], b[a >= 0]

@@ -13,10 +13,10 @@ from ..engine.blocks import chunked, column_of, is_lazy, per_block
 from ..runs.evaluator import Evaluator
 from ..runs.finishing import finished
 from .declaration import POINTS
-from .distance import residuals_of
+from .distance import measure_residuals
 from .spec.checks import align, all_missing
-from .spec.columns import DIMS, names_of, naming
-from .spec.digest import Verified, verified
+from .spec.columns import DIMS, ids_for_messages, row_names
+from .spec.digest import VerifiedPoints, verify_lazily
 from .spec.headers import PREDICTIONS, SPEC, Attrs, check_binding, provenance
 
 _VARIABLES = {
@@ -36,13 +36,13 @@ def _measure_block(tolerance: float, block: Columns, index: int) -> Columns:
     status, xyz = block["status"], block["xyz"]
     if not (ok := status == "ok").all():
         xyz = np.where(ok[:, None], xyz, np.nan)
-    measured = residuals_of(block["reference_xyz"], xyz, tolerance, names_of(block, index))
+    measured = measure_residuals(block["reference_xyz"], xyz, tolerance, row_names(block, index))
     return {**measured, "xyz": xyz, "status": status}
 
 
 def residual_result(
     spec: xr.Dataset,
-    targets: Verified,
+    targets: VerifiedPoints,
     found: Columns,
     evaluator: Evaluator,
     options: Options,
@@ -58,7 +58,8 @@ def residual_result(
     ids, reference = targets.columns["id"], targets.columns["xyz"]
     given = {"reference_xyz": reference, "xyz": xyz, "status": status}
     blocks = per_block(
-        partial(_measure_block, targets.attrs["tolerance_voxels"]), given | naming(targets.columns)
+        partial(_measure_block, targets.attrs["tolerance_voxels"]),
+        given | ids_for_messages(targets.columns),
     )
     columns = {
         "id": ids,
@@ -92,7 +93,7 @@ def residual_result(
     return xr.Dataset(variables, coords | {"axis": list(AXES)}, header)
 
 
-def _in_spec_order(points: Verified, targets: Verified) -> Columns:
+def _in_spec_order(points: VerifiedPoints, targets: VerifiedPoints) -> Columns:
     if points.id_sha256 == targets.id_sha256:
         return points.columns
     ids = targets.columns["id"]
@@ -101,9 +102,9 @@ def _in_spec_order(points: Verified, targets: Verified) -> Columns:
     if not len(points.columns["id"]):
         blocks = per_block(lambda block, _: all_missing(len(block["id"])), {"id": ids})
     else:
-        from .spec.shuffle import shuffled
+        from .spec.shuffle import align_lazily
 
-        blocks = shuffled(ids, points.columns)
+        blocks = align_lazily(ids, points.columns)
     like = {"xyz": targets.columns["xyz"], "status": ids, "reason": ids}
     return {name: column_of(blocks, name, column) for name, column in like.items()}
 
@@ -149,8 +150,8 @@ def point_residuals(
     """
     options = Options(metrics=metrics)
     POINTS.metrics(options)  # a misspelt name is refused before anything is read
-    targets = verified(spec, SPEC)
-    points = verified(predictions, PREDICTIONS, unique=False)  # matching finds the repeats
+    targets = verify_lazily(spec, SPEC)
+    points = verify_lazily(predictions, PREDICTIONS, unique=False)  # matching finds the repeats
     check_binding(points.attrs, targets.attrs)
     found = _in_spec_order(points, targets)
     return finished(residual_result(spec, targets, found, POINTS, options, points.attrs), POINTS)

@@ -14,7 +14,7 @@ from ..core.errors import InputError, InputTypeError
 from ..mesh.files.stamps import require_one_scan
 from ..mesh.nearest import PACK_TRIANGLES, distances
 from ..mesh.surface import Surface, SurfacePart, TriangleMesh, require_voxels
-from .spec.digest import verified
+from .spec.digest import verify_lazily
 from .surfaces import check_surface
 
 
@@ -24,7 +24,8 @@ def point_parts(points: Any) -> list[SurfacePart]:
         points = points["xyz"]
     if isinstance(points, xr.DataArray) and "axis" in points.dims:
         points = points.transpose(..., "axis")
-    require_unmasked(points := in_xyz_order(points), "A fit input")
+    points = in_xyz_order(points)
+    require_unmasked(points, "A fit input")
     try:
         xyz = np.array(points, np.float64, order="C")
     except (TypeError, ValueError, NotImplementedError):
@@ -35,7 +36,7 @@ def point_parts(points: Any) -> list[SurfacePart]:
         raise InputError(f"Fit inputs of shape {xyz.shape} are not finite points. Give (n, 3).")
     require_voxels(xyz, "A fit input")
     return [
-        SurfacePart.holding("points", TriangleMesh.of_points(xyz[start : start + PACK_TRIANGLES]))
+        SurfacePart.in_memory("points", TriangleMesh.of_points(xyz[start : start + PACK_TRIANGLES]))
         for start in range(0, len(xyz), PACK_TRIANGLES)
     ]
 
@@ -69,9 +70,9 @@ def separation(inputs: Any, spec: xr.Dataset) -> xr.DataArray:
     >>> ps.separation(np.array([[3, 4, 0], [10, 20, 30.5]]), spec).values
     array([5. , 0.5])
     """
-    targets = verified(spec)
+    targets = verify_lazily(spec)
     parts: list[SurfacePart] = []
-    for given in _each(inputs):
+    for given in _list_inputs(inputs):
         if isinstance(given, Surface):
             check_surface(given, targets)
         require_one_scan({"the inputs": getattr(given, "attrs", {}), "the spec": targets.attrs})
@@ -83,7 +84,7 @@ def separation(inputs: Any, spec: xr.Dataset) -> xr.DataArray:
     return xr.DataArray(distance, dims="target", name="separation_voxels", attrs=attrs)
 
 
-def _each(inputs: Any) -> list[Any]:
+def _list_inputs(inputs: Any) -> list[Any]:
     """List inputs that come alone, in a list or by name. A list of points is one input."""
     if isinstance(inputs, dict):
         return list(inputs.values())
@@ -96,32 +97,34 @@ def _each(inputs: Any) -> list[Any]:
 def inputs_sha256(inputs: Any) -> str:
     """Return a digest of the coordinates of what `separation` takes."""
     points, surfaces = hashlib.sha256(), []
-    for given in _each(inputs):
+    for given in _list_inputs(inputs):
         if isinstance(given, Surface):
             surfaces.append(given.sha256)
-        for part in () if isinstance(given, Surface) else point_parts(given):
-            points.update(part.load().vertices.astype("<f8").data)
+        else:
+            for part in point_parts(given):
+                points.update(part.load().vertices.astype("<f8").data)
     return json_sha256([points.hexdigest(), *surfaces] if surfaces else [points.hexdigest(), None])
 
 
 def unmatched_fit_ids(
     inputs: Any, fit_ids: Sequence[str], further: Collection[str] = ()
 ) -> list[str]:
-    """List the ``fit_ids`` that no collection, point, mesh or key among some inputs is called.
+    """List the ``fit_ids`` that name no collection, point, mesh or key among the inputs.
 
-    A mesh's name depends on the folder that was read, so its last parts are enough.
+    A mesh's name depends on the folder that was read. So an ID also matches the last parts of a
+    mesh's name, and a mesh matches the last parts of an ID, if those of no other ID.
     """
     names, meshes = {*further, *(inputs if isinstance(inputs, dict) else ())}, set()
-    for given in _each(inputs):
+    for given in _list_inputs(inputs):
         if isinstance(given, Surface):
             meshes.update(given.names)
-        for label in ("id", "collection") if isinstance(given, xr.Dataset) else ():
-            names.update(given[label].values.tolist() if label in given else ())
-    names.update(end for mesh in meshes for end in _ends(mesh))
-    lacking = [name for name in fit_ids if name not in names]
-    claims = Counter(end for name in fit_ids for end in _ends(name))
-    return [n for n in lacking if not any(end in meshes and claims[end] == 1 for end in _ends(n))]
+        elif isinstance(given, xr.Dataset):
+            names.update(*(given[n].values.tolist() for n in ("id", "collection") if n in given))
+    names.update(end for mesh in meshes for end in _path_suffixes(mesh))
+    claims = Counter(end for name in fit_ids for end in _path_suffixes(name))
+    unambiguous = {mesh for mesh in meshes if claims[mesh] == 1}
+    return [n for n in fit_ids if n not in names and unambiguous.isdisjoint(_path_suffixes(n))]
 
 
-def _ends(path: str) -> list[str]:
+def _path_suffixes(path: str) -> list[str]:
     return [path.split("/", cut)[-1] for cut in range(path.count("/") + 1)]

@@ -31,9 +31,10 @@ _LABELS = {
 }
 
 
-def _label(block: Columns, index: int) -> Columns:
+def _label_outcomes(block: Columns, index: int) -> Columns:
     off = block["wraps_off"]
-    codes = np.where(np.isnan(off), 3 + block["pair_undecided"], off.clip(0, 2)).astype(int)
+    cases = [off == 0, off == 1, off > 1, block["pair_undecided"] == 0]  # as in _OUTCOMES
+    codes = np.select(cases, range(len(cases)), len(cases))
     texts = np.array([(outcome, *labels) for outcome, labels in _OUTCOMES.items()], TEXT)
     return {name: column[codes] for name, column in zip(_LABELS, texts.T, strict=True)}
 
@@ -94,16 +95,14 @@ def sheet_pairs(
     }
     off, first_id, second_id = variables["wraps_off"].data, ids[pairs.first[second]], ids[second]
     labels = per_block(
-        _label, {name: variables[name].data for name in ("wraps_off", "pair_undecided")}
+        _label_outcomes, {name: variables[name].data for name in ("wraps_off", "pair_undecided")}
     )
+    scorable = variables["pair_unscorable"].data == 0
     described = {
         "id": (first_id + " -> " + second_id, "ID of the pair"),
         "first_id": (first_id, "ID of the pair's first target"),
         "second_id": (second_id, "ID of the pair's second target"),
-        "scorable": (
-            variables["pair_unscorable"].data == 0,
-            "whether both ends are within tolerance",
-        ),
+        "scorable": (scorable, "whether both ends are within tolerance"),
         **{name: (column_of(labels, name, off, TEXT), text) for name, text in _LABELS.items()},
     }
     for name, (column, long_name) in described.items():

@@ -17,12 +17,12 @@ from ..runs.finishing import finished
 from .counts import SheetCounts
 from .declaration import CONTROL_DRAWS, SURFACE, SurfaceOptions
 from .displacement import with_surface_control
-from .distance import residuals_of
+from .distance import measure_residuals
 from .pairs import find_pairs
 from .residuals import residual_result
 from .spec.checks import TEXT
-from .spec.columns import names_of
-from .spec.digest import Verified, verified
+from .spec.columns import row_names
+from .spec.digest import VerifiedPoints, verify_lazily
 
 _PLACE = {
     "mesh": "name of the nearest mesh",
@@ -32,7 +32,7 @@ _PLACE = {
 }
 
 
-def check_surface(surface: Any, targets: Verified) -> None:
+def check_surface(surface: Any, targets: VerifiedPoints) -> None:
     """Refuse what is no surface in the scan of the targets."""
     if not isinstance(surface, Surface):
         raise InputTypeError(
@@ -46,7 +46,9 @@ def check_surface(surface: Any, targets: Verified) -> None:
     require_one_scan({"the surface": surface.stamp, "the spec": targets.attrs})
 
 
-def _describe(names: Sequence[str], limit: float | None, block: Columns, index: int) -> Columns:
+def _describe_nearest(
+    names: Sequence[str], limit: float | None, block: Columns, index: int
+) -> Columns:
     found = block["found"]
     columns = {name: found[name].copy() for name in ("xyz", "normal", "row", "column", "winding")}
     columns["distance"] = np.sqrt(found["squared"])
@@ -54,7 +56,7 @@ def _describe(names: Sequence[str], limit: float | None, block: Columns, index: 
     columns["mesh"] = np.array(names, TEXT)[found["part"].astype(np.intp)]
     columns |= {"status": np.full(len(found), "ok", TEXT), "reason": np.zeros(len(found), TEXT)}
     if limit is not None:
-        measured = residuals_of(block["xyz"], found["xyz"], limit, names_of(block, index))
+        measured = measure_residuals(block["xyz"], found["xyz"], limit, row_names(block, index))
         far = ~measured["within_tolerance"]
         blanks = dict.fromkeys(("xyz", "row", "column", "winding"), np.nan)
         reason = f"no surface within max_distance ({limit:g} voxels)"
@@ -130,11 +132,11 @@ def surface_residuals(
 
 def residuals_on(surface: Surface, spec: xr.Dataset, options: SurfaceOptions) -> xr.Dataset:
     """Return the residuals and the control, not yet `finished`."""
-    targets = verified(spec)
+    targets = verify_lazily(spec)
     check_surface(surface, targets)
     ids, xyz = targets.columns["id"], targets.columns["xyz"]
     names = [part.name for part in surface.parts]
-    describe = partial(_describe, names, targets.attrs.get("max_distance"))
+    describe = partial(_describe_nearest, names, targets.attrs.get("max_distance"))
     blocks = per_block(describe, {"xyz": xyz, "found": match(surface.parts, xyz)})
     found = {
         n: column_of(blocks, n, xyz if n == "xyz" else ids) for n in ("xyz", "status", "reason")

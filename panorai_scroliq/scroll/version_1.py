@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.table import Columns
 from .declaration import FIT_INPUT_CHECK, LIMITATIONS, RESIDUAL_METRICS
-from .distance import residuals_of
+from .distance import measure_residuals
 from .spec.checks import align
 from .spec.headers import SCHEMA_VERSION, Attrs, check_binding, provenance
 from .summary.reductions import reduce_rows
@@ -36,7 +36,7 @@ def report(attrs: Attrs, summary: Any) -> dict[str, Any]:
     }
 
 
-def _targets(result: Columns) -> list[dict[str, Any]]:
+def _list_targets(result: Columns) -> list[dict[str, Any]]:
     fields = ("id", "reference_xyz", "status", "xyz", "reason", "within_tolerance", "error_voxels")
     entries = []
     for name, reference, status, xyz, reason, within, error in zip(
@@ -61,6 +61,6 @@ def full_report(
     check_binding(predictions, spec)
     ids, reference = targets["id"], targets["xyz"]
     result = {"id": ids, "reference_xyz": reference, **align(ids, points)}
-    result |= residuals_of(reference, result["xyz"], spec["tolerance_voxels"], ids)
+    result |= measure_residuals(reference, result["xyz"], spec["tolerance_voxels"], ids)
     _, summary = reduce_rows(RESIDUAL_METRICS, result)
-    return report(provenance(spec, predictions), summary) | {"targets": _targets(result)}
+    return report(provenance(spec, predictions), summary) | {"targets": _list_targets(result)}

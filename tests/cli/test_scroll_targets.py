@@ -141,8 +141,8 @@ def test_the_fitter_gets_its_own_tree_without_what_is_held_out(targets, command,
     notes = targets(*flags, "--keep-tree", inputs=["data"]).json["split"]["notes"]
     assert files("split/fit_inputs") == {name for name in files(data) if "/held/" not in name}
     assert notes[0].startswith("Passed on unread: 'umbilicus.json', 'normals.zarr'")
-    assert len(ps.read_points("split/fit_inputs/marks.json").id) == 36
-    assert len(ps.read_points("data/marks.json").id) == 40
+    assert len(ps.read_points("split/fit_inputs/marks.json", level=0).id) == 36
+    assert len(ps.read_points("data/marks.json", level=0).id) == 40
     assert "Left behind: 'umbilicus.json'" in targets(*flags, inputs=["data"], out="flat").out
 
     (tmp_path / "tracks.csv").write_text("id,x,y,z\na,900,900,900\n")

@@ -11,7 +11,7 @@ from ..scroll.surface_cases import brute_force, flat, grid_triangles
 
 
 def surface_of(*meshes):
-    return [SurfacePart.holding(f"m{i}", mesh) for i, mesh in enumerate(meshes)]
+    return [SurfacePart.in_memory(f"m{i}", mesh) for i, mesh in enumerate(meshes)]
 
 
 def matched(parts, points):
@@ -86,7 +86,7 @@ def test_a_mesh_out_of_reach_is_never_loaded():
     def refuse():
         raise AssertionError("loaded")
 
-    near = SurfacePart.holding("near", GridMesh(flat()))
+    near = SurfacePart.in_memory("near", GridMesh(flat()))
     far = SurfacePart("far", refuse, Outline.of(GridMesh(flat(z=900))))
     surface = [far, near]
     assert matched(surface, [[110, 110, 53]])["squared"] == 9

@@ -16,7 +16,7 @@ either_order = pytest.mark.parametrize("inward", [False, True])
 def annotated(tmp_path_factory):
     path = tmp_path_factory.mktemp("annotations") / "marks.json"
     path.write_text(json.dumps(SPIRAL.collections(count=40, noise=0.2)))
-    points = ps.read_points(path)
+    points = ps.read_points(path, level=0)
     labels = {name: points[name] for name in ("collection", "order", "wind_a")}
     return lambda tolerance: spec_of(points.xyz, tolerance, **labels)
 

@@ -121,7 +121,7 @@ def test_a_protocol_runs_into_an_archive(tmp_path, evaluator, options, figure):
 )
 def test_real_collections_against_real_patches(real_data, name, figures):
     folder = real_data / "scroll" / "pherc1218"
-    points = ps.read_points(folder / f"{name}_windings.json")
+    points = ps.read_points(folder / f"{name}_windings.json", level=0)
     error = ps.surface_residuals(
         read(folder / "verified_patches"), spec_of(points.xyz)
     ).error_voxels.values

@@ -271,7 +271,7 @@ def test_separation_knows_what_it_should_have_seen(tmp_path):
     spec = spec_of([110, 110, 50], fit_ids=["verified/p", "marks/line", "tracks"])
     inputs = {
         "patches": read(tmp_path / "inputs"),
-        "points": ps.read_points(tmp_path / "marks.csv"),
+        "points": ps.read_points(tmp_path / "marks.csv", level=0),
     }
 
     def separation(inputs):
@@ -361,7 +361,7 @@ def test_runs_keep_their_verdicts_and_chance_is_never_better(command, tmp_path, 
 
 def test_spirals_that_saw_no_data_do_not_pass_on_real_annotations(real_data, tmp_path):
     folder = real_data / "scroll" / "pherc1218"
-    points = ps.read_points(folder / "same_windings.json")
+    points = ps.read_points(folder / "same_windings.json", level=0)
     held = points.isel(target=points.collection.isin(np.unique(points.collection)[::8]).values)
     spec = spec_of(held.xyz, 4, collection=held.collection, order=held.order)
     low, high = held.xyz.values.min(axis=0), held.xyz.values.max(axis=0)

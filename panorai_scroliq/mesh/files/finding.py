@@ -22,9 +22,8 @@ from . import tifxyz
 
 OBJ, PLY = "obj", "ply"
 MESH_SUFFIXES = (f".{OBJ}", f".{PLY}")
-AUTOSAVE = re.compile(r"(?:.*/)?backups/(?P<mesh>[^/]+)/[0-9]+")
-
 MAX_MESH_BYTES = 2_000_000_000
+_AUTOSAVE = re.compile(r"(?:.*/)?backups/[^/]+/[0-9]+")
 _WINDING = re.compile(r"w([0-9]{1,6})(?:[_.].*)?")
 _FIT_FOLDER = re.compile(r"(?:.*/)?fitted(?:_[^/]*)?")
 
@@ -67,13 +66,13 @@ def find_meshes(
 ) -> tuple[list[MeshFiles], dict[str, list[str]]]:
     """Return the meshes to read, windings first and in order, and those left out, by the reason."""
     meshes: list[MeshFiles] = []
-    skipped = defaultdict(list)
+    skipped: dict[str, list[str]] = defaultdict(list)
     for source in sources:
-        found = _list(source, len(sources) > 1, storage_options)
-        for mesh in (mesh for mesh in found if AUTOSAVE.fullmatch(mesh.name)):
-            skipped["are VC3D's autosaves"].append(mesh.name)
-        found = [mesh for mesh in found if not AUTOSAVE.fullmatch(mesh.name)]
-        fit = _fit_folder(found, source) if as_fit else None
+        found = _list_meshes(source, len(sources) > 1, storage_options)
+        if autosaves := [mesh.name for mesh in found if _AUTOSAVE.fullmatch(mesh.name)]:
+            skipped["are VC3D's autosaves"] += autosaves
+            found = [mesh for mesh in found if not _AUTOSAVE.fullmatch(mesh.name)]
+        fit = _find_fit_folder(found, source) if as_fit else None
         for mesh in found:
             if mesh.spliced:
                 skipped["have the fit's inputs pasted in"].append(mesh.name)
@@ -93,7 +92,9 @@ def find_meshes(
     return meshes, dict(skipped)
 
 
-def _list(source: Location, qualify: bool, storage_options: StorageOptions) -> list[MeshFiles]:
+def _list_meshes(
+    source: Location, qualify: bool, storage_options: StorageOptions
+) -> list[MeshFiles]:
     """List every mesh below a path. With ``qualify``, names begin with the path's last part."""
     if posixpath.splitext(source)[1].lower() in (".tif", ".json"):
         raise InputError(
@@ -135,7 +136,7 @@ def _list(source: Location, qualify: bool, storage_options: StorageOptions) -> l
     return meshes
 
 
-def _fit_folder(meshes: Sequence[MeshFiles], source: Location) -> str | None:
+def _find_fit_folder(meshes: Sequence[MeshFiles], source: Location) -> str | None:
     """Find a fitter's ``fitted[_tag]`` folder. Refuse to mix the windings of several folders."""
     folders = {posixpath.dirname(mesh.location) for mesh in meshes if mesh.winding is not None}
     fits = sorted(filter(_FIT_FOLDER.fullmatch, folders))

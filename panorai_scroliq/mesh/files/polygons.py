@@ -15,7 +15,11 @@ _COMMENT = re.compile(rb"#[^\r\n]*")
 
 
 def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """Return the vertices, and the triangles as vertex numbers from 0. A polygon becomes a fan."""
+    """Return the vertices, and the triangles as vertex numbers from 0. A polygon becomes a fan.
+
+    trimesh is not used here, since it gives wrong faces without a word: it counts negative indices
+    from the end of the file instead of from their line, and it takes the index 0 for a vertex.
+    """
     content = _COMMENT.sub(b"", content.removeprefix(codecs.BOM_UTF8))
     content = content.lower().replace(b"_", b"?")  # Python would read 1_0 as 10
     coordinates, corners = array("d"), array("q")
@@ -26,18 +30,19 @@ def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[
                 coordinates.extend((float(fields[1]), float(fields[2]), float(fields[3])))
             elif fields and fields[0] == b"f":
                 polygon = [int(corner.partition(b"/")[0]) for corner in fields[1:]]
-                corners.extend(_fan(polygon, len(coordinates) // 3))
+                corners.extend(_triangulate(polygon, len(coordinates) // 3))
         except (ValueError, IndexError, OverflowError):
+            shown = line[:80].decode(errors="replace")
             raise InputError(
-                f"{name}, line {number} is {line[:80].decode('latin-1')!r}. A vertex needs three "
-                "numbers with decimal points, and a face three or more vertices. Mend the line."
+                f"{name}, line {number} is {shown!r}. A vertex needs three numbers with decimal "
+                "points, and a face three or more vertices. Mend the line."
             ) from None
     faces = np.frombuffer(corners, np.int64).reshape(-1, 3) - 1
-    return _checked(np.frombuffer(coordinates).reshape(-1, 3), faces, name, 1)
+    return _validate_mesh(np.frombuffer(coordinates).reshape(-1, 3), faces, name, 1)
 
 
 def decode_ply(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """Return the same of a PLY file, binary or text."""
+    """Return the vertices and triangles of a PLY file, binary or text."""
     from trimesh.exchange.ply import load_ply
 
     try:
@@ -57,10 +62,10 @@ def decode_ply(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[
         raise InputError(
             f"{name} cannot be read as PLY ({error}). Export it again, as triangles."
         ) from None
-    return _checked(vertices, np.concatenate([np.empty((0, 3), np.int64), *fans]), name, 0)
+    return _validate_mesh(vertices, np.concatenate([np.empty((0, 3), np.int64), *fans]), name, 0)
 
 
-def _checked(
+def _validate_mesh(
     vertices: NDArray[np.float64], faces: NDArray[np.int64], name: str, first: int
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     if not len(faces):
@@ -76,7 +81,7 @@ def _checked(
     return vertices, faces
 
 
-def _fan(polygon: list[int], vertices_so_far: int) -> list[int]:
+def _triangulate(polygon: list[int], vertices_so_far: int) -> list[int]:
     if min(polygon) < 0:
         polygon = [i + vertices_so_far + 1 if i < 0 else i for i in polygon]
     triangles = [polygon[0], polygon[1], polygon[2]]

@@ -19,7 +19,7 @@ from ...runs.sources import Reference, Source
 from ..comparing import Shape, meshes_dataset
 from ..declaration import MeshReading
 from .finding import MAX_MESH_BYTES, MeshFiles, find_meshes
-from .stamps import SCAN_KEYS, read_stamp
+from .stamps import SOURCE_KEY, SPACE_KEY, Stamp, read_stamp
 from .surfaces import MeshLoader
 
 
@@ -64,41 +64,43 @@ def read_meshes(
     ['room']
     """
     reading = MeshReading(units=units, scale=scale, whole=whole, mask=str(mask) if mask else None)
-    grouped = defaultdict(list)
-    for files in find_meshes([source], storage_options, as_fit=bool(whole))[0]:
-        entry, below, _ = files.name.partition("/")
-        name = file_name(source) if whole else entry
-        grouped[posixpath.splitext(name)[0] if files.single and not below else name].append(files)
-    if twice := [
-        own for own in grouped.values() if not whole and own[1:] and "/" not in own[0].name
-    ]:
-        raise InputError(f"{twice[0][0].name} and {twice[0][1].name} have one label. Remove one.")
+    grouped = _group_by_label(source, bool(whole), storage_options)
     labels = sorted(grouped)
     if samples is not None:
         labels = select_samples(samples, labels, source, missing_ok=missing_ok)
-    masks: dict[str, Any] = dict.fromkeys(labels)
+    masks: Mapping[str, File | None] = dict.fromkeys(labels)
     if mask:
         masks = list_files(mask, [".npy"], storage_options=storage_options)
-        masks = (
-            dict(zip(labels, masks.values(), strict=True))
-            if len(masks) == len(grouped) == 1
-            else masks
-        )
+        if len(masks) == len(grouped) == 1:  # one mesh and one mask need no common name
+            masks = dict(zip(labels, masks.values(), strict=True))
         select_samples(labels, masks, mask)
     sources = {label: (grouped[label], masks[label]) for label in labels}
-    stamps = {label: _stamp(grouped[label][0]) for label in labels}
-    scans = {
-        label: own.get(SCAN_KEYS[1], own.get(SCAN_KEYS[0], "")) for label, own in stamps.items()
-    }
-    stamp = all(stamps.values())
-    units = reading.units or ("voxels" if stamp and not reading.scale else None)
+    stamps = [_read_stamp(grouped[label][0]) for label in labels]
+    scans = [stamp.get(SPACE_KEY, stamp.get(SOURCE_KEY, "")) for stamp in stamps]
+    units = reading.units or ("voxels" if all(stamps) and not reading.scale else None)
     dataset = meshes_dataset(partial(_load, reading.scale or 1), sources, units)
-    if any(scans.values()):
-        dataset.coords["scan"] = "sample", list(scans.values())
+    if any(scans):
+        dataset.coords["scan"] = "sample", scans
     return dataset.assign_attrs(reading=reading.to_dict())
 
 
-def _stamp(files: MeshFiles) -> Mapping[str, Any]:
+def _group_by_label(
+    source: Location, whole: bool, storage_options: StorageOptions
+) -> dict[str, list[MeshFiles]]:
+    """Return the meshes of each sample. Only a folder may hold several."""
+    grouped = defaultdict(list)
+    for files in find_meshes([source], storage_options, as_fit=whole)[0]:
+        entry, in_folder, _ = files.name.partition("/")
+        name = file_name(source) if whole else entry
+        label = posixpath.splitext(name)[0] if files.single and not in_folder else name
+        grouped[label].append(files)
+    for first, *others in grouped.values():
+        if others and not whole and "/" not in first.name:
+            raise InputError(f"{first.name} and {others[0].name} have one label. Remove one.")
+    return grouped
+
+
+def _read_stamp(files: MeshFiles) -> Stamp:
     with suppress(InputError, KeyError, AttributeError):  # a faulty mesh fails when it is scored
         return read_stamp(read_json(files.files["meta.json"], files.storage_options), files.name)
     return {}
@@ -107,7 +109,7 @@ def _stamp(files: MeshFiles) -> Mapping[str, Any]:
 def _load(scale: float, label: str, source: tuple[Sequence[MeshFiles], File | None]) -> Shape:
     files, mask = source
     observed = mask and read_array(io.BytesIO(mask.read(files[0].storage_options)), MAX_MESH_BYTES)
-    meshes = (MeshLoader(own, None, "tifxyz", otherwise=0)() for own in files)
+    meshes = [MeshLoader(own, None, "tifxyz", needs_level=False)() for own in files]
     return Shape.of(meshes, files[0].name, observed, scale)
 
 

@@ -45,13 +45,13 @@ def read_stamp(document: Mapping[str, Any], name: str) -> dict[str, Any]:
     return stamp
 
 
-def level_of(stamp: Stamp, declared: int | None, name: str, otherwise: int | None = None) -> int:
+def level_of(stamp: Stamp, declared: int | None, name: str) -> int:
     """Return the pyramid level of a file's coordinates: the stamped one, or the declared one."""
-    level = stamp.get(LEVEL_KEY, otherwise if declared is None else declared)
+    level = stamp.get(LEVEL_KEY, declared)
     if level is None:
         raise InputError(
             f"{name} has no stamp that gives its pyramid level. Give the level (--level, or "
-            "--inputs-level for a fit's inputs), where 0 is base resolution."
+            "--inputs-level for a fit's inputs, or level= in Python), where 0 is base resolution."
         )
     if declared not in (None, level):
         raise InputError(

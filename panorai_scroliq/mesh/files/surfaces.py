@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, get_args
@@ -12,17 +12,18 @@ import numpy as np
 
 from ...core.canonical import json_sha256
 from ...core.errors import InputError, some
+from ...core.metrics import Floats
 from ...core.notices import warn_of
 from ...core.options import choice, integer, text
 from ...engine.elements import elementwise
 from ...io.paths.files import Location, StorageOptions, as_locations, display_path, noting_source
-from ..joining import Ends, Joined, join, weld
+from ..joining import GridEnds, JoinedGrids, join_grids, join_triangle_meshes
 from ..numbering import WindingLayout
 from ..surface import GridMesh, Mesh, Outline, Surface, SurfacePart, TriangleMesh, to_base_voxels
 from ..turning import Rim
 from .finding import OBJ, MeshFiles, find_meshes
 from .polygons import decode_obj, decode_ply
-from .stamps import LEVEL_KEY, MAX_LEVEL, common_stamp, level_of
+from .stamps import LEVEL_KEY, MAX_LEVEL, Stamp, common_stamp, level_of
 from .tifxyz import Tifxyz, Validity, decode_tifxyz
 
 SURVEY_TASKS = 64
@@ -30,15 +31,15 @@ SURVEY_TASKS = 64
 
 @dataclass(frozen=True, slots=True)
 class MeshLoader:
-    """Reads one mesh, wherever it is called."""
+    """Reads one mesh from its files. It is small, and is sent to the worker that needs the mesh."""
 
     files: MeshFiles
     level: int | None
     validity: Validity
     sha256: str | None = None
     layout: WindingLayout | None = None
-    otherwise: int | None = None
-    """The level of a mesh that has no stamp, if none is declared."""
+    needs_level: bool = True
+    """If not, a mesh without a stamp is taken as it is."""
 
     def __call__(self) -> Mesh:
         """Read it, with its stated windings."""
@@ -55,18 +56,18 @@ class MeshLoader:
             raise InputError(f"{location} has changed since it was read. Read the surface again.")
         if kind := self.files.single:
             vertices, faces = (decode_obj if kind == OBJ else decode_ply)(contents[kind], location)
-            vertices = to_base_voxels(
-                vertices, level_of({}, self.level, location, self.otherwise), location
-            )
-            return TriangleMesh(vertices, faces), None, sha256
+            return TriangleMesh(self._to_base_voxels(vertices, {}), faces), None, sha256
         grid = decode_tifxyz(contents, location, self.validity)
-        xyz = to_base_voxels(
-            grid.xyz, level_of(grid.stamp, self.level, location, self.otherwise), location
-        )
+        xyz = self._to_base_voxels(grid.xyz, grid.stamp)
         stated = replace(grid.stated, number=self.files.winding)
         if len(stated.ranges) == 1:
-            stated = replace(stated, number=stated.ranges[0][2], ranges=())
+            stated = replace(stated, number=stated.ranges[0].number, ranges=())
         return GridMesh(xyz), replace(grid, xyz=xyz, stated=stated), sha256
+
+    def _to_base_voxels(self, xyz: Floats, stamp: Stamp) -> Floats:
+        name = self.files.name
+        level = level_of(stamp, self.level, name) if self.needs_level else stamp.get(LEVEL_KEY, 0)
+        return to_base_voxels(xyz, level, name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +76,9 @@ class _Survey:
 
     loader: MeshLoader
     outline: Outline
-    ends: Ends | None = None
-    stamp: Mapping[str, Any] = field(default_factory=dict)
-    unlike: frozenset[str] = frozenset()
+    ends: GridEnds | None = None
+    stamp: Stamp = field(default_factory=dict)
+    differing_rules: frozenset[str] = frozenset()
     mask_skipped: bool = False
     rim: Rim | None = None
 
@@ -91,25 +92,19 @@ class _Survey:
 
 
 def _survey(loader: MeshLoader, with_rim: bool) -> _Survey:
+    """Read a mesh for the first time. Its rim is needed only to join it to other OBJ or PLY."""
     with noting_source(loader.files.location):
         mesh, grid, sha256 = loader.read()
     loader, outline, ends = replace(loader, sha256=sha256), Outline.of(mesh), None
     if not grid:
-        wanted = with_rim and outline.triangles
-        rim = Rim.of(mesh) if wanted and isinstance(mesh, TriangleMesh) else None
+        rim = Rim.of(mesh) if with_rim and isinstance(mesh, TriangleMesh) else None
         return _Survey(loader, outline, rim=rim)
     if outline.triangles:
         layout = WindingLayout.of(grid.xyz, outline, grid.stated, grid.inward)
         placed = GridMesh(grid.xyz, layout.positions(grid.xyz, grid.stated))
         name, folder = loader.files.name, posixpath.dirname(loader.files.location)
-        ends = Ends.of(placed, name, folder, layout, (grid.inward, grid.rows_reversed))
-    return _Survey(loader, outline, ends, grid.stamp, grid.unlike, grid.mask_skipped)
-
-
-def _survey_all(loaders: Sequence[MeshLoader]) -> list[_Survey]:
-    batches = da.from_array(np.array(loaders), len(loaders) // SURVEY_TASKS + 1, name=False)
-    survey = partial(_survey, with_rim=sum(bool(one.files.single) for one in loaders) > 1)
-    return list(elementwise(survey, batches, name="read-meshes").compute())
+        ends = GridEnds.of(placed, name, folder, layout, (grid.inward, grid.rows_reversed))
+    return _Survey(loader, outline, ends, grid.stamp, grid.differing_rules, grid.mask_skipped)
 
 
 def read_surface(
@@ -161,9 +156,12 @@ def read_surface(
     level = None if level is None else integer("level", level, 0, MAX_LEVEL)
     validity = choice("validity", validity, get_args(Validity))
     meshes, skipped = find_meshes(sources, storage_options)
-    surveys = _survey_all([MeshLoader(files, level, validity) for files in meshes])
+    loaders = np.array([MeshLoader(files, level, validity) for files in meshes])
+    batches = da.from_array(loaders, len(loaders) // SURVEY_TASKS + 1, name=False)
+    survey = partial(_survey, with_rim=sum(bool(files.single) for files in meshes) > 1)
+    surveys = list(elementwise(survey, batches, name="read-meshes").compute())
     stamp = common_stamp((one.name, one.stamp) for one in surveys)
-    joined = join([one.ends for one in surveys if one.ends])
+    joined = join_grids([one.ends for one in surveys if one.ends])
     parts = [
         part
         for one in surveys
@@ -172,8 +170,8 @@ def read_surface(
     ]
     if empty := [one.name for one in surveys if not one.outline.triangles]:
         skipped["have no valid quad"] = empty
-    notes = [f"Skipped meshes that {why}: {_count(names)}." for why, names in skipped.items()]
-    doubts = list(_doubts(surveys, joined, validity))
+    notes = [f"Skipped meshes that {why}: {_list_names(names)}." for why, names in skipped.items()]
+    doubts = list(_doubt_notices(surveys, joined, validity))
     if not parts:
         causes, shown = " ".join([*notes, *doubts]), some(map(display_path, sources))
         raise InputError(f"No surface is left of {shown}. {causes} Check the fit.")
@@ -182,46 +180,49 @@ def read_surface(
     # Without the names, so that the digest does not depend on the folder that was named.
     files = json_sha256([(one.loader.files.winding, one.loader.sha256) for one in surveys])
     levels = {one.stamp.get(LEVEL_KEY, level) for one in surveys}
-    reading: dict[str, Any] = {
-        "level": levels.pop() if len(levels) == 1 else None,
-        "validity": validity,
-    }
-    reading["files_sha256"] = files
-    sha256 = json_sha256(reading | {"volume_root": volume_root} | _derived(surveys, joined))
+    level = levels.pop() if len(levels) == 1 else None
+    reading: dict[str, Any] = {"level": level, "validity": validity, "files_sha256": files}
+    sha256 = _hash_surface(reading | {"volume_root": volume_root}, surveys, joined)
     reading["skipped"] = {why: len(names) for why, names in skipped.items()}
-    seams = (*joined.seams, *weld({one.name: one.rim for one in surveys if one.rim}))
+    seams = (
+        *joined.seams,
+        *join_triangle_meshes({one.name: one.rim for one in surveys if one.rim}),
+    )
     return Surface(tuple(parts), volume_root, sha256, reading, seams, stamp)
 
 
-def _derived(surveys: Sequence[_Survey], joined: Joined) -> dict[str, Any]:
-    """Describe the valid vertices and the bridges for the digest.
+def _hash_surface(reading: dict[str, Any], surveys: Sequence[_Survey], joined: JoinedGrids) -> str:
+    """Hash how a surface was read, which vertices that kept, and which bridges it added.
 
-    Format version 1 called the rule "spiral" "tifxyz", and counted the bridges that were declared.
-    A surface that is the same as it was then has the same digest.
+    Stored runs are known by this hash, so the words and numbers that enter it must never change.
     """
-    validity: str = surveys[0].loader.validity
-    if validity != "vc3d":
-        validity = "z > 0" if any("spiral" in one.unlike for one in surveys) else "tifxyz"
-    bridges = [part.load().vertices for parts in joined.bridges.values() for part in parts]
-    digests = sorted(hashlib.sha256(np.nan_to_num(xyz).data).hexdigest() for xyz in bridges)
-    return {"validity": validity, "bridges": joined.declared if joined.as_declared else digests}
+    validity = reading["validity"]
+    if validity != "vc3d":  # "tifxyz" and "spiral" hash alike, unless z > 0 dropped a vertex
+        validity = "z > 0" if any("spiral" in s.differing_rules for s in surveys) else "tifxyz"
+    bridges: int | list[str] | None = joined.implied_bridges
+    if bridges is None:
+        vertices = [part.load().vertices for parts in joined.bridges.values() for part in parts]
+        bridges = sorted(hashlib.sha256(np.nan_to_num(xyz).data).hexdigest() for xyz in vertices)
+    return json_sha256(reading | {"validity": validity, "bridges": bridges})
 
 
-def _doubts(surveys: Sequence[_Survey], joined: Joined, validity: Validity) -> Iterator[str]:
+def _doubt_notices(
+    surveys: Sequence[_Survey], joined: JoinedGrids, validity: Validity
+) -> Iterator[str]:
     if joined.unjoined:
         yield (
             "Not bridged to the next winding, which has other rows or begins elsewhere: "
-            f"{_count(joined.unjoined)}."
+            f"{_list_names(joined.unjoined)}."
         )
-    if disputed := [one.name for one in surveys if one.unlike]:
-        rules = " and ".join(sorted({rule for one in surveys for rule in one.unlike}))
+    if disputed := [one.name for one in surveys if one.differing_rules]:
+        rules = " and ".join(sorted({rule for one in surveys for rule in one.differing_rules}))
         yield (
-            f"The rules {validity} and {rules} keep different vertices of {_count(disputed)}. "
+            f"The rules {validity} and {rules} keep different vertices of {_list_names(disputed)}. "
             f"The option validity chooses the rule, which is now {validity!r}."
         )
     if unmasked := [one.name for one in surveys if one.mask_skipped]:
-        yield f"Skipped masks whose size does not fit, as VC3D does: {_count(unmasked)}."
+        yield f"Skipped masks whose size does not fit, as VC3D does: {_list_names(unmasked)}."
 
 
-def _count(names: Sequence[str]) -> str:
+def _list_names(names: Sequence[str]) -> str:
     return f"{some(names, 3)} ({len(names):,} in all)"

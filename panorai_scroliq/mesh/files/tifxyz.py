@@ -18,8 +18,8 @@ from ...core.canonical import parse_json
 from ...core.errors import InputError
 from ...core.options import integer, sequence
 from ...io.pictures.formats.tiff import is_whole
-from ..numbering import Stated
-from .stamps import read_stamp
+from ..numbering import ColumnRange, StatedWindings
+from .stamps import Stamp, read_stamp
 
 Validity = Literal["tifxyz", "vc3d", "spiral"]
 
@@ -37,9 +37,9 @@ class Tifxyz:
     """Over (row, column, axis), with NaN at invalid vertices."""
     inward: bool
     rows_reversed: bool
-    stated: Stated
-    stamp: Mapping[str, Any]
-    unlike: frozenset[str]
+    stated: StatedWindings
+    stamp: Stamp
+    differing_rules: frozenset[str]
     """The rules of validity that would keep other vertices."""
     mask_skipped: bool
 
@@ -48,56 +48,61 @@ def decode_tifxyz(files: Mapping[str, bytes], folder: str, validity: Validity) -
     """Decode the files of a folder, given by name."""
     if absent := [name for name in REQUIRED_FILES if name not in files]:
         raise InputError(f"{folder} has no {' or '.join(absent)}. Copy the whole tifxyz folder.")
-    meta = parse_json(files["meta.json"], name := f"{folder}/meta.json")
+    name = f"{folder}/meta.json"
+    meta = parse_json(files["meta.json"], name)
     if not isinstance(meta, dict) or meta.get("format") != "tifxyz":
         raise InputError(f'{name} does not say "format": "tifxyz". Check that this is a mesh.')
-    x, y, z = (_coordinate(files[f"{axis}.tif"], f"{folder}/{axis}.tif") for axis in "xyz")
-    values = files.get("winding.tif")
-    winding = x if values is None else _coordinate(values, f"{folder}/winding.tif")
-    if not x.shape == y.shape == z.shape == winding.shape:
-        raise InputError(
-            f"{folder} has grids of different sizes: x {x.shape}, y {y.shape}, z {z.shape}"
-            f"{f', winding {winding.shape}' * (values is not None)}. Export the mesh again."
-        )
-    finite, blocks = np.isfinite(x) & np.isfinite(y) & np.isfinite(z), None
+    planes = {
+        plane: _decode_plane(files[f"{plane}.tif"], f"{folder}/{plane}.tif")
+        for plane in ("x", "y", "z", "winding")
+        if f"{plane}.tif" in files
+    }
+    if len({values.shape for values in planes.values()}) > 1:
+        sizes = ", ".join(f"{plane} {values.shape}" for plane, values in planes.items())
+        raise InputError(f"{folder} has grids of different sizes: {sizes}. Export the mesh again.")
+    x, y, z, winding = planes["x"], planes["y"], planes["z"], planes.get("winding")
+
+    finite, mask = np.isfinite(x) & np.isfinite(y) & np.isfinite(z), None
     valid = {"spiral": finite & ((x != -1) | (y != -1) | (z != -1)), "vc3d": finite & (z > 0)}
     if "mask.tif" in files:
-        blocks = _mask_blocks(files["mask.tif"], f"{folder}/mask.tif", x.shape, validity)
-    if blocks is not None:
-        valid["spiral"] &= blocks.all(axis=(1, 3))
-        valid["vc3d"] &= blocks.min(axis=(1, 3)) >= (1 if blocks.dtype == bool else 255)
+        mask = _mask_blocks(files["mask.tif"], f"{folder}/mask.tif", x.shape, validity)
+    if mask is not None:
+        valid["spiral"] &= mask.all(axis=(1, 3))
+        valid["vc3d"] &= mask.min(axis=(1, 3)) >= (1 if mask.dtype == bool else 255)
     valid["tifxyz"] = valid["spiral"] & (z > 0)
+
     with np.errstate(invalid="ignore"):  # a signalling NaN is one more invalid vertex
         xyz = np.stack([x, y, z], axis=-1, dtype=np.float64)
-        winding = np.where(np.isfinite(winding), winding, np.float64("nan")) if values else winding
+        if winding is not None:
+            winding = np.where(np.isfinite(winding), winding, np.float64("nan"))
+            if (winding[winding < 0] == -1).all():  # the mark of a hole, as in x, y and z
+                winding[winding < 0] = np.nan
     xyz[~valid[validity]] = np.nan
-    if values and (winding[winding < 0] == -1).all():  # the mark of a hole, as in x, y and z
-        winding[winding < 0] = np.nan
-    stated = Stated(None, _ranges(meta, name, x.shape[1]), winding if values else None)
-    unlike = frozenset(rule for rule, kept in valid.items() if (kept != valid[validity]).any())
-    skipped = blocks is None and "mask.tif" in files
-    return Tifxyz(xyz, *_orientation(meta, name), stated, read_stamp(meta, name), unlike, skipped)
+    stated = StatedWindings(None, _read_column_ranges(meta, name, x.shape[1]), winding)
+    orientation, stamp = _read_orientation(meta, name), read_stamp(meta, name)
+    differing = frozenset(rule for rule, kept in valid.items() if (kept != valid[validity]).any())
+    return Tifxyz(xyz, *orientation, stated, stamp, differing, mask is None and "mask.tif" in files)
 
 
-def _ranges(meta: dict[str, Any], name: str, columns: int) -> list[tuple[int, int, int]]:
+def _read_column_ranges(meta: dict[str, Any], name: str, columns: int) -> list[ColumnRange]:
     """Return the windings of a combined preview, from left to right."""
-    keys = "winding_column_ranges", "component_winding_ids"
-    if not all(meta.get(key) for key in keys):
+    spans_key, numbers_key = "winding_column_ranges", "component_winding_ids"
+    if not (meta.get(spans_key) and meta.get(numbers_key)):
         return []
-    spans, numbers = (sequence(f"{name}: {key}", meta[key]) for key in keys)
-    ranges = []
-    for span, number in zip(
-        sequence(f"{name}: {keys[0]}", spans, len(numbers)), numbers, strict=True
-    ):
-        start, stop = sequence(where := f"{name}: a range in {keys[0]}", span, 2)
+    numbers = sequence(f"{name}: {numbers_key}", meta[numbers_key])
+    spans = sequence(f"{name}: {spans_key}", meta[spans_key], len(numbers))
+    ranges, where = [], f"{name}: a range in {spans_key}"
+    for span, number in zip(spans, numbers, strict=True):
+        start, stop = sequence(where, span, 2)
         stop = integer(where, stop, integer(where, start, 0) + 1, columns)
-        ranges.append((start, stop, integer(f"{name}: {keys[1]}", number, -(10**6), 10**6)))
-    if any(left[1] > right[0] for left, right in pairwise(sorted(ranges))):
-        raise InputError(f"{name} has {keys[0]} that overlap. Export the mesh again.")
+        number = integer(f"{name}: {numbers_key}", number, -(10**6), 10**6)
+        ranges.append(ColumnRange(start, stop, number))
+    if any(left.stop > right.start for left, right in pairwise(sorted(ranges))):
+        raise InputError(f"{name} has {spans_key} that overlap. Export the mesh again.")
     return sorted(ranges)
 
 
-def _orientation(meta: dict[str, Any], name: str) -> tuple[bool, bool]:
+def _read_orientation(meta: dict[str, Any], name: str) -> tuple[bool, bool]:
     """Tell whether the columns are said to run inward, and whether the rows are reversed."""
     orientation = meta.get("grid_orientation")
     if orientation is None:
@@ -109,8 +114,8 @@ def _orientation(meta: dict[str, Any], name: str) -> tuple[bool, bool]:
     return True, top_to_bottom is False
 
 
-def _coordinate(content: bytes, name: str) -> NDArray[Any]:
-    channels = _first_page(content, name, MAX_VERTICES)
+def _decode_plane(content: bytes, name: str) -> NDArray[Any]:
+    channels = _decode_tiff(content, name, MAX_VERTICES)
     if channels.shape[-1] != 1 or channels.dtype.kind not in "fiu":
         raise InputError(
             f"{name} has {channels.shape[-1]} channels of {channels.dtype}, not one of numbers. "
@@ -123,7 +128,7 @@ def _mask_blocks(
     content: bytes, name: str, shape: tuple[int, ...], validity: Validity
 ) -> NDArray[Any] | None:
     """Return the mask over (row, row in a vertex's block, column, column in that block)."""
-    mask = _first_page(content, name, MAX_MASK_VALUES)[..., 0]
+    mask = _decode_tiff(content, name, MAX_MASK_VALUES)[..., 0]
     rows, columns = shape
     if mask.shape[0] % rows or mask.shape[1] % columns:
         if validity == "vc3d":  # which skips such a mask
@@ -135,7 +140,7 @@ def _mask_blocks(
     return mask.reshape(rows, mask.shape[0] // rows, columns, mask.shape[1] // columns)
 
 
-def _first_page(content: bytes, name: str, limit: int) -> NDArray[Any]:
+def _decode_tiff(content: bytes, name: str, limit: int) -> NDArray[Any]:
     """Decode a TIFF over (row, column, channel)."""
     try:
         with tifffile.TiffFile(io.BytesIO(content)) as tiff:

@@ -1,7 +1,8 @@
-"""Each face of a surface against all the others, one pack of meshes at a time."""
+"""Each face of a surface check_against all the others, one pack of meshes at a time."""
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import dask
@@ -17,8 +18,8 @@ from ...mesh.contacts import lower_gaps, mark_crossings
 from ...mesh.files.stamps import VOXEL_UM
 from ...mesh.measures import face_areas, faces_in, weighted_median
 from ...mesh.nearest import Pack, load_near, packs_of
-from ...mesh.surface import GridMesh, Mesh, Surface
-from ...mesh.triangles import leaf_boxes
+from ...mesh.surface import GridMesh, Mesh, Surface, concatenate_meshes
+from ...mesh.triangles import Leaves, leaf_boxes
 from .declaration import CHECK, CheckOptions
 from .results import PLACES, checked_surface, in_grid, surface_result
 
@@ -72,45 +73,47 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
     shared = dask.delayed((packs, numbers, chosen), traverse=False)
     sizes = [sum(p.outline.triangles for p in pack.parts if p.beside is None) for pack in packs]
     blocks = [(size, dask.delayed(_check_pack)(i, shared)) for i, size in enumerate(sizes) if size]
-    parts = [dask.delayed(_for_figures)(block) for _, block in blocks]
-    figures = dask.delayed(_figures)(parts, chosen.voxel_um or stamped or 0)
+    parts = [dask.delayed(_reduce_pack)(block) for _, block in blocks]
+    figures = dask.delayed(_combine_packs)(parts, chosen.voxel_um or stamped or 0)
     return surface_result(CHECK, chosen, surface, figures, blocks, _DETAILS | dict(PLACES))
 
 
 def _check_pack(own: int, shared: tuple[Sequence[Pack], dict[str, int], CheckOptions]) -> Columns:
+    """Check the faces of one pack against themselves, and against the near tiles of all others."""
     packs, numbers, options = shared
-    meshes = [(part, mesh := part.load(), mesh.cut()[0]) for part in packs[own].parts]
-    firsts = np.cumsum([0, *(len(mesh.vertices) for _, mesh, _ in meshes)], dtype=np.int32)
-    vertices = np.concatenate([mesh.vertices for _, mesh, _ in meshes])
-    cut = [cut for *_, cut in meshes]
-    leaves = np.concatenate([np.where(c < 0, c, c + n) for c, n in zip(cut, firsts, strict=False)])
-    boxes, tiles = leaf_boxes(vertices, leaves), [p.outline.tiles[:, :6] for p in packs[own].parts]
+    parts = packs[own].parts
+    meshes = [part.load() for part in parts]
+    cuts = [mesh.cut()[0] for mesh in meshes]
+    vertices, leaves = concatenate_meshes([mesh.vertices for mesh in meshes], cuts)
+    boxes, tiles = leaf_boxes(vertices, leaves), [part.outline.tiles[:, :6] for part in parts]
     crossing, gaps = np.zeros(leaves.shape[:2], bool), np.full(leaves.shape[:2], np.inf)
 
-    def against(
-        their_vertices: Floats, their_leaves: Any, their_boxes: Floats, itself: bool
-    ) -> None:
-        others = their_vertices, their_leaves, *build_tree(their_boxes)
+    def check_against(their_vertices: Floats, their_leaves: Leaves, itself: bool) -> None:
+        tree = build_tree(boxes if itself else leaf_boxes(their_vertices, their_leaves))
+        others = their_vertices, their_leaves, *tree
         mark_crossings(vertices, leaves, boxes, others, itself, crossing)
         lower_gaps(vertices, leaves, others, itself, options.max_gap, gaps)
 
-    against(vertices, leaves, boxes, True)
+    check_against(vertices, leaves, itself=True)
     reach = build_tree(np.vstack(tiles) + options.max_gap * np.repeat([-1, 1], 3))[0]
     for other in sorted(range(len(packs)), key=lambda other: abs(other - own))[1:]:
         if near := load_near(packs[other], reach):
-            against(near.vertices, near.leaves, leaf_boxes(near.vertices, near.leaves), False)
+            check_against(near.vertices, near.leaves, itself=False)
 
-    real = np.repeat([part.beside is None for part, *_ in meshes], list(map(len, cut)))
-    real = real[:, None] & (leaves[..., 0] >= 0)
-    described = [_faces(m, c, numbers[p.name]) for p, m, c in meshes if p.beside is None]
+    of_file = [part.beside is None for part in parts]  # a bridge has no faces
+    is_face = np.repeat(of_file, list(map(len, cuts)))[:, None] & (leaves[..., 0] >= 0)
+    described = [
+        _describe_faces(mesh, cut, numbers[part.name])
+        for part, mesh, cut in compress(zip(parts, meshes, cuts, strict=True), of_file)
+    ]
     block = {name: np.concatenate([one[name] for one in described]) for name in described[0]}
-    block |= {"crossing": crossing[real], "doubled": gaps[real] < options.min_gap}
-    block["gap_voxels"] = np.where(gaps[real] < np.inf, gaps[real], np.nan)
+    block |= {"crossing": crossing[is_face], "doubled": gaps[is_face] < options.min_gap}
+    block["gap_voxels"] = np.where(gaps[is_face] < np.inf, gaps[is_face], np.nan)
     kinds = _DETAILS | dict(PLACES) | {"edges": ("f4", "")}
     return {name: values.astype(kinds[name][0], copy=False) for name, values in block.items()}
 
 
-def _faces(mesh: Mesh, leaves: Any, number: int) -> dict[str, Any]:
+def _describe_faces(mesh: Mesh, leaves: Leaves, number: int) -> dict[str, Any]:
     faces = faces_in(leaves)
     found: dict[str, Any] = {"face_area": face_areas(mesh.vertices, faces), "edges": np.empty(0)}
     found["xyz"] = sum(mesh.vertices[corner] for corner in faces.T) / np.float64(3)
@@ -127,33 +130,24 @@ def _faces(mesh: Mesh, leaves: Any, number: int) -> dict[str, Any]:
         stretches.append(lengths[starts] / median)
         edges.append(each_once / median)
     further = abs(stretches[0] - 1) > abs(stretches[1] - 1)
-    found |= {
-        "stretch": np.where(further, stretches[0], stretches[1]),
-        "edges": np.concatenate(edges),
-    }
+    found["stretch"] = np.where(further, stretches[0], stretches[1])
+    found["edges"] = np.concatenate(edges)
     return found | in_grid(mesh, number, quads)
 
 
-def _for_figures(block: Columns) -> tuple[Floats, tuple[Floats, Floats], Floats]:
+def _reduce_pack(block: Columns) -> tuple[Sums, tuple[Floats, Floats], Floats]:
+    """Keep of a pack's faces only the sums, the gaps with their areas, and the edges' stretch."""
     areas, known = block["face_area"], ~np.isnan(block["gap_voxels"])
-    sums = [
-        areas.sum(),
-        block["crossing"].sum(),
-        areas @ block["crossing"],
-        areas @ block["doubled"],
-    ]
-    return np.array(sums), (block["gap_voxels"][known], areas[known]), block["edges"]
+    sums = {f"{name}_area": areas @ block[name] for name in ("crossing", "doubled")}
+    sums |= {"area": areas.sum(), "crossing_count": block["crossing"].sum(dtype=float)}
+    return sums, (block["gap_voxels"][known], areas[known]), block["edges"]
 
 
-def _figures(parts: Sequence[Any], voxel_um: float) -> Sums:
-    sums, gaps, edges = zip(*parts, strict=True)
-    figures = dict(
-        zip(
-            ("area", "crossing_count", "crossing_area", "doubled_area"),
-            np.sum(sums, 0),
-            strict=True,
-        )
-    )
+def _combine_packs(
+    packs: Sequence[tuple[Sums, tuple[Floats, Floats], Floats]], voxel_um: float
+) -> Sums:
+    sums, gaps, edges = zip(*packs, strict=True)
+    figures = {name: sum(own[name] for own in sums) for name in sums[0]}
     stretch = np.concatenate([own[~np.isnan(own)] for own in edges])
     low, high = (
         np.percentile(stretch, [5, 95], overwrite_input=True) if len(stretch) else [np.nan] * 2

@@ -1,5 +1,6 @@
 """What a fit is given: files of points and folders of patches, read together and split."""
 
+import json
 import os
 import re
 import shutil
@@ -13,13 +14,13 @@ import xarray as xr
 
 from ...core.errors import InputError, some
 from ...core.options import repeated
-from ...io.paths.files import Location, as_locations, is_url, new_file, require_new
+from ...io.paths.files import Location, as_locations, is_url, new_file, read_text, require_new
 from ...mesh.files.finding import MESH_SUFFIXES, MeshFiles, find_meshes
 from ...mesh.files.stamps import common_stamp
 from ...mesh.files.surfaces import read_surface
 from ...mesh.files.tifxyz import Validity
 from ...mesh.surface import Surface
-from .points import VERSION_KEY, is_point_file, points_if_any, without
+from .points import VERSION_KEY, copy_without, is_point_file, points_if_any, read_point_file
 from .specs import write_points
 
 SPEC_FILE = "spec.json"
@@ -45,7 +46,7 @@ class FitInputs:
         point_files: list[Location] = []
         mesh_paths: list[Location] = []
         for path in as_locations(paths):
-            files, meshes = ([path], []) if is_point_file(path) else _contents(path)
+            files, meshes = ([path], []) if is_point_file(path) else _sort_folder(path)
             point_files += files
             mesh_paths += meshes
         points = points_if_any(point_files, level)
@@ -60,16 +61,16 @@ class FitInputs:
 
     @property
     def both(self) -> list[xr.Dataset | Surface]:
-        """What ``separation`` takes."""
+        """The points and the patches, as `separation` takes them."""
         return [given for given in (self.points, self.patches) if given is not None]
 
     def named_like(self, fit_ids: Collection[str]) -> set[str]:
-        """Return the IDs that a folder, or a file with any point, is called."""
+        """Return the ``fit_ids`` that name a given folder, or a file that has a point."""
         return {
             name
             for path in (*self.paths, *self.point_files)
             for name in {Path(path).name, Path(path).stem}.intersection(fit_ids)
-            if not is_point_file(path) or points_if_any([path], None, otherwise=0)
+            if not is_point_file(path) or read_point_file(path).points
         }
 
     @property
@@ -90,7 +91,7 @@ class FitInputs:
         """
         require_new(folder)
         meshes = find_meshes(self.mesh_paths)[0]
-        tree = dict(self._tree([mesh for mesh in meshes if mesh.name in held_out]))
+        tree = dict(self._list_tree([mesh for mesh in meshes if mesh.name in held_out]))
         read = {_absolute(mesh.location) for mesh in meshes} | set(map(_absolute, self.point_files))
         unread = [
             place.as_posix()
@@ -106,28 +107,30 @@ class FitInputs:
             sha256 = write_points(spec, draft / SPEC_FILE)
         return sha256, unread
 
-    def _tree(self, held: Sequence[MeshFiles]) -> Iterator[tuple[Path, Path]]:
+    def _list_tree(self, held: Sequence[MeshFiles]) -> Iterator[tuple[Path, Path]]:
         """Yield every file's place and path, but for held-out meshes and their autosaves."""
         gone = {_absolute(mesh.location) for mesh in held}
         names, roots = {path.name for path in gone}, list(map(_absolute, self.paths))
         if twice := repeated(root.name for root in roots):
             raise InputError(f"Several inputs are named {some(twice)}. Name a folder above them.")
         for root in roots:
-            alone = len(roots) == 1 and root.is_dir() and not (root / "x.tif").exists()
-            for file in _files(root):
-                place = file.relative_to(root if alone else root.parent)
-                saved = any(a == "backups" and b in names for a, b in pairwise(place.parts))
-                if not saved and gone.isdisjoint([file, *file.parents]):
+            # The contents of a single folder go straight into the result, unless it is a mesh.
+            unwrap = len(roots) == 1 and root.is_dir() and not (root / "x.tif").exists()
+            for file in _walk(root):
+                place = file.relative_to(root if unwrap else root.parent)
+                is_autosave = any(a == "backups" and b in names for a, b in pairwise(place.parts))
+                if not is_autosave and gone.isdisjoint([file, *file.parents]):
                     yield place, file
 
     def _write_tree(
         self, tree: Mapping[Path, Path], held_out: Container[str], folder: Path
     ) -> None:
+        """Mirror the inputs' folders, with links where possible, and rewrite files of points."""
         point_files = set(map(_absolute, self.point_files))
         for place, file in tree.items():
             (target := folder / place).parent.mkdir(parents=True, exist_ok=True)
             if file in point_files:
-                target.write_bytes(without(file, held_out))
+                target.write_bytes(copy_without(file, held_out))
             elif file.is_dir():
                 target.symlink_to(file, target_is_directory=True)
             else:
@@ -139,8 +142,9 @@ class FitInputs:
     def _write_rest(
         self, kept: Sequence[MeshFiles], held_out: Container[str], folder: Path
     ) -> None:
+        """Write the files of points side by side, and copy the patches into one folder."""
         for file in self.point_files:
-            (folder / Path(file).name).write_bytes(without(file, held_out))
+            (folder / Path(file).name).write_bytes(copy_without(file, held_out))
         for mesh in kept:
             copied = folder / PATCH_FOLDER / mesh.name
             copied.parent.mkdir(parents=True, exist_ok=True)
@@ -151,21 +155,23 @@ def _absolute(path: Location) -> Path:
     return Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100, it takes out ".."
 
 
-def _files(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Yield the files below a path that are not hidden. A zarr volume counts as one."""
     if not path.is_dir() or path.suffix == ".zarr":
-        yield from [path] * path.exists()
+        if path.exists():
+            yield path
     elif (real := path.resolve()) not in above:
         for entry in sorted(path.iterdir(), key=lambda entry: (entry.is_dir(), entry.name)):
-            yield from () if entry.name.startswith(".") else _files(entry, above | {real})
+            if not entry.name.startswith("."):
+                yield from _walk(entry, above | {real})
 
 
-def _contents(path: Location) -> tuple[list[Location], list[Location]]:
+def _sort_folder(path: Location) -> tuple[list[Location], list[Location]]:
     """Return the files of points in a folder, and the folder unless they are all it holds."""
     folder = Path(path).expanduser()
     if is_url(path) or not folder.is_dir():
         return [], [path]
-    found = list(_files(folder))
+    found = list(_walk(folder))
     grids = {file.parent for file in found if file.name == "x.tif"}
     meshes = grids or any(file.suffix.lower() in MESH_SUFFIXES for file in found)
     files: list[Location] = [f for f in found if f.parent not in grids and _holds_points(f)]
@@ -175,8 +181,8 @@ def _contents(path: Location) -> tuple[list[Location], list[Location]]:
 def _holds_points(file: Path) -> bool:
     """Pass over notes, other JSON and tables without a z, which lie beside inputs too."""
     if file.suffix.lower() == ".json":
-        return VERSION_KEY.encode() in file.read_bytes().replace(b"\0", b"")  # UTF-16 too
-    if file.suffix.lower() not in (".csv", ".tsv"):
-        return False
-    with file.open("rb") as table:
-        return bool(re.search(rb"(?i)(?<![a-z])z(?![a-z])", table.read(2**16).replace(b"\0", b"")))
+        # It is not parsed here, so that a damaged file of points is refused and not passed over.
+        content = file.read_bytes()
+        return VERSION_KEY in content.decode(json.detect_encoding(content), "replace")
+    is_table = file.suffix.lower() in (".csv", ".tsv")
+    return is_table and bool(re.search(r"(?i)(?<![a-z])z(?![a-z])", read_text(file)[: 2**16]))

@@ -26,11 +26,10 @@ from ...mesh.files.stamps import MAX_LEVEL, common_stamp, level_of, read_stamp
 from ...mesh.surface import to_base_voxels
 
 POINT_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
-LAYOUT = ("id", "x", "y", "z")
+_COLUMNS = ("id", "x", "y", "z")
 VERSION_KEY = "vc_pointcollections_json_version"
 MAX_COLLECTIONS_BYTES = 500_000_000
 _WHOLE = re.compile(r"-?[0-9]{1,30}")
-
 _ABSOLUTE = "winding_is_absolute"
 
 
@@ -38,7 +37,7 @@ class Point(NamedTuple):
     """An annotated point."""
 
     id: str
-    xyz: Any
+    xyz: list[float]
     collection: str
     """``file/collection``, or empty for a point that stands alone."""
     collection_name: str
@@ -62,20 +61,25 @@ def _stem(location: Location) -> str:
     return PurePath(files.file_name(location)).stem
 
 
+def _show(sources: Sequence[Location]) -> str:
+    return some(map(display_path, sources))
+
+
 def _is_json(location: Location) -> bool:
     return files.suffix_of(location) == ".json"
 
 
-def _read_point_file(location: Location, storage_options: StorageOptions) -> _PointFile:
+def read_point_file(location: Location, storage_options: StorageOptions = None) -> _PointFile:
+    """Read one file of points, with its coordinates as they are stored."""
     stem, name = _stem(location), display_path(location)
     if not is_point_file(location):
         raise InputError(
             f"{display_path(location)} is no file of points. Name one of {some(POINT_SUFFIXES)}."
         )
     if not _is_json(location):
-        return _PointFile(name, list(read_point_table(location, stem, storage_options)), {}, [])
+        return _PointFile(name, list(_read_point_table(location, stem, storage_options)), {}, [])
     files.require_size(location, MAX_COLLECTIONS_BYTES, storage_options)
-    document = _document(files.read_bytes(location, storage_options), name)
+    document = _parse_collections(files.read_bytes(location, storage_options), name)
     points = list(decode_collections(document, name, stem))
     absolute = [
         f"{stem}/{key}"
@@ -86,12 +90,15 @@ def _read_point_file(location: Location, storage_options: StorageOptions) -> _Po
     return _PointFile(name, points, read_stamp(document, name), absolute)
 
 
-def without(location: Location, held_out: Container[str]) -> bytes:
-    """Write a file of points again in its own form, less some collections or lone points."""
+def copy_without(location: Location, held_out: Container[str]) -> bytes:
+    """Return a file of points in its own form, less some ``file/collection`` or lone points."""
     stem = _stem(location)
-    if _is_json(location):
-        return without_collections(files.read_bytes(location), str(location), stem, held_out)
-    return without_rows(location, stem, held_out)
+    if not _is_json(location):
+        return _copy_table_without(location, stem, held_out)
+    document = _parse_collections(files.read_bytes(location), str(location))
+    collections = document["collections"].items()
+    kept = {key: collection for key, collection in collections if f"{stem}/{key}" not in held_out}
+    return json.dumps(document | {"collections": kept}).encode()
 
 
 @keeps_notices
@@ -109,8 +116,8 @@ def read_points(
         A ``.json`` file of collections; or a CSV file with the columns ``id``, ``x``, ``y``, ``z``
         and perhaps ``collection`` and ``wind_a``; or a list of such files.
     level
-        The pyramid level of the coordinates, which are multiplied by ``2 ** level``. By default
-        it is the one that VC3D stamped the file with, and else 0.
+        The pyramid level of the coordinates, which are multiplied by ``2 ** level``. It may be
+        left out if VC3D stamped every file with its level.
     storage_options
         For fsspec, if the path is a URL.
 
@@ -132,42 +139,32 @@ def read_points(
            [ 8., 10., 12.]])
     """
     sources = as_locations(path)
-    if (points := points_if_any(sources, level, storage_options, 0)) is None:
-        raise InputError(
-            f"There is no point in {some(map(display_path, sources))}. Check the path."
-        )
+    if (points := points_if_any(sources, level, storage_options)) is None:
+        raise InputError(f"There is no point in {_show(sources)}. Check the path.")
     return points
 
 
 def points_if_any(
-    sources: Sequence[Location],
-    level: int | None,
-    storage_options: StorageOptions = None,
-    otherwise: int | None = None,
+    sources: Sequence[Location], level: int | None, storage_options: StorageOptions = None
 ) -> xr.Dataset | None:
-    """Read files of points, which may all be empty. ``otherwise`` is for an unknown level."""
+    """Read files of points, which may all be empty."""
     level = None if level is None else integer("level", level, 0, MAX_LEVEL)
     if twice := repeated(map(_stem, sources)):
         raise InputError(f"Several files are named {some(twice)}, so IDs would clash. Rename one.")
-    read = [_read_point_file(source, storage_options) for source in sources]
+    read = [read_point_file(source, storage_options) for source in sources]
     if not (points := [point for file in read for point in file.points]):
         return None
     ids, _, collections, names, orders, windings = zip(*points, strict=True)
     if twice := repeated(ids):
         raise InputError(
-            f"The ID {some(twice)} repeats in {some(map(display_path, sources))}. Give each point "
-            "its own."
+            f"The ID {some(twice)} repeats in {_show(sources)}. Give each point its own."
         )
     try:
         texts = safe_text(np.array([ids, collections, names], np.dtypes.StringDType()))
     except UnicodeError:
-        raise InputError(
-            f"A name in {some(map(display_path, sources))} is not valid Unicode. Rename it."
-        ) from None
+        raise InputError(f"A name in {_show(sources)} is not valid Unicode. Rename it.") from None
     xyz = [
-        to_base_voxels(
-            np.array([point.xyz for point in own]), level_of(stamp, level, name, otherwise), name
-        )
+        to_base_voxels(np.array([point.xyz for point in own]), level_of(stamp, level, name), name)
         for name, own, stamp, _ in read
         if own
     ]
@@ -185,9 +182,9 @@ def points_if_any(
     return xr.Dataset(variables, {"axis": ["x", "y", "z"]}, attrs)
 
 
-def read_point_table(source: Location, stem: str, options: StorageOptions) -> Iterator[Point]:
+def _read_point_table(source: Location, stem: str, options: StorageOptions) -> Iterator[Point]:
     """Return the points. The rows of a collection are in its order."""
-    columns = read_columns(source, LAYOUT, storage_options=options)
+    columns = read_columns(source, _COLUMNS, storage_options=options)
     orders: dict[str, Iterator[int]] = defaultdict(count)
     for point_id, xyz, name, wind_a in zip(
         columns.labels("id"),
@@ -200,9 +197,9 @@ def read_point_table(source: Location, stem: str, options: StorageOptions) -> It
         yield Point(point_id, xyz, name and f"{stem}/{name}", name, order, wind_a)
 
 
-def without_rows(source: Location, stem: str, drop: Container[str]) -> bytes:
+def _copy_table_without(source: Location, stem: str, drop: Container[str]) -> bytes:
     """Write a file again, less the lines of some ``file/collection`` or of some lone points."""
-    columns = read_columns(source, LAYOUT)
+    columns = read_columns(source, _COLUMNS)
     lines = list(io.StringIO(files.read_text(source), newline=""))
     for row, (point_id, name) in enumerate(
         zip(columns.labels("id"), _collections(columns), strict=True)
@@ -229,7 +226,7 @@ def _windings(columns: TextTable) -> list[float]:
 
 def decode_collections(document: dict[str, Any], source: str, stem: str) -> Iterator[Point]:
     """Return the points, with collections and points in the numerical order of their IDs."""
-    for key, collection in _sorted_members(document["collections"], source, "collection"):
+    for key, collection in _sorted_members(document.get("collections"), source, "collection"):
         where = f"{source}, collection {key}"
         name = collection.get("name")
         points = _sorted_members(collection.get("points", "absent") or {}, where, "point")
@@ -239,22 +236,13 @@ def decode_collections(document: dict[str, Any], source: str, stem: str) -> Iter
             yield Point(f"{stem}/{key}/{point_key}", xyz, f"{stem}/{key}", label, order, wind_a)
 
 
-def without_collections(content: bytes, source: str, stem: str, drop: Container[str]) -> bytes:
-    """Write a file again, with all that it holds but some ``file/collection``."""
-    document = _document(content, source)
-    document["collections"] = {
-        key: kept for key, kept in document["collections"].items() if f"{stem}/{key}" not in drop
-    }
-    return json.dumps(document).encode()
-
-
-def _document(content: bytes, source: str) -> dict[str, Any]:
+def _parse_collections(content: bytes, source: str) -> dict[str, Any]:
     document = parse_json(content, source)
     if not isinstance(document, dict) or document.get(VERSION_KEY) not in ("1", 1):
         raise InputError(
             f'{source} does not say "{VERSION_KEY}": "1". Name a file of VC3D point collections.'
         )
-    return document | {"collections": document.get("collections")}
+    return document
 
 
 def _sorted_members(members: Any, where: str, kind: str) -> list[tuple[str, dict[str, Any]]]:

@@ -12,10 +12,11 @@ import tifffile
 import xarray as xr
 
 from ...core.errors import InputError
+from ...core.metrics import Bools, Floats, Indices
 from ...core.notices import warn_of
 from ...core.table import csv_cell
 from ...io.paths.files import is_url, new_file, require_new
-from ...mesh.files.stamps import LEVEL_KEY, SCAN_KEYS
+from ...mesh.files.stamps import LEVEL_KEY, SPACE_KEY
 from ...mesh.files.surfaces import MeshLoader
 from ...mesh.surface import Surface
 from .points import VERSION_KEY
@@ -24,27 +25,28 @@ CLUSTER_VOXELS = 64
 MAX_POINTS = 1000
 """For each kind of fault. The CSV file has them all."""
 _COLORS = ([1, 0.2, 0.1], [1, 0.7, 0], [0.8, 0.2, 1], [0, 0.7, 1], [0.1, 0.9, 0.4], [1, 1, 1])
+Faults = Mapping[str, tuple[Bools, Floats | int]]
 
 
 @dataclass(frozen=True)
 class Review:
     """Faults at the faces, vertices or targets of a result, each with ``xyz`` and its mesh."""
 
-    xyz: Any
-    mesh: Any
+    xyz: Floats
+    mesh: Indices
     """Its place among the surface's meshes, or -1."""
-    row: Any
-    column: Any
-    faults: Mapping[str, tuple[Any, Any]]
+    row: Indices
+    column: Indices
+    faults: Faults
     """For each kind: where it is, and how bad. Of equally bad clusters the larger comes first."""
-    channels: Mapping[str, tuple[Any, np.ufunc]]
+    channels: Mapping[str, tuple[Floats | Bools, np.ufunc]]
     """For each further image: the values, and which of several at one vertex counts."""
 
     @classmethod
     def of_check(cls, faces: xr.Dataset) -> "Review":
         """Take the faces of `surface_checks`."""
         gap, crossing = faces["gap_voxels"].values, faces["crossing"].values
-        faults = {"crossing": (crossing, 1), "doubled": (faces["doubled"].values, -gap)}
+        faults: Faults = {"crossing": (crossing, 1), "doubled": (faces["doubled"].values, -gap)}
         channels = {"gap": (gap, np.fmin), "crossing": (crossing, np.fmax)}
         return cls(
             *_places(faces), faults, channels | {"stretch": (faces["stretch"].values, np.fmax)}
@@ -84,15 +86,13 @@ class Review:
         with new_file(folder) as draft:
             draft.mkdir()
             frames = {kind: self._worst_first(kind) for kind in self.faults}
-            collections = _collections(frames, level)
-            stamp = {
-                k: f"{v}@L{level}" if k == SCAN_KEYS[1] else v for k, v in surface.stamp.items()
-            }
+            collections = _as_point_collections(frames, level)
+            stamp = {k: f"{v}@L{level}" if k == SPACE_KEY else v for k, v in surface.stamp.items()}
             document = {VERSION_KEY: "1", **stamp, LEVEL_KEY: level, "collections": collections}
             (draft / "faults.json").write_text(json.dumps(document), "utf-8")
             table = pd.concat(frames, names=["fault"]).reset_index(0)
             for number in set(table["mesh"].unique()) - {-1}:
-                self._copy(surface, number, draft / "meshes")
+                self._copy_mesh(surface, number, draft / "meshes")
             table[["x", "y", "z"]] /= 2**level
             table = table.assign(mesh=names[table["mesh"]], badness=abs(table["badness"]))
             table.rename(columns={"badness": "figure"}).to_csv(draft / "faults.csv", index=False)
@@ -104,7 +104,7 @@ class Review:
         frame = pd.DataFrame(columns).assign(badness=np.broadcast_to(badness, len(where))[where])
         return frame.sort_values("badness", ascending=False, kind="stable")
 
-    def _copy(self, surface: Surface, number: int, folder: Path) -> None:
+    def _copy_mesh(self, surface: Surface, number: int, folder: Path) -> None:
         loader = surface.meshes[number].load
         if not isinstance(loader, MeshLoader) or not (grid := loader.read()[1]):
             return
@@ -118,12 +118,12 @@ class Review:
             tifffile.imwrite(folder / f"{name}.tif", image)
 
 
-def _places(details: xr.Dataset) -> tuple[Any, Any, Any, Any]:
+def _places(details: xr.Dataset) -> tuple[Floats, Indices, Indices, Indices]:
     xyz, mesh, row, column = (details[name].values for name in ("xyz", "mesh", "row", "column"))
     return xyz, mesh, row, column
 
 
-def _collections(frames: Mapping[str, pd.DataFrame], level: int) -> dict[str, Any]:
+def _as_point_collections(frames: Mapping[str, pd.DataFrame], level: int) -> dict[str, Any]:
     """Keep the worst place of each cube. VC3D numbers points across all collections."""
     collections: dict[str, Any] = {}
     first = 1

@@ -12,19 +12,27 @@ from ...io.paths.files import Location, StorageOptions, display_path, require_ne
 from ...io.paths.splits import Samples
 from ...runs.sources import Reference, Source
 from ..spec.columns import columns_of
-from ..spec.digest import seal, verified
+from ..spec.digest import seal, verify_lazily
 from ..spec.headers import PREDICTIONS, SPEC, Schema, schema_of
-from .version_1 import PointsFile, is_json, named, read_document, write_document
+from .version_1 import PointsFile, is_json, prefix_errors, read_document, write_document
+
+
+def read_version_1(
+    path: Location, schema: Schema | None = None, storage_options: StorageOptions = None
+) -> xr.Dataset:
+    """Read a version 1 JSON file. Without a schema, it may hold a spec or predictions."""
+    document = read_document(path, schema, storage_options)
+    schema = schema_of(document.header)
+    return seal(document.columns, document.header, schema, document.header[schema.identity])
 
 
 def _read(path: Location, schema: Schema, storage_options: StorageOptions) -> xr.Dataset:
     if is_json(path, storage_options):
-        document = read_document(path, schema, storage_options)
-        return seal(document.columns, document.header, schema, document.header[schema.identity])
+        return read_version_1(path, schema, storage_options)
     from ...io.store.datasets import open_dataset
 
     dataset = open_dataset(path, storage_options)
-    with named(path):
+    with prefix_errors(path):
         columns = columns_of(dataset, schema)
         return (
             dataset if "content_sha256" in dataset.attrs else seal(columns, dataset.attrs, schema)
@@ -100,7 +108,7 @@ def write_points(
     bind to its hash: make them from ``read_spec(path)``.
     """
     require_new(path, storage_options)
-    checked = verified(dataset, schema := schema_of(dataset.attrs))
+    checked = verify_lazily(dataset, schema := schema_of(dataset.attrs))
     header = schema.header(checked.attrs)
     notes = thaw(freeze(further or {}, "further"))
     if taken := [key for key in notes if key in header or key == schema.rows]:

@@ -16,7 +16,7 @@ from ...core.table import Columns
 from ...io.paths import files
 from ...io.paths.files import Location, StorageOptions, display_path
 from ..spec.checks import ABSENT, as_column, check_rows, describe
-from ..spec.headers import Schema
+from ..spec.headers import PREDICTIONS, SPEC, Schema
 
 MAX_JSON_BYTES = 2**30
 """About ten million targets, which take some 10 GB of memory to parse."""
@@ -51,7 +51,7 @@ def _load(location: Location, storage_options: StorageOptions) -> Any:
 
 
 @contextmanager
-def named(location: Location) -> Iterator[None]:
+def prefix_errors(location: Location) -> Iterator[None]:
     """Put a file's name before whatever is refused in it."""
     try:
         yield
@@ -71,11 +71,11 @@ def _hash(document: Any) -> str:
 def hash_of(location: Location) -> str:
     """Hash any JSON document."""
     document = _load(location, None)
-    with named(location):
+    with prefix_errors(location):
         return _hash(document)
 
 
-def _columns(entries: Any, schema: Schema) -> Columns:
+def _read_columns(entries: Any, schema: Schema) -> Columns:
     if not isinstance(entries, list):
         raise InputError(f"{schema.rows} must be a list, not {entries!r:.80}.")
     schema.check_size(len(entries))
@@ -98,15 +98,17 @@ def _columns(entries: Any, schema: Schema) -> Columns:
 
 
 def read_document(
-    location: Location, schema: Schema, storage_options: StorageOptions = None
+    location: Location, schema: Schema | None, storage_options: StorageOptions = None
 ) -> PointsFile:
-    """Read, check and hash a spec or predictions."""
+    """Read, check and hash a spec or predictions. Without a schema, the file's list tells which."""
     document = _load(location, storage_options)
-    with named(location):
+    with prefix_errors(location):
         if not isinstance(document, dict):
-            raise InputError(f"The {schema.name} must be a JSON object, not {document!r:.80}.")
+            what = schema.name if schema else "file"
+            raise InputError(f"The {what} must be a JSON object, not {document!r:.80}.")
+        schema = schema or (PREDICTIONS if PREDICTIONS.rows in document else SPEC)
         header = schema.header(document)
-        columns = _columns(document.get(schema.rows), schema)
+        columns = _read_columns(document.get(schema.rows), schema)
         check_rows(columns, schema.rows, header.get("fit_ids", ()))
         return PointsFile(header | {schema.identity: _hash(document)}, columns)
 

@@ -62,7 +62,7 @@ def as_column(field: str, values: Any, rows: str, names: Names) -> NDArray[Any]:
         values = values.tolist()
     if (absent := ABSENT.get(field)) is not None:
         values = [absent if value is None else value for value in values]
-    convert, wanted = _CONVERTERS.get(field, (_texts, "Unicode text"))
+    convert, wanted = _CONVERTERS.get(field, (_convert_texts, "Unicode text"))
     if (column := convert(values)) is not None:
         return column
     row = _first_unconvertible(convert, values)
@@ -79,7 +79,7 @@ def _first_unconvertible(convert: Callable[[Any], Any], values: Sequence[Any]) -
     return low
 
 
-def _typed(values: Sequence[Any], allowed: type, dtype: Any) -> NDArray[Any] | None:
+def _convert_if_all(values: Sequence[Any], allowed: type, dtype: Any) -> NDArray[Any] | None:
     if any(kind is bool or not issubclass(kind, allowed) for kind in set(map(type, values))):
         return None
     try:
@@ -88,27 +88,27 @@ def _typed(values: Sequence[Any], allowed: type, dtype: Any) -> NDArray[Any] | N
         return None
 
 
-def _texts(values: Sequence[Any]) -> NDArray[Any] | None:
-    return _typed(values, str, TEXT)
+def _convert_texts(values: Sequence[Any]) -> NDArray[Any] | None:
+    return _convert_if_all(values, str, TEXT)
 
 
-def _points(values: Sequence[Any]) -> NDArray[Any] | None:
+def _convert_points(values: Sequence[Any]) -> NDArray[Any] | None:
     if not set(map(type, values)) <= {list, tuple, np.ndarray}:
         return None
     if not set(map(len, values)) <= {3}:
         return None
-    flat = _typed(list(chain.from_iterable(values)), Real, np.float64)
+    flat = _convert_if_all(list(chain.from_iterable(values)), Real, np.float64)
     return None if flat is None else flat.reshape(-1, 3)
 
 
 _CONVERTERS: dict[str, tuple[Callable[[Any], Any], str]] = {
-    "xyz": (_points, "three finite numbers"),
-    "order": (lambda values: _typed(values, Integral, np.int64), "a whole number from 0"),
-    "wind_a": (lambda values: _typed(values, Real, np.float64), "a finite number"),
+    "xyz": (_convert_points, "three finite numbers"),
+    "order": (lambda values: _convert_if_all(values, Integral, np.int64), "a whole number from 0"),
+    "wind_a": (lambda values: _convert_if_all(values, Real, np.float64), "a finite number"),
 }
 
 
-def _blank(texts: NDArray[Any]) -> NDArray[np.bool_]:
+def _is_blank(texts: NDArray[Any]) -> NDArray[np.bool_]:
     blank = (texts == "") | np.strings.isspace(texts)
     blank[blank] = [not text.strip() for text in texts[blank]]  # NumPy overlooks a final NUL
     return blank
@@ -118,14 +118,14 @@ def check_labels(columns: Columns, rows: str, first_row: int = 0) -> None:
     """Check all that can be told of single rows without their coordinates."""
     ids = columns["id"]
     numbers = range(first_row, sys.maxsize)
-    refuse_any(_blank(ids), rows, numbers, "has a blank id. Give it one.")
+    refuse_any(_is_blank(ids), rows, numbers, "has a blank id. Give it one.")
     if "status" in columns:
         failed = columns["status"] == "failed"
         if (other := ~failed & (columns["status"] != "ok")).any():
             status = columns["status"][other.argmax()]
             advice = 'Use "ok" or "failed", or leave the target out.'
             refuse_any(other, rows, ids, f"has the status {status!r:.80}. {advice}")
-        failed[failed] = _blank(columns["reason"][failed])
+        failed[failed] = _is_blank(columns["reason"][failed])
         refuse_any(failed, rows, ids, "failed without a reason. Say why.")
     if "order" in columns:
         refuse_any(columns["order"] < -1, rows, ids, "has a negative order. Count from 0.")

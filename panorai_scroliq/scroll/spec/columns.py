@@ -46,7 +46,7 @@ def text_buffers(texts: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.uint8]]
     return bounds, np.frombuffer(content, np.uint8, bounds[-1])
 
 
-def _unwrapped(field: str, values: Any) -> Any:
+def _to_list_or_array(field: str, values: Any) -> Any:
     """Return a list, a NumPy array or a dask array of known length."""
     if field == "xyz":
         values = in_xyz_order(values)
@@ -92,7 +92,7 @@ def _require_one_order(given: Mapping[str, Any]) -> None:
 def as_columns(given: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
     """Convert the columns to their dtypes and check their shapes. If one is lazy, all become so."""
     _require_one_order(given)
-    columns = {field: _unwrapped(field, values) for field, values in given.items()}
+    columns = {field: _to_list_or_array(field, values) for field, values in given.items()}
     size = len(columns["id"])
     schema.check_size(size)
     names: Any = range(size)
@@ -146,12 +146,12 @@ def labelled_columns(columns: Columns, attrs: Attrs, schema: Schema) -> xr.Datas
     return xr.Dataset(variables, {**coords, "axis": list(AXES)}, dict(attrs))
 
 
-def naming(columns: Columns) -> dict[str, Any]:
+def ids_for_messages(columns: Columns) -> dict[str, Any]:
     """Pick the IDs if it is cheap to read them only for the sake of messages."""
     ids = columns["id"]
     return {"id": ids} if len(ids) <= BLOCK or not isinstance(ids, da.Array) else {}
 
 
-def names_of(block: Columns, index: int) -> Names:
-    """Return what messages call the rows of a block: IDs if ``naming`` picked them, or numbers."""
+def row_names(block: Columns, index: int) -> Names:
+    """Return what messages call the rows of a block: their IDs if it has them, or numbers."""
     return block["id"] if "id" in block else block_rows(index, BLOCK)

@@ -26,12 +26,19 @@ from ...core.options import hex_digest
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, block_sizes, column_of, computed, is_lazy, per_block
 from .checks import TEXT, check_held_out, check_labels, check_unique, check_xyz
-from .columns import arrow_text, columns_of, labelled_columns, names_of, naming, text_buffers
+from .columns import (
+    arrow_text,
+    columns_of,
+    ids_for_messages,
+    labelled_columns,
+    row_names,
+    text_buffers,
+)
 from .headers import SPEC, Attrs, Schema, schema_of
 
 
 @dataclass(frozen=True)
-class Verified:
+class VerifiedPoints:
     """A spec or predictions that passed every check, or will before a coordinate is used."""
 
     attrs: dict[str, Any]
@@ -52,7 +59,9 @@ def _sha256(values: NDArray[Any] | pa.Array) -> str:
     return hashlib.sha256(little_endian.data).hexdigest()
 
 
-def _inspect(rows: str, fit_ids: pa.Array, repeats: str, block: Columns, index: int) -> Columns:
+def _check_and_hash_block(
+    rows: str, fit_ids: pa.Array, repeats: str, block: Columns, index: int
+) -> Columns:
     """Check a block and hash its columns. Repeats are sought "here", "across" blocks, or not."""
     check_labels(block, rows, index * BLOCK)
     if "xyz" in block:
@@ -74,13 +83,15 @@ def _inspect(rows: str, fit_ids: pa.Array, repeats: str, block: Columns, index: 
     return result
 
 
-def _block_hashes(
+def _hash_blocks(
     columns: Columns, header: Attrs, schema: Schema, unique: bool = True
 ) -> dict[str, list[str]]:
     """Read and check the columns once. With ``unique``, that includes repeated IDs."""
-    repeats = "" if not unique else "here" if len(columns["id"]) <= BLOCK else "across"
+    repeats = ""
+    if unique:
+        repeats = "here" if len(columns["id"]) <= BLOCK else "across"
     fit_ids = arrow_text(header.get("fit_ids", []))
-    results = per_block(partial(_inspect, schema.rows, fit_ids, repeats), columns)
+    results = per_block(partial(_check_and_hash_block, schema.rows, fit_ids, repeats), columns)
     if repeats == "across":
         from .ids import finish_unique
 
@@ -90,22 +101,24 @@ def _block_hashes(
     return {name: [result[name] for result in results] for name in columns}
 
 
-def _digest(header: Attrs, size: int, blocks: Columns, source: str | None) -> str:
+def _content_digest(header: Attrs, size: int, blocks: Columns, source: str | None) -> str:
     lengths = {k: float(header[k]) for k in ("tolerance_voxels", "max_distance") if k in header}
     return json_sha256(
         {"blocks": blocks, "header": {**header, **lengths}, "json_sha256": source, "rows": size}
     )
 
 
-def _sealed(columns: Columns, header: Attrs, schema: Schema, source: str | None) -> Verified:
-    blocks = _block_hashes(columns, header, schema)
-    digest = _digest(header, len(columns["id"]), blocks, source)
+def _check_and_hash(
+    columns: Columns, header: Attrs, schema: Schema, source: str | None
+) -> VerifiedPoints:
+    blocks = _hash_blocks(columns, header, schema)
+    digest = _content_digest(header, len(columns["id"]), blocks, source)
     seal = {
         schema.identity: source or digest,
         "content_sha256": digest,
         "xyz_sha256": blocks["xyz"],
     }
-    return Verified({**header, **seal}, columns, blocks["id"])
+    return VerifiedPoints({**header, **seal}, columns, blocks["id"])
 
 
 def seal(columns: Columns, header: Attrs, schema: Schema, source: str | None = None) -> xr.Dataset:
@@ -114,26 +127,28 @@ def seal(columns: Columns, header: Attrs, schema: Schema, source: str | None = N
     ``source`` is the hash of the JSON document that they were read from, if any.
     """
     return labelled_columns(
-        columns, _sealed(columns, schema.header(header), schema, source).attrs, schema
+        columns, _check_and_hash(columns, schema.header(header), schema, source).attrs, schema
     )
 
 
-def _changed(schema: Schema, what: str) -> InputError:
+def _changed_error(schema: Schema, what: str) -> InputError:
     return InputError(
         f"The content_sha256 of the {schema.name} no longer holds: {what} changed after it was "
         f"computed. Use the original, or make what you mean with {schema.builder}."
     )
 
 
-def _confirm(schema: Schema, expected: list[str], block: Columns, index: int) -> Columns:
-    check_xyz(block, schema.rows, names_of(block, index))
+def _verify_xyz_block(schema: Schema, expected: list[str], block: Columns, index: int) -> Columns:
+    check_xyz(block, schema.rows, row_names(block, index))
     if _sha256(block["xyz"]) != expected[index]:
         first = index * BLOCK
-        raise _changed(schema, f"the xyz of rows {first} to {first + len(block['xyz']) - 1}")
+        raise _changed_error(schema, f"the xyz of rows {first} to {first + len(block['xyz']) - 1}")
     return block
 
 
-def verified(dataset: xr.Dataset, schema: Schema = SPEC, *, unique: bool = True) -> Verified:
+def verify_lazily(
+    dataset: xr.Dataset, schema: Schema = SPEC, *, unique: bool = True
+) -> VerifiedPoints:
     """Recompute the digest and run every check. Lazy coordinates stay unread until they are used.
 
     Without ``unique``, the search for repeated IDs is left to the caller.
@@ -141,31 +156,33 @@ def verified(dataset: xr.Dataset, schema: Schema = SPEC, *, unique: bool = True)
     columns = columns_of(dataset, schema)
     attrs, header, size = dataset.attrs, schema.header(dataset.attrs), len(columns["id"])
     if "content_sha256" not in attrs:  # from another writer: it is known by what it holds now
-        return _sealed(columns, header, schema, None)
+        return _check_and_hash(columns, header, schema, None)
     digest = hex_digest("content_sha256", attrs["content_sha256"])
     identity = hex_digest(schema.identity, attrs.get(schema.identity))
     expected = attrs.get("xyz_sha256")
     if not isinstance(expected, list) or len(expected) != len(block_sizes(size)):
-        raise _changed(schema, "the number of rows or the attr xyz_sha256")
+        raise _changed_error(schema, "the number of rows or the attr xyz_sha256")
     expected = [hex_digest("xyz_sha256", value) for value in expected]
 
     labels = {name: values for name, values in columns.items() if name != "xyz"}
-    blocks = _block_hashes(labels, header, schema, unique)
+    blocks = _hash_blocks(labels, header, schema, unique)
     source = None if identity == digest else identity
-    if _digest(header, size, {**blocks, "xyz": expected}, source) != digest:
-        raise _changed(schema, "the header, the rows or their order")
+    if _content_digest(header, size, {**blocks, "xyz": expected}, source) != digest:
+        raise _changed_error(schema, "the header, the rows or their order")
 
     needed = {name: columns[name] for name in ("xyz", "status") if name in columns}
-    confirmed = per_block(partial(_confirm, schema, expected), needed | naming(columns))
+    confirmed = per_block(
+        partial(_verify_xyz_block, schema, expected), needed | ids_for_messages(columns)
+    )
     if is_lazy(columns):
         columns |= {name: column_of(confirmed, name, like) for name, like in needed.items()}
     seal = {schema.identity: identity, "content_sha256": digest, "xyz_sha256": expected}
-    return Verified(header | seal, columns, blocks["id"])
+    return VerifiedPoints(header | seal, columns, blocks["id"])
 
 
 def verify(dataset: xr.Dataset) -> None:
     """Read a whole spec or whole predictions, and refuse them unless their digest holds."""
-    xyz = verified(dataset, schema_of(dataset.attrs)).columns["xyz"]
+    xyz = verify_lazily(dataset, schema_of(dataset.attrs)).columns["xyz"]
     computed(per_block(lambda *_: None, {"xyz": xyz}))
 
 
@@ -173,4 +190,4 @@ def spec_sha256(spec: xr.Dataset, trusting: bool) -> str:
     """Return a spec's hash. If ``trusting``, take its attr, which scoring then checks."""
     attrs = getattr(spec, "attrs", {})
     sealed = trusting and "content_sha256" in attrs and "spec_sha256" in attrs
-    return (attrs if sealed else verified(spec).attrs)["spec_sha256"]
+    return (attrs if sealed else verify_lazily(spec).attrs)["spec_sha256"]

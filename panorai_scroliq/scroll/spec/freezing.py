@@ -18,12 +18,12 @@ from .digest import seal
 from .headers import COORDINATE_SYSTEM, PREDICTIONS, SCHEMA_VERSION, SPEC, check_binding
 
 
-def _copied(columns: dict[str, Any]) -> dict[str, Any]:
+def _copy_arrays(columns: dict[str, Any]) -> dict[str, Any]:
     """Copy what is in memory, so that the caller may go on changing their arrays."""
     return {k: v.copy() if isinstance(v, np.ndarray) else v for k, v in columns.items()}
 
 
-def _with_targets(absolute: Any, collection: Any) -> list[str] | None:
+def _keep_collections_with_targets(absolute: Any, collection: Any) -> list[str] | None:
     if absolute is None or not (names := sequence("absolute_collections", absolute)):
         return None
     if collection is None:
@@ -98,16 +98,18 @@ def freeze_spec(
             "fit_ids": fit_ids,
             "correspondence": correspondence,
             "max_distance": max_distance,
-            "absolute_collections": _with_targets(absolute_collections, collection),
+            "absolute_collections": _keep_collections_with_targets(
+                absolute_collections, collection
+            ),
             **{key: (stamp or {}).get(key) for key in SCAN_KEYS},
         }
     )
     optional = {"collection": collection, "order": order, "wind_a": wind_a}
     given = {"id": ids, "xyz": xyz} | {k: v for k, v in optional.items() if v is not None}
-    return seal(_copied(as_columns(given, SPEC)), header, SPEC)
+    return seal(_copy_arrays(as_columns(given, SPEC)), header, SPEC)
 
 
-def _status(block: Columns, index: int) -> Columns:
+def _status_from_reasons(block: Columns, index: int) -> Columns:
     status = np.full(len(block["reason"]), "ok", TEXT)
     status[block["reason"] != ""] = "failed"
     return {"status": status}
@@ -186,7 +188,9 @@ def make_predictions(
         columns["reason"] = da.zeros(size, chunks=BLOCK, dtype=TEXT)
     else:
         columns["reason"] = np.zeros(size, TEXT)
-    columns = _copied(as_columns(columns, PREDICTIONS))
+    columns = _copy_arrays(as_columns(columns, PREDICTIONS))
     reason = columns["reason"]
-    columns["status"] = column_of(per_block(_status, {"reason": reason}), "status", reason)
+    columns["status"] = column_of(
+        per_block(_status_from_reasons, {"reason": reason}), "status", reason
+    )
     return seal(columns, header, PREDICTIONS)

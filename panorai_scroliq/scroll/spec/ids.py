@@ -45,7 +45,9 @@ def hash_ids(ids: pa.Array) -> Hashes:
     return _hash_each(*text_buffers(ids))
 
 
-def cut(values: NDArray[Any], sorted_hashes: Hashes, buckets: int) -> list[NDArray[Any]]:
+def split_into_buckets(
+    values: NDArray[Any], sorted_hashes: Hashes, buckets: int
+) -> list[NDArray[Any]]:
     """Cut values that are in the order of their hashes into one piece per bucket."""
     edges = np.arange(1, buckets, dtype=np.uint64) * np.uint64((2**64 - 1) // buckets)
     return np.split(values, sorted_hashes.searchsorted(edges))
@@ -62,27 +64,30 @@ def exchange(pieces: Sequence[Delayed], buckets: int) -> list[Delayed]:
     return grouped.to_delayed(optimize_graph=False)
 
 
-def _twice(parts: Iterable[Hashes]) -> Hashes:
+def _repeated_hashes(parts: Iterable[Hashes]) -> Hashes:
     hashes = np.concatenate(list(parts))
     hashes.sort()
     return np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
 
 
-def _cut_hashes(buckets: int, box: NDArray[Any], rest: Any) -> list[tuple[int, Hashes]]:
-    """Cut a block's hashes. It waits for ``rest``, or dask would keep every box for that."""
+def _bucket_hashes(buckets: int, box: NDArray[Any], rest: Any) -> list[tuple[int, Hashes]]:
+    """Split a block's hashes into buckets.
+
+    ``rest`` is unused. Waiting for it lets dask free each block's result once this has run.
+    """
     hashes = np.sort(box[0]["hashes"])
-    return list(enumerate(cut(hashes, hashes, buckets)))
+    return list(enumerate(split_into_buckets(hashes, hashes, buckets)))
 
 
-def _twice_in(buckets: Buckets) -> list[Hashes]:
-    return [_twice(hashes for _, hashes in pieces) for _, pieces in buckets]
+def _repeated_in_buckets(buckets: Buckets) -> list[Hashes]:
+    return [_repeated_hashes(hashes for _, hashes in pieces) for _, pieces in buckets]
 
 
 def _without_hashes(box: NDArray[Any]) -> dict[str, Any]:
     return {name: value for name, value in box[0].items() if name != "hashes"}
 
 
-def _suspects(hashes: Hashes, block: Columns, index: int) -> list[str]:
+def _ids_with_hashes(hashes: Hashes, block: Columns, index: int) -> list[str]:
     found = block["id"][np.isin(hash_ids(arrow_text(block["id"])), hashes)]
     # Twice is proof enough, and one ID may fill the whole store.
     return [name for name, count in Counter(found.tolist()).items() for _ in range(min(count, 2))]
@@ -97,14 +102,14 @@ def finish_unique(results: Any, ids: Any, rows: str) -> list[dict[str, Any]]:
         boxes = results.to_delayed().tolist()
         buckets = -(-len(boxes) // _BLOCKS_PER_BUCKET)
         rests = [dask.delayed(_without_hashes)(box) for box in boxes]
-        pieces = list(map(dask.delayed(partial(_cut_hashes, buckets)), boxes, rests))
+        pieces = list(map(dask.delayed(partial(_bucket_hashes, buckets)), boxes, rests))
         results, twice = dask.compute(
-            rests, [dask.delayed(_twice_in)(part) for part in exchange(pieces, buckets)]
+            rests, [dask.delayed(_repeated_in_buckets)(part) for part in exchange(pieces, buckets)]
         )
         suspects = np.concatenate(list(chain.from_iterable(twice)))
     else:
-        suspects = _twice(result["hashes"] for result in results)
+        suspects = _repeated_hashes(result["hashes"] for result in results)
     for start in range(0, len(suspects), _SUSPECTS_PER_PASS):
-        find = partial(_suspects, suspects[start : start + _SUSPECTS_PER_PASS])
+        find = partial(_ids_with_hashes, suspects[start : start + _SUSPECTS_PER_PASS])
         check_unique(list(chain.from_iterable(computed(per_block(find, {"id": ids})))), rows)
     return list(results)

@@ -23,7 +23,7 @@ from ...engine.blocks import BLOCK, block_rows, block_sizes, chunked, per_block
 from ...engine.elements import boxed
 from .checks import TEXT, check_matches
 from .columns import arrow_text
-from .ids import Buckets, cut, exchange, hash_ids
+from .ids import Buckets, exchange, hash_ids, split_into_buckets
 
 _TARGETS = pa.schema({"id": pa.large_string(), "row": pa.int64()})
 _FOUND = {**dict.fromkeys(AXES, pa.float64()), "failed": pa.bool_(), "reason": pa.large_string()}
@@ -31,7 +31,7 @@ _PREDICTIONS = pa.schema({"id": pa.large_string(), **_FOUND})
 _MATCHED = pa.schema({**_FOUND, "row": pa.int64()})
 
 
-def _pieces(buckets: int, block: Columns, index: int) -> list[tuple[int, pa.Table]]:
+def _bucket_rows(buckets: int, block: Columns, index: int) -> list[tuple[int, pa.Table]]:
     ids = arrow_text(block["id"])
     if "status" in block:
         found = [*block["xyz"].T, block["status"] == "failed", arrow_text(block["reason"])]
@@ -40,10 +40,10 @@ def _pieces(buckets: int, block: Columns, index: int) -> list[tuple[int, pa.Tabl
         table = pa.table([ids, np.arange(len(ids)) + index * BLOCK], schema=_TARGETS)
     hashes = hash_ids(ids)
     order = hashes.argsort()
-    return [(k, table.take(rows)) for k, rows in enumerate(cut(order, hashes[order], buckets))]
+    return list(enumerate(map(table.take, split_into_buckets(order, hashes[order], buckets))))
 
 
-def _match(pieces: list[tuple[int, pa.Table]]) -> pa.Table:
+def _match_bucket(pieces: list[tuple[int, pa.Table]]) -> pa.Table:
     """Return each target's row number, with its prediction or with nulls."""
     targets, predictions = (
         pa.concat_tables([schema.empty_table(), *(t for _, t in pieces if t.schema == schema)])
@@ -58,13 +58,15 @@ def _match(pieces: list[tuple[int, pa.Table]]) -> pa.Table:
     return found.append_column("row", targets["row"])
 
 
-def _matched(buckets: Buckets) -> pd.DataFrame:
-    table = pa.concat_tables([_MATCHED.empty_table(), *(_match(pieces) for _, pieces in buckets)])
+def _match_buckets(buckets: Buckets) -> pd.DataFrame:
+    table = pa.concat_tables(
+        [_MATCHED.empty_table(), *(_match_bucket(pieces) for _, pieces in buckets)]
+    )
     kinds = {pa.large_string(): pd.StringDtype("pyarrow"), pa.bool_(): pd.BooleanDtype()}
     return table.to_pandas(types_mapper=kinds.get)
 
 
-def _block(rows: range, frame: pd.DataFrame) -> NDArray[np.object_]:
+def _frame_to_block(rows: range, frame: pd.DataFrame) -> NDArray[np.object_]:
     size = len(rows)
     if not np.array_equal(frame.index, np.arange(rows.start, rows.stop)):
         # A shuffle on disk that was planned without a Client, and then run on several machines.
@@ -77,7 +79,7 @@ def _block(rows: range, frame: pd.DataFrame) -> NDArray[np.object_]:
     return boxed({"xyz": frame[list(AXES)].to_numpy(copy=True), "status": status, "reason": reason})
 
 
-def shuffled(target_ids: Any, predictions: Columns) -> da.Array:
+def align_lazily(target_ids: Any, predictions: Columns) -> da.Array:
     """Return, lazily and for each block of targets, its ``xyz``, ``status`` and ``reason``."""
     sizes = block_sizes(len(target_ids))
     buckets = len(sizes)
@@ -85,15 +87,16 @@ def shuffled(target_ids: Any, predictions: Columns) -> da.Array:
         box[0]
         for table in ({"id": target_ids}, predictions)
         for box in per_block(
-            partial(_pieces, buckets), {name: chunked(column) for name, column in table.items()}
+            partial(_bucket_rows, buckets),
+            {name: chunked(column) for name, column in table.items()},
         ).to_delayed()
     ]
-    frames = [dask.delayed(_matched)(part) for part in exchange(pieces, buckets)]
-    ordered = dd.from_delayed(frames, meta=_matched([])).set_index(
+    frames = [dask.delayed(_match_buckets)(part) for part in exchange(pieces, buckets)]
+    ordered = dd.from_delayed(frames, meta=_match_buckets([])).set_index(
         "row", divisions=[*range(0, sum(sizes), BLOCK), sum(sizes)]
     )
     boxes = (
-        dask.delayed(partial(_block, block_rows(index, size)))(frame)
+        dask.delayed(partial(_frame_to_block, block_rows(index, size)))(frame)
         for index, (size, frame) in enumerate(zip(sizes, ordered.to_delayed(), strict=True))
     )
     return da.concatenate([da.from_delayed(box, (1,), object) for box in boxes])

@@ -78,7 +78,7 @@ def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: Hol
         raise InputError(f"{some(twice)} names both points and a patch. Rename one of them.")
     if choice.names:
         aliases = points["collection_name"].values.tolist() if points else []
-        held_out = _named(choice.names, {*zip(aliases, groups, strict=True)}, everything)
+        held_out = _find_collections(choice.names, {*zip(aliases, groups, strict=True)}, everything)
     else:
         z = table["xyz"][:, 2]
         held_out = choice.draw(
@@ -95,13 +95,18 @@ def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: Hol
         )
 
     held = np.array([group in held_out for group in groups], bool)
-    tables = [_rows(table, held), *(_vertices(meshes[n]) for n in sorted(held_out & meshes.keys()))]
+    tables = [
+        _select_rows(table, held),
+        *(_patch_targets(meshes[n]) for n in sorted(held_out & meshes.keys())),
+    ]
     candidates = {name: np.concatenate([own[name] for own in tables]) for name in _TARGET_FIELDS}
     in_range = choice.covers(candidates["xyz"][:, 2], candidates["xyz"][:, 2])
-    targets = _rows(candidates, in_range)
+    targets = _select_rows(candidates, in_range)
     rest = point_parts(table["xyz"][~held]) + [p for p in parts if p.name not in held_out]
     if choice.min_distance and in_range.any() and rest:
-        targets = _rows(targets, distances(rest, targets["xyz"]).compute() >= choice.min_distance)
+        targets = _select_rows(
+            targets, distances(rest, targets["xyz"]).compute() >= choice.min_distance
+        )
     outside, too_near = int((~in_range).sum()), int(in_range.sum()) - len(targets["id"])
     if not len(targets["id"]):
         raise InputError(
@@ -112,7 +117,9 @@ def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: Hol
     return Split(targets, held_out, fit_ids, outside, too_near)
 
 
-def _named(names: Sequence[str], aliases: set[tuple[str, str]], known: list[str]) -> set[str]:
+def _find_collections(
+    names: Sequence[str], aliases: set[tuple[str, str]], known: list[str]
+) -> set[str]:
     """Find collections by their ID or by their name, which several may share."""
     labels = {(alias, group) for alias, group in aliases if alias} | {(k, k) for k in known}
     if unknown := set(names).difference(label for label, _ in labels):
@@ -124,7 +131,7 @@ def _named(names: Sequence[str], aliases: set[tuple[str, str]], known: list[str]
     return {group for label, group in labels if label in wanted}
 
 
-def _rows(table: Columns, keep: Any) -> Columns:
+def _select_rows(table: Columns, keep: Any) -> Columns:
     return {name: column[keep] for name, column in table.items()}
 
 
@@ -133,7 +140,7 @@ def _no_points() -> Columns:
     return dict(zip(_TARGET_FIELDS, empty, strict=True))
 
 
-def _vertices(patch: SurfacePart) -> Columns:
+def _patch_targets(patch: SurfacePart) -> Columns:
     """List a patch's valid vertices. Odd rows run backward, so that pairs are neighbours."""
     mesh = patch.load()
     if not isinstance(mesh, GridMesh):

@@ -21,22 +21,22 @@ def split_windows(pool: Any, scroll: str, bands: int, core_depth: int) -> dict[s
     bands, core_depth = integer("bands", bands, 1), integer("core_depth", core_depth, 2)
     if core_depth % 2:
         raise InputError(f"core_depth is {core_depth}. Give an even number of slices.")
-    scrolls = _member(pool, "targets", "The pool")
+    scrolls = _require_key(pool, "targets", "The pool")
     if isinstance(scrolls, dict) and scroll not in scrolls:
         raise InputError(f"The pool has no scroll {scroll!r}. Choose from {some(scrolls, 20)}.")
-    entry = _member(scrolls, scroll, "The pool's targets")
-    volume = text("prize_volume_id", _member(entry, "prize_volume_id", scroll))
-    candidates = sequence("locked_candidates", _member(entry, "locked_candidates", scroll))
-    windows = _windows(candidates)
+    entry = _require_key(scrolls, scroll, "The pool's targets")
+    volume = text("prize_volume_id", _require_key(entry, "prize_volume_id", scroll))
+    candidates = sequence("locked_candidates", _require_key(entry, "locked_candidates", scroll))
+    windows = _group_into_windows(candidates)
     if not windows or len(windows) % bands:
         raise InputError(
             f"{scroll} has {len(windows)} windows, which do not make {bands} bands of equal "
             "count. Choose a number of bands that divides them."
         )
     size = len(windows) // bands
-    split = [_band(i + 1, windows[i * size : (i + 1) * size]) for i in range(bands)]
+    split = [_choose_in_band(i + 1, windows[i * size : (i + 1) * size]) for i in range(bands)]
     held_out = [band["held_out_window_z"] for band in split]
-    roles = {window["window_z"]: _role(window, held_out, core_depth) for window in windows}
+    roles = {window["window_z"]: _assign_role(window, held_out, core_depth) for window in windows}
     gap, pair = _smallest_gap(list(roles.values()))
     candidate_roles = [
         {name: candidate[name] for name in ("path", "window_z", "wrap")}
@@ -67,18 +67,18 @@ def split_windows(pool: Any, scroll: str, bands: int, core_depth: int) -> dict[s
     }
 
 
-def _member(holder: Any, key: str, where: str) -> Any:
+def _require_key(holder: Any, key: str, where: str) -> Any:
     if not isinstance(holder, dict) or key not in holder:
         raise InputError(f"{where} must be an object with the key {key!r}. Add it.")
     return holder[key]
 
 
-def _windows(candidates: tuple[Any, ...]) -> list[dict[str, Any]]:
+def _group_into_windows(candidates: tuple[Any, ...]) -> list[dict[str, Any]]:
     midpoints = defaultdict(list)
     for i, candidate in enumerate(candidates):
         where = f"locked_candidates[{i}]"
         path, window_z, wrap, box = (
-            _member(candidate, key, where) for key in ("path", "window_z", "wrap", "bbox")
+            _require_key(candidate, key, where) for key in ("path", "window_z", "wrap", "bbox")
         )
         text(f"{where}.path", path)
         (text if isinstance(wrap, str) else integer)(f"{where}.wrap", wrap)
@@ -96,7 +96,7 @@ def _windows(candidates: tuple[Any, ...]) -> list[dict[str, Any]]:
     return sorted(windows, key=lambda window: (window["z_center"], window["window_z"]))
 
 
-def _band(band: int, windows: list[dict[str, Any]]) -> dict[str, Any]:
+def _choose_in_band(band: int, windows: list[dict[str, Any]]) -> dict[str, Any]:
     # In exact fractions: of two windows, rounding would decide a tie that belongs to the lower.
     centres = [Fraction(window["z_center"]) for window in windows]
     mean = sum(centres, Fraction()) / len(centres)
@@ -109,7 +109,7 @@ def _band(band: int, windows: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _role(window: dict[str, Any], held_out: list[int], depth: int) -> dict[str, Any]:
+def _assign_role(window: dict[str, Any], held_out: list[int], depth: int) -> dict[str, Any]:
     centre = round(window["z_center"])
     return window | {
         "role": "held_out" if window["window_z"] in held_out else "fit",

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import panorai_scroliq as ps
-from panorai_scroliq.scroll.files.points import decode_collections, without
+from panorai_scroliq.scroll.files.fit_inputs import FitInputs
+from panorai_scroliq.scroll.files.points import copy_without, decode_collections
 
 
 def document(collections):
@@ -35,7 +36,7 @@ def test_collections_sort_as_numbers_and_ids_name_the_file(tmp_path):
 def test_csv_columns_are_found_by_name(tmp_path):
     path = tmp_path / "marks.csv"
     path.write_text("Marks\n\nZ;Y;X;ID;Wind A;Collection\r\n3;2;1,5;007;;c\r\n6;5;4;b;1;c\r\n")
-    read = ps.read_points(path)
+    read = ps.read_points(path, level=0)
     assert read.xyz.values.tolist() == [[1.5, 2, 3], [4, 5, 6]]
     assert read.id.values.tolist() == ["007", "b"]
     assert read.collection.values.tolist() == ["marks/c"] * 2
@@ -45,7 +46,7 @@ def test_csv_columns_are_found_by_name(tmp_path):
 def test_the_rest_of_a_csv_keeps_its_own_form(tmp_path):
     path = tmp_path / "marks.csv"
     path.write_bytes(b'Title\r\nid;x;y;z;note\r\na;1;2;3;"two\r\nlines"\r\nb;4,5;5;6;\r\n')
-    assert without(path, {"a"}) == b"Title\r\nid;x;y;z;note\r\nb;4,5;5;6;\r\n"
+    assert copy_without(path, {"a"}) == b"Title\r\nid;x;y;z;note\r\nb;4,5;5;6;\r\n"
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_the_rest_of_a_csv_keeps_its_own_form(tmp_path):
 def test_a_faulty_file_is_refused(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(ps.ScroliqError, match=message):
-        ps.read_points(tmp_path / name)
+        ps.read_points(tmp_path / name, level=0)
 
 
 ATOMS = (
@@ -96,3 +97,26 @@ def test_any_collections_give_finite_points_or_our_error(collections):
         points = list(decode_collections(json.loads(document(collections)), "a.json", "a"))
         assert np.isfinite([point.xyz for point in points]).all()
         assert len({point.id for point in points}) == len(points)
+
+
+def test_points_without_a_stamp_need_a_level(tmp_path):
+    (tmp_path / "marks.csv").write_text("id,x,y,z\na,1,2,3\n")
+    with pytest.raises(ps.InputError, match=r"marks\.csv has no stamp.*level="):
+        ps.read_points(tmp_path / "marks.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_folder_gives_its_collections_in_any_encoding_of_json(tmp_path, encoding):
+    text = document({"0": {"points": {"1": {"p": [1, 2, 3]}}}})
+    (tmp_path / "marks.json").write_text(text, encoding)
+    (tmp_path / "notes.json").write_bytes(b"no JSON \xe9")
+    assert FitInputs.read([tmp_path], "scan", 0, "tifxyz").points.id.values == ["marks/0/1"]
+    (tmp_path / "marks.json").write_text(text[:-1], encoding)
+    with pytest.raises(ps.InputError, match=r"marks\.json is not valid JSON"):
+        FitInputs.read([tmp_path], "scan", 0, "tifxyz")
+
+
+def test_a_table_in_a_folder_is_never_passed_over_for_its_encoding(tmp_path):
+    (tmp_path / "marks.csv").write_text("id,x,y,z\na,1,2,3\n", "utf-16")
+    with pytest.raises(ps.InputError, match=r"marks\.csv is not UTF-8"):
+        FitInputs.read([tmp_path], "scan", 0, "tifxyz")

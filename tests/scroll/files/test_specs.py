@@ -11,7 +11,7 @@ import panorai_scroliq as ps
 from panorai_scroliq.cli.validate import main
 from panorai_scroliq.core.canonical import json_sha256
 from panorai_scroliq.scroll.files import version_1
-from panorai_scroliq.scroll.files.specs import write_points
+from panorai_scroliq.scroll.files.specs import read_version_1, write_points
 
 from ..held_out import CASES, case_name, freeze, predict, save, summary_of, unchecked
 
@@ -182,3 +182,16 @@ def test_fuzzed_bytes_give_a_spec_or_our_error(tmp_path, start, length, inserted
         assert "s.json" in str(error)
     else:
         assert spec.attrs["spec_sha256"] == json_sha256(json.loads(content))
+
+
+def test_a_json_file_is_read_as_what_it_holds(tmp_path):
+    spec = ps.freeze_spec(["a"], [[1, 2, 3]], volume_root="s", tolerance_voxels=1, fit_ids=["p"])
+    predictions = ps.make_predictions(
+        spec, ["a"], [[1, 2, 4]], checkpoint_sha256="0f" * 32, used_fit_ids=["p"]
+    )
+    for name, dataset, reader in ("a", spec, ps.read_spec), ("b", predictions, ps.read_predictions):
+        write_points(dataset, tmp_path / name)
+        assert read_version_1(tmp_path / name).identical(reader(tmp_path / name))
+    (tmp_path / "c").write_text('{"predictions": []}')
+    with pytest.raises(ps.InputError, match=r"There is no .* in the predictions"):
+        read_version_1(tmp_path / "c")
