@@ -348,3 +348,15 @@ def test_the_real_exr_has_one_invalid_pixel(real_data):
     depth = ps.read_panoramas(real_data / "sphere/matterport/*.exr", encoding="3d60").compute()
     assert depth.value.values[~depth.valid.values].tolist() == [1e10]
     assert 0.1 < depth.value.where(depth.valid).min() < depth.value.where(depth.valid).max() < 30
+
+
+def test_a_mask_of_validity_with_many_values_is_offered_no_threshold(tmp_path):
+    for folder, plane in {"ranges": np.ones((2, 4)), "masks": np.arange(8).reshape(2, 4)}.items():
+        (tmp_path / folder).mkdir()
+        np.save(tmp_path / folder / "a.npy", plane)
+    with pytest.raises(SampleError, match=r"one whole number\. Save it as booleans\."):
+        ps.read_panoramas(tmp_path / "ranges", mask=tmp_path / "masks").compute()
+    np.save(tmp_path / "masks/a.npy", np.arange(8).reshape(2, 4) > 2)
+    assert (
+        ps.read_panoramas(tmp_path / "ranges", mask=tmp_path / "masks").valid.sum().compute() == 5
+    )
