@@ -12,7 +12,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...core.canonical import parse_json
@@ -61,7 +61,7 @@ def display_path(location: Location) -> str:
 def file_name(location: Location) -> str:
     """Return the last part of a location, which holds no secret and no folder of this machine."""
     path, _, outer = split_url(display_path(location))
-    name = PurePath(path.rpartition("://")[2]).name
+    name = os.path.basename(path.rpartition("://")[2].rstrip("/"))  # noqa: PTH119
     return name or (outer and file_name(outer[2:]))
 
 

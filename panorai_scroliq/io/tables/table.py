@@ -155,6 +155,9 @@ class TextTable(InputTable):
 
     def _notice_thousands(self, columns: Mapping[str, pa.Array]) -> None:
         """Give a notice if every point has three digits after it, and larger numbers have none."""
+        firsts = (cells[0].as_py() for cells in columns.values() if len(cells))
+        if any("." in cell and cell[-4:-3] != "." for cell in firsts):  # as in most files
+            return
         suspects = []
         for name, cells in columns.items():
             like_thousands = full_match(cells, r"[-+]?[1-9]\d{0,2}\.\d{3}")
