@@ -1,21 +1,100 @@
-"""How kernels are compiled."""
+"""How kernels are compiled and cached."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+import hashlib
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any, TypeVar
 
 import numba
-from numba.extending import intrinsic
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.extending import intrinsic, is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+@cache
+def _hash_file(path: str) -> bytes:
+    return hashlib.sha256(Path(path).read_bytes()).digest()
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)
+
+
+def _hash_sources(function: Callable[..., Any]) -> bytes:
+    """Hash this file, those of a kernel and of all that it calls, and the constants they use."""
+    digest, functions = hashlib.sha256(_hash_file(__file__)), [function]
+    for one in functions:  # which grows as helpers are found
+        digest.update(_hash_file(one.__code__.co_filename) + pickle.dumps(one.__defaults__))
+        names = sorted(_names_in(one.__code__))
+        values: list[Any] = [one.__globals__.get(name) for name in names]
+        for value in values:  # which grows too, by what is spelled `module.name`
+            if is_jitted(value):
+                if value.py_func not in functions:
+                    functions.append(value.py_func)
+            elif isinstance(value, ModuleType):
+                members = (vars(value).get(name) for name in names)
+                values += [member for member in members if not isinstance(member, ModuleType)]
+            elif not callable(value):
+                digest.update(pickle.dumps(value))
+    return digest.digest()
+
+
+class _CheckedFiles:
+    """numba's cache files, in which each entry says what it was compiled from.
+
+    numba checks only a kernel's own file, though its helpers are compiled into it. The hash is in
+    the entry because the index is written first, and points at an old entry if the disk fills up.
+    """
+
+    def __init__(self, files: IndexDataCacheFile, function: Callable[..., Any]) -> None:
+        self._files, self._function, self.flush = files, function, files.flush
+
+    def save(self, key: object, compiled: object) -> None:
+        # The key is wrapped, so that plain numba, as in release 0.1.0, never finds this entry.
+        self._files.save((key,), ((key, _hash_sources(self._function)), compiled))
+
+    def load(self, key: object) -> object:
+        origin, compiled = self._files.load((key,)) or (None, None)
+        return compiled if origin == (key, _hash_sources(self._function)) else None
+
+
+class _KernelCache(FunctionCache):
+    """A cache whose failures cost a compilation, and nothing more."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file: Any = _CheckedFiles(self._cache_file, function)
+        # Now, because an upgrade may replace the files before the kernel's first call.
+        _hash_file(__file__)
+        _hash_file(function.__code__.co_filename)
+
+    def load_overload(self, signature: object, context: object) -> object:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        with suppress(Exception):  # a full disk, or a damaged index that could not be replaced
+            super().save_overload(signature, compiled)
+
+
 def _compile(function: Function, **flags: Any) -> Function:
     # Serial, because dask supplies the threads and numba's own can abort the process inside them.
-    flags.update(nogil=True, error_model="numpy")
-    try:
-        return cast(Function, numba.njit(cache=True, **flags)(function))
-    except RuntimeError:  # there is no writable place for the cache
-        return cast(Function, numba.njit(**flags)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", **flags)(function)
+    with suppress(RuntimeError, OSError):  # there is no writable place, or no source file
+        compiled._cache = _KernelCache(function)
+    return compiled
 
 
 def kernel(function: Function) -> Function:
