@@ -4,10 +4,7 @@ A plot takes ``ax=None`` and returns its matplotlib axes. None shows a window or
 of matplotlib.
 """
 
-from .report.overview import overview
-from .report.page import write_report
-from .report.plots.intervals import comparison
-from .report.plots.samples import error_by_latitude
+from .api.reports import comparison, error_by_latitude, overview, write_report
 from .scroll.plots.residuals import residual_cross_section, residual_curve, residuals_along_z
 from .scroll.plots.surfaces import cut, unrolled
 from .sphere.layouts.plots import floor_plan

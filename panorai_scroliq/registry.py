@@ -1,8 +1,5 @@
 """The only list of evaluators. Their declarations are light, and name the code that is not."""
 
-from typing import TYPE_CHECKING
-
-from .core.errors import InputError
 from .core.options import choice, text
 from .mesh.declaration import EVALUATOR as MESH
 from .runs.evaluator import Evaluator
@@ -18,9 +15,6 @@ from .sphere.poses.declaration import EVALUATOR as POSE
 from .sphere.ranges.declaration import EVALUATOR as RANGE
 from .sphere.regions.declaration import EVALUATOR as REGION
 
-if TYPE_CHECKING:
-    import xarray as xr
-
 EVALUATORS: dict[str, Evaluator] = {
     one.name: one
     for one in (
@@ -28,22 +22,13 @@ EVALUATORS: dict[str, Evaluator] = {
         *(POINTS, SURFACE, SHEETS, CHECK, SUPPORT, MESH),
     )
 }
+KNOWN = EVALUATORS.values()
+"""What the lower layers are given, when they must tell which evaluator made a dataset."""
 
 
 def evaluator_named(name: str) -> Evaluator:
     """Return the evaluator of a name."""
     return EVALUATORS[choice("evaluator", text("evaluator", name), list(EVALUATORS))]
-
-
-def evaluator_of(result: "xr.Dataset") -> Evaluator:
-    """Return the evaluator that made a result."""
-    name = getattr(result, "attrs", {}).get("evaluator")
-    if not isinstance(name, str) or name not in EVALUATORS:
-        raise InputError(
-            f"This {type(result).__name__} is not a result: its attrs name none of the evaluators "
-            f"{', '.join(EVALUATORS)}. Pass what a function such as ps.range_metrics returned."
-        )
-    return EVALUATORS[name]
 
 
 def panorama_kinds() -> list[str]:

@@ -12,9 +12,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import panorai_scroliq as ps
+from panorai_scroliq.core.metrics import scalars_of
 from panorai_scroliq.demo.spiral import Spiral, write_tifxyz
 from panorai_scroliq.registry import EVALUATORS
-from panorai_scroliq.report.runs import most_telling_first
 from panorai_scroliq.scroll.files.specs import write_points
 
 SAMPLES = ["attic", "cellar", "hall"]
@@ -199,9 +199,11 @@ class Scene:
             name, protocol_id="contract", reference=self.reference, **self.case.options
         ).save(folder / "protocol.json")
         self.protocol = ps.EvaluationProtocol.load(folder / "protocol.json")
-        scalars = self.evaluator.scalars_of(self.protocol.parameters)
+        scalars = scalars_of(
+            self.evaluator.metrics(self.evaluator.options_of(self.protocol.parameters))
+        )
         judged = [scalar for scalar in scalars if scalar.metric.better]
-        self.headline = most_telling_first(self.evaluator, judged)[0]
+        self.headline = self.evaluator.most_telling_first(judged)[0].name
 
     def result(self, model="good", change=lambda data: data):
         sides = (self.data[model], self.reference)
@@ -211,7 +213,7 @@ class Scene:
 
     @cache  # noqa: B019
     def summary(self, model="good"):
-        return ps.summarize(self.result(model, xr.Dataset.compute), self.evaluator.how)
+        return ps.summarize(self.result(model, xr.Dataset.compute))
 
 
 def plain_text(data):

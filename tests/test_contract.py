@@ -10,8 +10,9 @@ import xarray as xr
 from distributed import Client
 
 import panorai_scroliq as ps
-from panorai_scroliq.registry import EVALUATORS
-from panorai_scroliq.report.runs import views_of
+from panorai_scroliq.registry import EVALUATORS, KNOWN
+from panorai_scroliq.report.views import views_of
+from panorai_scroliq.runs.run import as_run
 
 
 def test_the_declaration_is_whole(scene):
@@ -55,7 +56,7 @@ def test_runs_are_archived_compared_and_reported(scene, tmp_path, command):
     )
     assert (compared.value[0] > compared.value[1]) == (compared.better == "higher")
 
-    views, inputs = views_of(archive.open("good")), []
+    views, inputs = views_of(as_run(archive.open("good"), KNOWN)), []
     if views.pictured:
         inputs = ["--prediction", scene.paths["worse"], scene.paths["good"]]
         inputs += ["--reference", scene.paths["reference"]] * (

@@ -13,12 +13,14 @@ from PIL import Image
 
 import panorai_scroliq as ps
 from panorai_scroliq.cli import validate
-from panorai_scroliq.cli.main import app, main
+from panorai_scroliq.cli.main import COMMANDS, main, program
 
 from . import reference_pages
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+app = program(*COMMANDS)
 
 
 def commands(page, language):

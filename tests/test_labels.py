@@ -10,6 +10,7 @@ import xarray as xr
 
 import panorai_scroliq as ps
 from panorai_scroliq.registry import EVALUATORS
+from panorai_scroliq.runs.run import run_class
 
 from .cases import CASES, SAMPLES, plain_text
 
@@ -254,7 +255,7 @@ OPERATIONS = {
 }
 
 
-WITH_ROWS = [name for name, one in EVALUATORS.items() if not one.rows.details]
+WITH_ROWS = [name for name, one in EVALUATORS.items() if name not in ("check", "support")]
 
 
 def handled(data, rng, names=tuple(OPERATIONS)):
@@ -290,7 +291,7 @@ def assert_figures(summary, result, labels, label, steps):
 @pytest.mark.parametrize("scene", WITH_ROWS, indirect=True)
 def test_no_handling_of_a_result_changes_a_figure_in_silence(scene):
     """The first sample is missing, so that there is something for `fillna` to spoil."""
-    label, how = scene.evaluator.rows.label, "pooled" if scene.evaluator.rows.averaged else None
+    label, how = run_class(scene.evaluator).label, "pooled" if scene.evaluator.per_sample else None
     prediction = scene.data["worse"]
     prediction = prediction.sel(sample=SAMPLES[1:]) if label == "sample" else prediction
     result, answered = ps.evaluate(scene.protocol, prediction, scene.reference).compute(), 0
@@ -313,7 +314,7 @@ def test_no_handling_of_a_result_changes_a_figure_in_silence(scene):
 @pytest.mark.filterwarnings("ignore:Mean of empty slice")
 @pytest.mark.parametrize("scene", WITH_ROWS, indirect=True)
 def test_no_handling_of_an_input_changes_a_figure_in_silence(scene):
-    label, options = scene.evaluator.rows.label, CASES[scene.evaluator.name].options
+    label, options = run_class(scene.evaluator).label, CASES[scene.evaluator.name].options
     sides = [scene.data["worse"], scene.reference]
     sides = [side.compute() if isinstance(side, xr.Dataset) else side for side in sides]
     result, answered = scene.evaluator.score(*sides, on_error="raise", **options).compute(), 0

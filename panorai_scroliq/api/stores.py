@@ -9,8 +9,7 @@ from ..core.pairing import with_declared_coords
 from ..io.paths.files import Location, StorageOptions
 from ..io.store.datasets import open_dataset, write_dataset
 from ..registry import EVALUATORS
-from ..runs.finishing import portable, stamped
-from ..runs.labels import SCORED_AS
+from ..runs.labels import SCORED_AS, stamp, with_portable_attrs
 
 
 def write_store(
@@ -82,7 +81,7 @@ def open_store(
     dataset = _renamed(dataset, names, path) if names else dataset
     if evaluator := EVALUATORS.get(str(dataset.attrs.get("evaluator"))):
         unstamped = "status" in dataset and SCORED_AS not in dataset.variables
-        return stamped(dataset, evaluator) if unstamped else portable(dataset)
+        return stamp(dataset, evaluator) if unstamped else with_portable_attrs(dataset)
     is_input = "lat_north" in dataset.coords or "rotation" in dataset
     return with_declared_coords(dataset, "units", "convention") if is_input else dataset
 

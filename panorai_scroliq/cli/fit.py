@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from ..core.findings import Finding, findings_table
-from .shared import Output
+from .shared import PATHS, Output
 
 if TYPE_CHECKING:
     from ..mesh.surface import Surface
 
-Several = Annotated[list[str], Parameter(consume_multiple=True)]
-MaybeSeveral = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 ReviewFolder = Annotated[
     str | None, Parameter(help="A new folder for VC3D, with the faults and the faulty meshes.")
 ]
@@ -28,10 +26,10 @@ Validity = Annotated[
 
 @Parameter(name="*", group="Fit")
 @dataclass(frozen=True, kw_only=True)
-class Fit:
+class FitFlags:
     """A fitter's meshes."""
 
-    surface: Several
+    surface: Annotated[list[str], PATHS]
     """A spiral fit's folder, tifxyz folders, OBJ or PLY files, or folders of them."""
     volume_root: str
     """The scan that the meshes lie in, spelled as in the spec."""
@@ -50,7 +48,7 @@ class Fit:
 
 @Parameter(name="*", group="Fit")
 @dataclass(frozen=True, kw_only=True)
-class Meshes(Fit):
+class MeshFlags(FitFlags):
     """Meshes that are judged without a spec, and so need name no scan."""
 
     volume_root: str = "undeclared"

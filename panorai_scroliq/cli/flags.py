@@ -7,21 +7,20 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 from docstring_parser import parse_from_object
 
-from ..core.errors import InputError
+from ..core.errors import InputError, some
+from ..core.options import words
+from ..core.protocol import EvaluationProtocol
+from ..io.paths.files import display_path, is_url, read_bytes
 from ..registry import EVALUATORS
 from ..runs.evaluator import SIDES, Evaluator
 from ..sphere.datasets.presets import dataset_named
 
 if TYPE_CHECKING:
     from ..runs.sources import Source
-
-
-_SELECTING = ("pairs", "pairs_step", "time_tolerance", "split")
-_OF_SOME = {"pairs", "pairs_step", "time_tolerance", "paper", "dataset"}
-"""The flags that only the evaluators have that list them."""
+    from ..runs.terms import Terms
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +33,8 @@ class Flags:
     only: Collection[str] | None = None
     metrics: str = ""
     """What the help of ``--metrics`` adds."""
+    short: bool = False
+    """Whether ``--seed`` may stand for ``--control-seed``, and so on."""
 
     @property
     def _fields(self) -> list[dataclasses.Field[Any]]:
@@ -45,8 +46,10 @@ class Flags:
         helps, parameters = ChainMap(*map(_docstrings, self.declaration.__mro__)), []
         for field in self._fields:
             several = _item_type(field.type) is not None
-            note = _default_note(field.default) + self.metrics * (field.name == "metrics")
+            note = self.metrics if field.name == "metrics" else _default_note(field.default)
+            shortened = self.short and field.name.startswith("control_")
             flag = Parameter(
+                alias=[f"--{field.name.removeprefix('control_')}"] if shortened else [],
                 group=self.group,
                 help=f"{helps[field.name]}{note}",
                 consume_multiple=several,
@@ -74,9 +77,16 @@ def _docstrings(declaration: type) -> dict[str, str | None]:
     return {field.arg_name: field.description for field in documented}
 
 
-def option_flags(evaluator: Evaluator) -> Flags:
+def option_flags(evaluator: Evaluator, *, without: Collection[str] = ()) -> Flags:
     """Return the flags of an evaluator's options."""
-    return Flags(evaluator.options, "Options", only=evaluator.options.offered())
+    offered = [name for name in evaluator.options.offered() if name not in without]
+    choices, short = _metric_choices(evaluator), evaluator.command is not None
+    return Flags(evaluator.options, "Options", only=offered, metrics=choices, short=short)
+
+
+def selection_flags(evaluator: Evaluator) -> Flags:
+    """Return an evaluator's own flags that select samples."""
+    return Flags(evaluator.inputs.selection, "Parameters")
 
 
 def _metric_choices(evaluator: Evaluator) -> str:
@@ -95,9 +105,9 @@ def reading_flags(evaluator: Evaluator, side: str) -> Flags:
 
 def source_of(evaluator: Evaluator, side: str, path: str, flags: Mapping[str, Any]) -> "Source":
     """Return one side, with what its flags declare."""
-    selection = {name: flags[name] for name in _SELECTING if flags.get(name) is not None}
-    if side != evaluator.inputs.sides[-1]:
-        selection.pop("split", None)
+    selection = selection_flags(evaluator).given(flags)
+    if side == "reference" and flags.get("split") is not None:
+        selection["split"] = flags["split"]
     source: Any = evaluator.inputs.source
     how = {"listed": bool(flags.get("samples")), "ignore_case": bool(flags.get("ignore_case"))}
     return source()(evaluator, path, reading_of(evaluator, side, flags), selection, **how)
@@ -125,41 +135,69 @@ def options_of(evaluator: Evaluator, flags: Mapping[str, Any]) -> dict[str, Any]
     return own | option_flags(evaluator).given(flags)
 
 
-def add_commands(app: App, function: Callable[..., int], sides: Sequence[str], **how: Any) -> None:
-    """Make a command of ``function(evaluator, *, ..., **flags)`` for each one that reads files."""
-    for evaluator in EVALUATORS.values():
-        if evaluator.inputs.source:
-            options = dataclasses.replace(
-                option_flags(evaluator), metrics=_metric_choices(evaluator)
-            )
-            groups = options, *(reading_flags(evaluator, side) for side in sides)
-            app.command(_command(function, evaluator, groups), name=evaluator.name, **how)
+def with_flags(function: Callable[..., int], *groups: Flags, **fixed: Any) -> Callable[..., int]:
+    """Make a command of ``function(*, ..., **flags)``, with groups of flags for its ``**flags``.
 
-
-def _command(
-    function: Callable[..., int], evaluator: Evaluator, groups: Sequence[Flags]
-) -> Callable[..., int]:
-    without = {*_OF_SOME, *SIDES} - {*evaluator.flags, *evaluator.inputs.sides}
-    # A protocol names its split under any evaluator, but only a dataset's selects samples.
-    freezes = "protocol_id" in inspect.signature(function).parameters
-    without |= {"split"} if "dataset" in without and not freezes else set()
-    without |= set() if evaluator.rows.averaged else {"samples", "how", "ignore_case"}
-    absent = dict.fromkeys(without & inspect.signature(function).parameters.keys())
+    The ``fixed`` arguments are no flags of it.
+    """
 
     def command(**keywords: Any) -> int:
-        return function(evaluator, **absent, **keywords)
+        return function(**fixed, **keywords)
 
-    _, *own, _ = inspect.signature(function).parameters.values()
-    parameters = [parameter for parameter in own if parameter.name not in without]
+    *own, _ = inspect.signature(function).parameters.values()
+    parameters = [parameter for parameter in own if parameter.name not in fixed]
     parameters += [parameter for group in groups for parameter in group.parameters()]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__name__, command.__doc__ = function.__name__, function.__doc__
+    return command
+
+
+def evaluator_command(
+    function: Callable[..., int], evaluator: Evaluator, sides: Sequence[str], *idle: str
+) -> Callable[..., int]:
+    """Make one evaluator's ``score`` or ``freeze``, without the flags that do not apply to it."""
+    absent = {"paper", "dataset", *SIDES} - {*evaluator.flags, *evaluator.inputs.sides} | {*idle}
+    if not evaluator.per_sample or evaluator.command:  # a whole surface is a single sample
+        absent |= {"samples", "how", "ignore_case"}
+    absent &= inspect.signature(function).parameters.keys()
+    readings = (reading_flags(evaluator, side) for side in sides)
+    groups = selection_flags(evaluator), option_flags(evaluator), *readings
+    command = with_flags(function, *groups, evaluator=evaluator, **dict.fromkeys(absent))
     command.__doc__ = (function.__doc__ or "").format(
         evaluator=evaluator.name,
         subject=evaluator.subject,
         example=f" {evaluator.example}".rstrip(),
     )
     return command
+
+
+def protocol_terms(
+    evaluator: Evaluator, paths: Sequence[str], options: Mapping[str, Any]
+) -> "list[Terms]":
+    """Read the files of ``--protocol``, beside which no option may be given."""
+    from ..runs.terms import Terms
+
+    if paths and options:
+        raise InputError(
+            f"A protocol fixes every option, so {some(options)} cannot be given beside it. "
+            "Leave it out, or freeze another protocol."
+        )
+    found = []
+    for path in paths:
+        if is_url(path):
+            protocol = EvaluationProtocol.from_json(read_bytes(path))
+        else:
+            protocol = EvaluationProtocol.load(path)
+        if protocol.evaluator != evaluator.name:
+            other = EVALUATORS.get(protocol.evaluator)
+            raise InputError(
+                f"{display_path(path)} is a protocol for {protocol.evaluator!r}. Run it as "
+                f"`{(other and other.command) or f'score {protocol.evaluator}'}`, or give one for "
+                f"{evaluator.name!r}."
+            )
+        found.append(Terms.of_protocol(protocol, [evaluator]))
+    return found
 
 
 def _default_note(default: Any) -> str:
@@ -181,12 +219,12 @@ def _converted(value: Any, annotation: Any, name: str) -> Any:
     """Read a list, whose items are parted by spaces or commas. One whole number may be a count."""
     if (item_type := _item_type(annotation)) is None:
         return value
-    words = [word for token in value for word in token.replace(",", " ").split()]
-    words = [] if name.endswith("invalid") and words == ["none"] else words
+    items = words(value)
+    items = [] if name.endswith("invalid") and items == ["none"] else items
     try:
-        if int in get_args(annotation) and len(words) == 1 and words[0].isdecimal():
-            return int(words[0])
-        return [item_type(word) for word in words]
+        if int in get_args(annotation) and len(items) == 1 and items[0].isdecimal():
+            return int(items[0])
+        return list(map(item_type, items))
     except ValueError:
         wanted = "whole numbers" if item_type is int else "numbers"
         flag = "--" + name.replace("_", "-")

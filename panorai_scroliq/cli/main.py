@@ -7,36 +7,42 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
-from .. import __version__
+from .. import __version__, cli
 from ..core.errors import InputWarning, ScroliqError
 from .shared import tell
 
 # The lines stand here, so that listing the commands imports none of them.
-_COMMANDS = {
-    "demo": ("demo:demo", "Generate rooms and a scroll, score them, and write a report."),
-    "score": ("score:app", "Score predictions against their reference."),
-    "scroll": ("scroll:app", "Judge a scroll fit, on held-out points or without any."),
-    "table": ("runs:table", "Write a paper's table from an archive."),
-    "compare": ("runs:compare", "Tell which run is better, with intervals."),
-    "report": ("runs:report", "Write one HTML page of runs."),
-    "papers": ("presets:papers", "List the depth scripts that score range --paper follows."),
-    "datasets": ("presets:datasets", "List the datasets that score --dataset knows."),
-    "freeze": ("score:freeze_app", "Write a protocol, before any held-out result is opened."),
-    "convert": ("convert:convert", "Turn files into a store, or a result into CSV or JSON."),
-    "runs": ("runs:runs", "List the runs of an archive."),
-    "verify": ("runs:verify", "Read every chunk of an archive or a store."),
+COMMANDS: dict[str, tuple[Callable[[], Any], str]] = {
+    "demo": (lambda: cli.demo.demo, "Generate rooms and a scroll, score them, and write a report."),
+    "score": (lambda: cli.score.app, "Score predictions against their reference."),
+    "scroll": (lambda: cli.scroll.app, "Judge a scroll fit, on held-out points or without any."),
+    "table": (lambda: cli.runs.table, "Write a paper's table from an archive."),
+    "compare": (lambda: cli.runs.compare, "Tell which run is better, with intervals."),
+    "report": (lambda: cli.runs.report, "Write one HTML page of runs."),
+    "papers": (
+        lambda: cli.presets.papers,
+        "List the depth scripts that score range --paper follows.",
+    ),
+    "datasets": (lambda: cli.presets.datasets, "List the datasets that score --dataset knows."),
+    "freeze": (lambda: cli.freeze.app, "Write a protocol, before any held-out result is opened."),
+    "convert": (
+        lambda: cli.convert.convert,
+        "Turn files into a store, or a result into CSV or JSON.",
+    ),
+    "runs": (lambda: cli.runs.runs, "List the runs of an archive."),
+    "verify": (lambda: cli.runs.verify, "Read every chunk of an archive or a store."),
 }
 
 
-def _program(listing: bool) -> App:
-    """Register the commands. A line replaces a command's own help, so only a listing has it."""
-    program = App(
+def program(*loaded: str) -> App:
+    """Register the commands. Those that are not ``loaded`` are only listed, and not imported."""
+    app = App(
         name="panorai-scroliq",
         version=__version__,
         help="Score 360° panoramas and held-out scroll geometry against reference evidence."
@@ -45,13 +51,9 @@ def _program(listing: bool) -> App:
         "of tolerance; 2 invalid input or an I/O failure.",
         default_parameter=Parameter(negative=()),
     )
-    for position, (name, (target, line)) in enumerate(_COMMANDS.items()):
-        about: Any = {"help": line, "sort_key": position} if listing else {}
-        program.command(f"{__package__}.{target}", name=name, **about)
-    return program
-
-
-app = _program(listing=False)
+    for position, (name, (command, line)) in enumerate(COMMANDS.items()):
+        app.command(command() if name in loaded else App(help=line, sort_key=position), name=name)
+    return app
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", InputWarning)
             warnings.showwarning = partial(_show_warning, set())
             tokens = sys.argv[1:] if argv is None else argv
-            run = _program(listing=True) if set(tokens) <= {"-h", "--help"} else app
+            run = program(*[token for token in tokens if not token.startswith("-")][:1])
             code = run(tokens, print_error=False, exit_on_error=False, result_action="return_value")
             sys.stdout.flush()
             return code or 0

@@ -8,9 +8,9 @@ from cyclopts import Parameter
 from ..core.errors import InputError, StoreError, some
 from ..core.notices import NOTICES, warn_of
 from ..core.table import Table
-from ..io.paths.files import require_new
+from ..io.paths.files import display_path, require_new
 from ..io.store.folder import is_store
-from .shared import Cluster, Output, tell, write_page
+from .shared import Cluster, Names, Output, Paths, tell, write_page
 
 
 def runs(
@@ -32,13 +32,13 @@ def runs(
         First delete the unfinished runs, which then cannot resume. Use it when no writer is at
         work.
     """
-    from ..report.tables.runs import run_tables
-    from ..runs.archive.archive import Archive, unlisted, unlisted_advice
+    from ..api.archive import Archive, unlisted, unlisted_advice
+    from .listing import run_tables
 
     opened = Archive(archive)
     table = opened.runs()
     if not is_store(archive):
-        raise StoreError(f"There is no archive at {archive}. Check the path.")
+        raise StoreError(f"There is no archive at {display_path(archive)}. Check the path.")
     removed = opened.clean() if clean else []
     unfinished = opened.unfinished()
     rows, tables = run_tables(opened, table, by_protocol=output.format != "csv")
@@ -69,11 +69,11 @@ def verify(path: str, /, *, cluster: Cluster = Cluster(), output: Output = Outpu
     path
         A folder or a URL. A spec or predictions must also still match their digest.
     """
-    from ..runs.stored_runs import verify_all
+    from ..api.stored_runs import verify_all
 
     with cluster.running("Verifying"):
         found = verify_all(path)
-    states = {name: state for state, names in found.items() for name in names}
+    states = {display_path(name): state for state, names in found.items() for name in names}
     output.show([Table(["name", "state"], list(states.items()))], found)
     return int(bool(found["unlisted"]))
 
@@ -84,20 +84,25 @@ class Comparing:
     """How runs are set against each other."""
 
     baseline: str | None = None
-    """The run that the others are measured from, if not the first."""
+    """The model or the run that the others are measured from, if not the first."""
     how: Literal["mean", "pooled"] | None = None
     """The mean of the per-sample metrics, or the metric of the pooled statistics. The default
-    is what each protocol holds, and else the mean."""
-    group: str | None = None
-    """A coordinate, such as a building or a collection, whose groups are resampled whole."""
+    is each run's own."""
+    group: Names = None
+    """A coordinate, such as a house, whose groups are resampled whole; or one for each dataset."""
     common: Annotated[bool, Parameter(show_default=False)] = False
     """Take the samples that the references share, as when a test set grew."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All but the averaging, which the runs themselves are given."""
+        return {"baseline": self.baseline, "group": self.group or (), "common": self.common}
 
 
 def compare(
     *runs: str,
     comparing: Comparing = Comparing(),
-    metrics: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    metrics: Names = None,
     confidence: float = 0.95,
     resamples: int = 2000,
     seed: int = 0,
@@ -124,45 +129,47 @@ def compare(
     seed
         The seed of the resamples.
     """
+    from ..api.stored_runs import open_runs
     from ..report.tables import comparisons as views
-    from ..runs.compare.protocols import Comparisons
-    from ..runs.stored_runs import open_runs
+    from ..runs.compare.bootstrap import Bootstrap
+    from ..runs.compare.groups import Comparisons, group_runs
+    from ..runs.compare.matching import require_comparable
+    from ..runs.run import averaged
 
-    if not runs:
-        raise InputError("There is nothing to compare. Give an archive, or several result stores.")
+    bootstrap, common = Bootstrap(confidence, resamples, seed), comparing.common
     with cluster.running("Comparing"):
         opened = open_runs(runs)
-        found = Comparisons.of(
-            opened.runs,
-            chosen=opened.chosen,
-            metrics=metrics,
-            **vars(comparing),
-            confidence=confidence,
-            resamples=resamples,
-            seed=seed,
-        )
+        named = averaged(opened.runs, comparing.how)
+        if len(named) < 2:
+            raise InputError(f"There is only the run {some(named)}. Give at least two.")
+        groups = group_runs(named, common=common)
+        alone = [run.name for own in groups.values() if len(own) == 1 for run in own.values()]
+        if alone and (opened.chosen or len(alone) == len(groups)):  # which says what differs
+            require_comparable({alone[0]: named[alone[0]]} | named, common)
+        found = Comparisons.of(groups, **comparing.settings, metrics=metrics, bootstrap=bootstrap)
     comparisons = found.comparisons.values()
+    warn_of(line for comparison in comparisons for line in comparison.notices)
     document = {
         "comparisons": [views.comparison_document(one) for one in comparisons],
-        "sensitivities": [views.sensitivity_document(one) for one in found.sensitivities],
-        "not_compared": found.alone,
+        "sensitivities": [views.sensitivity_document(one) for one, _ in found.sensitivities],
+        "not_compared": alone,
     }
     output.show(views.all_tables(found, flat=output.format == "csv"), document)
-    if found.alone:
+    if alone:
         tell(
             "Not compared, since no other run has the same protocol and reference: "
-            f"{some(found.alone, 20)}."
+            f"{some(alone, 20)}."
         )
-    return 0 if all(one["complete"].all() for one in comparisons) else 1
+    return 0 if all(one.data["complete"].all() for one in comparisons) else 1
 
 
 def table(
     *runs: str,
-    metrics: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    metrics: Names = None,
     decimals: int = 4,
     quoted: str | None = None,
     how: Literal["mean", "pooled"] | None = None,
-    group: str | None = None,
+    group: Names = None,
     cluster: Cluster = Cluster(),
     output: Output = Output(),
 ) -> int:
@@ -183,17 +190,16 @@ def table(
     how
         The mean of the per-sample metrics, or the metric of the pooled statistics.
     group
-        A coordinate whose groups are resampled whole, or each dataset's, as in house,area.
+        A coordinate whose groups are resampled whole, or one for each dataset.
     """
-    from ..report.tables import paper
+    from ..api.stored_runs import open_runs
+    from ..report.tables.paper import PaperTable
+    from ..runs.compare.groups import group_runs
+    from ..runs.run import averaged
 
-    if not runs:
-        raise InputError("There is nothing to lay out. Give an archive, or result stores.")
-    names = metrics and [name for token in metrics for name in token.replace(",", " ").split()]
     with cluster.running("Comparing"):
-        found = paper.table(
-            runs, metrics=names, decimals=decimals, quoted=quoted, how=how, group=group
-        )
+        groups = group_runs(averaged(open_runs(runs).runs, how))
+        found = PaperTable.of(groups, metrics, group or (), decimals, quoted)
     document = found.to_dict()
     if output.format == "json":
         output.show([], document)
@@ -203,7 +209,7 @@ def table(
     return int(not all(cell["complete"] for cell in document["cells"]))
 
 
-_PICTURES = Parameter(group="Pictures", consume_multiple=True)
+_PICTURES = Parameter(group="Pictures")
 
 
 def report(
@@ -211,8 +217,8 @@ def report(
     out: str = "report.html",
     title: str = "Evaluation report",
     worst_by: str | None = None,
-    prediction: Annotated[list[str] | None, _PICTURES, Parameter(alias="--surface")] = None,
-    reference: Annotated[list[str] | None, _PICTURES] = None,
+    prediction: Annotated[Paths, _PICTURES, Parameter(alias="--surface")] = None,
+    reference: Annotated[Paths, _PICTURES] = None,
     ignore_case: Annotated[bool, Parameter(group="Pictures", show_default=False)] = False,
     comparing: Comparing = Comparing(),
     cluster: Cluster = Cluster(),
@@ -241,14 +247,14 @@ def report(
     ignore_case
         Pair labels that differ in letter case.
     """
-    from ..report.reopening import inputs_among
-    from ..runs.stored_runs import open_runs
+    from ..api.stored_runs import open_runs
+    from ..report.reopening import find_inputs
+    from ..runs.run import averaged
 
-    if not runs:
-        raise InputError("There is nothing to report on. Give an archive, or result stores.")
     require_new(out)
     with cluster.running("Reporting"):
-        opened = open_runs(runs)
-        inputs = inputs_among(opened.runs, prediction or (), reference or (), ignore_case)
-        about: Any = {"title": title, "worst_by": worst_by, "records": opened.records}
-        return int(not write_page(out, opened.runs, inputs, **about, **vars(comparing)))
+        named = averaged(open_runs(runs).runs, comparing.how)
+        inputs = find_inputs(named, prediction or (), reference or (), ignore_case)
+        return int(
+            not write_page(out, named, inputs, title=title, worst_by=worst_by, **comparing.settings)
+        )

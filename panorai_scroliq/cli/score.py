@@ -1,48 +1,56 @@
-"""The commands ``score`` and ``freeze``, which each evaluator that reads files has."""
+"""The command ``score``, which each evaluator of files has."""
 
-from functools import partial
-from typing import Annotated, Any, Literal
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+from textwrap import wrap
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
 from ..core.errors import InputError, some
-from ..io.paths.files import require_new, write_new
+from ..core.table import Table
+from ..io.paths.files import display_path, require_new
+from ..registry import EVALUATORS
 from ..runs.evaluator import SIDES, Evaluator
-from .flags import add_commands, option_flags, options_of, reading_of, source_of
-from .shared import Cluster, Output, ReportPage, tell, write_page
+from .flags import evaluator_command, option_flags, options_of, protocol_terms, source_of
+from .shared import Cluster, Keeping, Names, Output, Paths, ReportPage, tell, write_page
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from ..runs.run import Run
+    from ..runs.terms import Terms
 
 DEFAULT_LAT_BINS = 6
+_SUFFIX = re.compile(r"(?i)\.([a-z]{2,}\d?|h5)$|^/$")  # and no version, as in net.v1.5
+_OUTPUT = Parameter(group="Output")
 
 app = App(
     name="score",
     help="Score predictions against their reference.\n\n"
     "Example: `panorai-scroliq score range --prediction out --reference truth --report page.html`",
 )
-_OUTPUT, _RUN = Parameter(group="Output"), Parameter(group="Run")
 
 
 def _score(
-    evaluator: Evaluator,
     *,
+    evaluator: Evaluator,
     prediction: str,
     reference: str,
     dataset: str | None = None,
     split: str | None = None,
     samples: str | None = None,
-    pairs: str | None = None,
-    pairs_step: int | None = None,
-    time_tolerance: float | None = None,
     ignore_case: Annotated[bool, Parameter(show_default=False)] = False,
-    protocol: list[str] | None = None,
-    paper: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    protocol: Paths = None,
+    paper: Names = None,
     how: Annotated[Literal["mean", "pooled"] | None, _OUTPUT] = None,
-    by: Annotated[list[str] | None, _OUTPUT] = None,
+    by: Annotated[Names, _OUTPUT] = None,
     per_sample: Annotated[bool, _OUTPUT, Parameter(show_default=False)] = False,
     output: Output = Output(),
     report: ReportPage = None,
-    archive: Annotated[str | None, _RUN] = None,
-    run: Annotated[str | None, _RUN] = None,
-    model: Annotated[str | None, _RUN] = None,
+    keeping: Keeping = Keeping(),
     cluster: Cluster = Cluster(),
     **flags: Any,
 ) -> int:
@@ -62,16 +70,10 @@ def _score(
         One of its official splits, such as test.
     samples
         A split file, with a label or a path on each line.
-    pairs
-        A file with two labels on each line: compare their relative poses.
-    pairs_step
-        Or compare the relative pose of each frame and the Nth next.
-    time_tolerance
-        Pair each frame with the nearest pose within this many seconds.
     ignore_case
         Pair labels that differ in letter case.
     protocol
-        A frozen protocol, in place of the options. Repeat it to get several tables.
+        A frozen protocol, in place of the options. Several give several tables.
     paper
         Score as a paper's script does: one or more of the presets that `papers` lists, or all.
         An option beside it changes the script.
@@ -82,152 +84,133 @@ def _score(
         Break the summary down by lat_bin, range_bin, or a coordinate such as house.
     per_sample
         List each sample too.
-    archive
-        Keep the run in this archive, which is made if need be. The same command resumes it.
-    run
-        The run's name, if not one derived from its inputs.
-    model
-        The model's name in the run's record, if not the name of the prediction's folder.
     """
-    from ..report.tables import scores
-    from ..report.tables.results import table_of
-    from ..runs.job import Job, chosen_protocols
+    from ..report.tables.scores import fault_lines
+    from ..runs.flow import open_inputs, score_and_keep
+    from ..sphere.ranges.papers.protocols import applicable, by_solid_angle
 
     flags |= {"dataset": dataset, "split": split, "samples": samples, "ignore_case": ignore_case}
-    flags |= {"pairs": pairs, "pairs_step": pairs_step, "time_tolerance": time_tolerance}
     options = option_flags(evaluator).given(flags) if protocol else options_of(evaluator, flags)
-    if protocol and options:
-        raise InputError(
-            f"A protocol fixes every option, so {some(options)} cannot be given beside it. "
-            "Leave it out, or freeze another protocol."
-        )
-    if archive is None and (run or model):
-        raise InputError("--run and --model describe a run in an archive. Give --archive too.")
-    if "lat_bin" in (by or ()) and "lat_bins" in evaluator.options.names():
+    if "lat_bin" in (by or ()) and "lat_bins" in evaluator.options.names() and not protocol:
         options.setdefault("lat_bins", DEFAULT_LAT_BINS)
-    protocols = chosen_protocols(evaluator.name, protocol or (), paper or (), options, how)
-    if run and len(protocols) > 1:
+    all_terms = _terms(evaluator, protocol or (), paper or (), options, how)
+    if keeping.run and len(all_terms) > 1:
         raise InputError("--run names one run, and each protocol makes its own. Leave it out.")
-
     if report is not None:
         require_new(report)
-    sides = zip(evaluator.inputs.sides, (prediction, reference), strict=False)
-    sources = [source_of(evaluator, side, path, flags) for side, path in sides]
-    job = Job(evaluator, sources, samples, options, how, by or (), archive, run, model)
+    paths = zip(evaluator.inputs.sides, (prediction, reference), strict=False)
+    sources = [source_of(evaluator, side, path, flags) for side, path in paths]
+
+    # Several presets are shown below a row by solid angle, which no script changed.
+    wants_baseline = output.format not in ("json", "csv")
+    runs: list[Run] = []
+    baseline: list[Run] = []
+    inputs: dict[str, list[xr.Dataset]] = {}
     with cluster.running():
-        scored = job.score(protocols, with_solid_angle=output.format not in ("json", "csv"))
-    if output.format == "json":
-        documents = [scores.score_document(one, per_sample) for one in scored]
-        output.show([], documents if len(documents) > 1 else documents[0])
-    elif output.format == "csv":  # one header, also for protocols with different metrics
-        output.show(
-            [table_of([r for one in scored for r in scores.score_rows(one, per_sample)])], None
-        )
-    else:
-        output.show(scores.score_tables(scored, output.format, per_sample), None)
-    asked_for = [one for one in scored if not one.yardstick]
-    for line in scores.fault_lines(asked_for):
+        for group, sides in open_inputs(all_terms, sources, samples):
+            units, model = sides[0].attrs.get("units"), _model_name(prediction, sides[-1])
+            group, unkept = applicable(group, units), []
+            if wants_baseline and not baseline and sum(bool(t.preset) for t in group) > 1:
+                unkept = by_solid_angle(group, options, units)
+            destination = keeping.destination(model)
+            scored = score_and_keep(group, sides, destination, unkept=unkept, how=how, by=by or ())
+            runs, baseline = runs + scored[: len(group)], baseline + scored[len(group) :]
+            inputs |= {run.protocol.fingerprint: sides for run in scored}
+        order = [terms.protocol for terms in all_terms]
+        runs.sort(key=lambda run: order.index(run.protocol) if run.protocol in order else 0)
+        _show(runs, baseline, by or (), per_sample, output)
+    for line in fault_lines(runs):
         tell(line)
     if report is not None:
-        # A name that ends as an archive's does is shown as its model.
-        name = run or job.model_name(scored[0].sides[-1]) or "prediction"
-        ending = "-{:010x}" * (len(scored) > 1 or name != evaluator.name)
-        named = {name + ending.format(number): one for number, one in enumerate(scored)}
+        named = keeping.named([*baseline, *runs], model or "prediction")
         with cluster.running("Reporting"):
-            results, inputs = (
-                {n: getattr(s, part) for n, s in named.items()} for part in ("result", "sides")
-            )
-            write_page(
-                report,
-                results,
-                inputs,
-                how=scored[0].summary.attrs.get("how") if len(scored) == 1 else how,
-            )
-    return int(not all(one.passed for one in asked_for))
+            write_page(report, named, {n: inputs[r.protocol.fingerprint] for n, r in named.items()})
+    return int(not all(run.passed for run in runs))
 
 
-add_commands(app, _score, SIDES)
-
-
-freeze_app = App(
-    name="freeze",
-    help="Write a protocol, before any held-out result is opened.\n\n"
-    "Example: `panorai-scroliq freeze range --protocol-id ours --out ours.json --max-range 10`",
-)
-
-
-def _freeze(
+def _terms(
     evaluator: Evaluator,
-    *,
-    out: str,
-    protocol_id: str,
-    version: int = 1,
-    split: str | None = None,
-    reference: str | None = None,
-    dataset: str | None = None,
-    samples: str | None = None,
-    pairs: str | None = None,
-    pairs_step: int | None = None,
-    time_tolerance: float | None = None,
-    how: Literal["mean", "pooled"] | None = None,
-    paper: str | None = None,
-    cluster: Cluster = Cluster(),
-    **flags: Any,
-) -> int:
-    """Freeze how to score {subject}.
-
-    Example: `panorai-scroliq freeze {evaluator} --protocol-id ours --out ours.json{example}`
-
-    Parameters
-    ----------
-    out
-        The new JSON file.
-    protocol_id
-        The protocol's name.
-    version
-        Its version.
-    split
-        The name of the split, such as test. With --dataset and no --samples, its official rule.
-    reference
-        Pin this reference: its labels, and the digest of its content.
-    dataset
-        The public dataset that the reference is.
-    samples
-        A split file that selects among the reference's samples.
-    pairs
-        A file with two labels on each line: the reference is their relative poses.
-    pairs_step
-        Or the relative pose of each frame and the Nth next.
-    time_tolerance
-        Take the nearest pose within this many seconds of each frame of --samples.
-    how
-        The averaging that summaries and comparisons take by default.
-    paper
-        Start from this preset, which the other options change.
-    """
-    from ..runs.protocols.freezing import freeze_protocol
+    protocols: Sequence[str],
+    presets: Sequence[str],
+    options: Mapping[str, Any],
+    how: str | None,
+) -> "list[Terms]":
+    """Return the terms of ``--paper`` and then of ``--protocol``, or else those of the options."""
+    from ..runs.terms import Terms
+    from ..sphere.ranges.papers.presets import papers
     from ..sphere.ranges.papers.protocols import paper_protocol
 
-    require_new(out)
-    flags |= {"dataset": dataset, "samples": samples}
-    flags |= {"pairs": pairs, "pairs_step": pairs_step, "time_tolerance": time_tolerance}
-    reading = reading_of(evaluator, "reference", flags)
-    flags["split"] = split if "dataset" in reading and not samples else None
-    choices: dict[str, Any] = {"protocol_id": protocol_id, "version": version, "split": split}
-    choices |= options_of(evaluator, flags) | {"reference_reading": reading or None}
-    choices |= {"how": how} if how else {}
-    frozen = partial(paper_protocol, paper) if paper else partial(freeze_protocol, evaluator.name)
-    protocol = frozen(**choices)
-    if reference is not None:
-        with cluster.running("Reading the reference"):
-            pinned = source_of(evaluator, "reference", reference, flags)
-            protocol = frozen(reference=pinned.as_reference(samples, {}), **choices)
-    elif samples or pairs or pairs_step or time_tolerance:
-        raise InputError("A split selects among the reference's samples. Give --reference too.")
-    write_new(out, protocol.to_json().encode())
-    tell(f"Wrote {out}. Commit it, or its fingerprint:")
-    print(protocol.fingerprint)
-    return 0
+    stored = protocol_terms(evaluator, protocols, options)
+    for path, terms in zip(protocols, stored, strict=True):
+        if how and terms.how not in (None, how):
+            raise InputError(
+                f"{display_path(path)} holds the averaging {terms.how!r}. Leave --how out."
+            )
+    names = [name for word in presets for name in (papers() if word.lower() == "all" else [word])]
+    changes = {**options, "how": how} if how else options
+    published = dict.fromkeys(paper_protocol(name, **changes) for name in names)
+    chosen = [*(Terms.of_protocol(protocol, [evaluator]) for protocol in published), *stored]
+    return chosen or [Terms.of_options(evaluator, options)]
 
 
-add_commands(freeze_app, _freeze, ["reference"], version_flags=[])
+def _model_name(path: str, reference: "xr.Dataset") -> str | None:
+    """Name a model after its folder or file, and keep the rest of the path out of the record."""
+    parts = PurePosixPath(display_path(path).replace("\\", "/")).parts
+    names = [_SUFFIX.sub("", part) for part in parts if not set(part) & set("*?[")]
+    if "dataset" in reference.coords:  # as in net/3d60
+        dataset = str(reference["dataset"].values).split("-")[0]
+        names = [name for name in names if name.lower().split("-")[0] != dataset]
+    return next((name for name in reversed(names) if name.strip(" .")), None)
+
+
+def _show(
+    runs: "list[Run]", baseline: "list[Run]", by: Sequence[str], per_sample: bool, output: Output
+) -> None:
+    from ..report.tables.results import table_of
+    from ..report.tables.scores import score_document, score_rows
+
+    if output.format == "json":
+        documents = [score_document(run, by, per_sample) for run in runs]
+        output.show([], documents if len(documents) > 1 else documents[0])
+    elif output.format == "csv":  # one header, also for protocols with different metrics
+        output.show([table_of([row for r in runs for row in score_rows(r, by, per_sample)])], None)
+    else:
+        output.show(_tables(runs, baseline, by, per_sample, output.format == "table"), None)
+
+
+def _tables(
+    runs: "list[Run]", baseline: "list[Run]", by: Sequence[str], per_sample: bool, in_terminal: bool
+) -> list[Table]:
+    """Return each run's tables, but one summary for several presets."""
+    from ..report.tables.scores import score_tables
+    from ..sphere.ranges.papers.table import SOLID_ANGLE, paper_table
+
+    rows: dict[Run, str] = {}
+    for run in (*baseline, *(run for run in runs if run.preset)):
+        if not run.summary.data["expected"].dims:
+            name = run.protocol.protocol_id if run.preset else SOLID_ANGLE
+            rows[run] = f"{name} {run.protocol.fingerprint[:10]}" if name in rows.values() else name
+    rows, tables = rows if len(rows) > 1 else {}, []
+    for run in (*baseline, *runs):
+        own = score_tables(run, by, per_sample, in_terminal)
+        tables += (
+            [replace(t, title=f"{rows[run]}, {t.title}") for t in own[:-1]] if run in rows else own
+        )
+    if not rows:
+        return tables
+    table = paper_table({name: run.summary for run, name in rows.items()})
+    if in_terminal:
+        kept = [run.name for run in rows if run.record]
+        notes = (
+            [*table.notes, f"Kept as {len(kept)} runs: {some(kept, 2)}."] if kept else table.notes
+        )
+        lines = (wrap(note, 100, subsequent_indent="  ", break_on_hyphens=False) for note in notes)
+        table = replace(table, notes=[line for own in lines for line in own])
+    return [*tables, table]
+
+
+for one in EVALUATORS.values():
+    if one.inputs.source and not one.command:
+        # A protocol names its split under any evaluator, but only a dataset's selects samples.
+        idle = () if "dataset" in one.flags else ("split",)
+        app.command(evaluator_command(_score, one, SIDES, *idle), name=one.name)

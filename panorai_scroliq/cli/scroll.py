@@ -1,140 +1,34 @@
 """``panorai-scroliq scroll``: from annotations and a fit to held-out evidence."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Parameter
 
 from ..core.errors import InputError
-from ..core.findings import findings_table
-from ..core.options import number
 from ..core.table import Table
 from ..io.paths.files import require_new, write_new
 from ..report.tables.formats import as_csv
-from ..scroll.declaration import CONTROL_DRAWS, MIN_DISTANCE, MIN_DROP, Rules, SurfaceOptions
-from .checks import check, support
-from .fit import Fit, MaybeSeveral, ReviewFolder, Several, Validity, show
-from .shared import Cluster, Output, ReportPage, tell, write_page
+from ..scroll.declaration import MIN_DISTANCE, SURFACE, SurfaceOptions
+from . import judge
+from .fit import FitFlags, Validity, show
+from .flags import option_flags, with_flags
+from .shared import PATHS, Cluster, Output, Paths
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-@Parameter(name="*", group="Displaced control")
-@dataclass(frozen=True, kw_only=True)
-class Control:
-    """How the control is drawn, and what it must show."""
-
-    distance: float | None = None
-    """How far to displace, in voxels, if not four tolerances."""
-    draws: int = CONTROL_DRAWS
-    """How many displacements to average."""
-    seed: int = 0
-    """The seed of the displacements."""
-    min_drop: float = MIN_DROP
-    """Exit 1 if the rate exceeds the control's by less than this."""
-
-    def rules(self, min_distance: float = MIN_DISTANCE, require: Sequence[str] = ()) -> Rules:
-        """Check the flags."""
-        options = SurfaceOptions(
-            control_distance=self.distance, control_draws=self.draws, control_seed=self.seed
-        )
-        return Rules(options, self.min_drop, min_distance, require)
-
-
-_SEPARATION = Parameter(group="Separation")
-_RUN = Parameter(group="Run")
-
-
-def score(
-    *,
-    spec: str,
-    fit: Fit,
-    inputs: Annotated[MaybeSeveral, _SEPARATION] = None,
-    inputs_level: Annotated[int | None, _SEPARATION] = None,
-    min_distance: Annotated[float, _SEPARATION] = MIN_DISTANCE,
-    control: Control = Control(),
-    require: MaybeSeveral = None,
-    review: ReviewFolder = None,
-    report: ReportPage = None,
-    archive: Annotated[str | None, _RUN] = None,
-    run: Annotated[str | None, _RUN] = None,
-    fitter: Annotated[str | None, _RUN] = None,
-    revision: Annotated[str | None, _RUN] = None,
-    config: Annotated[str | None, _RUN] = None,
-    checkpoint: Annotated[Path | None, _RUN] = None,
-    output: Output = Output(),
-    cluster: Cluster = Cluster(),
-) -> int:
-    """Judge a fit: residuals, control, separation, sheets, layers and windings.
-
-    Each is pass, fail, undecided or absent. Only a fail exits 1.
-
-    Example: `panorai-scroliq scroll score --spec split/spec.json --surface fit --volume-root
-    scan.zarr --level 0 --report fit.html`
-
-    Parameters
-    ----------
-    spec
-        The frozen targets, which declare nearest_surface.
-    inputs
-        What the fit was given: point collections, CSV points, meshes, or folders of them.
-    inputs_level
-        The pyramid level of the inputs' coordinates, if they have no stamp. 0 is base voxels.
-    min_distance
-        Exit 1 if a target is nearer than this to the inputs, in voxels.
-    require
-        Exit 1 too if this evidence is undecided or absent: some of those six names, or all.
-    archive
-        Keep the run in this archive, which is made if need be. The same command resumes it.
-    run
-        The run's name, if not one derived from its inputs.
-    fitter
-        The name of the program that made the fit.
-    revision
-        Its revision, such as a commit.
-    config
-        The text file of its settings, which the run keeps.
-    checkpoint
-        Its checkpoint file, to hash. Without it, the surface files are hashed.
-    """
-    from ..scroll.files.fit_inputs import FitInputs
-    from ..scroll.files.review import Review, review_folder
-    from ..scroll.files.specs import read_nearest_surface_spec
-    from ..scroll.judging.commands import FitRun, score_fit
-
-    folder = review_folder(review, *fit.surface)
-    if report is not None:
-        require_new(report)
-    rules = control.rules(min_distance, require or ())
-    if inputs_level is not None and not inputs:
-        raise InputError("--inputs-level is the level of --inputs. Give them, or leave it out.")
-    about = FitRun(archive, run, fitter, revision, config, checkpoint)
-    with cluster.running():
-        frozen, surface = read_nearest_surface_spec(spec), fit.read()
-        given = (
-            FitInputs.read(inputs, fit.volume_root, inputs_level, fit.validity) if inputs else None
-        )
-        verdict, kept = score_fit(surface, frozen, given, rules, about)
-        if folder:
-            Review.of_targets(verdict.result, surface).write(folder, surface)
-    table = findings_table([*verdict, kept], output.format == "csv", [verdict.conclusion])
-    output.show([table], verdict.to_dict() | {kept.name: kept.to_dict()})
-    if output.format == "csv":
-        tell(verdict.conclusion)
-    if report is not None:
-        with cluster.running("Reporting"):
-            name = run or fitter or "fit"
-            write_page(report, {name: verdict.result}, {name: [surface]})
-    return int(not verdict.passed)
+# These are users' own names, which may hold commas and spaces.
+Labels = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+_CONTROL = option_flags(SURFACE, without=("metrics", "sheets", "min_distance"))
 
 
 def separation(
     *,
     spec: str,
-    inputs: Several,
+    inputs: Annotated[list[str], PATHS],
     level: int | None = None,
     min_distance: float = MIN_DISTANCE,
     validity: Validity = "tifxyz",
@@ -160,40 +54,35 @@ def separation(
     out
         A new CSV file for the distance of each target.
     """
-    from .. import read_spec
     from ..scroll.files.fit_inputs import FitInputs
+    from ..scroll.files.specs import read_spec
     from ..scroll.judging.findings import separation_finding
     from ..scroll.judging.verdict import with_separation
 
-    number("--min-distance", min_distance, 0)
+    options = SurfaceOptions(min_distance=min_distance)
     if out is not None:
         require_new(out)
     with cluster.running("Measuring"):
         targets = read_spec(spec)
         given = FitInputs.read(inputs, targets.attrs["volume_root"], level, validity)
-        found = with_separation(
-            targets[["id"]],
-            targets,
-            given.both,
-            given.named_like(targets.attrs["fit_ids"]),
-            min_distance,
-        )
-        _write_rows(found := found.compute(), ("id", "separation_voxels"), out)
-        finding = separation_finding(found)
+        names = given.named_like(targets.attrs["fit_ids"])
+        found = with_separation(targets[["id"]], targets, given.both, names).compute()
+        _write_rows(found, ("id", "separation_voxels"), out)
+        finding = separation_finding(found, options)
     return show(finding, output)
 
 
 def control(
     *,
     spec: str,
-    surface: MaybeSeveral = None,
+    surface: Paths = None,
     volume_root: str | None = None,
     level: int | None = None,
     validity: Validity = "tifxyz",
     predictions: str | None = None,
-    displaced: Control = Control(),
     output: Output = Output(),
     cluster: Cluster = Cluster(),
+    **flags: Any,
 ) -> int:
     """Compare the rate within tolerance with the rate that chance would get.
 
@@ -213,12 +102,13 @@ def control(
     predictions
         Predicted points, in place of meshes. Each moves in a random direction.
     """
-    from .. import displaced_control, read_predictions, read_spec
+    from ..scroll.control import displaced_control
+    from ..scroll.files.specs import read_predictions, read_spec
     from ..scroll.judging.findings import control_finding
 
-    rules, fit = displaced.rules(), None
+    options, fit = SurfaceOptions(**_CONTROL.given(flags)), None
     if surface and volume_root is not None:
-        fit = Fit(surface=surface, volume_root=volume_root, level=level, validity=validity)
+        fit = FitFlags(surface=surface, volume_root=volume_root, level=level, validity=validity)
     if (surface and predictions) or not (fit or predictions):
         raise InputError("Give either --predictions, or --surface with --volume-root.")
     with cluster.running():
@@ -226,18 +116,18 @@ def control(
         result = displaced_control(
             fit.read() if fit else read_predictions(str(predictions)),
             targets,
-            distance=displaced.distance,
-            draws=displaced.draws,
-            seed=displaced.seed,
+            distance=options.control_distance,
+            draws=options.control_draws,
+            seed=options.control_seed,
         )
-        finding = control_finding(result.assign_attrs(rules.attrs))
+        finding = control_finding(result, options)
     return show(finding, output)
 
 
 def sheets(
     *,
     spec: str,
-    fit: Fit,
+    fit: FitFlags,
     out: str | None = None,
     output: Output = Output(),
     cluster: Cluster = Cluster(),
@@ -256,8 +146,9 @@ def sheets(
     """
     import pandas as pd
 
-    from .. import read_spec, sheet_pairs
+    from ..scroll.files.specs import read_spec
     from ..scroll.judging.findings import sheets_finding
+    from ..scroll.sheets import sheet_pairs
 
     if out is not None:
         require_new(out)
@@ -285,18 +176,18 @@ def _write_rows(dataset: "xr.Dataset", columns: tuple[str, ...], out: str | None
 
 def targets(
     *,
-    inputs: Several,
+    inputs: Annotated[list[str], PATHS],
     volume_root: str,
     level: int | None = None,
     tolerance: float,
     out: str,
-    hold_out: MaybeSeveral = None,
+    hold_out: Labels = None,
     share: float | None = None,
     seed: int = 0,
     z_range: tuple[float, float] | None = None,
     min_distance: float = MIN_DISTANCE,
     max_distance: float | None = None,
-    fit_id: MaybeSeveral = None,
+    fit_id: Labels = None,
     keep_tree: Annotated[bool, Parameter(show_default=False)] = False,
     validity: Validity = "tifxyz",
     output: Output = Output(),
@@ -363,10 +254,10 @@ def targets(
 def export(
     *,
     spec: str,
-    fit: Fit,
+    fit: FitFlags,
     out: str,
     checkpoint: Path | None = None,
-    used_fit_ids: MaybeSeveral = None,
+    used_fit_ids: Labels = None,
     output: Output = Output(),
     cluster: Cluster = Cluster(),
 ) -> int:
@@ -401,7 +292,15 @@ app = App(
     help="Judge a scroll fit, on held-out points or without any.\n\n"
     "Example: `panorai-scroliq scroll check --surface fit --level 0`",
 )
-for position, command in enumerate(
-    [targets, score, separation, control, sheets, export, check, support]
-):
-    app.command(command, sort_key=position)  # type: ignore[call-overload]
+_COMMANDS: dict[str, Callable[..., int]] = {
+    "targets": targets,
+    "score": judge.score,
+    "separation": separation,
+    "control": with_flags(control, _CONTROL),
+    "sheets": sheets,
+    "export": export,
+    "check": judge.check,
+    "support": judge.support,
+}
+for position, (name, command) in enumerate(_COMMANDS.items()):
+    app.command(command, name=name, sort_key=position)

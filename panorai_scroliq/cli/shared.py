@@ -2,18 +2,51 @@
 
 import json
 import logging
+import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from ..core.errors import InputError, import_extra
-from ..core.options import integer
+from ..core.options import integer, words
 from ..core.table import Table, json_ready, printable
-from ..report.tables.formats import as_csv, as_latex, as_markdown, print_in_terminal
+from ..io.paths.files import describe_error, display_path
+from ..report.tables.formats import as_csv, as_latex, as_markdown, for_terminal
+
+if TYPE_CHECKING:
+    from ..runs.archive.writing import Destination
+    from ..runs.run import Run, Runs
+
+_WRITERS: Mapping[str, Callable[[Table], str]] = {
+    "table": for_terminal,
+    "csv": as_csv,
+    "markdown": as_markdown,
+    "latex": as_latex,
+}
+
+
+def _names(_: Any, tokens: Sequence[Token]) -> list[str]:
+    return words(token.value for token in tokens)
+
+
+def _paths(_: Any, tokens: Sequence[Token]) -> list[str]:
+    """Part paths at commas too, unless the comma belongs to a name."""
+    paths: list[str] = []
+    for given in (token.value for token in tokens):
+        parts = given.split(",")
+        are_paths = not os.path.lexists(given) and all(map(os.path.lexists, parts))
+        paths += parts if are_paths else [given]
+    return paths
+
+
+# Every list is read one way: its flag may repeat, and spaces or commas part its items.
+Names = Annotated[list[str] | None, Parameter(consume_multiple=True, converter=_names)]
+PATHS = Parameter(consume_multiple=True, converter=_paths)
+Paths = Annotated[list[str] | None, PATHS]
 
 
 @Parameter(name="*", group="Output")
@@ -36,12 +69,8 @@ class Output:
         """Print the tables, or the document if JSON was asked for."""
         if self.format == "json":
             print(json.dumps(json_ready(document), indent=2))
-        elif self.format == "table":
-            for number, table in enumerate(tables):
-                print_in_terminal(table, gap=number > 0)
         else:
-            write = {"csv": as_csv, "markdown": as_markdown, "latex": as_latex}[self.format]
-            print("\n".join(map(write, tables)), end="")
+            print("\n".join(map(_WRITERS[self.format], tables)), end="")
 
 
 def tell(message: str) -> None:
@@ -54,15 +83,50 @@ ReportPage = Annotated[
 ]
 
 
-def write_page(out: str, runs: Mapping[str, Any], inputs: Mapping[str, Any], **about: Any) -> bool:
+def write_page(out: str, runs: "Runs", inputs: Mapping[str, Sequence[Any]], **about: Any) -> bool:
     """Write a report, and tell whether its runs are complete."""
-    from ..report.page import write_report
-    from ..report.runs import views_of
+    from ..report import page
 
-    pictured = {name: sides for name, sides in inputs.items() if views_of(runs[name]).pictured}
-    complete = write_report(runs, out, inputs=pictured, **about)
-    tell(f"Wrote {out}." + ("" if complete else " Some runs are incomplete, and it says which."))
+    complete = page.write_page(runs, out, inputs, **about)
+    remark = "" if complete else " Some runs are incomplete, and it says which."
+    tell(f"Wrote {display_path(out)}.{remark}")
     return complete
+
+
+@Parameter(name="*", group="Run")
+@dataclass(frozen=True, kw_only=True)
+class Keeping:
+    """Where a run is kept. Take it as ``keeping: Keeping = Keeping()``."""
+
+    archive: str | None = None
+    """Keep the run in this archive, which is made if need be. The same command resumes it."""
+    run: str | None = None
+    """The run's name, if not one derived from its inputs."""
+    model: Annotated[str | None, Parameter(alias="--fitter")] = None
+    """The name of the model or fitter in every table. For score, it is by default that of the
+    prediction's folder."""
+
+    def destination(
+        self, default_model: str | None = None, **declared: Any
+    ) -> "Destination | None":
+        """Check the archive and the fields of the record, if the run is to be kept."""
+        from ..io.store.folder import Folder
+        from ..runs.archive.writing import Destination
+
+        if self.archive is None:
+            if self.run is not None:
+                raise InputError("--run names a run in an archive. Give --archive too.")
+            return None
+        declared["algorithm_id"] = self.model or default_model
+        return Destination(Folder.at(self.archive), self.run, declared=declared)
+
+    def named(self, runs: "Sequence[Run]", default_model: str) -> "Runs":
+        """Name runs for a report. Those that were not kept are called after their model."""
+        model, named = self.model or default_model, {}
+        for number, run in enumerate(runs, 1):
+            name = run.name or (model if len(runs) == 1 else f"{model} {number}")
+            named[name] = run if run.name else replace(run, name=name, algorithm_id=model)
+        return named
 
 
 @Parameter(name="*", group="Cluster")
@@ -110,8 +174,8 @@ class Cluster:
             stack.enter_context(distributed.Client(address))
         except (OSError, ValueError) as error:
             raise InputError(
-                f"The scheduler {self.scheduler} cannot be reached: {error}. "
-                "Give the address that `dask scheduler` printed."
+                f"The scheduler {display_path(str(self.scheduler))} cannot be reached: "
+                f"{describe_error(error)}. Give the address that `dask scheduler` printed."
             ) from error
 
 

@@ -191,3 +191,8 @@ class Scalar:
                 "Pass it with its labels as they were scored."
             )
         return labels.index(self.label)
+
+
+def scalars_of(metrics: Sequence[Metric]) -> list[Scalar]:
+    """List metrics as single numbers."""
+    return [Scalar(m, label) for m in metrics for label in (m.labels if m.dims else [None])]

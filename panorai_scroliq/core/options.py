@@ -205,6 +205,11 @@ def distinct_names(name: str, values: Any) -> tuple[str, ...]:
     return names
 
 
+def words(tokens: Iterable[str]) -> list[str]:
+    """Read a list of names or numbers as users type it: parted by spaces, commas or both."""
+    return [word for token in tokens for word in token.replace(",", " ").split()]
+
+
 def repeated(values: Iterable[Any]) -> list[Any]:
     """List the values that occur more than once."""
     return [value for value, count in Counter(values).items() if count > 1]

@@ -2,7 +2,8 @@
 
 import html
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,16 +11,26 @@ from .canonical import thaw
 
 _MAX_SHOWN_CHARACTERS = 300
 _LONG_HEADING = 16
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 Columns = Mapping[str, Any]
 """Arrays of one length by name, in NumPy or dask."""
 
 
 @dataclass(frozen=True)
-class Marked:
-    """A cell that holds a figure as finished HTML."""
+class Ranked:
+    """A cell that holds a finished figure, which each format sets off by its rank."""
 
-    html: str
+    figure: str
+    rank: int | None = None
+    marks: str = ""
+
+    def written(self, escape: Callable[[str], str], best: str, second: str) -> str:
+        """Write it, with a format for each of the first two ranks."""
+        return {1: best, 2: second}.get(self.rank or 0, "%s") % self.figure + escape(self.marks)
+
+    def __str__(self) -> str:
+        return self.written(str, "%s (1)", "%s (2)")
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,7 @@ class Table:
     title: str = ""
     notes: Sequence[str] = ()
     spans: Sequence[tuple[str, int]] = ()
-    """For HTML: the titles above groups of columns, with their widths."""
+    """For HTML and LaTeX: the titles above groups of columns, with their widths."""
 
     def numeric_columns(self) -> list[bool]:
         """Tell which columns hold no text, and so are aligned on the right."""
@@ -71,14 +82,20 @@ def cell_text(value: Any) -> str:
 def csv_cell(value: Any) -> Any:
     """Prepare a cell for CSV: every digit, empty if undefined, and never a spreadsheet formula."""
     value = value.item() if hasattr(value, "item") else value
-    if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")):
-        return "'" + value
-    return None if value != value else value
+    if not isinstance(value, str):
+        return None if value != value else value
+    # A carriage return would begin a new row, and an escape would reach the terminal.
+    text = _CONTROL.sub(lambda control: printable(control[0]), value)
+    return (
+        f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text[:1] == "\t" else text
+    )
 
 
 def escape(value: object) -> str:
     """Write a value as HTML text."""
-    return value.html if isinstance(value, Marked) else html.escape(cell_text(value))
+    if isinstance(value, Ranked):
+        return value.written(html.escape, "<b>%s</b>", "<u>%s</u>")
+    return html.escape(cell_text(value))
 
 
 def element(tag: str, value: object, kind: str = "") -> str:

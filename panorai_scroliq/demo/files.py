@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ..api.archive import Archive
 from ..api.stores import open_store, write_store
-from ..runs.archive.archive import Archive
 from ..scroll.plots.residuals import residual_cross_section
 from ..sphere.ranges.plots import error_map
 from .room import MODELS, Rooms

@@ -18,8 +18,8 @@ from ..core.options import choice, takes
 from ..core.pairing import as_dataset, over_items, pair
 from ..engine.elements import elementwise, elementwise_with
 from ..runs.evaluator import Inputs
-from ..runs.finishing import finished
 from ..runs.results import OnError, Outcome, ResultSchema
+from ..runs.run import as_result
 from .boxes import build_tree, morton_codes
 from .declaration import EVALUATOR, MeshOptions
 from .measures import Vertices, faces_in, weighted_median
@@ -171,7 +171,7 @@ def mesh_metrics(
     layout = ResultSchema(
         EVALUATOR, chosen, EVALUATOR.metrics(chosen), EVALUATOR.statistics, {}, units
     )
-    return finished(layout.from_outcomes(outcomes, pairing), EVALUATOR)
+    return as_result(layout.from_outcomes(outcomes, pairing), EVALUATOR)
 
 
 @dataclass(frozen=True)

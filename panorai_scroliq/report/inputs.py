@@ -11,12 +11,12 @@ import xarray as xr
 
 from ..core.errors import InputError, InputWarning, some
 from ..core.table import cell_text
-from ..registry import evaluator_of
 from ..runs.compare.matching import require_comparable
+from ..runs.digests import DIGESTS, side_digests
 from ..runs.evaluator import SIDES
-from ..runs.protocols.digests import DIGESTS, side_digests
+from ..runs.run import Run, row_labels, with_rows
 from .plots.style import percent
-from .runs import sample_scalar, scalars_in, worst_rows
+from .runs import sample_scalar, worst_rows
 
 PICTURED = 3
 """How many samples of each protocol a report shows."""
@@ -26,19 +26,21 @@ PICTURED = 3
 class WithInputs:
     """A run, and what its evaluator's function was given."""
 
-    name: str
-    run: xr.Dataset
+    run: Run
     sides: Sequence[Any]
-    given: Any = None
-    """The result as it came, which may still have the faces or vertices that no run keeps."""
+
+    @property
+    def subject(self) -> str:
+        """What an error calls the run."""
+        return f"the run {self.run.name!r}" if self.run.name else "the result"
 
     def status(self, label: str) -> str:
         """Say how a sample fared."""
-        return _selected(self.run, [label], self.subject)["status"].item()
+        return _select(self.run.data, [label], self.subject)["status"].item()
 
     def caption(self, model: str, label: str, by: str | None) -> str:
         """Name the model, with a sample's figure and coverage, or else with why it has none."""
-        row, scalar = _selected(self.run, [label], self.subject), sample_scalar(self.run, by)
+        row, scalar = _select(self.run.data, [label], self.subject), sample_scalar(self.run, by)
         if (status := self.status(label)) == "ok":
             figure = f"{scalar.name} {cell_text(scalar.of(row)[0])}"
             said = f"{figure}, coverage {percent(row['coverage'].item())}"
@@ -49,34 +51,27 @@ class WithInputs:
     def of(self, labels: Sequence[str]) -> list[Any]:
         """Select samples on each side."""
         named = zip(self.sides, SIDES, strict=False)
-        return [_selected(data, labels, f"The {side} of {self.subject}") for data, side in named]
-
-    @property
-    def subject(self) -> str:
-        """What an error calls the run."""
-        return f"the run {self.name!r}" if self.name else "the result"
+        return [_select(data, labels, f"The {side} of {self.subject}") for data, side in named]
 
     def require_scored(self, labels: Sequence[str]) -> None:
         """Refuse other content than was scored: by its digests, or else by scoring it again."""
         if not labels:
             return
-        run, evaluator = _selected(self.run, labels, self.subject), evaluator_of(self.run)
+        run = self.run.with_data(_select(self.run.data, labels, self.subject))
         with warnings.catch_warnings(action="ignore", category=InputWarning):  # the run has them
-            if DIGESTS[0] not in run:
-                options = evaluator.options_of(run.attrs).to_dict()
-                again = evaluator.score(*self.of(labels), on_error="record", **options).compute()
-                self._require("prediction or reference", labels, same_figures(run, again))
+            if DIGESTS[0] not in run.data:
+                options = run.options.to_dict()
+                again = run.evaluator.score(*self.of(labels), on_error="record", **options)
+                self._require("prediction or reference", labels, same_figures(run, again.compute()))
                 return
             for side in reversed(SIDES):
-                self._require(
-                    side, labels, self.digests(side, labels) == run[f"{side}_digest"].values
-                )
+                scored = run.data[f"{side}_digest"].values
+                self._require(side, labels, self.digests(side, labels) == scored)
 
     def digests(self, side: str, labels: Sequence[str]) -> Any:
         """Hash some samples of one side."""
         data, tolerate = self.of(labels)[SIDES.index(side)], side == "prediction"
-        found: Any = side_digests(evaluator_of(self.run), data, side, tolerate=tolerate)
-        return np.ravel(found)
+        return np.ravel(side_digests(self.run.evaluator, data, side, tolerate=tolerate))
 
     def _require(self, side: str, labels: Sequence[str], same: Any) -> None:
         if not same.all():
@@ -86,23 +81,22 @@ class WithInputs:
             )
 
 
-def same_figures(run: xr.Dataset, again: xr.Dataset) -> Any:
+def same_figures(run: Run, again: xr.Dataset) -> Any:
     """Tell for each sample whether scoring it again gave the run's figures."""
-    scalars = [one for one in scalars_in(run) if not one.metric.of_set]
+    scalars = [one for one in run.scalars if not one.metric.of_set]
     return np.all(
-        [np.isclose(np.ravel(s.of(again)), s.of(run), equal_nan=True) for s in scalars], 0
+        [np.isclose(np.ravel(s.of(again)), s.of(run.data), equal_nan=True) for s in scalars], 0
     )
 
 
-def _selected(data: Any, labels: Sequence[str], name: str) -> Any:
+def _select(data: Any, labels: Sequence[str], name: str) -> Any:
     """Select samples by their labels as text."""
     if not isinstance(data, xr.Dataset | xr.DataArray):
         raise InputError(f"{name} is {data!r:.60}. Give the dataset that was scored.")
-    data = data if "sample" in data.dims else data.expand_dims("sample")
-    rows = {str(label): row for row, label in enumerate(data.get_index("sample").tolist())}
+    rows = {label: row for row, label in enumerate(row_labels(data))}
     if absent := [label for label in labels if label not in rows]:
         raise InputError(f"{name} has no sample {some(absent)}. Give all that was scored.")
-    return data.isel(sample=[rows[label] for label in labels])
+    return with_rows(data).isel(sample=[rows[label] for label in labels])
 
 
 def checked_worst(shown: Mapping[str, WithInputs], by: str | None) -> list[str]:
@@ -111,13 +105,15 @@ def checked_worst(shown: Mapping[str, WithInputs], by: str | None) -> list[str]:
     shared, _ = require_comparable(runs, common=True)
     rankings = []
     for model, run in runs.items():
-        run = run if shared is None else run.isel(sample=np.sort(shared[model]))
-        rankings.append(run.get_index("sample")[worst_rows(run, sample_scalar(run, by), PICTURED)])
+        if shared is not None:
+            run = run.with_data(run.data.isel(sample=np.sort(shared[model])))
+        labels = run.labels
+        rankings.append([labels[row] for row in worst_rows(run, sample_scalar(run, by), PICTURED)])
     by_turns = (label for label in chain(*zip_longest(*rankings)) if label is not None)
-    labels = list(dict.fromkeys(map(str, by_turns)))[:PICTURED]
+    labels = list(dict.fromkeys(by_turns))[:PICTURED]
     for one in shown.values():
         one.require_scored([label for label in labels if one.status(label) == "ok"])
-    if labels and len(runs) > 1 and not all(DIGESTS[0] in run for run in runs.values()):
+    if labels and len(runs) > 1 and not all(DIGESTS[0] in run.data for run in runs.values()):
         found = {tuple(one.digests("reference", labels)) for one in shown.values()}
         if len(found) > 1:
             raise InputError(f"The references of {some(runs)} differ. Report each on its own.")

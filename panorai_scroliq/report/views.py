@@ -6,21 +6,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
-from ..core.metrics import BIN_DIM, Averaging
-from ..core.notices import notices_in
+from ..core.metrics import BIN_DIM
 from ..core.table import Columns, Table
 from ..engine.blocks import computed, per_block
-from ..registry import evaluator_of
-from ..runs.compare.matching import Runs
+from ..runs.digests import DIGESTS
+from ..runs.run import Run, Runs
 from .inputs import WithInputs
 from .plots import samples
 from .plots.style import Panel, drawing
-from .reopening import Reader, Wanted, sample_reader
-from .runs import largest, sample_scalar, scalars_in, worst_rows
-from .tables.results import sample_table, summary_table
+from .runs import largest, sample_scalar, worst_rows
+from .tables.results import completeness, sample_table
 
 
 class Views:
@@ -30,62 +27,72 @@ class Views:
     """Large variables that none of them needs."""
     pictured = False
     """Whether there are `pictures`."""
-    alone = False
-    """Whether those can do without the reference."""
+    needs_reference = True
+    """Whether those show the reference too."""
     pictures_heading = "The worst samples"
 
     def pictures(self, shown: Mapping[str, WithInputs], by: str | None) -> Iterable[str]:
         """Show what runs of one protocol scored, as HTML, once it is checked."""
         return ()
 
-    def reader(self, wanted: Wanted, reference: str | None) -> Reader:
-        """Return what opens a path as a run's prediction, for its pictures."""
-        return sample_reader(wanted, reference)
+    def reader(self, run: Run, reference: str | None) -> Callable[[str], WithInputs] | None:
+        """Return what opens a path as a run's prediction, if its evaluator's `Source` does not."""
+        return None
 
-    def plots(self, runs: Runs, how: Averaging) -> Iterator[Panel]:
+    def plots(self, runs: Runs) -> Iterator[Panel]:
         """Plot runs of one protocol together."""
         first, height = next(iter(runs.values())), self.height(runs) + 0.6
         caption = "How the samples differ. A mean can hide a few bad ones."
         yield Panel(caption, drawing(samples.sample_values, runs), height)
-        if BIN_DIM in first.dims and sample_scalar(first).metric.formula:
+        if BIN_DIM in first.data.dims and sample_scalar(first).metric.formula:
             caption = "Where on the sphere the error lies. A gap is a band with nothing to compare."
-            yield Panel(caption, drawing(samples.error_by_latitude, runs, how=how), height)
+            yield Panel(caption, drawing(samples.latitude_profile, runs, None), height)
 
     def height(self, runs: Runs) -> float:
         """Return the inches that a plot with a legend of these runs needs."""
         return 4.2 + 0.25 * len(runs)
 
-    def places(self, run: xr.Dataset) -> Iterable[Panel]:
+    def places(self, run: Run) -> Iterable[Panel]:
         """Plot where one run errs."""
         return ()
 
-    def worst(self, run: xr.Dataset, count: int, by: str | None) -> list[Table]:
+    def worst(self, run: Run, count: int, by: str | None) -> list[Table]:
         """List the worst of what was evaluated."""
         return [worst_samples(run, count, by)]
 
-    def where_to_look(self, run: xr.Dataset, count: int, by: str | None = None) -> list[Table]:
+    def where_to_look(self, run: Run, count: int, by: str | None = None) -> list[Table]:
         """List some of what was not evaluated, and then the worst of the rest."""
         return [t for t in (not_evaluated(run, count), *self.worst(run, count, by)) if t.rows]
 
-    def doubts(self, run: xr.Dataset, summary: xr.Dataset) -> Iterator[str]:
+    def doubts(self, run: Run) -> Iterator[str]:
         """Say what in a run's own evidence speaks against taking its figures as they stand."""
-        if summary["evaluated"] < summary["expected"]:
-            yield f"Incomplete: {summary_table(summary).notes[0]}"
-        yield from (f"Notice: {line}" for line in notices_in(summary.attrs))
+        if not run.summary.complete:
+            yield f"Incomplete: {completeness(run.summary)}"
+        yield from (f"Notice: {line}" for line in run.summary.notices)
 
-    def limitations(self, run: xr.Dataset) -> Iterator[str]:
+    def limitations(self, run: Run) -> Iterator[str]:
         """Say what a run's figures do not show, under its options."""
-        evaluator = evaluator_of(run)
-        yield from (*evaluator.limitations, *evaluator.options_of(run.attrs).limitations())
+        yield from (*run.evaluator.limitations, *run.options.limitations())
 
-    def facts(self, run: xr.Dataset) -> dict[str, Any]:
+    def facts(self, run: Run) -> dict[str, Any]:
         """Return further facts on where a run came from."""
         return {}
 
 
-def present_columns(run: xr.Dataset, *names: str) -> Columns:
+def views_of(run: Run) -> Views:
+    """Return what makes the plots and tables of a run's evaluator."""
+    return run.evaluator.views()() if run.evaluator.views else Views()
+
+
+def load_for_views(run: Run, *, digests: bool = False) -> Run:
+    """Compute what the views read of a run. Digests would read the inputs a second time."""
+    unused = [*views_of(run).unused, *(() if digests else DIGESTS)]
+    return run.with_data(run.data.drop_vars(unused, errors="ignore")).load()
+
+
+def present_columns(run: Run, *names: str) -> Columns:
     """Return those of some variables that a run has, as arrays."""
-    return {name: run[name].data for name in names if name in run.variables}
+    return {name: run.data[name].data for name in names if name in run.data}
 
 
 def _top(
@@ -105,23 +112,28 @@ def _urgency(block: Columns) -> NDArray[Any]:
     return np.select([block["status"] == "failed", block["status"] == "missing"], [1, 0], np.nan)
 
 
-def not_evaluated(run: xr.Dataset, count: int) -> Table:
+def not_evaluated(run: Run, count: int) -> Table:
     """List some of the rows that failed or are missing, with their reasons."""
-    rows = evaluator_of(run).rows
-    columns = {rows.dim: run[rows.label].data, **present_columns(run, "status", "reason")}
+    columns = {
+        run.evaluator.item: run.data[run.label].data,
+        **present_columns(run, "status", "reason"),
+    }
     found = top_rows(columns, _urgency, count + 1)
     lines = list(zip(*(column.tolist() for column in found.values()), strict=True))
     title = f"Not evaluated{f' (the first {count})' if len(lines) > count else ''}"
     return Table(list(found), lines[:count], title)
 
 
-def worst_samples(run: xr.Dataset, count: int, by: str | None) -> Table:
+def worst_samples(run: Run, count: int, by: str | None) -> Table:
     """List the samples that are worst in a metric, by default the headline."""
-    run, scalar = run.assign_coords(sample=run.get_index("sample")), sample_scalar(run, by)
+    data, scalar = (
+        run.data.assign_coords(sample=run.data.get_index("sample")),
+        sample_scalar(run, by),
+    )
     if not len(rows := worst_rows(run, scalar, count)):
         return Table([], [])
-    table = sample_table(run.isel(sample=rows))
-    hidden = {"status", *(one.name for one in scalars_in(run) if one.metric.dims)} - {scalar.name}
+    table = sample_table(run.with_data(data.isel(sample=rows)))
+    hidden = {"status", *(one.name for one in run.scalars if one.metric.dims)} - {scalar.name}
     kept = [i for i, name in enumerate(table.columns) if name.split()[0] not in hidden]
     kept.sort(key=lambda i: i > 0 and table.columns[i].split()[0] != scalar.name)
     return replace(

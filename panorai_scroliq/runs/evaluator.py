@@ -7,19 +7,21 @@ Declarations are light, so that commands start quickly. They reach heavier code 
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..core.attrs import plain_attrs
 from ..core.errors import InputError, some
+from ..core.findings import Finding
 from ..core.metrics import Averaging, Metric, Scalar, Statistic
 from ..core.notices import Notice
-from ..core.options import Options, Reading
+from ..core.options import Choices, Options, Reading
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from .run import Run
     from .sources import Source
 
 T = TypeVar("T")
@@ -27,79 +29,59 @@ Lazy = Callable[[], T]
 """Returns code that is imported at its first use, as ``lambda: ranges.range_metrics`` does."""
 Digests = Callable[[Any, Any, str, bool], "xr.DataArray"]
 """``digests(inputs, data, side, tolerate)`` returns the SHA-256 of each sample."""
-Labelled = TypeVar("Labelled", "xr.Dataset", "xr.DataArray")
 SIDES = ("prediction", "reference")
+OF_VERDICTS = {"changes": "verdicts"}
+"""The metadata of an option that decides a verdict, and changes no row of a result."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
-    """What an evaluator takes: how commands read it, and how its content is known again."""
+    """What an evaluator takes: how commands read it, and how its content is recognised."""
 
     sides: tuple[str, ...] = SIDES
     """An evaluator without a reference has the first alone."""
     source: Lazy["type[Source]"] | None = None
-    """The `runs.sources.Source` that opens a path. Without one, there is no ``score`` command."""
+    """What opens a path that a command is given."""
     reading: type[Reading] = Reading
-    """The class of what can be declared about the files."""
+    """What can be declared about the files of each side."""
     reading_fields: tuple[str, ...] | None = None
-    """Its fields that apply, if not all."""
+    """The fields of ``reading`` that apply, if not all."""
+    selection: type[Choices] = Choices
+    """Its own flags that select samples on both sides, such as ``--pairs``."""
     sample_per_file: bool = True
     """Whether two single files are one sample, whatever their names."""
     digests: Lazy[Digests] | None = None
-    """``digests(inputs, data, side, tolerate)`` returns the SHA-256 of each sample."""
-    seal: Lazy[Any] | None = None
-    """Or ``seal(reference, trusting)`` returns one SHA-256 of the whole reference."""
-    sealed_as: tuple[str, ...] = ()
-    """The attrs in which a result then keeps the digest of each side."""
-    subject: str | None = None
-    """The attr that names what was evaluated, if the samples do not."""
+    """What hashes each sample. A spec has one hash of its own, and needs none."""
+    equivalent_digests: Lazy[Callable[[Any, Any], Iterator["xr.DataArray"]]] | None = None
+    """``function(inputs, reference)`` yields the other digests that equal content can have."""
     shared_attrs: tuple[str, ...] = ("units",)
     """The attrs that a result takes from its reference. Comparable runs agree in them."""
 
-    def given(self, prediction: Any, reference: Any) -> tuple[Any, ...]:
-        """Return the arguments of the evaluator's function."""
+    def arguments(self, prediction: Any, reference: Any) -> tuple[Any, ...]:
+        """Return the sides that the evaluator's function takes."""
         if reference is not None and "reference" not in self.sides:
             raise InputError("This evaluator takes no reference. Leave it out.")
         return (prediction, reference)[: len(self.sides)]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Rows:
-    """What a result has one row for. By default that is a sample."""
+class Preset(Protocol):
+    """A published script that some options reproduce."""
 
-    dim: str = "sample"
-    label: str = "sample"
-    """The variable that names a row."""
-    summarize: Lazy[Any] | None = None
-    """``summarize(results, evaluator, how, by)`` returns the figures of the set."""
-    restore: Lazy[Any] | None = None
-    """``restore(result, evaluator)`` undoes what ``fillna`` and ``where`` did to its variables."""
-    averaged: bool = True
-    """Whether each row has the metrics, which are averaged or pooled as ``how`` says."""
-    out_of_core: bool = False
-    """Whether there may be more rows than fit in memory."""
-    passing: str = "evaluated"
-    """The count in a summary that equals ``expected`` when a command exits 0."""
-    listed: tuple[str, ...] = ()
-    """The variables that a table of rows shows besides the metrics."""
-    frozen: tuple[str, ...] = ()
-    """The variables that are copies of the reference, and so equal in comparable runs."""
-    of_reference: tuple[str, ...] = ()
-    """Further variables that a stack of runs keeps once."""
-    later: tuple[str, ...] = ()
-    """Variables and attrs that format version 1 lacked. They do not make a run another one."""
-    details: str | None = None
-    """A further dimension, such as the faces, that only plots and reviews read. No run keeps it."""
+    @property
+    def name(self) -> str:
+        """What ``--paper`` calls it."""
 
-    def expanded(self, data: Labelled) -> Labelled:
-        """Add the dimension to a single row."""
-        return data if self.dim in data.dims else data.expand_dims(self.dim)
+    @property
+    def columns(self) -> Mapping[str, str]:
+        """The script's own name for each of our metrics."""
 
-    def labels(self, data: Labelled) -> list[str]:
-        """List the rows' labels as text, or their positions if there are none."""
-        whole = self.expanded(data)
-        labels = whole.get_index(self.dim) if self.label == self.dim else whole[self.label].values
-        return list(map(str, labels.tolist()))
+    @property
+    def caution(self) -> str:
+        """What must be said wherever its figures are shown, if anything."""
+
+    @property
+    def notes(self) -> list[str]:
+        """The caution, and anything else worth knowing."""
 
 
 @dataclass(frozen=True)
@@ -115,34 +97,46 @@ class Evaluator:
     function: Lazy[Callable[..., "xr.Dataset"]]
     """``function(prediction, reference, **options)``, which may also take ``on_error``."""
     inputs: Inputs
+    command: str | None = None
+    """The command that scores it, if not ``score NAME``."""
     subject: str = "predictions"
     """What it scores, for its commands' help."""
     example: str = ""
     """Flags for the example there, with all that are required."""
-    rows: Rows = Rows()
+    flags: tuple[str, ...] = ()
+    """Which of ``paper`` and ``dataset`` its commands take."""
+    item: str = "sample"
+    """The dimension of its results: what they have one row for."""
+    run: Lazy["type[Run]"] | None = None
+    """The class of its runs, if not `SampleRun`."""
     how: Averaging = "mean"
-    """The averaging that ``score`` shows, unless a flag or the protocol chooses one."""
+    """The averaging of its figures, unless the user or the protocol chooses another."""
     headline: str | None = None
     """The metric that plots and rankings show unasked, if not the first."""
-    flags: tuple[str, ...] = ()
-    """Further flags that its commands take, such as ``pairs``, ``paper`` and ``dataset``."""
     axes: Callable[[Any], Mapping[str, Sequence[Any]]] = field(default=lambda _: {})
     """The labels of the axes that its variables add, under the given options."""
+    preset: Callable[[Any], Preset | None] = field(default=lambda _: None)
+    """The published script that the given options follow, if any."""
     notices: Sequence[Notice] = ()
     """What it tells users whose data contradicts what they declared."""
     limitations: Sequence[str] = ()
     """What its figures do not show, under any options."""
-    verdicts: Lazy[Any] | None = None
-    """``verdicts(run)`` returns a `Finding` for each piece of evidence. A comparison calls no run
-    better unless the one named ``control`` passed."""
+    verdicts: Lazy[Callable[[Any], list[Finding]]] | None = None
+    """What judges a run. A comparison calls no run better unless its ``control`` passed."""
     views: Lazy[type[Any]] | None = None
-    """The class that makes its plots and tables for the report."""
+    """The subclass of `report.views.Views` that makes its plots and tables for the report."""
+
+    @property
+    def per_sample(self) -> bool:
+        """Whether its results have a row for each sample, so that they can be averaged."""
+        return self.item == "sample"
 
     def score(self, *sides: Any, on_error: str, **options: Any) -> "xr.Dataset":
-        """Call the function."""
+        """Call the evaluator's public function."""
         function = self.function()
-        tolerant = "on_error" in inspect.signature(function).parameters
-        return function(*sides, **options, **({"on_error": on_error} if tolerant else {}))
+        if "on_error" in inspect.signature(function).parameters:
+            options["on_error"] = on_error
+        return function(*sides, **options)
 
     def metrics(self, options: Options) -> list[Metric]:
         """Select the metrics that the options ask for. Coverage is never left out."""
@@ -157,22 +151,14 @@ class Evaluator:
         asked = {*options.metrics, "coverage"}
         return [metric for metric in declared.values() if metric.name in asked]
 
+    def most_telling_first(self, scalars: Iterable[Scalar]) -> list[Scalar]:
+        """Put figures in the order to be shown: the headline first, and coverage last."""
+        return sorted(scalars, key=lambda one: (one.name != self.headline, one.metric.coverage))
+
     def options_of(self, attrs: Mapping[Any, Any]) -> Any:
         """Rebuild the options from a result's attrs or a protocol's parameters."""
         attrs = plain_attrs(attrs)
         return self.options.from_dict({k: attrs[k] for k in self.options.names() if k in attrs})
-
-    def metrics_of(self, attrs: Mapping[Any, Any]) -> list[Metric]:
-        """List the metrics of a result, from its attrs, or of a protocol, from its parameters."""
-        return self.metrics(self.options_of(attrs))
-
-    def scalars_of(self, attrs: Mapping[Any, Any]) -> list[Scalar]:
-        """List those metrics as single numbers."""
-        return [
-            Scalar(metric, label)
-            for metric in self.metrics_of(attrs)
-            for label in (metric.labels if metric.dims else [None])
-        ]
 
     def reading(self, given: Mapping[str, Any]) -> Any:
         """Check what is declared about files, and refuse what would have no effect on them."""
@@ -189,3 +175,18 @@ class Evaluator:
         module = sys.modules[self.declare.__module__]
         (name,) = (name for name, value in vars(module).items() if value is self)
         return pkgutil.resolve_name, (f"{module.__name__}:{name}",)
+
+
+def evaluator_of(result: Any, among: Collection[Evaluator]) -> Evaluator:
+    """Return the evaluator that made a result, a summary or a comparison."""
+    name, known = getattr(result, "attrs", {}).get("evaluator"), {e.name: e for e in among}
+    if not isinstance(name, str):
+        raise InputError(
+            f"This {type(result).__name__} is not a result: its attrs name none of the evaluators "
+            f"{', '.join(known)}. Pass what a function such as ps.range_metrics returned."
+        )
+    if name not in known:
+        raise InputError(
+            f"This is a result of the {name:.80} evaluator. Give one of {some(known, 20)}."
+        )
+    return known[name]

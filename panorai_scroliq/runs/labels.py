@@ -1,84 +1,78 @@
-"""Reading a result by its labels, whatever xarray has done to it since it was scored.
+"""Results as users hold them, and what xarray may have done to them since they were scored.
 
-Attrs survive ``concat``, positions do not survive ``sortby``, and ``fillna`` gives a missing sample
-a figure. So whatever takes a result passes it through `as_labelled` first.
+Attrs survive ``concat`` whether or not they are still true, and positions do not survive
+``sortby``. So a result leaves with coordinates that repeat what matters (`stamp`), and one that
+comes back is checked against them and put in order again (`unstamp`).
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ..core.attrs import plain_attrs
+from ..core.attrs import PortableAttrs, plain_attrs
 from ..core.canonical import json_sha256
 from ..core.errors import InputError, some
-from ..core.findings import VERDICTS
-from ..core.metrics import bins_in, pool
-from ..core.notices import NOTICE, NOTICES
+from ..core.metrics import Metric, bins_in
+from ..core.options import Options
 from ..core.protocol import AD_HOC
-from .evaluator import Evaluator
+from ..engine.internals import set_attrs
+from .evaluator import OF_VERDICTS, Evaluator
 
 SCORED_AS = "scored_as"
 """The scalar coordinate that holds a hash of the settings. Unlike attrs, it shows a mixture."""
-REFERENCE_READING = "reference_reading"
-"""The attr of a run that says how the reference's files were read."""
-STATUSES = ("ok", "missing", "failed")
-ROWS_IN_MEMORY = 2**21
 
 
 def settings_hash(evaluator: Evaluator, attrs: Mapping[Any, Any]) -> str:
-    """Hash all that the rows of one result have in common."""
-    inputs = evaluator.inputs
-    names = (
-        "evaluator",
-        "how",
-        "protocol_fingerprint",
-        *inputs.shared_attrs,
-        *inputs.sealed_as[1:],
-    )
-    settings = {name: attrs.get(name) for name in (*names, *evaluator.options.names())}
-    if f'"protocol_id":"{AD_HOC}"' in attrs.get("protocol", ""):  # as an archive spells it out
-        del settings["protocol_fingerprint"]
+    """Hash all that the rows of one result have in common. Stored results hold this hash."""
+    names = ["evaluator", "how", "spec_sha256", *evaluator.inputs.shared_attrs]
+    if f'"protocol_id":"{AD_HOC}"' not in attrs.get("protocol", ""):
+        names.append("protocol_fingerprint")  # an ad-hoc one only repeats the options
+    names += [one.name for one in fields(evaluator.options) if one.metadata != OF_VERDICTS]
+    settings = {name: attrs.get(name) for name in names}
     return json_sha256({name: v for name, v in settings.items() if v is not None})[:8]
 
 
-def bookkeeping(evaluator: Evaluator, attrs: Mapping[Any, Any]) -> set[str]:
-    """Name the variables and attrs that follow from the rest, and so make no run another one."""
-    derived = [name for s in evaluator.statistics if s.derived for name in (s.name, *s.dims)]
-    numbers = [f"{dim}_number" for metric in evaluator.metrics_of(attrs) for dim in metric.dims]
-    notes = NOTICE, NOTICES, VERDICTS, SCORED_AS, REFERENCE_READING
-    return {*notes, *derived, *numbers, *evaluator.rows.later}
+def stamp(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
+    """Add the coordinates that `unstamp` checks. It may change the dataset that it is given."""
+    attrs, coords = plain_attrs(result.attrs), {}
+    settings, stamped = settings_hash(evaluator, attrs), result.variables.get(SCORED_AS)
+    if stamped is None or stamped.values.tolist() != settings:
+        coords[SCORED_AS] = xr.Variable((), settings)
+    # Users may rename the classes, so each keeps its number beside its label.
+    unnumbered = {d for d in result.xindexes if d != evaluator.item and f"{d}_number" not in result}
+    if unnumbered:
+        metrics = evaluator.metrics(evaluator.options_of(attrs))
+        for dim in unnumbered.intersection(dim for metric in metrics for dim in metric.dims):
+            coords[f"{dim}_number"] = xr.Variable(dim, result[dim].values)
+    result = add_derived_statistics(result, evaluator)
+    if coords:  # each of xarray's assignments takes as long as scoring a small panorama
+        result = result.assign_coords(coords)
+    return set_attrs(result, PortableAttrs.of(attrs))
 
 
-def as_labelled(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
-    """Return a result or a summary with plain attrs, and with every axis as it was scored."""
-    if (details := evaluator.rows.details) in result.dims:
-        result = result.drop_dims([details, "axis", "mesh_name"], errors="ignore")
+def with_portable_attrs(dataset: xr.Dataset) -> xr.Dataset:
+    """Return a dataset whose attrs ``to_netcdf`` can write."""
+    return set_attrs(dataset.copy(), PortableAttrs.of(dataset.attrs))
+
+
+def unstamp(result: xr.Dataset, evaluator: Evaluator) -> tuple[xr.Dataset, Options]:
+    """Return a result or a summary with plain attrs and every axis as scored, and its options."""
+    if not isinstance(result, xr.Dataset):
+        raise InputError("This is one variable of a result. Pass the whole Dataset.")
     result = result.copy()
     result.attrs = plain_attrs(result.attrs)
     if SCORED_AS in result.variables:
         _require_one_setting(result, evaluator)
-        result = result.drop_vars(SCORED_AS)
-    axes = evaluator.axes(evaluator.options_of(result.attrs))
+    options = evaluator.options_of(result.attrs)
+    axes = evaluator.axes(options)
     for dim, declared in axes.items():
         if dim in result.variables or dim in result.dims:
-            result = _in_declared_order(result, evaluator, dim, list(declared))
-    if "status" not in result:
-        return result
-    return (evaluator.rows.restore or (lambda: by_status))()(
-        with_derived(result, evaluator), evaluator
-    )
-
-
-def loaded(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
-    """Compute what `as_labelled` gave, since it is read several times, unless it is too large."""
-    rows = evaluator.rows
-    if rows.out_of_core:
-        return result if result.sizes[rows.dim] > ROWS_IN_MEMORY else result.compute()
-    lazy = any(variable.chunks is not None for variable in result.variables.values())
-    return (rows.restore or (lambda: by_status))()(result.compute(), evaluator) if lazy else result
+            result = _restore_axis(result, evaluator, evaluator.metrics(options), dim, [*declared])
+    stamps = [SCORED_AS, *(f"{dim}_number" for dim in axes)]
+    return result.drop_vars(stamps, errors="ignore"), options
 
 
 def _require_one_setting(result: xr.Dataset, evaluator: Evaluator) -> None:
@@ -96,9 +90,10 @@ def scored_labels(result: xr.Dataset, dim: str) -> list[Any]:
     return np.ravel(result[f"{dim}_number" if f"{dim}_number" in result.coords else dim]).tolist()
 
 
-def _in_declared_order(
-    result: xr.Dataset, evaluator: Evaluator, dim: str, declared: list[Any]
+def _restore_axis(
+    result: xr.Dataset, evaluator: Evaluator, metrics: list[Metric], dim: str, declared: list[Any]
 ) -> xr.Dataset:
+    """Undo a renaming, sorting or selection along an axis. Users' names go to ``DIM_name``."""
     given, shown = scored_labels(result, dim), np.ravel(result[dim]).tolist()
     if given == shown == declared and dim in result.dims:
         return result
@@ -111,7 +106,7 @@ def _in_declared_order(
         sums = [statistic.name for statistic in evaluator.statistics if dim in statistic.dims]
         result = result.drop_vars(sums, errors="ignore")
     result = result.drop_vars([dim, f"{dim}_number"], errors="ignore")
-    for metric in evaluator.metrics_of(result.attrs):
+    for metric in metrics:
         for name in (metric.name, f"{metric.name}_samples"):
             if dim in metric.dims and name in result and dim not in result[name].dims:
                 result[name] = result[name].expand_dims(dim, axis=-1)
@@ -119,8 +114,8 @@ def _in_declared_order(
     return result.assign_coords({dim: given, **names}).reindex({dim: declared})
 
 
-def with_derived(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
-    """Add the statistics that a result of an earlier release lacks, if it has their sources."""
+def add_derived_statistics(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
+    """Add the statistics that follow from the others, where a result lacks them."""
     lacking = [s for s in evaluator.statistics if s.derived and s.name not in result]
     sources = [s for s in evaluator.statistics if not s.derived]
     if not lacking or any(s.name not in result for s in sources):
@@ -132,38 +127,6 @@ def with_derived(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
     return result.assign(variables).assign_coords(
         {d: list(axes[d]) for s in lacking for d in s.dims}
     )
-
-
-def require_statuses(status: Any) -> None:
-    """Refuse rows that ``where`` or an outer join has blanked."""
-    if not set(np.ravel(status).tolist()) <= set(STATUSES):
-        raise InputError(
-            "Some rows have no status, as after .where or an outer join, and would drop out "
-            "unseen. Select with .where(..., drop=True), or score every model against one "
-            "reference."
-        )
-
-
-def by_status(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
-    """Blank the metrics that were not measured, though ``fillna`` may have given them a value."""
-    status = result.variables["status"]
-    if status.chunks is not None:
-        return result
-    require_statuses(status.values)
-    bins = bins_in(result.dims)
-    statistics = [s for s in evaluator.statistics if s.name in result]
-    sums = {s.name: values_over(result, s.name, (*bins, *status.dims, *s.dims)) for s in statistics}
-    sums, blanked = pool(statistics, sums) if bins else sums, {}
-    for metric in evaluator.metrics_of(result.attrs):
-        if metric.name in result:
-            dims = (*status.dims, *metric.dims)
-            measured = (status.values == "ok")[(..., *[None] * len(metric.dims))]
-            with suppress(KeyError):  # a statistic was dropped
-                measured = measured & ~np.isnan(metric.formula(sums) if metric.formula else 0)
-                measured = measured & (sums[metric.rests_on] > 0 if metric.rests_on else True)
-            values = np.where(measured, values_over(result, metric.name, dims), metric.blank)
-            blanked[metric.name] = xr.Variable(dims, values, result.variables[metric.name].attrs)
-    return result.assign(blanked)
 
 
 def values_over(result: xr.Dataset, name: str, dims: Sequence[Hashable]) -> Any:

@@ -15,6 +15,7 @@ from ..io.paths.splits import Samples, select_samples, split_entries, without_ex
 from ..io.store.datasets import open_dataset
 from ..io.store.folder import is_store
 from .evaluator import Evaluator
+from .run import with_rows
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,10 @@ class Source:
         """Read what is no store. A prediction is read ``against`` its reference, and leniently."""
         raise NotImplementedError
 
+    def implied_options(self, reference: xr.Dataset) -> dict[str, Any]:
+        """Return the options that a command sets for this reference, unless flags set them."""
+        return {}
+
     def declared_on(self, store: xr.Dataset) -> xr.Dataset:
         """Apply the reading flags to a store, or refuse them."""
         if idle := [*self.reading, *self.selection]:
@@ -117,7 +122,7 @@ class Source:
         return self.files(reading, samples, against)
 
     def _store(self, samples: Samples | None, against: Reference | None) -> xr.Dataset:
-        dataset = self.evaluator.rows.expanded(self.declared_on(open_dataset(self.path)))
+        dataset = with_rows(self.declared_on(open_dataset(self.path)))
         labels = [str(label) for label in dataset["sample"].values]
         missing_ok = against is not None
         if "sample" not in dataset.indexes and self.listed and samples is not None:

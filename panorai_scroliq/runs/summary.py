@@ -1,7 +1,7 @@
 """Reducing per-sample results to the figures of a set."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from ..core.metrics import (
     BIN_EDGES,
     COUNTS,
     RANGE_BIN_DIM,
-    Averaging,
     Metric,
     Sums,
     bins_in,
@@ -22,99 +21,37 @@ from ..core.metrics import (
     ratio,
 )
 from ..core.notices import NOTICE, notices_attr, notices_of
-from ..core.options import choice, repeated, sequence
+from ..core.options import repeated, sequence
 from .evaluator import Evaluator
-from .labels import loaded, values_over
-
-
-def averaging(how: str | None, result: xr.Dataset) -> Averaging:
-    """Return the averaging that was asked for, or else the protocol's, or else the mean."""
-    return choice(
-        "how", result.attrs.get("how", "mean") if how is None else how, get_args(Averaging)
-    )
-
+from .labels import values_over
+from .run import Run, with_rows
 
 _BINS = {BIN_DIM: "latitude band", RANGE_BIN_DIM: "range bin"}
-Duplicates = Literal["refuse", "first"]
 
 
-def one_set(
-    batches: Sequence[xr.Dataset], evaluator: Evaluator, duplicates: Duplicates = "refuse"
-) -> xr.Dataset:
-    """Join the results of batches, and perhaps keep only the first of a sample that repeats."""
-    choice("duplicates", duplicates, get_args(Duplicates))
-    if len(batches) > 1 and not evaluator.rows.averaged:
-        raise InputError("Results on a spec are no batches. Give one, of the whole spec.")
-    result = batches[0] if len(batches) == 1 else _joined_batches(batches, evaluator)
-    if duplicates == "refuse" or "sample" not in result.indexes:
-        return result
-    labels = result.indexes["sample"]
-    firsts = ~labels.duplicated()
-    if firsts.all():
-        return result
-    result = result.compute()
-    origin = np.flatnonzero(firsts)[labels[firsts].get_indexer(labels)]
-    for name in (s.name for s in evaluator.statistics if s.of_reference and s.name in result):
-        values = result[name].transpose("sample", ...).values
-        if not (same := np.isclose(values, values[origin], 1e-9, 0)).all():
-            raise InputError(
-                f"The sample {labels[np.argwhere(~same)[0, 0]]!r} repeats with another reference, "
-                "so it is no padding. Give each sample its own label."
-            )
-    return result.isel(sample=firsts)
-
-
-def _joined_batches(batches: Sequence[xr.Dataset], evaluator: Evaluator) -> xr.Dataset:
-    settings = ["evaluator", "units", "how", *evaluator.options.names()]
-    first = batches[0].attrs
-    for batch in batches:
-        if differ := [name for name in settings if batch.attrs.get(name) != first.get(name)]:
-            raise InputError(
-                f"The results differ in {some(differ)}, so they are not one set. "
-                "Score every batch with the same options."
-            )
-    batches = [evaluator.rows.expanded(batch) for batch in batches]
-    if not all(NOTICE in batch for batch in batches):  # as in a run of an earlier release
-        batches = [
-            b if NOTICE in b else b.assign({NOTICE: xr.zeros_like(b.status)}) for b in batches
-        ]
-    try:
-        return xr.concat(
-            batches, "sample", data_vars="all", coords="different", compat="equals", join="exact"
-        )
-    except ValueError as error:
-        raise InputError(f"The results do not fit together: {error}. Label them alike.") from None
-
-
-def summarize_samples(
-    batches: Sequence[xr.Dataset], evaluator: Evaluator, how: str, by: Any
-) -> xr.Dataset:
+def summarize_samples(run: Run, by: Any) -> xr.Dataset:
     """Reduce ``sample``, as a whole or within bins and groups of samples."""
-    result = one_set(batches, evaluator)
+    data = run.data
     if isinstance(by, xr.DataArray):
-        result, by = result.assign_coords({by.name or "group": by}), [by.name or "group"]
+        data, by = data.assign_coords({by.name or "group": by}), [by.name or "group"]
     by = sequence("by", [] if by is None else [by] if isinstance(by, str) else by)
-    metrics = evaluator.metrics_of(result.attrs)
-    statistics = [s.name for s in evaluator.statistics]
-    kept = [*(metric.name for metric in metrics), *statistics, "status", NOTICE]
-    needed = ["status", *(metric.name for metric in metrics if not metric.of_set)]
-    if absent := [name for name in needed if name not in result]:
+    if absent := [m.name for m in run.metrics if not m.of_set and m.name not in data]:
         raise InputError(f"The result lacks {some(absent)}. Pass it whole, and unsummarised.")
-    result = evaluator.rows.expanded(result)
-    check_groups(result, by)
+    data = with_rows(data)
+    require_groups(data, by)
     groups = [name for name in by if name not in BIN_EDGES]
-    result = result.set_coords(groups)
-    result = loaded(result[[name for name in kept if name in result]], evaluator)
-    _require_one_set(result, by)
+    needed = [m.name for m in run.metrics] + [s.name for s in run.evaluator.statistics]
+    data = run.with_data(data.set_coords(groups)).select([*needed, "status", NOTICE]).load().data
+    _require_one_set(data, by)
     for dim in bins_in(by):
-        result["status"] = result.status.expand_dims({dim: result.sizes[dim]}, axis=-1)
+        data["status"] = data.status.expand_dims({dim: data.sizes[dim]}, axis=-1)
     try:
-        summary = _reduce(result, evaluator, metrics, how, groups)
+        summary = _reduce(data, run.evaluator, run.metrics, run.how, groups)
     except KeyError as name:  # which statistics a formula needs shows only when it runs
         raise InputError(f"The result lacks the statistic {name}. Pass it whole.") from None
-    for metric in metrics:
-        summary[metric.name].attrs = metric_attrs(metric, result.attrs.get("units"))
-    summary.attrs = result.attrs | {"how": how} | notices_attr(notices_of(result))
+    for metric in run.metrics:
+        summary[metric.name].attrs = metric_attrs(metric, run.units)
+    summary.attrs = data.attrs | {"how": run.how} | notices_attr(notices_of(data))
     return summary
 
 
@@ -138,7 +75,7 @@ def _require_one_set(result: xr.Dataset, by: Sequence[Hashable]) -> None:
             )
 
 
-def check_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
+def require_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
     """Refuse a breakdown that a result does not allow."""
     if twice := repeated(by):
         raise InputError(f"by repeats {some(twice)}. Give each name once.")
@@ -165,6 +102,7 @@ def _reduce(
     how: str,
     groups: Sequence[Hashable],
 ) -> xr.Dataset:
+    """Reduce ``sample`` within each group. Any other dimension of ``status`` stays."""
     others = [dim for dim in result.status.dims if dim != "sample"]
     by_bin = bool(bins_in(others))
 

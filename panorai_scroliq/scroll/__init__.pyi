@@ -1,11 +1,9 @@
-from .files.specs import PointsSource as PointsSource
+from .files.specs import SpecSource as SpecSource
 from .judging.findings import verdicts_of as verdicts_of
 from .plots.pictures import FitViews as FitViews
 from .plots.pictures import WholeSurfaceViews as WholeSurfaceViews
 from .plots.views import TargetViews as TargetViews
 from .residuals import point_residuals as point_residuals
 from .sheets import sheet_pairs as sheet_pairs
-from .spec.digest import spec_sha256 as spec_sha256
-from .summary.dataset import restore_targets as restore_targets
-from .summary.dataset import summarize_whole as summarize_whole
+from .summary.run import TargetRun as TargetRun
 from .surfaces import surface_residuals as surface_residuals

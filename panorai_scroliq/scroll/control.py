@@ -4,7 +4,7 @@ import xarray as xr
 
 from ..core.errors import InputError
 from ..mesh.surface import Surface
-from ..runs.finishing import portable
+from ..runs.labels import with_portable_attrs
 from .declaration import CONTROL_DRAWS, SurfaceOptions
 from .displacement import with_point_control
 from .residuals import point_residuals
@@ -77,4 +77,6 @@ def displaced_control(
         "control_rate": control,
         "control_drop": rate - control,
     }
-    return portable(result.assign({name: ((), figure) for name, figure in figures.items()}))
+    return with_portable_attrs(
+        result.assign({name: ((), figure) for name, figure in figures.items()})
+    )

@@ -1,16 +1,14 @@
 """The evaluators of held-out targets: predicted points, a surface, and its sheet pairs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from .. import scroll
 from ..core.arrays import AXES
-from ..core.canonical import Frozen
 from ..core.metrics import Better, Metric
-from ..core.options import Options, choice, integer, number, sequence, text
-from ..runs.evaluator import Evaluator, Inputs, Rows
-from .spec.headers import SPEC
+from ..core.options import Options, choice, integer, number
+from ..runs.evaluator import OF_VERDICTS, Evaluator, Inputs
 
 FIT_INPUT_CHECK = (
     "Only the declared IDs were checked against the targets, not the history of the training."
@@ -102,7 +100,11 @@ class SurfaceOptions(Options):
     control_seed: int = 0
     """The seed of the control's displacements."""
     sheets: bool = False
-    """Whether to judge the sheet pairs too."""
+    """Whether the rates of the sheet pairs are among the metrics."""
+    min_drop: float = field(default=MIN_DROP, metadata=OF_VERDICTS)
+    """The control fails if the rate exceeds the control's by less than this."""
+    min_distance: float = field(default=MIN_DISTANCE, metadata=OF_VERDICTS)
+    """The separation fails if a target is nearer than this to the inputs, in voxels."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -110,6 +112,8 @@ class SurfaceOptions(Options):
         self._check("control_draws", integer, 1, MAX_DRAWS)
         self._check("control_seed", integer, 0, 2**53)
         self._check("sheets", choice, (False, True))
+        self._check("min_drop", number, 0, 1)
+        self._check("min_distance", number, 0)
         if self.metrics is not None and "within_tolerance_rate" in self.metrics:
             # A nearest-surface rate is never shown without its control.
             names = [*self.metrics, *(metric.name for metric in CONTROL_METRICS)]
@@ -121,7 +125,7 @@ class SurfaceOptions(Options):
 
     def limitations(self) -> list[str]:
         """Say what sheet pairs do not show."""
-        return [SPARSE_PAIRS] * self.sheets
+        return [SPARSE_PAIRS] if self.sheets else []
 
 
 def _declare_surface(options: SurfaceOptions) -> tuple[Metric, ...]:
@@ -135,33 +139,11 @@ def _axes(_: Options) -> dict[str, Sequence[str]]:
 
 LAYER_VARIABLES = ("extra_layers", "layers_undecided", "doubled", "overlapping")
 UNNAMED, LACKING = "unnamed_fit_ids", "lacking_fit_ids"
-"""The attr that counts the spec's ``fit_ids`` that were not among the inputs of the separation."""
+"""The attrs that count and name the spec's ``fit_ids`` that were not among the fit's inputs."""
 
 _SPEC = Inputs(
-    seal=lambda: scroll.spec_sha256,
-    sealed_as=("prediction_sha256", "spec_sha256"),
-    subject="volume_root",
+    source=lambda: scroll.SpecSource,
     shared_attrs=("units", "volume_root", "tolerance_voxels", "correspondence", "max_distance"),
-)
-_TARGETS = Rows(
-    dim="target",
-    label="id",
-    summarize=lambda: scroll.summarize_whole,
-    restore=lambda: scroll.restore_targets,
-    averaged=False,
-    out_of_core=True,
-    passing="within_tolerance",
-    listed=("error_voxels", "within_tolerance"),
-    frozen=("reference_xyz", "reference_windings"),
-    of_reference=("id", "reference_xyz", *SPEC.optional_columns),
-    later=(
-        "pair_undecided",
-        *LAYER_VARIABLES,
-        "absolute_winding",
-        "winding_offset",
-        UNNAMED,
-        LACKING,
-    ),
 )
 
 POINTS = Evaluator(
@@ -170,8 +152,9 @@ POINTS = Evaluator(
     lambda _: RESIDUAL_METRICS,
     function=lambda: scroll.point_residuals,
     subject="predicted points against a frozen spec",
-    inputs=replace(_SPEC, source=lambda: scroll.PointsSource),
-    rows=_TARGETS,
+    inputs=_SPEC,
+    item="target",
+    run=lambda: scroll.TargetRun,
     limitations=(LIMITATIONS, FIT_INPUT_CHECK),
     axes=_axes,
     views=lambda: scroll.TargetViews,
@@ -181,8 +164,12 @@ SURFACE = Evaluator(
     SurfaceOptions,
     _declare_surface,
     function=lambda: scroll.surface_residuals,
+    command="scroll score",
+    subject="a scroll fit on held-out targets",
+    example="--reference split/spec.json",
     inputs=_SPEC,
-    rows=_TARGETS,
+    item="target",
+    run=lambda: scroll.TargetRun,
     limitations=(
         LIMITATIONS,
         "Nearly any point is near some winding. Read the rate beside the displaced control's: a "
@@ -197,37 +184,10 @@ SHEETS = Evaluator(
     Options,
     lambda _: (*PAIR_METRICS, _SCORABLE),
     function=lambda: scroll.sheet_pairs,
-    inputs=_SPEC,
-    rows=replace(_TARGETS, dim="pair"),
+    inputs=replace(_SPEC, source=None),
+    item="pair",
+    run=lambda: scroll.TargetRun,
     limitations=(SPARSE_PAIRS,),
     axes=_axes,
     views=lambda: scroll.TargetViews,
 )
-
-
-@dataclass(frozen=True)
-class Rules(Frozen):
-    """What a fit is judged by, besides the tolerance."""
-
-    control: SurfaceOptions
-    min_drop: float = MIN_DROP
-    min_distance: float = MIN_DISTANCE
-    require: Sequence[str] = ()
-    """The evidence that fails unless it passes."""
-
-    def __post_init__(self) -> None:
-        names = (
-            [self.require] if isinstance(self.require, str) else sequence("require", self.require)
-        )
-        words = {word for name in names for word in text("require", name).replace(",", " ").split()}
-        asked = {choice("require", word.lower(), (*EVIDENCE, "all")) for word in sorted(words)}
-        self._set(
-            min_drop=number("min_drop (--min-drop)", self.min_drop, 0, 1),
-            min_distance=number("min_distance (--min-distance)", self.min_distance, 0),
-            require=tuple(name for name in EVIDENCE if asked & {name, "all"}),
-        )
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        """The attr of a result that holds the least drop, unless that is the usual one."""
-        return {} if self.min_drop == MIN_DROP else {"min_drop": self.min_drop}

@@ -11,7 +11,7 @@ from ..core.options import Options
 from ..core.table import Columns
 from ..engine.blocks import chunked, column_of, is_lazy, per_block
 from ..runs.evaluator import Evaluator
-from ..runs.finishing import finished
+from ..runs.run import as_result
 from .declaration import POINTS
 from .distance import measure_residuals
 from .spec.checks import align, all_missing
@@ -154,4 +154,4 @@ def point_residuals(
     points = verify_lazily(predictions, PREDICTIONS, unique=False)  # matching finds the repeats
     check_binding(points.attrs, targets.attrs)
     found = _in_spec_order(points, targets)
-    return finished(residual_result(spec, targets, found, POINTS, options, points.attrs), POINTS)
+    return as_result(residual_result(spec, targets, found, POINTS, options, points.attrs), POINTS)

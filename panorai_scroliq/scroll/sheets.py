@@ -10,7 +10,7 @@ from ..core.options import Options
 from ..core.table import Columns
 from ..engine.blocks import chunked, column_of, per_block
 from ..mesh.surface import Surface
-from ..runs.finishing import finished
+from ..runs.run import as_result
 from .counts import SheetCounts
 from .declaration import SHEETS, UNDECIDED_PAIR, SurfaceOptions
 from .pairs import find_pairs
@@ -112,4 +112,4 @@ def sheet_pairs(
         k: v for k, v in plain_attrs(residuals.attrs).items() if k not in SurfaceOptions.names()
     }
     attrs |= {"evaluator": SHEETS.name, "metrics": names}
-    return finished(xr.Dataset(variables, coords, attrs), SHEETS)
+    return as_result(xr.Dataset(variables, coords, attrs), SHEETS)

@@ -13,9 +13,9 @@ from ..engine.blocks import column_of, per_block
 from ..mesh.files.stamps import require_one_scan
 from ..mesh.nearest import match
 from ..mesh.surface import Surface
-from ..runs.finishing import finished
+from ..runs.run import as_result
 from .counts import SheetCounts
-from .declaration import CONTROL_DRAWS, SURFACE, SurfaceOptions
+from .declaration import CONTROL_DRAWS, MIN_DISTANCE, MIN_DROP, SURFACE, SurfaceOptions
 from .displacement import with_surface_control
 from .distance import measure_residuals
 from .pairs import find_pairs
@@ -73,6 +73,8 @@ def surface_residuals(
     control_draws: int = CONTROL_DRAWS,
     control_seed: int = 0,
     sheets: bool = False,
+    min_drop: float = MIN_DROP,
+    min_distance: float = MIN_DISTANCE,
     metrics: Sequence[str] | None = None,
 ) -> xr.Dataset:
     r"""Measure how far each held-out target lies from the exact nearest point of a surface.
@@ -95,6 +97,8 @@ def surface_residuals(
         The ``distance``, ``draws`` and ``seed`` of `displaced_control`.
     sheets : bool
         Whether to add the variables and rates of `sheet_pairs`, each pair at its second target.
+    min_drop, min_distance : float
+        As in `judge_fit`, for the verdicts that an archive or a report gives the result.
     metrics : list of str, optional
         What `summarize` reports, if not every metric. The rate always brings its control.
 
@@ -122,12 +126,14 @@ def surface_residuals(
         control_draws=control_draws,
         control_seed=control_seed,
         sheets=sheets,
+        min_drop=min_drop,
+        min_distance=min_distance,
         metrics=metrics,
     )
     result = residuals_on(surface, spec, options)
     if options.sheets:
         result = result.assign(SheetCounts(surface, result, find_pairs(spec)).of_pairs())
-    return finished(result, SURFACE)
+    return as_result(result, SURFACE)
 
 
 def residuals_on(surface: Surface, spec: xr.Dataset, options: SurfaceOptions) -> xr.Dataset:

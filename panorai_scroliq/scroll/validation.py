@@ -46,17 +46,16 @@ def _report_on_datasets(spec: str, predictions: str, store: str | None) -> dict[
     from ..io.store.datasets import write_dataset
     from .files.specs import read_predictions, read_spec
     from .residuals import point_residuals
-    from .summary.dataset import summarize_whole
+    from .summary.run import TargetRun
 
     result = point_residuals(spec=read_spec(spec), predictions=read_predictions(predictions))
-    summary = summarize_whole([result], POINTS, "mean", None)  # which refuses before any write
+    summary = TargetRun.of(result, POINTS).summary.data  # which refuses before any write
     if store:
         write_dataset(result, store)
     return report(result.attrs, summary)
 
 
 def _verdict(report: dict[str, Any]) -> tuple[bytes, int]:
-
     return encode(report), int(report["within_tolerance"] < report["expected"])
 
 

@@ -96,7 +96,7 @@ def test_a_mistake_gets_one_line_and_exit_2(folders, command, arguments, words):
 
 
 def test_a_crash_never_exits_1(folders, command, monkeypatch):
-    monkeypatch.setattr("panorai_scroliq.runs.job.summary_of", None)
+    monkeypatch.setattr("panorai_scroliq.runs.samples.summarize_samples", None)
     ran = command(*RANGE)
     assert (ran.code, "Traceback" in ran.err) == (2, True)
 

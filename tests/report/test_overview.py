@@ -4,7 +4,9 @@ import xarray as xr
 
 import panorai_scroliq as ps
 from panorai_scroliq.engine import blocks
-from panorai_scroliq.report.runs import views_of
+from panorai_scroliq.registry import KNOWN
+from panorai_scroliq.report.views import views_of
+from panorai_scroliq.runs.run import as_run
 
 from .scenes import NAMES, Page, points, ranges
 
@@ -38,7 +40,8 @@ def test_the_worst_targets_are_found_across_blocks(rng, monkeypatch):
     errors[[3, 150]] = np.nan
     result = points(np.zeros((200, 3)), errors).chunk(target=64)
     monkeypatch.setattr(blocks, "BLOCK", 30)
-    lost, largest = views_of(result).where_to_look(result, 4)
+    run = as_run(result, KNOWN)
+    lost, largest = views_of(run).where_to_look(run, 4)
     assert [row[0] for row in lost.rows] == ["t3", "t150"]
     assert [row[0] for row in largest.rows] == [f"t{i}" for i in np.argsort(-errors)[:4]]
 

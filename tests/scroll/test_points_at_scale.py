@@ -8,7 +8,7 @@ from distributed import Client
 import panorai_scroliq as ps
 from panorai_scroliq.engine.blocks import BLOCK
 from panorai_scroliq.scroll.spec import ids
-from panorai_scroliq.scroll.summary import dataset, reductions
+from panorai_scroliq.scroll.summary import reductions, run
 
 from .held_out import freeze, lazy, names, predict, summary_of
 
@@ -37,7 +37,7 @@ def stores(tmp_path_factory):
 def test_threads_and_workers_agree_with_numpy(order, stores, cluster, monkeypatch):
     monkeypatch.setattr(reductions, "KEPT_VALUES", 1000)
     if order == "in order":  # as for more rows than a summary keeps
-        monkeypatch.setattr(dataset, "_PERSISTED_ROWS", 0)
+        monkeypatch.setattr(run, "_PERSISTED_ROWS", 0)
     folder, errors = stores[0], stores[1][order]
 
     def score():

@@ -11,7 +11,7 @@ import panorai_scroliq as ps
 from panorai_scroliq.core.metrics import Metric
 from panorai_scroliq.scroll.declaration import SHEETS
 from panorai_scroliq.scroll.summary import reductions
-from panorai_scroliq.scroll.summary.dataset import summarize_whole
+from panorai_scroliq.scroll.summary.run import TargetRun
 
 from .held_out import freeze, predict
 
@@ -54,9 +54,9 @@ def test_blocks_and_sketches_agree_with_the_standard_library(rows, block, kept):
 
 def test_any_evaluator_is_reduced_as_it_declares():
     result = xr.Dataset({"status": ("pair", ["ok", "ok"]), "value": ("pair", [1.7e308, 1.5e308])})
-    only_median = summarize_whole(
-        [result.assign_attrs(metrics=["median", "absent"])], PAIRS, "mean", None
-    )
+    only_median = TargetRun.of(
+        result.assign_attrs(metrics=["median", "absent"]), PAIRS
+    ).summary.data
     assert only_median["median"] == 1.6e308
     assert only_median.attrs["metrics"] == ["median"]
 

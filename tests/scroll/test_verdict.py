@@ -13,7 +13,8 @@ from distributed import Client
 
 import panorai_scroliq as ps
 from panorai_scroliq.cli.main import main
-from panorai_scroliq.runs.compare.comparison import verdict_of
+from panorai_scroliq.registry import KNOWN
+from panorai_scroliq.runs.compare.comparison import Comparison
 
 from .gauntlet import FITS, FORMS, GOOD, Scroll, write_obj, write_tifxyz
 from .surface_cases import ROOT, flat, grid_triangles, read, spec_of
@@ -386,7 +387,9 @@ def test_spirals_that_saw_no_data_do_not_pass_on_real_annotations(real_data, tmp
         verdicts[str(seed)] = ps.judge_fit(read(tmp_path / str(seed)), spec)
     assert sum(verdict.control.verdict == "pass" for verdict in verdicts.values()) <= 0.05 * SEEDS
     compared = ps.compare({name: one.result for name, one in verdicts.items()}, resamples=100)
-    said = {verdict_of(compared, run, "within_tolerance_rate") for run in verdicts}
+    said = {
+        Comparison.of(compared, KNOWN).verdict(run, "within_tolerance_rate") for run in verdicts
+    }
     assert "may be chance" in said
     assert not said & {"better", "worse"}
 

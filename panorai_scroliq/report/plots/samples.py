@@ -9,11 +9,9 @@ from matplotlib.ticker import MultipleLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from ...core.errors import InputError
-from ...core.metrics import BIN_DIM, Averaging
-from ...registry import panorama_kinds
-from ...runs.compare.matching import Runs
-from ...runs.summaries import summary_of
-from ..runs import Results, require_alike, runs_of, sample_scalar, scalar_axis
+from ...core.metrics import BIN_DIM
+from ...runs.run import Runs
+from ..runs import axis_name, require_alike, sample_scalar
 from ..tables.results import method
 from . import style
 
@@ -21,54 +19,28 @@ _CURVE_POINTS = 2000
 _NAMED_SAMPLES = 24
 
 
-def error_by_latitude(
-    results: Results,
-    metric: str | None = None,
-    *,
-    how: Averaging | None = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """Plot a metric in each band of latitude, with north up, as ``summarize(by="lat_bin")`` has it.
-
-    Parameters
-    ----------
-    results
-        A result of panoramas that was scored with ``lat_bins``, or a mapping of names to such.
-    metric
-        By default ``abs_rel``, ``iou``, ``miou`` or ``ws_psnr``.
-    how
-        The mean of the per-sample metrics, or the metric of the pooled statistics. The default
-        is what the protocol holds, and else the mean.
-    ax
-        The axes to draw in, if not those of a new figure.
-
-    Examples
-    --------
-    >>> reference = ps.erp(np.ones((8, 16)), units="m")
-    >>> result = ps.range_metrics(ps.erp(np.full((8, 16), 1.5)), reference, lat_bins=4)
-    >>> ps.plot.error_by_latitude(result, "mae").get_xlabel()
-    'mae (m), lower is better'
-    """
-    runs = runs_of(results, *panorama_kinds())
+def latitude_profile(runs: Runs, metric: str | None, ax: Axes | None) -> Axes:
+    """Plot a metric of each run in each band of latitude, with north up."""
     require_alike(runs, "evaluator", "units", "weighting")
-    lines = {}
+    summaries = {}
     for name, run in runs.items():
         scalar = sample_scalar(run, metric)
         if not scalar.metric.formula:
             raise InputError(f"{scalar.name} is not kept by latitude. Choose another metric.")
-        metric, lines[name] = scalar.name, summary_of(run, how, by=BIN_DIM).sortby(BIN_DIM)
+        metric, summaries[name] = scalar.name, run.summarize(BIN_DIM)
 
-    require_alike(lines, "how")
+    require_alike(summaries, "how")
     ax, entries = style.axes(ax, legend_rows=len(runs)), []
-    for (name, summary), look in zip(lines.items(), style.run_styles(), strict=False):
-        edges = np.c_[summary[f"{BIN_DIM}_south"], summary[f"{BIN_DIM}_north"]].ravel()
-        (line,) = ax.plot(np.repeat(scalar.of(summary), 2), edges, linewidth=2, **look)
-        entries += _legend_entry(line, name, summary.isel({BIN_DIM: 0}))
+    for (name, summary), look in zip(summaries.items(), style.run_styles(), strict=False):
+        bands = summary.data.sortby(BIN_DIM)
+        edges = np.c_[bands[f"{BIN_DIM}_south"], bands[f"{BIN_DIM}_north"]].ravel()
+        (line,) = ax.plot(np.repeat(scalar.of(bands), 2), edges, linewidth=2, **look)
+        entries += _legend_entry(line, name, bands.isel({BIN_DIM: 0}))
     ax.set_ylim(-90, 90)
     ax.set_xlim(left=min(ax.dataLim.x0, 0))
     ax.yaxis.set_major_locator(MultipleLocator(30))
-    title = f"{metric} by latitude\n{method(summary)}"
-    style.label(ax, title, scalar_axis(scalar, summary), "latitude (°)")
+    title = f"{metric} by latitude\n{method(summary.evaluator, summary.data)}"
+    style.label(ax, title, axis_name(scalar, summary.units), "latitude (°)")
     style.legend(ax, entries, columns=1)
     return ax
 
@@ -92,7 +64,7 @@ def sample_values(runs: Runs, ax: Axes) -> None:
     first = next(iter(runs.values()))
     scalar = sample_scalar(first)
     values = xr.concat(
-        [run[scalar.metric.name].reset_coords(drop=True) for run in runs.values()],
+        [run.data[scalar.metric.name].reset_coords(drop=True) for run in runs.values()],
         "run",
         join="outer",
     ).transpose("run", "sample", ...)
@@ -113,7 +85,7 @@ def sample_values(runs: Runs, ax: Axes) -> None:
         hidden = np.ma.count_masked(finite[row])
         note = f" ({hidden:,} without a finite value)" if hidden else ""
         entries.append((line, style.short(name or "samples") + note))
-    axis = scalar_axis(scalar, first)
+    axis = axis_name(scalar, first.units)
     ax.locator_params("x", nbins=5)
     if few:
         style.name_rows(ax, [style.short(s) for s in values.get_index("sample")[worst_first]])

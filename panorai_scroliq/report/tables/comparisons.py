@@ -1,6 +1,5 @@
 """A comparison and a sensitivity as tables and as JSON, for commands and reports alike."""
 
-from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
@@ -9,22 +8,20 @@ import xarray as xr
 from ...core.errors import some
 from ...core.findings import shown
 from ...core.metrics import COUNTS
-from ...core.notices import NOTICES, notices_in
-from ...core.protocol import EvaluationProtocol
+from ...core.notices import NOTICES
 from ...core.table import Table, json_ready
-from ...registry import evaluator_of
-from ...runs.compare.comparison import verdict_of
-from ...runs.compare.protocols import Comparisons
-from ...sphere.ranges.papers.presets import cautions_of
+from ...runs.compare.comparison import Comparison
+from ...runs.compare.groups import Comparisons
+from ...runs.evaluator import Evaluator, Preset
 from .results import heading, method, table_of
 
 FEW_UNITS = 10
 
 
-def headings_of(data: xr.Dataset, options: Mapping[str, Any]) -> list[str]:
+def headings_of(data: xr.Dataset, preset: Preset | None) -> list[str]:
     """Write the heading of each metric of a comparison."""
     described = zip(*(data[n].values.tolist() for n in ("metric", "units", "better")), strict=True)
-    return [heading(name, unit, better, options) for name, unit, better in described]
+    return [heading(name, unit, better, preset) for name, unit, better in described]
 
 
 def _order(place: xr.DataArray) -> str:
@@ -33,10 +30,10 @@ def _order(place: xr.DataArray) -> str:
     return ", ".join(" = ".join(tied.index) for _, tied in ranked.groupby(ranked))
 
 
-def cautions(comparison: xr.Dataset) -> list[str]:
+def cautions(compared: Comparison) -> list[str]:
     """Say, in sentences, what a reader must know before trusting a comparison."""
-    item, names = evaluator_of(comparison).rows.dim, comparison["run"].values
-    found = cautions_of(EvaluationProtocol.from_json(comparison.attrs["protocol"]).parameters)
+    comparison, found = compared.data, compared.cautions
+    item, names = compared.evaluator.item, comparison["run"].values
     if len(incomplete := names[~comparison["complete"].values]):
         found.append(f"Incomplete, and so not ranked: {some(incomplete, 20)}.")
     if len(unequal := names[comparison["unequal_coverage"].values]):
@@ -54,15 +51,15 @@ def cautions(comparison: xr.Dataset) -> list[str]:
     drawn = int(comparison["drawn"].max()) if "drawn" in comparison else FEW_UNITS
     if len(names) > 1 and drawn < FEW_UNITS:
         what = "group" if comparison.attrs["group"] else item
-        found.append(f"With {drawn} {what}(s) to draw from, an interval is rough at best.")
+        found.append(f"Only {drawn} {what}(s) to draw from: the intervals are unreliable.")
     return found
 
 
-def comparison_tables(comparison: xr.Dataset) -> list[Table]:
+def comparison_tables(compared: Comparison) -> list[Table]:
     """Return each run's figures with its completeness, and then the differences."""
-    attrs, names = comparison.attrs, comparison["run"].values.tolist()
-    protocol = EvaluationProtocol.from_json(attrs["protocol"])
-    item, headings = evaluator_of(comparison).rows.dim, headings_of(comparison, protocol.parameters)
+    comparison, protocol, names = compared.data, compared.protocol, compared.names
+    attrs, item = comparison.attrs, compared.evaluator.item
+    headings = headings_of(comparison, compared.preset)
     by_metric = [comparison.isel(metric=i) for i in range(len(headings))]
     rows = [
         [text, *one["value"].values.tolist(), _order(one["place"])]
@@ -74,14 +71,14 @@ def comparison_tables(comparison: xr.Dataset) -> list[Table]:
     rows += [[n, *map(shown, comparison[n].values.tolist()), ""] for n in attrs.get("evidence", ())]
     title = f"{protocol.evaluator}, protocol {protocol.protocol_id} ({protocol.fingerprint[:10]})"
     title += f", on {attrs['dataset']}" if "dataset" in attrs else ""
-    notes = [method(comparison, sentence=True), *cautions(comparison)]
+    notes = [method(compared.evaluator, comparison, sentence=True), *cautions(compared)]
     figures = Table(["metric", *names, "best first"], rows, title, notes)
 
     differences = []
     for run, name in enumerate(names):
         for text, one in zip(headings, by_metric, strict=True):
             middle, low, high = (float(one[key][run]) for key in ("difference", "low", "high"))
-            verdict = verdict_of(comparison, name, one["metric"].item())
+            verdict = compared.verdict(name, one["metric"].item())
             if name != attrs["baseline"]:
                 differences.append([name, text, middle, low, high, int(one["paired"]), verdict])
     if not differences:
@@ -101,12 +98,14 @@ def comparison_rows(comparison: xr.Dataset) -> list[dict[str, Any]]:
     return json_ready(frame.to_dict("records"))
 
 
-def comparison_document(comparison: xr.Dataset) -> dict[str, Any]:
+def comparison_document(compared: Comparison) -> dict[str, Any]:
     """Return a comparison as JSON: its settings, cautions and rows."""
-    protocol = EvaluationProtocol.from_json(comparison.attrs["protocol"])
-    found = {"cautions": cautions(comparison), NOTICES: notices_in(comparison.attrs)}
-    found["rows"] = comparison_rows(comparison)  # type: ignore[assignment]
-    return comparison.attrs | {"protocol": protocol.to_dict()} | found
+    return compared.data.attrs | {
+        "protocol": compared.protocol.to_dict(),
+        "cautions": cautions(compared),
+        NOTICES: compared.notices,
+        "rows": comparison_rows(compared.data),
+    }
 
 
 def _flipped_pairs(one: xr.Dataset) -> list[list[str]]:
@@ -114,10 +113,10 @@ def _flipped_pairs(one: xr.Dataset) -> list[list[str]]:
     return [[names[a], names[b]] for a, b in combinations(range(len(names)), 2) if flipped[a, b]]
 
 
-def sensitivity_table(sensitivity: xr.Dataset) -> Table:
+def sensitivity_table(sensitivity: xr.Dataset, evaluator: Evaluator) -> Table:
     """Return each metric under each protocol, with the order of the models and its flips."""
-    rows, notes = [], [method(sensitivity, sentence=True)]
-    for i, text in enumerate(headings_of(sensitivity, {})):
+    rows, notes = [], [method(evaluator, sensitivity, sentence=True)]
+    for i, text in enumerate(headings_of(sensitivity, None)):
         one = sensitivity.isel(metric=i)
         pairs = _flipped_pairs(one)
         for protocol in one["protocol"].values.tolist():
@@ -150,10 +149,10 @@ def all_tables(found: Comparisons, flat: bool) -> list[Table]:
     """Return every table or, if ``flat``, the one table that programs read."""
     if not flat:
         tables = [table for one in found.comparisons.values() for table in comparison_tables(one)]
-        return [*tables, *map(sensitivity_table, found.sensitivities)]
+        return [*tables, *(sensitivity_table(*one) for one in found.sensitivities)]
     rows = [
-        {"protocol": protocol, **{n: comparison.attrs[n] for n in ("how", "baseline")}, **row}
+        {"protocol": protocol, **{n: comparison.data.attrs[n] for n in ("how", "baseline")}, **row}
         for protocol, comparison in found.comparisons.items()
-        for row in comparison_rows(comparison)
+        for row in comparison_rows(comparison.data)
     ]
     return [table_of(rows)]

@@ -4,11 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from rich.cells import cell_len
 
-from ...core.table import Table, cell_text, csv_cell, printable
+from ...core.table import Ranked, Table, cell_text, csv_cell, printable
 
 
 def as_text(table: Table) -> str:
@@ -38,13 +39,15 @@ def as_csv(table: Table) -> str:
 
 def markdown_text(value: Any) -> str:
     """Write a cell so that it is no markup. An underscore inside a word is none."""
+    if isinstance(value, Ranked):
+        return value.written(markdown_text, "**%s**", "<u>%s</u>")
     return re.sub(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", cell_text(value))
 
 
 def as_markdown(table: Table) -> str:
     """Write a pipe table."""
     escape = markdown_text
-    rule = "|" + "".join("---:|" if right else "---|" for right in table.numeric_columns())
+    rule = f"| {' | '.join('---:' if right else '---' for right in table.numeric_columns())} |"
     header, *rows = (f"| {' | '.join(map(escape, row))} |" for row in (table.columns, *table.rows))
     title = [f"**{escape(table.title)}**"] if table.title else []
     return "\n\n".join([*title, "\n".join([header, rule, *rows]), *map(escape, table.notes)]) + "\n"
@@ -70,25 +73,47 @@ _LATEX = str.maketrans(
 
 def latex_text(value: Any) -> str:
     """Write a cell so that it is no command."""
+    if isinstance(value, Ranked):
+        return value.written(latex_text, r"\textbf{%s}", r"\underline{%s}")
     return cell_text(value).translate(_LATEX)
 
 
-def as_latex(table: Table) -> str:
-    """Write a ``table`` environment that needs no package, with the notes in its caption."""
-    escape = latex_text
+def as_latex(table: Table, rule_before: int = 0) -> str:
+    """Write a ``table`` environment with the notes in its caption, and perhaps a rule before a row.
+
+    It needs no package, unless it has titles over groups of columns: those take booktabs.
+    """
     layout = "".join("r" if right else "l" for right in table.numeric_columns())
-    header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in (table.columns, *table.rows))
-    caption = escape(" ".join(filter(None, [table.title and f"{table.title}.", *table.notes])))
-    lines = [r"\begin{table}", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{layout}}}"]
-    lines += [r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", r"\end{table}"]
-    return "\n".join(lines) + "\n"
-
-
-def print_in_terminal(table: Table, gap: bool) -> None:
-    """Print a table, after an empty line if there is to be a ``gap``."""
-    header, *rows = _aligned(table)
-    notes = map(printable, table.notes)
-    rule = "─" * max(map(cell_len, [header, *rows]))
-    print(
-        *[""] * gap, *filter(None, [printable(table.title)]), header, rule, *rows, *notes, sep="\n"
+    header, *rows = (
+        " & ".join(map(latex_text, row)) + r" \\" for row in (table.columns, *table.rows)
     )
+    caption = latex_text(" ".join(filter(None, [table.title and f"{table.title}.", *table.notes])))
+    top = middle = bottom = r"\hline"
+    if table.spans:
+        top, middle, bottom = (
+            "\n".join([r"\toprule", *_latex_spans(table)]),
+            r"\midrule",
+            r"\bottomrule",
+        )
+    if rule_before:
+        rows.insert(rule_before, middle)
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
+    lines += [rf"\begin{{tabular}}{{{layout}}}", top, header, middle, *rows, bottom]
+    return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""])
+
+
+def _latex_spans(table: Table) -> tuple[str, str]:
+    """Write the row of titles over the groups of columns, and the rules under them."""
+    ends = accumulate(width for _, width in table.spans)
+    spans = [(text, width, end) for (text, width), end in zip(table.spans, ends, strict=True)]
+    titles = (text and rf"\multicolumn{{{n}}}{{c}}{{{latex_text(text)}}}" for text, n, _ in spans)
+    rules = (rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for text, n, end in spans if text)
+    return " & ".join(titles) + r" \\", " ".join(rules)
+
+
+def for_terminal(table: Table) -> str:
+    """Write a table in aligned columns, with a rule under its header."""
+    header, *rows = _aligned(table)
+    rule = "─" * max(map(cell_len, [header, *rows]))
+    title = [printable(table.title)] if table.title else []
+    return "\n".join([*title, header, rule, *rows, *map(printable, table.notes), ""])

@@ -1,4 +1,4 @@
-"""Results and summaries as rows for programs, and as tables for people."""
+"""Runs and summaries as rows for programs, and as tables for people."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,8 +9,8 @@ from ...core.errors import InputError, some
 from ...core.metrics import BIN_DIM, BIN_EDGES, COUNTS, Scalar, bins_in
 from ...core.notices import NOTICE, notices_of
 from ...core.table import Table
-from ...registry import evaluator_of
-from ...sphere.ranges.papers.presets import cautions_of, paper_of
+from ...runs.evaluator import Evaluator, Preset
+from ...runs.run import Figures, Run, Summary
 
 Row = dict[str, Any]
 _ARROWS = {"higher": " ↑", "lower": " ↓"}
@@ -22,17 +22,11 @@ _AVERAGED = {
 }
 
 
-def _scalars(data: xr.Dataset) -> list[Scalar]:
-    return [s for s in evaluator_of(data).scalars_of(data.attrs) if s.metric.name in data]
-
-
 def _column(data: xr.Dataset, scalar: Scalar, suffix: str = "") -> xr.DataArray:
     column = data[scalar.metric.name + suffix]
-    return (
-        column
-        if scalar.label is None
-        else column.sel({scalar.metric.dims[0]: scalar.label}, drop=True)
-    )
+    if scalar.label is None:
+        return column
+    return column.sel({scalar.metric.dims[0]: scalar.label}, drop=True)
 
 
 def _rows(
@@ -50,70 +44,68 @@ def _rows(
     return [dict(zip(flat, values, strict=True)) for values in zip(*flat.values(), strict=True)]
 
 
-def summary_rows(summary: xr.Dataset) -> list[Row]:
+def summary_rows(summary: Summary) -> list[Row]:
     """Return one row, or one for each group: the method, the figures and the counts."""
-    scalars = _scalars(summary)
-    columns = {
-        name: xr.DataArray(summary.attrs[name])
-        for name in ("how", "weighting")
-        if name in summary.attrs
-    }
-    columns |= {scalar.name: _column(summary, scalar) for scalar in scalars}
-    columns |= {name: summary[name] for name in COUNTS}
-    columns |= {f"{f.name}_samples": _column(summary, f, "_samples") for f in scalars}
-    return _rows(columns, summary["expected"])
+    data = summary.data
+    columns = {n: xr.DataArray(data.attrs[n]) for n in ("how", "weighting") if n in data.attrs}
+    columns |= {scalar.name: _column(data, scalar) for scalar in summary.scalars}
+    columns |= {name: data[name] for name in COUNTS}
+    columns |= {f"{f.name}_samples": _column(data, f, "_samples") for f in summary.scalars}
+    return _rows(columns, data["expected"])
 
 
-def sample_rows(result: xr.Dataset) -> list[Row]:
+def sample_rows(run: Run) -> list[Row]:
     """Return a row for each sample or target: its status, figures and the counts behind them."""
-    evaluator = evaluator_of(result)
-    rows, bands = evaluator.rows, bins_in(result.dims)
-    measured = {s.name: _column(result, s) for s in _scalars(result) if not s.metric.reduces}
-    counts = [s.name for s in evaluator.statistics if s.counts and not s.dims]
-    measured |= {name: result[name].sum(bands) for name in counts if name in result}
-    measured |= {name: result[name] for name in rows.listed if name in result}
-    label = [rows.label] if rows.label != rows.dim else []
-    columns = {name: result[name] for name in (*label, "status")} | measured
-    columns |= {name: result[name] for name in ("reason", NOTICE) if name in result}
+    data, item = run.data, run.evaluator.item
+    label = [] if run.label == item else [run.label]
+    counts = [s.name for s in run.evaluator.statistics if s.counts and not s.dims]
+    columns = {name: data[name] for name in (*label, "status")}
+    columns |= {
+        s.name: _column(data, s)
+        for s in run.scalars
+        if s.metric.name in data and not s.metric.reduces
+    }
+    columns |= {name: data[name].sum(bins_in(data.dims)) for name in counts if name in data}
+    columns |= {name: data[name] for name in (*run.listed, "reason", NOTICE) if name in data}
     computed = xr.Dataset(columns).compute()
     ordered = {n: computed[n] for n in columns if n != NOTICE or notices_of(computed)}
-    return _rows(ordered, computed["status"], rows.dim if label else "")
+    return _rows(ordered, computed["status"], item if label else "")
 
 
-def heading(name: str, unit: str, better: str | None, options: Mapping[Any, Any]) -> str:
+def heading(name: str, unit: str, better: str | None, preset: Preset | None) -> str:
     """Write a figure's name with its unit, the way in which it is better, and a script's name."""
-    own = paper.columns.get(name, name) if (paper := paper_of(options)) else name
-    return (
-        name
-        + f" ({unit})" * bool(unit)
-        + _ARROWS.get(better or "", "")
-        + f" [{own}]" * (own != name)
-    )
+    own = preset.columns.get(name, name) if preset else name
+    text = f"{name} ({unit})" if unit and not name.endswith(f"_{unit}") else name
+    return text + _ARROWS.get(better or "", "") + (f" [{own}]" if own != name else "")
 
 
-def _headings(data: xr.Dataset) -> dict[str, str]:
-    units = ((s, s.metric.unit_in(data.attrs.get("units"))) for s in _scalars(data))
+def _headings(figures: Figures) -> dict[str, str]:
     return {
-        s.name: heading(s.name, "" if s.name.endswith(f"_{u}") else u, s.metric.better, data.attrs)
-        for s, u in units
+        s.name: heading(s.name, s.metric.unit_in(figures.units), s.metric.better, figures.preset)
+        for s in figures.scalars
     }
 
 
-def method(data: xr.Dataset, *, sentence: bool = False) -> str:
+def method(evaluator: Evaluator, figures: xr.Dataset, *, sentence: bool = False) -> str:
     """Say whether a summary or a comparison is a mean or pooled, and how pixels were weighted."""
-    rows = evaluator_of(data).rows
-    # The sentence stands under tables that mix the rates of targets and of their pairs.
-    words = "Rates are over all that was frozen" if sentence else f"over all frozen {rows.dim}s"
-    if rows.averaged:
-        words, weighting = _AVERAGED[data.attrs["how"]][sentence], data.attrs.get("weighting")
-        words += f", weighted by {weighting.replace('_', ' ')}" if weighting else ""
-    return words + "." * sentence
+    if not evaluator.per_sample:
+        # The sentence stands under tables that mix the rates of targets and of their pairs.
+        return (
+            "Rates are over all that was frozen."
+            if sentence
+            else f"over all frozen {evaluator.item}s"
+        )
+    words = _AVERAGED[figures.attrs["how"]][sentence]
+    if weighting := figures.attrs.get("weighting"):
+        words += f", weighted by {weighting.replace('_', ' ')}"
+    return f"{words}." if sentence else words
 
 
-def _completeness(summary: xr.Dataset) -> str:
-    item = evaluator_of(summary).rows.dim
-    first_band = summary.isel(dict.fromkeys(bins_in(summary.dims), 0))
+def completeness(summary: Summary) -> str:
+    """Say how many rows were evaluated, missing and failed."""
+    first_band = summary.data.isel(dict.fromkeys(bins_in(summary.data.dims), 0))
     expected, evaluated, missing, failed = (int(first_band[name].sum()) for name in COUNTS)
+    item = summary.evaluator.item
     return (
         f"{evaluated:,} of {expected:,} {item}s evaluated, {missing:,} missing, {failed:,} failed."
     )
@@ -125,32 +117,34 @@ def table_of(rows: Sequence[Row], title: str = "", notes: Sequence[str] = ()) ->
     return Table(columns, [[row.get(name) for name in columns] for row in rows], title, notes)
 
 
-def summary_table(summary: xr.Dataset, *, wide: bool = False) -> Table:
+def summary_table(summary: Summary, *, wide: bool = False) -> Table:
     """Return a line to each metric or, if ``wide`` or broken down, a column."""
     rows, headings = summary_rows(summary), _headings(summary)
-    title = f"{summary.attrs['evaluator']}: {method(summary)}"
-    notes = [_completeness(summary), *cautions_of(summary.attrs)]
-    groups = [str(dim) for dim in summary["expected"].dims]
+    title = f"{summary.evaluator.name}: {method(summary.evaluator, summary.data)}"
+    notes = [completeness(summary), *summary.cautions]
+    groups = [str(dim) for dim in summary.data["expected"].dims]
     if not (wide or groups):
         (row,) = rows
         lines = [[text, row[name], row[f"{name}_samples"]] for name, text in headings.items()]
-        counted = "samples" if evaluator_of(summary).rows.averaged else "count"
+        counted = "samples" if summary.evaluator.per_sample else "count"
         return Table(["metric", "value", counted], lines, title, notes)
     for dim in bins_in(groups):
         for row in rows:
-            row[dim] = " to ".join(f"{row[e]:g}{'°' * (dim == BIN_DIM)}" for e in BIN_EDGES[dim])
+            row[dim] = " to ".join(
+                f"{row[e]:g}{'°' if dim == BIN_DIM else ''}" for e in BIN_EDGES[dim]
+            )
     names = [*groups, *headings, "evaluated", "expected"]
     lines = [[row[name] for name in names] for row in rows]
     return Table([headings.get(name, name) for name in names], lines, title, notes)
 
 
-def sample_table(result: xr.Dataset) -> Table:
+def sample_table(run: Run) -> Table:
     """Return a line to each sample or target. Reasons are long, and so are notes."""
-    rows, headings = sample_rows(result), _headings(result)
+    rows, headings = sample_rows(run), _headings(run)
     names = [
         name for name in rows[0] if name not in ("reason", NOTICE) and not name.endswith("_count")
     ]
     lines = [[row[name] for name in names] for row in rows]
-    title = f"{result.attrs['evaluator']}: each {evaluator_of(result).rows.dim}"
+    title = f"{run.evaluator.name}: each {run.evaluator.item}"
     notes = [f"{row[names[0]]}: {row['reason']}" for row in rows if row["reason"]]
     return Table([headings.get(name, name) for name in names], lines, title, notes)

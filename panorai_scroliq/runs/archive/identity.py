@@ -3,8 +3,8 @@
 import hashlib
 import re
 import unicodedata
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,120 +12,83 @@ import xarray as xr
 from ... import __version__
 from ...core.canonical import json_sha256
 from ...core.errors import InputError
+from ...core.findings import VERDICTS
+from ...core.notices import NOTICE, NOTICES
 from ...core.options import text
-from ...engine.batches import compute_together
 from ...io.store.arrays import TEXT_KINDS
-from ...io.store.folder import METADATA, Folder
-from ...io.store.manifest import create_group, json_attrs
-from ...registry import evaluator_of
-from ..labels import bookkeeping
-from ..protocols.digests import DIGESTS, input_digests
-from ..protocols.freezing import protocol_of
-from ..summaries import labelled, require_one_model
+from ...io.store.folder import METADATA
+from ..digests import DIGESTS
+from ..run import Run
 
-ARCHIVE_ATTR = "panorai_scroliq_archive"
-RUN_ATTRS = ("run", "time", "record")
 MAX_NAME_BYTES = 200
 
-_MEANINGS = {
+Identity = dict[str, str | None]
+"""The hashes that a run is known by. Its manifest holds them."""
+_PARTS = {
     "protocol": "the protocol",
     "prediction": "the prediction",
     "reference": "the reference",
     "package_version": "the version of panorai-scroliq",
-    "result": "the result's labels, variables or attrs",
+    "result": "the result's labels, variables or attrs, or in what was read",
 }
+# These follow from the rest, or say how equal content was read.
+_INCIDENTAL = {NOTICE, NOTICES, VERDICTS, "prediction_reading", "reference_reading"}
 
 
-@dataclass(frozen=True)
-class RunIdentity:
-    """A result that is ready to be archived, with the hashes that its run is known by."""
-
-    result: xr.Dataset
-    identity: dict[str, str | None]
-
-    @classmethod
-    def of(cls, result: xr.Dataset) -> Self:
-        """Take all that can be known without reading the inputs of a result that has digests."""
-        protocol = protocol_of(result := labelled(result))
-        require_one_model(result)
-        attrs = {name: value for name, value in result.attrs.items() if name not in RUN_ATTRS}
-        attrs |= {"protocol": protocol.to_json(), "protocol_fingerprint": protocol.fingerprint}
-        result = result.copy()
-        result.attrs = json_attrs(attrs, "result")
-        vouched = DIGESTS[0] in result
-        if not vouched and input_digests(result)[0] is None:
-            result = result.compute()  # only its own values can tell it from another
-        derived = bookkeeping(evaluator_of(result), result.attrs)
-        variables = {
-            str(name): (
-                list(map(str, variable.dims)),
-                variable.shape,
-                _variable_sha256(variable) if name in result.coords or not vouched else None,
-            )
-            for name, variable in result.variables.items()
-            if name not in derived
-        }
-        declared = {name: value for name, value in result.attrs.items() if name not in derived}
-        identity: dict[str, str | None] = {
-            "protocol": protocol.fingerprint,
-            "package_version": __version__,
-            "result": json_sha256([variables, declared]),
-        }
-        return cls(result, identity)
-
-    def with_inputs(self, result: xr.Dataset | None = None) -> Self:
-        """Add the digests of the inputs: those of its computed result, or else from a read."""
-        if result is None and "sample" in self.result.dims and DIGESTS[0] in self.result:
-            digests = self.result[[name for name in DIGESTS if name in self.result]]
-            (found,) = compute_together([digests])
-        else:
-            found = self.result if result is None else result
-        inputs = dict(zip(("prediction", "reference"), input_digests(found), strict=True))
-        return replace(
-            self, result=self.result if result is None else result, identity=self.identity | inputs
-        )
-
-    def default_name(self, label: str | None) -> str:
-        """Join a label, made safe for paths, to a hash of the protocol and the inputs."""
-        label = (label or "")[:40]
-        words = [
-            label[slice(*word.span())] for word in re.finditer(r"[^\W_][\w.]*", _spelled(label))
-        ]
-        return "-".join(
-            [*(words or [self.result.attrs["evaluator"]]), json_sha256(self.identity)[:10]]
-        )
-
-    def difference(self, other: dict[str, Any]) -> str | None:
-        """Say in what another run's identity differs, of what is known of this one."""
-        differing = [
-            key for key in _MEANINGS if other.get(key) != self.identity.get(key, other.get(key))
-        ]
-        causes = [key for key in differing if key != "result"] or differing
-        return " and ".join(_MEANINGS[key] for key in causes) or None
+def identity_before_reading(run: Run) -> Identity:
+    """Hash what is known of a run without reading its inputs."""
+    variables = {}
+    for name, variable in run.data.variables.items():
+        # Digests stand for the figures, whose last digits depend on the chunks.
+        by_value = name in (*run.data.coords, *run.identifying) or DIGESTS[0] not in run.data
+        if name not in _INCIDENTAL:
+            values = _hash_values(variable) if by_value and variable.chunks is None else None
+            variables[str(name)] = list(map(str, variable.dims)), variable.shape, values
+    attrs = {name: value for name, value in run.data.attrs.items() if name not in _INCIDENTAL}
+    return {
+        "protocol": run.protocol.fingerprint,
+        "package_version": __version__,
+        "result": json_sha256([variables, attrs]),
+    }
 
 
-def create_archive(folder: Folder) -> None:
-    """Write the root of an archive, unless it is there."""
-    create_group(folder, {ARCHIVE_ATTR: True})
+def identity_of_inputs(run: Run) -> Identity:
+    """Return the rest of a run's identity. If its digests are lazy, this reads its inputs."""
+    prediction, reference = run.digests
+    return {"prediction": prediction, "reference": reference}
 
 
-def _variable_sha256(variable: xr.Variable) -> str | None:
-    if variable.chunks is not None:
-        return None
+def _hash_values(variable: xr.Variable) -> str:
     values = variable.values
     if values.dtype.kind in TEXT_KINDS:
         return json_sha256(list(map(str, values.ravel().tolist())))
     return hashlib.sha256(np.ravel(values).view(np.uint8).data).hexdigest()
 
 
-def _spelled(name: str) -> str:
+def difference(identity: Identity, stored: Mapping[str, Any]) -> str:
+    """Say in what a stored run differs, as far as an identity is known, or return nothing."""
+    differing = [part for part in _PARTS if part in identity and stored.get(part) != identity[part]]
+    causes = [part for part in differing if part != "result"] or differing
+    return " and ".join(_PARTS[part] for part in causes)
+
+
+def name_prefix(label: str) -> str:
+    """Make a label safe for paths, as the beginning of a default name. It may be empty."""
+    label = label[:40]
+    words = re.finditer(r"[^\W_][\w.]*", _marks_as_letters(label))
+    return "-".join(label[word.start() : word.end()] for word in words)
+
+
+def _marks_as_letters(name: str) -> str:
     """Let vowel signs and combining accents pass for the letters that they are part of."""
     return "".join("a" if unicodedata.category(c).startswith("M") else c for c in name)
 
 
-def checked_name(name: Any) -> str:
+def validate_name(name: Any) -> str:
     """Refuse a name that is not one plain folder on every file system and in a URL."""
-    plain = re.fullmatch(r"[^\W_][\w .,+=@-]*(?<![. ])", _spelled(text("A run's name", name)))
+    plain = re.fullmatch(
+        r"[^\W_][\w .,+=@-]*(?<![. ])", _marks_as_letters(text("A run's name", name))
+    )
     if not plain or len(name.encode()) > MAX_NAME_BYTES or name.lower() == METADATA:
         raise InputError(
             f"A run cannot be named {name!r:.80}. Begin with a letter or a digit, go on with those "

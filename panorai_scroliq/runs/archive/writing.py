@@ -1,262 +1,224 @@
-"""Writing runs into an archive, or going on with those that were stopped.
+"""Writing runs into an archive, or going on with those that were stopped."""
 
-A run is known by the digests of its inputs, and those come from the pass that scores them. Until
-that ends, each batch is one hidden file beside the runs, which holds its figures with its digests.
-"""
-
-import dataclasses
-import io
-import re
-import zipfile
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-import dask
-import numpy as np
-import xarray as xr
-
-from ...core.canonical import json_sha256
+from ...core.canonical import freeze, json_sha256
 from ...core.errors import InputError, StoreError, some
-from ...core.notices import notices_attr, notices_of
-from ...core.record import EvaluationRecord
-from ...engine.batches import Batch, Batches, compute_batches
+from ...core.notices import notices_attr
+from ...core.options import text
+from ...engine.batches import Batches
 from ...io.store.datasets import chunk_lengths
-from ...io.store.folder import MANIFEST, MANIFEST_GROUP, METADATA, DamageError, Folder
-from ...io.store.manifest import Store
-from ...registry import evaluator_of
-from ..finishing import stamped
-from ..protocols.digests import DIGESTS
-from ..protocols.records import make_record
-from ..protocols.running import require_pinned_content
-from .identity import RunIdentity, create_archive
-
-_FILE = re.compile(r"\.(?P<run>.+)\.[0-9a-f]{10}-(?P<number>\d+)-[0-9a-f]{16}\.batch")
-
-
-def checkpoint_files(archive: Folder) -> dict[str, str]:
-    """Return each checkpoint of an archive with the name of its run."""
-    return {name: found["run"] for name in archive.names() if (found := _FILE.fullmatch(name))}
+from ...io.store.folder import MANIFEST, MANIFEST_GROUP, DamageError, Folder
+from ...io.store.manifest import Store, json_attrs
+from ..digests import DIGESTS
+from ..protocols import protocol_attrs
+from ..records import RECORD_FIELDS, backend_of, record_of
+from ..run import Run
+from ..terms import Terms
+from .checkpoints import Checkpoints, compute_resuming, discard_checkpoints
+from .identity import (
+    Identity,
+    difference,
+    identity_before_reading,
+    identity_of_inputs,
+    name_prefix,
+    validate_name,
+)
+from .layout import archive_exists, create_archive, is_finished, read_run
 
 
 @dataclass(frozen=True)
-class Checkpoints:
-    """The files of one run. Workers write them, so this holds no result."""
+class Destination:
+    """Where runs are to be kept. It is checked at once, before any input is read."""
 
     archive: Folder
-    prefix: str
+    name: str | None = None
+    label: str | None = None
+    """How a default name begins, if not with the ``algorithm_id``."""
+    declared: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of the record."""
 
-    @classmethod
-    def of(cls, archive: Folder, run: str, identity: object, batches: Batches) -> "Checkpoints":
-        """Name them after all that is known of the run before its inputs are read."""
-        key = json_sha256([identity, batches.sizes, batches.lazy_names])[:10]
-        return cls(archive, f".{run}.{key}-")
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.declared if name not in RECORD_FIELDS]:
+            raise InputError(
+                f"A record has no field {some(unknown)}. Use {', '.join(RECORD_FIELDS)}."
+            )
+        freeze(self.declared, "The record's fields")
+        if self.name is not None:
+            validate_name(self.name)
+        for name, value in (
+            ("label", self.label),
+            ("algorithm_id", self.declared.get("algorithm_id")),
+        ):
+            if value is not None:
+                text(name, value)
+        archive_exists(self.archive)
 
-    def name(self, number: int, batch: Batch) -> str:
-        """Name the file of a batch with these digests."""
-        digests = json_sha256([batch[name].tolist() for name in DIGESTS if name in batch])
-        return f"{self.prefix}{number}-{digests[:16]}.batch"
+    def prefix(self, run: Run) -> str:
+        """Return how a run's default name begins."""
+        label = self.label or self.declared.get("algorithm_id") or run.algorithm_id or ""
+        return name_prefix(label) or run.evaluator.name
 
-    def numbers(self, files: Sequence[str]) -> set[int]:
-        """Tell which batches have a file among these, of any inputs."""
-        own = (name.removeprefix(self.prefix) for name in files if name.startswith(self.prefix))
-        return {int(name.partition("-")[0]) for name in own}
-
-    def save(self, number: int, batch: Batch) -> Batch:
-        """Keep a batch, and pass it on."""
-        content = io.BytesIO()
-        plain = (v.astype(str if v.dtype == object else v.dtype) for v in batch.values())
-        np.savez(content, *plain)
-        create_archive(self.archive)
-        self.archive.create(self.name(number, batch), content.getvalue())
-        return batch
-
-    def load(self, number: int, digests: Batch, names: Sequence[str]) -> Batch | None:
-        """Read a batch if it is there, whole, and of inputs with these digests."""
-        name = self.name(number, digests)
-        if (content := self.archive.read(name)) is None:
-            return None
-        try:
-            with np.lib.npyio.NpzFile(io.BytesIO(content)) as arrays:
-                return dict(zip(names, arrays.values(), strict=True))
-        except (zipfile.BadZipFile, ValueError, EOFError):  # torn by a power cut
-            self.archive.remove(name)
-            return None
-
-
-def compute_resuming(
-    archive: Folder, runs: Sequence[tuple[Batches, Checkpoints]], beside: Sequence[xr.Dataset]
-) -> tuple[list[xr.Dataset], list[xr.Dataset]]:
-    """Compute results in one pass, less the batches that are kept and whose inputs are unchanged.
-
-    Those ``beside`` them keep no checkpoints.
-    """
-    files = list(checkpoint_files(archive))
-    digests = compute_batches(
-        (batches, batches.lazy([n for n in DIGESTS if n in batches.lazy_names]), own.numbers(files))
-        for batches, own in runs
-    )
-    kept = [
-        {n: batch for n, now in found.items() if (batch := own.load(n, now, batches.lazy_names))}
-        for (batches, own), found in zip(runs, digests, strict=True)
-    ]
-    lacking = [
-        (batches, batches.lazy(batches.lazy_names, own.save), {*range(len(batches.sizes))} - {*old})
-        for (batches, own), old in zip(runs, kept, strict=True)
-    ]
-    others = [Batches(result) for result in beside]
-    scored = compute_batches([*lacking, *(batches.whole() for batches in others)])
-    finished = [
-        own.joined(old | new) for (own, _), old, new in zip(runs, kept, scored, strict=False)
-    ]
-    return finished, list(map(Batches.joined, others, scored[len(runs) :]))
+    def name_of(self, run: Run, identity: Identity) -> str:
+        """Return the name that was given, or else the prefix and a hash of the identity."""
+        return self.name or f"{self.prefix(run)}-{json_sha256(identity)[:10]}"
 
 
 def write_runs(
-    archive: Folder,
-    results: Sequence[xr.Dataset],
-    name: str | None,
-    label: str | None,
-    fields: Mapping[str, Any],
-    beside: Sequence[xr.Dataset] = (),
-) -> tuple[list[str], list[xr.Dataset]]:
-    """Store results from one read of their inputs, and return the runs' names.
+    destination: Destination, runs: Sequence[Run], unkept: Sequence[Run] = ()
+) -> list[Run]:
+    """Compute runs from one read of their inputs, keep them, and return them as they are kept.
 
-    Results ``beside`` them share that read, and are given back computed.
+    A run that the archive has already is not scored again. The ``unkept`` share the read, and are
+    returned last.
     """
-    runs = [RunIdentity.of(result) for result in results]
-    stored = [_stored_already(archive, run, name, label) for run in runs]
-    run_names, resumable = [name or run.default_name(label) for run in runs], {}
-    for i, run in enumerate(runs):
-        if not stored[i] and _has_lazy_batches(run.result):
-            batches = Batches(run.result)
-            resumable[i] = batches, Checkpoints.of(archive, run_names[i], run.identity, batches)
-    computed, others = compute_resuming(archive, list(resumable.values()), beside)
-    finished, names = dict(zip(resumable, computed, strict=True)), []
-    for i, (result, run) in enumerate(zip(results, runs, strict=True)):
-        whole = finished.get(i, run.result)
-        if DIGESTS[0] in whole and not stored[i]:
-            whole = whole.compute()  # in one graph with the digests
-        run = stored[i] or run.with_inputs(whole)
-        names.append(name or run.default_name(label))
-        try:
-            require_pinned_content(run.result, run.identity["reference"])
-        except InputError:
-            _discard(archive, *run_names)
-            raise
-        create_archive(archive)
-        backend = "dask" if dask.is_dask_collection(result) else "numpy"
-        _write_run(archive / names[-1], run, backend, fields)
-        _discard(archive, run_names[i])
-    return names, others
-
-
-def _has_lazy_batches(result: xr.Dataset) -> bool:
-    return DIGESTS[0] in result and "sample" in result.dims and bool(result["status"].chunks)
-
-
-def _discard(archive: Folder, *runs: str) -> None:
-    """Remove the checkpoints of runs, with any of inputs that have changed since."""
-    for checkpoint, run in checkpoint_files(archive).items():
-        if run in runs:
-            archive.remove(checkpoint)
-
-
-def _stored_already(
-    archive: Folder, run: RunIdentity, name: str | None, label: str | None
-) -> RunIdentity | None:
-    """Identify a run that is finished, and refuse a name that another has, without scoring.
-
-    The inputs are read for this only if a finished run may be the same one.
-    """
-    if name is not None:
-        taken = (archive / name).read(MANIFEST) or {*(archive / name).names()} - {MANIFEST_GROUP}
-        if not (taken and _has_lazy_batches(run.result)):
-            return None
-        run = run.with_inputs()
-        _store_of(archive / name, run)
-    else:
-        prefix = run.default_name(label).rpartition("-")[0]
-        rivals = [other for other in archive.names() if other.rpartition("-")[0] == prefix]
-        if not any(_begins_alike(archive / other, run) for other in rivals):
-            return None
-        run = run.with_inputs()
-    return run if (archive / (name or run.default_name(label))).read(METADATA) else None
-
-
-def _begins_alike(folder: Folder, run: RunIdentity) -> bool:
-    """Tell whether a finished run differs in nothing that the first sample's digests show."""
-    if not (_has_lazy_batches(run.result) and folder.read(METADATA)):
-        return False
+    writers = [_RunWriter(destination, run) for run in runs]
+    to_score = [writer for writer in writers if writer.needs_scoring()]
+    computed = compute_resuming(
+        [*(writer.resumable() for writer in to_score), *((Batches(r.data), None) for r in unkept)]
+    )
+    for writer, data in zip(to_score, computed, strict=False):
+        writer.run = writer.run.with_data(data)
     try:
-        store = Store.find(folder)
-        if store is None or run.difference(store.manifest.get("run", {})):
+        for writer in writers:
+            Terms.of_protocol(writer.run.protocol, [writer.run.evaluator]).pins.require_of(
+                writer.run
+            )
+    except InputError:
+        discard_checkpoints(destination.archive, *(writer.draft_name for writer in writers))
+        raise
+    others = map(Run.with_data, unkept, computed[len(to_score) :])
+    return [*(writer.write() for writer in writers), *others]
+
+
+class _RunWriter:
+    """Takes one run from its lazy form to its place in the archive."""
+
+    def __init__(self, destination: Destination, run: Run) -> None:
+        run.require_one_model()
+        attrs = {name: value for name, value in run.data.attrs.items() if name != "time"}
+        data = run.data.copy()
+        data.attrs = json_attrs(attrs | protocol_attrs(run.protocol), "result")
+        self.destination, self.backend, self.run = destination, backend_of(run), run.with_data(data)
+        self.in_batches = DIGESTS[0] in data and bool(data["status"].chunksizes.get("sample"))
+        if run.evaluator.per_sample and not self.in_batches:
+            self.run = self.run.load()  # there is nothing to resume, and its values may identify it
+        self.identity = identity_before_reading(self.run)
+        self.draft_name = destination.name_of(self.run, self.identity)
+        """Its name until the inputs have been read."""
+
+    def needs_scoring(self) -> bool:
+        """Tell whether batches are to be computed, and refuse a name that another run has.
+
+        The inputs are hashed for this only if a run in the archive may be the same one.
+        """
+        if not self.in_batches:
             return False
-        stored = store.arrays[DIGESTS[0]].read((0,))[0]
-    except DamageError:  # it matters only if it is this very run
-        return False
-    return bool(stored == run.result[DIGESTS[0]][0].values)
+        if not self._may_be_stored():
+            return True
+        identity = self.identity | identity_of_inputs(self.run)
+        folder = self.destination.archive / self.destination.name_of(self.run, identity)
+        if self.destination.name:
+            _open_same_run(folder, identity)
+        return not is_finished(folder)
+
+    def _may_be_stored(self) -> bool:
+        archive, prefix = self.destination.archive, self.destination.prefix(self.run)
+        if self.destination.name:
+            folder = archive / self.destination.name
+            return bool(folder.read(MANIFEST) or set(folder.names()) - {MANIFEST_GROUP})
+        rivals = (name for name in archive.names() if name.rpartition("-")[0] == prefix)
+        return any(self._has_first_sample_of(archive / name) for name in rivals)
+
+    def _has_first_sample_of(self, folder: Folder) -> bool:
+        try:
+            store = Store.find(folder) if is_finished(folder) else None
+            if store is None or difference(self.identity, store.manifest.get("run", {})):
+                return False
+            stored = store.arrays[DIGESTS[0]].read((0,))[0]
+        except DamageError:  # it matters only if it is this very run
+            return False
+        return bool(stored == self.run.data[DIGESTS[0]][0].values)
+
+    def resumable(self) -> tuple[Batches, Checkpoints]:
+        """Return the run's batches, and where they are saved as they are done."""
+        batches, archive = Batches(self.run.data), self.destination.archive
+        return batches, Checkpoints.of(archive, self.draft_name, self.identity, batches)
+
+    def write(self) -> Run:
+        """Write what the run still lacks, list it, and return it as it is kept.
+
+        Chunks appear whole and are never replaced, so several writers of one run do no harm.
+        """
+        archive, identity = self.destination.archive, self.identity | identity_of_inputs(self.run)
+        folder = archive / self.destination.name_of(self.run, identity)
+        create_archive(archive)
+        store = Store.plan(self.run.data, folder, self._chunks(), run=identity)
+        is_new = not set(folder.names()) - {MANIFEST_GROUP} and store.claim()
+        if not is_new:
+            store = _open_same_run(folder, identity)
+        kept = None
+        if not is_finished(folder):
+            store.write(self.run.data, store.chunks() if is_new else store.discard_damage())
+            kept = self._finish(store)
+        kept = kept or self._read_existing(store)
+        discard_checkpoints(archive, self.draft_name)
+        return kept
+
+    def _chunks(self) -> dict[Hashable, int]:
+        """Store a run in the chunks that it is computed in, so that each is kept when done."""
+        lengths, computed = chunk_lengths(self.run.data), self.run.data["status"].chunksizes
+        return lengths | {dim: min(max(sizes), lengths[dim]) for dim, sizes in computed.items()}
+
+    def _finish(self, store: Store) -> Run | None:
+        """Make the record from what was stored, and write the root, unless another writer has."""
+        stored = self._read_back(self.run.with_data(store.dataset(self.run.data.attrs)))
+        record = record_of(stored, self.backend, self.destination.declared)
+        if stored.is_lazy:
+            store.require_chunks()
+        name = store.folder.location.rpartition("/")[2]
+        time = datetime.now(UTC).isoformat(timespec="milliseconds")
+        attrs = stored.data.attrs | notices_attr(stored.notices) | {"time": time}
+        if not store.finish(attrs | {"run": name, "record": record.to_json()}):
+            return None
+        model = self.destination.declared.get("algorithm_id") or stored.algorithm_id
+        data = stored.data.assign_attrs(attrs)
+        return replace(stored, data=data, name=name, algorithm_id=model, record=record)
+
+    def _read_existing(self, store: Store) -> Run:
+        kept = read_run(store, [self.run.evaluator])
+        record: Any = kept.record
+        declared = {k: v for k, v in self.destination.declared.items() if v is not None}
+        if differing := [k for k, v in declared.items() if replace(record, **{k: v}) != record]:
+            raise StoreError(
+                f"The run {store.folder} exists with another {some(differing)}, and nothing is "
+                "overwritten. Choose another name."
+            )
+        names: Any = {"name": kept.name, "algorithm_id": kept.algorithm_id, "record": record}
+        return self._read_back(replace(self.run, data=kept.data, **names))
+
+    @staticmethod
+    def _read_back(stored: Run) -> Run:
+        """Read stored samples now, which checks every chunk. Targets may be too many to hold."""
+        return stored.load() if stored.evaluator.per_sample else stored
 
 
-def _write_run(folder: Folder, run: RunIdentity, backend: str, fields: Mapping[str, Any]) -> None:
-    """Write what the run still lacks, and list it.
-
-    Chunks appear whole and are never replaced, so several writers of one run do no harm.
-    """
-    occupied = set(folder.names()) - {MANIFEST_GROUP}
-    store = Store.plan(run.result, folder, _chunks_as_computed(run.result), run=run.identity)
-    if not (new := not occupied and store.claim()):
-        store = _store_of(folder, run)
-    if folder.read(METADATA) is None:
-        store.write(run.result, store.chunks() if new else store.discard_damage())
-        # From what was stored, so that nothing is scored twice.
-        stored = store.dataset(run.result.attrs)
-        record = make_record(stamped(stored, evaluator_of(stored)), **fields)
-        store.require_chunks()
-        listing = {
-            "run": folder.location.rpartition("/")[2],
-            "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "record": dataclasses.replace(record, backend=backend).to_json(),
-        }
-        if store.finish(run.result.attrs | listing | notices_attr(notices_of(stored))):
-            return
-    _require_fields(folder, EvaluationRecord.from_json(store.attrs()["record"]), fields)
-
-
-def _store_of(folder: Folder, run: RunIdentity) -> Store:
+def _open_same_run(folder: Folder, identity: Identity) -> Store:
     """Open a place that is taken, which it must be by the same run."""
     store = Store.find(folder)
     if store is None or "run" not in store.manifest:
         raise StoreError(f"{folder} exists and is no run. Choose another name.")
-    if difference := run.difference(store.manifest["run"]):
-        if folder.read(METADATA) is not None:
+    if changed := difference(identity, store.manifest["run"]):
+        if is_finished(folder):
             raise StoreError(
                 f"The run {folder} exists, and nothing is overwritten. This one differs in "
-                f"{difference}. Choose another name."
+                f"{changed}. Choose another name."
             )
         raise StoreError(
-            f"The unfinished run {folder} cannot be resumed: {difference} changed since it began. "
+            f"The unfinished run {folder} cannot be resumed: {changed} changed since it began. "
             "Restore that, choose another name, or remove unfinished runs (runs --clean)."
         )
     return store
-
-
-def _chunks_as_computed(result: xr.Dataset) -> dict[Hashable, int]:
-    """Store a result in the chunks that it is computed in, so that each is kept once it is done."""
-    lengths = chunk_lengths(result)
-    return lengths | {
-        dim: min(max(sizes), lengths[dim]) for dim, sizes in result["status"].chunksizes.items()
-    }
-
-
-def _require_fields(folder: Folder, record: EvaluationRecord, fields: Mapping[str, Any]) -> None:
-    if differing := [
-        name
-        for name, value in fields.items()
-        if value is not None and dataclasses.replace(record, **{name: value}) != record
-    ]:
-        raise StoreError(
-            f"The run {folder} exists with another {some(differing)}, and nothing is overwritten. "
-            "Choose another name."
-        )

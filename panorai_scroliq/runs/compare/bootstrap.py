@@ -13,12 +13,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from ...core.canonical import Frozen
 from ...core.metrics import Floats, Statistic, Sums, ratio
+from ...core.options import integer, number
 
 Estimator = Callable[[Floats], Floats]
 """From draw counts over (resample, unit) to figures over (resample, column)."""
 
-MAX_UNITS = 1024
+MAX_UNITS, MAX_RESAMPLES = 1024, 20_000
 _RESAMPLES_AT_ONCE = 256
 # Medians are resampled from a histogram of the distance to the median, on a logarithmic scale.
 _STEPS_PER_OCTAVE, _LOWEST_OCTAVE, _OCTAVES = 16, -22, 30
@@ -27,12 +29,19 @@ MEDIAN_BINS = 2 * _SIDE + 1
 
 
 @dataclass(frozen=True)
-class Bootstrap:
+class Bootstrap(Frozen):
     """The settings of an interval."""
 
-    confidence: float
-    resamples: int
-    seed: int
+    confidence: float = 0.95
+    resamples: int = 2000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self._set(
+            confidence=number("confidence", self.confidence, 0.5, 0.999),
+            resamples=integer("resamples", self.resamples, 100, MAX_RESAMPLES),
+            seed=integer("seed", self.seed, 0, 2**32 - 1),
+        )
 
     def units(self, codes: NDArray[Any], count: int) -> NDArray[np.intp]:
         """Return the unit of samples or groups that are numbered below ``count``.

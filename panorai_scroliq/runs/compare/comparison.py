@@ -1,107 +1,93 @@
 """Each run's figures and place, and whether one run is really better than another."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
-from ...core.metrics import COUNTS, Averaging, Scalar, metric_attrs
-from ...core.notices import notices_attr, notices_in, warn_of
-from ...core.options import choice, distinct_names, integer, number, text
-from ..summaries import Batches, summary_of
-from ..summary import Duplicates, averaging
+from ...core.metrics import COUNTS, Scalar, metric_attrs, scalars_of
+from ...core.notices import notices_attr
+from ...core.options import choice, distinct_names
+from ...core.protocol import EvaluationProtocol
+from ..evaluator import Evaluator, evaluator_of
+from ..protocols import parse_protocol, protocol_attrs
+from ..run import Figures, Runs
 from .bootstrap import Bootstrap
-from .matching import MatchedRuns, dataset_of, named_runs
+from .matching import MatchedRuns
 from .resampling import PairedResampling
 
-MAX_RESAMPLES = 20_000
+ROUNDING = 1e-12
+"""Figures that differ by less than this share of their size are equal."""
+_COVERAGE_ROUNDING = 1e-9
 
 
-def compare(
-    runs: Mapping[str, Batches] | Sequence[xr.Dataset] | xr.Dataset,
+@dataclass(frozen=True, eq=False)
+class Comparison(Figures):
+    """Figures over ``run`` and ``metric``, as ``ps.compare`` documents them."""
+
+    protocol: EvaluationProtocol
+
+    @classmethod
+    def of(cls, compared: xr.Dataset, among: Collection[Evaluator]) -> Self:
+        """Take what ``ps.compare`` returned."""
+        evaluator, protocol = evaluator_of(compared, among), parse_protocol(compared.protocol)
+        return cls(compared, evaluator, evaluator.options_of(protocol.parameters), protocol)
+
+    @cached_property
+    def scalars(self) -> list[Scalar]:
+        """The figures along ``metric``."""
+        declared = {scalar.name: scalar for scalar in scalars_of(self.metrics)}
+        return [declared[name] for name in self.data["metric"].values.tolist()]
+
+    @property
+    def names(self) -> list[str]:
+        """The names along ``run``."""
+        return self.data["run"].values.tolist()
+
+    def verdict(self, run: str, metric: str) -> str:
+        """Say what the interval of a run's difference from the baseline shows."""
+        one = self.data.sel(run=run, metric=metric)
+        low, high, better = (one[name].item() for name in ("low", "high", "better"))
+        if np.isnan(low):
+            return "no interval"
+        if low == high == 0:
+            return "equal"
+        if low <= 0 <= high:
+            return "unclear"
+        direction = "higher" if low > 0 else "lower"
+        if not better:
+            return direction
+        leader = run if direction == better else self.data.attrs["baseline"]
+        if "control" in self.data and self.data["control"].sel(run=leader) != "pass":
+            return "may be chance"
+        return "better" if leader == run else "worse"
+
+
+def compare_runs(
+    runs: Runs,
     *,
     baseline: str | None = None,
-    how: Averaging | None = None,
     group: str | None = None,
     metrics: Sequence[str] | None = None,
     common: bool = False,
-    confidence: float = 0.95,
-    resamples: int = 2000,
-    seed: int = 0,
-    duplicates: Duplicates = "refuse",
-) -> xr.Dataset:
-    """Compare runs of one protocol and one reference, with an interval for each difference.
-
-    A difference is ``run - baseline`` on the samples that all runs evaluated, since dropping hard
-    samples improves a mean. Its interval is a seeded, paired, symmetric bootstrap-t interval,
-    kept between once and twice the width of Student's. It does not choose a winner for you.
-
-    Parameters
-    ----------
-    runs
-        A mapping of names to results, a list of an archive's runs, or one result with a dimension
-        ``model`` or ``run``. Runs that differ in protocol or reference are refused.
-    baseline
-        The run that the others are measured from, if not the first.
-    how
-        The mean of the per-sample metrics, or the metric of the pooled statistics. The default
-        is what the protocol holds, and else the mean.
-    group
-        A coordinate such as a building or a collection, whose groups are drawn whole. Neighbours
-        are not independent, and drawing them one by one gives too narrow an interval.
-    metrics
-        The metrics to compare, if not all. A class's is named like ``iou[3]``.
-    common
-        Whether to take the samples that the references share, as when a test set grew.
-    confidence, resamples, seed
-        The interval's level, the number of resamples, and their seed.
-    duplicates
-        As in `summarize`, for runs that are lists of batches.
-
-    Returns
-    -------
-    xarray.Dataset
-        Over ``run`` and ``metric``, in the metric's unit: ``value``, the run's own summary;
-        ``paired_value``, on the ``paired`` samples; its ``difference``, between ``low`` and
-        ``high``; and ``place``, the rank by ``value``, which is NaN for an incomplete run and for
-        a scroll fit whose control failed. Such a fit's verdicts are variables over ``run``.
-        Over ``run``: ``expected``, ``evaluated``, ``missing``, ``failed``, ``complete``,
-        ``coverage``, and ``unequal_coverage``, which is true if another run scored more of some
-        sample. Over ``metric``: ``paired``, ``drawn`` (the samples, groups or bundles that are
-        resampled), and the coordinates ``definition``, ``units`` and ``better``.
-
-    Examples
-    --------
-    >>> rooms = ["attic", "cellar", "hall", "yard"]
-    >>> def scored(errors):
-    ...     prediction = ps.erp(np.reshape(errors, (4, 1, 1)) + np.ones((4, 2, 4)), samples=rooms)
-    ...     return ps.range_metrics(prediction, ps.erp(np.ones((4, 2, 4)), samples=rooms))
-    >>> runs = {"old": scored([1, 5, 2, 9]), "new": scored([0.4, 4.5, 1.6, 8.5])}
-    >>> mae = ps.compare(runs).sel(run="new", metric="mae")
-    >>> round(float(mae.difference), 9), bool(mae.high < 0), int(mae.place)
-    (-0.5, True, 1)
-    """
-    settings = Bootstrap(
-        number("confidence", confidence, 0.5, 0.999),
-        integer("resamples", resamples, 100, MAX_RESAMPLES),
-        integer("seed", seed, 0, 2**32 - 1),
-    )
-    group = None if group is None else text("group", group)
-    named = named_runs(runs, duplicates)
-    names = list(named)
-    baseline = choice("baseline", names[0] if baseline is None else str(baseline), names)
-    matched = MatchedRuns.of(named, common=choice("common", common, (False, True)), group=group)
-    how = averaging(how, named[baseline])
+    bootstrap: Bootstrap = Bootstrap(),
+) -> Comparison:
+    """Rank runs, and add each one's difference from the baseline, with its interval."""
+    names = list(runs)
+    baseline = names[0] if baseline is None else _find_baseline(str(baseline), runs)
+    matched = MatchedRuns.of(runs, common=common, group=group)
     scalars = chosen_scalars(matched, metrics)
-    paired = PairedResampling(matched, baseline, group, settings).of(scalars, how)
+    paired = PairedResampling(matched, baseline, group, bootstrap).of(scalars, matched.first.how)
 
     values = np.stack([scalar.values for scalar in paired], axis=1)
     difference = gap(values, values[names.index(baseline)])
     half_width = np.stack([scalar.half_widths for scalar in paired], axis=1)
-    dims, item = ("run", "metric"), matched.evaluator.rows.dim
+    dims, item = ("run", "metric"), matched.first.evaluator.item
     variables = {
         "paired_value": (dims, values, f"the figure on the {item}s that all runs evaluated"),
         "difference": (dims, difference, "paired_value less the baseline's"),
@@ -110,45 +96,25 @@ def compare(
         "paired": ("metric", [f.samples for f in paired], f"{item}s behind the difference"),
         "drawn": ("metric", [f.units for f in paired], "independent units behind the interval"),
     }
-    attrs = {"baseline": baseline, "group": group, **vars(settings)}
-    ranked = ranking(matched, scalars, how)
-    warn_of(notices_in(ranked.attrs))
-    return ranked.assign(with_long_names(variables)).assign_attrs(attrs)
+    ranked, attrs = (
+        rank(matched, scalars),
+        {"baseline": baseline, "group": group, **vars(bootstrap)},
+    )
+    return ranked.with_data(ranked.data.assign(with_long_names(variables)).assign_attrs(attrs))
 
 
-def verdict_of(comparison: xr.Dataset, run: str, metric: str) -> str:
-    """Say what the interval of a run's difference from the baseline shows."""
-    one = comparison.sel(run=run, metric=metric)
-    low, high, better = (one[name].item() for name in ("low", "high", "better"))
-    if np.isnan(low):
-        return "no interval"
-    if low == high == 0:
-        return "equal"
-    if low <= 0 <= high:
-        return "unclear"
-    direction = "higher" if low > 0 else "lower"
-    if not better:
-        return direction
-    leader = run if direction == better else comparison.attrs["baseline"]
-    if "control" in comparison and comparison["control"].sel(run=leader) != "pass":
-        return "may be chance"
-    return "better" if leader == run else "worse"
-
-
-ROUNDING = 1e-12
-"""Figures that differ by less than this share of their size are equal."""
-
-
-_COVERAGE_ROUNDING = 1e-9
+def _find_baseline(given: str, runs: Runs) -> str:
+    """Take the name that is shown for a run, or else that of its model, if one run has it."""
+    of_model = [name for name, run in runs.items() if run.model == given]
+    if given not in runs and len(of_model) == 1:
+        return of_model[0]
+    return choice("baseline", given, list(runs))
 
 
 def chosen_scalars(matched: MatchedRuns, metrics: Sequence[str] | None) -> list[Scalar]:
     """List the figures that every run has, or those of them that are asked for."""
-    scalars = [
-        scalar
-        for scalar in matched.evaluator.scalars_of(matched.attrs)
-        if all(scalar.is_in(run) for run in matched.runs.values())
-    ]
+    runs = matched.runs.values()
+    scalars = [one for one in matched.first.scalars if all(one.is_in(run.data) for run in runs)]
     if metrics is None:
         return scalars
     asked = list(distinct_names("metrics", metrics))
@@ -168,13 +134,11 @@ def gap(own: Any, other: Any) -> NDArray[np.float64]:
         return np.where(np.isclose(own, other, ROUNDING, 0), 0.0, own - other)
 
 
-def ranking(matched: MatchedRuns, scalars: Sequence[Scalar], how: Any) -> xr.Dataset:
-    """Return each run's summary, over ``run`` and ``metric``."""
-    how = averaging(how, next(iter(matched.runs.values())))
-    summaries = [summary_of(run, how) for run in matched.runs.values()]
-    values = np.array([[scalar.of(summary) for scalar in scalars] for summary in summaries], float)
-    counts = {name: np.array([int(summary[name]) for summary in summaries]) for name in COUNTS}
-    complete = counts["evaluated"] == counts["expected"]
+def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
+    """Return each run's own figures, its completeness and its place."""
+    first, summaries = matched.first, [run.summary for run in matched.runs.values()]
+    values = np.array([[scalar.of(one.data) for scalar in scalars] for one in summaries], float)
+    complete = np.array([summary.complete for summary in summaries])
 
     signs = np.array([{"higher": 1, "lower": -1, None: np.nan}[f.metric.better] for f in scalars])
     verdicts = list(matched.verdicts.values())
@@ -182,36 +146,39 @@ def ranking(matched: MatchedRuns, scalars: Sequence[Scalar], how: Any) -> xr.Dat
     merit = np.where(ranked[:, None], signs * values, np.nan)
     place = np.where(np.isnan(merit), np.nan, 1 + (gap(merit[None], merit[:, None]) > 0).sum(1))
 
-    dims, units = ("run", "metric"), matched.attrs.get("units")
+    dims, item = ("run", "metric"), first.evaluator.item
     variables = {
         "value": (dims, values, "the run's own summary"),
         "place": (dims, place, "rank among the complete runs, from 1"),
-        **{name: ("run", counts[name], f"{name} {matched.evaluator.rows.dim}s") for name in COUNTS},
+        **{n: ("run", [one.counts[n] for one in summaries], f"{n} {item}s") for n in COUNTS},
         "complete": ("run", complete, "whether nothing is missing or failed"),
-        "coverage": ("run", [float(s["coverage"]) for s in summaries], "share that was scored"),
+        "coverage": (
+            "run",
+            [float(s.data["coverage"]) for s in summaries],
+            "share that was scored",
+        ),
         "unequal_coverage": ("run", _covers_less(matched), "whether another run scored more"),
         **{n: ("run", [own[n] for own in verdicts], f"verdict on the {n}") for n in verdicts[0]},
     }
-    described = [metric_attrs(scalar.metric, units) for scalar in scalars]
+    described = [metric_attrs(scalar.metric, first.units) for scalar in scalars]
     coords: dict[str, Any] = {"run": list(matched.runs), "metric": [f.name for f in scalars]}
     for name, attr in (("definition", "long_name"), ("units", "units"), ("better", "better")):
         coords[name] = ("metric", [own.get(attr, "") for own in described])
-    attrs = {
-        "evaluator": matched.evaluator.name,
-        "protocol": matched.protocol.to_json(),
-        "protocol_fingerprint": matched.protocol.fingerprint,
-        "weighting": matched.attrs.get("weighting"),
-        "how": how,
+    attrs: dict[str, Any] = {
+        "evaluator": first.evaluator.name,
+        **protocol_attrs(first.protocol),
+        "weighting": first.data.attrs.get("weighting"),
+        "how": first.how,
         "left_out": matched.left_out,
-        **({"dataset": named} if (named := dataset_of(next(iter(matched.runs.values())))) else {}),
-        **({"evidence": list(verdicts[0])} if verdicts[0] else {}),
-        **notices_attr(
-            f"{name}: {line}"
-            for name, summary in zip(matched.runs, summaries, strict=True)
-            for line in notices_in(summary.attrs)
-        ),
     }
-    return xr.Dataset(with_long_names(variables), coords, attrs)
+    if first.dataset_name:
+        attrs["dataset"] = first.dataset_name
+    if verdicts[0]:
+        attrs["evidence"] = list(verdicts[0])
+    named = zip(matched.runs, summaries, strict=True)
+    attrs |= notices_attr(f"{name}: {line}" for name, one in named for line in one.notices)
+    data = xr.Dataset(with_long_names(variables), coords, attrs)
+    return Comparison(data, first.evaluator, first.options, first.protocol)
 
 
 def with_long_names(variables: dict[str, Any]) -> dict[str, xr.Variable]:
@@ -227,13 +194,11 @@ def _covers_less(matched: MatchedRuns) -> NDArray[np.bool_]:
 
     Sample by sample, because equal means could hide that each run dropped its own hard part.
     """
-    metrics = matched.evaluator.metrics_of(matched.attrs)
-    runs = matched.runs.values()
-    shares = [m.name for m in metrics if m.coverage and not m.reduces]
+    runs = [run.data for run in matched.runs.values()]
+    shares = [[run["status"].data == "ok" for run in runs]]
+    coverages = (m.name for m in matched.first.metrics if m.coverage and not m.reduces)
+    shares += [[run[name].data for run in runs] for name in coverages]
     less = np.zeros(len(runs), bool)
-    for name in ("status", *shares):
-        scored = np.stack(
-            [run[name].data == "ok" if name == "status" else run[name] for run in runs]
-        )
+    for scored in map(np.stack, shares):
         less |= np.asarray((scored < scored.max(axis=0) - _COVERAGE_ROUNDING).any(axis=1))
     return less

@@ -14,7 +14,6 @@ from ...core.errors import InputError, some
 from ...core.metrics import Floats, Scalar, bins_in, pool
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, chunked, computed, per_block, total
-from ..summaries import summary_of
 from . import bootstrap
 from .bootstrap import MAX_UNITS, Bootstrap, Estimator
 from .matching import MatchedRuns
@@ -58,8 +57,8 @@ class PairedResampling:
     def __init__(
         self, matched: MatchedRuns, baseline: str, group: str | None, settings: Bootstrap
     ) -> None:
-        self._evaluator, self._settings = matched.evaluator, settings
-        self._runs = list(matched.runs.values())
+        self._evaluator, self._settings = matched.first.evaluator, settings
+        self._first, self._runs = matched.first, [run.data for run in matched.runs.values()]
         self._baseline = list(matched.runs).index(baseline)
         paired: Any = np.stack([run["status"].data == "ok" for run in self._runs]).all(axis=0)
         self._rows = {"paired": paired}
@@ -67,7 +66,7 @@ class PairedResampling:
             self._units = _Units(settings, len(paired), None)
         else:
             self._rows["group"] = _group_column(matched, group)
-            groups = _distinct(self._rows["group"], group, matched.evaluator.rows.dim)
+            groups = _distinct(self._rows["group"], group, matched.first.evaluator.item)
             self._units = _Units(settings, len(groups), groups)
 
     def of(self, scalars: Sequence[Scalar], how: str) -> list[Paired]:
@@ -138,7 +137,7 @@ class PairedResampling:
         statistics = [s for s in self._evaluator.statistics if s.name in run]
         parts = {
             s.name: run[s.name]
-            .transpose(self._evaluator.rows.dim, ..., *s.dims)
+            .transpose(self._evaluator.item, ..., *s.dims)
             .values[self._rows["paired"]]
             for s in statistics
         }
@@ -164,10 +163,11 @@ class PairedResampling:
             kept = self._rows["paired"] & ~np.isnan(np.stack(columns)).any(axis=0)
             columns = [np.where(kept, column, np.nan) for column in columns]
             if name not in summaries:
-                summaries[name] = [
-                    summary_of(run[["status"]].assign({name: (self._evaluator.rows.dim, column)}))
+                paired = (
+                    run[["status"]].assign({name: (self._evaluator.item, column)})
                     for run, column in zip(self._runs, columns, strict=True)
-                ]
+                )
+                summaries[name] = [self._first.with_data(data).summary.data for data in paired]
             values = np.array([scalar.of(summary) for summary in summaries[name]])
             samples = int(summaries[name][0][f"{scalar.name}_samples"])
             half_widths, units = np.full(len(values), np.nan), 0
@@ -209,10 +209,10 @@ def _histograms(units: _Units, medians: Floats, block: Columns, index: int) -> F
 
 
 def _group_column(matched: MatchedRuns, group: str) -> Any:
-    dim = matched.evaluator.rows.dim
-    found = {name: run[group] for name, run in matched.runs.items() if group in run.variables}
+    dim = matched.first.evaluator.item
+    found = {name: run.data[group] for name, run in matched.runs.items() if group in run.data}
     if not found or any(column.dims != (dim,) for column in found.values()):
-        coords = next(iter(matched.runs.values())).coords
+        coords = matched.first.data.coords
         known = [name for name, coord in coords.items() if coord.dims == (dim,) and name != dim]
         raise InputError(
             f"The group {group!r} is not a coordinate of {dim}"

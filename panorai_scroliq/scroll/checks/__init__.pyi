@@ -1,5 +1,9 @@
 from .faces import surface_checks as surface_checks
+from .results import SurfaceRun as SurfaceRun
 from .results import check_findings as check_findings
 from .results import support_findings as support_findings
-from .volumes import digest as digest
+from .results import surface_digest as surface_digest
+from .volumes import VolumeSource as VolumeSource
+from .volumes import address_digest as address_digest
+from .volumes import surface_or_volume_digest as surface_or_volume_digest
 from .volumes import volume_support as volume_support

@@ -8,7 +8,7 @@ import numpy as np
 from ... import scroll
 from ...core.metrics import Better, Metric, Statistic, coverage, quotient, ratio
 from ...core.options import Options, integer, number
-from ...runs.evaluator import Evaluator, Inputs, Rows
+from ...runs.evaluator import Evaluator, Inputs
 from .. import checks
 from ..declaration import CONTROL_DRAWS, MAX_DRAWS
 
@@ -72,7 +72,6 @@ def _total(name: str, definition: str, unit: str, better: Better, statistic: str
     return Metric(name, definition, unit, better, lambda sums: sums[statistic] * 1.0)
 
 
-_OF_THE_SURFACE = ("prediction_sha256", "volume_root", "surface_level", "surface_validity")
 _AREA = Statistic("area", "valid area, in square voxels")
 _STRETCH = "percentile of a grid edge's length over the median of its direction"
 CHECK_METRICS = (
@@ -106,8 +105,10 @@ CHECK = Evaluator(
         Statistic("doubled_area", "area with a gap under min_gap"),
     ),
     function=lambda: checks.surface_checks,
-    inputs=Inputs(sides=("prediction",), digests=lambda: checks.digest),
-    rows=Rows(details="face", later=_OF_THE_SURFACE),
+    inputs=Inputs(sides=("prediction",), digests=lambda: checks.surface_digest),
+    command="scroll check",
+    subject="a surface's crossings, gaps and stretch",
+    run=lambda: checks.SurfaceRun,
     headline="doubled_area_share",
     limitations=("A surface that neither crosses nor doubles itself may still follow no sheet.",),
     verdicts=lambda: checks.check_findings,
@@ -138,8 +139,15 @@ SUPPORT = Evaluator(
         Statistic("control_area", "the same when displaced, as the mean of the draws"),
     ),
     function=lambda: checks.volume_support,
-    inputs=Inputs(digests=lambda: checks.digest),
-    rows=Rows(details="vertex", later=_OF_THE_SURFACE),
+    inputs=Inputs(
+        source=lambda: checks.VolumeSource,
+        digests=lambda: checks.surface_or_volume_digest,
+        equivalent_digests=lambda: checks.address_digest,
+    ),
+    command="scroll support",
+    subject="a surface's support in a volume",
+    example="--threshold 128 --tolerance 2",
+    run=lambda: checks.SurfaceRun,
     limitations=(
         "Support shows that a surface lies on some sheet, not on the right one. A network that "
         "guided the fit is no independent witness.",

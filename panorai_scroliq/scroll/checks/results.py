@@ -1,14 +1,17 @@
 """The result of a whole surface: its figures, its faces or vertices, and its verdict."""
 
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from operator import getitem
-from typing import Any
+from typing import Any, Self
 
 import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
+from numpy.typing import NDArray
 
 from ...core.arrays import AXES
 from ...core.errors import InputError, InputTypeError
@@ -18,8 +21,9 @@ from ...core.options import Options
 from ...core.pairing import Pairing
 from ...mesh.surface import GridMesh, Mesh, Surface
 from ...runs.evaluator import Evaluator, Inputs
-from ...runs.finishing import finished
 from ...runs.results import Outcome, ResultSchema
+from ...runs.run import Rows, Run, as_result
+from ...runs.samples import SampleRun
 from ..declaration import MIN_DROP
 from .declaration import CHECK, SUPPORT
 
@@ -33,6 +37,48 @@ PLACES: Details = {
 }
 
 
+CHUNKS_READ = "volume_chunks"
+"""The variable that holds, as JSON, the checksum of each chunk that was read of a volume."""
+_OF_DETAILS = {"face", "vertex", "axis", "mesh_name"}
+
+
+@dataclass(frozen=True, eq=False)
+class SurfaceRun(SampleRun):
+    """A whole surface as one sample."""
+
+    details: xr.Dataset | None = None
+    """Its faces or vertices, which only plots and reviews read. No archive keeps them."""
+
+    identifying = (CHUNKS_READ,)
+
+    @classmethod
+    def of(cls, result: xr.Dataset, evaluator: Evaluator) -> Self:
+        """Set the details apart."""
+        if not isinstance(result, xr.Dataset) or _OF_DETAILS.isdisjoint(result.dims):
+            return super().of(result, evaluator)
+        run = super().of(result.drop_dims(_OF_DETAILS, errors="ignore"), evaluator)
+        others = [n for n, v in result.variables.items() if _OF_DETAILS.isdisjoint(v.dims)]
+        return replace(run, details=result.drop_vars(others))
+
+    def to_dataset(self) -> xr.Dataset:
+        """Put the details back."""
+        data = self.data if self.details is None else self.data.merge(self.details)
+        return SampleRun.to_dataset(self.with_data(data))
+
+    def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> NDArray[np.bool_]:
+        """Also require that the chunks which both runs read of a volume were the same."""
+        same = super().same_reference(rows, other, other_rows)
+        if CHUNKS_READ in self.data and CHUNKS_READ in other.data:
+            both = self.values(CHUNKS_READ, rows), other.values(CHUNKS_READ, other_rows)
+            for row, (ours, theirs) in enumerate(
+                zip(*(map(json.loads, x) for x in both), strict=True)
+            ):
+                same[row] &= all(
+                    ours[chunk] == theirs[chunk] for chunk in ours.keys() & theirs.keys()
+                )
+        return same
+
+
 def checked_surface(surface: Any) -> Surface:
     """Refuse anything but a surface."""
     if not isinstance(surface, Surface):
@@ -40,7 +86,7 @@ def checked_surface(surface: Any) -> Surface:
     return surface
 
 
-def digest(inputs: Inputs, surface: Any, side: str, tolerate: bool) -> xr.DataArray:
+def surface_digest(inputs: Inputs, surface: Any, side: str, tolerate: bool) -> xr.DataArray:
     """Return the SHA-256 of a surface."""
     return xr.DataArray(np.array(checked_surface(surface).sha256, object))
 
@@ -61,25 +107,26 @@ def surface_result(
     figures: Delayed,
     blocks: Sequence[tuple[int, Delayed]],
     details: Details,
+    **further: xr.Variable,
 ) -> xr.Dataset:
-    """Label lazy figures, and blocks of details with their lengths."""
+    """Label lazy figures, and blocks of the faces' or vertices' details with their lengths."""
     layout = ResultSchema(evaluator, options, evaluator.metrics(options), evaluator.statistics)
     outcome = da.from_delayed(dask.delayed(_outcome)(figures), (), meta=np.empty((), object))
     result, variables = layout.from_outcomes(outcome, Pairing({}, {}, {})), {}
     for name, (dtype, long_name) in details.items():
-        own = (3,) * (name == "xyz")
+        own = (3,) if name == "xyz" else ()
         parts = [
             da.from_delayed(dask.delayed(getitem)(block, name), (length, *own), dtype)
             for length, block in blocks
         ]
-        dims = (evaluator.rows.details, *["axis"] * len(own))
+        dims = ("face" if evaluator is CHECK else "vertex", "axis")[: 1 + len(own)]
         variables[name] = xr.Variable(dims, da.concatenate(parts), {"long_name": long_name})
     coords = {"axis": list(AXES), "mesh_name": surface.names}
     result.attrs |= {"prediction_sha256": surface.sha256, "volume_root": surface.volume_root}
     for name in ("level", "validity"):  # so that a report can read the meshes again
         if surface.reading.get(name) is not None:
             result.attrs[f"surface_{name}"] = surface.reading[name]
-    return finished(result.assign(variables).assign_coords(coords), evaluator)
+    return as_result(result.assign(variables | further).assign_coords(coords), evaluator)
 
 
 def _outcome(figures: Sums) -> Any:
@@ -88,34 +135,32 @@ def _outcome(figures: Sums) -> Any:
     return np.array(Outcome(figures), object)
 
 
-def _figures(run: xr.Dataset, evaluator: Evaluator) -> dict[str, Any]:
-    names = [metric.name for metric in evaluator.metrics_of(run.attrs)]
-    found = run[[*names, *(statistic.name for statistic in evaluator.statistics)]].compute()
-    return {str(name): values.item() for name, values in found.data_vars.items()}
+def _figures(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the metrics of the one surface, and the statistics that decide its verdict."""
+    names = [m.name for m in run.metrics], [s.name for s in run.evaluator.statistics]
+    found = run.select([*names[0], *names[1]]).data.compute()
+    metrics, sums = ({name: found[name].item() for name in own} for own in names)
+    return metrics, sums
 
 
-def _shown(figures: Mapping[str, Any], evaluator: Evaluator) -> dict[str, Any]:
-    return {n: v for n, v in figures.items() if n not in {s.name for s in evaluator.statistics}}
-
-
-def check_findings(run: xr.Dataset) -> list[Finding]:
+def check_findings(run: Run) -> list[Finding]:
     """Judge a surface's own checks: no face may cross or be doubled."""
-    figures = _figures(run, CHECK)
-    count, share = figures["crossing_count"], figures["doubled_area"] / figures["area"]
-    faults = [f"{count:,} face(s) pass through another."] * bool(count)
-    faults += [f"{100 * share:.3g}% of the area is doubled."] * bool(share)
+    (figures, sums), faults = _figures(run), []
+    if sums["crossing_count"]:
+        faults.append(f"{sums['crossing_count']:,} face(s) pass through another.")
+    if sums["doubled_area"]:
+        faults.append(f"{100 * sums['doubled_area'] / sums['area']:.3g}% of the area is doubled.")
+    if "crossing_faces" in figures:
+        figures["crossing_faces"] = sums["crossing_count"]  # as a whole number
     verdict, reason = verdict_on(" ".join(faults), "", "No face crosses or is doubled.")
-    shown = _shown(figures, CHECK) | (
-        {"crossing_faces": count} if "crossing_faces" in figures else {}
-    )
-    return [Finding("check", verdict, shown, reason, CHECK.limitations)]
+    return [Finding("check", verdict, figures, reason, CHECK.limitations)]
 
 
-def support_findings(run: xr.Dataset) -> list[Finding]:
+def support_findings(run: Run) -> list[Finding]:
     """Judge the support: it must exceed what chance gets."""
-    figures = _figures(run, SUPPORT)
-    drop = (figures["supported_area"] - figures["control_area"]) / figures["area"]
+    figures, sums = _figures(run)
+    drop = (sums["supported_area"] - sums["control_area"]) / sums["area"]
     failed = f"The share less the control's is {drop:.3f}: the volume does not tell it from chance."
     passed = f"The share exceeds the control's by at least {MIN_DROP:g}."
-    verdict, reason = verdict_on(failed * (drop < MIN_DROP), "", passed)
-    return [Finding("support", verdict, _shown(figures, SUPPORT), reason, SUPPORT.limitations)]
+    verdict, reason = verdict_on(failed if drop < MIN_DROP else "", "", passed)
+    return [Finding("support", verdict, figures, reason, SUPPORT.limitations)]

@@ -4,15 +4,19 @@ Interpolation is linear. So a sample among the voxels of several chunks is the s
 them gives, and no chunk needs its neighbours.
 """
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dask
+import dask.array as da
+import google_crc32c
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ...core.canonical import canonical_json
 from ...core.errors import InputError
 from ...core.jit import kernel
 from ...core.metrics import Bools, Floats, Indices, Sums
@@ -21,7 +25,7 @@ from ...mesh.measures import Vertices
 from ...mesh.surface import Surface, SurfacePart
 from ..declaration import CONTROL_TOLERANCES
 from .declaration import SUPPORT, SupportOptions
-from .results import PLACES, in_grid, surface_result
+from .results import CHUNKS_READ, PLACES, in_grid, surface_result
 
 TASKS = 64
 _DETAILS = {
@@ -52,11 +56,18 @@ def support_of(surface: Surface, volume: Any, options: SupportOptions) -> xr.Dat
     plan = dask.delayed(_plan)(
         [dask.delayed(_vertices)(m, i) for i, m in enumerate(meshes)], shared
     )
-    found = [dask.delayed(_sample)(plan, task, shared) for task in range(TASKS)]
+    tasks = [dask.delayed(_sample, nout=2)(plan, task, shared) for task in range(TASKS)]
+    found, checksums = zip(*tasks, strict=True)
     block = dask.delayed(_gather)(plan, found, options.threshold)
     count = sum(part.outline.corners for part in surface.meshes)
     figures = dask.delayed(_figures)(block)
-    return surface_result(SUPPORT, options, surface, figures, [(count, block)], _DETAILS)
+    read = da.from_delayed(dask.delayed(_as_json)(checksums), (), meta=np.empty((), object))
+    further = {CHUNKS_READ: xr.Variable((), read, {"long_name": "CRC32C of each chunk read"})}
+    return surface_result(SUPPORT, options, surface, figures, [(count, block)], _DETAILS, **further)
+
+
+def _as_json(checksums: Sequence[dict[str, int]]) -> NDArray[np.object_]:
+    return np.array(canonical_json(dict(ChainMap(*checksums))), object)
 
 
 def _require_overlap(surface: Surface, shape: Sequence[int], level: int) -> None:
@@ -68,7 +79,7 @@ def _require_overlap(surface: Surface, shape: Sequence[int], level: int) -> None
 
     if meets(shape[::-1], level):
         return
-    causes = ["its axes may be x, y, z, and must be z, y, x"] * meets(shape, level)
+    causes = ["its axes may be x, y, z, and must be z, y, x"] if meets(shape, level) else []
     levels = [n for n in range(level + 1, 11) if meets(shape[::-1], n)]
     causes += [
         f"it may be of level {n} or above (--volume-level), or --level too high" for n in levels[:1]
@@ -133,19 +144,24 @@ def _above(threshold: float) -> float:
     return threshold + 1e-12 * abs(threshold)
 
 
-def _sample(plan: _Plan, task: int, shared: tuple[Any, SupportOptions]) -> list[Any]:
+def _sample(
+    plan: _Plan, task: int, shared: tuple[Any, SupportOptions]
+) -> tuple[list[Any], dict[str, int]]:
+    """Sample one task's share of the chunks, and return the checksum of each of them too."""
     volume, options = shared
-    found = []
+    found, checksums = [], {}
     for i in np.array_split(np.arange(len(plan.chunks)), TASKS)[task]:
         corner = plan.chunks[i]
         values = volume[tuple(map(slice, corner.tolist(), (corner + volume.chunks).tolist()))]
+        box = " ".join(f"{low}+{size}" for low, size in zip(corner, values.shape, strict=True))
+        checksums[box] = google_crc32c.value(np.ravel(values).view(np.uint8))
         if options.threshold < 0 or values.any():
             values = values if values.dtype in ("u1", "u2", "f4") else values.astype(np.float64)
             values = np.nan_to_num(values) if values.dtype.kind == "f" else values
             where = corner, np.array(volume.shape), plan.members[i]
             values, limit = np.ascontiguousarray(values), _above(options.threshold)
             found.append((plan.members[i], *_in_chunk(values, *where, plan.lines, limit)))
-    return found
+    return found, checksums
 
 
 @kernel

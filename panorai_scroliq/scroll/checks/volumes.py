@@ -1,7 +1,10 @@
 """Volumes in zarr, of which only the chunks that a surface reaches are read."""
 
 import hashlib
+import itertools
+import math
 import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,16 +15,20 @@ import zarr
 from ...core.canonical import json_sha256
 from ...core.errors import InputError, InputTypeError, StoreError, some
 from ...core.options import takes
-from ...io.paths.files import StorageOptions, filesystem, is_url
+from ...io.paths.files import StorageOptions, describe_error, display_path, filesystem, is_url
+from ...io.paths.splits import Samples
 from ...io.store.folder import Folder
 from ...io.store.foreign import zarr_store
+from ...mesh.files.stamps import MAX_LEVEL
 from ...mesh.surface import Surface
 from ...runs.evaluator import Inputs
+from ...runs.sources import Source
 from . import results
 from .declaration import SupportOptions
 from .support import support_of
 
 MAX_CHUNK_BYTES = 2**30
+MAX_HASHED_VOXELS, _BLOCK = 2**26, 128
 
 
 @dataclass(frozen=True)
@@ -40,23 +47,23 @@ class Volume:
             raise
         except Exception as error:  # each codec and each backend has errors of its own
             raise StoreError(
-                f"{self.name} could not be read ({error}). Check the storage."
+                f"{self.name} could not be read ({describe_error(error)}). Check the storage."
             ) from error
 
 
-def open_volume(source: Any, level: int, storage_options: StorageOptions = None) -> Volume:
-    """Take a path or a URL, a zarr array or pyramid, or a NumPy array."""
+def open_volume(source: Any, level: int | None, storage_options: StorageOptions = None) -> Volume:
+    """Take a path or a URL, a zarr array or pyramid, or a NumPy array. None is the finest level."""
     name, node = "The volume", source
     if isinstance(source, str | os.PathLike):
-        name = f"The volume {source}"
+        name = f"The volume {display_path(source)}"
         own = str(source).rstrip("/").rpartition(".zarr/")[2]
-        if own.isdecimal() and own != str(source) and int(own) != level:
+        if own.isdecimal() and own != str(source) and level not in (None, int(own)):
             raise InputError(f"{name} is level {own} of a pyramid. Give that as volume_level too.")
         try:
             node = zarr.open(zarr_store(Folder.at(source, storage_options)), mode="r")
         except Exception as error:  # zarr raises many kinds for metadata that it rejects
             raise StoreError(
-                f"{name} cannot be opened as zarr ({error}). Check the path."
+                f"{name} cannot be opened as zarr ({describe_error(error)}). Check the path."
             ) from error
     if isinstance(node, zarr.Group):
         node = _level_of(node, level, name)
@@ -73,7 +80,7 @@ def open_volume(source: Any, level: int, storage_options: StorageOptions = None)
     return Volume(node, name, node.shape, chunks)
 
 
-def _level_of(group: zarr.Group, level: int, name: str) -> Any:
+def _level_of(group: zarr.Group, level: int | None, name: str) -> Any:
     attrs: Any = group.attrs.asdict()
     try:
         pyramid = attrs.get("ome", attrs)["multiscales"][0]
@@ -85,7 +92,9 @@ def _level_of(group: zarr.Group, level: int, name: str) -> Any:
         levels = pyramid["datasets"]
         paths = {int(p) if (p := one["path"]).isdecimal() else i: p for i, one in enumerate(levels)}
     except (LookupError, TypeError, AttributeError):
-        paths = {level: str(level)}
+        paths = {n: str(n) for n in range(MAX_LEVEL + 1)}
+    if level is None:
+        level = next((n for n in sorted(paths) if paths[n] in group), 0)
     if level not in paths or (node := group.get(paths[level])) is None:
         raise InputError(
             f"{name} has no level {level}, only {some(sorted(group.keys())) or 'none'}. Choose one "
@@ -94,17 +103,45 @@ def _level_of(group: zarr.Group, level: int, name: str) -> Any:
     return node
 
 
-def digest(inputs: Inputs, data: Any, side: str, tolerate: bool) -> xr.DataArray:
-    """Hash a surface, or a volume: an array's content, but only the address of a store."""
+def surface_or_volume_digest(inputs: Inputs, data: Any, side: str, tolerate: bool) -> xr.DataArray:
+    """Hash a surface, or a volume's shape, type and content.
+
+    Of a large stored volume, that is the content of 27 blocks. A run adds the chunks that it read.
+    """
     if side == "prediction":
-        return results.digest(inputs, data, side, tolerate)
-    if isinstance(data, np.ndarray):
-        known: Any = [data.shape, data.dtype.str, hashlib.sha256(data.tobytes()).hexdigest()]
-    elif isinstance(data, str | os.PathLike):
-        known = str(data if is_url(data) else filesystem(data)[1]).rstrip("/")
+        return results.surface_digest(inputs, data, side, tolerate)
+    volume, content = open_volume(data, None), hashlib.sha256()
+    dtype, blocks = np.dtype(volume.array.dtype), [[slice(None)]] * 3
+    if not isinstance(data, np.ndarray) and math.prod(volume.shape) > MAX_HASHED_VOXELS:
+        starts = (
+            sorted({n * quarter // 4 // _BLOCK * _BLOCK for quarter in (1, 2, 3)})
+            for n in volume.shape
+        )
+        blocks = [[slice(start, start + _BLOCK) for start in own] for own in starts]
+    for block in itertools.product(*blocks):
+        content.update(volume[block].tobytes())
+    return xr.DataArray(
+        np.array(json_sha256([volume.shape, dtype.str, content.hexdigest()]), object)
+    )
+
+
+def address_digest(inputs: Inputs, data: Any) -> Iterator[xr.DataArray]:
+    """Yield the hash of a stored volume's address, which is what protocols of 0.1.0 pin."""
+    if isinstance(data, str | os.PathLike):
+        address = str(data if is_url(data) else filesystem(data)[1]).rstrip("/")
     else:
-        known = str(getattr(data, "store_path", data))
-    return xr.DataArray(np.array(json_sha256(known), object))
+        address = str(getattr(data, "store_path", ""))
+    yield xr.DataArray(np.array(json_sha256(address), object))
+
+
+class VolumeSource(Source):
+    """A volume that a protocol is to pin."""
+
+    def as_reference(
+        self, samples: Samples | None, pinned: Mapping[str, Any], beside: Source | None = None
+    ) -> Any:
+        """Return the path, since `volume_support` opens it itself."""
+        return self.path
 
 
 @takes(SupportOptions)

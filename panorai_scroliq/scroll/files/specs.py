@@ -11,6 +11,7 @@ from ...core.errors import InputError, some
 from ...io.paths.files import Location, StorageOptions, display_path, require_new
 from ...io.paths.splits import Samples
 from ...runs.sources import Reference, Source
+from ..pairs import NoPairsError, find_pairs
 from ..spec.columns import columns_of
 from ..spec.digest import seal, verify_lazily
 from ..spec.headers import PREDICTIONS, SPEC, Schema, schema_of
@@ -130,7 +131,7 @@ def read_nearest_surface_spec(path: str) -> xr.Dataset:
     return spec
 
 
-class PointsSource(Source):
+class SpecSource(Source):
     """A spec, or the points that were predicted for it."""
 
     def as_reference(
@@ -142,3 +143,13 @@ class PointsSource(Source):
     def as_prediction(self, reference: Reference) -> xr.Dataset:
         """Read the predictions."""
         return read_predictions(self.path)
+
+    def implied_options(self, reference: xr.Dataset) -> dict[str, Any]:
+        """Rate the sheet pairs of a surface, if the spec has any."""
+        if "sheets" not in self.evaluator.options.names():
+            return {}
+        try:
+            find_pairs(reference)
+        except NoPairsError:
+            return {}
+        return {"sheets": True}

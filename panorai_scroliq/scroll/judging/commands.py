@@ -1,29 +1,32 @@
-"""The work of the scroll commands: splitting inputs, judging a fit, and exporting its points."""
+"""The work of the scroll commands: splitting a fit's inputs, and exporting or naming a fit."""
 
 import hashlib
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from ...core.canonical import canonical_json, freeze, parse_json, thaw
+from ...core.canonical import freeze, thaw
 from ...core.errors import InputError, some
 from ...core.findings import Finding
 from ...core.options import number
-from ...io.paths.files import is_url, read_text, require_new, require_size
+from ...io.paths.files import (
+    display_path,
+    is_url,
+    read_json,
+    read_text,
+    require_new,
+    require_size,
+    suffix_of,
+)
 from ...mesh.files.tifxyz import Validity
 from ...mesh.surface import Surface
-from ...runs.archive.archive import Archive
-from ..declaration import Rules
 from ..files.fit_inputs import REST_FOLDER, SPEC_FILE, FitInputs
 from ..files.specs import write_points
 from ..spec.freezing import freeze_spec, make_predictions
 from ..splitting.collections import HoldOut, split_inputs
 from ..surfaces import surface_residuals
-from .verdict import FitVerdict, judged
 
 MAX_CONFIG_BYTES = 1_000_000
 
@@ -73,7 +76,7 @@ def freeze_split(
     others = f"Left behind: {files}. With --keep-tree, they are passed on."
     if keep_tree:
         others = f"Passed on unread: {files}. Check that none holds what is held out."
-    return Finding("split", None, figures, notes=[*[others] * bool(unread), note])
+    return Finding("split", None, figures, notes=[others, note] if unread else [note])
 
 
 def export_predictions(
@@ -101,42 +104,6 @@ def export_predictions(
     return Finding("export", None, figures, notes=[note])
 
 
-@dataclass(frozen=True)
-class FitRun:
-    """What is declared about a fit, and where its run is kept."""
-
-    archive: str | None
-    name: str | None
-    fitter: str | None
-    revision: str | None
-    config: str | None
-    checkpoint: Path | None
-
-    def __post_init__(self) -> None:
-        if self.name is not None and self.archive is None:
-            raise InputError("--run names a run in an archive. Give --archive too.")
-
-
-def score_fit(
-    surface: Surface, spec: xr.Dataset, given: FitInputs | None, rules: Rules, run: FitRun
-) -> tuple[FitVerdict, Finding]:
-    """Judge a fit by all the evidence that can be had, and keep the run if that is asked for."""
-    declared = {"revision": run.revision, "config": _settings(run.config)}
-    declared["level"], name = surface.reading["level"], run.name
-    identity = checkpoint_identity(run.checkpoint, surface.reading["files_sha256"])
-    archive = None if run.archive is None else Archive(run.archive)
-    inputs = (given.both, given.named_like(spec.attrs["fit_ids"])) if given else ()
-    verdict = judged(surface, spec, rules, *inputs)
-    if archive is not None:
-        fitter = canonical_json({"name": run.fitter, **declared})
-        result = verdict.result.assign_attrs(identity, fitter=fitter)
-        name = archive.add(result, name=name, algorithm_id=run.fitter, algorithm_config=declared)
-    about = {"name": name, "fitter": run.fitter, **declared, "config": run.config, **identity}
-    about["spec_sha256"] = verdict.result.attrs["spec_sha256"]
-    notes = [] if run.archive else ["Nothing was kept. Give --archive to keep the run."]
-    return verdict, Finding("run", None, about, notes=notes)
-
-
 def checkpoint_identity(checkpoint: Path | None, files_sha256: str) -> dict[str, str]:
     """Hash the checkpoint, or let the surface files stand for it, and say which."""
     if checkpoint is None:
@@ -146,12 +113,9 @@ def checkpoint_identity(checkpoint: Path | None, files_sha256: str) -> dict[str,
     return {"checkpoint_sha256": sha256, "checkpoint_kind": "checkpoint_file"}
 
 
-def _settings(config: str | None) -> Any:
-    """Return a file of settings as JSON values or, if it is anything else, as its text."""
-    if config is None:
-        return None
+def read_config(config: str) -> Any:
+    """Return a fitter's settings: the values of a ``.json`` file, or the text of any other."""
     require_size(config, MAX_CONFIG_BYTES)
-    text = read_text(config)
-    with suppress(InputError):
-        return thaw(freeze([parse_json(text, config)], config))[0]  # as deep as the record puts it
-    return text
+    if suffix_of(config) != ".json":
+        return read_text(config)
+    return thaw(freeze([read_json(config)], display_path(config)))[0]  # as deep as a record puts it

@@ -9,9 +9,10 @@ import xarray as xr
 from ...core.canonical import canonical_json
 from ...core.errors import some
 from ...core.findings import VERDICTS, Finding, verdict_table
+from ...core.options import choice, sequence, text, words
 from ...core.table import notebook_html
 from ...mesh.surface import Surface
-from ...runs.finishing import finished, portable
+from ...runs.run import Run, as_result
 from ..counts import SheetCounts
 from ..declaration import (
     CONTROL_DRAWS,
@@ -21,15 +22,15 @@ from ..declaration import (
     MIN_DROP,
     SURFACE,
     UNNAMED,
-    Rules,
     SurfaceOptions,
 )
 from ..pairs import MAX_PAIRED_TARGETS, NoPairsError, Pairs, find_pairs
 from ..separation import inputs_sha256, separation, unmatched_fit_ids
 from ..spec.columns import columns_of
 from ..spec.headers import SPEC
+from ..summary.run import TargetRun
 from ..surfaces import residuals_on
-from .findings import findings_of
+from .findings import judge_evidence
 
 _WHY_ABSENT = {
     "separation": "It needs the fit's inputs. Give them (--inputs).",
@@ -55,6 +56,12 @@ class FitVerdict:
     required: tuple[str, ...]
     result: xr.Dataset = field(compare=False)
     """The variables of every target, with the verdicts in its attrs. `Archive.add` takes it."""
+
+    @classmethod
+    def of(cls, run: Run, required: tuple[str, ...]) -> "FitVerdict":
+        """Take the findings that a run holds."""
+        findings = {finding.name: finding for finding in run.findings}
+        return cls(**findings, required=required, result=run.to_dataset())
 
     def __iter__(self) -> Iterator[Finding]:
         return (getattr(self, name) for name in EVIDENCE)
@@ -84,11 +91,10 @@ class FitVerdict:
     @property
     def conclusion(self) -> str:
         """One line that names what failed, and what was not shown."""
-        failed = [n + " (required)" * (n in self.not_shown) for n in self.failed]
-        open_ = [f"{name} ({self[name].verdict})" for name in self.not_shown]
-        return (
-            f"FAILED: {', '.join(failed)}." if failed else "Nothing failed."
-        ) + f" Not shown: {', '.join(open_) or 'nothing'}."
+        failed = ", ".join(f"{n} (required)" if n in self.not_shown else n for n in self.failed)
+        not_shown = ", ".join(f"{name} ({self[name].verdict})" for name in self.not_shown)
+        outcome = f"FAILED: {failed}." if failed else "Nothing failed."
+        return f"{outcome} Not shown: {not_shown or 'nothing'}."
 
     def to_dict(self) -> dict[str, Any]:
         """Return each piece of evidence and the conclusion, as JSON values."""
@@ -170,48 +176,70 @@ def judge_fit(
     >>> verdict.layers.verdict, verdict.passed, verdict.not_shown
     ('pass', True, ('control', 'separation', 'windings'))
     """
-    control = SurfaceOptions(
-        control_distance=control_distance, control_draws=control_draws, control_seed=control_seed
+    options = SurfaceOptions(
+        control_distance=control_distance,
+        control_draws=control_draws,
+        control_seed=control_seed,
+        min_drop=min_drop,
+        min_distance=min_distance,
     )
-    return judged(surface, spec, Rules(control, min_drop, min_distance, require), inputs)
+    required = required_evidence(require)
+    result = gather_evidence(surface, spec, options, inputs, rate_any_pairs=True)
+    return FitVerdict.of(TargetRun.of(result, SURFACE), required)
+
+
+def required_evidence(require: Sequence[str] | str) -> tuple[str, ...]:
+    """Check the names of the evidence that fails unless it passes."""
+    names = [require] if isinstance(require, str) else sequence("require", require)
+    given = words(text("require", name).lower() for name in names)
+    asked = {choice("require", word, (*EVIDENCE, "all")) for word in given}
+    return tuple(name for name in EVIDENCE if asked & {name, "all"})
 
 
 def with_separation(
-    result: xr.Dataset, spec: xr.Dataset, inputs: Any, names: Collection[str], least: float
+    result: xr.Dataset, spec: xr.Dataset, inputs: Any, names: Collection[str]
 ) -> xr.Dataset:
     """Add the distances to the inputs, which may go by further ``names``."""
     lacking = unmatched_fit_ids(inputs, spec.attrs["fit_ids"], names)
     return result.assign_coords(separation_voxels=separation(inputs, spec)).assign_attrs(
         {UNNAMED: len(lacking), LACKING: some(lacking)},
-        min_distance=least,
         inputs_sha256=inputs_sha256(inputs),
     )
 
 
-def judged(
+def gather_evidence(
     surface: Surface,
     spec: xr.Dataset,
-    rules: Rules,
+    options: SurfaceOptions,
     inputs: Any = None,
-    names: Collection[str] = (),
-) -> FitVerdict:
-    """Do as `judge_fit`, with checked rules."""
+    input_names: Collection[str] = (),
+    *,
+    rate_any_pairs: bool = False,
+) -> xr.Dataset:
+    """Measure all that the spec allows, and return the result with its verdicts as an attr.
+
+    Sheet pairs are judged wherever the spec has some. With ``rate_any_pairs``, their rates then
+    join the metrics too, whatever the options say.
+    """
     size, why_absent = columns_of(spec, SPEC)["id"].shape[0], dict(_WHY_ABSENT)
     try:
         pairs = find_pairs(spec)
     except NoPairsError as error:
+        if options.sheets:
+            raise
         pairs, why_absent["sheets"] = None, str(error)
-    result = residuals_on(surface, spec, replace(rules.control, sheets=pairs is not None))
-    if fits_in_memory := size <= MAX_PAIRED_TARGETS:
+    if rate_any_pairs and pairs is not None:
+        options = replace(options, sheets=True)
+    result = residuals_on(surface, spec, options)
+    fits_in_memory = size <= MAX_PAIRED_TARGETS
+    if fits_in_memory:
         counts = SheetCounts(surface, result, pairs or Pairs.none(size))
         result = result.assign((counts.of_pairs() if pairs else {}) | counts.of_layers())
     if inputs is not None:
-        result = with_separation(result, spec, inputs, names, rules.min_distance)
-    result = finished(result.assign_attrs(rules.attrs), SURFACE)
+        result = with_separation(result, spec, inputs, input_names)
+    result = as_result(result, SURFACE)
     # Coordinates that are too many to hold are matched again if the run is kept.
-    held = result if fits_in_memory else result.drop_dims("axis")
-    result.update(held.persist())
-    findings = findings_of(result, why_absent)
+    result.update((result if fits_in_memory else result.drop_dims("axis")).persist())
+    findings = judge_evidence(TargetRun.of(result, SURFACE), why_absent)
     stored = {finding.name: finding.to_dict() for finding in findings}
-    result = portable(result.assign_attrs({VERDICTS: canonical_json(stored)}))
-    return FitVerdict(**{f.name: f for f in findings}, required=tuple(rules.require), result=result)
+    return result.assign_attrs({VERDICTS: canonical_json(stored)})

@@ -1,25 +1,23 @@
 """What the report shows of a surface: a cut through it, and its sheets unrolled."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, cast
 
 import numpy as np
-import xarray as xr
 
 from ...core.errors import InputError
-from ...core.metrics import Averaging, Floats
+from ...core.metrics import Floats
 from ...core.table import Table, element
 from ...mesh.files.surfaces import read_surface
 from ...mesh.surface import Surface
-from ...registry import evaluator_of
 from ...report.inputs import WithInputs, same_figures
 from ...report.plots.style import Panel, drawing
-from ...report.reopening import Reader, Wanted
 from ...report.views import Views
-from ...runs.compare.matching import Runs
-from ...runs.protocols.digests import side_digests
+from ...runs.digests import side_digests
+from ...runs.run import Run, Runs
 from ..checks.faces import surface_checks
-from ..checks.results import checked_surface
+from ..checks.results import SurfaceRun, checked_surface
+from ..checks.volumes import address_digest
 from .surfaces import cut, targets_off, unrolled
 from .views import TargetViews
 
@@ -30,20 +28,18 @@ _DEPTH = 10
 class _Pictures(Views):
     """The pictures of whatever scored a surface."""
 
-    pictured = alone = True
+    pictured, needs_reference = True, False
     pictures_heading = "The surface"
 
-    def reader(self, wanted: Wanted, reference: str | None) -> Reader:
+    def reader(self, run: Run, reference: str | None) -> Callable[[str], WithInputs]:
         """Read meshes as the run did, and take the reference if that is a volume."""
-        name, run = wanted.name, wanted.run
-        reading: Any = {key: run.attrs.get(f"surface_{key}") for key in ("level", "validity")}
+        attrs, volume = run.data.attrs, [reference] if "reference_digest" in run.data else []
+        reading: Any = {key: attrs.get(f"surface_{key}") for key in ("level", "validity")}
         reading = {key: value for key, value in reading.items() if value is not None}
 
         def read(path: str) -> WithInputs:
-            surface = read_surface(
-                path, volume_root=run.attrs.get("volume_root", "undeclared"), **reading
-            )
-            found = WithInputs(name, run, [surface, *[reference] * ("reference_digest" in run)])
+            scan = attrs.get("volume_root", "undeclared")
+            found = WithInputs(run, [read_surface(path, volume_root=scan, **reading), *volume])
             _require_scored(found)
             return found
 
@@ -53,10 +49,12 @@ class _Pictures(Views):
         """See `Views.pictures`."""
         for model, one in shown.items():
             _require_scored(one)
-            yield element("h4", model) * (len(shown) > 1)
+            if len(shown) > 1:
+                yield element("h4", model)
             for panel in self.panels(one):
                 try:
-                    yield f'<div class="surface{" wide" * (panel.width > 8)}">{panel.html()}</div>'
+                    kind = "surface wide" if panel.width > 8 else "surface"
+                    yield f'<div class="{kind}">{panel.html()}</div>'
                 except InputError as error:  # meshes without a grid, or without a height
                     yield element("p", f"Not drawn: {str(error).partition('. ')[0]}.", "note")
 
@@ -70,9 +68,9 @@ class FitViews(_Pictures, TargetViews):
 
     def panels(self, one: WithInputs) -> Iterator[Panel]:
         """Mark the targets, with the fit's own faults."""
-        step = one.run.sizes["target"] // _MOST_TARGETS + 1
-        targets = one.run.isel(target=slice(None, None, step)).compute()
-        thinned = f" One target in {step:,} is marked." * (step > 1)
+        step = one.run.data.sizes["target"] // _MOST_TARGETS + 1
+        targets = one.run.data.isel(target=slice(None, None, step)).compute()
+        thinned = f" One target in {step:,} is marked." if step > 1 else ""
         kinds = {
             "are a winding off": np.asarray(targets.get("wraps_off", 0)) > 0,
             "are off": targets_off(targets),
@@ -91,23 +89,21 @@ class FitViews(_Pictures, TargetViews):
 class WholeSurfaceViews(_Pictures):
     """A surface that is judged without targets, and so is one sample."""
 
-    def plots(self, runs: Runs, how: Averaging) -> Iterator[Panel]:
+    def plots(self, runs: Runs) -> Iterator[Panel]:
         """Leave out how the samples differ."""
         return iter(())
 
-    def worst(self, run: xr.Dataset, count: int, by: str | None) -> list[Table]:
+    def worst(self, run: Run, count: int, by: str | None) -> list[Table]:
         """Leave out the list of the one sample."""
         return []
 
     def panels(self, one: WithInputs) -> Iterator[Panel]:
         """Measure the faces or the vertices again, unless the result still has them."""
-        evaluator, found = evaluator_of(one.run), one.given
-        if evaluator.rows.details not in getattr(found, "dims", ()):
-            options = evaluator.options_of(one.run.attrs).to_dict()
-            found = evaluator.score(
-                *one.sides[: len(evaluator.inputs.sides)], on_error="raise", **options
-            ).compute()
-            if not same_figures(one.run, found).all():  # a volume is known by its address alone
+        evaluator, found = one.run.evaluator, cast(SurfaceRun, one.run).details
+        if found is None:
+            sides, options = one.sides[: len(evaluator.inputs.sides)], one.run.options.to_dict()
+            found = evaluator.score(*sides, on_error="raise", **options).compute()
+            if not same_figures(one.run, found).all():  # a large volume is not hashed whole
                 raise InputError(
                     f"The volume has changed since {one.subject} read it. Score again."
                 )
@@ -139,15 +135,14 @@ def _cut(surface: Surface, heights: Floats, where: str, note: str, *marked: Any)
 
 def _require_scored(one: WithInputs) -> None:
     run, (surface, *volume) = one.run, one.sides
-    known: Any = run.attrs.get("prediction_sha256") or run.get("prediction_digest")
+    known: Any = run.data.attrs.get("prediction_sha256") or run.data.get("prediction_digest")
     if checked_surface(surface).sha256 not in np.ravel(known):
         raise InputError(
             f"The surface is not what {one.subject} scored, or was read another way. Give its "
             "meshes as they were then, or score them again."
         )
-    if "reference_digest" in run:
-        found: Any = side_digests(evaluator_of(run), next(iter(volume), None), "reference")
-        if found.item() not in run["reference_digest"].values:
-            raise InputError(
-                f"Give the volume at the address that {one.subject} read (--reference)."
-            )
+    if "reference_digest" in run.data:
+        digests = [side_digests(run.evaluator, v, "reference") for v in volume if v is not None]
+        digests += [digest for v in volume for digest in address_digest(run.evaluator.inputs, v)]
+        if not any(digest.item() in run.data["reference_digest"].values for digest in digests):
+            raise InputError(f"Give the volume that {one.subject} read (--reference).")

@@ -17,9 +17,11 @@ from ...core.options import number, sequence
 from ...core.table import Columns
 from ...engine.blocks import computed, per_block, total
 from ...report.plots import style
-from ...report.runs import Results, one_run, require_alike, require_variables, runs_of
+from ...report.runs import one_run, require_alike, require_variables
+from ...runs.stacks import Results, one_or_more_runs
+from ..declaration import POINTS, SURFACE
 
-WITH_RESIDUALS = ("points", "surface")
+WITH_RESIDUALS = (POINTS, SURFACE)
 _RESIDUAL = "residual (voxels, log scale)"
 _TARGETS_PER_BAND = 10
 _STEPS = 10 ** (np.arange(-300, 601) / 100)
@@ -57,8 +59,8 @@ def residual_curve(results: Results, *, ax: Axes | None = None) -> Axes:
     >>> ax.get_legend().get_texts()[0].get_text()
     'fit: 50.0% of 2 within tolerance, 1 missing or failed'
     """
-    runs = runs_of(results, *WITH_RESIDUALS)
-    require_alike(runs, "tolerance_voxels")
+    require_alike(given := one_or_more_runs(results, WITH_RESIDUALS), "tolerance_voxels")
+    runs = {name: run.data for name, run in given.items()}
     first = next(iter(runs.values()))
     tolerance, edges = first.attrs["tolerance_voxels"], residual_edges(first)
     found = {name: Histograms.of(run) for name, run in runs.items()}
@@ -132,7 +134,7 @@ def residuals_along_z(result: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     >>> ps.plot.residuals_along_z(ps.point_residuals(moved, spec)).get_xlabel()
     'z (voxels)'
     """
-    run = one_run(result, *WITH_RESIDUALS)
+    run = one_run(result, WITH_RESIDUALS).data
     tolerance, edges = run.attrs["tolerance_voxels"], residual_edges(run)
     z, counts = along_z(run, min(run.sizes["target"] // _TARGETS_PER_BAND + 1, Z_BANDS))
     reached = counts[:, :-1].cumsum(axis=1)
@@ -192,7 +194,7 @@ def residual_cross_section(
     >>> ax.collections[0].get_array().tolist()
     [3.0]
     """
-    run = one_run(result, *WITH_RESIDUALS)
+    run = one_run(result, WITH_RESIDUALS).data
     tolerance, low, high = run.attrs["tolerance_voxels"], -np.inf, np.inf
     if z_range is not None:
         low, high = (number("z_range", z) for z in sequence("z_range", z_range, 2))

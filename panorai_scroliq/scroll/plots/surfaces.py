@@ -13,9 +13,10 @@ from ...core.options import choice, integer, number
 from ...mesh.files.stamps import MAX_LEVEL
 from ...mesh.measures import faces_in
 from ...mesh.surface import Surface, SurfacePart
-from ...registry import evaluator_of
 from ...report.plots import style
 from ...report.runs import require_variables
+from ...runs.evaluator import evaluator_of
+from ..checks.declaration import CHECK, SUPPORT
 from ..checks.results import PLACES, checked_surface
 from ..checks.volumes import open_volume
 
@@ -56,8 +57,9 @@ def unrolled(
     >>> ps.plot.unrolled(checks, "stretch").get_title("left")
     'The unrolled surface'
     """
-    dim = evaluator_of(result).rows.details
-    names = [str(n) for n, v in result.data_vars.items() if v.dims == (dim,) and n not in PLACES]
+    evaluator_of(result, [CHECK, SUPPORT])
+    detailed = (name for name, v in result.data_vars.items() if v.dims in [("face",), ("vertex",)])
+    names = [str(name) for name in detailed if name not in PLACES]
     if not names:
         raise InputError(
             "This result has no faces or vertices, and an archived run keeps none. Give what "

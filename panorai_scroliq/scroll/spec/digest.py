@@ -184,10 +184,3 @@ def verify(dataset: xr.Dataset) -> None:
     """Read a whole spec or whole predictions, and refuse them unless their digest holds."""
     xyz = verify_lazily(dataset, schema_of(dataset.attrs)).columns["xyz"]
     computed(per_block(lambda *_: None, {"xyz": xyz}))
-
-
-def spec_sha256(spec: xr.Dataset, trusting: bool) -> str:
-    """Return a spec's hash. If ``trusting``, take its attr, which scoring then checks."""
-    attrs = getattr(spec, "attrs", {})
-    sealed = trusting and "content_sha256" in attrs and "spec_sha256" in attrs
-    return (attrs if sealed else verify_lazily(spec).attrs)["spec_sha256"]

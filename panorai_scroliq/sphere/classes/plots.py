@@ -6,16 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from numpy.typing import NDArray
 
-from ...core.metrics import Averaging, Scalar
+from ...core.metrics import Scalar
 from ...report.plots.samples import share_bars
 from ...report.plots.style import Panel, drawing, short
-from ...runs.compare.matching import Runs
-from ...runs.summaries import summary_of
+from ...runs.run import Run, Runs
 from ..panoramas.plots.cells import Painted
 from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
 from ..panoramas.scoring import validate_sides
@@ -30,12 +28,12 @@ _COLOURS = np.array(colormaps["tab20"](np.r_[0:14:2, 16:20:2, 3:14:2, 17, 19]))[
 class ClassViews(PanoramaViews):
     """The plots of samples, and each class's IoU."""
 
-    def plots(self, runs: Runs, how: Averaging) -> Iterator[Panel]:
+    def plots(self, runs: Runs) -> Iterator[Panel]:
         """Add a bar for each class and run, where there is room."""
-        yield from super().plots(runs, how)
-        first = next(iter(runs.values()))
+        yield from super().plots(runs)
+        first = next(iter(runs.values())).data
         if "iou" in first and 0 < first.sizes.get("label", 0) * len(runs) <= _MOST_BARS:
-            ious = [summary_of(run, how)["iou"].to_series() for run in runs.values()]
+            ious = [run.summary.data["iou"].to_series() for run in runs.values()]
             names = first.coords.get("label_name", first["label"]).to_series().dropna()
             rows = {f"class {short(name)}": [iou[c] for iou in ious] for c, name in names.items()}
             draw = drawing(share_bars, runs, rows, "Each class", "iou, higher is better")
@@ -47,14 +45,14 @@ class ClassViews(PanoramaViews):
         predicted, truth = validate_sides(ClassMeasure.evaluator, prediction, reference, options)
         return ClassMeasure(options, truth.grid), predicted, truth
 
-    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+    def look(self, run: Run, scalar: Scalar) -> Look:
         """Give each class a colour, and name them if none repeats."""
-        options = ClassMeasure.evaluator.options_of(run.attrs)
+        options: Any = run.options
         classes = np.setdiff1d(options.classes, ignore := list(options.ignore or ()))
         paint, error = partial(_painted, classes, ignore), "share with another label"
         if len(classes) > len(_COLOURS):
             return Look(paint, error, most=1, note=f"Colours repeat after {len(_COLOURS)} classes.")
-        names = run.coords.get("label_name", run["label"]).sel(label=classes).values
+        names = run.data.coords.get("label_name", run.data["label"]).sel(label=classes).values
         keys = {to_hex(own): f"class {short(n)}" for own, n in zip(_COLOURS, names, strict=False)}
         return Look(paint, error, most=1, keys=keys)
 

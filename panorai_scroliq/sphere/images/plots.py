@@ -1,12 +1,12 @@
 """What the report shows of images."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import xarray as xr
 
 from ...core.metrics import Scalar
+from ...runs.run import Run
 from ..panoramas.plots.cells import Painted
 from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
 from ..panoramas.tiles import Tile, as_floats
@@ -23,9 +23,9 @@ class ImageViews(PanoramaViews):
         predicted, truth = image_sides(prediction, reference, options)
         return ImageMeasure(options, truth.grid), predicted, truth
 
-    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+    def look(self, run: Run, scalar: Scalar) -> Look:
         """See `PanoramaViews.look`."""
-        options = ImageMeasure.evaluator.options_of(run.attrs)
+        options = cast(ImageOptions, run.options)
         note = f"Values from 0 to {options.data_range:g} run from black to white."
         error = "absolute error of luma" if options.luma else "absolute error, mean of the channels"
         return Look(partial(_painted, options), error, note=note)

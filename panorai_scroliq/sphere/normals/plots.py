@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 
 from ...core.metrics import Scalar, ratio
 from ...core.options import number, takes
 from ...report.plots import style
+from ...runs.run import Run
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.plots import maps
 from ..panoramas.plots.cells import CELLS, COMPARABLE, Cells, Painted
@@ -32,7 +32,7 @@ class NormalViews(PanoramaViews):
         predicted, truth = normal_sides(prediction, reference, options)
         return NormalMeasure(options, truth.grid), predicted, truth
 
-    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+    def look(self, run: Run, scalar: Scalar) -> Look:
         """See `PanoramaViews.look`."""
         return Look(_painted, "angle (degrees)", note="Red, green and blue are x, y and z.")
 

@@ -24,8 +24,8 @@ from ...core.options import choice
 from ...core.pairing import Pairing, pair
 from ...engine.elements import drop_tile_axes, elementwise_with, fill_unreadable
 from ...runs.evaluator import Evaluator
-from ...runs.finishing import finished
 from ...runs.results import OnError, Outcome, ResultSchema
+from ...runs.run import as_result
 from ..geometry.coordinates import GRID_COORDS
 from .cutting import (
     REFERENCE_PREFIX,
@@ -157,7 +157,7 @@ def score(
     measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError, *notices: str
 ) -> xr.Dataset:
     """Return the result that users get. ``notices`` are further ones about the whole inputs."""
-    return finished(
+    return as_result(
         measure_samples(measure, prediction, reference, on_error, *notices), measure.evaluator
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.notices import TABLE_NOTICES, Notice
-from ...core.options import Options, Reading, choice, flag, number, sequence
+from ...core.options import Choices, Options, Reading, choice, flag, number, sequence
 from ...runs.evaluator import Evaluator
 from .. import poses
 from ..vectors.declaration import Variables, Vectors
@@ -159,6 +159,19 @@ OWN_FRAMES = Notice(
     "List the frames that count (--samples).",
 )
 
+
+@dataclass(frozen=True, kw_only=True)
+class PoseSelection(Choices):
+    """Which frames or pairs of frames count."""
+
+    pairs: str | None = None
+    """A file with two labels on each line: compare their relative poses."""
+    pairs_step: int | None = None
+    """Or compare the relative pose of each frame and the Nth next."""
+    time_tolerance: float | None = None
+    """Pair each frame with the nearest pose within this many seconds."""
+
+
 INPUTS = Vectors(
     source=lambda: poses.PoseSource,
     variables=VARIABLES,
@@ -166,6 +179,7 @@ INPUTS = Vectors(
     reader=lambda: poses.read_poses,
     reading=PoseReading,
     convention=lambda: poses.convention_of,
+    selection=PoseSelection,
     sample_per_file=False,
 )
 EVALUATOR = Evaluator(
@@ -178,7 +192,6 @@ EVALUATOR = Evaluator(
     example="--thresholds-deg 5 10 20",
     inputs=INPUTS,
     headline="pose_error_deg",
-    flags=("pairs", "pairs_step", "time_tolerance"),
     axes=lambda options: {"threshold": options.thresholds_deg},
     notices=(ONE_CONVENTION, REPEATED_TIME, OWN_FRAMES, *TABLE_NOTICES),
     limitations=("Translations are compared by direction, so this says nothing of their length.",),

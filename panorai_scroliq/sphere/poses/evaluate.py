@@ -14,9 +14,8 @@ from ...core.metrics import Floats, Sums, pool
 from ...core.notices import notices_in
 from ...core.options import choice
 from ...runs.evaluator import SIDES
-from ...runs.labels import as_labelled
 from ...runs.results import STATUS_DTYPE, OnError, ResultSchema
-from ...runs.summary import one_set
+from ...runs.run import as_run
 from ..geometry.arrays import for_kernel, real_array
 from ..vectors.dataset import ItemBlock, require_on_both_sides, score_blocks, vector_side
 from . import declaration, kernels
@@ -230,7 +229,7 @@ def pose_auc(errors_deg: Any, thresholds_deg: Sequence[float] = (5, 10, 20)) -> 
     thresholds = declaration.check_thresholds(thresholds_deg)
     expected: Any = True
     if isinstance(errors_deg, list | tuple) and errors_deg and hasattr(errors_deg[0], "data_vars"):
-        errors_deg = one_set([as_labelled(one, EVALUATOR) for one in errors_deg], EVALUATOR)
+        errors_deg = as_run(errors_deg, [EVALUATOR]).data
     if isinstance(errors_deg, xr.Dataset):
         if "pose_error_deg" not in errors_deg:
             raise InputError(
@@ -243,7 +242,7 @@ def pose_auc(errors_deg: Any, thresholds_deg: Sequence[float] = (5, 10, 20)) -> 
                 "The result repeats a sample, which would count twice. Keep each once."
             )
         if "status" in errors_deg:
-            errors_deg = as_labelled(errors_deg, EVALUATOR)
+            errors_deg = as_run(errors_deg, [EVALUATOR]).data
             errors_deg = errors_deg["pose_error_deg"].where(errors_deg["status"] == "ok")
         else:
             errors_deg = errors_deg["pose_error_deg"]

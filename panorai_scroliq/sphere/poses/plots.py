@@ -6,14 +6,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from ...core.metrics import Averaging
 from ...core.options import number
 from ...report.plots import style
 from ...report.plots.samples import cumulative
 from ...report.plots.style import Panel, drawing
-from ...report.runs import Results, require_variables, runs_of
+from ...report.runs import require_variables
 from ...report.views import Views
-from ...runs.compare.matching import Runs
+from ...runs.run import Runs
+from ...runs.stacks import Results, one_or_more_runs
+from .declaration import EVALUATOR
 from .evaluate import pose_auc
 
 
@@ -38,7 +39,7 @@ def pose_recall(results: Results, *, max_deg: float | None = None, ax: Axes | No
     >>> float(ps.plot.pose_recall(result).lines[0].get_ydata()[-1])
     0.5
     """
-    runs = runs_of(results, "pose")
+    runs = {name: run.data for name, run in one_or_more_runs(results, [EVALUATOR]).items()}
     if max_deg is None:
         max_deg = max(max(run.attrs["thresholds_deg"]) for run in runs.values())
     end = number("max_deg", max_deg, 0, 180, above=True)
@@ -66,9 +67,9 @@ def pose_recall(results: Results, *, max_deg: float | None = None, ax: Axes | No
 class PoseViews(Views):
     """What the report shows of poses."""
 
-    def plots(self, runs: Runs, how: Averaging) -> Iterator[Panel]:
+    def plots(self, runs: Runs) -> Iterator[Panel]:
         """Add the recall curve."""
-        yield from super().plots(runs, how)
-        if "pose_error_deg" in next(iter(runs.values())):
+        yield from super().plots(runs)
+        if "pose_error_deg" in next(iter(runs.values())).data:
             caption = "A curve that rises sooner is better. The AUC is the area under it."
             yield Panel(caption, drawing(pose_recall, runs), self.height(runs))

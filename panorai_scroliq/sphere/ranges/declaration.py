@@ -335,6 +335,7 @@ EVALUATOR = Evaluator(
     headline="abs_rel",
     flags=("paper", "dataset"),
     axes=_axes,
+    preset=lambda options: ranges.paper_of(options),
     notices=RANGE_NOTICES,
     limitations=(COMPARABLE_ONLY,),
     views=lambda: ranges.RangeViews,

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
@@ -14,6 +13,7 @@ from ...core.errors import InputError
 from ...core.metrics import Scalar, Statistic, Sums, ratio
 from ...core.options import choice, number, takes
 from ...report.plots import style
+from ...runs.run import Run
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.plots import maps
 from ..panoramas.plots.cells import CELLS, COMPARABLE, ERROR, Beside, Cells, Painted
@@ -51,9 +51,9 @@ class RangeViews(PanoramaViews):
         sides = range_sides(prediction, reference, options)
         return range_measure(options, *sides), *sides
 
-    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+    def look(self, run: Run, scalar: Scalar) -> Look:
         """Show the absolute error where the samples are ranked by a length, else the relative."""
-        unit = f" ({units})" if (units := run.attrs.get("units")) else ""
+        unit = f" ({run.units})" if run.units else ""
         relative = "{units}" not in scalar.metric.unit
         error = _RELATIVE if relative else f"absolute error{unit}"
         return Look(partial(_painted, relative), error, values=f"range{unit}")

@@ -11,6 +11,7 @@ from scipy.ndimage import maximum_filter
 from ...core.metrics import Scalar, Statistic, Sums
 from ...core.options import takes
 from ...report.plots import style
+from ...runs.run import Run
 from ..geometry.boundaries import boundary, unpack
 from ..geometry.grid import Grid
 from ..panoramas.dataset import PanoramaData
@@ -216,7 +217,7 @@ class RegionViews(PanoramaViews):
         predicted, truth = validate_sides(RegionMeasure.evaluator, prediction, reference, options)
         return RegionMeasure(options, truth.grid), predicted, truth
 
-    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+    def look(self, run: Run, scalar: Scalar) -> Look:
         """See `PanoramaViews.look`."""
         return Look(_painted, "share that differs", most=1, keys={"#000000": "region"})
 

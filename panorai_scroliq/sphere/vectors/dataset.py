@@ -20,8 +20,8 @@ from ...core.options import sample_labels
 from ...core.pairing import as_dataset, over_items, pair
 from ...engine.elements import fill_unreadable, map_blocks
 from ...runs.evaluator import SIDES
-from ...runs.finishing import finished
 from ...runs.results import Outcome, ResultSchema
+from ...runs.run import as_result
 from ..geometry.arrays import mask_array, real_array
 from .declaration import Variables, Vectors
 
@@ -179,7 +179,7 @@ def score_blocks(
             )
     run, name = partial(_score_block, score), schema.evaluator.name
     columns = map_blocks(run, arrays, leading, concatenate=True, token=name)
-    return finished(schema.dataset(columns, pairing), schema.evaluator)
+    return as_result(schema.dataset(columns, pairing), schema.evaluator)
 
 
 def _score_block(score: Callable[[ItemBlock], Sums], blocks: dict[Any, Any]) -> Sums:

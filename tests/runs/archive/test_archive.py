@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import panorai_scroliq as ps
 from panorai_scroliq.engine import batches
-from panorai_scroliq.runs.archive.identity import RunIdentity, checked_name
+from panorai_scroliq.runs.archive.identity import name_prefix, validate_name
 
 from ...io.store.test_stores import DAMAGE
 from .scenes import assert_same_run, files_of, points, scored, write_folders
@@ -211,11 +211,10 @@ def test_the_archive_names_its_runs_when_the_wrong_thing_is_opened(place):
 
 
 def test_any_label_gives_a_safe_name():
-    run = RunIdentity.of(ps.point_residuals(*points()))
 
     @given(st.text() | st.sampled_from(["../..", "a/b", "_x", "日本" * 99, "a.", "𠀀" * 99]))
     def check(label):
-        name = checked_name(run.default_name(label))
+        name = validate_name(f"{name_prefix(label) or 'points'}-0123456789")
         assert not set(name) & set('/\\:*?"<>|#%\0')
 
     check()

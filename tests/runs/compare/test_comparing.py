@@ -7,9 +7,10 @@ from scipy import stats
 import panorai_scroliq as ps
 from panorai_scroliq.core.metrics import pool
 from panorai_scroliq.engine.blocks import BLOCK
-from panorai_scroliq.registry import EVALUATORS
+from panorai_scroliq.registry import EVALUATORS, KNOWN
 from panorai_scroliq.report.tables.comparisons import cautions
 from panorai_scroliq.runs.compare import bootstrap
+from panorai_scroliq.runs.compare.comparison import Comparison
 
 from ..scenes import PER_SAMPLE, frozen, points_run, random_side, range_run, spec_of
 
@@ -61,7 +62,7 @@ def test_dropping_the_hard_sample_wins_nothing(how):
     assert mae.paired == 3
     np.testing.assert_array_equal(mae.place, [1, np.nan])
     assert mae.complete.values.tolist() == [True, False]
-    assert "not ranked: 'choosy'" in cautions(comparison)[0]
+    assert "not ranked: 'choosy'" in cautions(Comparison.of(comparison, KNOWN))[0]
 
 
 def test_dropped_pixels_are_flagged_even_where_mean_coverage_is_equal():
@@ -232,7 +233,7 @@ def test_many_points_stream_in_blocks_to_the_interval_of_the_closed_form(rng, mo
     in_memory = ps.compare(runs, metrics=[MEDIAN, "coverage"])
     median = in_memory.sel(run="b", metric=MEDIAN)
     assert half_width(median) == pytest.approx(1.96 * np.sqrt(np.pi / count), rel=0.15)
-    monkeypatch.setattr("panorai_scroliq.runs.labels.ROWS_IN_MEMORY", 0)
+    monkeypatch.setattr("panorai_scroliq.scroll.summary.run.ROWS_IN_MEMORY", 0)
     with dask.config.set(scheduler="sync"):
         chunked = {name: run.chunk(target=100_000) for name, run in runs.items()}
         xr.testing.assert_allclose(ps.compare(chunked, metrics=[MEDIAN, "coverage"]), in_memory)

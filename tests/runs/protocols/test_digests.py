@@ -9,11 +9,16 @@ from dask.callbacks import Callback
 from distributed import Client
 
 import panorai_scroliq as ps
-from panorai_scroliq.registry import EVALUATORS
-from panorai_scroliq.runs.protocols.digests import input_digests, side_digests
+from panorai_scroliq.registry import EVALUATORS, KNOWN
+from panorai_scroliq.runs.digests import side_digests
+from panorai_scroliq.runs.run import as_run
 from panorai_scroliq.sphere.panoramas import digests as hashing
 
 from ..scenes import PER_SAMPLE, frozen, lazy, random_side
+
+
+def input_digests(result):
+    return as_run(result, KNOWN).digests
 
 
 def digests(evaluator, data):

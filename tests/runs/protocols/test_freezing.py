@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
-from panorai_scroliq.registry import EVALUATORS
-from panorai_scroliq.runs.protocols.freezing import protocol_of, terms_of
+from panorai_scroliq.registry import EVALUATORS, KNOWN
+from panorai_scroliq.runs.run import as_run
+from panorai_scroliq.runs.terms import Terms
 
 from ...core.test_protocol_and_record import JSON
 from ..scenes import (
@@ -82,7 +83,8 @@ def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
     changed += [frozen(evaluator, version=2), frozen(evaluator, split="test")]
     assert len({protocol.fingerprint for protocol in (plain, *changed)}) == len(changed) + 1
     for protocol in changed:
-        assert terms_of(ps.EvaluationProtocol.from_json(protocol.to_json())) == terms_of(protocol)
+        again = ps.EvaluationProtocol.from_json(protocol.to_json())
+        assert Terms.of_protocol(again, KNOWN) == Terms.of_protocol(protocol, KNOWN)
 
 
 def test_equal_choices_have_one_fingerprint():
@@ -108,7 +110,7 @@ def test_evaluate_is_the_plain_function_and_stays_lazy(evaluator, no_compute):
         result = ps.evaluate(protocol, lazy(prediction, sample=1), lazy(reference, sample=3))
     result = pickle.loads(pickle.dumps(result.compute()))
     xr.testing.assert_allclose(*(r[list(plain)].drop_vars("scored_as") for r in (result, plain)))
-    assert protocol_of(result) == protocol
+    assert as_run(result, KNOWN).protocol == protocol
 
     record = ps.make_record(result)
     assert record.metrics == pytest.approx(dict(ps.make_record(plain).metrics))
@@ -275,7 +277,9 @@ def test_any_parameter_of_any_value_is_taken_or_refused(evaluator, data):
     keywords = st.sampled_from(["invalid", "colors", "pattern", "shape", "lat_range", "format"])
     document["parameters"][name] = data.draw(JSON | st.dictionaries(keywords, JSON, max_size=2))
     try:
-        declared, *_ = terms_of(ps.EvaluationProtocol.from_json(json.dumps(document)))
+        declared = Terms.of_protocol(
+            ps.EvaluationProtocol.from_json(json.dumps(document)), KNOWN
+        ).evaluator
     except ps.ScroliqError:
         return
     assert declared.name == evaluator

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import panorai_scroliq as ps
-from panorai_scroliq.runs.compare.protocols import by_protocol
+from panorai_scroliq.registry import KNOWN
+from panorai_scroliq.runs.compare.groups import group_runs
+from panorai_scroliq.runs.stacks import named_runs
 from panorai_scroliq.sphere.panoramas.files.reading import PanoramaReading
 from panorai_scroliq.sphere.ranges import declaration, evaluate
 
@@ -67,7 +69,7 @@ def test_comparing_stacking_and_grouping_give_one_answer(tmp_path, other, compar
     archive, runs = ps.Archive(tmp_path), {"a": range_run([1, 2]), "b": other()}
     for name, run in runs.items():
         archive.add(run, name=name)
-    assert (len(by_protocol(runs)) == 1) == comparable
+    assert (len(group_runs(named_runs(runs, KNOWN))) == 1) == comparable
     for use in (archive.stack, lambda: ps.compare(runs)):
         if comparable:
             assert use().sizes["run"] == 2

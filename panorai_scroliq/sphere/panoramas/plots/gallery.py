@@ -3,21 +3,21 @@
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import xarray as xr
 from matplotlib import colormaps
 from matplotlib.colors import Colormap, to_hex, to_rgb
 from PIL import Image
 
 from ....core.metrics import Floats, Indices, Scalar, ratio
 from ....core.table import element, escape
-from ....registry import evaluator_of
 from ....report.inputs import WithInputs, checked_worst
 from ....report.plots.style import figure_html
 from ....report.runs import sample_scalar
 from ....report.views import Views
+from ....runs.run import Run
+from ..declaration import PanoramaOptions
 from ..measure import Measure
 from ..sides import Side
 from ..tiles import Tile
@@ -104,7 +104,7 @@ class PanoramaViews(Views):
         """Return the measure and the checked sides, as the evaluator's function makes them."""
         raise NotImplementedError
 
-    def look(self, run: xr.Dataset, scalar: Scalar) -> Look:
+    def look(self, run: Run, scalar: Scalar) -> Look:
         """Say how to colour the samples, which are ranked by a figure."""
         raise NotImplementedError
 
@@ -129,7 +129,7 @@ class PanoramaViews(Views):
             of_values = _Scale(look.values, _VALUES, *ends)
         legend = _legend(look, of_values, of_errors)
         said = f"Each model's worst by {scalar.name}, as they were scored, and all on one scale."
-        beyond = " A value beyond a scale has the colour of its end." * (not look.most)
+        beyond = "" if look.most else " A value beyond a scale has the colour of its end."
         yield element("p", said + beyond, "note")
         for label in labels:
             own = {model: drawn[label, model] for model in shown if (label, model) in drawn}
@@ -145,7 +145,7 @@ class PanoramaViews(Views):
 
     def _drawn(self, one: WithInputs, label: str, look: Look) -> tuple[_Picture, ...]:
         """Return a sample's reference, prediction and error."""
-        options = maps.whole_sphere(evaluator_of(one.run).options_of(one.run.attrs))
+        options = maps.whole_sphere(cast(PanoramaOptions, one.run.options))
         prediction, reference = one.of([label])
         measure, *sides = self.scoring(prediction, reference, options)
         cells = Cells(options, measure.grid, measure, look.paint, 1 if look.values else 3)

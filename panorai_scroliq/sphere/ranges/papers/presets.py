@@ -8,9 +8,9 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from ....core.attrs import plain_attrs
 from ....core.errors import InputError, some
 from ....core.options import text
+from ..declaration import RangeOptions
 from .script import Script
 
 COLUMNS = (
@@ -131,12 +131,6 @@ def paper_named(name: str) -> Paper:
     )
 
 
-def paper_of(options: Mapping[Any, Any]) -> Paper | None:
-    """Return the preset behind a result's attrs or a protocol's parameters, if there is one."""
-    return papers().get((plain_attrs(options).get("script") or {}).get("paper", ""))
-
-
-def cautions_of(options: Mapping[Any, Any]) -> list[str]:
-    """Return the line that goes with the figures of a preset, if it needs one."""
-    paper = paper_of(options)
-    return [f"{paper.name}: {paper.caution}"] if paper and paper.caution else []
+def paper_of(options: RangeOptions) -> Paper | None:
+    """Return the preset whose script some options follow, if there is one."""
+    return papers().get(options.script.paper) if options.script else None

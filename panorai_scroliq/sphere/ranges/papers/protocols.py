@@ -3,17 +3,15 @@
 import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-import xarray as xr
+from typing import Any, cast
 
 from ....core.errors import InputError, InputWarning
 from ....core.options import sequence
 from ....core.protocol import EvaluationProtocol
-from ....runs.protocols.freezing import freeze_protocol
-from ....runs.protocols.pins import PINS
-from ..declaration import EVALUATOR
-from .presets import COLUMNS, paper_named, paper_of, papers
+from ....runs.pins import PINS
+from ....runs.terms import Terms, freeze
+from ..declaration import EVALUATOR, RangeOptions
+from .presets import COLUMNS, paper_named, papers
 
 
 def paper_protocol(name: str, **changes: Any) -> EvaluationProtocol:
@@ -40,43 +38,38 @@ def paper_protocol(name: str, **changes: Any) -> EvaluationProtocol:
     (0.5, 'hohonet-changed')
     """
     paper = paper_named(name)
-    own = freeze_protocol(EVALUATOR.name, protocol_id=paper.name, **paper.keywords)
+    own = freeze(EVALUATOR, protocol_id=paper.name, **paper.keywords)
     keywords: dict[str, Any] = {"protocol_id": paper.name, **paper.keywords, **changes}
     if "delta_thresholds" in changes:  # the script's own are among its columns
         further = sequence("delta_thresholds", changes["delta_thresholds"])
         keywords["delta_thresholds"] = [*own.parameters["delta_thresholds"], *further]
-    protocol = freeze_protocol(EVALUATOR.name, **keywords)
+    protocol = freeze(EVALUATOR, **keywords)
     unpinned = {key: value for key, value in protocol.parameters.items() if key not in PINS}
     if unpinned == dict(own.parameters) or protocol.protocol_id.lower() != paper.name:
         return protocol
     return dataclasses.replace(protocol, protocol_id=f"{paper.name}-changed")
 
 
-def applicable(
-    protocols: Sequence[EvaluationProtocol], prediction_units: str | None
-) -> list[EvaluationProtocol]:
-    """Leave out the presets whose scripts cannot take such a prediction, unless that is all."""
+def applicable(all_terms: Sequence[Terms], prediction_units: str | None) -> list[Terms]:
+    """Under ``--paper all``, leave out the presets whose scripts cannot take such a prediction."""
     unfit = [
-        protocol
-        for protocol in protocols
-        if paper_of(protocol.parameters)
-        and EVALUATOR.options_of(protocol.parameters).unmet_need(prediction_units)
+        terms
+        for terms in all_terms
+        if terms.preset and cast(RangeOptions, terms.options).unmet_need(prediction_units)
     ]
     if unfit:
-        names = ", ".join(protocol.protocol_id for protocol in unfit)
+        names = ", ".join(terms.protocol.protocol_id for terms in unfit if terms.protocol)
         cause = f"The prediction is in the units {prediction_units!r}, which {names} cannot take."
-        if len(protocols) < len(papers()):
+        if len(all_terms) < len(papers()):
             raise InputError(f"{cause} With --paper all, the presets that can are scored.")
         warnings.warn(f"{cause} They are left out.", InputWarning, stacklevel=2)
-    return [protocol for protocol in protocols if protocol not in unfit]
+    return [terms for terms in all_terms if terms not in unfit]
 
 
 def by_solid_angle(
-    results: Sequence[xr.Dataset], options: Mapping[str, Any], *sides: xr.Dataset
-) -> list[xr.Dataset]:
-    """Score the presets' usual metrics with no script, unless the prediction's units need one."""
-    usual = [metric for metric in COLUMNS if any(metric in result for result in results)]
-    options = {"metrics": usual, **options, "weighting": "solid_angle"}
-    if EVALUATOR.options_of(options).unmet_need(sides[0].attrs.get("units")):
-        return []
-    return [EVALUATOR.score(*sides, on_error="record", **options)]
+    presets: Sequence[Terms], changes: Mapping[str, Any], prediction_units: str | None
+) -> list[Terms]:
+    """Return the terms of the row that no script changed, unless the units need a script."""
+    usual = [name for name in COLUMNS if any(name in (t.options.metrics or ()) for t in presets)]
+    terms = Terms.of_options(EVALUATOR, {"metrics": usual, **changes, "weighting": "solid_angle"})
+    return [] if cast(RangeOptions, terms.options).unmet_need(prediction_units) else [terms]

@@ -1,4 +1,4 @@
-"""Digests of what was scored: one for each sample, and one for each side of a result."""
+"""Digests of what was scored: one for each sample, and one for each side of a run."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ...core.canonical import json_sha256
-from ...core.pairing import pair
-from ...registry import evaluator_of
-from ..evaluator import Evaluator, Rows
+from ..core.canonical import json_sha256
+from ..core.pairing import pair
+from .evaluator import Evaluator
+from .run import with_rows
 
 DIGESTS = ("prediction_digest", "reference_digest")
 
 
 def side_digests(
     evaluator: Evaluator, data: Any, side: str, *, tolerate: bool = False
-) -> xr.DataArray | None:
-    """Return the SHA-256 of each sample, lazily if the input is lazy, or None for a sealed input.
+) -> xr.DataArray:
+    """Return the SHA-256 of each sample, lazily if the input is lazy.
 
     With ``tolerate``, a sample whose reading raises ``SampleError`` is "unreadable".
     """
-    inputs = evaluator.inputs
-    return inputs.digests()(inputs, data, side, tolerate) if inputs.digests else None
+    assert evaluator.inputs.digests, "a spec has no samples to hash"
+    return evaluator.inputs.digests()(evaluator.inputs, data, side, tolerate)
 
 
 def with_digests(result: xr.Dataset, digests: Sequence[xr.DataArray]) -> xr.Dataset:
@@ -44,21 +44,9 @@ def with_digests(result: xr.Dataset, digests: Sequence[xr.DataArray]) -> xr.Data
 
 def set_digest(digests: xr.DataArray) -> str:
     """Hash the digests of samples with their labels, whatever their order."""
-    digests = Rows().expanded(digests)
+    digests = with_rows(digests)
     dims = sorted(digests.dims, key=str)
     texts = (np.array(list(map(str, digests.get_index(dim).tolist())), object) for dim in dims)
     labels = np.meshgrid(*texts, indexing="ij")
     columns = (column.ravel().tolist() for column in (*labels, digests.transpose(*dims).values))
     return json_sha256(sorted(zip(*columns, strict=True)))
-
-
-def input_digests(result: xr.Dataset) -> tuple[str | None, ...]:
-    """Return the SHA-256 of a result's prediction and of its reference, without scoring.
-
-    Lazy digests are computed, which reads the inputs. A per-sample result that did not come from
-    ``evaluate`` has none, and gives ``(None, None)``.
-    """
-    if attrs := evaluator_of(result).inputs.sealed_as:
-        return tuple(map(result.attrs.get, attrs))
-    found = result[[name for name in DIGESTS if name in result]].compute()
-    return tuple(set_digest(found[name]) if name in found else None for name in DIGESTS)

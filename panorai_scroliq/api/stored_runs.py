@@ -1,89 +1,83 @@
 """Opening and verifying what commands are given: archives, some of their runs, or stores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-import xarray as xr
-
-from ..api.stores import open_store
 from ..core.errors import InputError, StoreError, some
 from ..core.options import repeated
-from ..core.record import EvaluationRecord
+from ..io.store.datasets import open_dataset
 from ..io.store.folder import Folder, is_store
 from ..io.store.manifest import Store
+from ..registry import KNOWN
+from ..runs.archive.layout import is_archive
+from ..runs.run import Run, Runs, as_run, label_in
+from ..runs.stacks import named_runs
 from ..scroll.spec.digest import verify
-from .archive.archive import Archive, is_archive, unlisted
-from .compare.matching import Runs, named_runs
-from .compare.protocols import label_of
-from .protocols.records import UNDECLARED
+from .archive import Archive, open_run, unlisted
 
 
 @dataclass(frozen=True)
-class Opened:
-    """Runs by name."""
+class StoredRuns:
+    """The runs that a command was given."""
 
     runs: Runs
-    records: Mapping[str, EvaluationRecord]
-    """Of those that are archived."""
     chosen: bool
-    """Whether they were named one by one."""
+    """Whether they were named one by one, and not as whole archives."""
 
 
-def open_runs(sources: Sequence[str]) -> Opened:
+def open_runs(sources: Sequence[str]) -> StoredRuns:
     """Open archives, each perhaps followed by names of its runs, or else result stores."""
+    if not sources:
+        raise InputError("There are no runs. Give an archive or result stores, before any flag.")
     if is_archive(Folder.at(sources[0])):
-        return _archived(sources)
+        return _open_archives(sources)
     if twice := repeated(sources):
         raise InputError(f"{some(twice)} is given twice. Give each result once.")
     stems = [PurePosixPath(source).name.removesuffix(".zarr") for source in sources]
     names = list(sources) if repeated(stems) else stems
-    return Opened(dict(zip(names, map(_open_result, sources), strict=True)), {}, True)
+    runs = [replace(_open_result(path), name=n) for n, path in zip(names, sources, strict=True)]
+    return StoredRuns(named_runs({run.name: run for run in runs}, KNOWN), True)
 
 
-def _archived(sources: Sequence[str]) -> Opened:
-    named: dict[str, list[str]] = {}
-    finished: dict[str, dict[str, str]] = {}
+def _open_archives(sources: Sequence[str]) -> StoredRuns:
+    chosen: dict[str, list[str]] = {}
+    models: dict[str, dict[str, str]] = {}
     path = ""
     for given in sources:
-        known = path and _matching(given, finished[path])[0] in finished[path]
-        if known or not is_archive(Folder.at(given)):
-            named[path] += _matching(given, finished[path])
+        named = _runs_named(given, models[path]) if path else []
+        if named or not is_archive(Folder.at(given)):
+            chosen[path] += named or [given]  # which the archive refuses, with the names it has
         else:
-            named.setdefault(path := given, [])
-            finished[path] = Archive(path).runs()["algorithm_id"].to_dict()
-    if empty := [path for path in named if not (named[path] or finished[path])]:
+            path = given
+            chosen.setdefault(path, [])
+            models[path] = Archive(path).runs()["algorithm_id"].to_dict()
+    if empty := [path for path in chosen if not (chosen[path] or models[path])]:
         raise InputError(f"{empty[0]} has no finished run. Add some, with score --archive.")
-    found = [(path, name) for path in named for name in named[path] or finished[path]]
-    if twice := repeated(found):
+    places = [(path, name) for path in chosen for name in chosen[path] or models[path]]
+    if twice := repeated(places):
         raise InputError(f"The run {twice[0][1]!r} is given twice. Name each once.")
-    alike = repeated(name for _, name in found)
-    places = {f"{path}: " * (name in alike) + name: (Archive(path), name) for path, name in found}
-    runs = named_runs({key: archive.open(name) for key, (archive, name) in places.items()})
-    records = {key: archive.record(name) for key, (archive, name) in places.items()}
-    return Opened(runs, records, any(named.values()))
+    in_several, runs = repeated(name for _, name in places), {}
+    for path, name in places:
+        shown = f"{path}: {name}" if name in in_several else name
+        runs[shown] = replace(open_run(Archive(path), name), name=shown)
+    return StoredRuns(named_runs(runs, KNOWN), any(chosen.values()))
 
 
-def models_in(records: Mapping[str, EvaluationRecord]) -> dict[str, str]:
-    """Return the model of each run that declares one."""
-    return {
-        name: one.algorithm_id for name, one in records.items() if one.algorithm_id != UNDECLARED
-    }
-
-
-def _matching(given: str, algorithms: Mapping[str, str]) -> list[str]:
+def _runs_named(given: str, models: Mapping[str, str]) -> list[str]:
     """Take a run's name, or a label or a model, which stands for every run that has it."""
-    labelled = [name for name, model in algorithms.items() if given in (label_of(name), model)]
-    return [given] if given in algorithms or not labelled else labelled
+    if given in models:
+        return [given]
+    return [name for name, model in models.items() if given in (label_in(name), model)]
 
 
-def _open_result(source: str) -> xr.Dataset:
-    if not is_store(source) or "evaluator" not in (result := open_store(source)).attrs:
+def _open_result(source: str) -> Run:
+    if not is_store(source) or "evaluator" not in (result := open_dataset(source)).attrs:
         raise InputError(
             f"{source} is no stored result. Give an archive, perhaps followed by names of its "
             "runs, or several result stores."
         )
-    return result
+    return as_run(result, KNOWN)
 
 
 def verify_all(path: str) -> dict[str, list[str]]:

@@ -1,0 +1,288 @@
+"""The figures of a set, and of several runs side by side."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.errors import InputError
+from ..core.metrics import Averaging
+from ..core.notices import warn_of
+from ..core.options import choice, distinct_names, sequence, text, words
+from ..io.paths.files import Location
+from ..registry import KNOWN
+from ..report.tables.paper import PaperTable
+from ..runs.compare.bootstrap import Bootstrap
+from ..runs.compare.comparison import chosen_scalars, compare_runs, rank
+from ..runs.compare.groups import Groups, across_protocols, group_runs
+from ..runs.compare.matching import MatchedRuns
+from ..runs.labels import scored_labels, with_portable_attrs
+from ..runs.run import Duplicates, as_run, averaged
+from ..runs.stacks import named_runs
+from .archive import Archive, open_run
+from .stored_runs import open_runs
+
+
+def summarize(
+    result: xr.Dataset | Iterable[xr.Dataset],
+    how: Averaging | None = None,
+    by: str | Sequence[str] | xr.DataArray | None = None,
+    *,
+    duplicates: Duplicates = "refuse",
+) -> xr.Dataset:
+    """Compute the figures of a whole set, with its completeness.
+
+    A missing or failed sample enters coverage as 0, with its reference area. Other means skip
+    what is undefined. Scroll results give the figures of their report, with an exact median.
+
+    Parameters
+    ----------
+    result
+        A result, or a list of results such as a training loop's batches. A lazy one is computed.
+    how
+        ``"mean"`` is the mean of the per-sample metrics. ``"pooled"`` is the metric of the
+        summed statistics, and NaN for a metric that has none, such as a median. The default is
+        what the protocol holds, or else the mean, and pooled for classes.
+    by
+        A coordinate of ``sample`` (or of ``target``), or ``"lat_bin"`` or ``"range_bin"`` for a
+        result that was scored with those bins. Per-sample results take a list of them too.
+    duplicates
+        With ``"first"``, a sample that repeats counts once, as a padded distributed sampler needs.
+
+    Returns
+    -------
+    xarray.Dataset
+        Each metric, in its own unit; the counts ``expected``, ``evaluated``, ``missing`` and
+        ``failed``; and ``<metric>_samples``, the number of samples that a figure rests on.
+
+    Examples
+    --------
+    >>> valid = np.array([[[True, False, False]], [[True, True, True]]])
+    >>> reference = ps.erp(np.ones((2, 1, 3)), valid=valid, samples=["a", "b"])
+    >>> prediction = ps.erp([[[2, 2, 2]], [[1, 1, 1]]], samples=["a", "b"])
+    >>> result = ps.range_metrics(prediction, reference)
+    >>> [float(ps.summarize(result, how).mae) for how in ("mean", "pooled")]
+    [0.5, 0.25]
+    """
+    batches: Any = [result] if isinstance(result, xr.Dataset) else sequence("result", result)
+    summary = as_run(batches, KNOWN, duplicates).averaged(how).summarize(by)
+    warn_of(summary.notices)
+    figures = summary.data
+    for dim in {dim for metric in summary.metrics for dim in metric.dims}:
+        if dim in figures.dims and dim in batches[0].coords:
+            figures = _with_own_labels(figures, batches[0], dim)
+    return with_portable_attrs(figures)
+
+
+def _with_own_labels(summary: xr.Dataset, result: xr.Dataset, dim: str) -> xr.Dataset:
+    """Select and name the classes or thresholds of a summary as the user did in the result."""
+    given, scored = result[dim], scored_labels(result, dim)
+    summary = summary.sel({dim: scored}).drop_vars(f"{dim}_name", errors="ignore")
+    summary = summary.assign_coords({dim: np.ravel(given), f"{dim}_number": (dim, scored)})
+    return summary if given.ndim else summary.isel({dim: 0})
+
+
+def compare(
+    runs: Mapping[str, Any] | Sequence[xr.Dataset] | xr.Dataset,
+    *,
+    baseline: str | None = None,
+    how: Averaging | None = None,
+    group: str | None = None,
+    metrics: Sequence[str] | None = None,
+    common: bool = False,
+    confidence: float = 0.95,
+    resamples: int = 2000,
+    seed: int = 0,
+    duplicates: Duplicates = "refuse",
+) -> xr.Dataset:
+    """Compare runs of one protocol and one reference, with an interval for each difference.
+
+    A difference is ``run - baseline`` on the samples that all runs evaluated, since dropping hard
+    samples improves a mean. Its interval is a seeded, paired, symmetric bootstrap-t interval,
+    kept between once and twice the width of Student's. It does not choose a winner for you.
+
+    Parameters
+    ----------
+    runs
+        A mapping of names to results, a list of an archive's runs, or one result with a dimension
+        ``model`` or ``run``. Runs that differ in protocol or reference are refused.
+    baseline
+        The run or the model that the others are measured from, if not the first.
+    how
+        The mean of the per-sample metrics, or the metric of the pooled statistics. The default
+        is the runs' own, as in `summarize`.
+    group
+        A coordinate such as a building or a collection, whose groups are drawn whole. Neighbours
+        are not independent, and drawing them one by one gives too narrow an interval.
+    metrics
+        The metrics to compare, if not all. A class's is named like ``iou[3]``.
+    common
+        Whether to take the samples that the references share, as when a test set grew.
+    confidence, resamples, seed
+        The interval's level, the number of resamples, and their seed.
+    duplicates
+        As in `summarize`, for runs that are lists of batches.
+
+    Returns
+    -------
+    xarray.Dataset
+        Over ``run`` and ``metric``, in the metric's unit: ``value``, the run's own summary;
+        ``paired_value``, on the ``paired`` samples; its ``difference``, between ``low`` and
+        ``high``; and ``place``, the rank by ``value``, which is NaN for an incomplete run and for
+        a scroll fit whose control failed. Such a fit's verdicts are variables over ``run``.
+        Over ``run``: ``expected``, ``evaluated``, ``missing``, ``failed``, ``complete``,
+        ``coverage``, and ``unequal_coverage``, which is true if another run scored more of some
+        sample. Over ``metric``: ``paired``, ``drawn`` (the samples, groups or bundles that are
+        resampled), and the coordinates ``definition``, ``units`` and ``better``.
+
+    Examples
+    --------
+    >>> rooms = ["attic", "cellar", "hall", "yard"]
+    >>> def scored(errors):
+    ...     prediction = ps.erp(np.reshape(errors, (4, 1, 1)) + np.ones((4, 2, 4)), samples=rooms)
+    ...     return ps.range_metrics(prediction, ps.erp(np.ones((4, 2, 4)), samples=rooms))
+    >>> runs = {"old": scored([1, 5, 2, 9]), "new": scored([0.4, 4.5, 1.6, 8.5])}
+    >>> mae = ps.compare(runs).sel(run="new", metric="mae")
+    >>> round(float(mae.difference), 9), bool(mae.high < 0), int(mae.place)
+    (-0.5, True, 1)
+    """
+    compared = compare_runs(
+        bootstrap=Bootstrap(confidence, resamples, seed),
+        group=None if group is None else text("group", group),
+        common=choice("common", common, (False, True)),
+        runs=averaged(named_runs(runs, KNOWN, duplicates), how),
+        baseline=baseline,
+        metrics=metrics,
+    )
+    warn_of(compared.notices)
+    return compared.data
+
+
+def sensitivity(
+    runs: Mapping[str, Any] | Sequence[xr.Dataset],
+    *,
+    how: Averaging | None = None,
+    metrics: Sequence[str] | None = None,
+    common: bool = False,
+) -> xr.Dataset:
+    """Rank the same models under several protocols, and find where their order flips.
+
+    Two models flip in a metric when one is better under one protocol, and the other under
+    another. Ties and incomplete runs flip nothing. `compare` tells whether a lead is more than
+    noise.
+
+    Parameters
+    ----------
+    runs
+        A mapping of each protocol's name to its runs, in any form that `compare` takes; or a list
+        of an archive's runs, where one model's runs have one name, or else equal predictions.
+    how, metrics, common
+        As in `compare`. By default, the metrics are those that all protocols have.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``value`` and ``place`` over ``protocol``, ``run`` and ``metric``; each run's completeness,
+        as in `compare`; ``flipped`` over ``metric``, ``run`` and ``other``; and ``flips``, the
+        number of pairs that flip in each metric. A model that lacks a protocol is NaN there.
+
+    Examples
+    --------
+    One model errs at the pole, and the other, by less, at the equator:
+
+    >>> reference, row = ps.erp(np.ones((8, 16))), np.arange(8)[:, None]
+    >>> models = {"polar": reference.value + (row == 0), "level": reference.value + (row == 4) / 2}
+    >>> runs = {
+    ...     weighting: {
+    ...         name: ps.range_metrics(prediction, reference, weighting=weighting)
+    ...         for name, prediction in models.items()
+    ...     }
+    ...     for weighting in ("solid_angle", "pixel")
+    ... }
+    >>> mae = ps.sensitivity(runs).sel(metric="mae")
+    >>> mae.place.values.tolist(), int(mae.flips)
+    ([[1.0, 2.0], [2.0, 1.0]], 1)
+    """
+    if isinstance(runs, xr.Dataset):
+        raise InputError("This is one result. Give a mapping of each protocol's name to its runs.")
+    if isinstance(runs, Mapping):
+        titles = distinct_names("The protocols", map(str, runs)) if runs else ()
+        groups = [averaged(named_runs(own, KNOWN), how) for own in runs.values()]
+    else:
+        grouped = group_runs(averaged(named_runs(runs, KNOWN), how), common=common)
+        titles, groups = tuple(grouped), list(grouped.values())
+    if len(groups) < 2:
+        raise InputError("There are fewer than two protocols. For one, use ps.compare.")
+    all_matched = (MatchedRuns.of(own, common=common) for own in groups)
+    rankings = [rank(matched, chosen_scalars(matched, metrics)) for matched in all_matched]
+    warn_of(dict.fromkeys(line for ranking in rankings for line in ranking.notices))
+    return across_protocols(dict(zip(titles, rankings, strict=True)))
+
+
+def table(
+    runs: Any,
+    *,
+    metrics: Sequence[str] | None = None,
+    decimals: int = 4,
+    quoted: Location | None = None,
+    how: Averaging | None = None,
+    group: str | None = None,
+) -> PaperTable:
+    """Lay out a paper's table: a row for each model, and columns for each dataset or protocol.
+
+    The best figure is bold and the second underlined. † marks one whose difference from the best
+    has a 95% paired interval that holds 0, as in `compare`. An incomplete run gets ‡ and no rank.
+
+    Parameters
+    ----------
+    runs
+        An `Archive` or its path, whose runs group themselves and are named by ``algorithm_id``;
+        what `compare` takes; or a mapping of each group's title to such runs.
+    metrics
+        The columns, in this order and in their own units. By default, all that are judged.
+    decimals
+        How many are shown. Ranks use every digit.
+    quoted
+        A CSV file of published figures: the columns ``model``, ``dataset`` if there are several
+        groups, and any metrics. They are marked, and not ranked.
+    how
+        The averaging, if not the runs' own, as in `summarize`.
+    group
+        As in `compare`. For several datasets, name each one's, as in ``"house,area"``.
+
+    Returns
+    -------
+    object
+        With ``to_latex``, ``to_markdown``, ``to_csv``, ``to_dataframe`` and ``to_dict``.
+
+    Examples
+    --------
+    >>> truth = ps.erp(np.ones((12, 2, 4)), samples=range(12), units="m")
+    >>> runs = {name: ps.range_metrics(truth.value * k, truth) for name, k in [("a", 3), ("b", 2)]}
+    >>> print(ps.table({"rooms": runs}, metrics=["mae"], decimals=2).to_markdown())
+    | model | rooms: mae (m) ↓ |
+    | --- | ---: |
+    | a | <u>2.00</u> |
+    | b | **1.00** |
+    <BLANKLINE>
+    Means over the samples, weighted by solid angle.
+    <BLANKLINE>
+    The best is bold, and the second underlined.
+    <BLANKLINE>
+    """
+    drawn_by = [] if group is None else words([text("group", group)])
+    return PaperTable.of(_grouped(runs, how), metrics, drawn_by, decimals, quoted)
+
+
+def _grouped(runs: Any, how: Averaging | None) -> Groups:
+    if type(runs) is dict and runs and all(type(own) is dict for own in runs.values()):
+        return {str(title): averaged(named_runs(own, KNOWN), how) for title, own in runs.items()}
+    if isinstance(runs, Archive):
+        runs = [open_run(runs, name) for name in runs.runs().index]
+    elif isinstance(runs, str | os.PathLike):
+        runs = open_runs([str(runs)]).runs
+    elif isinstance(runs, list | tuple) and runs and isinstance(runs[0], str | os.PathLike):
+        runs = open_runs(list(map(str, runs))).runs
+    return group_runs(averaged(named_runs(runs, KNOWN), how))

@@ -1,0 +1,193 @@
+"""``scroll score``, ``scroll check`` and ``scroll support``, which make runs of a fit."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from cyclopts import Parameter
+
+from ..core.canonical import canonical_json
+from ..core.errors import InputError
+from ..core.findings import Finding, findings_table
+from ..io.paths.files import display_path, require_new
+from ..runs.evaluator import Evaluator
+from ..scroll.checks.declaration import CHECK, SUPPORT
+from ..scroll.declaration import SURFACE, SurfaceOptions
+from .fit import FitFlags, MeshFlags, ReviewFolder, show
+from .flags import option_flags, protocol_terms, with_flags
+from .shared import Cluster, Keeping, Names, Output, Paths, ReportPage, tell, write_page
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from ..runs.terms import Terms
+
+_SEPARATION, _RUN = Parameter(group="Separation"), Parameter(group="Run")
+ProtocolFile = Annotated[
+    str | None, Parameter(group="Options", help="A frozen protocol, in place of the options.")
+]
+
+
+def _prepare(
+    evaluator: Evaluator, protocol: str | None, flags: Mapping[str, Any], report: str | None
+) -> "Terms":
+    """Check the options or the protocol, and the report's name, before anything is read."""
+    from ..runs.terms import Terms
+
+    if report is not None:
+        require_new(report)
+    options = option_flags(evaluator).given(flags)
+    stored = protocol_terms(evaluator, [protocol] if protocol else [], options)
+    return stored[0] if stored else Terms.of_options(evaluator, options)
+
+
+def _score(
+    *,
+    spec: str,
+    fit: FitFlags,
+    protocol: ProtocolFile = None,
+    inputs: Annotated[Paths, _SEPARATION] = None,
+    inputs_level: Annotated[int | None, _SEPARATION] = None,
+    require: Names = None,
+    review: ReviewFolder = None,
+    report: ReportPage = None,
+    keeping: Keeping = Keeping(),
+    revision: Annotated[str | None, _RUN] = None,
+    config: Annotated[str | None, _RUN] = None,
+    checkpoint: Annotated[Path | None, _RUN] = None,
+    output: Output = Output(),
+    cluster: Cluster = Cluster(),
+    **flags: Any,
+) -> int:
+    """Judge a fit: residuals, control, separation, sheets, layers and windings.
+
+    Each is pass, fail, undecided or absent. Only a fail exits 1.
+
+    Example: `panorai-scroliq scroll score --spec split/spec.json --surface fit --volume-root
+    scan.zarr --level 0 --report fit.html`
+
+    Parameters
+    ----------
+    spec
+        The frozen targets, which declare nearest_surface.
+    inputs
+        What the fit was given: point collections, CSV points, meshes, or folders of them.
+    inputs_level
+        The pyramid level of the inputs' coordinates, if they have no stamp. 0 is base voxels.
+    require
+        Exit 1 too if this evidence is undecided or absent: some of those six names, or all.
+    revision
+        The fitter's revision, such as a commit.
+    config
+        The file of its settings, which the run keeps: as values if it is .json, and else as text.
+    checkpoint
+        Its checkpoint file, to hash. Without it, the surface files are hashed.
+    """
+    from ..runs.flow import score_and_keep
+    from ..scroll.files.fit_inputs import FitInputs
+    from ..scroll.files.review import Review, review_folder
+    from ..scroll.files.specs import read_nearest_surface_spec
+    from ..scroll.judging.commands import checkpoint_identity, read_config
+    from ..scroll.judging.verdict import FitVerdict, gather_evidence, required_evidence
+
+    folder, terms = review_folder(review, *fit.surface), _prepare(SURFACE, protocol, flags, report)
+    required, settings = required_evidence(require or ()), read_config(config) if config else None
+    if inputs_level is not None and not inputs:
+        raise InputError("--inputs-level is the level of --inputs. Give them, or leave it out.")
+    with cluster.running():
+        targets, surface = read_nearest_surface_spec(spec), fit.read()
+        terms.pins.require_digest(targets.attrs["spec_sha256"])
+        declared = {"revision": revision, "config": settings, "level": surface.reading["level"]}
+        destination = keeping.destination(algorithm_config=declared)
+        identity = checkpoint_identity(checkpoint, surface.reading["files_sha256"])
+        given: Sequence[Any] = ()
+        if inputs:
+            found = FitInputs.read(inputs, fit.volume_root, inputs_level, fit.validity)
+            given = found.both, found.named_like(targets.attrs["fit_ids"])
+
+        def judge(*_: Any, **__: Any) -> "xr.Dataset":
+            options = cast(SurfaceOptions, terms.options)
+            result = gather_evidence(surface, targets, options, *given, rate_any_pairs=not protocol)
+            fitter = canonical_json({"name": keeping.model, **declared})
+            return result.assign_attrs(identity, fitter=fitter)
+
+        (run,) = score_and_keep([terms], [surface, targets], destination, function=judge)
+        verdict = FitVerdict.of(run, required)
+        if folder:
+            Review.of_targets(verdict.result, surface).write(folder, surface)
+
+    about = {"name": run.name or None, "fitter": keeping.model, **declared, **identity}
+    about |= {"config": config and display_path(config), "spec_sha256": run.digests[1]}
+    notes = [] if run.record else ["Nothing was kept. Give --archive to keep the run."]
+    kept = Finding("run", None, about, notes=notes)
+    table = findings_table([*verdict, kept], output.format == "csv", [verdict.conclusion])
+    output.show([table], verdict.to_dict() | {kept.name: kept.to_dict()})
+    if output.format == "csv":
+        tell(verdict.conclusion)
+    if report is not None:
+        named = keeping.named([run], "fit")
+        with cluster.running("Reporting"):
+            write_page(report, named, dict.fromkeys(named, (surface,)))
+    return int(not verdict.passed)
+
+
+def _judge_alone(
+    *,
+    evaluator: Evaluator,
+    meshes: MeshFlags,
+    volume: Annotated[
+        str, Parameter(help="A zarr array over z, y and x, or an OME-Zarr pyramid, local or a URL.")
+    ],
+    protocol: ProtocolFile = None,
+    review: ReviewFolder = None,
+    report: ReportPage = None,
+    keeping: Keeping = Keeping(),
+    output: Output = Output(),
+    cluster: Cluster = Cluster(),
+    **flags: Any,
+) -> int:
+    """Judge a surface without annotations: by itself, or against a volume."""
+    from ..report.tables.scores import kept_note
+    from ..runs.flow import score_and_keep
+    from ..scroll.checks.results import SurfaceRun
+    from ..scroll.files.review import Review, review_folder
+
+    def with_details(*sides: Any, **options: Any) -> "xr.Dataset":
+        return evaluator.score(*sides, **options).compute()  # in one pass with the figures
+
+    folder, terms = (
+        review_folder(review, *meshes.surface),
+        _prepare(evaluator, protocol, flags, report),
+    )
+    destination, function = keeping.destination(), with_details if folder or report else None
+    with cluster.running("Checking"):
+        sides = evaluator.inputs.arguments(meshes.read(), volume)
+        (run,) = score_and_keep([terms], sides, destination, function=function)
+        if run.record:
+            tell(kept_note(run))
+        if folder:
+            review_of = Review.of_check if evaluator is CHECK else Review.of_support
+            review_of(cast(SurfaceRun, run).to_dataset()).write(folder, sides[0])
+        code = show(run.findings[0], output)
+        if report is not None:
+            named = keeping.named([run], "fit")
+            write_page(report, named, dict.fromkeys(named, sides))
+    return code
+
+
+score = with_flags(_score, option_flags(SURFACE, without=("metrics", "sheets")))
+check = with_flags(
+    _judge_alone, option_flags(CHECK, without=["metrics"]), evaluator=CHECK, volume=None
+)
+check.__doc__ = """
+Measure area, crossings, gaps and stretch. Exits 1 if a face crosses or is doubled.
+
+Example: `panorai-scroliq scroll check --surface fit --level 0 --report fit.html`
+"""
+support = with_flags(_judge_alone, option_flags(SUPPORT, without=["metrics"]), evaluator=SUPPORT)
+support.__doc__ = """
+Measure how much of a surface lies on a volume's sheets. Exits 1 if chance does as well.
+
+Example: `panorai-scroliq scroll support --surface fit --level 0 --volume sheets.zarr
+--threshold 128 --tolerance 2`
+"""

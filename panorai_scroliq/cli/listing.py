@@ -1,0 +1,59 @@
+"""What ``runs`` prints: the runs of an archive as tables."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from ..api.archive import Archive, listings, open_run
+from ..core import findings
+from ..core.metrics import COUNTS
+from ..core.notices import NOTICES, notices_in
+from ..core.table import Table
+from ..registry import EVALUATORS
+
+_METRICS_SHOWN = 5
+_AVERAGINGS = {"mean": "Means over the samples.", "pooled": "Pooled over the samples."}
+
+
+def run_tables(
+    archive: Archive, runs: pd.DataFrame, by_protocol: bool
+) -> tuple[list[dict[str, Any]], list[Table]]:
+    """Return `Archive.runs` as rows, and as one whole table or a short one for each protocol."""
+    runs = runs.assign(time=[time.isoformat(timespec="seconds") for time in runs["time"]])
+    judging = [name for name, evaluator in EVALUATORS.items() if evaluator.verdicts]
+    judged = list(runs.index[runs["evaluator"].isin(judging)])
+    verdicts = pd.DataFrame(
+        [{one.name: one.verdict for one in open_run(archive, name).findings} for name in judged],
+        judged,
+    )
+    runs = runs.join(verdicts)
+    attrs, rows = listings(archive), runs.reset_index().to_dict("records")
+    rows = [row | {NOTICES: notices_in(attrs[row["run"]])} for row in rows]
+    if not (by_protocol and rows):
+        return rows, [_table(runs, runs.columns)]
+    groups = runs.groupby(["fingerprint", "how"], sort=False)
+    return rows, [table for _, own in groups for table in _short_tables(archive, own, verdicts)]
+
+
+def _table(runs: pd.DataFrame, columns: Iterable[str], **text: Any) -> Table:
+    rows = runs[list(columns)].reset_index().to_dict("split")
+    return Table(rows["columns"], rows["data"], **text)
+
+
+def _short_tables(archive: Archive, runs: pd.DataFrame, verdicts: pd.DataFrame) -> Iterator[Table]:
+    """List the first few metrics of the runs of one protocol, and any verdicts."""
+    first, metrics = runs.iloc[0], runs.select_dtypes(float).dropna(axis="columns", how="all")
+    shown = [name for name in metrics if not name.startswith("pooled_") and "[" not in name]
+    notes = [_AVERAGINGS[first["how"]]] if any("pooled_" in name for name in metrics) else []
+    if first["evaluator"] in EVALUATORS:
+        notes += open_run(archive, runs.index[0]).cautions
+    yield _table(
+        runs.rename(columns={"algorithm_id": "model"}),
+        ["model", "time", *COUNTS, *shown[:_METRICS_SHOWN]],
+        title="{evaluator}, protocol {protocol_id} ({fingerprint:.10})".format(**first),
+        notes=notes,
+    )
+    if runs.index[0] in verdicts.index:
+        own = runs[verdicts.columns].dropna(axis="columns")
+        yield _table(own.map(findings.shown), own.columns, title="Verdicts")

@@ -1,0 +1,171 @@
+"""Runs under several protocols: grouping them, and whether the order of models depends on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError, some
+from ...core.metrics import COUNTS
+from ...core.options import choice, repeated
+from ...core.protocol import AD_HOC
+from ..evaluator import Evaluator
+from ..run import Run, Runs
+from .comparison import Comparison, compare_runs, with_long_names
+from .matching import IncomparableError, require_comparable
+
+Groups = dict[str, Runs]
+"""Comparable runs, by the title of their group and the name of their model."""
+_KEPT = ("value", "place", *COUNTS, "complete", "coverage", "unequal_coverage")
+
+
+def group_runs(runs: Runs, *, common: bool = False) -> Groups:
+    """Sort runs into groups of one protocol and one reference, and name each by its model.
+
+    Every command and table takes its names from here. Where a group has two runs of one model,
+    those keep their own names.
+    """
+    groups: list[Runs] = []
+    for name, run in runs.items():
+        if group := next((own for own in groups if _belongs(name, run, own, common)), None):
+            group[name] = run
+        else:
+            groups.append({name: run})
+    firsts = [next(iter(own.values())) for own in groups]
+    mixed = len({first.evaluator.name for first in firsts}) > 1
+    titles, models = [_title(first, mixed) for first in firsts], _models(groups)
+    grouped: Groups = {}
+    for title, first, own in zip(titles, firsts, groups, strict=True):
+        if titles.count(title) > 1:
+            title += f" {first.protocol.fingerprint[:10]}"
+        if title in grouped:
+            title += f" ({len(grouped) + 1})"
+        shown = [models[name] for name in own]
+        while twice := repeated(shown):  # a run's own name may be another's model
+            shown = [name if was in twice else was for name, was in zip(own, shown, strict=True)]
+        grouped[title] = dict(zip(shown, own.values(), strict=True))
+    return grouped
+
+
+def _title(run: Run, with_evaluator: bool) -> str:
+    words = [run.dataset_name]
+    if run.dataset_name and with_evaluator:
+        words.append(run.evaluator.name)
+    if not run.dataset_name or run.protocol.protocol_id != AD_HOC:
+        words.append(run.protocol.protocol_id)
+    return " ".join(words).strip()
+
+
+def _belongs(name: str, run: Run, group: Runs, common: bool) -> bool:
+    first = next(iter(group))
+    try:
+        require_comparable({first: group[first], name: run}, common)
+    except IncomparableError:
+        return False
+    return True
+
+
+def _models(groups: list[Runs]) -> dict[str, str]:
+    """Name each run's model. One that has none is called as the first run with its predictions."""
+    models: dict[str, str] = {}
+    first_with: dict[str, str] = {}
+    for name, run in (item for own in groups for item in own.items()):
+        if run.model:
+            models[name] = run.model
+        elif len(groups) > 1 and (digest := run.digests[0]):
+            models[name] = first_with.setdefault(digest, name)
+        else:
+            models[name] = name
+    return models
+
+
+def group_among(runs: Runs, names: Sequence[str]) -> str | None:
+    """Take the first of names such as house and area that is a coordinate of these runs."""
+    known = next(iter(runs.values())).data.variables
+    return next((name for name in names if name in known), ",".join(names) or None)
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """A comparison for each group of several runs, and a sensitivity where models recur."""
+
+    comparisons: dict[str, Comparison]
+    sensitivities: list[tuple[xr.Dataset, Evaluator]]
+    alone: Runs
+    """The runs that no other run shares a protocol and a reference with, by their own names."""
+
+    @classmethod
+    def of(
+        cls,
+        groups: Groups,
+        *,
+        baseline: str | None = None,
+        group: Sequence[str] = (),
+        **settings: Any,
+    ) -> Self:
+        """Compare the runs of each group. The baseline is the name of a model or of a run."""
+        alone = {run.name: run for own in groups.values() if len(own) == 1 for run in own.values()}
+        groups = {title: own for title, own in groups.items() if len(own) > 1}
+        if baseline is not None and groups:
+            shown = [item for own in groups.values() for item in own.items()]
+            models = {run.name: model for model, run in shown} | {
+                model: model for model, _ in shown
+            }
+            baseline = models[choice("baseline", baseline, list(models))]
+        comparisons = {
+            title: compare_runs(
+                own,
+                baseline=baseline if baseline in own else None,
+                group=group_among(own, group),
+                **settings,
+            )
+            for title, own in groups.items()
+        }
+        by_evaluator: dict[str, dict[str, Comparison]] = {}
+        for title, comparison in comparisons.items():
+            by_evaluator.setdefault(comparison.evaluator.name, {})[title] = comparison
+        sensitivities = [
+            (across_protocols(own), next(iter(own.values())).evaluator)
+            for own in by_evaluator.values()
+            if len(repeated(name for one in own.values() for name in one.names)) > 1
+        ]
+        return cls(comparisons, sensitivities, alone)
+
+
+def across_protocols(rankings: Mapping[str, Comparison]) -> xr.Dataset:
+    """Find the pairs of models whose order flips among the protocols of one evaluator."""
+    if len(evaluators := {one.evaluator.name for one in rankings.values()}) > 1:
+        raise InputError(
+            f"The protocols are for different evaluators, {some(sorted(evaluators))}. "
+            "Select the runs of one."
+        )
+    fingerprints = [one.protocol.fingerprint for one in rankings.values()]
+    table = _stack_rankings([one.data[list(_KEPT)] for one in rankings.values()])
+    table = table.assign_coords(protocol=list(rankings), fingerprint=("protocol", fingerprints))
+    place = table["place"].transpose("protocol", "metric", "run").values
+    lead = place[..., None] - place[..., None, :]
+    flipped = (lead < 0).any(axis=0) & (lead > 0).any(axis=0)
+    variables = {
+        "flipped": (("metric", "run", "other"), flipped, "whether each leads under some protocol"),
+        "flips": ("metric", flipped.sum(axis=(1, 2)) // 2, "pairs of models whose order flips"),
+    }
+    table = table.assign(with_long_names(variables)).assign_coords(other=table["run"].values)
+    ways = [one.how for one in rankings.values()]
+    table.attrs = {"evaluator": table.attrs["evaluator"], "how": ways[0]}
+    if cautions := [line for one in rankings.values() for line in one.cautions]:
+        table.attrs["cautions"] = list(dict.fromkeys(cautions))
+    if len(set(ways)) > 1:
+        table = table.assign_coords(how=("protocol", ways)).assign_attrs(how="by protocol")
+    return table
+
+
+def _stack_rankings(tables: Sequence[xr.Dataset]) -> xr.Dataset:
+    """Stack rankings, with every model and the metrics that all have."""
+    models = list(dict.fromkeys(name for table in tables for name in table["run"].values.tolist()))
+    first = tables[0]
+    shared = first["metric"][np.all([first["metric"].isin(t["metric"].values) for t in tables], 0)]
+    absent = dict.fromkeys(COUNTS, 0) | {"complete": False, "unequal_coverage": False}
+    tables = [t.sel(metric=shared.values).reindex(run=models, fill_value=absent) for t in tables]
+    return xr.concat(tables, "protocol", data_vars="all", coords="minimal", compat="override")

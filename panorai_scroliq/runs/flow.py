@@ -1,0 +1,153 @@
+"""The one way from inputs to finished runs: score lazily, compute once, and perhaps keep.
+
+``score``, ``scroll score``, ``scroll check`` and ``scroll support`` all take it, with or without
+an archive and a protocol. ``ps.evaluate`` takes its first step.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from ..core.canonical import FrozenMapping, freeze, thaw
+from ..core.errors import InputError
+from ..core.notices import warn_of
+from ..engine.batches import compute_together
+from .archive.writing import Destination, write_runs
+from .digests import side_digests, with_digests
+from .pins import OtherContentError
+from .protocols import protocol_attrs
+from .results import OnError
+from .run import Run, row_labels, run_class
+from .sources import Reference, Source
+from .summary import require_groups
+from .terms import Terms
+
+_BEARING_ON_READING = ("samples", "reference_reading", "split", "resize", "resize_reference")
+Scorer = Callable[..., xr.Dataset]
+"""``function(*sides, on_error=, **options)``, as `Evaluator.score` is."""
+
+
+def open_inputs(
+    all_terms: Sequence[Terms], sources: Sequence[Source], samples: str | None
+) -> Iterator[tuple[list[Terms], list[xr.Dataset]]]:
+    """Open the sides of a command once for each group of terms that read them alike."""
+    groups = defaultdict(list)
+    for terms in all_terms:
+        stated = (
+            terms.protocol.parameters if terms.protocol else freeze(terms.options.to_dict(), "")
+        )
+        groups[FrozenMapping((name, stated.get(name)) for name in _BEARING_ON_READING)].append(
+            terms
+        )
+    for shared, group in groups.items():
+        yield group, _open_sides(sources, samples, thaw(shared))
+
+
+def _open_sides(
+    sources: Sequence[Source], samples: str | None, stated: Mapping[str, Any]
+) -> list[xr.Dataset]:
+    """Open the reference as the flags or else the terms say, and then the prediction against it."""
+    prediction, truth = sources
+    samples, reading, split = (
+        samples or stated["samples"],
+        stated["reference_reading"] or {},
+        stated["split"],
+    )
+    if split and (reading.get("dataset") or truth.reading.get("dataset")):
+        if truth.selection.get("split", split).lower() != split.lower():
+            raise InputError(f"The protocol is for the split {split!r}. Leave --split out.")
+        truth = truth if samples else replace(truth, selection={**truth.selection, "split": split})
+    expected = truth.as_reference(samples, reading, prediction)
+    reference = Reference(truth, expected, bool(samples or truth.selection.get("split")), stated)
+    return [prediction.as_prediction(reference), expected]
+
+
+def hash_inputs(terms: Terms, sides: Sequence[Any], on_error: OnError) -> list[xr.DataArray]:
+    """Return the lazy digests of each side's samples. Specs and predictions bring their own."""
+    evaluator = terms.evaluator
+    if not evaluator.per_sample:
+        return []
+    return [
+        side_digests(evaluator, data, side, tolerate=side == "prediction" and on_error == "record")
+        for side, data in zip(evaluator.inputs.sides, sides, strict=True)
+    ]
+
+
+def score_lazily(
+    terms: Terms,
+    sides: Sequence[Any],
+    digests: Sequence[xr.DataArray],
+    on_error: OnError,
+    function: Scorer | None = None,
+) -> Run:
+    """Score under some terms. Lazy inputs are not read, so their content is still unchecked."""
+    evaluator, pins = terms.evaluator, terms.pins
+    if pins.samples is not None and isinstance(sides[-1], xr.Dataset | xr.DataArray):
+        pins.require_labels(row_labels(sides[-1]), "reference")
+    pins.require_reading(sides[-1])
+    result = (function or evaluator.score)(*sides, on_error=on_error, **terms.options.to_dict())
+    run = run_class(evaluator).of(result, evaluator)
+    attrs: dict[str, Any] = protocol_attrs(terms.protocol) if terms.protocol else {}
+    if terms.how:
+        attrs["how"] = terms.how
+    for side, data in zip(evaluator.inputs.sides, sides, strict=True):
+        if "reading" in getattr(data, "attrs", ()):  # so that a report can read the files again
+            attrs[f"{side}_reading"] = data.attrs["reading"]
+    data = with_digests(run.data, digests) if digests else run.data
+    return run.with_data(data.assign_attrs(attrs))
+
+
+def score_and_keep(
+    all_terms: Sequence[Terms],
+    sides: Sequence[Any],
+    destination: Destination | None,
+    *,
+    unkept: Sequence[Terms] = (),
+    how: str | None = None,
+    by: Sequence[str] = (),
+    function: Scorer | None = None,
+) -> list[Run]:
+    """Score under several terms from one read of the inputs, and keep the runs in any destination.
+
+    A kept run is returned as the archive holds it, so that what is printed is what is kept. The
+    runs of ``unkept`` come last. ``by`` is checked now, so that no breakdown is refused at the end.
+    """
+
+    def score(digests: Sequence[xr.DataArray]) -> list[Run]:
+        runs = [
+            score_lazily(t, sides, digests, "record", function).averaged(how) for t in all_terms
+        ]
+        others = [score_lazily(terms, sides, (), "record", function) for terms in unkept]
+        for run in runs:
+            if run.evaluator.per_sample:
+                require_groups(run.data, by)
+        if destination:
+            return write_runs(destination, runs, others)
+        finished = _compute([*runs, *others])
+        for terms, run in zip(all_terms, finished, strict=False):
+            terms.pins.require_of(run)
+        return finished
+
+    # Hashing takes longer than scoring, so it is left out where nothing would use the digests.
+    pinned = [terms.pins for terms in all_terms if terms.pins.reference_digest]
+    digests = hash_inputs(all_terms[0], sides, "record") if destination or pinned else []
+    try:
+        runs = score(digests)
+    except OtherContentError as refusal:
+        runs = score([*digests[:-1], pinned[0].equivalent_digests(sides[-1], refusal)])
+    for run in runs:
+        warn_of(run.notices)
+    return runs
+
+
+def _compute(runs: Sequence[Run]) -> list[Run]:
+    """Compute runs of samples together. Targets may be too many to hold, and stay lazy."""
+    if not runs[0].evaluator.per_sample:
+        return list(runs)
+    if "sample" not in runs[0].data.dims:
+        return [run.load() for run in runs]
+    computed = compute_together([run.data for run in runs])
+    return [run.with_data(data) for run, data in zip(runs, computed, strict=True)]

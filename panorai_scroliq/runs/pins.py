@@ -1,0 +1,153 @@
+"""What a protocol may pin of its reference, and the checks that a reference then gets."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import xarray as xr
+
+from ..core.errors import InputError, InputTypeError, some
+from ..core.options import distinct_names, hex_digest, sequence, text
+from .digests import set_digest
+from .evaluator import Evaluator
+from .run import Run, run_class
+
+SPLIT_PINS = ("split", "samples", "reference_digest")
+PINS = (*SPLIT_PINS, "reference_reading")
+
+
+class OtherContentError(InputError):
+    """A reference has another digest than its protocol pins."""
+
+
+@dataclass(frozen=True)
+class Pins:
+    """The optional parameters of a protocol that say which reference it is for."""
+
+    evaluator: Evaluator
+    split: str | None = None
+    samples: Collection[str] | None = None
+    reference_digest: str | None = None
+    reference_reading: Mapping[str, Any] | None = None
+
+    @classmethod
+    def of(cls, evaluator: Evaluator, **given: Any) -> Self:
+        """Check the pins that are not None, so that equal choices give equal JSON."""
+        checks: dict[str, Any] = {
+            "split": text,
+            "samples": _sorted_labels,
+            "reference_digest": hex_digest,
+            "reference_reading": partial(_reading, evaluator),
+        }
+        pins = {name: checks[name](name, v) for name, v in given.items() if v is not None}
+        idle = pins.keys() & {"samples", "reference_reading"}
+        if idle and not evaluator.per_sample:
+            raise InputError(
+                f"{some(sorted(idle))} does not apply to the {evaluator.name} evaluator, since a "
+                "spec is frozen as a whole. Pin the spec as the reference."
+            )
+        return cls(evaluator, **pins)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Write out what is pinned."""
+        return {name: getattr(self, name) for name in PINS if getattr(self, name) is not None}
+
+    def with_reference(self, reference: Any) -> Self:
+        """Read a reference and pin it. It must agree with what is pinned already."""
+        self.evaluator.inputs.arguments(None, reference)
+        reading = self._reading_of(reference)
+        if reading is not None:
+            self._require_reading(reading)
+        found = run_class(self.evaluator).pins_of(self.evaluator, reference)
+        if "samples" in found:
+            self.require_labels(found["samples"], "reference")
+            found["samples"] = _sorted_labels("The reference's samples", found["samples"])
+        return replace(self, **found, reference_reading=reading or self.reference_reading)
+
+    def require_labels(self, labels: Sequence[str], side: str) -> None:
+        """Refuse another split than is pinned."""
+        if self.samples is None or sorted(labels) == list(self.samples):
+            return
+        lacking, further = set(self.samples) - set(labels), set(labels) - set(self.samples)
+        causes = [
+            f"{verb} {len(found):,} ({some(sorted(found))})"
+            for verb, found in (("lacks", lacking), ("has a further", further))
+            if found
+        ]
+        raise InputError(
+            f"The protocol pins {len(self.samples):,} samples, and the {side} is another split: it "
+            f"{' and '.join(causes) or 'repeats some'}. Select exactly the protocol's samples, or "
+            "freeze a new version of it."
+        )
+
+    def require_reading(self, reference: Any) -> None:
+        """Refuse another way of reading, unless the content is pinned, which then decides."""
+        if self.reference_digest is None:
+            self._require_reading(self._reading_of(reference))
+
+    def require_digest(self, found: str | None) -> None:
+        """Refuse other content than is pinned."""
+        if self.reference_digest not in (None, found):
+            raise OtherContentError(
+                f"The protocol pins a reference with the digest {self.reference_digest}, and this "
+                f"one has {found}: its content differs. Use the reference that was frozen, or "
+                "freeze a new version of the protocol."
+            )
+
+    def require_of(self, run: Run) -> None:
+        """Refuse a run on another reference, or on a part of it, which has the same attrs."""
+        if self.samples is not None:
+            self.require_labels(run.labels, "result")
+        if self.reference_digest is not None:
+            self.require_digest(run.digests[1])
+
+    def equivalent_digests(self, reference: Any, refusal: OtherContentError) -> xr.DataArray:
+        """Find the pinned digests among the others that a reference's content can have.
+
+        Float32 values, for one, are hashed otherwise than the same values in float64.
+        """
+        inputs = self.evaluator.inputs
+        others = inputs.equivalent_digests()(inputs, reference) if inputs.equivalent_digests else ()
+        for digests in others:
+            if set_digest(digests) == self.reference_digest:
+                return digests
+        if (reading := self._reading_of(reference)) is not None:
+            self._require_reading(reading)  # the likeliest cause, and the easiest to mend
+        raise refusal
+
+    def _reading_of(self, reference: Any) -> dict[str, Any] | None:
+        stated = getattr(reference, "attrs", {}).get("reading")
+        return None if stated is None else _reading(self.evaluator, "The attr reading", stated)
+
+    def _require_reading(self, found: Mapping[str, Any] | None) -> None:
+        pinned = self.reference_reading or {}
+        declared = {name: value for name, value in pinned.items() if value is not None}
+        if found is None:
+            cause = "does not say how it was read" if declared else ""
+        else:
+            # Fields such as mask are written only where they are set, so an absent one is off.
+            always = self.evaluator.inputs.reading.written_names()
+            optional = [name for name in found if name not in always] if pinned else []
+            differing = [
+                n for n in dict.fromkeys([*pinned, *optional]) if pinned.get(n) != found.get(n)
+            ]
+            others = ", ".join(f"{name}={found.get(name)!r}" for name in differing)
+            cause = others and f"was read with {others}"
+        if cause:
+            raise InputError(
+                f"The protocol reads the reference with {declared}, and this one {cause}. "
+                "Read it with exactly those keywords."
+            )
+
+
+def _sorted_labels(name: str, given: Any) -> tuple[str, ...]:
+    given = given.values if isinstance(given, xr.DataArray) else given
+    labels = sequence(name, given.tolist() if hasattr(given, "tolist") else given)
+    return tuple(sorted(distinct_names(name, map(str, labels))))
+
+
+def _reading(evaluator: Evaluator, name: str, given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InputTypeError(f"{name} must be a dict of a reader's keywords, not {given!r:.80}.")
+    return evaluator.reading(given).pinned()

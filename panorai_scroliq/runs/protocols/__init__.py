@@ -1,1 +1,0 @@
-"""Freezing a protocol, running it, and the digests and records of what it ran on."""

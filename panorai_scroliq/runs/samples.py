@@ -1,0 +1,158 @@
+"""Runs that have a row for each sample. They always fit in memory."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ..core.errors import InputError, some
+from ..core.metrics import bins_in, pool
+from ..core.notices import NOTICE
+from ..engine.batches import compute_together
+from .digests import DIGESTS, set_digest, side_digests
+from .evaluator import Evaluator
+from .labels import add_derived_statistics, values_over
+from .run import Duplicates, Rows, Run, Summary, row_labels, with_rows
+from .summary import summarize_samples
+
+STATUSES = ("ok", "missing", "failed")
+_CHUNK_ROUNDING = 1e-9
+"""Sums over one reference differ by less than this share, whatever its chunks."""
+
+
+class SampleRun(Run):
+    """Each sample has its metrics, and the statistics from which they are pooled."""
+
+    label = "sample"
+    of_reference = ("reference_digest",)
+
+    def restore(self) -> Self:
+        """See `Run.restore`."""
+        data = add_derived_statistics(self.data, self.evaluator)
+        if NOTICE not in data:
+            data = data.assign({NOTICE: xr.full_like(data["status"], "", object).drop_attrs()})
+        run = self.with_data(data)
+        return run if data.variables["status"].chunks else run._blank_unmeasured()
+
+    def _blank_unmeasured(self) -> Self:
+        """Blank the metrics that were not measured, though ``fillna`` may have given them one."""
+        data, status = self.data, self.data.variables["status"]
+        if not set(np.ravel(status.values).tolist()) <= set(STATUSES):
+            raise InputError(
+                "Some rows have no status, as after .where or an outer join, and would drop out "
+                "unseen. Select with .where(..., drop=True), or score every model against one "
+                "reference."
+            )
+        bins = bins_in(data.dims)
+        statistics = [s for s in self.evaluator.statistics if s.name in data]
+        sums = {
+            s.name: values_over(data, s.name, (*bins, *status.dims, *s.dims)) for s in statistics
+        }
+        sums, blanked = pool(statistics, sums) if bins else sums, {}
+        for metric in (metric for metric in self.metrics if metric.name in data):
+            dims = (*status.dims, *metric.dims)
+            measured = (status.values == "ok")[(..., *[None] * len(metric.dims))]
+            with suppress(KeyError):  # a statistic was dropped
+                if metric.formula:
+                    measured = measured & ~np.isnan(metric.formula(sums))
+                if metric.rests_on:
+                    measured = measured & (sums[metric.rests_on] > 0)
+            values = np.where(measured, values_over(data, metric.name, dims), metric.blank)
+            blanked[metric.name] = xr.Variable(dims, values, data.variables[metric.name].attrs)
+        return self.with_data(data.assign(blanked))
+
+    @classmethod
+    def join(cls, batches: Sequence[Self], duplicates: Duplicates) -> Self:
+        """Join batches, and perhaps keep only the first of a sample that repeats."""
+        run = batches[0]
+        if len(batches) > 1:
+            run = run.with_data(_concatenate(batches))
+        return run._without_padding() if duplicates == "first" else run
+
+    def _without_padding(self) -> Self:
+        labels = self.data.indexes.get("sample")
+        if labels is None or labels.is_unique:
+            return self
+        run, firsts = self.load(), ~labels.duplicated()
+        originals = np.flatnonzero(firsts)[labels[firsts].get_indexer(labels)]
+        same = run._same_reference_statistics(np.arange(len(labels)), run, originals)
+        if not same.all():
+            raise InputError(
+                f"The sample {labels[same.argmin()]!r} repeats with another reference, "
+                "so it is no padding. Give each sample its own label."
+            )
+        return run.with_data(run.data.isel(sample=firsts))
+
+    def summarize(self, by: Any = None) -> Summary:
+        """See `Run.summarize`."""
+        return Summary(summarize_samples(self, by), self.evaluator, self.options)
+
+    def load(self) -> Self:
+        """See `Run.load`."""
+        return self.with_data(self.data.compute())._blank_unmeasured() if self.is_lazy else self
+
+    @cached_property
+    def digests(self) -> tuple[str | None, str | None]:
+        """See `Run.digests`. If they are lazy, this reads the inputs, and scores nothing."""
+        found = self.select(DIGESTS).data
+        if found and self.is_lazy:
+            (found,) = compute_together([with_rows(found)])
+        prediction, reference = (set_digest(found[n]) if n in found else None for n in DIGESTS)
+        return prediction, reference
+
+    @property
+    def subject(self) -> str:
+        """The one sample, or the number of them."""
+        labels = self.labels
+        if len(labels) > 1:
+            return f"{len(labels)} samples"
+        return labels[0] if "sample" in self.data.coords and labels[0].strip() else "1 sample"
+
+    @property
+    def passed(self) -> bool:
+        """Whether no sample is missing or failed."""
+        return self.summary.complete
+
+    @classmethod
+    def pins_of(cls, evaluator: Evaluator, reference: Any) -> dict[str, Any]:
+        """See `Run.pins_of`."""
+        digests = side_digests(evaluator, reference, "reference")
+        return {"samples": row_labels(digests), "reference_digest": set_digest(digests)}
+
+    def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> NDArray[np.bool_]:
+        """Compare digests or, without those, what the runs have measured of their references."""
+        name = "reference_digest"
+        if name in self.data and name in other.data:
+            return np.equal(self.values(name, rows), other.values(name, other_rows))
+        return self._same_reference_statistics(rows, other, other_rows)
+
+    def _same_reference_statistics(self, rows: Rows, other: Run, other_rows: Rows) -> Any:
+        same = np.ones(len(rows), bool)
+        for name in (s.name for s in self.evaluator.statistics if s.of_reference):
+            if name in self.data and name in other.data:
+                both = self.values(name, rows), other.values(name, other_rows)
+                close = np.isclose(*both, rtol=_CHUNK_ROUNDING, atol=0, equal_nan=True)
+                same &= close.all(axis=tuple(range(1, close.ndim)))
+        return same
+
+
+def _concatenate(batches: Sequence[Run]) -> xr.Dataset:
+    settings = ["evaluator", "units", "how", *batches[0].options.names()]
+    first = batches[0].data.attrs
+    for batch in batches:
+        if differ := [name for name in settings if batch.data.attrs.get(name) != first.get(name)]:
+            raise InputError(
+                f"The results differ in {some(differ)}, so they are not one set. "
+                "Score every batch with the same options."
+            )
+    parts = [with_rows(batch.data) for batch in batches]
+    try:
+        return xr.concat(
+            parts, "sample", data_vars="all", coords="different", compat="equals", join="exact"
+        )
+    except ValueError as error:
+        raise InputError(f"The results do not fit together: {error}. Label them alike.") from None

@@ -1,0 +1,107 @@
+"""The terms of a scoring, which a protocol freezes: evaluator, options, averaging and pins."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, get_args
+
+from ..core.canonical import thaw
+from ..core.document import INTERFACE
+from ..core.errors import InputError, InputTypeError, some
+from ..core.metrics import Averaging
+from ..core.options import Options, choice
+from ..core.protocol import EvaluationProtocol
+from .evaluator import Evaluator, Preset
+from .pins import PINS, Pins
+from .protocols import EMPTY_VALUES, protocol_for
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How to score, checked before any input is read."""
+
+    evaluator: Evaluator
+    options: Options
+    pins: Pins
+    how: Averaging | None = None
+    protocol: EvaluationProtocol | None = None
+    """The protocol that they were read from. Without one, the run's is "ad-hoc"."""
+
+    @property
+    def preset(self) -> Preset | None:
+        """The published script that the options follow, if any."""
+        return self.evaluator.preset(self.options)
+
+    @classmethod
+    def of_options(cls, evaluator: Evaluator, given: Mapping[str, Any]) -> Self:
+        """Check options that were given without a protocol."""
+        options = evaluator.options.from_dict(given)
+        evaluator.metrics(options)  # which refuses an unknown one
+        return cls(evaluator, options, Pins(evaluator))
+
+    @classmethod
+    def of_protocol(cls, protocol: EvaluationProtocol, among: Collection[Evaluator]) -> Self:
+        """Read what a protocol asks for, and refuse one that this release cannot run exactly."""
+        if not isinstance(protocol, EvaluationProtocol):
+            raise InputTypeError(
+                f"The protocol is a {type(protocol).__name__}. Make one with ps.freeze_protocol, "
+                "or read a file with ps.EvaluationProtocol.load."
+            )
+
+        def refusal(cause: str) -> InputError:
+            return InputError(
+                f"The protocol {protocol.protocol_id!r} {cause}. Run it with the release that "
+                "froze it, or freeze a new one."
+            )
+
+        evaluators = {evaluator.name: evaluator for evaluator in among}
+        if protocol.interface != INTERFACE:
+            raise refusal(f"is written for {protocol.interface!r}, and this is {INTERFACE!r}")
+        if protocol.evaluator not in evaluators:
+            raise refusal(
+                f"is for {protocol.evaluator!r}, which is none of {', '.join(evaluators)}"
+            )
+        evaluator, parameters = evaluators[protocol.evaluator], protocol.parameters
+        required = [*evaluator.options.written_names(), EMPTY_VALUES]
+        known = (*evaluator.options.names(), EMPTY_VALUES, "how", *PINS)
+        if unknown := [name for name in parameters if name not in known]:
+            raise refusal(f"has the unknown option {some(unknown)}")
+        if absent := [name for name in required if name not in parameters]:
+            raise refusal(f"does not state {some(absent)}")
+        options = evaluator.options_of(parameters)
+        ours = protocol_for(evaluator, options)
+        if parameters[EMPTY_VALUES] != ours.parameters[EMPTY_VALUES]:
+            raise refusal(f"has other {EMPTY_VALUES} than {thaw(ours.parameters[EMPTY_VALUES])}")
+        if differing := set(protocol.metric_names) ^ set(ours.metric_names):
+            raise refusal(f"and its options disagree on the metric_names {some(sorted(differing))}")
+        pins = Pins.of(evaluator, **{name: parameters.get(name) for name in PINS})
+        return cls(evaluator, options, pins, _averaging(evaluator, parameters.get("how")), protocol)
+
+
+def freeze(
+    evaluator: Evaluator,
+    *,
+    protocol_id: str,
+    version: int = 1,
+    split: str | None = None,
+    samples: Any = None,
+    reference: Any = None,
+    reference_reading: Mapping[str, Any] | None = None,
+    how: Averaging | None = None,
+    **options: Any,
+) -> EvaluationProtocol:
+    """Do what ``ps.freeze_protocol`` documents."""
+    protocol = protocol_for(evaluator, evaluator.options.from_dict(options), protocol_id, version)
+    pins = Pins.of(evaluator, split=split, samples=samples, reference_reading=reference_reading)
+    held = {} if _averaging(evaluator, how) is None else {"how": how}
+    if reference is not None:
+        pins = pins.with_reference(reference)
+    return replace(protocol, parameters={**protocol.parameters, **pins.to_dict(), **held})
+
+
+def _averaging(evaluator: Evaluator, how: str | None) -> Averaging | None:
+    if how is not None and not evaluator.per_sample:
+        raise InputError(
+            f"how does not apply to the {evaluator.name} evaluator, whose figures are over all "
+            f"{evaluator.item}s. Leave it out."
+        )
+    return None if how is None else choice("how", how, get_args(Averaging))

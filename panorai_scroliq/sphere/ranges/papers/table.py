@@ -1,0 +1,92 @@
+"""One table for a prediction under several presets."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from operator import attrgetter
+
+from ....core.table import Table, cell_text
+from ....report.tables.scores import options_text
+from ....runs.evaluator import Preset
+from ....runs.run import Summary
+from .presets import COLUMNS
+from .protocols import paper_protocol
+
+SOLID_ANGLE = "solid angle"
+"""The name of the row that no script changed."""
+_WHOLE = 1 - 1e-9
+
+
+def paper_table(summaries: Mapping[str, Summary]) -> Table:
+    """Return a row for each summary, with the scripts' names for the columns and their cautions."""
+    papers = {name: summary.preset for name, summary in summaries.items()}
+    figures = {name: _figures(summary) for name, summary in summaries.items()}
+    used = Counter(metric for name, own in figures.items() if papers[name] for metric in own)
+    del used["log_coverage"]
+    columns = [metric for metric in COLUMNS if metric in used]
+    columns += [metric for metric in used if metric not in COLUMNS][: len(COLUMNS) - len(columns)]
+    lacking = {
+        "coverage": any(one.data["coverage"] < _WHOLE for one in summaries.values()),
+        "evaluated": not all(one.complete for one in summaries.values()),
+    }
+    further = [name for name, shown in lacking.items() if shown]
+    rows = [
+        [name, *(figures[name].get(metric, "") for metric in columns)]
+        + [summary.data[c].item() for c in further]
+        for name, summary in summaries.items()
+    ]
+
+    first = next(iter(summaries.values()))
+    title = f"range of {first.counts['expected']:,} samples, as each paper's script scores it"
+    notes = [_method(summaries), *_changes(summaries)]
+    for name, own in figures.items():
+        if others := [f"{m} {cell_text(v)}" for m, v in own.items() if m not in columns]:
+            notes.append(f"{name} also has {', '.join(others)}.")
+    for heading, text_of in (
+        ("Notes:", attrgetter("caution")),
+        ("The scripts' names, where they differ:", _names),
+    ):
+        alike = defaultdict(list)
+        for name, paper in papers.items():
+            if paper and text_of(paper):
+                alike[text_of(paper)].append(name)
+        lines = [f"- {', '.join(names)}: {line}" for line, names in alike.items()]
+        notes += [heading, *lines] if lines else []
+    return Table(["preset", *columns, *further], rows, title, notes)
+
+
+def _figures(summary: Summary) -> dict[str, float]:
+    judged = [m.name for m in summary.metrics if m.better and m.name != "coverage"]
+    figures = {name: float(summary.data[name]) for name in judged}
+    return {name: v for name, v in figures.items() if name != "log_coverage" or v < _WHOLE}
+
+
+def _method(summaries: Mapping[str, Summary]) -> str:
+    def having(attr: str, value: str, label: str) -> str:
+        names = [name for name, s in summaries.items() if s.data.attrs[attr] == value]
+        names = ["the first row" if name == SOLID_ANGLE else name for name in names]
+        return f" {label}: {', '.join(names)}." if names else ""
+
+    return (
+        "In metres. Each figure is the mean over the samples, with all pixels weighted alike."
+        + having("weighting", "solid_angle", "By solid angle instead")
+        + having("how", "pooled", "Pooled instead")
+    )
+
+
+def _changes(summaries: Mapping[str, Summary]) -> list[str]:
+    """Name the options in which rows differ from their scripts, or from the defaults."""
+    alike = defaultdict(list)
+    for name, summary in summaries.items():
+        paper = summary.preset
+        published = paper_protocol(paper.name).parameters if paper else {}
+        alike[options_text(summary, published)].append(name)
+    return [
+        f"Changed in {'every row' if len(alike) == 1 else ', '.join(names)}: {options}. "
+        "The notes are of the scripts as published."
+        for options, names in alike.items()
+        if options
+    ]
+
+
+def _names(paper: Preset) -> str:
+    return ", ".join(f"{metric}={own}" for metric, own in paper.columns.items() if metric != own)
