@@ -30,7 +30,7 @@ class Case:
     options: dict = field(default_factory=dict)
     suffix: str = ""
     command: str = ""
-    """With `{prediction}` and `{reference}`, if not `score NAME` with the options as flags."""
+    """With `{prediction}` and `{reference}`, if not `score NAME`. The options become flags."""
 
 
 def noisy(shape, error, seed=0):
@@ -172,8 +172,7 @@ CASES = {
         write_supported_fit,
         read_fit_or_volume,
         {"threshold": 100, "tolerance": 1},
-        command="scroll support --surface {prediction} --level 0 --volume {reference} "
-        "--threshold 100 --tolerance 1",
+        command="scroll support --surface {prediction} --level 0 --volume {reference}",
     ),
     "mesh": Case(write_meshes, ps.read_meshes, {"threshold": 0.1}),
 }
@@ -210,6 +209,21 @@ class Scene:
         return ps.evaluate(
             self.protocol, *(change(s) if isinstance(s, xr.Dataset) else s for s in sides)
         )
+
+    @property
+    def flags(self):
+        return [w for k, v in self.case.options.items() for w in (f"--{k.replace('_', '-')}", v)]
+
+    def run_command(self, command, model, *more, protocol=None, codes=(0, 1)):
+        """Score a model by the evaluator's own command, under its options or a protocol."""
+        usual = f"score {self.evaluator.name} --prediction {{prediction}} --reference {{reference}}"
+        paths = {"prediction": self.paths[model], "reference": self.paths["reference"]}
+        line = (word.format(**paths) for word in (self.case.command or usual).split())
+        ran = command(
+            *line, *(["--protocol", protocol] if protocol else self.flags), *more, "--json"
+        )
+        assert ran.code in codes, ran.err
+        return ran
 
     @cache  # noqa: B019
     def summary(self, model="good"):

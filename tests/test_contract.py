@@ -32,7 +32,7 @@ def test_numpy_dask_and_a_worker_agree(scene, cluster):
         return data.chunk({dim: max(n // 2, 1) for dim, n in data.sizes.items()})
 
     def summary():
-        return ps.summarize(scene.result(change=in_chunks), scene.evaluator.how)
+        return ps.summarize(scene.result(change=in_chunks))
 
     assert scene.summary().evaluated == scene.summary().expected
     xr.testing.assert_allclose(summary(), scene.summary(), rtol=1e-10)
@@ -41,16 +41,16 @@ def test_numpy_dask_and_a_worker_agree(scene, cluster):
 
 
 def test_runs_are_archived_compared_and_reported(scene, tmp_path, command):
-    archive, how = ps.Archive(tmp_path / "runs.zarr"), scene.evaluator.how
+    archive = ps.Archive(tmp_path / "runs.zarr")
     for model in ("good", "worse"):
         archive.add(scene.result(model), name=model)
-        xr.testing.assert_allclose(ps.summarize(archive.open(model), how), scene.summary(model))
+        xr.testing.assert_allclose(ps.summarize(archive.open(model)), scene.summary(model))
         assert set(archive.record(model).metrics) == set(scene.protocol.metric_names)
     assert archive.verify() == ["good", "worse"]
     assert archive.record("good").input_id != archive.record("worse").input_id
     assert archive.record("good").reference_id == archive.record("worse").reference_id
 
-    compared = ps.compare(archive.stack(), how=how).sel(metric=scene.headline)
+    compared = ps.compare(archive.stack()).sel(metric=scene.headline)
     assert compared.value.values == pytest.approx(
         [float(scene.summary(m)[scene.headline]) for m in ("good", "worse")]
     )
@@ -69,17 +69,6 @@ def test_runs_are_archived_compared_and_reported(scene, tmp_path, command):
     assert "<figure>" in page
     assert scene.headline in page
     assert scene.evaluator.limitations[0][:30] in page
-
-
-def test_the_command_prints_the_same_figure(scene, command):
-    flags = (f"--{k.replace('_', '-')} {v}" for k, v in scene.case.options.items())
-    sides = (f"--{side} {{{side}}}" for side in scene.evaluator.inputs.sides)
-    line = scene.case.command or " ".join(["score", scene.evaluator.name, *sides, *flags])
-    paths = {"prediction": scene.paths["worse"], "reference": scene.paths["reference"]}
-    ran = command(*(word.format(**paths) for word in line.split()), "--json")
-    assert ran.code in (0, 1), ran.err
-    figures = ran.json.get("summary") or next(iter(ran.json.values()))
-    np.testing.assert_allclose(figures[scene.headline], scene.summary("worse")[scene.headline])
 
 
 def test_shared_code_names_no_evaluator():

@@ -29,6 +29,8 @@ Lazy = Callable[[], T]
 """Returns code that is imported at its first use, as ``lambda: ranges.range_metrics`` does."""
 Digests = Callable[[Any, Any, str, bool], "xr.DataArray"]
 """``digests(inputs, data, side, tolerate)`` returns the SHA-256 of each sample."""
+EquivalentDigests = Callable[[Any, Any], Iterator["xr.DataArray"]]
+"""``function(inputs, reference)`` yields the other digests that equal content can have."""
 SIDES = ("prediction", "reference")
 OF_VERDICTS = {"changes": "verdicts"}
 """The metadata of an option that decides a verdict, and changes no row of a result."""
@@ -52,8 +54,8 @@ class Inputs:
     """Whether two single files are one sample, whatever their names."""
     digests: Lazy[Digests] | None = None
     """What hashes each sample. A spec has one hash of its own, and needs none."""
-    equivalent_digests: Lazy[Callable[[Any, Any], Iterator["xr.DataArray"]]] | None = None
-    """``function(inputs, reference)`` yields the other digests that equal content can have."""
+    equivalent_digests: Lazy[EquivalentDigests] | None = None
+    """What is tried before a reference is refused as other than the pinned one."""
     shared_attrs: tuple[str, ...] = ("units",)
     """The attrs that a result takes from its reference. Comparable runs agree in them."""
 

@@ -17,7 +17,7 @@ from ..core.notices import warn_of
 from ..engine.batches import compute_together
 from .archive.writing import Destination, write_runs
 from .digests import side_digests, with_digests
-from .pins import OtherContentError
+from .pins import PINS, OtherContentError
 from .protocols import protocol_attrs
 from .results import OnError
 from .run import Run, row_labels, run_class
@@ -25,7 +25,7 @@ from .sources import Reference, Source
 from .summary import require_groups
 from .terms import Terms
 
-_BEARING_ON_READING = ("samples", "reference_reading", "split", "resize", "resize_reference")
+_BEARING_ON_READING = (*PINS, "resize", "resize_reference")
 Scorer = Callable[..., xr.Dataset]
 """``function(*sides, on_error=, **options)``, as `Evaluator.score` is."""
 
@@ -60,7 +60,15 @@ def _open_sides(
         if truth.selection.get("split", split).lower() != split.lower():
             raise InputError(f"The protocol is for the split {split!r}. Leave --split out.")
         truth = truth if samples else replace(truth, selection={**truth.selection, "split": split})
-    expected = truth.as_reference(samples, reading, prediction)
+    try:
+        expected = truth.as_reference(samples, reading, prediction)
+    except InputError as refusal:
+        if not (stated["reference_digest"] and reading.get("pattern")):
+            raise
+        try:  # pinned content may have been renamed, so that its files need no pattern
+            expected = truth.as_reference(samples, {**reading, "pattern": None}, prediction)
+        except InputError:
+            raise refusal from None
     reference = Reference(truth, expected, bool(samples or truth.selection.get("split")), stated)
     return [prediction.as_prediction(reference), expected]
 

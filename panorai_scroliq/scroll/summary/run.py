@@ -52,7 +52,7 @@ class TargetRun(Run):
             for name, variable in result.variables.items()
             if variable.dtype.kind == "T"
         }
-        ids = changed.get("id", result.variables.get("id"))
+        ids: Any = changed.get("id", result.variables.get("id"))
         if ids is not None and ids.chunks:
             changed["id"] = ids.copy(data=Mark.DISTINCT.add_to(ids.data))
         return super().stamp(result.assign(changed), evaluator)

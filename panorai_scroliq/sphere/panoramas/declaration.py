@@ -9,7 +9,7 @@ from ...core.errors import InputError
 from ...core.metrics import Statistic, coverage
 from ...core.notices import UNREAD_FILES, Notice
 from ...core.options import Options, choice, grid_shape, integer, number, sequence
-from ...runs.evaluator import Digests, Inputs, Lazy
+from ...runs.evaluator import Digests, EquivalentDigests, Inputs, Lazy
 from .. import panoramas
 from .files.reading import PanoramaReading
 
@@ -85,6 +85,7 @@ class Panoramas(Inputs):
     source: Lazy["type[Source]"] | None = lambda: panoramas.PanoramaSource
     reading: type[PanoramaReading] = PanoramaReading
     digests: Lazy[Digests] | None = lambda: panoramas.sample_digests
+    equivalent_digests: Lazy[EquivalentDigests] | None = lambda: panoramas.digests_in_other_dtypes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ Archives and protocols keep these digests, so the bytes can never change.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from .sides import MASKS, Side, is_constant_true
 SEGMENT = 4096
 """Longer rows are hashed in pieces of this many columns, so that no task needs a whole row."""
 _SLAB_PIXELS = 2**16  # so that the bytes are still in the cache when they are hashed
+_USUAL_DTYPES = {"numbers": ("f8", "f4", "u1"), "labels": ("i4", "i8", "u1", "u2"), "mask": ()}
 
 Arrays = Mapping[str, NDArray[Any]]
 Objects = NDArray[np.object_]
@@ -56,6 +57,21 @@ def sample_digests(inputs: Panoramas, data: Any, name: str, tolerate: bool) -> x
     axes, finish = tuple(range(hashes.ndim)), partial(_panorama_digests, header_bytes(header))
     digests = map_blocks(finish, {"hashes": (hashes, axes)}, axes[:-2], concatenate=True)
     return over_items(digests, items, dataset)
+
+
+def digests_in_other_dtypes(inputs: Panoramas, reference: Any) -> Iterator[xr.DataArray]:
+    """Yield the digests that a reference has in each other usual dtype that holds its values."""
+    dataset = Side.from_input(reference, "reference", inputs).dataset
+    value, ignored = (
+        dataset["value"],
+        ~(dataset.get("valid", True) & dataset.get("support", True) & xr.DataArray(True)),
+    )
+    for dtype in _USUAL_DTYPES[inputs.holds]:
+        with np.errstate(all="ignore"):
+            cast = value.astype(dtype)
+            lossless = dtype != value.dtype and ((cast == value) | ignored).all()
+            if lossless:
+                yield sample_digests(inputs, dataset.assign(value=cast), "reference", False)
 
 
 def _hashes_by_row(arrays: Mapping[str, Any], numbers: Sequence[str], ndim: int, width: int) -> Any:

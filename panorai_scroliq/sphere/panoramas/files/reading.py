@@ -1,21 +1,27 @@
 """How the panorama files of one side are read. Commands import this, so it stays light."""
 
 import dataclasses
+import glob
 import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from ....core.canonical import FrozenMapping
 from ....core.errors import InputError, InputTypeError
 from ....core.options import Reading, choice, compile_pattern, integer, number, sequence, text
-from ....io.paths.files import read_json
+from ....io.paths.files import display_path, is_url, read_json
 from ...datasets.presets import dataset_named
 from ...geometry.grid import validate_lat_range
 
 LABEL_LIMIT = 2**31 - 1
 REDUCE_ZERO = "reduce_zero"
+OTHER_FILES = "<files>"
+"""What a protocol holds in place of the path of masks, since their content decides."""
+BESIDE = ".../"
+"""How a stored path begins whose folders are left out. It is looked for beside the samples."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +112,13 @@ class PanoramaReading(Reading):
         fields = super().to_dict()
         if self.invalid is not None:
             fields["invalid"] = [x if math.isfinite(x) else str(x) for x in self.invalid]
-        return fields
+        return fields | {name: _shareable(path) for name, path in self._paths.items()}
+
+    @property
+    def _paths(self) -> dict[str, str]:
+        """Those of ``mask`` and ``confidence`` that name other files, and no key."""
+        given = {"mask": self.mask, "confidence": self.confidence}
+        return {name: path for name, path in given.items() if path and _is_path(path)}
 
     def with_dataset_defaults(self, kind: str) -> Self:
         """Fill in the fields that a named dataset fixes, and refuse other values for them."""
@@ -120,8 +132,8 @@ class PanoramaReading(Reading):
         return dataclasses.replace(self, **{**own, "invalid": invalid or self.invalid})
 
     def pinned(self) -> dict[str, Any]:
-        """Return every field, since a picture tells none of them itself."""
-        return self.to_dict()
+        """Return every field, since a picture tells none of them itself, and no path."""
+        return self.to_dict() | dict.fromkeys(self._paths, OTHER_FILES)
 
     @property
     def factor(self) -> float | None:
@@ -201,3 +213,23 @@ def _color_code(color: Any, name: str) -> str:
         color = [int(level) for level in found.groups()]
     what = f"A colour in {name}"
     return "#" + bytes(integer(what, level, 0, 255) for level in sequence(what, color, 3)).hex()
+
+
+def _is_path(given: str) -> bool:
+    return (
+        is_url(given)
+        or given.startswith(("/", "~", "./", BESIDE))
+        or bool(glob.glob(given))
+        or os.path.lexists(given)
+    )  # noqa: PTH207
+
+
+def _shareable(path: str) -> str:
+    """Spell a path from the working folder or, if it lies elsewhere, by its last name alone."""
+    if path.startswith(BESIDE):
+        return path
+    whole = Path(os.path.abspath(Path(display_path(path)).expanduser()))  # noqa: PTH100
+    if not is_url(path) and whole.is_relative_to(Path.cwd()):
+        return f"./{whole.relative_to(Path.cwd()).as_posix()}"
+    globbed = [i for i, part in enumerate(whole.parts) if set(part) & set("*?[")]
+    return BESIDE + "/".join(whole.parts[max(globbed[0] - 1, 1) if globbed else -1 :])

@@ -1,5 +1,6 @@
 """Picture files as the side of a command."""
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import xarray as xr
 
 from ....core.errors import InputError
-from ....io.paths.files import display_path
+from ....io.paths.files import display_path, split_url
 from ....io.paths.splits import Samples
 from ....io.store.datasets import open_dataset
 from ....io.store.folder import is_store
 from ....runs.sources import Reference, Source
 from .opening import Selection, list_tree, open_panoramas
+from .reading import BESIDE
 from .stored import read_stored
 
 
@@ -23,23 +25,38 @@ class PanoramaSource(Source):
         self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
     ) -> xr.Dataset:
         """See `Source.files`."""
-        kind, selection = (
-            self.evaluator.name,
-            Selection(samples, self.selection.get("split"), ordered=self.listed),
-        )
-        if against is None and reading.get("confidence"):
-            raise InputError("A reference has no confidence. Give it for the prediction.")
+        reading = {name: self._find_beside(value) for name, value in reading.items()}
         if against is not None:
-            sizes, root = against.dataset.sizes, against.source.path
-            named = against.dataset.attrs.get("reading", {}).get("dataset")
-            tree = list_tree(named, kind, root) if named and not is_store(root) else None
-            shape: Any = against.options.get("resize_reference") or (
-                sizes.get("lat"),
-                sizes.get("lon"),
-            )
-            resize = against.options.get("resize")
-            selection = Selection(samples, None, True, self.listed, tree, tuple(shape), resize)
+            selection = self._selection_against(against, samples)
+        elif reading.get("confidence"):
+            raise InputError("A reference has no confidence. Give it for the prediction.")
+        else:
+            selection = Selection(samples, self.selection.get("split"), ordered=self.listed)
         return open_panoramas(self.path, self.evaluator, reading, selection)
+
+    def _selection_against(self, reference: Reference, samples: Samples | None) -> Selection:
+        """Tell the reader of a prediction the names and the size that its reference has."""
+        dataset, root = reference.dataset, reference.source.path
+        public = dataset.attrs.get("reading", {}).get("dataset")
+        shape: Any = dataset.sizes.get("lat"), dataset.sizes.get("lon")
+        return Selection(
+            samples,
+            missing_ok=True,
+            ordered=self.listed,
+            tree=list_tree(public, self.evaluator.name, root)
+            if public and not is_store(root)
+            else None,
+            shape=tuple(reference.options.get("resize_reference") or shape),
+            resize=reference.options.get("resize"),
+        )
+
+    def _find_beside(self, stored: Any) -> Any:
+        """Complete a path of which a run kept only the last name."""
+        if not (isinstance(stored, str) and stored.startswith(BESIDE)):
+            return stored
+        path, query, outer = split_url(self.path)
+        parent = posixpath.dirname(path.rstrip("/"))
+        return posixpath.join(parent, stored.removeprefix(BESIDE)) + query + outer
 
     def as_reference(
         self, samples: Samples | None, pinned: Mapping[str, Any], beside: Source | None = None
