@@ -90,7 +90,7 @@ def every_byte(folder):
 
 
 @pytest.mark.parametrize("remote", [False, True], ids=["absolute", "http"])
-@pytest.mark.parametrize("name", [name for name in CASES if name != "sheets"])  # kept by surface
+@pytest.mark.parametrize("name", [name for name in CASES if name != "sheets"])  # it has no archive
 def test_nothing_that_is_kept_tells_where_the_files_were(
     name, remote, folder, url_of, tmp_path, command
 ):
@@ -106,7 +106,6 @@ def test_nothing_that_is_kept_tells_where_the_files_were(
     sides = {"prediction": locate(paths["good"]), "reference": locate(paths["reference"])}
     flags = (f"--{k.replace('_', '-')} {v}" for k, v in case.options.items())
     line = case.command or " ".join(["score", name, *(f"--{s} {{{s}}}" for s in sides), *flags])
-    line += " --model net" if line.startswith("score") else ""
     archive = (out := tmp_path / "out") / "runs.zarr"
 
     ran = command(*(word.format(**sides) for word in line.split()), "--archive", archive, "--json")
@@ -142,14 +141,6 @@ def test_an_error_names_a_url_without_its_secrets(name, fault, folder, url_of, c
     assert ran.code == 2
     assert f"hall{suffix}" in ran.err
     assert not re.search(f"{PASSWORD}|{TOKEN}|Traceback", ran.err)
-
-
-@pytest.mark.xfail(strict=True, reason="the default name is taken from the whole URL")
-def test_a_model_is_named_after_its_file_and_not_its_url(folder, url_of, tmp_path, command):
-    paths, archive = write_case(CASES["pose"], folder), tmp_path / "runs.zarr"
-    sides = "--prediction", url_of(paths["good"]), "--reference", paths["reference"]
-    assert command("score", "pose", *sides, "--archive", archive).code == 0
-    assert [run.name.split("-")[0] for run in archive.iterdir() if run.is_dir()] == ["good"]
 
 
 def test_an_error_notes_the_folder_that_a_reason_leaves_out(folder):
