@@ -2,6 +2,9 @@
 
 import pickle
 import re
+import subprocess
+import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -91,3 +94,15 @@ def test_inputs_and_results_can_be_copied_and_selected(scene):
         if isinstance(data, xr.Dataset) and "target" in data.dims:
             picked = data.compute().copy(deep=True).isel(target=np.uint8([1, 0]))
             assert picked.id.values.tolist() == data.id.values.tolist()[1::-1]
+
+
+def test_declarations_and_the_one_item_functions_load_nothing_heavy():
+    code = "import sys, panorai_scroliq.registry, panorai_scroliq.evaluation; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "panorai_scroliq.sphere.ranges.declaration" in loaded
+    assert not {"xarray", "dask", "pandas", "fsspec", "zarr", "matplotlib"} & set(loaded)
+
+
+def test_no_folder_has_over_16_modules():
+    folders = Counter(file.parent for file in Path(ps.__file__).parent.rglob("*.py"))
+    assert max(folders.values()) <= 16, folders.most_common(1)

@@ -19,6 +19,7 @@ from panorai_scroliq.runs.evaluator import Evaluator
 from panorai_scroliq.sphere.panoramas.declaration import PanoramaOptions, Panoramas
 from panorai_scroliq.sphere.panoramas.measure import Measure
 from panorai_scroliq.sphere.panoramas.scoring import score_with
+from panorai_scroliq.sphere.ranges.files import Range
 
 COMMANDS = """
 import sys
@@ -93,10 +94,8 @@ SURENESS = Evaluator(
     PanoramaOptions,
     lambda _: METRICS,
     STATISTICS,
-    function=sureness,
-    inputs=Panoramas(
-        meaning="sphere.panoramas.files.meaning:Range", sides=("prediction",), planes=("sigma",)
-    ),
+    function=lambda: sureness,
+    inputs=Panoramas(meaning=lambda: Range, sides=("prediction",), planes=("sigma",)),
 )
 
 

@@ -79,7 +79,7 @@ def test_a_run_keeps_the_averaging_that_it_was_scored_with(scene, command, tmp_p
     assert ps.table(tmp_path).to_dict()["cells"][0]["value"] == mean
 
     scene.run_command(command, "good", "--archive", tmp_path)
-    assert "how is 'mean' against 'pooled'" in command("compare", tmp_path).err
+    assert "how is mean against pooled" in command("compare", tmp_path).err
     assert command("compare", tmp_path, "--how", "pooled").code == 0
 
 

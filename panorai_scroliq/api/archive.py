@@ -107,7 +107,8 @@ class Archive:
         columns = dict.fromkeys([*_ABOUT, *(column for row in rows.values() for column in row)])
         table = pd.DataFrame(rows.values(), pd.Index(list(rows), name="run"), list(columns))
         metrics = table.columns[len(_ABOUT) :]
-        return table.astype(dict.fromkeys(metrics, float)).sort_values("time", kind="stable")
+        table = table[list(_ABOUT)].join(table[metrics].astype(float))
+        return table.sort_values("time", kind="stable").copy()  # as one block, however many metrics
 
     def open(self, name: str) -> xr.Dataset:
         """Open a run lazily: the result that was added, with the attrs ``run`` and ``time``.

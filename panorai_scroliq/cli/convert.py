@@ -51,7 +51,7 @@ def convert(
     samples
         A split file: convert only the panoramas that it lists.
     """
-    from . import converting
+    from ..api import converting
 
     declared = {name: value for name, value in vars(reading).items() if value is not None}
     with cluster.running("Converting"):

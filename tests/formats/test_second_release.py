@@ -36,7 +36,6 @@ def test_the_archive_is_whole(pinned):
     assert ps.Archive("runs.zarr").verify() == sorted(r["name"] for r in pinned["runs"].values())
 
 
-@pytest.mark.filterwarnings("ignore:DataFrame is highly fragmented")
 def test_runs_are_listed_with_their_models_counts_and_verdicts(pinned, command):
     listed = {run["run"]: run for run in command("runs", "runs.zarr", "--json").json["runs"]}
     for case, run in pinned["runs"].items():

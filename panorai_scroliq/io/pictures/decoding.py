@@ -70,7 +70,7 @@ def format_of(content: bytes) -> Iterator[ModuleType]:
     except (ScroliqError, MemoryError, NumbaError):
         raise
     except Exception as error:
-        if getattr(error, "errno", None):  # the system's, as when numba's cache fills a disk
+        if getattr(error, "errno", None):  # the system's, and no fault of the file
             raise
         raise SampleError(
             f"is a damaged or cut-off {module.NAME} file ({error!s:.200}). Copy or export it again."

@@ -7,7 +7,7 @@ import xarray as xr
 import zarr
 
 import panorai_scroliq as ps
-from panorai_scroliq.cli import converting
+from panorai_scroliq.api import converting
 from panorai_scroliq.io.store import datasets
 from panorai_scroliq.scroll.files.specs import write_points
 

@@ -1,7 +1,6 @@
 """How the panorama files of one side are read. Commands import this, so it stays light."""
 
 import dataclasses
-import glob
 import math
 import os
 import re
@@ -216,12 +215,9 @@ def _color_code(color: Any, name: str) -> str:
 
 
 def _is_path(given: str) -> bool:
-    return (
-        is_url(given)
-        or given.startswith(("/", "~", "./", BESIDE))
-        or bool(glob.glob(given))
-        or os.path.lexists(given)
-    )  # noqa: PTH207
+    """Tell a path from a key, which in HDF5 may hold slashes too."""
+    looks_so = given.startswith(("/", "~", "./", BESIDE)) or is_url(given) or "*" in given
+    return looks_so or os.path.lexists(given)
 
 
 def _shareable(path: str) -> str:

@@ -14,7 +14,6 @@ import xarray as xr
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from ..api.stores import open_store, write_store
 from ..core.attrs import plain_attrs
 from ..core.errors import InputError, InputWarning
 from ..core.table import Columns, csv_cell, json_ready
@@ -26,6 +25,7 @@ from ..runs.labels import SCORED_AS
 from ..scroll.files.specs import read_version_1, write_points
 from ..scroll.spec.digest import verify
 from ..sphere.panoramas.files.opening import Selection, open_panoramas
+from .stores import open_store, write_store
 
 
 def convert(
