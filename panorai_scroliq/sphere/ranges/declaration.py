@@ -74,10 +74,6 @@ class RangeOptions(PanoramaOptions):
         self._check("min_range", number, 0)
         self._check("max_range", number, self.min_range or 0)
         self._check("clip", _bounds)
-        # A protocol that was written by hand may hold true, for the bounds of clip, or false.
-        same_as_clip: Any = self.clip_reference
-        if isinstance(same_as_clip, bool) and (self.clip or not same_as_clip):
-            self._set(clip_reference=self.clip if same_as_clip else None)
         self._check("clip_reference", _bounds)
         if self.align == "inverse_affine" and not self.clip:
             raise InputError(

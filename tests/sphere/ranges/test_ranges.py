@@ -219,11 +219,3 @@ def test_a_bad_value_is_never_a_score(scene, bad, align):
 def test_a_negative_prediction_is_allowed_where_it_is_clipped_or_shifted():
     assert score([[-1, 3]], [[1, 3]], clip=(1, 9)).mae == 0
     assert score([[-1, 3]], [[1, 3]], align="affine").mae == pytest.approx(0, abs=1e-12)
-
-
-def test_a_protocol_may_hold_true_for_the_bounds_of_clip(scene):
-    frozen = ps.freeze_protocol("range", protocol_id="own", clip=(2, 6), clip_reference=(2, 6))
-    document = frozen.to_dict()
-    document["parameters"]["clip_reference"] = True
-    result = ps.evaluate(ps.EvaluationProtocol.from_dict(document), *map(ps.erp, scene[:2]))
-    assert float(result.mae) == float(score(*scene[:2], clip=(2, 6), clip_reference=(2, 6)).mae)
