@@ -105,7 +105,8 @@ def test_nothing_that_is_kept_tells_where_the_files_were(
     locate = url_of if remote else str
     sides = {"prediction": locate(paths["good"]), "reference": locate(paths["reference"])}
     flags = (f"--{k.replace('_', '-')} {v}" for k, v in case.options.items())
-    line = case.command or " ".join(["score", name, *(f"--{s} {{{s}}}" for s in sides), *flags])
+    usual = " ".join(["score", name, *(f"--{side} {{{side}}}" for side in sides)])
+    line = " ".join([case.command or usual, *flags])
     archive = (out := tmp_path / "out") / "runs.zarr"
 
     ran = command(*(word.format(**sides) for word in line.split()), "--archive", archive, "--json")

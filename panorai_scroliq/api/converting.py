@@ -17,7 +17,7 @@ from pyarrow import csv
 from ..core.attrs import plain_attrs
 from ..core.errors import InputError, InputWarning
 from ..core.table import Columns, csv_cell, json_ready
-from ..io.paths.files import Location, is_url, new_file, require_new
+from ..io.paths.files import Location, display_path, is_url, new_file, require_new
 from ..io.store.arrays import TEXT_KINDS
 from ..io.store.folder import is_store
 from ..registry import panorama_evaluator, panorama_kinds
@@ -43,8 +43,8 @@ def convert(
         )
     elif kind or samples or any(value is not None for value in reading.values()):
         raise InputError(
-            f"{source} is {'a store' if stored else 'JSON'}, and the flags for reading "
-            "panorama files do not apply to it. Leave them out."
+            f"{display_path(source)} is {'a store' if stored else 'JSON'}, and the flags for "
+            "reading panorama files do not apply to it. Leave them out."
         )
     else:
         dataset = open_store(source) if stored else read_version_1(source)
@@ -78,7 +78,9 @@ def export(dataset: xr.Dataset, path: Location) -> int:
     A variable with further dimensions gets a column for each label, as in ``offset[x]``.
     """
     if is_url(path):
-        raise InputError(f"{path} is a URL, and CSV and JSON go to a local file. Give a path.")
+        raise InputError(
+            f"{display_path(path)} is a URL, and CSV and JSON go to a local file. Give a path."
+        )
     dims, dataset = _row_dims(dataset), dataset.drop_vars(SCORED_AS, errors="ignore")
     with new_file(path) as draft, draft.open("wb") as file:
         if str(path).lower().endswith(".json"):

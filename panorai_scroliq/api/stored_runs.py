@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from ..core.errors import InputError, StoreError, some
 from ..core.options import repeated
+from ..io.paths.files import display_path
 from ..io.store.datasets import open_dataset
 from ..io.store.folder import Folder, is_store
 from ..io.store.manifest import Store
@@ -53,13 +54,15 @@ def _open_archives(sources: Sequence[str]) -> StoredRuns:
             chosen.setdefault(path, [])
             models[path] = Archive(path).runs()["algorithm_id"].to_dict()
     if empty := [path for path in chosen if not (chosen[path] or models[path])]:
-        raise InputError(f"{empty[0]} has no finished run. Add some, with score --archive.")
+        raise InputError(
+            f"{display_path(empty[0])} has no finished run. Add some, with score --archive."
+        )
     places = [(path, name) for path in chosen for name in chosen[path] or models[path]]
     if twice := repeated(places):
         raise InputError(f"The run {twice[0][1]!r} is given twice. Name each once.")
     in_several, runs = repeated(name for _, name in places), {}
     for path, name in places:
-        shown = f"{path}: {name}" if name in in_several else name
+        shown = f"{display_path(path)}: {name}" if name in in_several else name
         runs[shown] = replace(open_run(Archive(path), name), name=shown)
     return StoredRuns(named_runs(runs, KNOWN), any(chosen.values()))
 
@@ -74,8 +77,8 @@ def _runs_named(given: str, models: Mapping[str, str]) -> list[str]:
 def _open_result(source: str) -> Run:
     if not is_store(source) or "evaluator" not in (result := open_dataset(source)).attrs:
         raise InputError(
-            f"{source} is no stored result. Give an archive, perhaps followed by names of its "
-            "runs, or several result stores."
+            f"{display_path(source)} is no stored result. Give an archive, perhaps followed by "
+            "names of its runs, or several result stores."
         )
     return as_run(result, KNOWN)
 
@@ -97,11 +100,12 @@ def _verify_store(path: str) -> None:
     store = Store.find(Folder.at(path))
     if store is None and is_store(path):
         raise StoreError(
-            f"{path} has no manifest: it is damaged, or another program wrote it and it has no "
-            "checksums to verify. The command convert copies such a store to one that has."
+            f"{display_path(path)} has no manifest: it is damaged, or another program wrote it and "
+            "it has no checksums to verify. The command convert copies such a store to one that "
+            "has."
         )
     if store is None:
-        raise StoreError(f"There is no archive or store at {path}. Check the path.")
+        raise StoreError(f"There is no archive or store at {display_path(path)}. Check the path.")
     store.verify()
     if "content_sha256" in (attrs := store.attrs()):
         verify(store.dataset(attrs))

@@ -6,7 +6,7 @@ import xarray as xr
 
 from ..core.errors import InputError, InputTypeError, some
 from ..core.pairing import with_declared_coords
-from ..io.paths.files import Location, StorageOptions
+from ..io.paths.files import Location, StorageOptions, display_path
 from ..io.store.datasets import open_dataset, write_dataset
 from ..registry import EVALUATORS
 from ..runs.labels import SCORED_AS, stamp, with_portable_attrs
@@ -90,10 +90,12 @@ def _renamed(dataset: xr.Dataset, names: Mapping[str, str], path: Location) -> x
     known = list(dict.fromkeys([*dataset.variables, *dataset.dims]))
     if unknown := [name for name in names if name not in known]:
         raise InputError(
-            f"{path} has no variable or dimension {some(unknown)}, only {some(known, 20)}. "
-            "In names, give the store's name first and the new one second."
+            f"{display_path(path)} has no variable or dimension {some(unknown)}, only "
+            f"{some(known, 20)}. In names, give the store's name first and the new one second."
         )
     try:
         return dataset.rename(names)
     except ValueError as error:
-        raise InputError(f"names cannot be applied to {path}: {error}. Change them.") from None
+        raise InputError(
+            f"names cannot be applied to {display_path(path)}: {error}. Change them."
+        ) from None

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from ..io.paths.files import display_path
 from ..registry import EVALUATORS, panorama_kinds
 from .shared import Cluster, tell
 
@@ -57,5 +58,5 @@ def convert(
     with cluster.running("Converting"):
         dataset = converting.convert(source, destination, kind, declared, samples)
     sizes = ", ".join(f"{dim} {size:,}" for dim, size in dataset.sizes.items())
-    tell(f"Wrote {destination} ({sizes}).")
+    tell(f"Wrote {display_path(destination)} ({sizes}).")
     return 0

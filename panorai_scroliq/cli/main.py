@@ -78,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         error.verbose = False
         tell(f"error: {' '.join(str(error).split())} See --help.")
     except (ScroliqError, OSError) as error:
-        tell(f"error: {error}")
+        tell(" ".join([f"error: {error}", *getattr(error, "__notes__", ())]))
     except MemoryError:
         tell("error: Not enough memory. Convert the inputs to stores, or use fewer workers.")
     except Exception:

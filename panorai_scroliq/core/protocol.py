@@ -117,7 +117,7 @@ def protocol_table(protocol: EvaluationProtocol) -> Table:
 def _local(path: str | os.PathLike[str]) -> Path:
     if "://" in str(path):
         raise InputError(
-            f"{path} is a URL, and a protocol is saved to and loaded from a local file. "
+            "This is a URL, and a protocol is saved to and loaded from a local file. "
             "For other places, use to_json and from_json."
         )
     return Path(path).expanduser()

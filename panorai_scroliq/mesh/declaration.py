@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from .. import mesh
 from ..core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
-from ..core.options import Options, Reading, choice, flag, number, text
+from ..core.options import Options, choice, flag, number, text
+from ..io.paths.readings import ReadingWithPaths
 from ..runs.evaluator import Evaluator, Inputs
 
 
@@ -27,10 +28,11 @@ class MeshOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeshReading(Reading):
+class MeshReading(ReadingWithPaths):
     """What is declared about mesh files."""
 
     always_written = ("units", "scale", "whole", "mask")
+    path_fields = ("mask",)
 
     units: str | None = None
     """The units of the coordinates after scaling, such as m."""

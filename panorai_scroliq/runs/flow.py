@@ -14,10 +14,11 @@ import xarray as xr
 from ..core.canonical import FrozenMapping, freeze, thaw
 from ..core.errors import InputError
 from ..core.notices import warn_of
+from ..core.protocol import EvaluationProtocol
 from ..engine.batches import compute_together
 from .archive.writing import Destination, write_runs
 from .digests import side_digests, with_digests
-from .pins import PINS, OtherContentError
+from .pins import PINS, OtherContentError, Pins
 from .protocols import protocol_attrs
 from .results import OnError
 from .run import Run, row_labels, run_class
@@ -98,7 +99,7 @@ def score_lazily(
     pins.require_reading(sides[-1])
     result = (function or evaluator.score)(*sides, on_error=on_error, **terms.options.to_dict())
     run = run_class(evaluator).of(result, evaluator)
-    attrs: dict[str, Any] = protocol_attrs(terms.protocol) if terms.protocol else {}
+    attrs: dict[str, Any] = protocol_attrs(terms.protocol or _ad_hoc_protocol(run, sides[-1]))
     if terms.how:
         attrs["how"] = terms.how
     for side, data in zip(evaluator.inputs.sides, sides, strict=True):
@@ -106,6 +107,13 @@ def score_lazily(
             attrs[f"{side}_reading"] = data.attrs["reading"]
     data = with_digests(run.data, digests) if digests else run.data
     return run.with_data(data.assign_attrs(attrs))
+
+
+def _ad_hoc_protocol(run: Run, reference: Any) -> EvaluationProtocol:
+    """Spell out the options that a run was scored with, and how its reference was read."""
+    reading = getattr(reference, "attrs", {}).get("reading")
+    pins = Pins.of(run.evaluator, reference_reading=reading)
+    return replace(run.protocol, parameters={**run.protocol.parameters, **pins.to_dict()})
 
 
 def score_and_keep(

@@ -10,7 +10,8 @@ import xarray as xr
 from ..core.errors import InputError, InputWarning, some
 from ..core.options import repeated, sample_labels
 from ..core.pairing import unknown_labels
-from ..io.paths.files import Location, StorageOptions, filesystem
+from ..io.paths.files import Location, StorageOptions, display_path, filesystem
+from ..io.paths.readings import locate
 from ..io.paths.splits import Samples, select_samples, split_entries, without_extension
 from ..io.store.datasets import open_dataset
 from ..io.store.folder import is_store
@@ -106,7 +107,8 @@ class Source:
         """Apply the reading flags to a store, or refuse them."""
         if idle := [*self.reading, *self.selection]:
             raise InputError(
-                f"{self.path} is a store, and {some(idle)} applies to files alone. Leave it out."
+                f"{display_path(self.path)} is a store, and {some(idle)} applies to files alone. "
+                "Leave it out."
             )
         return store
 
@@ -119,6 +121,7 @@ class Source:
     ) -> xr.Dataset:
         if is_store(self.path):
             return self._store(samples, against)
+        reading = {name: locate(name, value, self.path) for name, value in reading.items()}
         return self.files(reading, samples, against)
 
     def _store(self, samples: Samples | None, against: Reference | None) -> xr.Dataset:
@@ -131,9 +134,9 @@ class Source:
             expected = against.labels
             if labels != expected and not len(labels) == len(expected) == 1:
                 raise InputError(
-                    f"{self.path} has {len(labels):,} samples without labels, so they cannot be "
-                    f"paired with {some(expected)}. Write it with the coordinate sample, or list "
-                    "them in its order (--samples)."
+                    f"{display_path(self.path)} has {len(labels):,} samples without labels, so "
+                    f"they cannot be paired with {some(expected)}. Write it with the coordinate "
+                    "sample, or list them in its order (--samples)."
                 )
         dataset = dataset.assign_coords(sample=labels)  # the labels of files are text
         if samples is None:
@@ -160,8 +163,9 @@ def labelled_stack(
             return stack.assign_coords(sample=sample_labels(given))
         if not set(given) <= set(labels):  # which would be positions
             raise InputError(
-                f"{source} holds {len(labels):,} samples without labels, and {len(given):,} are "
-                "asked for. List them all, in the array's order, as samples (--samples)."
+                f"{display_path(source)} holds {len(labels):,} samples without labels, and "
+                f"{len(given):,} are asked for. List them all, in the array's order, as samples "
+                "(--samples)."
             )
     stack = stack.assign_coords(sample=labels)
     if samples is None:

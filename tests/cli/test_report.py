@@ -48,7 +48,7 @@ def test_a_comparison_says_what_is_incomplete(command, archive, tmp_path):
     assert ran.code == 1 and "incomplete" in ran.err
     page = read(tmp_path / "a.html")
     assert "part. Incomplete: 4 of 6 samples evaluated, 1 missing, 1 failed." in page.text
-    (row,) = (row for row in page.rows if row[:2] == ["old", "abs_rel ↓"])
+    (row,) = (row for row in page.rows if row[:2] == ["<i>net</i>", "abs_rel ↓"])
     assert (row[2], row[-1]) == ("0.4750", "worse")
     assert any(row[:2] == ["=1+1", "failed"] and "is nan" in row[2] for row in page.rows)
     assert any("abs_rel against the baseline" in texts for texts in page.pictures)
@@ -59,7 +59,7 @@ def test_refusals_write_nothing(command, archive, tmp_path):
     out = ("--out", tmp_path / "a.html")
     for arguments, message in [
         ((archive, "--out", taken), "nothing is overwritten"),
-        (out, "nothing to report on"),
+        (out, "There are no runs"),
         ((tmp_path / "absent", *out), "no stored result"),
         ((archive, "newer", *out), "no run 'newer'"),
         ((archive, "--baseline", "best", *out), "best"),

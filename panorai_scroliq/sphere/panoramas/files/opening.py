@@ -32,7 +32,7 @@ from ..resizing import resample_dataset
 from ..tiles import intersect
 from .loading import VOTERS, PictureLoader, common_header, make_meaning, read_header, read_palettes
 from .meaning import BinaryMask, Confidence, Meaning
-from .reading import OTHER_FILES, PanoramaReading
+from .reading import PanoramaReading
 from .stored import open_stacked, read_stored
 
 
@@ -178,11 +178,6 @@ def _find_plane_files(
     ``given`` is a key of the samples' own files or, if they have none such, the path of others.
     """
     options = selection.storage_options
-    if given == OTHER_FILES:
-        raise InputError(
-            f"The protocol reads the reference with {name} files, and holds no path. Give theirs "
-            f"(--reference-{name})."
-        )
     for file in islice(files.values(), VOTERS):
         with suppress(SampleError):
             read_header(file, Confidence(PanoramaReading(key=given)), options)

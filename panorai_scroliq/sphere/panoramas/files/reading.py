@@ -5,22 +5,18 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from ....core.canonical import FrozenMapping
 from ....core.errors import InputError, InputTypeError
-from ....core.options import Reading, choice, compile_pattern, integer, number, sequence, text
-from ....io.paths.files import display_path, is_url, read_json
+from ....core.options import choice, compile_pattern, integer, number, sequence, text
+from ....io.paths.files import read_json
+from ....io.paths.readings import OTHER_FILES, ReadingWithPaths
 from ...datasets.presets import dataset_named
 from ...geometry.grid import validate_lat_range
 
 LABEL_LIMIT = 2**31 - 1
 REDUCE_ZERO = "reduce_zero"
-OTHER_FILES = "<files>"
-"""What a protocol holds in place of the path of masks, since their content decides."""
-BESIDE = ".../"
-"""How a stored path begins whose folders are left out. It is looked for beside the samples."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +40,7 @@ ENCODINGS = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PanoramaReading(Reading):
+class PanoramaReading(ReadingWithPaths):
     """What is declared about the picture files of one side."""
 
     always_written = (
@@ -52,6 +48,7 @@ class PanoramaReading(Reading):
         *("lat_range", "threshold", "colors", "key"),
     )
 
+    path_fields = ("mask", "confidence")
     encodings: ClassVar[Mapping[str, Encoding]] = ENCODINGS
     encoded_units: ClassVar[str | None] = "m"
 
@@ -111,13 +108,7 @@ class PanoramaReading(Reading):
         fields = super().to_dict()
         if self.invalid is not None:
             fields["invalid"] = [x if math.isfinite(x) else str(x) for x in self.invalid]
-        return fields | {name: _shareable(path) for name, path in self._paths.items()}
-
-    @property
-    def _paths(self) -> dict[str, str]:
-        """Those of ``mask`` and ``confidence`` that name other files, and no key."""
-        given = {"mask": self.mask, "confidence": self.confidence}
-        return {name: path for name, path in given.items() if path and _is_path(path)}
+        return fields
 
     def with_dataset_defaults(self, kind: str) -> Self:
         """Fill in the fields that a named dataset fixes, and refuse other values for them."""
@@ -132,7 +123,7 @@ class PanoramaReading(Reading):
 
     def pinned(self) -> dict[str, Any]:
         """Return every field, since a picture tells none of them itself, and no path."""
-        return self.to_dict() | dict.fromkeys(self._paths, OTHER_FILES)
+        return self.to_dict() | dict.fromkeys(self.paths, OTHER_FILES)
 
     @property
     def factor(self) -> float | None:
@@ -212,20 +203,3 @@ def _color_code(color: Any, name: str) -> str:
         color = [int(level) for level in found.groups()]
     what = f"A colour in {name}"
     return "#" + bytes(integer(what, level, 0, 255) for level in sequence(what, color, 3)).hex()
-
-
-def _is_path(given: str) -> bool:
-    """Tell a path from a key, which in HDF5 may hold slashes too."""
-    looks_so = given.startswith(("/", "~", "./", BESIDE)) or is_url(given) or "*" in given
-    return looks_so or os.path.lexists(given)
-
-
-def _shareable(path: str) -> str:
-    """Spell a path from the working folder or, if it lies elsewhere, by its last name alone."""
-    if path.startswith(BESIDE):
-        return path
-    whole = Path(os.path.abspath(Path(display_path(path)).expanduser()))  # noqa: PTH100
-    if not is_url(path) and whole.is_relative_to(Path.cwd()):
-        return f"./{whole.relative_to(Path.cwd()).as_posix()}"
-    globbed = [i for i, part in enumerate(whole.parts) if set(part) & set("*?[")]
-    return BESIDE + "/".join(whole.parts[max(globbed[0] - 1, 1) if globbed else -1 :])

@@ -1,6 +1,5 @@
 """Picture files as the side of a command."""
 
-import posixpath
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,13 +7,12 @@ from typing import Any
 import xarray as xr
 
 from ....core.errors import InputError
-from ....io.paths.files import display_path, split_url
+from ....io.paths.files import display_path
 from ....io.paths.splits import Samples
 from ....io.store.datasets import open_dataset
 from ....io.store.folder import is_store
 from ....runs.sources import Reference, Source
 from .opening import Selection, list_tree, open_panoramas
-from .reading import BESIDE
 from .stored import read_stored
 
 
@@ -25,7 +23,6 @@ class PanoramaSource(Source):
         self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
     ) -> xr.Dataset:
         """See `Source.files`."""
-        reading = {name: self._find_beside(value) for name, value in reading.items()}
         if against is not None:
             selection = self._selection_against(against, samples)
         elif reading.get("confidence"):
@@ -49,14 +46,6 @@ class PanoramaSource(Source):
             shape=tuple(reference.options.get("resize_reference") or shape),
             resize=reference.options.get("resize"),
         )
-
-    def _find_beside(self, stored: Any) -> Any:
-        """Complete a path of which a run kept only the last name."""
-        if not (isinstance(stored, str) and stored.startswith(BESIDE)):
-            return stored
-        path, query, outer = split_url(self.path)
-        parent = posixpath.dirname(path.rstrip("/"))
-        return posixpath.join(parent, stored.removeprefix(BESIDE)) + query + outer
 
     def as_reference(
         self, samples: Samples | None, pinned: Mapping[str, Any], beside: Source | None = None
