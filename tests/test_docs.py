@@ -13,14 +13,14 @@ from PIL import Image
 
 import panorai_scroliq as ps
 from panorai_scroliq.cli import validate
-from panorai_scroliq.cli.main import COMMANDS, main, program
+from panorai_scroliq.cli.main import COMMANDS, build_app, main
 
 from . import reference_pages
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-app = program(*COMMANDS)
+app = build_app(*COMMANDS)
 
 
 def commands(page, language):

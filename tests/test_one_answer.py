@@ -323,3 +323,31 @@ def test_a_fit_is_better_only_if_its_control_passed(scene, control, said):
     assert compared.high.sel(run="good").item() < 0
     (line,) = (x for x in repr(ps.plot.overview(compared)).splitlines() if x.startswith("good"))
     assert line.endswith(f"  {said}")
+
+
+def test_a_key_is_no_path_though_a_folder_has_its_name(masked, command):
+    (masked / "keyed").mkdir()
+    np.savez("keyed/x", depth=np.ones((4, 8)), mask=np.ones((4, 8), bool))
+    reading = "--reference", "keyed", "--reference-key", "depth", "--reference-mask", "mask"
+    assert command("freeze", "range", *reading, "--protocol-id", "p", "--out", "p.json").code == 0
+    assert ps.EvaluationProtocol.load("p.json").parameters["reference_reading"]["mask"] == "mask"
+
+
+def test_a_scan_and_a_config_bring_no_secret_into_a_run(tmp_path, command):
+    paths, config = write_case(CASES["surface"], tmp_path), tmp_path / "fit.json"
+    config.write_text('{"scan": "https://me:SECRET@host/scan.zarr?token=SECRET", "steps": 3}')
+    fit = "--surface", paths["good"], "--level", 0, "--archive", tmp_path / "runs.zarr"
+    refused = command("scroll", "check", *fit, "--volume-root", "https://me:SECRET@host/scan")
+    assert (refused.code, "SECRET" in refused.err) == (2, False)
+    assert command("scroll", "check", *fit, "--volume-root", "https://host/scan").code == 0
+    more = "--spec", paths["reference"], "--volume-root", "scan", "--config", config, "--run", "a"
+    assert command("scroll", "score", *fit, *more, "--json").json["run"]["config"] == "fit.json"
+    kept = ps.Archive(tmp_path / "runs.zarr").record("a").algorithm_config["config"]
+    assert kept == {"scan": "https://host/scan.zarr", "steps": 3}
+
+
+def test_results_in_several_folders_are_named_by_what_tells_them_apart(tmp_path, command):
+    for folder, error in ("x", 1), ("y", 2):
+        ps.write_store(scored_with_errors([error] * 3), tmp_path / folder / "a.zarr")
+    cells = command("table", tmp_path / "x/a.zarr", tmp_path / "y/a.zarr", "--json").json["cells"]
+    assert {cell["model"] for cell in cells} == {"x/a", "y/a"}

@@ -10,7 +10,7 @@ import xarray as xr
 from ..core.errors import StoreError, some
 from ..core.metrics import COUNTS, scalars_of
 from ..core.notices import warn_of
-from ..core.options import distinct_names
+from ..core.options import distinct_names, text
 from ..core.record import EvaluationRecord
 from ..core.table import Table, notebook_html
 from ..io.paths.files import Location, StorageOptions
@@ -84,14 +84,16 @@ class Archive:
             A name that is taken by a run with another protocol or other inputs is refused. The
             default is the label, then a hash of the protocol and the inputs.
         label
-            How the default name begins. By default the ``algorithm_id``, or the evaluator.
+            How the default name begins. It and the ``algorithm_id`` stand in for each other.
         duplicates
             As in `summarize`, for a list of batches.
         **record_fields
             Those of `make_record`, such as ``algorithm_id``.
         """
-        destination = Destination(self._folder, name, label, record_fields)
         run = as_run(result, KNOWN, duplicates)
+        if record_fields.get("algorithm_id") is None and label is not None:
+            record_fields["algorithm_id"] = run.algorithm_id or text("label", label)
+        destination = Destination(self._folder, name, label, record_fields)
         if isinstance(result, Sequence):  # small batches would each be a checkpoint
             run = run.load()
         (kept,) = write_runs(destination, [run])

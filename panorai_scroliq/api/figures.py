@@ -34,8 +34,10 @@ def summarize(
 ) -> xr.Dataset:
     """Compute the figures of a whole set, with its completeness.
 
-    A missing or failed sample enters coverage as 0, with its reference area. Other means skip
-    what is undefined. Scroll results give the figures of their report, with an exact median.
+    A missing or failed sample counts at the worst value of every score that has one, such as a
+    delta or an IoU, and of coverage. Pooled, its whole reference counts as missed. An error
+    without a bound is of the evaluated samples. Scroll results give the figures of their report,
+    with an exact median.
 
     Parameters
     ----------
@@ -114,8 +116,9 @@ def compare(
         The mean of the per-sample metrics, or the metric of the pooled statistics. The default
         is the runs' own, as in `summarize`.
     group
-        A coordinate such as a building or a collection, whose groups are drawn whole. Neighbours
-        are not independent, and drawing them one by one gives too narrow an interval.
+        The coordinate whose groups are drawn whole, since neighbours are not independent. By
+        default it is the first of ``house``, ``building``, ``scene``, ``sequence``, ``video``,
+        ``room``, ``collection`` and ``area`` that parts the samples. ``"sample"`` draws singly.
     metrics
         The metrics to compare, if not all. A class's is named like ``iou[3]``.
     common
@@ -130,8 +133,9 @@ def compare(
     xarray.Dataset
         Over ``run`` and ``metric``, in the metric's unit: ``value``, the run's own summary;
         ``paired_value``, on the ``paired`` samples; its ``difference``, between ``low`` and
-        ``high``; and ``place``, the rank by ``value``, which is NaN for an incomplete run and for
-        a scroll fit whose control failed. Such a fit's verdicts are variables over ``run``.
+        ``high``; and ``place``, the rank by ``value``, which is NaN for a scroll fit whose control
+        failed, and unless ``covered`` says that the run left out nothing of the metric. Such
+        a fit's verdicts are variables over ``run``.
         Over ``run``: ``expected``, ``evaluated``, ``missing``, ``failed``, ``complete``,
         ``coverage``, and ``unequal_coverage``, which is true if another run scored more of some
         sample. Over ``metric``: ``paired``, ``drawn`` (the samples, groups or bundles that are
@@ -150,7 +154,7 @@ def compare(
     """
     compared = compare_runs(
         bootstrap=Bootstrap(confidence, resamples, seed),
-        group=None if group is None else text("group", group),
+        group=[] if group is None else [text("group", group)],
         common=choice("common", common, (False, True)),
         runs=averaged(named_runs(runs, KNOWN, duplicates), how),
         baseline=baseline,
@@ -233,7 +237,8 @@ def table(
     """Lay out a paper's table: a row for each model, and columns for each dataset or protocol.
 
     The best figure is bold and the second underlined. † marks one whose difference from the best
-    has a 95% paired interval that holds 0, as in `compare`. An incomplete run gets ‡ and no rank.
+    has a 95% paired interval that holds 0, as in `compare`. A run that leaves out any of the
+    reference gets ‡ and no rank, unless its protocol's ``min_coverage`` admits it.
 
     Parameters
     ----------
@@ -243,7 +248,7 @@ def table(
     metrics
         The columns, in this order and in their own units. By default, all that are judged.
     decimals
-        How many are shown. Ranks use every digit.
+        How many are shown. Figures that print alike share their rank.
     quoted
         A CSV file of published figures: the columns ``model``, ``dataset`` if there are several
         groups, and any metrics. They are marked, and not ranked.

@@ -33,11 +33,7 @@ def open_runs(sources: Sequence[str]) -> StoredRuns:
         raise InputError("There are no runs. Give an archive or result stores, before any flag.")
     if is_archive(Folder.at(sources[0])):
         return _open_archives(sources)
-    if twice := repeated(sources):
-        raise InputError(f"{some(twice)} is given twice. Give each result once.")
-    stems = [PurePosixPath(source).name.removesuffix(".zarr") for source in sources]
-    names = list(sources) if repeated(stems) else stems
-    runs = [replace(_open_result(path), name=n) for n, path in zip(names, sources, strict=True)]
+    runs = [replace(_open_result(path), name=name) for path, name in _short_names(sources).items()]
     return StoredRuns(named_runs({run.name: run for run in runs}, KNOWN), True)
 
 
@@ -62,7 +58,7 @@ def _open_archives(sources: Sequence[str]) -> StoredRuns:
         raise InputError(f"The run {twice[0][1]!r} is given twice. Name each once.")
     in_several, runs = repeated(name for _, name in places), {}
     for path, name in places:
-        shown = f"{display_path(path)}: {name}" if name in in_several else name
+        shown = f"{_short_names(list(chosen))[path]}: {name}" if name in in_several else name
         runs[shown] = replace(open_run(Archive(path), name), name=shown)
     return StoredRuns(named_runs(runs, KNOWN), any(chosen.values()))
 
@@ -72,6 +68,15 @@ def _runs_named(given: str, models: Mapping[str, str]) -> list[str]:
     if given in models:
         return [given]
     return [name for name, model in models.items() if given in (label_in(name), model)]
+
+
+def _short_names(paths: Sequence[str]) -> dict[str, str]:
+    """Name each path by as few of its last parts as tell it from the others."""
+    parts = [PurePosixPath(display_path(path).removesuffix(".zarr")).parts for path in paths]
+    for count in range(1, max(map(len, parts)) + 1):
+        if not repeated(names := ["/".join(own[-count:]).lstrip("/") for own in parts]):
+            return dict(zip(paths, names, strict=True))
+    raise InputError(f"{some(repeated(names))} is given twice. Give each once.")
 
 
 def _open_result(source: str) -> Run:

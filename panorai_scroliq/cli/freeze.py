@@ -1,5 +1,6 @@
 """The command ``freeze``, which writes a protocol for any evaluator that a command scores."""
 
+import os
 from functools import partial
 from typing import Any, Literal
 
@@ -7,6 +8,7 @@ from cyclopts import App
 
 from ..core.errors import InputError
 from ..io.paths.files import display_path, require_new, write_new
+from ..io.paths.readings import as_path
 from ..registry import EVALUATORS
 from ..runs.evaluator import Evaluator
 from .flags import evaluator_command, options_of, reading_of, selection_flags, source_of
@@ -65,6 +67,8 @@ def _freeze(
     require_new(out)
     flags |= {"dataset": dataset, "samples": samples}
     reading = reading_of(evaluator, "reference", flags)
+    if reference is None and os.path.lexists(mask := reading.get("mask", "")):
+        reading["mask"] = as_path(mask)  # with a reference, its reader tells a path from a key
     flags["split"] = split if "dataset" in reading and not samples else None
     choices: dict[str, Any] = {"protocol_id": protocol_id, "version": version, "split": split}
     choices |= options_of(evaluator, flags) | {"reference_reading": reading or None}

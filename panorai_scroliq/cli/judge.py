@@ -9,13 +9,23 @@ from cyclopts import Parameter
 from ..core.canonical import canonical_json
 from ..core.errors import InputError
 from ..core.findings import Finding, findings_table
-from ..io.paths.files import display_path, require_new
+from ..io.paths.files import file_name, require_new
 from ..runs.evaluator import Evaluator
 from ..scroll.checks.declaration import CHECK, SUPPORT
 from ..scroll.declaration import SURFACE, SurfaceOptions
 from .fit import FitFlags, MeshFlags, ReviewFolder, show
 from .flags import option_flags, protocol_terms, with_flags
-from .shared import Cluster, Keeping, Names, Output, Paths, ReportPage, tell, write_page
+from .shared import (
+    ArchiveFlags,
+    Cluster,
+    Names,
+    Output,
+    Paths,
+    ReportPage,
+    runs_for_report,
+    tell,
+    write_page,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -51,7 +61,7 @@ def _score(
     require: Names = None,
     review: ReviewFolder = None,
     report: ReportPage = None,
-    keeping: Keeping = Keeping(),
+    archiving: ArchiveFlags = ArchiveFlags(),
     revision: Annotated[str | None, _RUN] = None,
     config: Annotated[str | None, _RUN] = None,
     checkpoint: Annotated[Path | None, _RUN] = None,
@@ -98,7 +108,7 @@ def _score(
         targets, surface = read_nearest_surface_spec(spec), fit.read()
         terms.pins.require_digest(targets.attrs["spec_sha256"])
         declared = {"revision": revision, "config": settings, "level": surface.reading["level"]}
-        destination = keeping.destination(algorithm_config=declared)
+        destination = archiving.destination(algorithm_config=declared)
         identity = checkpoint_identity(checkpoint, surface.reading["files_sha256"])
         given: Sequence[Any] = ()
         if inputs:
@@ -108,7 +118,7 @@ def _score(
         def judge(*_: Any, **__: Any) -> "xr.Dataset":
             options = cast(SurfaceOptions, terms.options)
             result = gather_evidence(surface, targets, options, *given, rate_any_pairs=not protocol)
-            fitter = canonical_json({"name": keeping.model, **declared})
+            fitter = canonical_json({"name": archiving.model, **declared})
             return result.assign_attrs(identity, fitter=fitter)
 
         (run,) = score_and_keep([terms], [surface, targets], destination, function=judge)
@@ -116,8 +126,8 @@ def _score(
         if folder:
             Review.of_targets(verdict.result, surface).write(folder, surface)
 
-    about = {"name": run.name or None, "fitter": keeping.model, **declared, **identity}
-    about |= {"config": config and display_path(config), "spec_sha256": run.digests[1]}
+    about = {"name": run.name or None, "fitter": archiving.model, **declared, **identity}
+    about |= {"config": config and file_name(config), "spec_sha256": run.digests[1]}
     notes = [] if run.record else ["Nothing was kept. Give --archive to keep the run."]
     kept = Finding("run", None, about, notes=notes)
     table = findings_table([*verdict, kept], output.format == "csv", [verdict.conclusion])
@@ -125,7 +135,7 @@ def _score(
     if output.format == "csv":
         tell(verdict.conclusion)
     if report is not None:
-        named = keeping.named([run], "fit")
+        named = runs_for_report([run], archiving.model or "fit")
         with cluster.running("Reporting"):
             write_page(report, named, dict.fromkeys(named, (surface,)))
     return int(not verdict.passed)
@@ -141,7 +151,7 @@ def _judge_alone(
     protocol: ProtocolFile = None,
     review: ReviewFolder = None,
     report: ReportPage = None,
-    keeping: Keeping = Keeping(),
+    archiving: ArchiveFlags = ArchiveFlags(),
     output: Output = Output(),
     cluster: Cluster = Cluster(),
     **flags: Any,
@@ -159,7 +169,7 @@ def _judge_alone(
         review_folder(review, *meshes.surface),
         _prepare(evaluator, protocol, flags, report),
     )
-    destination, function = keeping.destination(), with_details if folder or report else None
+    destination, function = archiving.destination(), with_details if folder or report else None
     with cluster.running("Checking"):
         sides = evaluator.inputs.arguments(meshes.read(), volume)
         (run,) = score_and_keep([terms], sides, destination, function=function)
@@ -170,7 +180,7 @@ def _judge_alone(
             review_of(cast(SurfaceRun, run).to_dataset()).write(folder, sides[0])
         code = show(run.findings[0], output)
         if report is not None:
-            named = keeping.named([run], "fit")
+            named = runs_for_report([run], archiving.model or "fit")
             write_page(report, named, dict.fromkeys(named, sides))
     return code
 

@@ -50,7 +50,7 @@ def _short_tables(archive: Archive, runs: pd.DataFrame, verdicts: pd.DataFrame) 
         notes += open_run(archive, runs.index[0]).cautions
     yield _table(
         runs.rename(columns={"algorithm_id": "model"}),
-        ["model", "time", *COUNTS, *shown[:_METRICS_SHOWN]],
+        ["model", "time", *COUNTS, *dict.fromkeys([*shown[:_METRICS_SHOWN], "coverage"])],
         title="{evaluator}, protocol {protocol_id} ({fingerprint:.10})".format(**first),
         notes=notes,
     )

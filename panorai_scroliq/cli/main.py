@@ -40,8 +40,8 @@ COMMANDS: dict[str, tuple[Callable[[], Any], str]] = {
 }
 
 
-def program(*loaded: str) -> App:
-    """Register the commands. Those that are not ``loaded`` are only listed, and not imported."""
+def build_app(*loaded: str) -> App:
+    """Import the commands that are named, and only list the others, so that starting is quick."""
     app = App(
         name="panorai-scroliq",
         version=__version__,
@@ -68,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.simplefilter("always", InputWarning)
             warnings.showwarning = partial(_show_warning, set())
             tokens = sys.argv[1:] if argv is None else argv
-            run = program(*[token for token in tokens if not token.startswith("-")][:1])
+            run = build_app(next((token for token in tokens if not token.startswith("-")), ""))
             code = run(tokens, print_error=False, exit_on_error=False, result_action="return_value")
             sys.stdout.flush()
             return code or 0

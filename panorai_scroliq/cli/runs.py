@@ -89,7 +89,8 @@ class Comparing:
     """The mean of the per-sample metrics, or the metric of the pooled statistics. The default
     is each run's own."""
     group: Names = None
-    """A coordinate, such as a house, whose groups are resampled whole; or one for each dataset."""
+    """The coordinate whose groups are resampled whole, or one for each dataset. By default it is
+    the house, scene, room or collection that the data names; sample draws singly."""
     common: Annotated[bool, Parameter(show_default=False)] = False
     """Take the samples that the references share, as when a test set grew."""
 
@@ -157,10 +158,10 @@ def compare(
     output.show(views.all_tables(found, flat=output.format == "csv"), document)
     if alone:
         tell(
-            "Not compared, since no other run has the same protocol and reference: "
-            f"{some(alone, 20)}."
+            "Not compared, since no other run has the same protocol, reference and averaging "
+            f"(--how): {some(alone, 20)}."
         )
-    return 0 if all(one.data["complete"].all() for one in comparisons) else 1
+    return 0 if all(one.data["covered"].all() for one in comparisons) else 1
 
 
 def table(
@@ -190,7 +191,7 @@ def table(
     how
         The mean of the per-sample metrics, or the metric of the pooled statistics.
     group
-        A coordinate whose groups are resampled whole, or one for each dataset.
+        The coordinate whose groups are resampled whole, as in compare.
     """
     from ..api.stored_runs import open_runs
     from ..report.tables.paper import PaperTable

@@ -15,7 +15,17 @@ from ..io.paths.files import display_path, require_new
 from ..registry import EVALUATORS
 from ..runs.evaluator import SIDES, Evaluator
 from .flags import evaluator_command, option_flags, options_of, protocol_terms, source_of
-from .shared import Cluster, Keeping, Names, Output, Paths, ReportPage, tell, write_page
+from .shared import (
+    ArchiveFlags,
+    Cluster,
+    Names,
+    Output,
+    Paths,
+    ReportPage,
+    runs_for_report,
+    tell,
+    write_page,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -50,7 +60,7 @@ def _score(
     per_sample: Annotated[bool, _OUTPUT, Parameter(show_default=False)] = False,
     output: Output = Output(),
     report: ReportPage = None,
-    keeping: Keeping = Keeping(),
+    archiving: ArchiveFlags = ArchiveFlags(),
     cluster: Cluster = Cluster(),
     **flags: Any,
 ) -> int:
@@ -94,35 +104,37 @@ def _score(
     if "lat_bin" in (by or ()) and "lat_bins" in evaluator.options.names() and not protocol:
         options.setdefault("lat_bins", DEFAULT_LAT_BINS)
     all_terms = _terms(evaluator, protocol or (), paper or (), options, how)
-    if keeping.run and len(all_terms) > 1:
+    if archiving.run and len(all_terms) > 1:
         raise InputError("--run names one run, and each protocol makes its own. Leave it out.")
     if report is not None:
         require_new(report)
     paths = zip(evaluator.inputs.sides, (prediction, reference), strict=False)
     sources = [source_of(evaluator, side, path, flags) for side, path in paths]
 
-    # Several presets are shown below a row by solid angle, which no script changed.
-    wants_baseline = output.format not in ("json", "csv")
     runs: list[Run] = []
-    baseline: list[Run] = []
+    plain: list[Run] = []  # the row by solid angle, above those of several presets
     inputs: dict[str, list[xr.Dataset]] = {}
     with cluster.running():
         for group, sides in open_inputs(all_terms, sources, samples):
-            units, model = sides[0].attrs.get("units"), _model_name(prediction, sides[-1])
-            group, unkept = applicable(group, units), []
-            if wants_baseline and not baseline and sum(bool(t.preset) for t in group) > 1:
-                unkept = by_solid_angle(group, options, units)
-            destination = keeping.destination(model)
+            units, model = (
+                sides[0].attrs.get("units"),
+                archiving.model or _model_name(prediction, sides[-1]),
+            )
+            group = applicable(group, units)
+            wants_plain = not plain and output.format not in ("json", "csv")
+            unkept = by_solid_angle(group, options, units) if wants_plain else []
+            destination = archiving.destination(model)
             scored = score_and_keep(group, sides, destination, unkept=unkept, how=how, by=by or ())
-            runs, baseline = runs + scored[: len(group)], baseline + scored[len(group) :]
+            scored = [run if run.record else replace(run, algorithm_id=model) for run in scored]
+            runs, plain = runs + scored[: len(group)], plain + scored[len(group) :]
             inputs |= {run.protocol.fingerprint: sides for run in scored}
-        order = [terms.protocol for terms in all_terms]
-        runs.sort(key=lambda run: order.index(run.protocol) if run.protocol in order else 0)
-        _show(runs, baseline, by or (), per_sample, output)
+        asked = [terms.protocol for terms in all_terms]
+        runs.sort(key=lambda run: asked.index(run.protocol) if run.protocol in asked else 0)
+        _show(runs, plain, by or (), per_sample, output)
     for line in fault_lines(runs):
         tell(line)
     if report is not None:
-        named = keeping.named([*baseline, *runs], model or "prediction")
+        named = runs_for_report([*plain, *runs], runs[0].model or "prediction")
         with cluster.running("Reporting"):
             write_page(report, named, {n: inputs[r.protocol.fingerprint] for n, r in named.items()})
     return int(not all(run.passed for run in runs))
@@ -164,7 +176,7 @@ def _model_name(path: str, reference: "xr.Dataset") -> str | None:
 
 
 def _show(
-    runs: "list[Run]", baseline: "list[Run]", by: Sequence[str], per_sample: bool, output: Output
+    runs: "list[Run]", plain: "list[Run]", by: Sequence[str], per_sample: bool, output: Output
 ) -> None:
     from ..report.tables.results import table_of
     from ..report.tables.scores import score_document, score_rows
@@ -175,23 +187,23 @@ def _show(
     elif output.format == "csv":  # one header, also for protocols with different metrics
         output.show([table_of([row for r in runs for row in score_rows(r, by, per_sample)])], None)
     else:
-        output.show(_tables(runs, baseline, by, per_sample, output.format == "table"), None)
+        output.show(_tables(runs, plain, by, per_sample, output.format == "table"), None)
 
 
 def _tables(
-    runs: "list[Run]", baseline: "list[Run]", by: Sequence[str], per_sample: bool, in_terminal: bool
+    runs: "list[Run]", plain: "list[Run]", by: Sequence[str], per_sample: bool, in_terminal: bool
 ) -> list[Table]:
     """Return each run's tables, but one summary for several presets."""
     from ..report.tables.scores import score_tables
     from ..sphere.ranges.papers.table import SOLID_ANGLE, paper_table
 
     rows: dict[Run, str] = {}
-    for run in (*baseline, *(run for run in runs if run.preset)):
+    for run in (*plain, *(run for run in runs if run.preset)):
         if not run.summary.data["expected"].dims:
             name = run.protocol.protocol_id if run.preset else SOLID_ANGLE
             rows[run] = f"{name} {run.protocol.fingerprint[:10]}" if name in rows.values() else name
     rows, tables = rows if len(rows) > 1 else {}, []
-    for run in (*baseline, *runs):
+    for run in (*plain, *runs):
         own = score_tables(run, by, per_sample, in_terminal)
         tables += (
             [replace(t, title=f"{rows[run]}, {t.title}") for t in own[:-1]] if run in rows else own

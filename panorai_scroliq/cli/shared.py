@@ -2,11 +2,11 @@
 
 import json
 import logging
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, Token
@@ -14,7 +14,7 @@ from cyclopts import Parameter, Token
 from ..core.errors import InputError, import_extra
 from ..core.options import integer, words
 from ..core.table import Table, json_ready, printable
-from ..io.paths.files import describe_error, display_path
+from ..io.paths.files import describe_error, display_path, is_url
 from ..report.tables.formats import as_csv, as_latex, as_markdown, for_terminal
 
 if TYPE_CHECKING:
@@ -38,7 +38,11 @@ def _paths(_: Any, tokens: Sequence[Token]) -> list[str]:
     paths: list[str] = []
     for given in (token.value for token in tokens):
         parts = given.split(",")
-        are_paths = not os.path.lexists(given) and all(map(os.path.lexists, parts))
+        known = [is_url(part) or Path(part).expanduser().exists() for part in parts]
+        # In one URL a comma may be part of a name, and only a second scheme shows that it is not.
+        are_paths = (
+            all(known) if is_url(given) else any(known) and not Path(given).expanduser().exists()
+        )
         paths += parts if are_paths else [given]
     return paths
 
@@ -83,6 +87,17 @@ ReportPage = Annotated[
 ]
 
 
+def runs_for_report(runs: "Sequence[Run]", model: str) -> "Runs":
+    """Name the runs that a command has just scored. Those that it did not keep go by the model."""
+    from ..runs.stacks import named_runs
+
+    unkept = [model] if len(runs) == 1 else [f"{model} {n + 1}" for n in range(len(runs))]
+    named = zip(runs, unkept, strict=True)
+    return named_runs(
+        [r if r.name else replace(r, name=n, algorithm_id=model) for r, n in named], ()
+    )
+
+
 def write_page(out: str, runs: "Runs", inputs: Mapping[str, Sequence[Any]], **about: Any) -> bool:
     """Write a report, and tell whether its runs are complete."""
     from ..report import page
@@ -95,8 +110,8 @@ def write_page(out: str, runs: "Runs", inputs: Mapping[str, Sequence[Any]], **ab
 
 @Parameter(name="*", group="Run")
 @dataclass(frozen=True, kw_only=True)
-class Keeping:
-    """Where a run is kept. Take it as ``keeping: Keeping = Keeping()``."""
+class ArchiveFlags:
+    """Where a run is kept. Take it as ``archiving: ArchiveFlags = ArchiveFlags()``."""
 
     archive: str | None = None
     """Keep the run in this archive, which is made if need be. The same command resumes it."""
@@ -118,15 +133,7 @@ class Keeping:
                 raise InputError("--run names a run in an archive. Give --archive too.")
             return None
         declared["algorithm_id"] = self.model or default_model
-        return Destination(Folder.at(self.archive), self.run, declared=declared)
-
-    def named(self, runs: "Sequence[Run]", default_model: str) -> "Runs":
-        """Name runs for a report. Those that were not kept are called after their model."""
-        model, named = self.model or default_model, {}
-        for number, run in enumerate(runs, 1):
-            name = run.name or (model if len(runs) == 1 else f"{model} {number}")
-            named[name] = run if run.name else replace(run, name=name, algorithm_id=model)
-        return named
+        return Destination(Folder.at(self.archive), self.run, record_fields=declared)
 
 
 @Parameter(name="*", group="Cluster")

@@ -5,7 +5,7 @@ plots and the reference page all read these declarations.
 """
 
 from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -60,6 +60,22 @@ class Statistic:
     """Its value from the other statistics, if no kernel gives it."""
 
 
+Missed = Callable[[Sums, Sums], Sums]
+"""``missed(sums, of_missed)`` returns the pooled statistics that change once the missing and failed
+samples count as missed. ``of_missed`` has their references' statistics, and ``samples``."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """Two statistics: how much a metric was measured on, and how much there was to measure."""
+
+    part: str
+    whole: str | None
+    """None where only a rival's ``part`` shows that there was more."""
+    slack: float = 0.0
+    """The share of the whole set that may be left out without losing its rank."""
+
+
 @dataclass(frozen=True)
 class Metric:
     """A figure that an evaluator reports."""
@@ -82,7 +98,13 @@ class Metric:
     default: bool = True
     """Whether it is computed when ``metrics`` names none."""
     coverage: bool = False
-    """Whether a missing or failed sample enters as 0, not as undefined."""
+    """Whether it says how much was scored, and not how well."""
+    worst: float | None = field(default=None, compare=False)
+    """For a score that has a bound: the value at which a missing or failed sample counts."""
+    missed: Missed | None = field(default=None, compare=False)
+    """How such samples enter its pooled form. Without it, by their share of ``supported_area``."""
+    share: "Share | None" = None
+    """What it is measured on, where a prediction can make that less than was asked of it."""
     of_set: bool = False
     """Whether it exists for a set of samples alone: it is in summaries, and always pooled."""
     reduces: tuple[Literal["mean", "median", "max"], str] | None = None
@@ -95,7 +117,12 @@ class Metric:
     @property
     def blank(self) -> float:
         """Its value for a sample that is missing or failed."""
-        return 0.0 if self.coverage else np.nan
+        return 0.0 if self.coverage else np.nan if self.worst is None else self.worst
+
+    @property
+    def skips_missing(self) -> bool:
+        """Whether it is of the evaluated samples alone, as an error without a bound must be."""
+        return bool(np.isnan(self.blank)) and not (self.of_set or self.reduces)
 
     @property
     def variable(self) -> str:
@@ -122,8 +149,20 @@ def quotient(part: str, whole: str, empty: float = np.nan) -> Callable[[Sums], A
 
 def coverage(definition: str, part: str, whole: str, empty: float = 0.0) -> Metric:
     """Declare the share that was scored, which is ``empty`` of nothing."""
-    share = quotient(part, whole, empty)
-    return Metric("coverage", definition, "", "higher", share, empty, coverage=True)
+    formula, share = quotient(part, whole, empty), Share(part, whole)
+    return Metric("coverage", definition, "", "higher", formula, empty, coverage=True, share=share)
+
+
+def score(
+    name: str, definition: str, formula: Callable[[Sums], Any], missed: Missed | None, **more: Any
+) -> Metric:
+    """Declare a score from 0 to 1, at which a missing or failed sample gets 0."""
+    return Metric(name, definition, "", "higher", formula, worst=0.0, missed=missed, **more)
+
+
+def adds(**targets: str) -> Missed:
+    """Return a `Missed` that adds to each named statistic one of the missed references'."""
+    return lambda sums, missed: {name: sums[name] + missed[of] for name, of in targets.items()}
 
 
 def pool(statistics: Sequence[Statistic], parts: Sums, axis: int = 0) -> dict[str, Any]:

@@ -17,8 +17,10 @@ from .canonical import Frozen, thaw
 from .errors import InputError, InputTypeError, some
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-OF_PRESETS = {"set by": "presets"}
-"""The metadata of a field that only presets set. It gets no flag, and no signature shows it."""
+HIDDEN = {"hidden": True}
+"""The metadata of a field that users do not set. It is no flag, and no signature shows it."""
+OF_VERDICTS = {"changes_no_row": True}
+"""The metadata of an option that decides a verdict or a rank, and changes no row of a result."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,8 +34,8 @@ class Choices(Frozen):
     always_written: ClassVar[tuple[str, ...]] = ()
     """The fields that this class had when it was released. The list never changes.
 
-    Any other field is left out of the JSON while it has its default, so adding one changes no
-    fingerprint. Its default must therefore do what was done before it existed.
+    Any other field is left out of the JSON while it does what was done before it existed, so that
+    what was stored then keeps its meaning. That is its default, or else its metadata's ``before``.
     """
     _noun: ClassVar[str] = "option"
 
@@ -51,12 +53,17 @@ class Choices(Frozen):
     @classmethod
     def offered(cls) -> list[str]:
         """List the fields that users set, as flags or keywords."""
-        return [field.name for field in dataclasses.fields(cls) if field.metadata != OF_PRESETS]
+        return [field.name for field in dataclasses.fields(cls) if "hidden" not in field.metadata]
 
     @classmethod
     def written_names(cls) -> list[str]:
         """List the fields that the JSON always has, including those of the base classes."""
         return [name for base in cls.__mro__ for name in vars(base).get("always_written", ())]
+
+    @classmethod
+    def implied_values(cls) -> dict[str, Any]:
+        """Return what each field is where stored JSON leaves it out."""
+        return {f.name: f.metadata.get("before", f.default) for f in dataclasses.fields(cls)}
 
     @classmethod
     def from_dict(cls, given: Mapping[str, Any]) -> Self:
@@ -72,18 +79,21 @@ class Choices(Frozen):
 
     def to_dict(self) -> dict[str, Any]:
         """Write the choices as JSON values."""
-        written = self.written_names()
+        written, implied = self.written_names(), self.implied_values()
         values = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))
         return {
             field.name: value.to_dict() if isinstance(value, Choices) else thaw(value)
             for field, value in values
-            if field.name in written or value != field.default
+            if field.name in written or value != implied[field.name]
         }
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(Choices):
-    """Every choice that can change an evaluator's figures. They are the attrs of its result."""
+    """Every choice that can change an evaluator's figures. They are the attrs of its result.
+
+    Comparable runs agree in all of them, except where a field's metadata has ``may_differ``.
+    """
 
     always_written: ClassVar[tuple[str, ...]] = ("metrics",)
 
@@ -96,6 +106,47 @@ class Options(Choices):
     def limitations(self) -> Iterable[str]:
         """Say what figures under these options do not show."""
         return ()
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[Any, Any]) -> Self:
+        """Pick the options out of a result's attrs or a protocol's parameters."""
+        fields = dataclasses.fields(cls)
+        before = {f.name: f.metadata["before"] for f in fields if "before" in f.metadata}
+        return cls.from_dict(before | {f.name: stored[f.name] for f in fields if f.name in stored})
+
+    def keywords(self) -> dict[str, Any]:
+        """Return what the evaluator's function must be given to have these options."""
+        changed = (f.name for f in dataclasses.fields(self) if "before" in f.metadata)
+        return self.to_dict() | {name: getattr(self, name) for name in changed}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SampleOptions(Options):
+    """The options of every evaluator that scores a set of samples against their reference."""
+
+    min_coverage: float | None = dataclasses.field(default=None, metadata=OF_VERDICTS)
+    """Rank runs that cover at least this share of the reference, as sparse methods need. Without
+    it, a run that leaves out anything is not ranked."""
+    rules: int = dataclasses.field(default=2, metadata=HIDDEN | {"before": 1, "may_differ": True})
+    """Which rules apply. Protocols and runs of 0.1.0 have 1, and keep the figures that they had:
+    they count as a declaration of every input, and skip a missing sample in every metric."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("min_coverage", number, 0, 1)
+        self._check("rules", choice, (1, 2))
+
+    @property
+    def strict(self) -> bool:
+        """Whether the rules of this release apply, which refuse what is ambiguous."""
+        return self.rules > 1
+
+    def coverage_to_rank(self) -> tuple[float | None, float | None]:
+        """Return the least coverage of a ranked run, and how far a rival's may lie above it.
+
+        Without a least one, the run must leave out nothing.
+        """
+        return self.min_coverage, None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -152,3 +152,10 @@ def notebook_html(*tables: Table) -> str:
     """Write the tables that are not empty, so that Jupyter typesets no text between dollars."""
     written = "".join(as_html(table) for table in tables if table.rows or any(table.columns))
     return f'<div class="tex2jax_ignore mathjax_ignore">{written}</div>'
+
+
+def percent(share: float) -> str:
+    """Write a share, never rounding it to none or to all."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 - 1e-12 else f"{share:.1%}"

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from .. import mesh
-from ..core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
-from ..core.options import Options, choice, flag, number, text
+from ..core.metrics import Metric, Statistic, Sums, adds, coverage, quotient, ratio, score
+from ..core.options import SampleOptions, choice, flag, number, text
 from ..io.paths.readings import ReadingWithPaths
 from ..runs.evaluator import Evaluator, Inputs
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeshOptions(Options):
+class MeshOptions(SampleOptions):
     """What counts as near, and how vertices are weighted."""
 
     always_written = ("threshold", "weighting")
@@ -80,21 +80,21 @@ _OUT, _BACK = (
     "distance from the prediction to the reference",
     "distance from the reference to the prediction",
 )
+_MISSED = adds(predicted_weight="reference_weight", normal_weight="reference_weight")
 METRICS = (
     _distance("accuracy_mean", f"mean {_OUT}", _accuracy),
     _distance("accuracy_median", f"median {_OUT}"),
     _distance("completeness_mean_distance", f"mean {_BACK}", _completeness),
     _distance("completeness_median_distance", f"median {_BACK}"),
     _distance("chamfer", "mean of the two means", lambda s: (_accuracy(s) + _completeness(s)) / 2),
-    Metric("precision", "share of the prediction within the threshold", "", "higher", _precision),
-    Metric("recall", "share of the reference within the threshold", "", "higher", _recall),
-    Metric("fscore", "harmonic mean of precision and recall", "", "higher", _fscore),
-    Metric(
+    score("precision", "share of the prediction within the threshold", _precision, _MISSED),
+    score("recall", "share of the reference within the threshold", _recall, _MISSED),
+    score("fscore", "harmonic mean of precision and recall", _fscore, _MISSED),
+    score(
         "normal_consistency",
         "mean |cosine| of a predicted vertex's normal and the nearest reference face's",
-        "",
-        "higher",
         quotient("normal_sum", "normal_weight"),
+        _MISSED,
     ),
     coverage("share of the reference that has a prediction", "compared_weight", "reference_weight"),
 )

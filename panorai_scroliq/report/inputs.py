@@ -10,12 +10,11 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, InputWarning, some
-from ..core.table import cell_text
+from ..core.table import cell_text, percent
 from ..runs.compare.matching import require_comparable
 from ..runs.digests import DIGESTS, side_digests
 from ..runs.evaluator import SIDES
 from ..runs.run import Run, row_labels, with_rows
-from .plots.style import percent
 from .runs import sample_scalar, worst_rows
 
 PICTURED = 3
@@ -60,7 +59,7 @@ class WithInputs:
         run = self.run.with_data(_select(self.run.data, labels, self.subject))
         with warnings.catch_warnings(action="ignore", category=InputWarning):  # the run has them
             if DIGESTS[0] not in run.data:
-                options = run.options.to_dict()
+                options = run.options.keywords()
                 again = run.evaluator.score(*self.of(labels), on_error="record", **options)
                 self._require("prediction or reference", labels, same_figures(run, again.compute()))
                 return

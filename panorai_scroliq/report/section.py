@@ -66,13 +66,17 @@ class Section:
 
     @property
     def complete(self) -> bool:
-        """Whether nothing is missing or failed."""
-        return all(run.summary.complete for run in self.runs.values())
+        """Whether no run left out more than its protocol admits."""
+        if self.comparison is not None:
+            return bool(self.comparison.data["complete"].all())
+        return self._first.complete
 
     def notices(self) -> Iterator[tuple[str, str]]:
         """Say what a reader must know before the figures, each with its class of style."""
         if self.complete:
-            yield "complete", "Complete: everything in the reference was evaluated."
+            admitted = any(run.summary.data["coverage"] < 1 - 1e-9 for run in self.runs.values())
+            how_much = "as much as the protocol asks" if admitted else "everything in the reference"
+            yield "complete", f"Complete: {how_much} was evaluated."
         yield from (("caution", line) for line in self._first.cautions)
         for name, run in self.runs.items():
             doubts = list(views_of(run).doubts(run))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.metrics import BIN_DIM
-from ..core.table import Columns, Table
+from ..core.table import Columns, Table, percent
 from ..engine.blocks import computed, per_block
 from ..runs.digests import DIGESTS
 from ..runs.run import Run, Runs
@@ -68,6 +68,8 @@ class Views:
         """Say what in a run's own evidence speaks against taking its figures as they stand."""
         if not run.summary.complete:
             yield f"Incomplete: {completeness(run.summary)}"
+        elif not run.complete:
+            yield f"Incomplete: its coverage is {percent(float(run.summary.data['coverage']))}."
         yield from (f"Notice: {line}" for line in run.summary.notices)
 
     def limitations(self, run: Run) -> Iterator[str]:

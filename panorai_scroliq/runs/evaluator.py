@@ -8,7 +8,7 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..core.attrs import plain_attrs
@@ -16,7 +16,7 @@ from ..core.errors import InputError, some
 from ..core.findings import Finding
 from ..core.metrics import Averaging, Metric, Scalar, Statistic
 from ..core.notices import Notice
-from ..core.options import Choices, Options, Reading
+from ..core.options import Choices, Options, Reading, SampleOptions
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,8 +32,6 @@ Digests = Callable[[Any, Any, str, bool], "xr.DataArray"]
 EquivalentDigests = Callable[[Any, Any], Iterator["xr.DataArray"]]
 """``function(inputs, reference)`` yields the other digests that equal content can have."""
 SIDES = ("prediction", "reference")
-OF_VERDICTS = {"changes": "verdicts"}
-"""The metadata of an option that decides a verdict, and changes no row of a result."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,9 +138,16 @@ class Evaluator:
             options["on_error"] = on_error
         return function(*sides, **options)
 
+    def declared(self, options: Options) -> dict[str, Metric]:
+        """Return every metric that can be asked for, as the options' rules count it."""
+        metrics = self.declare(options)
+        if isinstance(options, SampleOptions) and not options.strict:
+            metrics = [m if m.worst is None else replace(m, worst=None) for m in metrics]
+        return {metric.name: metric for metric in metrics}
+
     def metrics(self, options: Options) -> list[Metric]:
         """Select the metrics that the options ask for. Coverage is never left out."""
-        declared = {metric.name: metric for metric in self.declare(options)}
+        declared = self.declared(options)
         if options.metrics is None:
             return [metric for metric in declared.values() if metric.default]
         if unknown := [name for name in options.metrics if name not in declared]:
@@ -159,8 +164,7 @@ class Evaluator:
 
     def options_of(self, attrs: Mapping[Any, Any]) -> Any:
         """Rebuild the options from a result's attrs or a protocol's parameters."""
-        attrs = plain_attrs(attrs)
-        return self.options.from_dict({k: attrs[k] for k in self.options.names() if k in attrs})
+        return self.options.from_stored(plain_attrs(attrs))
 
     def reading(self, given: Mapping[str, Any]) -> Any:
         """Check what is declared about files, and refuse what would have no effect on them."""

@@ -26,7 +26,7 @@ from .sources import Reference, Source
 from .summary import require_groups
 from .terms import Terms
 
-_BEARING_ON_READING = (*PINS, "resize", "resize_reference")
+_READER_SETTINGS = (*PINS, "resize", "resize_reference")
 Scorer = Callable[..., xr.Dataset]
 """``function(*sides, on_error=, **options)``, as `Evaluator.score` is."""
 
@@ -37,40 +37,42 @@ def open_inputs(
     """Open the sides of a command once for each group of terms that read them alike."""
     groups = defaultdict(list)
     for terms in all_terms:
-        stated = (
+        settings = (
             terms.protocol.parameters if terms.protocol else freeze(terms.options.to_dict(), "")
         )
-        groups[FrozenMapping((name, stated.get(name)) for name in _BEARING_ON_READING)].append(
-            terms
-        )
-    for shared, group in groups.items():
-        yield group, _open_sides(sources, samples, thaw(shared))
+        groups[FrozenMapping((name, settings.get(name)) for name in _READER_SETTINGS)].append(terms)
+    for reader_settings, group in groups.items():
+        yield group, _open_sides(sources, samples, thaw(reader_settings))
 
 
 def _open_sides(
-    sources: Sequence[Source], samples: str | None, stated: Mapping[str, Any]
+    sources: Sequence[Source], samples: str | None, settings: Mapping[str, Any]
 ) -> list[xr.Dataset]:
     """Open the reference as the flags or else the terms say, and then the prediction against it."""
-    prediction, truth = sources
+    prediction, source = sources
     samples, reading, split = (
-        samples or stated["samples"],
-        stated["reference_reading"] or {},
-        stated["split"],
+        samples or settings["samples"],
+        settings["reference_reading"] or {},
+        settings["split"],
     )
-    if split and (reading.get("dataset") or truth.reading.get("dataset")):
-        if truth.selection.get("split", split).lower() != split.lower():
+    if split and (reading.get("dataset") or source.reading.get("dataset")):
+        if source.selection.get("split", split).lower() != split.lower():
             raise InputError(f"The protocol is for the split {split!r}. Leave --split out.")
-        truth = truth if samples else replace(truth, selection={**truth.selection, "split": split})
+        source = (
+            source if samples else replace(source, selection={**source.selection, "split": split})
+        )
     try:
-        expected = truth.as_reference(samples, reading, prediction)
+        expected = source.as_reference(samples, reading, prediction)
     except InputError as refusal:
-        if not (stated["reference_digest"] and reading.get("pattern")):
+        if not (settings["reference_digest"] and reading.get("pattern")):
             raise
         try:  # pinned content may have been renamed, so that its files need no pattern
-            expected = truth.as_reference(samples, {**reading, "pattern": None}, prediction)
+            expected = source.as_reference(samples, {**reading, "pattern": None}, prediction)
         except InputError:
             raise refusal from None
-    reference = Reference(truth, expected, bool(samples or truth.selection.get("split")), stated)
+    reference = Reference(
+        source, expected, bool(samples or source.selection.get("split")), settings
+    )
     return [prediction.as_prediction(reference), expected]
 
 
@@ -97,7 +99,7 @@ def score_lazily(
     if pins.samples is not None and isinstance(sides[-1], xr.Dataset | xr.DataArray):
         pins.require_labels(row_labels(sides[-1]), "reference")
     pins.require_reading(sides[-1])
-    result = (function or evaluator.score)(*sides, on_error=on_error, **terms.options.to_dict())
+    result = (function or evaluator.score)(*sides, on_error=on_error, **terms.options.keywords())
     run = run_class(evaluator).of(result, evaluator)
     attrs: dict[str, Any] = protocol_attrs(terms.protocol or _ad_hoc_protocol(run, sides[-1]))
     if terms.how:
@@ -132,7 +134,7 @@ def score_and_keep(
     runs of ``unkept`` come last. ``by`` is checked now, so that no breakdown is refused at the end.
     """
 
-    def score(digests: Sequence[xr.DataArray]) -> list[Run]:
+    def attempt(digests: Sequence[xr.DataArray]) -> list[Run]:
         runs = [
             score_lazily(t, sides, digests, "record", function).averaged(how) for t in all_terms
         ]
@@ -151,9 +153,9 @@ def score_and_keep(
     pinned = [terms.pins for terms in all_terms if terms.pins.reference_digest]
     digests = hash_inputs(all_terms[0], sides, "record") if destination or pinned else []
     try:
-        runs = score(digests)
-    except OtherContentError as refusal:
-        runs = score([*digests[:-1], pinned[0].equivalent_digests(sides[-1], refusal)])
+        runs = attempt(digests)
+    except OtherContentError as refusal:  # equal content may be pinned under another dtype's digest
+        runs = attempt([*digests[:-1], pinned[0].equivalent_digests(sides[-1], refusal)])
     for run in runs:
         warn_of(run.notices)
     return runs

@@ -19,7 +19,7 @@ from ..core.metrics import Metric, bins_in
 from ..core.options import Options
 from ..core.protocol import AD_HOC
 from ..engine.internals import set_attrs
-from .evaluator import OF_VERDICTS, Evaluator
+from .evaluator import Evaluator
 
 SCORED_AS = "scored_as"
 """The scalar coordinate that holds a hash of the settings. Unlike attrs, it shows a mixture."""
@@ -30,7 +30,7 @@ def settings_hash(evaluator: Evaluator, attrs: Mapping[Any, Any]) -> str:
     names = ["evaluator", "how", "spec_sha256", *evaluator.inputs.shared_attrs]
     if f'"protocol_id":"{AD_HOC}"' not in attrs.get("protocol", ""):
         names.append("protocol_fingerprint")  # an ad-hoc one only repeats the options
-    names += [one.name for one in fields(evaluator.options) if one.metadata != OF_VERDICTS]
+    names += [one.name for one in fields(evaluator.options) if "changes_no_row" not in one.metadata]
     settings = {name: attrs.get(name) for name in names}
     return json_sha256({name: v for name, v in settings.items() if v is not None})[:8]
 
@@ -117,7 +117,7 @@ def _restore_axis(
 def add_derived_statistics(result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
     """Add the statistics that follow from the others, where a result lacks them."""
     lacking = [s for s in evaluator.statistics if s.derived and s.name not in result]
-    sources = [s for s in evaluator.statistics if not s.derived]
+    sources = [s for s in evaluator.statistics if not (s.derived or s.of_reference)]
     if not lacking or any(s.name not in result for s in sources):
         return result
     dims = (*result["status"].dims, *bins_in(result.dims))

@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..core.errors import InputError, InputTypeError, some
 from ..core.options import distinct_names, hex_digest, sequence, text
+from ..io.paths.readings import OTHER_FILES
 from .digests import set_digest
 from .evaluator import Evaluator
 from .run import Run, run_class
@@ -128,6 +129,8 @@ class Pins:
         else:
             # Fields such as mask are written only where they are set, so an absent one is off.
             always = self.evaluator.inputs.reading.written_names()
+            paths = [name for name, value in found.items() if value == OTHER_FILES]
+            pinned = {**pinned, **{name: OTHER_FILES for name in paths if pinned.get(name)}}
             optional = [name for name in found if name not in always] if pinned else []
             differing = [
                 n for n in dict.fromkeys([*pinned, *optional]) if pinned.get(n) != found.get(n)

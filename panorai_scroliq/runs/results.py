@@ -55,7 +55,7 @@ class ResultSchema:
         return vars(self) | {"metrics": [metric.name for metric in self.metrics]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        declared = {m.name: m for m in state["evaluator"].declare(state["options"])}
+        declared = state["evaluator"].declared(state["options"])
         vars(self).update(state, metrics=[declared[name] for name in state["metrics"]])
 
     @property

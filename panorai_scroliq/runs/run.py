@@ -119,6 +119,8 @@ class Run(Figures, ABC):
     """The variables that describe the reference, and so are equal in comparable runs."""
     identifying: ClassVar[tuple[str, ...]] = ()
     """The variables that tell, besides the digests, what was read of the inputs."""
+    incidental: ClassVar[tuple[str, ...]] = ()
+    """The attrs that may differ between two scorings of the same run."""
     listed: ClassVar[tuple[str, ...]] = ()
     """The variables that a table of rows shows besides the metrics."""
     provenance: ClassVar[tuple[str, ...]] = ()
@@ -182,6 +184,18 @@ class Run(Figures, ABC):
     def summary(self) -> Summary:
         """The figures of the whole set, under the run's averaging."""
         return self.summarize()
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether it may be ranked. What a run leaves out must never win it a place."""
+        return self.summary.complete
+
+    def covers(self, scalar: Scalar, rivals: Sequence["Run"]) -> bool:
+        """Tell whether one figure of a complete run is of all that it should be, and may be ranked.
+
+        The ``rivals`` have the same rows in the same order.
+        """
+        return True
 
     def averaged(self, how: str | None) -> Self:
         """Return the same run under another averaging, if one is given."""

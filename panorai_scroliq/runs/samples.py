@@ -10,8 +10,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..core.errors import InputError, some
-from ..core.metrics import bins_in, pool
+from ..core.metrics import Scalar, bins_in, pool, ratio
 from ..core.notices import NOTICE
+from ..core.options import SampleOptions
 from ..engine.batches import compute_together
 from .digests import DIGESTS, set_digest, side_digests
 from .evaluator import Evaluator
@@ -20,6 +21,8 @@ from .run import Duplicates, Rows, Run, Summary, row_labels, with_rows
 from .summary import summarize_samples
 
 STATUSES = ("ok", "missing", "failed")
+_AREA_ROUNDING = 1e-12
+"""Less than the share of the sphere that one pixel at the pole of a 16K panorama has."""
 _CHUNK_ROUNDING = 1e-9
 """Sums over one reference differ by less than this share, whatever its chunks."""
 
@@ -55,13 +58,14 @@ class SampleRun(Run):
         sums, blanked = pool(statistics, sums) if bins else sums, {}
         for metric in (metric for metric in self.metrics if metric.name in data):
             dims = (*status.dims, *metric.dims)
-            measured = (status.values == "ok")[(..., *[None] * len(metric.dims))]
+            measured = evaluated = (status.values == "ok")[(..., *[None] * len(metric.dims))]
             with suppress(KeyError):  # a statistic was dropped
                 if metric.formula:
                     measured = measured & ~np.isnan(metric.formula(sums))
                 if metric.rests_on:
                     measured = measured & (sums[metric.rests_on] > 0)
-            values = np.where(measured, values_over(data, metric.name, dims), metric.blank)
+            undefined = np.where(evaluated & (not metric.coverage), np.nan, metric.blank)
+            values = np.where(measured, values_over(data, metric.name, dims), undefined)
             blanked[metric.name] = xr.Variable(dims, values, data.variables[metric.name].attrs)
         return self.with_data(data.assign(blanked))
 
@@ -116,6 +120,41 @@ class SampleRun(Run):
     def passed(self) -> bool:
         """Whether no sample is missing or failed."""
         return self.summary.complete
+
+    @cached_property
+    def complete(self) -> bool:
+        """Whether it left out nothing that the reference supports, or as little as is admitted."""
+        if not isinstance(self.options, SampleOptions):
+            return self.summary.complete
+        least, _ = self.options.coverage_to_rank()
+        if least is not None:
+            return bool(self.summary.data["coverage"] >= least - _AREA_ROUNDING)
+        share = next(metric.share for metric in self.metrics if metric.name == "coverage")
+        if share is None or share.part not in self.data or share.whole not in self.data:
+            return self.summary.complete
+        left_out = self.data[share.part] < self.data[share.whole] * (1 - _AREA_ROUNDING)
+        return self.summary.complete and not left_out.any()
+
+    def covers(self, scalar: Scalar, rivals: Sequence[Run]) -> bool:
+        """See `Run.covers`."""
+        metric, share, covered, slack = scalar.metric, scalar.metric.share, 1.0, 0.0
+        if metric.coverage or not isinstance(self.options, SampleOptions):
+            return True
+        if share and all(share.part in run.data for run in rivals):
+            wholes = (
+                [self.data[share.whole]] if share.whole else [r.data[share.part] for r in rivals]
+            )
+            most = max(float(whole.sum()) for whole in wholes)
+            covered, slack = ratio(float(self.data[share.part].sum()), most, 1.0), share.slack
+        if self.how == "mean" and not (metric.of_set or metric.dims or slack):
+            # A sample whose figure is undefined drops out of the mean, as a missing one would.
+            defined = np.stack([run.data[metric.name].notnull() for run in (self, *rivals)])
+            asked = defined.any(axis=0) & (self.data["status"].values == "ok")
+            covered = min(covered, ratio(int((defined[0] & asked).sum()), int(asked.sum()), 1.0))
+        least = self.options.min_coverage
+        if least is not None and covered * float(self.summary.data["coverage"]) >= least:
+            return True
+        return bool(covered >= 1 - slack - _AREA_ROUNDING)
 
     @classmethod
     def pins_of(cls, evaluator: Evaluator, reference: Any) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class Reference:
 
     source: "Source"
     dataset: xr.Dataset
-    split: bool
+    is_subset: bool
     """Whether it is a part of its source, so that other predictions are left out."""
     options: Mapping[str, Any]
     """Those of the evaluator that bear on reading, such as ``resize``."""
@@ -59,20 +59,30 @@ class Source:
     def as_reference(
         self, samples: Samples | None, pinned: Mapping[str, Any], beside: "Source | None" = None
     ) -> xr.Dataset:
-        """Open the side whose every sample counts. Flags come before a protocol's ``pinned``."""
+        """Open the side whose every sample counts.
+
+        Flags come before the reading that a protocol has ``pinned``. ``beside`` is the prediction,
+        for a reference whose samples depend on it.
+        """
         return self._open({**pinned, **self.reading}, samples, None)
 
     def as_prediction(self, reference: Reference) -> xr.Dataset:
         """Open the prediction. With a split, what lies outside it is left out."""
-        labels, source, split = reference.labels, reference.source, reference.split
-        files = self._is_file() and source._is_file()
+        labels, source, is_subset = reference.labels, reference.source, reference.is_subset
+        two_files = self._is_file() and source._is_file()
         # With a split, one sample may be all that is left of a store of many.
-        stores = not split and all(s._is_file() or is_store(s.path) for s in (self, source))
-        lone = len(labels) == 1 and self.evaluator.inputs.sample_per_file and (files or stores)
-        selects = split and not lone and not self.ignore_case
-        prediction = self._open(self.reading, labels if selects else None, reference)
-        if lone and prediction.sizes["sample"] == 1:
-            if not files and (own := str(prediction["sample"].item())) != labels[0]:
+        whole_stores = not is_subset and all(
+            s._is_file() or is_store(s.path) for s in (self, source)
+        )
+        one_each = (
+            len(labels) == 1
+            and self.evaluator.inputs.sample_per_file
+            and (two_files or whole_stores)
+        )
+        select_by_label = is_subset and not one_each and not self.ignore_case
+        prediction = self._open(self.reading, labels if select_by_label else None, reference)
+        if one_each and prediction.sizes["sample"] == 1:
+            if not two_files and (own := str(prediction["sample"].item())) != labels[0]:
                 message = f"Each side has one sample, so {own!r} is scored against {labels[0]!r}."
                 warnings.warn(message, InputWarning, stacklevel=2)
             return prediction.assign_coords(sample=reference.dataset["sample"].values)
@@ -86,14 +96,14 @@ class Source:
             folded = {label.casefold(): label for label in labels}
             given = [folded.get(label.casefold(), label) for label in given]
             prediction = prediction.assign_coords(sample=given)
-        if split and self.ignore_case:
+        if is_subset and self.ignore_case:
             return prediction.sel(sample=select_samples(labels, given, self.path, missing_ok=True))
         if unknown := sorted(set(given).difference(labels)):
             way_out = f"{self.way_out}, or list the samples to score (--samples)."
             raise unknown_labels(unknown, labels, "sample", way_out)
         return prediction
 
-    def files(
+    def open_files(
         self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
     ) -> xr.Dataset:
         """Read what is no store. A prediction is read ``against`` its reference, and leniently."""
@@ -103,7 +113,7 @@ class Source:
         """Return the options that a command sets for this reference, unless flags set them."""
         return {}
 
-    def declared_on(self, store: xr.Dataset) -> xr.Dataset:
+    def apply_reading(self, store: xr.Dataset) -> xr.Dataset:
         """Apply the reading flags to a store, or refuse them."""
         if idle := [*self.reading, *self.selection]:
             raise InputError(
@@ -122,10 +132,10 @@ class Source:
         if is_store(self.path):
             return self._store(samples, against)
         reading = {name: locate(name, value, self.path) for name, value in reading.items()}
-        return self.files(reading, samples, against)
+        return self.open_files(reading, samples, against)
 
     def _store(self, samples: Samples | None, against: Reference | None) -> xr.Dataset:
-        dataset = with_rows(self.declared_on(open_dataset(self.path)))
+        dataset = with_rows(self.apply_reading(open_dataset(self.path)))
         labels = [str(label) for label in dataset["sample"].values]
         missing_ok = against is not None
         if "sample" not in dataset.indexes and self.listed and samples is not None:

@@ -14,6 +14,7 @@ from ..core.metrics import (
     COUNTS,
     RANGE_BIN_DIM,
     Metric,
+    Statistic,
     Sums,
     bins_in,
     metric_attrs,
@@ -51,6 +52,8 @@ def summarize_samples(run: Run, by: Any) -> xr.Dataset:
         raise InputError(f"The result lacks the statistic {name}. Pass it whole.") from None
     for metric in run.metrics:
         summary[metric.name].attrs = metric_attrs(metric, run.units)
+        if metric.skips_missing and (summary["evaluated"] < summary["expected"]).any():
+            summary[metric.name].attrs["long_name"] += ", of the evaluated samples alone"
     summary.attrs = data.attrs | {"how": run.how} | notices_attr(notices_of(data))
     return summary
 
@@ -129,7 +132,11 @@ def _reduce(
 
     def figures(rows: Any) -> Sums:
         pooled = pool(statistics, {name: values[rows] for name, values in per_sample.items()})
-        return _figures(metrics, how, status[rows], {n: v[rows] for n, v in each.items()}, pooled)
+        of_rows = {name: values[rows] for name, values in each.items()}
+        if how == "mean" or (status[rows] == "ok").all():
+            return _figures(metrics, how, status[rows], of_rows, pooled, None)
+        missed = _sums_of_missed(statistics, per_sample, status, rows)
+        return _figures(metrics, how, status[rows], of_rows, pooled, missed)
 
     factors = [pd.factorize(result[name].to_series(), sort=True) for name in groups]
     found = _of_groups(figures, factors) if groups else figures(slice(None))
@@ -141,7 +148,29 @@ def _reduce(
     return xr.Dataset(variables, coords)
 
 
-def _figures(metrics: Sequence[Metric], how: str, status: Any, each: Sums, pooled: Sums) -> Sums:
+def _sums_of_missed(statistics: Sequence[Statistic], each: Sums, status: Any, rows: Any) -> Sums:
+    """Add up the references of the samples that are missing or failed."""
+    lost = status[rows] != "ok"
+    sums = {"samples": lost.sum(0)}
+    for s in (s for s in statistics if s.of_reference):
+        sums[s.name] = (each[s.name][rows] * lost[(..., *[None] * len(s.dims))]).sum(0)
+    return sums
+
+
+def _pooled(metric: Metric, sums: Sums, missed: Sums | None) -> Any:
+    """Apply a metric's formula. In a score that has a bound, what was left out counts as missed."""
+    assert metric.formula
+    if missed is None or metric.worst is None:
+        return metric.formula(sums)
+    if metric.missed:
+        return metric.formula({**sums, **metric.missed(sums, missed)})
+    evaluated = 1 - ratio(missed["supported_area"], sums["supported_area"], 0.0)
+    return metric.worst + (metric.formula(sums) - metric.worst) * evaluated
+
+
+def _figures(
+    metrics: Sequence[Metric], how: str, status: Any, each: Sums, pooled: Sums, missed: Sums | None
+) -> Sums:
     """Reduce the first axis of each sample's status and metrics."""
     ok, figures, rests_on = status == "ok", {}, {}
     for metric in metrics:
@@ -152,7 +181,7 @@ def _figures(metrics: Sequence[Metric], how: str, status: Any, each: Sums, poole
             figure = ratio(np.nansum(each[metric.name], 0), count)
         elif metric.formula:
             evaluated = ok[(..., *[None] * len(metric.dims))].any(0)
-            figure = np.where(evaluated, metric.formula(pooled), metric.blank)
+            figure = np.where(evaluated, _pooled(metric, pooled, missed), metric.blank)
         else:
             figure, count = np.full(count.shape, np.nan), np.zeros_like(count)
         figures[metric.name], rests_on[f"{metric.name}_samples"] = figure, count

@@ -17,7 +17,7 @@ from .protocols import EMPTY_VALUES, protocol_for
 
 @dataclass(frozen=True)
 class Terms:
-    """How to score, checked before any input is read."""
+    """How to score: a protocol once it is parsed, or the options that were given in its place."""
 
     evaluator: Evaluator
     options: Options

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from .. import scroll
 from ..core.arrays import AXES
 from ..core.metrics import Better, Metric
-from ..core.options import Options, choice, integer, number
-from ..runs.evaluator import OF_VERDICTS, Evaluator, Inputs
+from ..core.options import OF_VERDICTS, Options, choice, integer, number
+from ..runs.evaluator import Evaluator, Inputs
 
 FIT_INPUT_CHECK = (
     "Only the declared IDs were checked against the targets, not the history of the training."
@@ -87,6 +87,9 @@ _SCORABLE = _of_pairs(
 )
 
 
+_OWN_RULE = OF_VERDICTS | {"may_differ": True}
+
+
 @dataclass(frozen=True, kw_only=True)
 class SurfaceOptions(Options):
     """The options of ``surface_residuals``. The tolerance is frozen with the spec."""
@@ -101,9 +104,9 @@ class SurfaceOptions(Options):
     """The seed of the control's displacements."""
     sheets: bool = False
     """Whether the rates of the sheet pairs are among the metrics."""
-    min_drop: float = field(default=MIN_DROP, metadata=OF_VERDICTS)
+    min_drop: float = field(default=MIN_DROP, metadata=_OWN_RULE)
     """The control fails if the rate exceeds the control's by less than this."""
-    min_distance: float = field(default=MIN_DISTANCE, metadata=OF_VERDICTS)
+    min_distance: float = field(default=MIN_DISTANCE, metadata=_OWN_RULE)
     """The separation fails if a target is nearer than this to the inputs, in voxels."""
 
     def __post_init__(self) -> None:

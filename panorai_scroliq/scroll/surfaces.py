@@ -10,6 +10,7 @@ import xarray as xr
 from ..core.errors import InputError, InputTypeError
 from ..core.table import Columns
 from ..engine.blocks import column_of, per_block
+from ..io.paths.files import display_path
 from ..mesh.files.stamps import require_one_scan
 from ..mesh.nearest import match
 from ..mesh.surface import Surface
@@ -38,7 +39,7 @@ def check_surface(surface: Any, targets: VerifiedPoints) -> None:
         raise InputTypeError(
             f"The surface is a {type(surface).__name__}. Pass what ps.read_surface returned."
         )
-    if surface.volume_root != targets.attrs["volume_root"]:
+    if surface.volume_root != display_path(targets.attrs["volume_root"]):
         raise InputError(
             f"The volume_root of the surface is {surface.volume_root!r}, and that of the spec "
             f"{targets.attrs['volume_root']!r}. They must be the same scan, spelled exactly alike."

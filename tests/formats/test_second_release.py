@@ -69,6 +69,8 @@ def test_a_protocol_scores_the_same_and_its_old_run_compares(name, pinned, tmp_p
     old, result = pinned["protocols"][name], second_release.scored(name).compute()
     assert ps.EvaluationProtocol.load(f"protocols/{name}.json").fingerprint == old["fingerprint"]
     assert result.protocol_fingerprint == old["fingerprint"]
+    if name == "any-volume":  # which pins no address, and so is now known by its content
+        old["digests"].pop("reference_digest")
     assert_same_figures_and_digests(result, old)
 
     archive = archive_of(tmp_path, old_run := pinned["runs"][name]["name"])

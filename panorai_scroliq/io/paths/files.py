@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.canonical import parse_json
 from ...core.errors import InputError, ScroliqError, StoreError, import_extra
-from ...core.options import sequence
+from ...core.options import sequence, text
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -72,8 +72,12 @@ def suffix_of(location: Location) -> str:
 
 def describe_error(error: Exception) -> str:
     """Quote the error of another library, which may repeat the URL that it was given."""
-    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    return re.sub(r"\w+://\S+", lambda url: display_path(url[0]), text)
+    return without_secrets(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+
+
+def without_secrets(words: str) -> str:
+    """Take the user, the password and the query out of every URL in some text."""
+    return re.sub(r"\w+://[^\s\"'\\]+", lambda url: display_path(url[0]), words)
 
 
 @contextmanager
@@ -249,3 +253,13 @@ def write_new(location: Location, content: bytes, storage_options: StorageOption
         except Exception:  # s3fs does not know every store's answer to a lost race
             require_new(location, storage_options)
             raise
+
+
+def public_name(name: str, given: Any) -> str:
+    """Check a name that is stored as it is spelled, and so may hold no secret."""
+    if display_path(text(name, given)) != given:
+        raise InputError(
+            f"{name} holds a user, a password or a query, which every result would keep. "
+            f"Give it as {display_path(given)!r}."
+        )
+    return given

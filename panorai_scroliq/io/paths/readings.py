@@ -3,7 +3,7 @@
 import os
 import posixpath
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
 from ...core.errors import InputError
@@ -30,7 +30,9 @@ class ReadingWithPaths(Reading):
 
     def to_dict(self) -> dict[str, Any]:
         """Write the fields with no absolute path and no URL."""
-        return super().to_dict() | {name: _shareable(path) for name, path in self.paths.items()}
+        return super().to_dict() | {
+            name: _path_for_storage(path) for name, path in self.paths.items()
+        }
 
     def pinned(self) -> dict[str, Any]:
         """Say that other files are read, and not where they lie."""
@@ -44,6 +46,14 @@ def locate(name: str, stored: Any, samples: str) -> Any:
             f"The protocol reads the reference with {name} files, and holds no path. Give theirs "
             f"(--reference-{name})."
         )
+    if (
+        isinstance(stored, str)
+        and stored.startswith("./")
+        and "*" not in stored
+        and not os.path.lexists(stored)
+    ):
+        beside = locate(name, BESIDE + posixpath.basename(stored), samples)  # from another folder
+        return beside if os.path.lexists(beside) else stored
     if not (isinstance(stored, str) and stored.startswith(BESIDE)):
         return stored
     path, query, outer = split_url(samples)
@@ -53,16 +63,20 @@ def locate(name: str, stored: Any, samples: str) -> Any:
 
 def _is_path(given: str) -> bool:
     """Tell a path from a key, which in HDF5 may hold slashes too."""
-    looks_so = given.startswith(("/", "~", "./", BESIDE)) or is_url(given) or "*" in given
-    return looks_so or os.path.lexists(given)
+    return given.startswith(("/", "~", "./", "../", BESIDE)) or is_url(given) or "*" in given
 
 
-def _shareable(path: str) -> str:
-    """Spell a path from the working folder or, if it lies elsewhere, by its last name alone."""
-    if path.startswith(BESIDE):
-        return path
-    whole = Path(os.path.abspath(Path(display_path(path)).expanduser()))  # noqa: PTH100
-    if not is_url(path) and whole.is_relative_to(Path.cwd()):
-        return f"./{whole.relative_to(Path.cwd()).as_posix()}"
-    globbed = [i for i, part in enumerate(whole.parts) if set(part) & set("*?[")]
-    return BESIDE + "/".join(whole.parts[max(globbed[0] - 1, 1) if globbed else -1 :])
+def as_path(given: str) -> str:
+    """Spell a path so that it cannot be taken for a key."""
+    return given if _is_path(given) else f"./{given}"
+
+
+def _path_for_storage(path: str) -> str:
+    """Keep a path below the working folder as it was typed, and of any other the last name."""
+    parts = PurePosixPath(display_path(path)).parts
+    if path.startswith(BESIDE) or not (
+        path.startswith(("/", "~")) or is_url(path) or ".." in parts
+    ):
+        return path if path.startswith(BESIDE) else as_path("/".join(parts))
+    globbed = [i for i, part in enumerate(parts) if set(part) & set("*?[")]
+    return BESIDE + "/".join(parts[max(globbed[0] - 1, 1) if globbed else -1 :])

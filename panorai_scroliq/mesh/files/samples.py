@@ -13,6 +13,7 @@ import xarray as xr
 from ...core.errors import InputError
 from ...io.paths.files import Location, StorageOptions, file_name, filesystem, read_json
 from ...io.paths.listing import File, list_files
+from ...io.paths.readings import as_path
 from ...io.paths.splits import Samples, select_samples
 from ...io.pictures.formats.npy import read_array
 from ...runs.sources import Reference, Source
@@ -63,7 +64,9 @@ def read_meshes(
     >>> ps.read_meshes("room.obj", units="m").sample.values.tolist()
     ['room']
     """
-    reading = MeshReading(units=units, scale=scale, whole=whole, mask=str(mask) if mask else None)
+    reading = MeshReading(
+        units=units, scale=scale, whole=whole, mask=as_path(str(mask)) if mask else None
+    )
     grouped = _group_by_label(source, bool(whole), storage_options)
     labels = sorted(grouped)
     if samples is not None:
@@ -118,10 +121,10 @@ class MeshSource(Source):
 
     way_out = "Rename them, or take a folder as one sample (--prediction-whole, --reference-whole)"
 
-    def files(
+    def open_files(
         self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
     ) -> xr.Dataset:
-        """See `Source.files`."""
+        """See `Source.open_files`."""
         return read_meshes(self.path, samples=samples, missing_ok=against is not None, **reading)
 
     def _is_file(self) -> bool:

@@ -14,9 +14,16 @@ from ...core.canonical import json_sha256
 from ...core.errors import InputError, some
 from ...core.metrics import Floats
 from ...core.notices import warn_of
-from ...core.options import choice, integer, text
+from ...core.options import choice, integer
 from ...engine.elements import elementwise
-from ...io.paths.files import Location, StorageOptions, as_locations, display_path, noting_source
+from ...io.paths.files import (
+    Location,
+    StorageOptions,
+    as_locations,
+    display_path,
+    noting_source,
+    public_name,
+)
 from ..joining import GridEnds, JoinedGrids, join_grids, join_triangle_meshes
 from ..numbering import WindingLayout
 from ..surface import GridMesh, Mesh, Outline, Surface, SurfacePart, TriangleMesh, to_base_voxels
@@ -152,7 +159,7 @@ def read_surface(
     <Surface in 'scan.zarr' (meshes: 1, triangles: 2)>
     """
     sources = as_locations(path)
-    volume_root = text("volume_root", volume_root)
+    volume_root = public_name("volume_root", volume_root)
     level = None if level is None else integer("level", level, 0, MAX_LEVEL)
     validity = choice("validity", validity, get_args(Validity))
     meshes, skipped = find_meshes(sources, storage_options)

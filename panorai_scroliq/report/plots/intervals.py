@@ -32,8 +32,7 @@ def interval_plot(compared: Comparison, metric: str | None, ax: Axes | None) -> 
         if name != attrs["baseline"]:
             ax.plot([run["low"], run["high"]], [row, row], "|-", color=colour, linewidth=2)
         ax.plot(run["difference"], row, marker, color=colour)
-        flaws = [] if run["complete"] else ["incomplete"]
-        flaws = flaws or (["less coverage"] if run["unequal_coverage"] else [])
+        flaws = [] if run["covered"] or verdict == "incomplete" else ["incomplete"]
         value = "n/a" if np.isnan(run["paired_value"]) else f"{float(run['paired_value']):.4g}"
         rows.append(f"{style.short(name)}\n{', '.join([value, verdict, *flaws])}")
     style.name_rows(ax, rows)

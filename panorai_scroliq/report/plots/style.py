@@ -52,13 +52,6 @@ def short(name: object) -> str:
     return text if len(text) <= LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def percent(share: float) -> str:
-    """Write a share, never rounding it to none or to all."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    return ">99.9%" if 0.999 < share < 1 - 1e-12 else f"{share:.1%}"
-
-
 def literal(*texts: Text) -> None:
     """Keep matplotlib from reading text as mathematics or as LaTeX."""
     for text in texts:

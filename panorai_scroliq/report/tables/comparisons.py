@@ -9,38 +9,59 @@ from ...core.errors import some
 from ...core.findings import shown
 from ...core.metrics import COUNTS
 from ...core.notices import NOTICES
-from ...core.table import Table, json_ready
+from ...core.table import Table, cell_text, json_ready, percent
 from ...runs.compare.comparison import Comparison
 from ...runs.compare.groups import Comparisons
-from ...runs.evaluator import Evaluator, Preset
+from ...runs.evaluator import Evaluator
 from .results import heading, method, table_of
 
 FEW_UNITS = 10
 
 
-def headings_of(data: xr.Dataset, preset: Preset | None) -> list[str]:
+def headings_of(compared: Comparison) -> list[str]:
     """Write the heading of each metric of a comparison."""
-    described = zip(*(data[n].values.tolist() for n in ("metric", "units", "better")), strict=True)
-    return [heading(name, unit, better, preset) for name, unit, better in described]
+    data = compared.data
+    lacks_samples = bool((data["evaluated"] < data["expected"]).any())
+    return [
+        heading(
+            s.name, unit, s.metric.better, compared.preset, lacks_samples and s.metric.skips_missing
+        )
+        for s, unit in zip(compared.scalars, data["units"].values.tolist(), strict=True)
+    ]
 
 
-def _order(place: xr.DataArray) -> str:
-    """Write the runs best first, as in ``b, a = c``."""
-    ranked = place.to_series().dropna()
-    return ", ".join(" = ".join(tied.index) for _, tied in ranked.groupby(ranked))
+def shortfalls(compared: Comparison) -> dict[str, str]:
+    """Say what each run left out that cost it a rank."""
+    found = {}
+    for name in compared.names:
+        run = compared.data.sel(run=name)
+        done, due, coverage = int(run["evaluated"]), int(run["expected"]), float(run["coverage"])
+        if done < due:
+            found[name] = f"{done:,} of {due:,}"
+        elif not run["complete"]:
+            found[name] = f"coverage {percent(coverage)}"
+        elif len(metrics := run["metric"].values[~run["covered"].values]):
+            found[name] = f"which leaves out some of what {', '.join(metrics)} is measured on"
+    return found
+
+
+def _order(figures: xr.Dataset) -> str:
+    """Write the runs best first, as in ``b, a = c``. Those whose figures print alike are level."""
+    places = figures["place"].to_series().dropna()
+    printed = figures["value"].to_series()[places.index].map(cell_text)
+    level = places.groupby(printed).transform("min")
+    return ", ".join(" = ".join(tied.index) for _, tied in level.groupby(level))
 
 
 def cautions(compared: Comparison) -> list[str]:
     """Say, in sentences, what a reader must know before trusting a comparison."""
     comparison, found = compared.data, compared.cautions
     item, names = compared.evaluator.item, comparison["run"].values
-    if len(incomplete := names[~comparison["complete"].values]):
-        found.append(f"Incomplete, and so not ranked: {some(incomplete, 20)}.")
-    if len(unequal := names[comparison["unequal_coverage"].values]):
-        found.append(
-            f"Unequal coverage: {some(unequal, 20)} left out some of what another run scored. "
-            "Leaving out the hard part improves a figure."
-        )
+    found += [
+        f"Incomplete, and so not ranked: {n!r}, {why}." for n, why in shortfalls(compared).items()
+    ]
+    if (least := getattr(compared.options, "min_coverage", None)) is not None:
+        found.append(f"The protocol ranks runs with a coverage of at least {least:g}.")
     if "control" in comparison and len(chance := names[comparison["control"].values != "pass"]):
         found.append(
             f"The control of {some(chance, 20)} did not pass, so chance may explain any lead. "
@@ -59,10 +80,10 @@ def comparison_tables(compared: Comparison) -> list[Table]:
     """Return each run's figures with its completeness, and then the differences."""
     comparison, protocol, names = compared.data, compared.protocol, compared.names
     attrs, item = comparison.attrs, compared.evaluator.item
-    headings = headings_of(comparison, compared.preset)
+    headings = headings_of(compared)
     by_metric = [comparison.isel(metric=i) for i in range(len(headings))]
     rows = [
-        [text, *one["value"].values.tolist(), _order(one["place"])]
+        [text, *one["value"].values.tolist(), _order(one)]
         for text, one in zip(headings, by_metric, strict=True)
     ]
     if "coverage" not in comparison["metric"].values:
@@ -83,7 +104,7 @@ def comparison_tables(compared: Comparison) -> list[Table]:
                 differences.append([name, text, middle, low, high, int(one["paired"]), verdict])
     if not differences:
         return [figures]
-    drawn = f"each {attrs['group']} whole" if attrs["group"] else f"{item}s as if independent"
+    drawn = f"each {attrs['group']} whole" if attrs["group"] else f"single {item}s"
     note = (
         f"On the {item}s that all runs evaluated. Low to high is a {attrs['confidence'] * 100:g}% "
         f"paired bootstrap interval that draws {drawn} (seed {attrs['seed']})."
@@ -116,12 +137,13 @@ def _flipped_pairs(one: xr.Dataset) -> list[list[str]]:
 def sensitivity_table(sensitivity: xr.Dataset, evaluator: Evaluator) -> Table:
     """Return each metric under each protocol, with the order of the models and its flips."""
     rows, notes = [], [method(evaluator, sensitivity, sentence=True)]
-    for i, text in enumerate(headings_of(sensitivity, None)):
-        one = sensitivity.isel(metric=i)
+    for name in sensitivity["metric"].values.tolist():
+        one = sensitivity.sel(metric=name)
+        text = heading(name, one["units"].item(), one["better"].item())
         pairs = _flipped_pairs(one)
         for protocol in one["protocol"].values.tolist():
             under = one.sel(protocol=protocol)
-            values, order = under["value"].values.tolist(), _order(under["place"])
+            values, order = under["value"].values.tolist(), _order(under)
             rows.append([text, protocol, *values, order, "flips" if pairs else ""])
         if pairs:
             between = "; ".join(" and ".join(pair) for pair in pairs)

@@ -12,7 +12,7 @@ from ...core.table import Ranked, Table, as_html, notebook_html
 from ...io.paths.files import Location
 from ...runs.compare.groups import Groups
 from ...runs.compare.standings import Cell, Standings, standings
-from .comparisons import FEW_UNITS, cautions, headings_of
+from .comparisons import FEW_UNITS, cautions, headings_of, shortfalls
 from .formats import as_csv, as_latex, as_markdown, as_text
 from .quoted import Quoted, read_quoted
 from .results import method
@@ -26,7 +26,6 @@ class PaperTable:
     """What ``ps.table`` returns. It shows as HTML in a notebook, and as text when printed."""
 
     _groups: Mapping[str, Standings]
-    _drawn_by: Sequence[str]
     _quoted: Quoted = field(default_factory=dict)
     _decimals: int = 4
 
@@ -41,13 +40,13 @@ class PaperTable:
     ) -> Self:
         """Rank the runs of each group, and read any published figures."""
         integer("decimals", decimals, 0, 12)
-        found = standings(groups, metrics, drawn_by)
+        found = standings(groups, metrics, drawn_by, decimals)
         if not found:
             raise InputError("The runs have no metric that ranks them. Name some, with metrics.")
         firsts = [next(iter(own.values())) for own in groups.values()]
         known = {metric.name for run in firsts for metric in run.evaluator.declare(run.options)}
         known |= {name for own in found.values() for name in own.metrics}
-        return cls(found, drawn_by, read_quoted(quoted, found, known) if quoted else {}, decimals)
+        return cls(found, read_quoted(quoted, found, known) if quoted else {}, decimals)
 
     @property
     def _columns(self) -> list[tuple[str, str]]:
@@ -80,7 +79,7 @@ class PaperTable:
         headings = [
             f"{title}: {text}" if flat else text
             for title, own in self._groups.items()
-            for text in headings_of(own.ranked.data, own.ranked.preset)
+            for text in headings_of(own.ranked)
         ]
         spans = [("", 1), *((title, len(own.metrics)) for title, own in self._groups.items())]
         return Table(["model", *headings], rows, "", list(self._notes()), () if flat else spans)
@@ -96,15 +95,14 @@ class PaperTable:
         if any(cell.rank for cell in cells):
             yield legend
         if any(cell.close for cell in cells):
-            drawn = f", drawing each {' or '.join(self._drawn_by)} whole" if self._drawn_by else ""
+            units = dict.fromkeys(own.drawn_by for own in self._groups.values() if own.drawn_by)
+            drawn = f", drawing each {' or '.join(units)} whole" if units else ""
             yield f"{_CLOSE} A 95% paired bootstrap interval cannot tell it from the best{drawn}."
         for title, own in self._groups.items():
             ranked = own.ranked.data
-            for name in ranked["run"].values[~ranked["complete"].values]:
-                done, due = (int(ranked[n].sel(run=name)) for n in ("evaluated", "expected"))
-                run = f"{name} on {title}, {done:,} of {due:,}"
-                yield f"{_INCOMPLETE} Incomplete, and not ranked: {run}."
-            whole = own.ranked.with_data(ranked.isel(run=ranked["complete"].values))
+            for name, lack in shortfalls(own.ranked).items():
+                yield f"{_INCOMPLETE} Incomplete, and not ranked: {name} on {title}, {lack}."
+            whole = own.ranked.with_data(ranked.isel(run=ranked["covered"].all("metric").values))
             yield from (f"{title}: {line}" for line in cautions(whole))
             if own.drawn is not None and own.drawn < FEW_UNITS:
                 so = "the intervals are unreliable" if own.drawn > 1 else "there is no interval"
@@ -163,11 +161,11 @@ class PaperTable:
 
 def html_table(groups: Groups, drawn_by: Sequence[str], common: bool) -> str:
     """Write the table of one evaluator's runs for a report, if a metric ranks them."""
-    found = standings(groups, None, drawn_by, common)
+    found = standings(groups, None, drawn_by, common=common)
     if not found:
         return ""
     table, title = (
-        PaperTable(found, drawn_by)._table(),
+        PaperTable(found)._table(),
         next(iter(found.values())).ranked.evaluator.name,
     )
     return as_html(replace(table, title=title.capitalize(), notes=[" ".join(table.notes)]))

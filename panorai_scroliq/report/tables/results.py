@@ -72,18 +72,25 @@ def sample_rows(run: Run) -> list[Row]:
     return _rows(ordered, computed["status"], item if label else "")
 
 
-def heading(name: str, unit: str, better: str | None, preset: Preset | None) -> str:
-    """Write a figure's name with its unit, the way in which it is better, and a script's name."""
+def heading(
+    name: str, unit: str, better: str | None, preset: Preset | None = None, partial: bool = False
+) -> str:
+    """Write a figure's name with its unit, the way in which it is better, and a script's name.
+
+    A ``partial`` figure leaves out the samples that are missing or failed, and says so.
+    """
     own = preset.columns.get(name, name) if preset else name
     text = f"{name} ({unit})" if unit and not name.endswith(f"_{unit}") else name
-    return text + _ARROWS.get(better or "", "") + (f" [{own}]" if own != name else "")
+    text += _ARROWS.get(better or "", "") + (f" [{own}]" if own != name else "")
+    return f"{text}, of the evaluated" if partial else text
 
 
-def _headings(figures: Figures) -> dict[str, str]:
-    return {
-        s.name: heading(s.name, s.metric.unit_in(figures.units), s.metric.better, figures.preset)
-        for s in figures.scalars
-    }
+def _headings(figures: Figures, lacks_samples: bool = False) -> dict[str, str]:
+    headings = {}
+    for name, metric in ((scalar.name, scalar.metric) for scalar in figures.scalars):
+        unit, partial = metric.unit_in(figures.units), lacks_samples and metric.skips_missing
+        headings[name] = heading(name, unit, metric.better, figures.preset, partial)
+    return headings
 
 
 def method(evaluator: Evaluator, figures: xr.Dataset, *, sentence: bool = False) -> str:
@@ -119,7 +126,7 @@ def table_of(rows: Sequence[Row], title: str = "", notes: Sequence[str] = ()) ->
 
 def summary_table(summary: Summary, *, wide: bool = False) -> Table:
     """Return a line to each metric or, if ``wide`` or broken down, a column."""
-    rows, headings = summary_rows(summary), _headings(summary)
+    rows, headings = summary_rows(summary), _headings(summary, not summary.complete)
     title = f"{summary.evaluator.name}: {method(summary.evaluator, summary.data)}"
     notes = [completeness(summary), *summary.cautions]
     groups = [str(dim) for dim in summary.data["expected"].dims]

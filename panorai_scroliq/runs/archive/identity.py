@@ -44,7 +44,8 @@ def identity_before_reading(run: Run) -> Identity:
         if name not in _INCIDENTAL:
             values = _hash_values(variable) if by_value and variable.chunks is None else None
             variables[str(name)] = list(map(str, variable.dims)), variable.shape, values
-    attrs = {name: value for name, value in run.data.attrs.items() if name not in _INCIDENTAL}
+    incidental = _INCIDENTAL.union(run.incidental)
+    attrs = {name: value for name, value in run.data.attrs.items() if name not in incidental}
     return {
         "protocol": run.protocol.fingerprint,
         "package_version": __version__,
@@ -65,7 +66,7 @@ def _hash_values(variable: xr.Variable) -> str:
     return hashlib.sha256(np.ravel(values).view(np.uint8).data).hexdigest()
 
 
-def difference(identity: Identity, stored: Mapping[str, Any]) -> str:
+def describe_difference(identity: Identity, stored: Mapping[str, Any]) -> str:
     """Say in what a stored run differs, as far as an identity is known, or return nothing."""
     differing = [part for part in _PARTS if part in identity and stored.get(part) != identity[part]]
     causes = [part for part in differing if part != "result"] or differing

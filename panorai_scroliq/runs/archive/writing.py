@@ -21,7 +21,7 @@ from ..terms import Terms
 from .checkpoints import Checkpoints, compute_resuming, discard_checkpoints
 from .identity import (
     Identity,
-    difference,
+    describe_difference,
     identity_before_reading,
     identity_of_inputs,
     name_prefix,
@@ -38,20 +38,19 @@ class Destination:
     name: str | None = None
     label: str | None = None
     """How a default name begins, if not with the ``algorithm_id``."""
-    declared: Mapping[str, Any] = field(default_factory=dict)
-    """Fields of the record."""
+    record_fields: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if unknown := [name for name in self.declared if name not in RECORD_FIELDS]:
+        if unknown := [name for name in self.record_fields if name not in RECORD_FIELDS]:
             raise InputError(
                 f"A record has no field {some(unknown)}. Use {', '.join(RECORD_FIELDS)}."
             )
-        freeze(self.declared, "The record's fields")
+        freeze(self.record_fields, "The record's fields")
         if self.name is not None:
             validate_name(self.name)
         for name, value in (
             ("label", self.label),
-            ("algorithm_id", self.declared.get("algorithm_id")),
+            ("algorithm_id", self.record_fields.get("algorithm_id")),
         ):
             if value is not None:
                 text(name, value)
@@ -59,7 +58,7 @@ class Destination:
 
     def prefix(self, run: Run) -> str:
         """Return how a run's default name begins."""
-        label = self.label or self.declared.get("algorithm_id") or run.algorithm_id or ""
+        label = self.label or self.record_fields.get("algorithm_id") or run.algorithm_id or ""
         return name_prefix(label) or run.evaluator.name
 
     def name_of(self, run: Run, identity: Identity) -> str:
@@ -88,7 +87,7 @@ def write_runs(
                 writer.run
             )
     except InputError:
-        discard_checkpoints(destination.archive, *(writer.draft_name for writer in writers))
+        discard_checkpoints(destination.archive, *(writer.checkpoint_name for writer in writers))
         raise
     others = map(Run.with_data, unkept, computed[len(to_score) :])
     return [*(writer.write() for writer in writers), *others]
@@ -107,8 +106,8 @@ class _RunWriter:
         if run.evaluator.per_sample and not self.in_batches:
             self.run = self.run.load()  # there is nothing to resume, and its values may identify it
         self.identity = identity_before_reading(self.run)
-        self.draft_name = destination.name_of(self.run, self.identity)
-        """Its name until the inputs have been read."""
+        self.checkpoint_name = destination.name_of(self.run, self.identity)
+        """What its checkpoints are named after, since its own name may need the inputs' hashes."""
 
     def needs_scoring(self) -> bool:
         """Tell whether batches are to be computed, and refuse a name that another run has.
@@ -134,9 +133,10 @@ class _RunWriter:
         return any(self._has_first_sample_of(archive / name) for name in rivals)
 
     def _has_first_sample_of(self, folder: Folder) -> bool:
+        """Rule most runs out by one sample, which spares hashing all the inputs."""
         try:
             store = Store.find(folder) if is_finished(folder) else None
-            if store is None or difference(self.identity, store.manifest.get("run", {})):
+            if store is None or describe_difference(self.identity, store.manifest.get("run", {})):
                 return False
             stored = store.arrays[DIGESTS[0]].read((0,))[0]
         except DamageError:  # it matters only if it is this very run
@@ -146,7 +146,7 @@ class _RunWriter:
     def resumable(self) -> tuple[Batches, Checkpoints]:
         """Return the run's batches, and where they are saved as they are done."""
         batches, archive = Batches(self.run.data), self.destination.archive
-        return batches, Checkpoints.of(archive, self.draft_name, self.identity, batches)
+        return batches, Checkpoints.of(archive, self.checkpoint_name, self.identity, batches)
 
     def write(self) -> Run:
         """Write what the run still lacks, list it, and return it as it is kept.
@@ -165,7 +165,7 @@ class _RunWriter:
             store.write(self.run.data, store.chunks() if is_new else store.discard_damage())
             kept = self._finish(store)
         kept = kept or self._read_existing(store)
-        discard_checkpoints(archive, self.draft_name)
+        discard_checkpoints(archive, self.checkpoint_name)
         return kept
 
     def _chunks(self) -> dict[Hashable, int]:
@@ -176,7 +176,7 @@ class _RunWriter:
     def _finish(self, store: Store) -> Run | None:
         """Make the record from what was stored, and write the root, unless another writer has."""
         stored = self._read_back(self.run.with_data(store.dataset(self.run.data.attrs)))
-        record = record_of(stored, self.backend, self.destination.declared)
+        record = record_of(stored, self.backend, self.destination.record_fields)
         if stored.is_lazy:
             store.require_chunks()
         name = store.folder.location.rpartition("/")[2]
@@ -184,14 +184,14 @@ class _RunWriter:
         attrs = stored.data.attrs | notices_attr(stored.notices) | {"time": time}
         if not store.finish(attrs | {"run": name, "record": record.to_json()}):
             return None
-        model = self.destination.declared.get("algorithm_id") or stored.algorithm_id
+        model = self.destination.record_fields.get("algorithm_id") or stored.algorithm_id
         data = stored.data.assign_attrs(attrs)
         return replace(stored, data=data, name=name, algorithm_id=model, record=record)
 
     def _read_existing(self, store: Store) -> Run:
         kept = read_run(store, [self.run.evaluator])
         record: Any = kept.record
-        declared = {k: v for k, v in self.destination.declared.items() if v is not None}
+        declared = {k: v for k, v in self.destination.record_fields.items() if v is not None}
         if differing := [k for k, v in declared.items() if replace(record, **{k: v}) != record]:
             raise StoreError(
                 f"The run {store.folder} exists with another {some(differing)}, and nothing is "
@@ -211,7 +211,7 @@ def _open_same_run(folder: Folder, identity: Identity) -> Store:
     store = Store.find(folder)
     if store is None or "run" not in store.manifest:
         raise StoreError(f"{folder} exists and is no run. Choose another name.")
-    if changed := difference(identity, store.manifest["run"]):
+    if changed := describe_difference(identity, store.manifest["run"]):
         if is_finished(folder):
             raise StoreError(
                 f"The run {folder} exists, and nothing is overwritten. This one differs in "

@@ -10,19 +10,19 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
-from ...core.metrics import COUNTS, Scalar, metric_attrs, scalars_of
+from ...core.metrics import COUNTS, Bools, Floats, Scalar, metric_attrs, scalars_of
 from ...core.notices import notices_attr
-from ...core.options import choice, distinct_names
+from ...core.options import SampleOptions, choice, distinct_names
 from ...core.protocol import EvaluationProtocol
 from ..evaluator import Evaluator, evaluator_of
 from ..protocols import parse_protocol, protocol_attrs
 from ..run import Figures, Runs
 from .bootstrap import Bootstrap
 from .matching import MatchedRuns
-from .resampling import PairedResampling
+from .resampling import PairedResampling, group_to_draw
 
-ROUNDING = 1e-12
-"""Figures that differ by less than this share of their size are equal."""
+NOISE, NOISE_AT_ZERO = 1e-6, 1e-8
+"""Figures are equal within this share of their size, which float32 can move them by, or this."""
 _COVERAGE_ROUNDING = 1e-9
 
 
@@ -63,6 +63,8 @@ class Comparison(Figures):
         if not better:
             return direction
         leader = run if direction == better else self.data.attrs["baseline"]
+        if not self.data["covered"].sel(run=leader, metric=metric):
+            return "incomplete"
         if "control" in self.data and self.data["control"].sel(run=leader) != "pass":
             return "may be chance"
         return "better" if leader == run else "worse"
@@ -72,7 +74,7 @@ def compare_runs(
     runs: Runs,
     *,
     baseline: str | None = None,
-    group: str | None = None,
+    group: Sequence[str] = (),
     metrics: Sequence[str] | None = None,
     common: bool = False,
     bootstrap: Bootstrap = Bootstrap(),
@@ -80,13 +82,15 @@ def compare_runs(
     """Rank runs, and add each one's difference from the baseline, with its interval."""
     names = list(runs)
     baseline = names[0] if baseline is None else _find_baseline(str(baseline), runs)
-    matched = MatchedRuns.of(runs, common=common, group=group)
+    drawn = group_to_draw(runs, group)
+    matched = MatchedRuns.of(runs, common=common, group=drawn)
     scalars = chosen_scalars(matched, metrics)
-    paired = PairedResampling(matched, baseline, group, bootstrap).of(scalars, matched.first.how)
+    paired = PairedResampling(matched, baseline, drawn, bootstrap).of(scalars, matched.first.how)
 
     values = np.stack([scalar.values for scalar in paired], axis=1)
     difference = gap(values, values[names.index(baseline)])
     half_width = np.stack([scalar.half_widths for scalar in paired], axis=1)
+    half_width = np.where(gap(values + half_width, values) == 0, 0.0, half_width)
     dims, item = ("run", "metric"), matched.first.evaluator.item
     variables = {
         "paired_value": (dims, values, f"the figure on the {item}s that all runs evaluated"),
@@ -98,7 +102,7 @@ def compare_runs(
     }
     ranked, attrs = (
         rank(matched, scalars),
-        {"baseline": baseline, "group": group, **vars(bootstrap)},
+        {"baseline": baseline, "group": drawn, **vars(bootstrap)},
     )
     return ranked.with_data(ranked.data.assign(with_long_names(variables)).assign_attrs(attrs))
 
@@ -131,19 +135,21 @@ def chosen_scalars(matched: MatchedRuns, metrics: Sequence[str] | None) -> list[
 def gap(own: Any, other: Any) -> NDArray[np.float64]:
     """Subtract figures, giving 0 for those that are equal up to rounding."""
     with np.errstate(invalid="ignore"):
-        return np.where(np.isclose(own, other, ROUNDING, 0), 0.0, own - other)
+        return np.where(np.isclose(own, other, NOISE, NOISE_AT_ZERO), 0.0, own - other)
 
 
 def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
     """Return each run's own figures, its completeness and its place."""
     first, summaries = matched.first, [run.summary for run in matched.runs.values()]
     values = np.array([[scalar.of(one.data) for scalar in scalars] for one in summaries], float)
-    complete = np.array([summary.complete for summary in summaries])
+    coverage, less = np.array([float(s.data["coverage"]) for s in summaries]), _covers_less(matched)
+    complete, runs = _complete(matched, coverage, less), list(matched.runs.values())
+    covered = complete[:, None] & [[run.covers(s, runs) for s in scalars] for run in runs]
 
     signs = np.array([{"higher": 1, "lower": -1, None: np.nan}[f.metric.better] for f in scalars])
     verdicts = list(matched.verdicts.values())
-    ranked = complete & [own.get("control") != "fail" for own in verdicts]
-    merit = np.where(ranked[:, None], signs * values, np.nan)
+    ranked = covered & [[own.get("control") != "fail"] for own in verdicts]
+    merit = np.where(ranked, signs * values, np.nan)
     place = np.where(np.isnan(merit), np.nan, 1 + (gap(merit[None], merit[:, None]) > 0).sum(1))
 
     dims, item = ("run", "metric"), first.evaluator.item
@@ -151,13 +157,14 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
         "value": (dims, values, "the run's own summary"),
         "place": (dims, place, "rank among the complete runs, from 1"),
         **{n: ("run", [one.counts[n] for one in summaries], f"{n} {item}s") for n in COUNTS},
-        "complete": ("run", complete, "whether nothing is missing or failed"),
+        "complete": ("run", complete, "whether it left out nothing, or as little as is admitted"),
+        "covered": (dims, covered, "whether the same holds for what one metric is measured on"),
         "coverage": (
             "run",
-            [float(s.data["coverage"]) for s in summaries],
+            coverage,
             "share that was scored",
         ),
-        "unequal_coverage": ("run", _covers_less(matched), "whether another run scored more"),
+        "unequal_coverage": ("run", less, "whether another run scored more"),
         **{n: ("run", [own[n] for own in verdicts], f"verdict on the {n}") for n in verdicts[0]},
     }
     described = [metric_attrs(scalar.metric, first.units) for scalar in scalars]
@@ -187,6 +194,20 @@ def with_long_names(variables: dict[str, Any]) -> dict[str, xr.Variable]:
         name: xr.Variable(dims, values, {"long_name": long_name})
         for name, (dims, values, long_name) in variables.items()
     }
+
+
+def _complete(matched: MatchedRuns, coverage: Floats, covers_less: Bools) -> Bools:
+    """Tell which runs may be ranked, each by itself and beside its rivals."""
+    complete, options = (
+        np.array([run.complete for run in matched.runs.values()]),
+        matched.first.options,
+    )
+    if not isinstance(options, SampleOptions):
+        return complete
+    least, lead = options.coverage_to_rank()
+    if least is None:
+        return complete & ~covers_less
+    return complete if lead is None else complete & (coverage >= coverage.max() - lead)
 
 
 def _covers_less(matched: MatchedRuns) -> NDArray[np.bool_]:

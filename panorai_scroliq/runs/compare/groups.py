@@ -40,6 +40,8 @@ def group_runs(runs: Runs, *, common: bool = False) -> Groups:
     for title, first, own in zip(titles, firsts, groups, strict=True):
         if titles.count(title) > 1:
             title += f" {first.protocol.fingerprint[:10]}"
+        if len({other.how for other in firsts if other.protocol == first.protocol}) > 1:
+            title += f", {first.how}"
         if title in grouped:
             title += f" ({len(grouped) + 1})"
         shown = [models[name] for name in own]
@@ -81,12 +83,6 @@ def _models(groups: list[Runs]) -> dict[str, str]:
     return models
 
 
-def group_among(runs: Runs, names: Sequence[str]) -> str | None:
-    """Take the first of names such as house and area that is a coordinate of these runs."""
-    known = next(iter(runs.values())).data.variables
-    return next((name for name in names if name in known), ",".join(names) or None)
-
-
 @dataclass(frozen=True)
 class Comparisons:
     """A comparison for each group of several runs, and a sensitivity where models recur."""
@@ -118,7 +114,7 @@ class Comparisons:
             title: compare_runs(
                 own,
                 baseline=baseline if baseline in own else None,
-                group=group_among(own, group),
+                group=group,
                 **settings,
             )
             for title, own in groups.items()

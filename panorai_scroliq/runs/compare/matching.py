@@ -87,7 +87,10 @@ def _terms(run: Run, common: bool) -> dict[str, Any]:
     terms = run.protocol.to_dict()
     parameters = terms.pop("parameters")
     parameters.pop("reference_reading", None)  # the reference's content decides, not its files
-    terms |= {field.name: thaw(field.default) for field in fields(run.options)} | parameters
+    terms |= thaw(run.options.implied_values()) | parameters
+    for option in fields(run.options):
+        if "may_differ" in option.metadata:
+            del terms[option.name]
     terms |= {name: run.data.attrs.get(name) for name in run.evaluator.inputs.shared_attrs}
     terms["how"] = run.how
     return {name: value for name, value in terms.items() if not (common and name in _OF_THE_SPLIT)}

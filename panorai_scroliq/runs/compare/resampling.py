@@ -14,9 +14,13 @@ from ...core.errors import InputError, some
 from ...core.metrics import Floats, Scalar, bins_in, pool
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, chunked, computed, per_block, total
+from ..run import Runs
 from . import bootstrap
 from .bootstrap import MAX_UNITS, Bootstrap, Estimator
 from .matching import MatchedRuns
+
+USUAL_GROUPS = ("house", "building", "scene", "sequence", "video", "room", "collection", "area")
+"""The names by which data says which samples belong together, in the order they are tried."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,13 @@ class _Units:
         return min(self.distinct, MAX_UNITS)
 
     def of(self, block: Columns, index: int) -> NDArray[np.intp]:
-        if self.groups is None:
-            codes = index * BLOCK + np.arange(len(block["paired"]))
-        else:
-            codes = self.groups.get_indexer(block["group"].astype(object))
+        """Return the unit of each row of a block. A row that is in no group stands alone."""
+        codes = index * BLOCK + np.arange(len(block["paired"]))
+        if self.groups is not None:
+            labels = _labels(block)
+            codes = np.where(
+                labels == "", len(self.groups) + codes, self.groups.get_indexer(labels)
+            )
         return self.settings.units(codes, self.distinct)
 
 
@@ -66,8 +73,9 @@ class PairedResampling:
             self._units = _Units(settings, len(paired), None)
         else:
             self._rows["group"] = _group_column(matched, group)
-            groups = _distinct(self._rows["group"], group, matched.first.evaluator.item)
-            self._units = _Units(settings, len(groups), groups)
+            groups = _distinct(self._rows["group"])
+            alone = len(paired) if groups.isin([""]).any() else 0
+            self._units = _Units(settings, len(groups) + alone, groups)
 
     def of(self, scalars: Sequence[Scalar], how: str) -> list[Paired]:
         """Return each figure's paired values and intervals."""
@@ -184,6 +192,24 @@ class PairedResampling:
         return found
 
 
+def group_to_draw(runs: Runs, asked: Sequence[str]) -> str | None:
+    """Choose the coordinate whose groups are drawn whole, or None to draw each row.
+
+    Neighbours are not independent. So unless some names are ``asked`` for, it is the first of
+    `USUAL_GROUPS` that the runs have and that parts them into two groups or more.
+    """
+    first = next(iter(runs.values()))
+    item, columns = first.evaluator.item, dict[str, xr.Variable]()
+    for run in runs.values():
+        columns |= {str(n): v for n, v in run.data.variables.items() if v.dims == (item,)}
+    if asked:
+        name = next((name for name in asked if name in (*columns, item, "sample")), ",".join(asked))
+        return None if name in (item, "sample") else name
+    names = {name.lower(): name for name in columns}
+    usual = (names[name] for name in USUAL_GROUPS if name in names)
+    return next((name for name in usual if len(_distinct(columns[name].data)) > 1), None)
+
+
 def _column(scalar: Scalar, run: xr.Dataset) -> Any:
     return run[scalar.metric.variable].data if scalar.metric.reduces else scalar.of(run)
 
@@ -226,12 +252,15 @@ def _group_column(matched: MatchedRuns, group: str) -> Any:
     return own.data
 
 
+def _labels(block: Columns) -> NDArray[np.object_]:
+    labels = block["group"].astype(object)
+    return np.where(pd.isna(labels), "", labels)
+
+
 def _unique(block: Columns, index: int) -> NDArray[Any]:
-    return pd.unique(block["group"].astype(object))
+    return pd.unique(_labels(block))
 
 
-def _distinct(column: Any, group: str, dim: str) -> pd.Index:
+def _distinct(column: Any) -> pd.Index:
     labels = pd.unique(np.concatenate(computed(per_block(_unique, {"group": column}))))
-    if pd.isna(labels).any() or (labels == "").any():
-        raise InputError(f"Some {dim}s have no {group}, so they cannot be drawn. Give each one.")
     return pd.Index(sorted(labels, key=str), dtype=object)

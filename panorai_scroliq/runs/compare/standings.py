@@ -8,7 +8,7 @@ from ...core.metrics import Scalar
 from ...core.options import distinct_names
 from ..run import Runs
 from .comparison import Comparison, chosen_scalars, compare_runs, rank
-from .groups import Groups, group_among
+from .groups import Groups
 from .matching import MatchedRuns
 
 _NOT_SHOWN_WORSE = ("unclear", "equal", "may be chance", "better")
@@ -35,6 +35,8 @@ class Standings:
     """By model and metric."""
     drawn: int | None
     """The fewest independent units behind an interval."""
+    drawn_by: str | None
+    """The coordinate whose groups those units are."""
 
     @property
     def metrics(self) -> list[str]:
@@ -43,7 +45,11 @@ class Standings:
 
 
 def standings(
-    groups: Groups, metrics: Sequence[str] | None, group: Sequence[str], common: bool = False
+    groups: Groups,
+    metrics: Sequence[str] | None,
+    group: Sequence[str],
+    decimals: int = 4,
+    common: bool = False,
 ) -> dict[str, Standings]:
     """Rank the runs of each group in those of the metrics that it has."""
     asked, found = distinct_names("metrics", metrics) if metrics else (), {}
@@ -55,30 +61,40 @@ def standings(
         if not asked:
             scalars = _usual_columns(matched)
         elif own := [name for name in asked if name in names]:
-            scalars = chosen_scalars(matched, own)
+            scalars = chosen_scalars(matched, [*own, *_short_coverage(matched, own)])
         else:
             scalars = []
         if scalars:
-            found[title] = _mark(rank(matched, scalars), runs, group_among(runs, group), common)
+            found[title] = _mark(rank(matched, scalars), runs, group, decimals, common)
     if unknown := [name for name in asked if name not in known]:
         choices = some(dict.fromkeys(known), 30)
         raise InputError(f"No run has the metric {some(unknown)}. Choose from {choices}.")
     return found
 
 
+def _is_short(matched: MatchedRuns, coverage: str) -> bool:
+    """Tell whether some run's coverage is not whole."""
+    runs = matched.runs.values()
+    if coverage == "coverage" and not all(run.complete for run in runs):
+        return True
+    return any(abs(float(run.summary.data[coverage]) - 1) >= 1e-9 for run in runs)
+
+
+def _short_coverage(matched: MatchedRuns, asked: Sequence[str]) -> list[str]:
+    """Return the column that stands beside any others as soon as a run leaves something out."""
+    return ["coverage"] if "coverage" not in asked and _is_short(matched, "coverage") else []
+
+
 def _usual_columns(matched: MatchedRuns) -> list[Scalar]:
     """List the judged figures, the headline first. A coverage that is whole for all is left out."""
-    summaries = [run.summary.data for run in matched.runs.values()]
     judged = [s for s in chosen_scalars(matched, None) if s.metric.better and s.label is None]
-    telling = [
-        scalar
-        for scalar in judged
-        if not scalar.metric.coverage or any(abs(scalar.of(one) - 1) >= 1e-9 for one in summaries)
-    ]
+    telling = [s for s in judged if not s.metric.coverage or _is_short(matched, s.name)]
     return matched.first.evaluator.most_telling_first(telling or judged)
 
 
-def _mark(ranked: Comparison, runs: Runs, group: str | None, common: bool) -> Standings:
+def _mark(
+    ranked: Comparison, runs: Runs, group: Sequence[str], decimals: int, common: bool
+) -> Standings:
     """Give each figure its rank, and tell whether an interval can tell it from the best."""
     # Only among complete runs, since a run that lacks samples would take them from every pair.
     complete = {name: run for name, run in runs.items() if ranked.data["complete"].sel(run=name)}
@@ -86,16 +102,19 @@ def _mark(ranked: Comparison, runs: Runs, group: str | None, common: bool) -> St
     cells, metrics = {}, [scalar.name for scalar in ranked.scalars]
     for metric in metrics:
         column = ranked.data.sel(metric=metric)
-        places = column["place"].to_series().rank(method="dense").dropna()
+        values, places = column["value"].to_series(), column["place"].to_series().dropna()
         best = str(places.idxmin()) if len(places) > 1 else None
         if best is not None and best not in against:
             against[best] = compare_runs(
                 complete, baseline=best, metrics=metrics, group=group, common=common
             )
-        for name, value in zip(runs, column["value"].values.tolist(), strict=True):
+        printed = values[places.index].map(f"{{:z.{decimals}f}}".format)
+        places = places.groupby(printed).transform("min").rank(method="dense")  # alike in print
+        for name, covered in zip(runs, column["covered"].values.tolist(), strict=True):
             place, close = int(places[name]) if name in places and len(runs) > 1 else None, False
             if best is not None and place is not None and place > 1:
                 close = against[best].verdict(name, metric) in _NOT_SHOWN_WORSE
-            cells[name, metric] = Cell(value, place, close, name in complete)
+            cells[name, metric] = Cell(float(values[name]), place, close, covered)
     drawn = min((int(one.data["drawn"].max()) for one in against.values()), default=None)
-    return Standings(ranked, cells, drawn)
+    drawn_by = next((one.data.attrs["group"] for one in against.values()), None)
+    return Standings(ranked, cells, drawn, drawn_by)

@@ -39,6 +39,7 @@ PLACES: Details = {
 
 CHUNKS_READ = "volume_chunks"
 """The variable that holds, as JSON, the checksum of each chunk that was read of a volume."""
+ADDRESS = "volume_address_sha256"
 _OF_DETAILS = {"face", "vertex", "axis", "mesh_name"}
 
 
@@ -49,7 +50,7 @@ class SurfaceRun(SampleRun):
     details: xr.Dataset | None = None
     """Its faces or vertices, which only plots and reviews read. No archive keeps them."""
 
-    identifying = (CHUNKS_READ,)
+    identifying, incidental = (CHUNKS_READ,), (ADDRESS,)
 
     @classmethod
     def of(cls, result: xr.Dataset, evaluator: Evaluator) -> Self:
@@ -68,6 +69,9 @@ class SurfaceRun(SampleRun):
     def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> NDArray[np.bool_]:
         """Also require that the chunks which both runs read of a volume were the same."""
         same = super().same_reference(rows, other, other_rows)
+        for old, new in (self, other), (other, self):  # a run of 0.1.0 knows only the address
+            if CHUNKS_READ not in old.data and "reference_digest" in old.data:
+                same |= new.data.attrs.get(ADDRESS) in old.data["reference_digest"].values
         if CHUNKS_READ in self.data and CHUNKS_READ in other.data:
             both = self.values(CHUNKS_READ, rows), other.values(CHUNKS_READ, other_rows)
             for row, (ours, theirs) in enumerate(

@@ -24,7 +24,7 @@ from ...mesh.surface import Surface
 from ...runs.evaluator import Inputs
 from ...runs.sources import Source
 from . import results
-from .declaration import SupportOptions
+from .declaration import SUPPORT, SupportOptions
 from .support import support_of
 
 MAX_CHUNK_BYTES = 2**30
@@ -126,7 +126,7 @@ def surface_or_volume_digest(inputs: Inputs, data: Any, side: str, tolerate: boo
 
 
 def address_digest(inputs: Inputs, data: Any) -> Iterator[xr.DataArray]:
-    """Yield the hash of a stored volume's address, which is what protocols of 0.1.0 pin."""
+    """Yield the hash of a stored volume's address, by which protocols and runs of 0.1.0 know it."""
     if isinstance(data, str | os.PathLike):
         address = str(data if is_url(data) else filesystem(data)[1]).rstrip("/")
     else:
@@ -192,4 +192,7 @@ def volume_support(
         raise InputError(
             f"{opened.name} holds {dtype}, which is never above the threshold. Lower it."
         )
-    return support_of(results.checked_surface(surface), opened, chosen)
+    result = support_of(results.checked_surface(surface), opened, chosen)
+    public = display_path(volume) if isinstance(volume, str) else volume
+    result.attrs[results.ADDRESS] = next(address_digest(SUPPORT.inputs, public)).item()
+    return result

@@ -7,18 +7,18 @@ from typing import Any
 
 import xarray as xr
 
-from ...core.canonical import freeze, thaw
+from ...core.canonical import freeze, parse_json, thaw
 from ...core.errors import InputError, some
 from ...core.findings import Finding
 from ...core.options import number
 from ...io.paths.files import (
     display_path,
     is_url,
-    read_json,
     read_text,
     require_new,
     require_size,
     suffix_of,
+    without_secrets,
 )
 from ...mesh.files.tifxyz import Validity
 from ...mesh.surface import Surface
@@ -116,6 +116,7 @@ def checkpoint_identity(checkpoint: Path | None, files_sha256: str) -> dict[str,
 def read_config(config: str) -> Any:
     """Return a fitter's settings: the values of a ``.json`` file, or the text of any other."""
     require_size(config, MAX_CONFIG_BYTES)
+    content, name = without_secrets(read_text(config)), display_path(config)
     if suffix_of(config) != ".json":
-        return read_text(config)
-    return thaw(freeze([read_json(config)], display_path(config)))[0]  # as deep as a record puts it
+        return content
+    return thaw(freeze([parse_json(content, name)], name))[0]  # as deep as a record puts it

@@ -101,7 +101,7 @@ class WholeSurfaceViews(_Pictures):
         """Measure the faces or the vertices again, unless the result still has them."""
         evaluator, found = one.run.evaluator, cast(SurfaceRun, one.run).details
         if found is None:
-            sides, options = one.sides[: len(evaluator.inputs.sides)], one.run.options.to_dict()
+            sides, options = one.sides[: len(evaluator.inputs.sides)], one.run.options.keywords()
             found = evaluator.score(*sides, on_error="raise", **options).compute()
             if not same_figures(one.run, found).all():  # a large volume is not hashed whole
                 raise InputError(

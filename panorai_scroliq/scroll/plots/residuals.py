@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ...core.errors import InputError
 from ...core.metrics import Floats
 from ...core.options import number, sequence
-from ...core.table import Columns
+from ...core.table import Columns, percent
 from ...engine.blocks import computed, per_block, total
 from ...report.plots import style
 from ...report.runs import one_run, require_alike, require_variables
@@ -69,13 +69,13 @@ def residual_curve(results: Results, *, ax: Axes | None = None) -> Axes:
     entries: list[style.Entry] = []
     for (name, counts), look in zip(found.items(), style.run_styles(), strict=False):
         targets, lost = int(counts.fit.sum()), int(counts.fit[-1])
-        rate = style.percent(counts.fit[:-1][edges <= tolerance].sum() / targets)
+        rate = percent(counts.fit[:-1][edges <= tolerance].sum() / targets)
         words = f"{style.short(name) or 'fit'}: {rate} of {targets:,} within tolerance"
         if counts.control is None and runs[name].attrs.get("correspondence") == "nearest_surface":
             words += " (no control: this may be chance)"
         curves = [(counts.fit, look, words + (f", {lost:,} missing or failed" if lost else ""))]
         if counts.control is not None:
-            chance = f"its displaced control (chance): {style.percent(counts.control_rate)}"
+            chance = f"its displaced control (chance): {percent(counts.control_rate)}"
             curves.append((counts.control, look | {"linestyle": ":"}, chance))
         for histogram, kind, words in curves:
             shares = histogram[:-1].cumsum() / targets

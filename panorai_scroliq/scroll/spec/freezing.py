@@ -11,6 +11,7 @@ from ...core.errors import InputError
 from ...core.options import hex_digest, sequence
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, column_of, is_lazy, per_block
+from ...io.paths.files import public_name
 from ...mesh.files.stamps import SCAN_KEYS
 from .checks import TEXT
 from .columns import as_columns, columns_of
@@ -92,7 +93,7 @@ def freeze_spec(
     header = SPEC.header(
         {
             "schema_version": SCHEMA_VERSION,
-            "volume_root": volume_root,
+            "volume_root": public_name("volume_root", volume_root),
             "coordinate_system": COORDINATE_SYSTEM,
             "tolerance_voxels": tolerance_voxels,
             "fit_ids": fit_ids,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError, some
-from ...core.metrics import Metric, Statistic, Sums, ratio
+from ...core.metrics import Statistic, Sums, adds, ratio, score
 from ...core.notices import Notice
 from ...core.options import integer, repeated, sequence
 from ...runs.evaluator import Evaluator
@@ -77,6 +77,7 @@ STATISTICS = (
     COMPARABLE_AREA,
     Statistic("confusion", "area by reference and predicted label", ("label", "predicted_label")),
     Statistic("unlabelled_area", "area that was predicted as an ignored label", ("label",)),
+    _by_class("class_area", "area of a class in the whole reference", of_reference=True),
     _by_class("hit_area", "area of a class on both sides", derived=_hit_area),
     _by_class("true_area", "area of a class in the reference", derived=_true_area),
     _by_class("predicted_area", "area of a class in the prediction", derived=_predicted_area),
@@ -106,21 +107,21 @@ def _accuracy(sums: Sums) -> Any:
     return ratio(sums["hit_area"].sum(-1), sums["true_area"].sum(-1))
 
 
+_MISSED = adds(true_area="class_area")
 METRICS = (
-    Metric("miou", "mean IoU of the classes that occur on either side", "", "higher", _mean_iou),
-    Metric("accuracy", "share with the right label", "", "higher", _accuracy),
+    score("miou", "mean IoU of the classes that occur on either side", _mean_iou, _MISSED),
+    score("accuracy", "share with the right label", _accuracy, _MISSED),
     COVERAGE,
-    Metric(
+    score(
         "mean_accuracy",
         "mean share with the right label, of the classes in the reference",
-        "",
-        "higher",
         _mean_accuracy,
+        _MISSED,
         default=False,
     ),
 )
 
-_IOU = Metric("iou", "intersection / union of one class", "", "higher", _iou, dims=("label",))
+_IOU = score("iou", "intersection / union of one class", _iou, _MISSED, dims=("label",))
 
 EVALUATOR = Evaluator(
     "class",

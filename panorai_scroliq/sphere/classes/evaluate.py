@@ -119,12 +119,14 @@ class ClassMeasure(Measure[ClassOptions]):
             confusion, unlabelled = np.zeros((len(classes),) * 2), np.zeros(len(classes))
             confusion[np.ix_(scored, scored)] = areas[np.ix_(slots, slots)]
             unlabelled[scored] = areas[np.ix_(slots, misses)].sum(axis=1)
-            comparable = areas[slots, :-1].sum()
+            comparable, by_class = areas[slots, :-1].sum(), np.zeros(len(classes))
+            by_class[scored] = areas[slots].sum(axis=1)
             return {
                 "supported_area": comparable + areas[slots, -1].sum(),
                 "comparable_area": comparable,
                 "confusion": confusion,
                 "unlabelled_area": unlabelled,
+                "class_area": by_class,
             }
 
         statistics = self.sum_by_band(tile.rows, sums)

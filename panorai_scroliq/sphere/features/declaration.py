@@ -7,9 +7,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.metrics import Metric, Statistic, Sums, adds, coverage, quotient, ratio, score
 from ...core.notices import TABLE_NOTICES, UNREAD_FILES, Notice
-from ...core.options import Options, Reading, choice, compile_pattern, number
+from ...core.options import Reading, SampleOptions, choice, compile_pattern, number
 from ...runs.evaluator import Evaluator
 from .. import features
 from ..geometry.grid import Grid
@@ -29,7 +29,7 @@ Coordinates = Literal["bearings", "lonlat", "pixels"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class FeatureOptions(Options):
+class FeatureOptions(SampleOptions):
     """How features are matched."""
 
     always_written = ("threshold_deg",)
@@ -98,7 +98,7 @@ def _repeatability(sums: Sums) -> Any:
 
 
 def _share(name: str, definition: str, formula: Callable[[Sums], Any]) -> Metric:
-    return Metric(name, definition, "", "higher", formula, empty=1.0)
+    return score(name, definition, formula, adds(predicted_count="reference_count"), empty=1.0)
 
 
 def _errors(name: str, of: str, unit: str, count: str, largest: str) -> tuple[Metric, Metric]:

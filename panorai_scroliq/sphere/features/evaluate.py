@@ -1,14 +1,13 @@
 """The metrics of features, over many samples."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
 
 import xarray as xr
 
 from ...core.errors import InputError, SampleError
 from ...core.notices import notices_in
-from ...core.options import choice
+from ...core.options import choice, takes
 from ...runs.results import OnError, Outcome, ResultSchema
 from ..vectors.dataset import (
     Index,
@@ -22,13 +21,13 @@ from .declaration import EVALUATOR, INPUTS, SCALE_METRICS, STATISTICS, VARIABLES
 from .kernels import FeatureSet, match, valid_features
 
 
+@takes(FeatureOptions)
 def feature_metrics(
     prediction: xr.Dataset | xr.DataArray,
     reference: xr.Dataset | xr.DataArray,
     *,
-    threshold_deg: float,
-    metrics: Sequence[str] | None = None,
     on_error: OnError = "raise",
+    **chosen: Any,
 ) -> xr.Dataset:
     """Match each sample's features one to one: the most pairs, then the least total angle.
 
@@ -58,7 +57,7 @@ def feature_metrics(
     >>> result.recall.values.round(3).tolist(), result.status.values.tolist()
     ([0.333, nan], ['ok', 'missing'])
     """
-    options = FeatureOptions(threshold_deg=threshold_deg, metrics=metrics)
+    options = FeatureOptions.from_dict(chosen)
     choice("on_error", on_error, get_args(OnError))
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")

@@ -69,10 +69,17 @@ def _declare(options: ImageOptions) -> list[Metric]:
 
     return [
         Metric("ws_psnr", "10 log10(data_range² / ws_mse)", "dB", "higher", psnr),
-        Metric("ws_ssim", "mean SSIM of 11x11 Gaussian windows (σ 1.5)", "", "higher", _ssim),
+        Metric(
+            "ws_ssim",
+            "mean SSIM of 11x11 Gaussian windows (σ 1.5)",
+            "",
+            "higher",
+            _ssim,
+            worst=-1.0,
+        ),
         Metric("ws_mse", "mean (p - r)²", "", "lower", _mse),
         COVERAGE,
-        Metric("ssim", _PLAIN, "", "higher", _plain_ssim, default=False),
+        Metric("ssim", _PLAIN, "", "higher", _plain_ssim, default=False, worst=-1.0),
     ]
 
 

@@ -3,11 +3,22 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.metrics import (
+    Better,
+    Metric,
+    Share,
+    Statistic,
+    Sums,
+    adds,
+    coverage,
+    quotient,
+    ratio,
+    score,
+)
 from ...core.notices import UNREAD_FILES
 from ...core.options import (
-    Options,
     Reading,
+    SampleOptions,
     choice,
     compile_pattern,
     grid_shape,
@@ -24,7 +35,7 @@ MAX_SIDE = 2**14
 
 
 @dataclass(frozen=True, kw_only=True)
-class LayoutOptions(Options):
+class LayoutOptions(SampleOptions):
     """How corners are matched, and on which pixels the walls are compared."""
 
     always_written = ("shape", "threshold_deg", "weighting")
@@ -82,22 +93,33 @@ def _f1(sums: Sums) -> Any:
     return ratio(2 * sums["matched_count"], sums["predicted_count"] + sums["reference_count"])
 
 
-def _of_rooms(name: str, definition: str, better: Any) -> Metric:
-    return Metric(name, definition, "", better, quotient(f"{name}_sum", "room_count"))
+def _of_rooms(name: str, definition: str, better: Better, worst: float) -> Metric:
+    """Declare a mean over the rooms, in which one that is missing or failed has the worst value."""
+    total = f"{name}_sum"
+
+    def missed(sums: Sums, lost: Sums) -> Sums:
+        rooms = lost["samples"]
+        return {total: sums[total] + worst * rooms, "room_count": sums["room_count"] + rooms}
+
+    mean = quotient(total, "room_count")
+    return Metric(name, definition, "", better, mean, worst=worst, missed=missed)
 
 
 METRICS = (
-    _of_rooms("iou_2d", "intersection / union of the floors, for cameras at one height", "higher"),
-    _of_rooms("iou_3d", "the same for prisms of each room's mean height", "higher"),
+    _of_rooms(
+        "iou_2d", "intersection / union of the floors, for cameras at one height", "higher", 0.0
+    ),
+    _of_rooms("iou_3d", "the same for prisms of each room's mean height", "higher", 0.0),
     Metric(
         "corner_error_deg",
         "mean great circle under the best cyclic pairing, for equal counts",
         "degree",
         "lower",
         quotient("paired_sum_deg", "paired_count"),
+        share=Share("paired_count", "compared_count"),
     ),
-    Metric("corner_f1", "2 matched / (predicted + reference corners)", "", "higher", _f1),
-    _of_rooms("pixel_error", "share that differs in ceiling, wall or floor", "lower"),
+    score("corner_f1", "2 matched / (predicted + reference corners)", _f1, adds()),
+    _of_rooms("pixel_error", "share that differs in ceiling, wall or floor", "lower", 1.0),
     coverage(
         "share of the reference corners in an evaluated room", "compared_count", "reference_count"
     ),

@@ -170,10 +170,10 @@ def _read_corners(file: File, shape: tuple[int, int], options: StorageOptions) -
 class LayoutSource(Source):
     """Files of corners. A prediction has its reference's shape and names, unless it has its own."""
 
-    def files(
+    def open_files(
         self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
     ) -> xr.Dataset:
-        """See `Source.files`."""
+        """See `Source.open_files`."""
         if against is None:
             return read_layouts(self.path, samples=samples, **reading, **self.selection)
         theirs = against.dataset.attrs.get("reading", {})

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Metric, Statistic, Sums, quotient, ratio
+from ...core.metrics import Metric, Statistic, Sums, adds, quotient, ratio, score
 from ...core.notices import Notice
 from ...core.options import metric_thresholds
 from ...runs.evaluator import SIDES, Evaluator
@@ -69,13 +69,13 @@ def _within(position: int, sums: Sums) -> Any:
 
 
 def _declare(options: NormalOptions) -> list[Metric]:
-    mean = quotient("angle_sum", "comparable_area")
+    mean, missed = quotient("angle_sum", "comparable_area"), adds(comparable_area="supported_area")
     return [
         Metric("mean_angle_deg", f"mean of {_ANGLE}", "degree", "lower", mean),
         Metric("rmse_angle_deg", "√ mean of its square", "degree", "lower", _rmse),
         MEDIAN,
         *(
-            Metric(f"within_{t:g}", f"share under {t:g}°", "", "higher", partial(_within, position))
+            score(f"within_{t:g}", f"share under {t:g}°", partial(_within, position), missed)
             for position, t in enumerate(options.angle_thresholds)
         ),
         COVERAGE,

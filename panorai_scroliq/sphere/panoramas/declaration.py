@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from ...core.errors import InputError
 from ...core.metrics import Statistic, coverage
 from ...core.notices import UNREAD_FILES, Notice
-from ...core.options import Options, choice, grid_shape, integer, number, sequence
+from ...core.options import SampleOptions, choice, grid_shape, integer, number, sequence
 from ...runs.evaluator import Digests, EquivalentDigests, Inputs, Lazy
 from .. import panoramas
 from .files.reading import PanoramaReading
@@ -89,7 +89,7 @@ class Panoramas(Inputs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PanoramaOptions(Options):
+class PanoramaOptions(SampleOptions):
     """How pixels are weighted, which rows count, and what may be resampled."""
 
     always_written: ClassVar[tuple[str, ...]] = (

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
 from ...core.notices import TABLE_NOTICES, Notice
-from ...core.options import Choices, Options, Reading, choice, flag, number, sequence
+from ...core.options import Choices, Reading, SampleOptions, choice, flag, number, sequence
 from ...runs.evaluator import Evaluator
 from .. import poses
 from ..vectors.declaration import Variables, Vectors
@@ -47,7 +47,7 @@ def check_thresholds(thresholds_deg: Any) -> tuple[float, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoseOptions(Options):
+class PoseOptions(SampleOptions):
     """How poses are compared."""
 
     always_written = ("translation_sign_invariant", "thresholds_deg", "compare_as")

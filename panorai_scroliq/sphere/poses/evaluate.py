@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...core.errors import InputError, SampleError, some
 from ...core.metrics import Floats, Sums, pool
 from ...core.notices import notices_in
-from ...core.options import choice
+from ...core.options import choice, takes
 from ...runs.evaluator import SIDES
 from ...runs.results import STATUS_DTYPE, OnError, ResultSchema
 from ...runs.run import as_run
@@ -20,18 +20,16 @@ from ..geometry.arrays import for_kernel, real_array
 from ..vectors.dataset import ItemBlock, require_on_both_sides, score_blocks, vector_side
 from . import declaration, kernels
 from .dataset import convention_of
-from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, ONE_CONVENTION, Convention, PoseOptions
+from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, ONE_CONVENTION, PoseOptions
 
 
+@takes(PoseOptions)
 def pose_metrics(
     prediction: xr.Dataset | xr.DataArray,
     reference: xr.Dataset | xr.DataArray,
     *,
-    translation_sign_invariant: bool = False,
-    thresholds_deg: Sequence[float] = (5, 10, 20),
-    compare_as: Convention | None = None,
-    metrics: Sequence[str] | None = None,
     on_error: OnError = "raise",
+    **chosen: Any,
 ) -> xr.Dataset:
     """Return each pose's rotation error and the error of its translation's direction.
 
@@ -66,12 +64,7 @@ def pose_metrics(
     >>> ps.pose_metrics(found, truth).pose_error_deg.values
     array([45., nan])
     """
-    options = PoseOptions(
-        translation_sign_invariant=translation_sign_invariant,
-        thresholds_deg=thresholds_deg,
-        compare_as=compare_as,
-        metrics=metrics,
-    )
+    options = PoseOptions.from_dict(chosen)
     choice("on_error", on_error, get_args(OnError))
     schema = _result_schema(options)
     predicted = vector_side(INPUTS, prediction, "prediction")

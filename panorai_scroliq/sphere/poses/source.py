@@ -47,7 +47,7 @@ class PoseSource(VectorSource):
 
     def as_prediction(self, reference: Reference) -> xr.Dataset:
         """Read the reference's frames or pairs, and not those that the prediction would give."""
-        pinned_pairs = reference.split and PAIR_SIGN in reference.labels[0]
+        pinned_pairs = reference.is_subset and PAIR_SIGN in reference.labels[0]
         try:
             if is_store(self.path) or not (pinned_pairs or self.selection.keys() - {"pairs"}):
                 return super().as_prediction(reference)

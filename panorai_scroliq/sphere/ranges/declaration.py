@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.metrics import Metric, Share, Statistic, Sums, adds, coverage, quotient, ratio, score
 from ...core.options import (
-    OF_PRESETS,
+    HIDDEN,
     choice,
     integer,
     metric_thresholds,
@@ -65,7 +65,7 @@ class RangeOptions(PanoramaOptions):
     """Edges match within this angle of great circle."""
     fscore_thresholds: Sequence[float] = (0.05, 0.1)
     """The distances of metrics such as fscore_0.05. The name fscore stands for all of them."""
-    script: Script | None = field(default=None, metadata=OF_PRESETS)
+    script: Script | None = field(default=None, metadata=HIDDEN)
     """The rules of a paper's script."""
 
     def __post_init__(self) -> None:
@@ -224,9 +224,12 @@ def _optional(name: str, definition: str, unit: str, formula: Any = None) -> Met
     return Metric(name, definition, unit, "lower", formula, default=False, rests_on=rests_on)
 
 
+_FAILS_DELTAS = adds(relative_area="supported_area")
+
+
 def _delta(k: int) -> Metric:
     share = quotient(f"delta{k}_area", "relative_area")
-    return Metric(f"delta{k}", f"share with max(p/r, r/p) < {1.25**k}", "", "higher", share)
+    return score(f"delta{k}", f"share with max(p/r, r/p) < {1.25**k}", share, _FAILS_DELTAS)
 
 
 _MAE, _MSE = (quotient(f"{kind}_error", "comparable_area") for kind in ("absolute", "squared"))
@@ -257,9 +260,11 @@ def _silog(sums: Sums) -> Any:
     return 100 * np.sqrt(ratio(sums["log_error_spread"], sums["log_area"]))
 
 
+_SILOG = _optional("silog", "100 × the population deviation of ln(p/r)", "", _silog)
+# A few predictions of 0, which have no logarithm, are usual. Many would be a way to leave out.
+_LOGGED = Share("log_area", "relative_area", slack=1e-3)
 LOG_METRICS = (
-    *_log_means("log_area"),
-    _optional("silog", "100 × the population deviation of ln(p/r)", "", _silog),
+    *(replace(metric, share=_LOGGED) for metric in (*_log_means("log_area"), _SILOG)),
     _coverage("log_coverage", "log_area", default=False),
 )
 CONFIDENCE_METRICS = (
@@ -281,7 +286,7 @@ def _metrics_of_options(options: RangeOptions) -> list[Metric]:
         return lambda sums: ratio(sums["delta_area"][..., position], sums["relative_area"])
 
     metrics = [
-        Metric(f"delta_{t}", f"share with max(p/r, r/p) < {t}", "", "higher", share(position))
+        score(f"delta_{t}", f"share with max(p/r, r/p) < {t}", share(position), _FAILS_DELTAS)
         for position, t in enumerate(options.delta_thresholds)
     ]
     if options.align and not (options.script and options.script.median_after_fit):

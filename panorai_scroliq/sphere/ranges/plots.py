@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ...core.errors import InputError
 from ...core.metrics import Scalar, Statistic, Sums, ratio
 from ...core.options import choice, number, takes
+from ...core.table import percent
 from ...report.plots import style
 from ...runs.run import Run
 from ..panoramas.dataset import PanoramaData
@@ -228,7 +229,7 @@ def error_by_confidence(
     (line,) = ax.plot(confidence, error / weight, "o-", color=style.BLUE)
     level = ax.axhline(mean, color=style.GREY, linestyle="--")
     ax.set_ylim(bottom=0)
-    coverage = style.percent(weight.sum() / result["supported_area"].sum().item())
+    coverage = percent(weight.sum() / result["supported_area"].sum().item())
     y_name = "mean absolute error" + (f" ({unit})" if unit else "")
     style.label(ax, f"Error against confidence, coverage {coverage}", "confidence", y_name)
     entries = [(line, "a group of pixels of like confidence"), (level, f"all: {mean:.4g} {unit}")]

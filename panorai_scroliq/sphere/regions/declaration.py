@@ -1,13 +1,24 @@
 """The options, statistics and metrics of binary regions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
+from ...core.metrics import (
+    Metric,
+    Missed,
+    Share,
+    Statistic,
+    Sums,
+    adds,
+    coverage,
+    quotient,
+    ratio,
+    score,
+)
 from ...core.options import number
 from ...runs.evaluator import Evaluator
 from .. import regions
@@ -49,15 +60,29 @@ BOUNDARY_AREAS = (
     Statistic("prediction_matched_area", "predicted boundary near the reference's"),
     Statistic("reference_matched_area", "reference boundary near the prediction's"),
 )
+# What there was to predict, whatever the prediction left out.
+REFERENCE_AREAS = (
+    Statistic("valid_area", "supported area with a valid reference", of_reference=True),
+    Statistic("region_area", "area of the whole reference region", of_reference=True),
+)
+OUTLINE_AREA = Statistic("outline_area", "area of that region's boundary pixels", of_reference=True)
+_MISSED_REGION = adds(
+    union_area="region_area", reference_area="region_area", prediction_area="region_area"
+)
+_MISSED_OUTLINE = adds(
+    reference_boundary_area="outline_area", prediction_boundary_area="outline_area"
+)
 
 
-def _score(name: str, definition: str, formula: Callable[[Sums], Any]) -> Metric:
+def _score(
+    name: str, definition: str, formula: Callable[[Sums], Any], missed: Missed = _MISSED_REGION
+) -> Metric:
     """Declare a share that is 1 for two empty regions, and undefined with nothing to compare."""
 
     def where_comparable(sums: Sums) -> Any:
         return np.where(sums["comparable_area"] > 0, formula(sums), np.nan)
 
-    return Metric(name, definition, "", "higher", where_comparable, empty=1.0)
+    return score(name, definition, where_comparable, missed, empty=1.0)
 
 
 def _matched_share(sums: Sums, side: str, other: str) -> Any:
@@ -82,30 +107,45 @@ _overlap = partial(quotient, "intersection_area")
 
 AREA_METRICS = (
     _score("iou", "intersection / union", _overlap("union_area", 1.0)),
-    _score("dice", "2 × intersection / (prediction + reference)", _dice),
+    _score(
+        "dice",
+        "2 × intersection / (prediction + reference)",
+        _dice,
+        adds(reference_area="region_area"),
+    ),
     _score("precision", "intersection / prediction", _overlap("prediction_area", 1.0)),
     _score("recall", "intersection / reference", _overlap("reference_area", 1.0)),
-    coverage("comparable area / support", "comparable_area", "supported_area"),
+    replace(
+        coverage("comparable area / support", "comparable_area", "supported_area"),
+        share=Share("comparable_area", "valid_area"),
+    ),
 )
 BOUNDARY_METRICS = (
     _score(
         "boundary_precision",
         "share of the predicted boundary within the tolerance of the reference's",
         lambda s: _matched_share(s, "prediction", "reference"),
+        _MISSED_OUTLINE,
     ),
     _score(
         "boundary_recall",
         "share of the reference boundary within the tolerance of the prediction's",
         lambda s: _matched_share(s, "reference", "prediction"),
+        _MISSED_OUTLINE,
     ),
-    _score("boundary_f1", "harmonic mean of boundary precision and recall", _boundary_f1),
+    _score(
+        "boundary_f1",
+        "harmonic mean of boundary precision and recall",
+        _boundary_f1,
+        _MISSED_OUTLINE,
+    ),
 )
 
 EVALUATOR = Evaluator(
     "region",
     RegionOptions,
     lambda _: (*AREA_METRICS, *BOUNDARY_METRICS),
-    (*AREAS, *BOUNDARY_AREAS),
+    (*AREAS, *BOUNDARY_AREAS, *REFERENCE_AREAS, OUTLINE_AREA),
     function=lambda: regions.region_metrics,
     subject="binary masks and their boundaries",
     example="--boundary-tolerance-deg 2",

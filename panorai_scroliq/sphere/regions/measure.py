@@ -1,6 +1,7 @@
 """From tiles of two masks to the statistics of their areas and boundaries."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,15 @@ from ...core.metrics import Floats, Statistic, Sums
 from ..geometry.boundaries import Bits, BoundaryMatcher, boundary, count_bits, pack, unpack
 from ..panoramas.measure import Measure
 from ..panoramas.tiles import RowWindow, Sample, Tile
-from .declaration import AREAS, BOUNDARY_AREAS, BOUNDARY_METRICS, EVALUATOR, RegionOptions
+from .declaration import (
+    AREAS,
+    BOUNDARY_AREAS,
+    BOUNDARY_METRICS,
+    EVALUATOR,
+    OUTLINE_AREA,
+    REFERENCE_AREAS,
+    RegionOptions,
+)
 
 
 class RegionMeasure(Measure[RegionOptions]):
@@ -28,7 +37,8 @@ class RegionMeasure(Measure[RegionOptions]):
 
     def statistics(self) -> Sequence[Statistic]:
         """List the statistics that the options need."""
-        return (*AREAS, *BOUNDARY_AREAS) if self._with_boundaries else AREAS
+        of_boundaries = (*BOUNDARY_AREAS, OUTLINE_AREA) if self._with_boundaries else ()
+        return (*AREAS, *REFERENCE_AREAS, *of_boundaries)
 
     def plan(self, sample: Sample) -> Any:
         """Score bands of rows, each with a halo of the tolerance and one row to find edges in."""
@@ -36,32 +46,41 @@ class RegionMeasure(Measure[RegionOptions]):
         return sample.windows(_bit_planes, _join_bit_planes, [(self._sums, halo)], self.merge)
 
     def _sums(self, window: RowWindow) -> Sums:
-        own = window.scored_rows
-        counts = _area_counts(*(plane[own] for plane in window.planes))
+        own, (support, comparable, predicted, true, valid, region) = (
+            window.scored_rows,
+            window.planes,
+        )
+        counts = [_area_counts(support[own], comparable[own], predicted[own], true[own])]
+        counts += [_row_counts(valid[own]), _row_counts(region[own])]
         if self._with_boundaries:
-            _, comparable, *regions = window.planes
-            of_prediction, of_reference = (
-                boundary(region, comparable, self.grid.width, self.grid.wraps) for region in regions
-            )
-            matches = self._matcher.counts(of_prediction, of_reference, window.top, window.rows)
-            counts = np.vstack([counts, matches])
-        return self.total(window.rows, self.weighted(window.rows, self.statistics(), counts))
+            outline = partial(boundary, width=self.grid.width, wraps=self.grid.wraps)
+            edges = outline(predicted, comparable), outline(true, comparable)
+            counts.append(self._matcher.counts(*edges, window.top, window.rows))
+            whole = edges[1] if np.array_equal(valid, comparable) else outline(region, valid)
+            counts.append(_row_counts(whole[own]))
+        sums = self.weighted(window.rows, self.statistics(), np.vstack(counts))
+        return self.total(window.rows, sums)
 
 
 def _bit_planes(tile: Tile) -> tuple[tuple[Bits, ...], int]:
-    """Return the support, the comparable pixels and both regions inside them, with their width."""
+    """Pack a tile, and return its planes with their width.
+
+    They are the support; the comparable pixels, and both regions inside them; and the pixels with a
+    valid reference, and its region inside them.
+    """
     height, width = tile.reference.shape
     if tile.support is None:
         support = np.repeat(pack(np.ones((1, width), bool)), height, axis=0)
     else:
         support = pack(tile.support)
-    comparable = support
-    for valid in (tile.prediction_valid, tile.reference_valid):
-        comparable = comparable if valid is None else comparable & pack(valid)
-    regions = pack(tile.prediction), pack(tile.reference)
-    for region in regions:
-        region &= comparable
-    return (support, comparable, *regions), width
+    valid = support if tile.reference_valid is None else support & pack(tile.reference_valid)
+    comparable = valid if tile.prediction_valid is None else valid & pack(tile.prediction_valid)
+    predicted, region = pack(tile.prediction) & comparable, pack(tile.reference) & valid
+    return (support, comparable, predicted, region & comparable, valid, region), width
+
+
+def _row_counts(plane: Bits) -> Floats:
+    return np.bitwise_count(plane).sum(axis=1, dtype=float)
 
 
 def _join_bit_planes(tiles: list[tuple[tuple[Bits, ...], int]]) -> tuple[Bits, ...]:

@@ -78,10 +78,10 @@ def raise_or_keep_faults(dataset: xr.Dataset, on_error: OnError) -> xr.Dataset:
 class VectorSource(Source):
     """Files for the reader that `Vectors` name."""
 
-    def files(
+    def open_files(
         self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
     ) -> xr.Dataset:
-        """See `Source.files`."""
+        """See `Source.open_files`."""
         lenient = {} if against is None else {"missing_ok": True, "on_error": "record"}
         read = cast(Vectors, self.evaluator.inputs).reader()
         return read(self.path, samples=samples, **reading, **self.selection, **lenient)

@@ -18,6 +18,7 @@ from ....core.errors import InputError, SampleError, some
 from ....core.notices import keeps_notices
 from ....io.paths.files import Location, StorageOptions, display_path
 from ....io.paths.listing import File, list_files, with_groups
+from ....io.paths.readings import as_path
 from ....io.paths.splits import Samples, select_files
 from ....io.pictures import decoding
 from ....io.pictures.decoding import SUFFIXES
@@ -34,6 +35,9 @@ from .loading import VOTERS, PictureLoader, common_header, make_meaning, read_he
 from .meaning import BinaryMask, Confidence, Meaning
 from .reading import PanoramaReading
 from .stored import open_stacked, read_stored
+
+_PATHS = "paths"
+"""The attr that tells `open_panoramas` which planes proved to be other files, and no keys."""
 
 
 def list_tree(name: str, kind: str, root: Location, options: StorageOptions = None) -> Tree:
@@ -92,7 +96,8 @@ def open_panoramas(
     else:
         dataset = _open_files(_list_samples(source, meaning, selection), meaning, selection)
     # As the user declared it, without the defaults of a named dataset.
-    return dataset.assign_coords(coords).assign_attrs(reading=evaluator.reading(declared).to_dict())
+    stated = evaluator.reading({**declared, **dataset.attrs.pop(_PATHS, {})}).to_dict()
+    return dataset.assign_coords(coords).assign_attrs(reading=stated)
 
 
 def _list_samples(source: Location, meaning: Meaning, selection: Selection) -> dict[str, File]:
@@ -149,9 +154,11 @@ def _open_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selec
         NOT_2_TO_1.give(name="Each file", width=common.width, height=common.height)
     value, valid = PictureLoader(meaning, common, options).arrays(listed)
     planes = {}
+    paths: dict[str, str] = {}
     for name, kind in ("mask", BinaryMask), ("confidence", Confidence):
         if given := getattr(reading, name):
             key, own = _find_plane_files(name, given, files, reading.pattern, selection)
+            paths |= {} if key else {name: as_path(given)}
             header = Header(common.height, common.width, 1, np.dtype("f8"))
             planes[name] = PictureLoader(kind(PanoramaReading(key=key)), header, options).arrays(
                 own
@@ -167,6 +174,7 @@ def _open_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selec
     )
     if meaning.reads_palette_indices and not (reading.colors or reading.labels):
         dataset.attrs |= read_palettes(listed, meaning, options)
+    dataset.attrs[_PATHS] = paths
     return with_groups(dataset, listed)
 
 

@@ -19,10 +19,10 @@ from .stored import read_stored
 class PanoramaSource(Source):
     """Picture files."""
 
-    def files(
+    def open_files(
         self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
     ) -> xr.Dataset:
-        """See `Source.files`."""
+        """See `Source.open_files`."""
         if against is not None:
             selection = self._selection_against(against, samples)
         elif reading.get("confidence"):
@@ -59,7 +59,7 @@ class PanoramaSource(Source):
                 return replace(self, reading={**pinned, **self.reading}).as_reference(samples, {})
         return super().as_reference(samples, pinned)
 
-    def declared_on(self, store: xr.Dataset) -> xr.Dataset:
+    def apply_reading(self, store: xr.Dataset) -> xr.Dataset:
         """Take a store's numbers for stored values, if anything is declared about them."""
         if self.selection.get("split"):
             raise InputError(

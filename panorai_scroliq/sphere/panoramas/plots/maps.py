@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from ....core.errors import InputError, some
 from ....core.options import choice
+from ....core.table import percent
 from ....report.plots import style
 from ...geometry.grid import Grid
 from ..dataset import PanoramaData
@@ -57,7 +58,7 @@ def legend_keys(keys: Keys, layers: NDArray[np.float64] | None = None) -> list[s
     entries: list[style.Entry] = []
     for code, (colour, words) in keys.items():
         if layers is not None:
-            words += f": {style.percent(layers[code].sum() / layers[: COMPARABLE + 1].sum())}"
+            words += f": {percent(layers[code].sum() / layers[: COMPARABLE + 1].sum())}"
         entries.append((Patch(facecolor=colour, edgecolor=style.GREY, linewidth=0.5), words))
     return entries
 
@@ -71,7 +72,7 @@ def metric_text(result: xr.Dataset, metric: str) -> str:
 def map_title(result: xr.Dataset, figure: str) -> str:
     """Name the sample, with a figure and its coverage."""
     name = f"{style.short(result['sample'].item())}: " if "sample" in result.coords else ""
-    return f"{name}{figure}, coverage {style.percent(result['coverage'].item())}"
+    return f"{name}{figure}, coverage {percent(result['coverage'].item())}"
 
 
 def whole_sphere(options: PanoramaOptions) -> Any:

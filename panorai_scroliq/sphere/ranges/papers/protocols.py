@@ -69,7 +69,9 @@ def applicable(all_terms: Sequence[Terms], prediction_units: str | None) -> list
 def by_solid_angle(
     presets: Sequence[Terms], changes: Mapping[str, Any], prediction_units: str | None
 ) -> list[Terms]:
-    """Return the terms of the row that no script changed, unless the units need a script."""
+    """Return the terms of the row that stands above several presets, unless the units need one."""
+    if sum(terms.preset is not None for terms in presets) < 2:
+        return []
     usual = [name for name in COLUMNS if any(name in (t.options.metrics or ()) for t in presets)]
     terms = Terms.of_options(EVALUATOR, {"metrics": usual, **changes, "weighting": "solid_angle"})
     return [] if cast(RangeOptions, terms.options).unmet_need(prediction_units) else [terms]

@@ -38,6 +38,8 @@ def paper_table(summaries: Mapping[str, Summary]) -> Table:
     first = next(iter(summaries.values()))
     title = f"range of {first.counts['expected']:,} samples, as each paper's script scores it"
     notes = [_method(summaries), *_changes(summaries)]
+    if lacking["evaluated"]:
+        notes.append("Errors are of the evaluated samples. In the deltas, the others count as 0.")
     for name, own in figures.items():
         if others := [f"{m} {cell_text(v)}" for m, v in own.items() if m not in columns]:
             notes.append(f"{name} also has {', '.join(others)}.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ....core.metrics import Metric, Statistic, Sums, quotient, ratio
+from ....core.metrics import Metric, Share, Statistic, Sums, adds, quotient, ratio, score
 from ...regions.declaration import BOUNDARY_AREAS, BOUNDARY_METRICS
 
 FSCORE_DIM = "fscore_threshold"
@@ -30,8 +30,10 @@ CLOUD_STATISTICS = (
 STATISTICS = (*EDGE_STATISTICS, *SEAM_STATISTICS, *NORMAL_STATISTICS, *CLOUD_STATISTICS)
 
 
-def _error(name: str, definition: str, unit: str, formula: Any) -> Metric:
-    return Metric(name, definition, unit, "lower", formula, default=False)
+def _error(
+    name: str, definition: str, unit: str, formula: Any, share: Share | None = None
+) -> Metric:
+    return Metric(name, definition, unit, "lower", formula, default=False, share=share)
 
 
 def _of_edges(formula: Any, sums: Sums) -> Any:
@@ -47,6 +49,7 @@ EDGE_METRICS = tuple(
         definition=metric.definition.replace("boundary", "edge"),
         formula=partial(_of_edges, metric.formula),
         default=False,
+        missed=None,
     )
     for metric in BOUNDARY_METRICS
 )
@@ -64,6 +67,7 @@ NORMAL_METRICS = (
         "mean angle between the normals of the two ranges",
         "degree",
         quotient("normal_angle", "normal_area"),
+        Share("normal_area", None, slack=1e-3),
     ),
 )
 _accuracy = quotient("accuracy_sum", "comparable_area")
@@ -94,12 +98,11 @@ def cloud_metrics(thresholds: Sequence[float]) -> list[Metric]:
             lambda s: (_accuracy(s) + _completeness(s)) / 2,
         ),
         *(
-            Metric(
+            score(
                 f"fscore_{t:g}",
                 f"harmonic mean of each side's share of points within {t:g} of the other",
-                "",
-                "higher",
                 partial(_fscore, position),
+                adds(comparable_area="supported_area"),
                 default=False,
             )
             for position, t in enumerate(thresholds)
