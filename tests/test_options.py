@@ -1,5 +1,6 @@
 """Edges: ties, resizing, fill values, and options that must never be accepted and ignored."""
 
+from dataclasses import fields
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ import xarray as xr
 from PIL import Image
 
 import panorai_scroliq as ps
+from panorai_scroliq.core.options import OF_VERDICTS
 
 
 @pytest.mark.parametrize(
@@ -188,7 +190,11 @@ def test_every_option_changes_something_or_is_refused(scene):
             *sides[: len(evaluator.inputs.sides)], on_error="raise", **scene.case.options | changes
         )
 
-    for name in evaluator.options.offered():
+    # Those that decide only a verdict or a rank have tests of their own.
+    of_verdicts = [
+        f.name for f in fields(evaluator.options) if f.metadata.items() >= OF_VERDICTS.items()
+    ]
+    for name in set(evaluator.options.offered()).difference(of_verdicts):
         if name == "resize":  # which decides whether another size is scored at all
             with pytest.raises(ps.InputError, match="Nothing is resampled unasked"):
                 score(resize_reference=(8, 16))
@@ -202,7 +208,7 @@ def test_every_option_changes_something_or_is_refused(scene):
 
 def test_every_reading_flag_changes_something_or_is_refused(scene, tmp_path):
     evaluator, path = scene.evaluator, scene.paths["reference"]
-    if not evaluator.inputs.source:
+    if not evaluator.inputs.source or not evaluator.inputs.reading.names():
         return
     paths, values = [path], VALUES
     if path.is_dir() and "mesh" not in scene.data["reference"]:

@@ -17,8 +17,9 @@ from pyarrow import csv
 from ..core.attrs import plain_attrs
 from ..core.errors import InputError, InputWarning
 from ..core.table import Columns, csv_cell, json_ready
-from ..io.paths.files import Location, display_path, is_url, new_file, require_new
+from ..io.paths.files import Location, display_path, is_url, new_file
 from ..io.store.arrays import TEXT_KINDS
+from ..io.store.datasets import require_no_store
 from ..io.store.folder import is_store
 from ..registry import panorama_evaluator, panorama_kinds
 from ..runs.labels import SCORED_AS
@@ -34,8 +35,7 @@ def convert(
     """Write a source to a new destination, whose name says its form, and return what it held."""
     if not source or not destination:  # as from a shell variable that is not set
         raise InputError("A path is empty. Give a source and a destination.")
-    if not is_url(destination):  # a URL is checked by write_store, which can report an outage
-        require_new(destination)
+    require_no_store(destination)
     stored = is_store(source)
     if not stored and not source.lower().endswith(".json"):
         dataset = open_panoramas(

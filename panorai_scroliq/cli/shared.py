@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -165,17 +166,21 @@ class Cluster:
         if self.scheduler is not None and self.workers is not None:
             raise InputError("--scheduler and --workers each choose a cluster. Give one of them.")
         distributed = import_extra("distributed", extra="cluster", purpose="A cluster")
+        logging.getLogger("asyncio").setLevel(
+            logging.CRITICAL
+        )  # it logs the waits that Ctrl-C ends
         address = self.scheduler
         if address is None:
-            cluster = distributed.LocalCluster(
-                n_workers=integer("--workers", self.workers, 1),
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                # Without a dashboard it still serves HTTP, by default on every interface.
-                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-                silence_logs=logging.CRITICAL,  # a task's error is reported once, by the command
-            )
+            with _ignoring_interrupts():
+                cluster = distributed.LocalCluster(
+                    n_workers=integer("--workers", self.workers, 1),
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    dashboard_address=None,
+                    # Without a dashboard it still serves HTTP, by default on every interface.
+                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                    silence_logs=logging.CRITICAL,  # the command reports a task's error, once
+                )
             address = stack.enter_context(cluster)
         try:
             stack.enter_context(distributed.Client(address))
@@ -184,6 +189,16 @@ class Cluster:
                 f"The scheduler {display_path(str(self.scheduler))} cannot be reached: "
                 f"{describe_error(error)}. Give the address that `dask scheduler` printed."
             ) from error
+
+
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """Start processes that ignore Ctrl-C. It reaches them all, and this one then closes them."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

@@ -40,7 +40,8 @@ def test_an_archive_is_compared_within_and_across_protocols(command, archive):
 
 
 def test_the_table_says_which_is_better_and_where_that_flips(command, archive):
-    out = command("compare", archive, "--baseline", "level pixel", "--metrics", "mae").out
+    flags = "--baseline", "level pixel", "--metrics", "mae", "--group", "sample"
+    out = command("compare", archive, *flags).out
     verdicts = [line.split()[-1] for line in out.splitlines() if line.startswith("polar ")]
     assert verdicts == ["better", "worse"]
     assert "the protocol decides between polar and level" in out

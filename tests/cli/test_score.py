@@ -341,3 +341,26 @@ def test_real_masks(real_data, here, command, stored):
             "score", "region", "--prediction", files[0], "--reference", files[1], "--json"
         )
         assert_as_expected(ran.json["summary"], figures)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no process groups.")
+def test_ctrl_c_under_workers_prints_no_traceback():
+    code = """if __name__ == "__main__":
+        import os, signal, time, dask
+        from panorai_scroliq.cli.shared import Cluster
+
+        def press_ctrl_c():
+            os.killpg(0, signal.SIGINT)
+            time.sleep(1)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            with Cluster(workers=1).running():
+                dask.delayed(press_ctrl_c)().compute()
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    ran = subprocess.run(
+        [sys.executable, "-c", code], start_new_session=True, capture_output=True, text=True
+    )
+    assert (ran.stdout, ran.stderr) == ("stopped\n", "")

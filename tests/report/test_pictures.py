@@ -186,12 +186,12 @@ def test_several_archives_make_one_page(command, folders, tmp_path):
             *folders,
             "--archive",
             f"{model}.zarr",
-            "--run",
+            "--model",
             "net",
         )
     assert command("report", "a.zarr", "b.zarr", "net").code == 0
     rows = Page((tmp_path / "report.html").read_text("utf-8")).rows
-    assert [row[0] for row in rows[2:4]] == ["a.zarr: net", "b.zarr: net"]
+    assert [row[0] for row in rows[2:4]] == ["a: net", "b: net"]
 
 
 def test_each_path_finds_its_run_though_they_differ_in_one_sample(command, folders, tmp_path):

@@ -36,20 +36,21 @@ def table(groups, tmp_path):
 
 def test_ranks_and_marks(table):
     assert table.to_latex().splitlines()[5:-2] == [
-        r" & \multicolumn{1}{c}{rooms} & \multicolumn{1}{c}{yards} \\",
-        r"\cmidrule(lr){2-2} \cmidrule(lr){3-3}",
-        r"Model & mae (m) $\downarrow$ & mae (m) $\downarrow$ \\",
+        r" & \multicolumn{2}{c}{rooms} & \multicolumn{1}{c}{yards} \\",
+        r"\cmidrule(lr){2-3} \cmidrule(lr){4-4}",
+        r"Model & mae (m) $\downarrow$, of the evaluated & coverage $\uparrow$ & "
+        r"mae (m) $\downarrow$ \\",
         r"\midrule",
-        r"Old {[}3{]} (quoted) & 0.25 & - \\",
+        r"Old {[}3{]} (quoted) & 0.25 & - & - \\",
         r"\midrule",
-        r"far & 3.50 & \textbf{1.00} \\",
-        r"close\_\& & \underline{1.10}$^\dagger$ & - \\",
-        r"best & \textbf{1.00} & \textbf{1.00} \\",
-        r"partial & 0.00$^\ddagger$ & - \\",
+        r"far & 3.50 & \textbf{1.00} & \textbf{1.00} \\",
+        r"close\_\& & \underline{1.10}$^\dagger$ & \textbf{1.00} & - \\",
+        r"best & \textbf{1.00} & \textbf{1.00} & \textbf{1.00} \\",
+        r"partial & 0.00$^\ddagger$ & 0.42$^\ddagger$ & - \\",
         r"\bottomrule",
     ]
     assert "not ranked: partial on rooms, 5 of 12" in table.to_latex()
-    assert r"| close\_\& | <u>1.10</u>† | - |" in table.to_markdown()
+    assert r"| close\_\& | <u>1.10</u>† | **1.00** | - |" in table.to_markdown()
     assert "close_&amp;" in table._repr_html_()
 
 
@@ -62,7 +63,7 @@ def test_every_digit_for_programs(table):
 
 def test_metrics_keep_their_order_and_direction(groups):
     found = ps.table(groups, metrics=["rmse", "delta3"])
-    assert found.to_dataframe()["rooms"].columns.tolist() == ["rmse", "delta3"]
+    assert found.to_dataframe()["rooms"].columns.tolist() == ["rmse", "delta3", "coverage"]
     ranks = {c["metric"]: c["rank"] for c in found.to_dict()["cells"][:2]}
     assert ranks == {"delta3": 2, "rmse": 3}
     with pytest.raises(ps.InputError, match="No run has the metric 'miou'"):

@@ -40,10 +40,10 @@ def test_missing_and_failed_samples_lower_coverage(sides):
 
 
 @pytest.mark.parametrize("how", ["mean", "pooled"])
-def test_nothing_evaluated_is_undefined_and_never_perfect(how):
+def test_nothing_evaluated_is_the_worst_and_never_perfect(how):
     masks = ps.erp(np.zeros((2, 2, 4), bool), samples=["a", "b"])
     result = ps.region_metrics(masks.sel(sample=["a"]), masks).sel(sample=["b"])
-    assert_close(ps.summarize(result, how), {"iou": np.nan, "coverage": 0, "iou_samples": 0})
+    assert_close(ps.summarize(result, how), {"iou": 0, "coverage": 0})
 
 
 def test_what_cannot_be_pooled_is_not_averaged(sides):
@@ -81,8 +81,10 @@ def test_classes_pool_their_confusion():
     result = ps.class_metrics(
         ps.erp([[[0, 0]], [[1, 1]]], samples=["a", "b"]), reference, classes=2
     )
-    assert_close(ps.summarize(result, "pooled"), {"iou": [2 / 3, 1 / 2], "miou": 7 / 12})
-    assert_close(ps.summarize(result), {"iou": [0.5, 0.5], "iou_samples": [2, 1], "miou": 0.625})
+    assert_close(ps.summarize(result), {"iou": [2 / 3, 1 / 2], "miou": 7 / 12})
+    assert_close(
+        ps.summarize(result, "mean"), {"iou": [0.5, 0.5], "iou_samples": [2, 1], "miou": 0.625}
+    )
 
 
 def test_refusals(sides):
@@ -95,7 +97,7 @@ def test_refusals(sides):
         ((xr.concat([result, result], "sample"),), "repeat the sample 'a'"),
         ((xr.concat([result, result.isel(sample=[0])], "model", join="outer"),), "no status"),
         ((ps.range_metrics(*sides, lat_bins=2).isel(lat_bin=0),), "bands were dropped"),
-        ((ps.summarize(result),), "lacks 'status'"),
+        ((ps.summarize(result),), "no status"),
         ((result.drop_vars("squared_error"), "pooled"), "lacks the statistic 'squared_error'"),
         ((result, "median"), "how must be"),
         ((result, "mean", "room"), "'building'"),

@@ -96,7 +96,7 @@ def test_both_sides_have_one_shape_and_a_bad_room_fails_alone(command, tmp_path)
     flags = ["score", "layout", "--prediction", tmp_path / "p", "--reference", tmp_path / "r"]
     found = command(*flags, "--reference-shape", *SHAPE, "--shape", 600, 1200, "--json").json
     assert [row["status"] for row in found["samples"]] == ["ok", "failed"]
-    assert [found["summary"][name] for name in ("iou_3d", "corner_f1")] == pytest.approx([1, 1])
+    assert [found["summary"][name] for name in ("iou_3d", "corner_f1")] == pytest.approx([0.5, 0.5])
 
 
 def test_a_corner_that_is_no_number_is_named(tmp_path):

@@ -248,11 +248,12 @@ def write_new(location: Location, content: bytes, storage_options: StorageOption
     with remote_errors(location):
         try:
             system.pipe_file(path, content, mode="create")
-        except FileExistsError:
-            raise _exists_error(location) from None
-        except Exception:  # s3fs does not know every store's answer to a lost race
-            require_new(location, storage_options)
-            raise
+        except Exception as error:  # s3fs does not know every store's answer to a lost race
+            if not (isinstance(error, FileExistsError) or exists(location, storage_options)):
+                raise
+            # A client repeats a request whose answer was lost, and then finds its own file.
+            if system.cat_file(path) != content:
+                raise _exists_error(location) from None
 
 
 def public_name(name: str, given: Any) -> str:

@@ -26,14 +26,19 @@ def write_dataset(
     folder = Folder.at(path, storage_options)
     attrs = json_attrs(plain_attrs(dataset.attrs), "dataset")
     store = Store.plan(dataset, folder, chunk_lengths(dataset))
-    if not is_store(path, storage_options):  # which also reports an outage in our words
-        require_new(folder.location, storage_options)
-        if store.claim():
-            return _fill(store, dataset, attrs)
-    state = "exists" if folder.read(METADATA) or not Store.find(folder) else "is unfinished"
-    raise StoreError(
-        f"{folder} {state}, and nothing is overwritten. Choose a new name, or delete it."
-    )
+    require_no_store(path, storage_options)
+    if not store.claim():
+        raise StoreError(f"{folder} exists: another writer came first. Choose a new name.")
+    _fill(store, dataset, attrs)
+
+
+def require_no_store(path: Location, storage_options: StorageOptions = None) -> None:
+    """Refuse a place that is taken, and say so if a killed writer may have left it."""
+    folder = Folder.at(path, storage_options)
+    # Reading comes first, since it reports an outage in our words.
+    if folder.read(METADATA) is None and (store := Store.find(folder)):
+        raise store.unfinished_error()
+    require_new(folder.location, storage_options)
 
 
 def _fill(store: Store, dataset: xr.Dataset, attrs: Mapping[str, object]) -> None:

@@ -186,7 +186,7 @@ class Store:
             if content is None:
                 raise DamageError(
                     f"The array {name!r} of {self.folder} is missing. "
-                    "Restore it from a copy, or write the store again."
+                    "Restore it from a copy, or write the store again under a new name."
                 )
             digests.append(hashlib.sha256(content).hexdigest())
         return json_sha256([self.manifest, digests])
@@ -195,13 +195,19 @@ class Store:
         """Read the attrs of the finished store, and check all its metadata."""
         attrs = read_group(self.folder)
         if attrs is None:
-            raise StoreError(
-                f"{self.folder} is unfinished: its writer was stopped, or is still at work. "
-                "Wait for it, or write it again."
-            )
+            raise self.unfinished_error()
         if attrs.get(ARRAYS_ATTR) != self._arrays_sha256():
             raise _edited_error(f"The {METADATA} of an array of {self.folder}")
         return {name: value for name, value in attrs.items() if name not in OWN_ATTRS}
+
+    def unfinished_error(self) -> StoreError:
+        """Say what to do about a store whose root is not written."""
+        is_run = "run" in self.manifest
+        way_out = "score it again, which resumes it" if is_run else "delete it and write it again"
+        return StoreError(
+            f"{self.folder} is unfinished: its writer was stopped, or is still at work. "
+            f"Wait for it, or else {way_out}."
+        )
 
     def verify(self) -> None:
         """Check the metadata and every chunk."""

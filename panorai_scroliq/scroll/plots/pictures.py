@@ -145,4 +145,7 @@ def _require_scored(one: WithInputs) -> None:
         digests = [side_digests(run.evaluator, v, "reference") for v in volume if v is not None]
         digests += [digest for v in volume for digest in address_digest(run.evaluator.inputs, v)]
         if not any(digest.item() in run.data["reference_digest"].values for digest in digests):
-            raise InputError(f"Give the volume that {one.subject} read (--reference).")
+            raise InputError(
+                f"The volume has changed since {one.subject} read it, or is another. Give it as it "
+                "was (--reference), or score again."
+            )

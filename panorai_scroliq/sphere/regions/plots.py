@@ -64,7 +64,7 @@ class RegionCells(RegionMeasure):
         return cells.cell_sums(self, strip.top, strip.left, layers)
 
     def _sums(self, window: RowWindow) -> Sums:
-        _, comparable, *regions = window.planes
+        _, comparable, *regions = window.planes[:4]
         width, step = self.grid.width, STRIP_PIXELS // self.grid.width + 1
         edges = [boundary(region, comparable, width, self.grid.wraps) for region in regions]
         patches = []

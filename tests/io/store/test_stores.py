@@ -390,3 +390,15 @@ def test_a_zipped_store_is_read(tmp_path, inside, write):
     write(rooms, tmp_path / "all" / inside)
     zipped = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "all")
     xr.testing.assert_identical(ps.open_store(f"zip://{inside}::{zipped}").compute(), rooms)
+
+
+def test_verify_and_convert_give_the_same_way_out_after_a_kill(tmp_path, command):
+    np.save(source := tmp_path / "a.npy", np.ones((2, 4)))
+    command("convert", source, store := tmp_path / "a.zarr")
+    (store / "zarr.json").unlink()
+    for refused in command("verify", store), command("convert", source, store):
+        assert refused.code == 2
+        assert "unfinished" in refused.err
+        assert "delete it and write it again" in refused.err
+    shutil.rmtree(store)
+    assert command("convert", source, store).code == command("verify", store).code == 0

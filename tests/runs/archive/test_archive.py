@@ -20,7 +20,7 @@ def test_a_run_is_its_result_with_a_record(rooms, place):
     assert name.startswith("net-v2-")
     run = archive.open(name)
     assert_same_run(run, result)
-    assert run.attrs.keys() - result.attrs.keys() == {"run", "time"}
+    assert run.attrs.keys() - result.attrs.keys() == {"run", "time", "algorithm_id"}
     assert archive.record(name) == ps.make_record(
         result, algorithm_id="net v2", algorithm_config={"layers": [1, 2]}
     )

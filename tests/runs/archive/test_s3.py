@@ -3,6 +3,8 @@ import s3fs
 import xarray as xr
 
 import panorai_scroliq as ps
+from panorai_scroliq.io.paths import files
+from panorai_scroliq.io.paths.files import filesystem
 from panorai_scroliq.io.store.folder import is_store
 
 from ...io.store.test_stores import assorted
@@ -60,3 +62,22 @@ def test_the_commands_reach_s3_through_the_environment(s3, command, monkeypatch,
     assert command("convert", tmp_path / "a", f"{s3.url}/a").code == 0
     assert command("verify", f"{s3.url}/a").code == 0
     assert ps.open_store(f"{s3.url}/a", storage_options=s3.options).v.values.tolist() == [1, 2]
+
+
+def test_a_request_that_is_repeated_after_its_answer_was_lost_is_no_rival(s3, monkeypatch):
+    url, options = f"{s3.url}/a.zarr", {"storage_options": s3.options}
+    system, _ = filesystem(url, s3.options)
+    put, repeated = system.pipe_file, []
+
+    def put_twice(path, *arguments, **keywords):
+        put(path, *arguments, **keywords)
+        repeated.append(path)
+        put(path, *arguments, **keywords)
+
+    monkeypatch.setattr(files, "filesystem", lambda *given: (system, filesystem(*given)[1]))
+    monkeypatch.setattr(system, "pipe_file", put_twice)
+    ps.write_store(xr.Dataset({"v": 1}), url, **options)
+    assert ps.open_store(url, **options).v == 1
+    assert "_manifest" in repeated[0]
+    with pytest.raises(ps.StoreError, match="exists"):
+        files.write_new(f"{url}/zarr.json", b"other", s3.options)

@@ -172,17 +172,16 @@ def test_bad_settings_are_refused(setting):
         ps.compare({"a": range_run([1, 2]), "b": range_run([2, 3])}, **setting)
 
 
-def test_a_sample_without_a_group_is_refused():
-    run = range_run([1, 2]).assign_coords(building=("sample", ["x", ""]))
-    with pytest.raises(ps.InputError, match="no building"):
-        ps.compare({"a": run, "b": run}, group="building")
+def test_a_sample_without_a_group_is_drawn_alone():
+    run = range_run([1, 2, 3, 4]).assign_coords(building=("sample", ["x", "", "x", ""]))
+    assert ps.compare({"a": run, "b": run}).drawn.sel(metric="mae") == 3
 
 
 def test_results_without_digests_are_told_apart_by_the_area_of_their_reference():
     whole = random_side("range", 0)
     cropped = whole.assign(valid=whole.valid & (whole.lat < 60))
     runs = {name: ps.range_metrics(random_side("range", 1), whole) for name in "ab"}
-    assert ps.compare(runs).place.sel(metric="mae").values.tolist() == [1, 1]
+    assert ps.compare(runs).difference.sel(metric="mae").values.tolist() == [0, 0]
     runs["b"] = ps.range_metrics(random_side("range", 1), cropped)
     with pytest.raises(ps.InputError, match="different references"):
         ps.compare(runs)

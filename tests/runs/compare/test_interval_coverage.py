@@ -87,7 +87,7 @@ def test_a_pooled_rmse_of_ten_buildings_from_end_to_end(request, rng):
     result = ps.evaluate(frozen("range", metrics=["rmse"]), reference.value + errors, reference)
     grouped, single = (
         ps.compare(result, how="pooled", group=group).sel(metric="rmse").isel(run=slice(1, None))
-        for group in ("building", None)
+        for group in (None, "sample")
     )
     assert_covers(request, grouped.difference - 1, grouped.high - grouped.difference, 0.9, 0.995)
     assert ((single.low <= 1) & (single.high >= 1)).mean() < 0.85

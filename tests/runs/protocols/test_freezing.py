@@ -55,6 +55,9 @@ ANOTHER_VALUE = {
     "sheets": True,
     "range_bins": [2],
     "luma": True,
+    "min_coverage": 0.5,
+    "min_drop": 0.9,
+    "min_distance": 7,
     "edge_ratio": 1.2,
     "edge_tolerance_deg": 2,
     "fscore_thresholds": [0.2],
@@ -77,7 +80,7 @@ def edited(protocol, **parameters):
 def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
     options, plain = EVALUATORS[evaluator].options, frozen(evaluator)
     names = options.offered()
-    assert set(plain.parameters) == {*options.written_names(), "empty_set_values"}
+    assert set(plain.parameters) - {"rules"} == {*options.written_names(), "empty_set_values"}
     values = ANOTHER_VALUE | ({"weighting": "vertex"} if evaluator == "mesh" else {})
     changed = [frozen(evaluator, **{name: values[name]}) for name in names]
     changed += [frozen(evaluator, version=2), frozen(evaluator, split="test")]

@@ -234,9 +234,9 @@ def test_a_faulty_prediction_fails_alone_and_a_faulty_reference_never_does():
     assert result.coverage.values.tolist() == [1, 0, 0]
     assert "not zero" in result.reason.values[1]
     pooled = ps.summarize(result, how="pooled")
-    assert (pooled.recall, pooled.precision, pooled.coverage) == (0.25, 1, 0.25)
+    assert (pooled.recall, pooled.precision, pooled.coverage) == (0.25, 0.25, 0.25)
     assert np.isnan(pooled.median_angular_error_deg)
-    assert np.isnan(ps.summarize(result.isel(sample=[1, 2]), how="pooled").precision)
+    assert ps.summarize(result.isel(sample=[1, 2]), how="pooled").precision == 0
     with pytest.raises(ps.InputError, match="reference"):
         ps.feature_metrics(sound.isel(sample=[0]), faulty, threshold_deg=1, on_error="record")
 

@@ -98,7 +98,8 @@ def test_a_missing_sample_stays_with_its_reference_area(case, chunks, kept):
     lost = result.drop_sel(sample=kept)
     assert set(lost.status.values) == {"missing"}
     assert_close(lost, {"coverage": 0, "supported_area": full.supported_area.drop_sel(sample=kept)})
-    assert lost[next(m for m in result.attrs["metrics"] if m != "coverage")].isnull().all()
+    first = next(m for m in result.attrs["metrics"] if m != "coverage")
+    assert_close(lost, {first: 0 if "iou" in first else np.nan})
 
 
 @pytest.mark.parametrize("chunks", [None, {"model": 1, "lon": 13}], ids=str)
