@@ -109,7 +109,10 @@ def paper_sections(_):
 def dataset_sections(_):
     lines = []
     for one in datasets().values():
-        splits = ", ".join(f"`{name}`" for name in one.splits) or f"none. {one.lists[:-1]}"
+        wholes = {n: f"{r.get('least', 0):,} {r['group']}s" for n, r in one.splits.items()}
+        wholes |= {name: f"{size:,} samples" for name, size in one.sizes.items()}
+        splits = ", ".join(f"`{name}` ({whole})" for name, whole in wholes.items())
+        splits = splits or f"none. {one.lists[:-1]}"
         lines += [f"### {one.name}", "", f"{one.note} Source: {one.source}.", ""]
         lines += [f"Label: `{one.label}`. Grouped by `{one.groups[0]}`. Splits: {splits}.", ""]
         lines += [*(f"- `{kind}`: `{own.example}`" for kind, own in one.kinds.items()), ""]

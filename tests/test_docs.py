@@ -72,7 +72,7 @@ def assert_two_datasets_are_right(folder):
             files = sorted(folder.glob(f"{model}/{name.lower()}/*"))
             errors = abs(np.stack([np.load(file) for file in files]) / truth - 1)
             expected = np.average(errors, (1, 2), weights).mean()
-            assert table.loc[model, (f"{name.lower()} test", "abs_rel")] == pytest.approx(expected)
+            assert table.loc[model, (name.lower(), "abs_rel")] == pytest.approx(expected)
     assert [main([name, "paper.zarr"]) for name in ("compare", "report")] == [0, 0]
 
 

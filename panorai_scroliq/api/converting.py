@@ -30,7 +30,12 @@ from .stores import open_store, write_store
 
 
 def convert(
-    source: str, destination: str, kind: str | None, reading: Mapping[str, Any], samples: str | None
+    source: str,
+    destination: str,
+    kind: str | None,
+    reading: Mapping[str, Any],
+    samples: str | None,
+    split: str | None,
 ) -> xr.Dataset:
     """Write a source to a new destination, whose name says its form, and return what it held."""
     if not source or not destination:  # as from a shell variable that is not set
@@ -39,9 +44,12 @@ def convert(
     stored = is_store(source)
     if not stored and not source.lower().endswith(".json"):
         dataset = open_panoramas(
-            source, panorama_evaluator(kind or panorama_kinds()[0]), reading, Selection(samples)
+            source,
+            panorama_evaluator(kind or panorama_kinds()[0]),
+            reading,
+            Selection(samples, split),
         )
-    elif kind or samples or any(value is not None for value in reading.values()):
+    elif kind or samples or split or any(value is not None for value in reading.values()):
         raise InputError(
             f"{display_path(source)} is {'a store' if stored else 'JSON'}, and the flags for "
             "reading panorama files do not apply to it. Leave them out."

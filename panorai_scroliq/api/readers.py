@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import xarray as xr
 
+from ..core.protocol import EvaluationProtocol
 from ..io.paths.files import Location, StorageOptions
 from ..io.paths.splits import Samples
 from ..registry import EVALUATORS, panorama_evaluator
@@ -23,6 +24,7 @@ def read_dataset(
     split: str | None = None,
     samples: Samples | None = None,
     predictions: Location | None = None,
+    protocol: EvaluationProtocol | None = None,
     storage_options: StorageOptions = None,
     **reading: Any,
 ) -> xr.Dataset:
@@ -38,19 +40,22 @@ def read_dataset(
     kind
         The evaluator that the reference is for.
     split
-        An official split, such as ``"test"``.
+        An official split, such as ``"test"``. It must be whole, unless ``samples`` names a part.
     samples
         Labels, or a split file as papers ship them: of paths, of houses, or YAML.
     predictions
         Read these files instead, under the labels of the samples that they name. Those outside
         the split are left out.
+    protocol
+        The one to be scored under. If 0.1.0 froze it, the dataset is read as that release did.
     storage_options, **reading
         As for `read_panoramas`, such as ``units`` or ``scale`` for the predictions.
 
     Returns
     -------
     xarray.Dataset
-        As the kind's own reader gives it, with the coordinates ``dataset`` and ``split``.
+        As the kind's own reader gives it, with the coordinates ``dataset`` and, for a whole
+        split, ``split``. ``errata`` counts any samples that were left out as such.
 
     Examples
     --------
@@ -58,29 +63,30 @@ def read_dataset(
     >>> from PIL import Image
     >>> Path("data/2t7WUuJeko7/pano_depth").mkdir(parents=True)
     >>> Image.fromarray(np.uint16([[8000, 0]])).save("data/2t7WUuJeko7/pano_depth/0a.png")
-    >>> reference = ps.read_dataset("matterport3d", "data", split="test")
+    >>> reference = ps.read_dataset("matterport3d", "data")
     >>> reference.value.values.tolist(), reference.house.values.tolist()
     ([[[2.0, 0.0]]], ['2t7WUuJeko7'])
     """
     dataset_named(name).kind(kind)
-    evaluator = EVALUATORS[kind]
+    evaluator, rules = EVALUATORS[kind], protocol.parameters.get("rules", 1) if protocol else 2
     if not isinstance(evaluator.inputs, Panoramas):
         source, access = (
             cast(Any, evaluator.inputs.source)(),
             {"storage_options": storage_options},
         )
         own = {"dataset": name} | (reading if predictions is None else {})
-        truth = source(evaluator, str(root), own, {"split": split, **access})
+        truth = source(evaluator, str(root), own, {"split": split, **access}, rules=rules)
         found = truth.as_reference(samples, {})
         if predictions is None:
             return found
         predicted = source(evaluator, str(predictions), reading, access)
         return predicted.as_prediction(Reference(truth, found, True, {}))
     selection = Selection(samples, split, storage_options=storage_options)
+    reading["rules"] = rules
     if predictions is None:
         return open_panoramas(root, evaluator, {**reading, "dataset": name}, selection)
     tree = list_tree(name, kind, root, storage_options)
-    wanted = list(tree.select(samples, split, False, storage_options))
+    wanted = list(tree.select(samples, split, False, rules > 1, storage_options)[0])
     selection = Selection(wanted, None, True, False, tree, storage_options=storage_options)
     return open_panoramas(predictions, evaluator, reading, selection)
 

@@ -1,7 +1,7 @@
 """The command ``convert``."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from cyclopts import Parameter
 
@@ -20,6 +20,7 @@ class AnyReading(*reversed(_READINGS)):  # type: ignore[misc]
 
     encoding: str | None = None
     """How the kind's values are stored, such as structured3d for range, or rgb for normals."""
+    rules: ClassVar[int] = 2  # which is no flag
 
     def __post_init__(self) -> None:
         pass
@@ -32,6 +33,7 @@ def convert(
     *,
     kind: Annotated[Kind | None, Parameter(group=_PANORAMAS)] = None,
     samples: Annotated[str | None, Parameter(group=_PANORAMAS)] = None,
+    split: Annotated[str | None, Parameter(group=_PANORAMAS)] = None,
     reading: Annotated[AnyReading, Parameter(name="*", group=_PANORAMAS)] = AnyReading(),
     cluster: Cluster = Cluster(),
 ) -> int:
@@ -51,12 +53,14 @@ def convert(
         What the panoramas hold, if not range.
     samples
         A split file: convert only the panoramas that it lists.
+    split
+        An official split of --dataset, such as test.
     """
     from ..api import converting
 
     declared = {name: value for name, value in vars(reading).items() if value is not None}
     with cluster.running("Converting"):
-        dataset = converting.convert(source, destination, kind, declared, samples)
+        dataset = converting.convert(source, destination, kind, declared, samples, split)
     sizes = ", ".join(f"{dim} {size:,}" for dim, size in dataset.sizes.items())
     tell(f"Wrote {display_path(destination)} ({sizes}).")
     return 0

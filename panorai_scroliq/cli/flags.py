@@ -131,7 +131,7 @@ def options_of(evaluator: Evaluator, flags: Mapping[str, Any]) -> dict[str, Any]
     """Return the options of the flags, and those that a named dataset brings."""
     reading, own = reading_of(evaluator, "reference", flags), {}
     if reading.get("dataset") and not reading.get("labels"):
-        own = dict(dataset_named(reading["dataset"]).kind(evaluator.name).options)
+        own = dict(dataset_named(reading["dataset"]).scorable(evaluator.name).options)
     return own | option_flags(evaluator).given(flags)
 
 

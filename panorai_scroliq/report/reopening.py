@@ -79,7 +79,8 @@ def _sample_reader(
             stated = {}  # it was converted with this very reading, and holds finished values
         reading = {name: value for name, value in stated.items() if value is not None}
         kind = evaluator.inputs.source() if evaluator.inputs.source else Source
-        return kind(evaluator, path, reading, {}, listed=True, ignore_case=ignore_case)
+        rules = run.protocol.parameters.get("rules", 1)
+        return kind(evaluator, path, reading, {}, listed=True, ignore_case=ignore_case, rules=rules)
 
     labels, parameters = run.labels, thaw(run.protocol.parameters)
     truth, telling = source(reference, "reference"), _telling_samples(run, rivals)

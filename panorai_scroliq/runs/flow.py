@@ -26,7 +26,7 @@ from .sources import Reference, Source
 from .summary import require_groups
 from .terms import Terms
 
-_READER_SETTINGS = (*PINS, "resize", "resize_reference")
+_READER_SETTINGS = (*PINS, "resize", "resize_reference", "rules")
 Scorer = Callable[..., xr.Dataset]
 """``function(*sides, on_error=, **options)``, as `Evaluator.score` is."""
 
@@ -49,7 +49,7 @@ def _open_sides(
     sources: Sequence[Source], samples: str | None, settings: Mapping[str, Any]
 ) -> list[xr.Dataset]:
     """Open the reference as the flags or else the terms say, and then the prediction against it."""
-    prediction, source = sources
+    prediction, source = (replace(one, rules=settings["rules"] or 1) for one in sources)
     samples, reading, split = (
         samples or settings["samples"],
         settings["reference_reading"] or {},
@@ -70,9 +70,8 @@ def _open_sides(
             expected = source.as_reference(samples, {**reading, "pattern": None}, prediction)
         except InputError:
             raise refusal from None
-    reference = Reference(
-        source, expected, bool(samples or source.selection.get("split")), settings
-    )
+    is_subset = bool(samples or source.selection.get("split")) or "errata" in expected.coords
+    reference = Reference(source, expected, is_subset, settings)
     return [prediction.as_prediction(reference), expected]
 
 

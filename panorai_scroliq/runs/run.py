@@ -161,9 +161,17 @@ class Run(Figures, ABC):
 
     @property
     def dataset_name(self) -> str:
-        """The public dataset and the split that it is of, or nothing."""
-        named = (self.data[name] for name in ("dataset", "split") if name in self.data.coords)
+        """The public dataset that it is of, and the split if it has all of that. Or nothing."""
+        names = ("dataset", "split") if self._has_whole_split() else ("dataset",)
+        named = (self.data[name] for name in names if name in self.data.coords)
         return " ".join(str(name.values) for name in named if not name.ndim)
+
+    def _has_whole_split(self) -> bool:
+        if size := "split" in self.data.coords and self.data["split"].attrs.get("samples"):
+            return size == len(set(self.labels))
+        # A store of 0.1.0 names the split of whatever part it holds. Its runs keep their titles.
+        is_public = self.data.attrs.get("reference_reading", {}).get("dataset")
+        return not (is_public and self.protocol.parameters.get("rules"))
 
     @property
     def labels(self) -> list[str]:

@@ -48,6 +48,8 @@ class Source:
     listed: bool = False
     """Whether the user listed the samples, so that their order means something."""
     ignore_case: bool = False
+    rules: int = 2
+    """Those of the terms that it is read for. See `SampleOptions.rules`."""
 
     way_out: ClassVar[str] = "Rename the files, or make the labels agree with a pattern"
     """What helps where a prediction's labels are not the reference's."""

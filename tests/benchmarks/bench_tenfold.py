@@ -45,7 +45,7 @@ def named_dataset(folder, count):
     Image.fromarray(np.full((8, 16), 8000, np.uint16)).save(folder / "a.png")
     linked(folder / "a.png", (f"r/2t7WUuJeko7/pano_depth/{i:032x}.png" for i in range(count)))
     linked(folder / "a.png", (f"p/{i:032x}.png" for i in range(count)))
-    return f"score range {SIDES} --dataset matterport3d --split test --prediction-scale 0.00025"
+    return f"score range {SIDES} --dataset matterport3d --prediction-scale 0.00025"
 
 
 def keyed(suffix):

@@ -68,16 +68,14 @@ def test_files_faults_and_groups(command, tmp_path):
     )
     flags = ["score", "layout", "--prediction", out.parent, "--reference", tmp_path / "d"]
     assert "--shape" in command(*flags).err
-    found = command(
-        *flags, "--dataset", "structured3d", "--split", "test", "--by", "corners", "--json"
-    ).json
+    found = command(*flags, "--dataset", "structured3d", "--by", "corners", "--json").json
     assert [row["status"] for row in found["samples"]] == ["ok", "failed", "missing", "ok"]
     assert "crosses itself" in found["samples"][1]["reason"]
     assert [(row["corners"], row["corner_error_deg"]) for row in found["breakdown"]] == [
         (4, 0),
         (5, None),
     ]
-    named = {"name": "structured3d", "root": tmp_path / "d", "kind": "layout", "split": "test"}
+    named = {"name": "structured3d", "root": tmp_path / "d", "kind": "layout"}
     sides = ps.read_dataset(**named, predictions=out.parent), ps.read_dataset(**named)
     result = ps.layout_metrics(*sides, on_error="record")
     assert result.status.values.tolist() == ["ok", "failed", "missing", "ok"]

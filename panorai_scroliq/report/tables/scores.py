@@ -17,7 +17,7 @@ NAMED_FAULTS = 5
 def score_document(run: Run, by: Sequence[str], per_sample: bool) -> dict[str, Any]:
     """Return it all as JSON. Targets may be millions, and are listed only when asked for."""
     summary, rows = run.summary.data, summary_rows(run.summary)
-    document = {
+    document: dict[str, Any] = {
         "evaluator": run.evaluator.name,
         "protocol": run.protocol.to_dict(),
         "protocol_fingerprint": run.protocol.fingerprint,
@@ -27,6 +27,8 @@ def score_document(run: Run, by: Sequence[str], per_sample: bool) -> dict[str, A
         "summary": rows if summary["expected"].dims else rows[0],
         NOTICES: run.summary.notices,
     }
+    if errata := _errata(run):
+        document["errata"] = errata
     if paper := run.preset:
         columns = {own: summary[n].values for n, own in paper.columns.items() if n in summary}
         document["paper"] = {"name": paper.name, "columns": columns, "notes": paper.notes}
@@ -55,6 +57,8 @@ def score_tables(run: Run, by: Sequence[str], per_sample: bool, in_terminal: boo
         tables.append(summary_table(run.summarize(by)))
     summary, protocol = summary_table(run.summary, wide=not in_terminal), run.protocol
     notes = list(summary.notes)
+    if errata := _errata(run):
+        notes.append(f"{errata:,} more sample(s) are among the dataset's errata, and left out.")
     if options := options_text(run, {}):
         notes.append(f"Options: {options}.")
     if protocol.protocol_id != AD_HOC:
@@ -63,6 +67,10 @@ def score_tables(run: Run, by: Sequence[str], per_sample: bool, in_terminal: boo
     if run.record and in_terminal:
         notes.append(kept_note(run))
     return [*tables, replace(summary, notes=notes)]
+
+
+def _errata(run: Run) -> int:
+    return int(run.data["errata"].max()) if "errata" in run.data.coords else 0
 
 
 def kept_note(run: Run) -> str:

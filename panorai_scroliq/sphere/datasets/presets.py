@@ -21,6 +21,10 @@ class DatasetKind:
     options: Mapping[str, Any] = field(default_factory=dict)
     class_starts: Sequence[int] = ()
     root_suffix: str = ""
+    void_if_black: bool = False
+    errata: Sequence[str] = ()
+    refusal: str = ""
+    first_reading: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class PublicDataset:
     kinds: Mapping[str, DatasetKind]
     note: str
     splits: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    unique: Mapping[str, str] = field(default_factory=dict)
     lists: str = ""
     skip: Sequence[str] = ()
     rolls: str = ""
@@ -48,15 +54,21 @@ class PublicDataset:
             )
         return self.kinds[name]
 
-    def split(self, name: str) -> Mapping[str, Any]:
-        """Return the rule of an official split."""
+    def scorable(self, name: str) -> DatasetKind:
+        """Return a `kind`, and refuse one whose files give a wrong figure as they are."""
+        if refusal := self.kind(name).refusal:
+            raise InputError(f"The {name}s of {self.name} {refusal}")
+        return self.kind(name)
+
+    def split_named(self, name: str) -> str:
+        """Find an official split in any letter case."""
         if not self.splits:
             raise InputError(
                 f"The dataset {self.name} is split by lists alone. Leave the split out. "
                 f"{self.lists} It goes in samples (--samples)."
             )
         wanted = text("split", name).lower().replace("validation", "val")
-        return self.splits[choice(f"The split of {self.name}", wanted, list(self.splits))]
+        return choice(f"The split of {self.name}", wanted, list(self.splits))
 
 
 @cache

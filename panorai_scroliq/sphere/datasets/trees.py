@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from ...core.errors import InputError, some
 from ...core.options import repeated
@@ -27,6 +27,7 @@ class Tree:
     """A dataset's files of one kind, by label. Their groups are the fields of their paths."""
 
     dataset: PublicDataset
+    kind: DatasetKind
     root: Location
     files: Mapping[str, File]
 
@@ -65,7 +66,7 @@ class Tree:
                 f"{layout.example}, and found {_most_similar(found, layout.example)}. "
                 + (f"It fits the dataset {some(others)}." if others else "Name its top folder.")
             )
-        return cls(dataset, root, dict(sorted(files.items())))
+        return cls(dataset, layout, root, dict(sorted(files.items())))
 
     @cached_property
     def _index(self) -> Mapping[tuple[str, str], set[str]]:
@@ -108,30 +109,83 @@ class Tree:
         found = (self._find_sample(without_extension(cell)) for cell in cells)
         return next(([sample] for sample in found if sample), [])
 
-    def select(
-        self, samples: Samples | None, split: str | None, missing_ok: bool, options: StorageOptions
+    def _select_listed(
+        self, samples: Samples, missing_ok: bool, options: StorageOptions
     ) -> dict[str, File]:
-        """Return the files of a list, in its order, and of an official split."""
-        chosen = list(self.files.items())
-        if samples is not None:
-            origin = describe_samples(samples)
-            named = [
-                (cells[0], self._select_line(cells)) for cells in split_entries(samples, options)
-            ]
-            require_found(dict(named), self.files, self.root, origin, missing_ok)
-            chosen = [sample for _, own in named for sample in own]
-            if twice := repeated(label for label, _ in chosen):
-                raise InputError(f"{some(twice)} is twice in {origin}. Give each sample once.")
-        if split is not None:
-            rule, before = self.dataset.split(split), chosen
-            chosen = [c for c in chosen if re.fullmatch(rule["values"], c[1].groups[rule["group"]])]
-            if not chosen:
-                held = dict.fromkeys(file.groups[rule["group"]] for _, file in before)
-                raise InputError(
-                    f"{display_path(self.root)} has no {rule['group']} of the split {split}, only "
-                    f"{some(held)}. Check the download, or choose another split."
-                )
+        origin = describe_samples(samples)
+        named = [(cells[0], self._select_line(cells)) for cells in split_entries(samples, options)]
+        require_found(dict(named), self.files, self.root, origin, missing_ok)
+        chosen = [sample for _, own in named for sample in own]
+        if twice := repeated(label for label, _ in chosen):
+            raise InputError(f"{some(twice)} is twice in {origin}. Give each sample once.")
         return dict(chosen)
+
+    def _select_split(self, files: Mapping[str, File], split: str) -> dict[str, File]:
+        group, values = (self.dataset.splits[split][key] for key in ("group", "values"))
+        chosen = {label: f for label, f in files.items() if re.fullmatch(values, f.groups[group])}
+        if not chosen:
+            held = dict.fromkeys(file.groups[group] for file in files.values())
+            raise InputError(
+                f"{display_path(self.root)} has no {group} of the split {split}, only "
+                f"{some(held)}. Check the download, or choose another split."
+            )
+        return chosen
+
+    def _shortfall(self, files: Mapping[str, File], split: str) -> str:
+        """Say how a split's files differ from the whole of it, or nothing if they do not."""
+        if size := self.dataset.sizes.get(split):
+            return (
+                "" if len(files) == size else f"{len(files):,} samples, and the split has {size:,}"
+            )
+        group, least = (self.dataset.splits[split][key] for key in ("group", "least"))
+        held = len({file.groups[group] for file in files.values()})
+        return "" if held >= least else f"{held:,} {group}(s), and the split needs {least:,}"
+
+    def select(
+        self,
+        samples: Samples | None,
+        split: str | None,
+        missing_ok: bool,
+        strict: bool,
+        options: StorageOptions,
+    ) -> tuple[dict[str, File], dict[str, Any]]:
+        """Return the files of a list and of an official split, and the coordinates that name them.
+
+        Only a whole split is named. Unless ``strict``, a part is not refused, and errata are kept.
+        """
+        files = self.files if samples is None else self._select_listed(samples, missing_ok, options)
+        coords: dict[str, Any] = {"dataset": self.dataset.name}
+        whole = False
+        if split is not None:
+            split = self.dataset.split_named(split)
+            whole_split = self._select_split(self.files, split)
+            files = self._select_split(files, split)
+            shortfall = self._shortfall(whole_split, split)
+            if shortfall and strict and samples is None:
+                raise InputError(
+                    f"{display_path(self.root)} is not the split {split} of {self.dataset.name}: "
+                    f"of that it has {shortfall}. Complete the download. To score what is there "
+                    "under another title, list it in samples (--samples), or leave the split out."
+                )
+            whole = not shortfall and len(files) == len(whole_split)
+        # A list that comes alone is taken at its word.
+        errata = set(self.kind.errata if strict and (split or samples is None) else ())
+        kept = {
+            label: self._with_coordinates(file)
+            for label, file in files.items()
+            if errata.isdisjoint([label, *file.groups.values()])
+        }
+        if not kept:
+            raise InputError(
+                f"{some(files)} are all among the errata of {self.dataset.name}. To score them "
+                "anyway, list them in samples (--samples), and leave the split out."
+            )
+        if len(kept) < len(files):
+            coords["errata"] = len(files) - len(kept)
+        if whole:  # with its size, by which a later selection shows
+            coords["split"] = (), split, {"samples": len(kept)}
+        # Only a reference says which dataset and split a run is of.
+        return kept, {} if missing_ok else coords
 
     def relabel(self, files: Mapping[str, File], source: Location) -> dict[str, File]:
         """Label a model's files by their samples. One that names none keeps its own label."""
@@ -147,21 +201,20 @@ class Tree:
             labelled[label] = file
         return labelled
 
-    def keep_coordinate_groups(self, files: Mapping[str, File]) -> dict[str, File]:
-        """Drop the files' groups that do not become coordinates."""
-        return {
-            label: replace(file, groups={name: file.groups[name] for name in self.dataset.groups})
-            for label, file in files.items()
-        }
+    def _with_coordinates(self, file: File) -> File:
+        """Keep those of a file's groups that become coordinates."""
+        unique = {name: form.format(**file.groups) for name, form in self.dataset.unique.items()}
+        groups = {**file.groups, **unique}
+        return replace(file, groups={name: groups[name] for name in self.dataset.groups})
 
 
 def _match_layout(
     layout: DatasetKind, files: Mapping[str, File]
 ) -> list[tuple[File, dict[str, str]]]:
-    # In the whole path, so that the folder of one house or area will do.
     """Return the files whose path fits a layout, with the fields of each path."""
+    # In the whole path, so that the folder of one house or area will do.
     search = re.compile(f"(?:^|/){layout.path}(?:::|$)").search
-    return [(file, hit.groupdict()) for file in files.values() if (hit := search(file.location))]
+    return [(file, hit.groupdict("")) for file in files.values() if (hit := search(file.location))]
 
 
 def _most_similar(paths: Collection[str], example: str) -> str:

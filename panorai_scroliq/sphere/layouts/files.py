@@ -20,6 +20,7 @@ from ...io.paths.files import (
 )
 from ...io.paths.listing import File, list_files, with_groups
 from ...io.paths.splits import Samples, select_files
+from ...io.store.folder import is_store
 from ...io.tables.table import TextTable
 from ...io.tables.text import numeric_rows, read_lines
 from ...runs.results import OnError
@@ -87,14 +88,13 @@ def _read(
     on_error: OnError,
     options: StorageOptions = None,
     reference_tree: Tree | None = None,
+    strict: bool = True,
 ) -> xr.Dataset:
-    shape, coords = reading.shape, {}
+    shape, coords = reading.shape, dict[str, Any]()
     if reading.dataset:
         tree = _tree(reading.dataset, source, options)
-        files = tree.keep_coordinate_groups(tree.select(samples, split, missing_ok, options))
-        shape = shape or tree.dataset.kind("layout").reading["shape"]
-        if not missing_ok:  # only a reference says which dataset and split a run is of
-            coords = {"dataset": reading.dataset} | ({"split": split} if split else {})
+        files, coords = tree.select(samples, split, missing_ok, strict, options)
+        shape = shape or tree.kind.reading["shape"]
         if reading.pattern:
             raise InputError(f"The dataset {reading.dataset} fixes the pattern. Leave it out.")
     elif split:
@@ -174,10 +174,14 @@ class LayoutSource(Source):
         self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
     ) -> xr.Dataset:
         """See `Source.open_files`."""
+        options = self.selection.get("storage_options")
         if against is None:
-            return read_layouts(self.path, samples=samples, **reading, **self.selection)
+            own, split = LayoutReading.from_dict(reading), self.selection.get("split")
+            return _read(
+                self.path, own, split, samples, False, "raise", options, strict=self.rules > 1
+            )
         theirs = against.dataset.attrs.get("reading", {})
         own = LayoutReading.from_dict({"shape": theirs.get("shape"), **reading})
-        named, options = theirs.get("dataset"), self.selection.get("storage_options")
-        tree = _tree(named, against.source.path, options) if named else None
+        named, root = theirs.get("dataset"), against.source.path
+        tree = _tree(named, root, options) if named and not is_store(root, options) else None
         return _read(self.path, own, None, samples, True, "record", options, tree)

@@ -35,6 +35,12 @@ class NormalReading(PanoramaReading):
         super().__post_init__()
         self._check("axes", _axes)
 
+    @property
+    def invalid_values(self) -> tuple[float, ...]:
+        """Add Structured3D's void, which is mid-grey however that was rounded."""
+        greys = (127, 128) if self.encoding == "structured3d" and self.rules > 1 else ()
+        return (*super().invalid_values, *greys)
+
 
 def _axes(name: str, given: Any) -> str:
     words = re.split(r"[\s,;]+", text(name, given).strip().lower().replace("+", ""))

@@ -115,7 +115,9 @@ class PictureLoader:
                 "vectors would turn too. List the views at 0.0 alone."
             )
         identities = "\n".join(f"{file.location!r} {file.stamp} {file.roll_deg}" for file in files)
-        token = tokenize(type(self.meaning).__name__, reading.to_dict(), repr(common), identities)
+        token = tokenize(
+            type(self.meaning).__name__, reading.to_dict(), reading.rules, repr(common), identities
+        )
         pictures = read_each(self._decode, files, token)
         step = max(1, PIXELS_PER_CHUNK // (common.width * common.channels))
         plane = da.core.normalize_chunks((step, -1), (common.height, common.width))

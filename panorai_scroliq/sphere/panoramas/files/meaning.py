@@ -7,6 +7,7 @@ dtype. `Meaning.values` and `Meaning.validity` then widen that, a band of rows a
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -95,6 +96,14 @@ class BinaryMask(Meaning):
     def values(self, stored: Array) -> Array:
         """Mark the pixels that are not 0."""
         return np.not_equal(stored, 0, order="C")
+
+
+class NotBlack(BinaryMask):
+    """A photograph as a mask, which is false where no camera saw."""
+
+    def extract(self, picture: Picture) -> Array:
+        """Mark the pixels that have some colour."""
+        return reduce(np.logical_or, np.moveaxis(without_palette(picture), 2, 0))
 
 
 class Confidence(Meaning):

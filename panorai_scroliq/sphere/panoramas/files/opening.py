@@ -32,7 +32,7 @@ from ..declaration import NOT_2_TO_1
 from ..resizing import resample_dataset
 from ..tiles import intersect
 from .loading import VOTERS, PictureLoader, common_header, make_meaning, read_header, read_palettes
-from .meaning import BinaryMask, Confidence, Meaning
+from .meaning import BinaryMask, Confidence, Meaning, NotBlack
 from .reading import PanoramaReading
 from .stored import open_stacked, read_stored
 
@@ -70,17 +70,15 @@ def open_panoramas(
 ) -> xr.Dataset:
     """Open one side. ``declared`` holds the fields of its `PanoramaReading`."""
     meaning, options = make_meaning(evaluator, declared), selection.storage_options
-    reading, coords = meaning.reading, {}
+    reading, coords = meaning.reading, dict[str, Any]()
     if reading.dataset:
         tree = list_tree(reading.dataset, evaluator.name, source, options)
-        files = tree.select(selection.samples, selection.split, selection.missing_ok, options)
-        dataset = _open_files(
-            tree.keep_coordinate_groups(files), meaning, replace(selection, tree=tree)
+        files, coords = tree.select(
+            selection.samples, selection.split, selection.missing_ok, reading.rules > 1, options
         )
-        if not selection.missing_ok:
-            coords["dataset"] = reading.dataset
-            if selection.split:
-                coords["split"] = selection.split.lower()
+        dataset = _open_files(files, meaning, replace(selection, tree=tree))
+        if tree.kind.void_if_black and reading.rules > 1 and not selection.missing_ok:
+            dataset = _void_where_black(dataset, tree, bool(reading.mask), options)
     elif selection.split:
         raise InputError("A split is a rule of a public dataset. Name that too (--dataset).")
     elif (store := open_stacked(source, meaning, selection.samples, options)) is not None:
@@ -98,6 +96,29 @@ def open_panoramas(
     # As the user declared it, without the defaults of a named dataset.
     stated = evaluator.reading({**declared, **dataset.attrs.pop(_PATHS, {})}).to_dict()
     return dataset.assign_coords(coords).assign_attrs(reading=stated)
+
+
+def _void_where_black(
+    dataset: xr.Dataset, tree: Tree, has_mask: bool, options: StorageOptions
+) -> xr.Dataset:
+    """Void the pixels that are black in a public dataset's images. A mask may stand in for them."""
+    images: Mapping[str, File] = {}
+    with suppress(InputError):
+        images = list_tree(tree.dataset.name, "image", tree.root, options).files
+    labels = dataset["sample"].values.tolist()
+    if lacking := [label for label in labels if label not in images]:
+        if has_mask:
+            return dataset
+        raise InputError(
+            f"{tree.dataset.name} is void where its images are black, and "
+            f"{display_path(tree.root)} has no image of {some(lacking)}. Name a folder that also "
+            f"holds those, as in {tree.dataset.kind('image').example}, or give a mask "
+            "(--reference-mask)."
+        )
+    header = Header(dataset.sizes["lat"], dataset.sizes["lon"], 1, np.dtype("f8"))
+    loader = PictureLoader(NotBlack(PanoramaReading()), header, options)
+    seen, _ = loader.arrays([images[label] for label in labels])
+    return dataset.assign(valid=dataset["valid"].copy(data=dataset["valid"].data & seen))
 
 
 def _list_samples(source: Location, meaning: Meaning, selection: Selection) -> dict[str, File]:

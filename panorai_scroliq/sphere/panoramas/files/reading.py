@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from ....core.canonical import FrozenMapping
 from ....core.errors import InputError, InputTypeError
-from ....core.options import choice, compile_pattern, integer, number, sequence, text
+from ....core.options import HIDDEN, choice, compile_pattern, integer, number, sequence, text
 from ....io.paths.files import read_json
 from ....io.paths.readings import OTHER_FILES, ReadingWithPaths
 from ...datasets.presets import dataset_named
@@ -78,6 +78,8 @@ class PanoramaReading(ReadingWithPaths):
     """Renumber classes: reduce_zero (0 is void, the rest less 1) or a JSON file like {"7": 0}."""
     dataset: str | None = None
     """The public dataset whose tree and encoding the files have. `datasets` lists them."""
+    rules: int = dataclasses.field(default=2, metadata=HIDDEN)
+    """The rules of the protocol that the files are read for. They are its own, and not written."""
 
     def __post_init__(self) -> None:
         self._check(
@@ -106,6 +108,7 @@ class PanoramaReading(ReadingWithPaths):
     def to_dict(self) -> dict[str, Any]:
         """Write the fields as finite JSON, in the form that ``read_panoramas`` takes."""
         fields = super().to_dict()
+        fields.pop("rules", None)
         if self.invalid is not None:
             fields["invalid"] = [x if math.isfinite(x) else str(x) for x in self.invalid]
         return fields
@@ -114,7 +117,11 @@ class PanoramaReading(ReadingWithPaths):
         """Fill in the fields that a named dataset fixes, and refuse other values for them."""
         if self.dataset is None:
             return self
-        own = dataset_named(self.dataset).kind(kind).reading
+        public = dataset_named(self.dataset)
+        if self.rules > 1:
+            own = public.scorable(kind).reading
+        else:
+            own = public.kind(kind).first_reading or public.kind(kind).reading
         fixed = ["pattern", "encoding", "scale", "colors", "key", *own.keys() - {"invalid"}]
         if given := [n for n in fixed if getattr(self, n) not in (None, own.get(n))]:
             raise InputError(f"The dataset {self.dataset} fixes {given[0]}. Leave it out.")

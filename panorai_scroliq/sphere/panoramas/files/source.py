@@ -29,7 +29,9 @@ class PanoramaSource(Source):
             raise InputError("A reference has no confidence. Give it for the prediction.")
         else:
             selection = Selection(samples, self.selection.get("split"), ordered=self.listed)
-        return open_panoramas(self.path, self.evaluator, reading, selection)
+        return open_panoramas(
+            self.path, self.evaluator, {**reading, "rules": self.rules}, selection
+        )
 
     def _selection_against(self, reference: Reference, samples: Samples | None) -> Selection:
         """Tell the reader of a prediction the names and the size that its reference has."""
@@ -66,8 +68,7 @@ class PanoramaSource(Source):
                 f"{display_path(self.path)} is a store, and has no official split. Give --samples."
             )
         as_it_is = not self.reading and "value" in store and {"lat", "lon"} <= set(store.dims)
-        return (
-            store
-            if as_it_is
-            else read_stored(store, self.evaluator, self.reading, display_path(self.path))
-        )
+        if as_it_is:
+            return store
+        reading = {**self.reading, "rules": self.rules}
+        return read_stored(store, self.evaluator, reading, display_path(self.path))
