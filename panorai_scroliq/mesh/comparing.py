@@ -1,10 +1,10 @@
-"""Mesh against mesh: from each vertex to the exact nearest point of the other surface."""
+"""Mesh against mesh: from all over each surface to the exact nearest point of the other."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self, get_args
+from typing import Any, Self, get_args
 
 import dask.array as da
 import numpy as np
@@ -13,33 +13,36 @@ import xarray as xr
 from ..core.arrays import on_host
 from ..core.canonical import UNREADABLE, header_bytes
 from ..core.errors import InputError, InputTypeError, SampleError, some
-from ..core.metrics import Bools, Floats, Indices
-from ..core.options import choice, takes
+from ..core.metrics import Bools
+from ..core.options import choice, takes, text
 from ..core.pairing import as_dataset, over_items, pair
 from ..engine.elements import elementwise, elementwise_with
 from ..runs.evaluator import Inputs
 from ..runs.results import OnError, Outcome, ResultSchema
 from ..runs.run import as_result
-from .boxes import build_tree, morton_codes
 from .declaration import EVALUATOR, MeshOptions
-from .measures import Vertices, faces_in, weighted_median
+from .distances import Distances, IndexedMesh, index_mesh, measure_distances
+from .measures import faces_in
 from .surface import GridMesh, Mesh, Surface, TriangleMesh, concatenate_meshes, require_voxels
-from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_triangles, row_dots
+
+OTHER_UNITS = 30
+"""Meshes whose sizes differ by this factor are taken to be in different units, unless declared."""
 
 
 @dataclass(frozen=True)
 class Shape:
     """One sample: its meshes as one, with the vertices that were observed."""
 
+    name: str
     mesh: TriangleMesh
     observed: Bools | None = None
 
     @classmethod
-    def of(cls, meshes: Sequence[Mesh], name: str, observed: Any = None, scale: float = 1) -> Self:
+    def of(cls, parts: Sequence[Mesh], name: str, observed: Any = None, scale: float = 1) -> Self:
         """Join meshes. A grid's vertices are numbered row by row, valid or not."""
         vertices, faces = concatenate_meshes(
-            [mesh.vertices for mesh in meshes],
-            [faces_in(m.cut()[0]) if isinstance(m, GridMesh) else m.faces for m in meshes],
+            [mesh.vertices for mesh in parts],
+            [faces_in(m.cut()[0]) if isinstance(m, GridMesh) else m.faces for m in parts],
         )
         if not len(faces):
             raise SampleError(
@@ -52,7 +55,7 @@ class Shape:
                     f"The mask of {name} is {len(observed):,} of {observed.dtype}. Give a boolean "
                     f"for each of its {len(vertices):,} vertices."
                 )
-        return cls(TriangleMesh(vertices * scale, faces), observed)
+        return cls(name, TriangleMesh(vertices * scale, faces), observed)
 
 
 def meshes_dataset(
@@ -88,9 +91,31 @@ def _shape_from_arrays(label: Any, data: Any) -> Shape:
     return Shape.of([TriangleMesh(vertices, faces.astype(np.int64))], name, *data[2:])
 
 
-def _as_mesh_dataset(data: Any, side: str) -> xr.Dataset:
-    if isinstance(data, xr.Dataset | xr.DataArray):
-        return as_dataset(data, side, "mesh", "ps.read_meshes")
+def meshes(data: Any, *, units: str | None = None) -> xr.Dataset:
+    """Label meshes that are in memory, for `mesh_metrics`.
+
+    Parameters
+    ----------
+    data
+        ``(vertices, faces)``, for a reference perhaps with a mask of observed vertices as a third;
+        or what `read_surface` returned; or a mapping of labels to such.
+    units
+        Those of the coordinates, such as "m". A surface is in voxels.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``mesh`` over ``sample``.
+
+    Examples
+    --------
+    >>> ps.meshes({"hall": (np.eye(3), [[0, 1, 2]])}, units="m").sample.values.tolist()
+    ['hall']
+    """
+    return _label_meshes(data, "mesh", None if units is None else text("units", units))
+
+
+def _label_meshes(data: Any, side: str, units: str | None = None) -> xr.Dataset:
     samples = data if isinstance(data, Mapping) else {side: data}
     for one in samples.values():
         if not (isinstance(one, Surface) or (isinstance(one, tuple) and len(one) in (2, 3))):
@@ -99,30 +124,36 @@ def _as_mesh_dataset(data: Any, side: str) -> xr.Dataset:
                 "or (vertices, faces)."
             )
     voxels = all(isinstance(one, Surface) for one in samples.values())
-    dataset = meshes_dataset(_shape_from_arrays, samples, "voxels" if voxels else None)
+    dataset = meshes_dataset(_shape_from_arrays, samples, units or ("voxels" if voxels else None))
     return dataset if samples is data else dataset.assign_coords(sample=["mesh"])
+
+
+def _as_mesh_dataset(data: Any, side: str) -> xr.Dataset:
+    if isinstance(data, xr.Dataset | xr.DataArray):
+        return as_dataset(data, side, "mesh", "ps.read_meshes")
+    return _label_meshes(data, side)
 
 
 @takes(MeshOptions)
 def mesh_metrics(
     prediction: Any, reference: Any, *, on_error: OnError = "raise", **options: Any
 ) -> xr.Dataset:
-    """Score meshes by the distance from each vertex to the nearest point of the other surface.
+    """Score meshes by the distance from each surface to the nearest point of the other.
 
-    ``accuracy_*`` runs from the prediction, and ``completeness_*`` from the observed vertices of
-    the reference. ``chamfer`` is the mean of the two means, in the meshes' units. ``precision`` and
+    ``accuracy_*`` runs from the prediction, and ``completeness_*`` from the observed part of the
+    reference. ``chamfer`` is the mean of the two means, in the meshes' units. ``precision`` and
     ``recall`` are each side's share at or under ``threshold``, and ``fscore = 2 P R / (P + R)``.
 
     Parameters
     ----------
     prediction, reference
-        From `read_meshes` or `read_surface`; or ``(vertices, faces)``, for a reference perhaps
-        with a mask of observed vertices as a third; or a mapping of labels to such.
+        From `read_meshes` or `meshes`, or what `meshes` takes. Unless both have units or a scale,
+        one that is 30 times the other's size is refused.
     on_error
         With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
     **options
-        ``threshold`` is required. A vertex weighs a third of its triangles' area or, with
-        ``weighting="vertex"``, as much as any other.
+        ``threshold`` is required. Means are over the area, however it is cut into triangles or,
+        with ``weighting="vertex"``, over the vertices.
 
     Returns
     -------
@@ -159,11 +190,16 @@ def mesh_metrics(
     arrays = [da.from_array(a, 1, name=False) if isinstance(a, np.ndarray) else a for a in arrays]
     arrays[0] = pairing.reorder(arrays[0])
     # A task for each side and each direction, so that even one sample keeps two cores busy.
-    predicted, truth = (elementwise(partial(_index_mesh, chosen.weighting), a) for a in arrays)
+    predicted, truth = (elementwise(partial(_index, chosen), a) for a in arrays)
     present = pairing.present()
+    undeclared = [
+        name
+        for name, side in zip(("prediction", "reference"), sides, strict=True)
+        if chosen.strict and not side.attrs.get("units") and not _is_scaled(side)
+    ]
     searches = [
-        elementwise_with(partial(_measure_distances, chosen.threshold), ends, present)
-        for ends in ((predicted, truth), (truth, predicted))
+        elementwise_with(partial(_search, chosen, undeclared, back), [predicted, truth], present)
+        for back in (False, True)
     ]
     outcomes = elementwise_with(
         partial(_score_sample, on_error), [predicted, truth, *searches], present
@@ -174,72 +210,57 @@ def mesh_metrics(
     return as_result(layout.from_outcomes(outcomes, pairing), EVALUATOR)
 
 
-@dataclass(frozen=True)
-class _IndexedMesh:
-    """A shape's vertices in the order of a space-filling curve, and the tree of its faces."""
-
-    points: Floats
-    normals: Floats
-    weights: Floats
-    tree: tuple[Floats, Leaves, Floats, Indices]
-    masked: bool
+def _is_scaled(side: xr.Dataset) -> bool:
+    return bool(side.attrs.get("reading", {}).get("scale"))
 
 
-def _index_mesh(weighting: str, shape: Shape | SampleError) -> _IndexedMesh | SampleError:
+def _index(options: MeshOptions, shape: Shape | SampleError) -> IndexedMesh | SampleError:
     if not isinstance(shape, Shape):
         return shape
-    # One face to a leaf: neighbours along a space-filling curve may lie on several windings.
-    leaves, vertices = np.full((len(shape.mesh.faces), 2, 3), -1, np.int32), shape.mesh.vertices
-    leaves[:, 0] = shape.mesh.faces
-    own = Vertices.of(shape.mesh, leaves)
-    order = np.argsort(morton_codes(own.xyz))
-    order = order if shape.observed is None else order[shape.observed[own.numbers[order]]]
-    if not own.areas[order].any():
-        return SampleError(
-            "The mesh has no valid face with an area, or none was observed. Check it."
-        )
-    weights = own.areas[order] if weighting == "area" else np.ones(len(order))
-    tree = vertices, leaves, *build_tree(leaf_boxes(vertices, leaves))
-    return _IndexedMesh(
-        own.xyz[order], own.normals[order], weights, tree, shape.observed is not None
+    indexed = index_mesh(shape.name, shape.mesh, shape.observed, options)
+    return indexed or SampleError(
+        f"{shape.name} has no valid face with an area, or none was observed. Check it."
     )
 
 
-class _Distances(NamedTuple):
-    """Weighted figures of the distances from one mesh's vertices to the other mesh."""
-
-    weight: float
-    total: float
-    near_weight: float
-    median: float
-    normal_weight: float
-    cosines: float
-
-
-def _measure_distances(
-    threshold: float, start: object, end: object, present: bool
-) -> _Distances | None:
-    if not (present and isinstance(start, _IndexedMesh) and isinstance(end, _IndexedMesh)):
+def _search(
+    options: MeshOptions,
+    undeclared: Sequence[str],
+    back: bool,
+    predicted: object,
+    truth: object,
+    present: bool,
+) -> Distances | None:
+    if not (present and isinstance(predicted, IndexedMesh) and isinstance(truth, IndexedMesh)):
         return None
-    squared, found = nearest_triangles(start.points, np.full(len(start.points), np.inf), *end.tree)
-    corners, weights = end.tree[1][np.divmod(found, LEAF_TRIANGLES)], start.weights
-    normals, distances = locate(start.points, end.tree[0], corners)[2], np.sqrt(squared)
-    cosines = abs(row_dots(start.normals, normals))
-    known = ~np.isnan(cosines) & start.normals.any(axis=1)
-    return _Distances(
-        weight=weights.sum(),
-        total=float(weights @ distances),
-        near_weight=weights[distances <= threshold * (1 + 1e-12)].sum(),
-        median=weighted_median([(distances, weights)]),
-        normal_weight=weights[known].sum(),
-        cosines=float(weights[known] @ cosines[known]),
-    )
+    if undeclared:
+        _require_like_size(predicted, truth, undeclared)
+    ends = (truth, predicted) if back else (predicted, truth)
+    return measure_distances(*ends, options, with_normals=not back)
+
+
+def _require_like_size(
+    predicted: IndexedMesh, truth: IndexedMesh, undeclared: Sequence[str]
+) -> None:
+    """Refuse other units, which scale both the size and the coordinates.
+
+    A small patch of a large surface differs in size alone, and a stray face in its coordinates.
+    """
+    factors = (predicted.area / truth.area) ** 0.5, predicted.reach / truth.reach
+    if min(factors) >= OTHER_UNITS or max(factors) <= 1 / OTHER_UNITS:
+        flags = " and ".join(f"--{side}-units" for side in undeclared)
+        raise InputError(
+            f"{predicted.name} is {factors[0]:.4g} times the size of its reference, and no units "
+            f"are declared for the {' or the '.join(undeclared)}. If they differ, as mm and m do, "
+            "scale one side, as with read_meshes(scale=0.001) (--prediction-scale 0.001). If not, "
+            f"declare them, with units= of read_meshes or of ps.meshes ({flags})."
+        )
 
 
 def _score_sample(
     on_error: OnError, predicted: Any, truth: Any, out: Any, back: Any, present: bool
 ) -> Outcome:
-    if not isinstance(truth, _IndexedMesh):
+    if not isinstance(truth, IndexedMesh):
         raise SampleError(f"In the reference: {truth}")
     sums = {"reference_weight": truth.weights.sum()}
     if not present:

@@ -1,30 +1,43 @@
 """The options, statistics and metrics of one mesh against another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .. import mesh
 from ..core.metrics import Metric, Statistic, Sums, adds, coverage, quotient, ratio, score
-from ..core.options import SampleOptions, choice, flag, number, text
+from ..core.options import HIDDEN, SampleOptions, choice, flag, integer, number, text
 from ..io.paths.readings import ReadingWithPaths
 from ..runs.evaluator import Evaluator, Inputs
 
 
 @dataclass(frozen=True, kw_only=True)
 class MeshOptions(SampleOptions):
-    """What counts as near, and how vertices are weighted."""
+    """What counts as near, and what the means are taken over."""
 
     always_written = ("threshold", "weighting")
 
     threshold: float
-    """A vertex at or under this distance is matched, in the units of the meshes."""
+    """A point at or under this distance is matched, in the units of the meshes."""
     weighting: Literal["area", "vertex"] = "area"
-    """Weigh a vertex by a third of its triangles' area, or all alike."""
+    """Take the means over the area, or over the vertices, all alike."""
+    area_points: int = field(default=100_000, metadata=HIDDEN | {"before": 0})
+    """About how many points sample an area. With 0 the vertices do, as in 0.1.0, where each had a
+    third of its triangles' area."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("threshold", number, 0)
         choice("weighting", self.weighting, ("area", "vertex"))
+        self._check("area_points", integer, 0, 10**7)
+        if self.weighting == "vertex":
+            self._set(area_points=0)
+
+    def limitations(self) -> list[str]:
+        """Say what the vertices do not show."""
+        at_vertices = (
+            "Distances are taken at the vertices, so a large triangle is judged by its corners."
+        )
+        return [] if self.area_points else [at_vertices]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,14 +64,14 @@ class MeshReading(ReadingWithPaths):
 
 
 STATISTICS = (
-    Statistic("reference_weight", "weight of the observed reference vertices", of_reference=True),
+    Statistic("reference_weight", "weight of the observed reference", of_reference=True),
     Statistic("compared_weight", "the same, where there is a prediction"),
-    Statistic("completeness_sum", "weighted sum of their distances"),
-    Statistic("recalled_weight", "their weight within the threshold"),
-    Statistic("predicted_weight", "weight of the predicted vertices"),
-    Statistic("accuracy_sum", "weighted sum of their distances"),
-    Statistic("precise_weight", "their weight within the threshold"),
-    Statistic("normal_weight", "their weight where both sides have a normal"),
+    Statistic("completeness_sum", "weighted sum of its distances"),
+    Statistic("recalled_weight", "its weight within the threshold"),
+    Statistic("predicted_weight", "weight of the prediction"),
+    Statistic("accuracy_sum", "weighted sum of its distances"),
+    Statistic("precise_weight", "its weight within the threshold"),
+    Statistic("normal_weight", "its weight where both sides have a normal"),
     Statistic("normal_sum", "weighted sum of the absolute cosines"),
 )
 _accuracy = quotient("accuracy_sum", "predicted_weight")
@@ -92,7 +105,7 @@ METRICS = (
     score("fscore", "harmonic mean of precision and recall", _fscore, _MISSED),
     score(
         "normal_consistency",
-        "mean |cosine| of a predicted vertex's normal and the nearest reference face's",
+        "mean |cosine| of the prediction's normal and the nearest reference face's",
         quotient("normal_sum", "normal_weight"),
         _MISSED,
     ),
@@ -112,8 +125,5 @@ EVALUATOR = Evaluator(
         digests=lambda: mesh.sample_digests,
     ),
     headline="chamfer",
-    limitations=(
-        "Distances are taken at the vertices, so a large triangle is judged by its corners. The "
-        "meshes are compared where they lie, and are not aligned.",
-    ),
+    limitations=("The meshes are compared where they lie, and are not aligned.",),
 )

@@ -20,7 +20,7 @@ def faces_in(leaves: Leaves) -> Leaves:
 
 
 @kernel
-def face_areas(vertices: Floats, faces: Leaves) -> Floats:
+def face_areas(vertices: Floats, faces: Leaves | Indices) -> Floats:
     """Return each triangle's area."""
     areas = np.empty(len(faces))
     for i in range(len(faces)):

@@ -83,7 +83,10 @@ def test_a_run_compares_with_a_new_one_of_its_command(case, pinned, command, tmp
     line = shlex.split(second_release.COMMANDS[case])
     ran = command(*line, "--archive", tmp_path, "--run", "new")
     assert ran.code in (0, 1), ran.err
-    assert_equal_runs(archive, old, "new")
+    if case == "mesh-ad-hoc":  # which was taken at the vertices
+        assert "area_points" in command("compare", tmp_path, old, "new").err
+    else:
+        assert_equal_runs(archive, old, "new")
 
 
 @pytest.mark.parametrize("name", ["panoramas", "poses", "spec", "predictions", "result"])

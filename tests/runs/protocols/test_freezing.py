@@ -80,7 +80,10 @@ def edited(protocol, **parameters):
 def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
     options, plain = EVALUATORS[evaluator].options, frozen(evaluator)
     names = options.offered()
-    assert set(plain.parameters) - {"rules"} == {*options.written_names(), "empty_set_values"}
+    assert set(plain.parameters) - {"rules", "area_points"} == {
+        *options.written_names(),
+        "empty_set_values",
+    }
     values = ANOTHER_VALUE | ({"weighting": "vertex"} if evaluator == "mesh" else {})
     changed = [frozen(evaluator, **{name: values[name]}) for name in names]
     changed += [frozen(evaluator, version=2), frozen(evaluator, split="test")]
