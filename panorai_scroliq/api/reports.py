@@ -72,9 +72,9 @@ def overview(
     >>> prediction = ps.erp(np.full((1, 4, 8), 1.5), samples=["hall"])
     >>> ps.plot.overview(ps.range_metrics(prediction, reference, metrics=["mae"]))
     range: mean over the samples, weighted by solid angle
-    metric       value  samples
-    coverage ↑  0.5000        2
-    mae (m) ↓   0.5000        1
+    metric                        value  samples
+    coverage ↑                   0.5000        2
+    mae (m) ↓, of the evaluated  0.5000        1
     1 of 2 samples evaluated, 1 missing, 0 failed.
     <BLANKLINE>
     Not evaluated

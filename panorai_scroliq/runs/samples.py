@@ -138,7 +138,7 @@ class SampleRun(Run):
     def covers(self, scalar: Scalar, rivals: Sequence[Run]) -> bool:
         """See `Run.covers`."""
         metric, share, covered, slack = scalar.metric, scalar.metric.share, 1.0, 0.0
-        if metric.coverage or not isinstance(self.options, SampleOptions):
+        if metric.coverage:
             return True
         if share and all(share.part in run.data for run in rivals):
             wholes = (
@@ -146,12 +146,12 @@ class SampleRun(Run):
             )
             most = max(float(whole.sum()) for whole in wholes)
             covered, slack = ratio(float(self.data[share.part].sum()), most, 1.0), share.slack
-        if self.how == "mean" and not (metric.of_set or metric.dims or slack):
+        if self.how == "mean" and metric.better and not (metric.of_set or metric.dims or slack):
             # A sample whose figure is undefined drops out of the mean, as a missing one would.
             defined = np.stack([run.data[metric.name].notnull() for run in (self, *rivals)])
             asked = defined.any(axis=0) & (self.data["status"].values == "ok")
             covered = min(covered, ratio(int((defined[0] & asked).sum()), int(asked.sum()), 1.0))
-        least = self.options.min_coverage
+        least = self.options.min_coverage if isinstance(self.options, SampleOptions) else None
         if least is not None and covered * float(self.summary.data["coverage"]) >= least:
             return True
         return bool(covered >= 1 - slack - _AREA_ROUNDING)

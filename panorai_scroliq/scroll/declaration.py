@@ -48,9 +48,7 @@ def _residual(reduction: Literal["median", "max"], which: str) -> Metric:
     return Metric(name, definition, "voxels", "lower", reduces=(reduction, "error_voxels"))
 
 
-def _of_pairs(
-    name: str, variable: str, which: str, better: Better = "lower", **more: Any
-) -> Metric:
+def _of_pairs(name: str, variable: str, which: str, better: Better = None, **more: Any) -> Metric:
     return _rate(name, variable, f"pairs {which}, over all pairs", better, **more)
 
 
@@ -77,9 +75,10 @@ PAIR_METRICS = (
     _of_pairs(
         "exact_pair_rate", "pair_exact", "whose difference in windings the fit reproduces", "higher"
     ),
+    # A fit that reaches no pair gets none wrong, so the kinds of failure rank nothing.
     _of_pairs("one_wrap_off_rate", "pair_one_wrap_off", f"{_WRONG} one winding"),
     _of_pairs("several_wraps_off_rate", "pair_several_wraps_off", f"{_WRONG} two windings or more"),
-    _of_pairs("unscorable_rate", "pair_unscorable", "with an end beyond the tolerance"),
+    _of_pairs("unscorable_rate", "pair_unscorable", "with an end beyond the tolerance", "lower"),
     _of_pairs("undecided_rate", "pair_undecided", "that the fit cannot count", default=False),
 )
 _SCORABLE = _of_pairs(

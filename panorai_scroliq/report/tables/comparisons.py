@@ -113,9 +113,10 @@ def comparison_tables(compared: Comparison) -> list[Table]:
     return [figures, Table(columns, differences, f"Differences from {attrs['baseline']}", [note])]
 
 
-def comparison_rows(comparison: xr.Dataset) -> list[dict[str, Any]]:
+def comparison_rows(compared: Comparison) -> list[dict[str, Any]]:
     """Return one flat row for each run and metric, for programs."""
-    frame = comparison.drop_vars("definition").to_dataframe(["run", "metric"]).reset_index()
+    frame = compared.data.drop_vars("definition").to_dataframe(["run", "metric"]).reset_index()
+    frame["verdict"] = list(map(compared.verdict, frame["run"], frame["metric"]))
     return json_ready(frame.to_dict("records"))
 
 
@@ -125,7 +126,7 @@ def comparison_document(compared: Comparison) -> dict[str, Any]:
         "protocol": compared.protocol.to_dict(),
         "cautions": cautions(compared),
         NOTICES: compared.notices,
-        "rows": comparison_rows(compared.data),
+        "rows": comparison_rows(compared),
     }
 
 
@@ -175,6 +176,6 @@ def all_tables(found: Comparisons, flat: bool) -> list[Table]:
     rows = [
         {"protocol": protocol, **{n: comparison.data.attrs[n] for n in ("how", "baseline")}, **row}
         for protocol, comparison in found.comparisons.items()
-        for row in comparison_rows(comparison.data)
+        for row in comparison_rows(comparison)
     ]
     return [table_of(rows)]

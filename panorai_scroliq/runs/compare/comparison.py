@@ -142,8 +142,9 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
     """Return each run's own figures, its completeness and its place."""
     first, summaries = matched.first, [run.summary for run in matched.runs.values()]
     values = np.array([[scalar.of(one.data) for scalar in scalars] for one in summaries], float)
-    coverage, less = np.array([float(s.data["coverage"]) for s in summaries]), _covers_less(matched)
-    complete, runs = _complete(matched, coverage, less), list(matched.runs.values())
+    coverage = np.array([float(one.data["coverage"]) for one in summaries])
+    less = _covers_less(matched, [m.name for m in first.metrics if m.coverage and not m.reduces])
+    complete, runs = _complete(matched, coverage), list(matched.runs.values())
     covered = complete[:, None] & [[run.covers(s, runs) for s in scalars] for run in runs]
 
     signs = np.array([{"higher": 1, "lower": -1, None: np.nan}[f.metric.better] for f in scalars])
@@ -159,11 +160,7 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
         **{n: ("run", [one.counts[n] for one in summaries], f"{n} {item}s") for n in COUNTS},
         "complete": ("run", complete, "whether it left out nothing, or as little as is admitted"),
         "covered": (dims, covered, "whether the same holds for what one metric is measured on"),
-        "coverage": (
-            "run",
-            coverage,
-            "share that was scored",
-        ),
+        "coverage": ("run", coverage, "share that was scored"),
         "unequal_coverage": ("run", less, "whether another run scored more"),
         **{n: ("run", [own[n] for own in verdicts], f"verdict on the {n}") for n in verdicts[0]},
     }
@@ -196,28 +193,25 @@ def with_long_names(variables: dict[str, Any]) -> dict[str, xr.Variable]:
     }
 
 
-def _complete(matched: MatchedRuns, coverage: Floats, covers_less: Bools) -> Bools:
+def _complete(matched: MatchedRuns, coverage: Floats) -> Bools:
     """Tell which runs may be ranked, each by itself and beside its rivals."""
-    complete, options = (
-        np.array([run.complete for run in matched.runs.values()]),
-        matched.first.options,
-    )
+    complete = np.array([run.complete for run in matched.runs.values()])
+    options = matched.first.options
     if not isinstance(options, SampleOptions):
         return complete
     least, lead = options.coverage_to_rank()
     if least is None:
-        return complete & ~covers_less
+        return complete & ~_covers_less(matched, ["coverage"])
     return complete if lead is None else complete & (coverage >= coverage.max() - lead)
 
 
-def _covers_less(matched: MatchedRuns) -> NDArray[np.bool_]:
+def _covers_less(matched: MatchedRuns, coverages: Sequence[str]) -> Bools:
     """Tell which runs scored less of some sample than another run did.
 
     Sample by sample, because equal means could hide that each run dropped its own hard part.
     """
     runs = [run.data for run in matched.runs.values()]
     shares = [[run["status"].data == "ok" for run in runs]]
-    coverages = (m.name for m in matched.first.metrics if m.coverage and not m.reduces)
     shares += [[run[name].data for run in runs] for name in coverages]
     less = np.zeros(len(runs), bool)
     for scored in map(np.stack, shares):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ... import scroll
-from ...core.metrics import Better, Metric, Statistic, coverage, quotient, ratio
+from ...core.metrics import Better, Metric, Share, Statistic, coverage, quotient, ratio
 from ...core.options import Options, integer, number
 from ...runs.evaluator import Evaluator, Inputs
 from .. import checks
@@ -64,18 +64,25 @@ class SupportOptions(Options):
             self._set(metrics=tuple(dict.fromkeys([*self.metrics, "control_share"])))
 
 
+_BESIDE_RIVALS = Share("area", None, slack=0.05)
+"""Cutting away a surface's faults must win no rank, and only a rival's area shows the cut."""
+
+
 def _share(name: str, definition: str, better: Better, part: str, **more: Any) -> Metric:
-    return Metric(name, definition, "", better, quotient(part, "area"), **more)
+    formula = quotient(part, "area")
+    return Metric(
+        name, definition, "", better, formula, share=_BESIDE_RIVALS if better else None, **more
+    )
 
 
-def _total(name: str, definition: str, unit: str, better: Better, statistic: str) -> Metric:
-    return Metric(name, definition, unit, better, lambda sums: sums[statistic] * 1.0)
+def _total(name: str, definition: str, better: Better, statistic: str, **more: Any) -> Metric:
+    return Metric(name, definition, "", better, lambda sums: sums[statistic] * 1.0, **more)
 
 
 _AREA = Statistic("area", "valid area, in square voxels")
 _STRETCH = "percentile of a grid edge's length over the median of its direction"
 CHECK_METRICS = (
-    _total("area_voxels2", "valid area", "", "higher", "area"),
+    _total("area_voxels2", "valid area", "higher", "area"),
     Metric(
         "area_cm2",
         "valid area, where the voxel's size is known",
@@ -83,7 +90,13 @@ CHECK_METRICS = (
         "higher",
         lambda sums: ratio(sums["metric_area"], np.sign(sums["metric_area"])),
     ),
-    _total("crossing_faces", "triangles that pass through another", "", "lower", "crossing_count"),
+    _total(
+        "crossing_faces",
+        "triangles that pass through another",
+        "lower",
+        "crossing_count",
+        share=_BESIDE_RIVALS,
+    ),
     _share("crossing_area_share", "their share of the area", "lower", "crossing_area"),
     Metric("median_gap_voxels", "median by area of the gaps that there are", "voxels", None),
     _share(

@@ -1,12 +1,12 @@
 """The verdict on a fit, from all the evidence that can be had."""
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import xarray as xr
 
-from ...core.canonical import canonical_json
 from ...core.errors import some
 from ...core.findings import VERDICTS, Finding, verdict_table
 from ...core.options import choice, sequence, text, words
@@ -242,4 +242,4 @@ def gather_evidence(
     result.update((result if fits_in_memory else result.drop_dims("axis")).persist())
     findings = judge_evidence(TargetRun.of(result, SURFACE), why_absent)
     stored = {finding.name: finding.to_dict() for finding in findings}
-    return result.assign_attrs({VERDICTS: canonical_json(stored)})
+    return result.assign_attrs({VERDICTS: json.dumps(stored)})  # in the order that is shown

@@ -55,7 +55,7 @@ def feature_metrics(
     >>> found = ps.features([[[0, 0.001, 1]]], samples=["hall"])
     >>> result = ps.feature_metrics(found, truth, threshold_deg=0.5)
     >>> result.recall.values.round(3).tolist(), result.status.values.tolist()
-    ([0.333, nan], ['ok', 'missing'])
+    ([0.333, 0.0], ['ok', 'missing'])
     """
     options = FeatureOptions.from_dict(chosen)
     choice("on_error", on_error, get_args(OnError))

@@ -274,3 +274,35 @@ def test_sensitivity_finds_the_pair_that_alignment_reverses():
     np.testing.assert_array_equal(mae.place, [[2, 1, 3, np.nan], [1, 2, 3, 3]])
     assert np.argwhere(mae.flipped.values).tolist() == [[0, 1], [1, 0]]
     assert (mae.flips, table.flips.sel(metric="coverage")) == (1, 0)
+
+
+@pytest.mark.parametrize("name", ["house", "scene", "room", "collection"])
+def test_the_groups_that_the_data_names_are_drawn_whole(name, command, tmp_path):
+    """The house decides which model wins, so 180 panoramas are six pieces of evidence."""
+    house = np.arange(180) // 30
+    lead = np.array([0.1, -0.06, 0.08, -0.07, 0.09, -0.04])[house]
+    for model, errors in {"a": np.full(180, 0.5), "b": 0.5 + lead}.items():
+        run = range_run(errors).assign_coords({name: ("sample", house)})
+        ps.Archive(tmp_path).add(run, algorithm_id=model)
+
+    def row(*flags):
+        found = command("compare", tmp_path, "--metrics", "mae", "--json", *flags).json
+        rows = found["comparisons"][0]["rows"]
+        return next(row for row in rows if (row["run"], row["metric"]) == ("b", "mae"))
+
+    assert row() == row("--group", name)
+    assert (row()["verdict"], row("--group", "sample")["verdict"]) == ("unclear", "worse")
+    assert "†" in command("table", tmp_path, "--metrics", "mae").out
+    assert "†" not in command("table", tmp_path, "--metrics", "mae", "--group", "sample").out
+
+
+@pytest.mark.parametrize(("apart", "places"), [(1e-9, [1, 1]), (1e-5, [1, 2])])
+def test_rounding_noise_is_equal_and_figures_that_print_alike_share_their_mark(apart, places):
+    errors = np.linspace(0.1, 0.312, 8)
+    runs = {"a": range_run(errors), "b": range_run(errors + apart)}
+    compared = ps.compare(runs).sel(metric="mae")
+    assert compared.place.values.tolist() == places
+    assert (compared.low == compared.high).all() or places == [1, 2]
+    assert (
+        ps.table({"rooms": runs}, metrics=["mae"], decimals=3).to_markdown().count("**0.206**") == 2
+    )
