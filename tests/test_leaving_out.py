@@ -116,7 +116,7 @@ def test_a_model_that_hides_its_worst_pixels_is_not_ranked(share, command, tmp_p
         assert verdicts.isdisjoint({"better", "worse"})
 
     for models in ["hider"], []:
-        for form in "text", "markdown", "latex", "csv", "json":
+        for form in "table", "markdown", "latex", "csv", "json":
             shown = command("table", tmp_path, *models, "--metrics", "rmse", "--format", form).out
             assert "coverage" in shown, form
     rows = csv.DictReader(io.StringIO(command("table", tmp_path, "hider", "--format", "csv").out))

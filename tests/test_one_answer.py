@@ -116,7 +116,11 @@ def test_a_protocol_freezes_the_rules_of_the_verdict(scene, command, tmp_path):
 @pytest.mark.parametrize("scene", ["surface", "sheets"], indirect=True)
 def test_undecided_pairs_stay_in_every_denominator(scene):
     options = {"sheets": True} if scene.evaluator.name == "surface" else {}
-    result = scene.evaluator.score(scene.data["good"], scene.reference, **options).compute()
+    result = ps.evaluate(
+        ps.freeze_protocol(scene.evaluator.name, protocol_id="p", **options),
+        scene.data["good"],
+        scene.reference,
+    ).compute()
     paired = result.pair_exact.notnull()
     undecided = paired & (paired.cumsum() % 2 == 0)
     result["pair_exact"] = result.pair_exact.where(~undecided, 0)

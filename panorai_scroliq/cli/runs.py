@@ -115,7 +115,7 @@ def compare(
     Runs are compared within each protocol. Where the same models ran under several, a further
     table shows where their order flips.
 
-    Example: `panorai-scroliq compare results.zarr old new --metrics abs_rel delta1 --group house`
+    Example: `panorai-scroliq compare results.zarr old new --metrics abs_rel delta1`
 
     Parameters
     ----------
