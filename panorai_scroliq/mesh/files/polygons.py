@@ -1,7 +1,6 @@
-"""Wavefront OBJ and PLY: their vertices and faces, and nothing else."""
+"""The vertices and faces of Wavefront OBJ, and the checks that those of any file get."""
 
 import codecs
-import io
 import re
 from array import array
 
@@ -21,6 +20,8 @@ def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[
     from the end of the file instead of from their line, and it takes the index 0 for a vertex.
     """
     content = _COMMENT.sub(b"", content.removeprefix(codecs.BOM_UTF8))
+    if bytes(4) in content:
+        raise InputError(f"{name} has zero bytes, as a half-written file does. Copy it again.")
     content = content.lower().replace(b"_", b"?")  # Python would read 1_0 as 10
     coordinates, corners = array("d"), array("q")
     for number, line in enumerate(_CONTINUED.sub(b" ", content).splitlines(), 1):
@@ -38,36 +39,13 @@ def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[
                 "points, and a face three or more vertices. Mend the line."
             ) from None
     faces = np.frombuffer(corners, np.int64).reshape(-1, 3) - 1
-    return _validate_mesh(np.frombuffer(coordinates).reshape(-1, 3), faces, name, 1)
+    return validate_mesh(np.frombuffer(coordinates).reshape(-1, 3), faces, name, 1)
 
 
-def decode_ply(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """Return the vertices and triangles of a PLY file, binary or text."""
-    from trimesh.exchange.ply import load_ply
-
-    try:
-        found = load_ply(io.BytesIO(content), fix_texture=False, skip_materials=True)
-        elements = found["metadata"]["_ply_raw"]
-        polygons = found.get("faces", ())
-        if len(found["vertices"]) < elements["vertex"]["length"] or (
-            len(polygons) < elements.get("face", {}).get("length", 0)
-        ):
-            raise ValueError("it ends early")
-        faces = np.asarray(polygons, np.int64)
-        fans = [faces[:, [0, i - 1, i]] for i in range(2, faces.shape[-1])]
-        vertices = np.ascontiguousarray(found["vertices"], np.float64)
-    except MemoryError:
-        raise
-    except Exception as error:  # the library has no error of its own
-        raise InputError(
-            f"{name} cannot be read as PLY ({error}). Export it again, as triangles."
-        ) from None
-    return _validate_mesh(vertices, np.concatenate([np.empty((0, 3), np.int64), *fans]), name, 0)
-
-
-def _validate_mesh(
+def validate_mesh(
     vertices: NDArray[np.float64], faces: NDArray[np.int64], name: str, first: int
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Refuse what is no surface. The file counts its vertices from ``first``."""
     if not len(faces):
         raise InputError(f"{name} has no face. Export it as a mesh, and any text in UTF-8.")
     if faces.min() < 0 or faces.max() >= len(vertices):

@@ -29,7 +29,8 @@ from ..numbering import WindingLayout
 from ..surface import GridMesh, Mesh, Outline, Surface, SurfacePart, TriangleMesh, to_base_voxels
 from ..turning import Rim
 from .finding import OBJ, MeshFiles, find_meshes
-from .polygons import decode_obj, decode_ply
+from .ply import decode_ply
+from .polygons import decode_obj
 from .stamps import LEVEL_KEY, MAX_LEVEL, Stamp, common_stamp, level_of
 from .tifxyz import Tifxyz, Validity, decode_tifxyz
 
