@@ -152,3 +152,20 @@ def test_the_fitter_gets_its_own_tree_without_what_is_held_out(targets, command,
             command(*check, "--inputs", f"{out}/fit_inputs", *more) for more in ([], ["tracks.csv"])
         ]
         assert [ran.json["separation"]["verdict"] for ran in found] == ["undecided", "pass"]
+
+
+@pytest.mark.parametrize("typed", ["Inner é", "inner  É", "inneré", "inner e\u0301"])
+def test_a_row_typed_otherwise_does_not_go_to_the_fitter(targets, typed):
+    names = ["inner é", " inner é ", typed, "outer"]
+    rows = [f"p{i},{10 * i},0,5,{name}" for i, name in enumerate(names)]
+    Path("a.csv").write_text("\n".join(["id,x,y,z,collection", *rows]), encoding="utf-8")
+    for choice in ["--hold-out", "inner é"], ["--hold-out", "a/inner é"]:
+        refused = targets(*choice, inputs=["a.csv"])
+        assert (refused.code, Path("split").exists()) == (2, False)
+        assert "would go to the fitter" in refused.err
+    for seed in range(4):
+        drawn = targets("--share", 0.34, "--seed", seed, inputs=["a.csv"], out=f"s{seed}")
+        assert drawn.code == 2 or ids(f"s{seed}") == ["p3"]
+    targets("--hold-out", "inner é", typed, inputs=["a.csv"], out="both")
+    targets("--hold-out", "inner é", "--fit-id", f"a/{typed}", inputs=["a.csv"], out="two")
+    assert (ids("both"), ids("two")) == (["p0", "p1", "p2"], ["p0", "p1"])

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import xarray as xr
@@ -76,15 +77,18 @@ def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: Hol
     everything = [*dict.fromkeys(groups), *sorted(meshes)]
     if twice := repeated(everything):
         raise InputError(f"{some(twice)} names both points and a patch. Rename one of them.")
+    labels = {(name, name) for name in {*table["collection"].tolist(), *meshes} if name}
     if choice.names:
         aliases = points["collection_name"].values.tolist() if points else []
-        held_out = _find_collections(choice.names, {*zip(aliases, groups, strict=True)}, everything)
+        labels |= {(alias, group) for alias, group in zip(aliases, groups, strict=True) if alias}
+        held_out = _find_collections(choice.names, labels, everything)
     else:
         z = table["xyz"][:, 2]
         held_out = choice.draw(
             {groups[row] for row in np.flatnonzero(choice.covers(z, z))}
             | {n for n, p in meshes.items() if choice.covers(*p.outline.tiles[:, [2, 5]].T).any()}
         )
+    _require_one_spelling(choice.names or held_out, labels, {*held_out, *choice.fit_ids})
     fit_ids = [name for name in everything if name not in held_out]
     if leaked := held_out.intersection(choice.fit_ids):
         raise InputError(f"--fit-id {some(sorted(leaked))} is held out. Choose another name.")
@@ -121,7 +125,7 @@ def _find_collections(
     names: Sequence[str], aliases: set[tuple[str, str]], known: list[str]
 ) -> set[str]:
     """Find collections by their ID or by their name, which several may share."""
-    labels = {(alias, group) for alias, group in aliases if alias} | {(k, k) for k in known}
+    labels = aliases | {(k, k) for k in known}
     if unknown := set(names).difference(label for label, _ in labels):
         raise InputError(
             f"No collection is called {some(sorted(unknown))}. Give a collection's name, or an ID "
@@ -129,6 +133,24 @@ def _find_collections(
         )
     wanted = set(names)
     return {group for label, group in labels if label in wanted}
+
+
+def _require_one_spelling(
+    held: Collection[str], labels: set[tuple[str, str]], settled: set[str]
+) -> None:
+    """Refuse to leave to the fit what is a held-out collection but for how it was typed."""
+    plain = {_plain(name): name for name in held}
+    for label, group in sorted(labels):
+        if group not in settled and (name := plain.get(_plain(label))):
+            raise InputError(
+                f"{name!r} is held out, and {label!r} would go to the fitter, though they differ "
+                f"only in case or spaces. Spell them alike, or hold out both. If they are two, "
+                f"give the fitter its one with --fit-id {group!r}."
+            )
+
+
+def _plain(name: str) -> str:
+    return "".join(normalize("NFKC", name).casefold().split())
 
 
 def _select_rows(table: Columns, keep: Any) -> Columns:
