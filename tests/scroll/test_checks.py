@@ -288,7 +288,10 @@ def test_the_real_patches(command, real_data, tmp_path):
     flags = ["--surface", patches, "--level", 0]
     found = command("scroll", "check", *flags, "--json").json["check"]
     assert (found["crossing_faces"], found["area_voxels2"] > 1e6) == (0, True)
-    zarr.create_array(tmp_path / "v", shape=(24000, 8000, 8000), chunks=(128,) * 3, dtype="u1")
+    empty = zarr.create_array(
+        tmp_path / "v", shape=(24000, 8000, 8000), chunks=(128,) * 3, dtype="u1"
+    )
+    empty[0, 0, 0] = 1
     flags += ["--volume", tmp_path / "v", "--threshold", 0, "--tolerance", 2]
     ran = command("scroll", "support", *flags, "--review", tmp_path / "out", "--json")
     assert (ran.code, ran.json["support"]["coverage"]) == (1, pytest.approx(1))

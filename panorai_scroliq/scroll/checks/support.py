@@ -49,16 +49,16 @@ class _Plan:
 
 
 def support_of(surface: Surface, volume: Any, options: SupportOptions) -> xr.Dataset:
-    """Return the lazy result. The volume has ``shape`` and ``chunks``, and takes slices."""
+    """Return the lazy result. The volume is what ``open_volume`` gives."""
     _require_overlap(surface, volume.shape, options.volume_level)
     shared = dask.delayed((volume, options), traverse=False)
     meshes = [dask.delayed(part, traverse=False) for part in surface.meshes]
     plan = dask.delayed(_plan)(
         [dask.delayed(_vertices)(m, i) for i, m in enumerate(meshes)], shared
     )
-    tasks = [dask.delayed(_sample, nout=2)(plan, task, shared) for task in range(TASKS)]
-    found, checksums = zip(*tasks, strict=True)
-    block = dask.delayed(_gather)(plan, found, options.threshold)
+    tasks = [dask.delayed(_sample, nout=3)(plan, task, shared) for task in range(TASKS)]
+    found, checksums, absent = zip(*tasks, strict=True)
+    block = dask.delayed(_gather)(plan, found, absent, shared)
     count = sum(part.outline.corners for part in surface.meshes)
     figures = dask.delayed(_figures)(block)
     read = da.from_delayed(dask.delayed(_as_json)(checksums), (), meta=np.empty((), object))
@@ -146,22 +146,23 @@ def _above(threshold: float) -> float:
 
 def _sample(
     plan: _Plan, task: int, shared: tuple[Any, SupportOptions]
-) -> tuple[list[Any], dict[str, int]]:
-    """Sample one task's share of the chunks, and return the checksum of each of them too."""
+) -> tuple[list[Any], dict[str, int], bool]:
+    """Sample one task's share of the chunks. Add their checksums, and whether none may exist."""
     volume, options = shared
-    found, checksums = [], {}
+    found, checksums, absent = [], {}, True
     for i in np.array_split(np.arange(len(plan.chunks)), TASKS)[task]:
         corner = plan.chunks[i]
         values = volume[tuple(map(slice, corner.tolist(), (corner + volume.chunks).tolist()))]
         box = " ".join(f"{low}+{size}" for low, size in zip(corner, values.shape, strict=True))
         checksums[box] = google_crc32c.value(np.ravel(values).view(np.uint8))
+        absent = absent and volume.may_be_absent(values)
         if options.threshold < 0 or values.any():
             values = values if values.dtype in ("u1", "u2", "f4") else values.astype(np.float64)
             values = np.nan_to_num(values) if values.dtype.kind == "f" else values
             where = corner, np.array(volume.shape), plan.members[i]
             values, limit = np.ascontiguousarray(values), _above(options.threshold)
             found.append((plan.members[i], *_in_chunk(values, *where, plan.lines, limit)))
-    return found, checksums
+    return found, checksums, absent
 
 
 @kernel
@@ -204,7 +205,15 @@ def _in_chunk(
     return supported, np.array(samples)[1:], np.array(parts)[1:]
 
 
-def _gather(plan: _Plan, tasks: Sequence[list[Any]], threshold: float) -> Columns:
+def _gather(
+    plan: _Plan,
+    tasks: Sequence[list[Any]],
+    absent: Sequence[bool],
+    shared: tuple[Any, SupportOptions],
+) -> Columns:
+    volume, threshold = shared[0], shared[1].threshold
+    if len(plan.chunks) and all(absent):
+        volume.require_a_chunk()
     _, _, shifts, steps = plan.lines
     supported, chunks = np.zeros(shifts.shape, bool), [one for task in tasks for one in task]
     for members, own, _, _ in chunks:

@@ -4,16 +4,20 @@ import hashlib
 import itertools
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 import zarr
+from zarr.core.sync import sync
+from zarr.storage import LocalStore
 
 from ...core.canonical import json_sha256
-from ...core.errors import InputError, InputTypeError, StoreError, some
+from ...core.errors import InputError, InputTypeError, ScroliqError, StoreError, some
 from ...core.options import takes
 from ...io.paths.files import StorageOptions, describe_error, display_path, filesystem, is_url
 from ...io.paths.splits import Samples
@@ -27,7 +31,7 @@ from . import results
 from .declaration import SUPPORT, SupportOptions
 from .support import support_of
 
-MAX_CHUNK_BYTES = 2**30
+MAX_CHUNK_BYTES, MAX_VOXELS = 2**30, 10**17
 MAX_HASHED_VOXELS, _BLOCK = 2**26, 128
 
 
@@ -41,14 +45,42 @@ class Volume:
     chunks: tuple[int, ...]
 
     def __getitem__(self, key: Any) -> Any:
-        try:
+        with _store_errors(f"{self.name} could not be read", "Check the storage."):
             return np.asarray(self.array[key])
-        except MemoryError:
-            raise
-        except Exception as error:  # each codec and each backend has errors of its own
-            raise StoreError(
-                f"{self.name} could not be read ({describe_error(error)}). Check the storage."
-            ) from error
+
+    def may_be_absent(self, values: Any) -> bool:
+        """Tell whether values that were read are those of chunks that do not exist."""
+        if not isinstance(self.array, zarr.Array):
+            return False
+        fill = np.broadcast_to(self.array.fill_value or 0, values.shape)
+        return np.array_equal(values, fill, equal_nan=values.dtype.kind == "f")
+
+    def require_a_chunk(self, at_any_level: bool = False) -> None:
+        """Refuse bare metadata. Listing may be slow, so it is for when nothing else was read."""
+        with _store_errors(f"{self.name} could not be listed", "Check the storage."):
+            if not sync(_has_chunk(self.array, "" if at_any_level else self.array.path)):
+                raise StoreError(
+                    f"{self.name} has metadata, but no chunk of it was found. Its copy may be "
+                    "unfinished, or name another dimension_separator. Copy it again."
+                )
+
+
+async def _has_chunk(array: Any, folder: str) -> bool:
+    key = re.escape(array.metadata.encode_chunk_key((0, 0, 0))).replace("0", "[0-9]+")
+    async for path in array.store.list_prefix(folder and f"{folder}/"):
+        if re.fullmatch(f"(.*/)?{key}", path):
+            return True
+    return False
+
+
+@contextmanager
+def _store_errors(what: str, way_out: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, ScroliqError):
+        raise
+    except Exception as error:  # zarr, each codec and each backend have errors of their own
+        raise StoreError(f"{what} ({describe_error(error)}). {way_out}") from error
 
 
 def open_volume(source: Any, level: int | None, storage_options: StorageOptions = None) -> Volume:
@@ -59,14 +91,11 @@ def open_volume(source: Any, level: int | None, storage_options: StorageOptions 
         own = str(source).rstrip("/").rpartition(".zarr/")[2]
         if own.isdecimal() and own != str(source) and level not in (None, int(own)):
             raise InputError(f"{name} is level {own} of a pyramid. Give that as volume_level too.")
-        try:
+    with _store_errors(f"{name} cannot be opened as zarr", "Check the path, or copy it again."):
+        if isinstance(source, str | os.PathLike):
             node = zarr.open(zarr_store(Folder.at(source, storage_options)), mode="r")
-        except Exception as error:  # zarr raises many kinds for metadata that it rejects
-            raise StoreError(
-                f"{name} cannot be opened as zarr ({describe_error(error)}). Check the path."
-            ) from error
-    if isinstance(node, zarr.Group):
-        node = _level_of(node, level, name)
+        if isinstance(node, zarr.Group):
+            node = _level_of(node, level, name)
     if not isinstance(node, zarr.Array | np.ndarray):
         raise InputTypeError(f"{name} is {node!r:.80}. Give a path, or a zarr or NumPy array.")
     if node.ndim != 3 or np.dtype(node.dtype).kind not in "buif":
@@ -75,7 +104,12 @@ def open_volume(source: Any, level: int | None, storage_options: StorageOptions 
             "x. It may be one slice, or have axes of time or channels. Save one channel as 3D."
         )
     chunks = getattr(node, "chunks", (128,) * 3)
-    if np.prod(chunks) * np.dtype(node.dtype).itemsize > MAX_CHUNK_BYTES:
+    if not 0 < math.prod(node.shape) <= MAX_VOXELS or min(chunks) < 1:
+        raise InputError(
+            f"{name} has the shape {node.shape} in chunks of {chunks}, which no scan has. Mend its "
+            "metadata, or save it again."
+        )
+    if math.prod(chunks) * np.dtype(node.dtype).itemsize > MAX_CHUNK_BYTES:
         raise InputError(f"{name} has chunks of {chunks}, over 1 GB. Save it in chunks of 128³.")
     return Volume(node, name, node.shape, chunks)
 
@@ -118,8 +152,13 @@ def surface_or_volume_digest(inputs: Inputs, data: Any, side: str, tolerate: boo
             for n in volume.shape
         )
         blocks = [[slice(start, start + _BLOCK) for start in own] for own in starts]
+    absent = True
     for block in itertools.product(*blocks):
-        content.update(volume[block].tobytes())
+        content.update((values := volume[block]).tobytes())
+        absent = absent and volume.may_be_absent(values)
+    # Another level may be the one that was downloaded, and a remote pyramid is too large to list.
+    if absent and isinstance(volume.array.store, LocalStore):
+        volume.require_a_chunk(at_any_level=True)
     return xr.DataArray(
         np.array(json_sha256([volume.shape, dtype.str, content.hexdigest()]), object)
     )
