@@ -17,6 +17,8 @@ from ...core.errors import SampleError, some
 MAX_SIDE = 2**16
 MAX_PIXELS = 2**30
 MAX_CHANNELS = 4
+_MAX_COMPRESSION = 2**16  # twice what zstd reaches on a constant
+_HARMLESS_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -120,8 +122,26 @@ def raw_pixels(content: bytes, start: int, count: int, dtype: Any) -> NDArray[An
     return np.frombuffer(content, dtype, count, start)
 
 
+def require_room(content: bytes, claimed_bytes: int) -> None:
+    """Refuse a header that claims far more than its file can hold, before memory is taken."""
+    if claimed_bytes > max(_HARMLESS_BYTES, _MAX_COMPRESSION * len(content)):
+        raise SampleError(
+            f"is cut off or damaged: it claims {claimed_bytes:,} bytes of numbers, and is "
+            f"{len(content):,} bytes long. Copy or export it again."
+        )
+
+
+def nonempty(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Refuse the shape of an array that has no numbers, however many samples it names."""
+    if min(shape, default=1) < 1:
+        raise SampleError(f"claims the shape {shape}, which holds nothing. Export it again.")
+    return shape
+
+
 def choose_array(shapes: Mapping[str, Sequence[int] | None], key: str | None) -> str:
     """Return the name of a file's array: ``key``, or else the only one that may be a picture."""
+    if not shapes:
+        raise SampleError("holds no array. Export it again.")
     pictures = [
         name for name, shape in shapes.items() if shape is None or sum(n > 1 for n in shape) > 1
     ]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....core.errors import SampleError, import_extra, some
-from ..picture import Header, Picture
+from ..picture import Header, Picture, require_room
 
 NAME = "EXR"
 SUFFIXES = (".exr",)
@@ -58,6 +58,7 @@ def describe(content: bytes, key: str | None) -> Header:
     described = Header(
         bottom - top + 1, right - left + 1, len(_choose_channels(names, key)), np.dtype("f4")
     )
+    require_room(content, 2 * described.height * described.width * len(names))  # as halves
     if not np.array_equal(header["dataWindow"], header["displayWindow"]):
         raise SampleError("is cropped: its data and display windows differ. Save the whole frame.")
     return described

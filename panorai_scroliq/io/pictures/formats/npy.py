@@ -9,7 +9,7 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from ....core.errors import SampleError
-from ..picture import Header, Picture, raw_pixels
+from ..picture import Header, Picture, nonempty, raw_pixels
 
 NAME = "npy"
 SUFFIXES = (".npy",)
@@ -38,7 +38,8 @@ def read_array(stream: IO[bytes], max_bytes: float = math.inf) -> NDArray[Any]:
 
 def shape_of(content: bytes, key: str | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Return the array's shape and dtype."""
-    return read_header(io.BytesIO(content))[::2]
+    shape, _, dtype = read_header(io.BytesIO(content))
+    return nonempty(shape), dtype
 
 
 def describe(content: bytes, key: str | None) -> Header:

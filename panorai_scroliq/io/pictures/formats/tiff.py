@@ -7,7 +7,7 @@ import numpy as np
 import tifffile
 
 from ....core.errors import SampleError
-from ..picture import Header, Picture
+from ..picture import Header, Picture, require_room
 
 NAME = "TIFF"
 SUFFIXES = (".tif", ".tiff")
@@ -19,6 +19,8 @@ _MAX_OVERHANG = 2**26  # numbers by which one tile may exceed the whole picture
 def describe(content: bytes, key: str | None) -> Header:
     """Read the header."""
     with tifffile.TiffFile(io.BytesIO(content)) as file:
+        if not file.series:
+            raise SampleError("holds no picture, or is cut off. Copy or export it again.")
         series = file.series[0]
         if math.prod(tile := series.keyframe.chunks) > series.size + _MAX_OVERHANG:
             raise SampleError(f"claims tiles of {tile}, far larger than itself. Export it again.")
@@ -43,6 +45,7 @@ def decode(content: bytes, key: str | None) -> Picture:
         first = series.keyframe
         if not all(is_whole(page, len(content)) for page in series):
             raise SampleError("is cut off, or lacks some strips or tiles. Copy or export it again.")
+        require_room(content, series.nbytes)
         array = series.asarray(maxworkers=1)  # dask supplies the threads
         if _is_indexed(first):
             return Picture.indexed(array, np.asarray(first.colormap).T >> 8)
