@@ -236,10 +236,18 @@ def test_all_presets_and_the_digests_share_one_read(command, hard_files, tmp_pat
 
 def test_an_unguarded_logarithm_of_zero_is_infinite():
     both = ps.erp([[0.0, 2.0]]), ps.erp([[2.0, 2.0]])
-    assert (
-        columns("pano3d", *both)["RMSLE"] == columns("depth-any-camera", *both)["log10"] == np.inf
-    )
+    assert columns("depth-any-camera", *both)["log10"] == np.inf
     assert columns("omnifusion", ps.erp([[0.0, 2, 2]]), ps.erp([[2.0] * 3]))["rms_sq_log"] == 0
+
+
+@pytest.mark.parametrize("chunks", [None, {"lat": 2}])
+def test_pano3d_puts_a_tiny_range_for_zero(chunks):
+    p = np.full((1, 4, 8), 2.2, "f4")
+    p[0, 1, 3] = 0
+    both = [side.chunk(chunks) if chunks else side for side in sides(p, np.full((1, 4, 8), 2.0))]
+    expected = np.sqrt((31 * np.log(1.1) ** 2 + np.log(2e24) ** 2) / 32)
+    assert columns("pano3d", *both)["RMSLE"] == pytest.approx(expected)
+    assert columns("pano3d", *both, script={"paper": "pano3d"})["RMSLE"] == np.inf  # as frozen once
 
 
 @each_preset

@@ -127,10 +127,18 @@ class ScriptMeasure(RangeMeasure):
 
     def sum_errors(self, sample: Sample, fit: Sequence[Any]) -> Any:
         """Sum the errors, and give them the script's means."""
+        if self.script.zero_prediction:
+            sample = sample.then(self._replace_zeros)
         if self.script.by_maxima:
             peaks = sample.gather(self._find_peaks, _largest)
             return sample.gather(self._score_by_maxima, self._merge_by_maxima, peaks)
         return sample.gather(self._score_with_negatives, self._merge_with_negatives, *fit)
+
+    def _replace_zeros(self, tile: Tile) -> Tile:
+        if not (zeros := tile.prediction == 0).any():
+            return tile
+        tiny = np.float64(self.script.zero_prediction)
+        return replace(tile, prediction=np.where(zeros, tiny, tile.prediction))
 
     def _score_with_negatives(self, tile: Tile, fit: ScaleShift | None = None) -> StepResult:
         """Return a tile's statistics, and the area of its negative predictions."""

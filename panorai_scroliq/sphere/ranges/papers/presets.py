@@ -96,6 +96,8 @@ class Paper:
             yield f"Count each pixel that was not kept, with p = r = {script.fill:g}."
         if script.by_maxima:
             yield "For the relative and log errors, divide p and r each by its own maximum."
+        if script.zero_prediction:
+            yield f"Where p = 0, set p to {script.zero_prediction:g}."
         if script.root_offset:
             yield f"Add {script.root_offset:g} to the mean squared error."
         if options["weighting"] != "pixel":

@@ -39,6 +39,8 @@ class Script(Choices):
     """What the deltas make of a prediction below 0, which is otherwise a fault."""
     log_floor: float | None = None
     """Logarithms leave out predictions up to this, and the image keeps its full weight."""
+    zero_prediction: float | None = None
+    """What stands for a prediction of 0, whose logarithm is then finite."""
     root_offset: float | None = None
     """Added to the mean squared error."""
 
