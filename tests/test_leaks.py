@@ -26,7 +26,7 @@ FAULTY_FILES = {
     "feature": "hall.npz",
     "mesh": "hall/x.tif",
 }
-POSES = "sample,qw,qx,qy,qz,tx,ty,tz\nattic,1,0,0,0,1,2,3\nhall,1,0,0,{},1,2,3\ntotal,1,0,0,0,1,2,3"
+POSES = "sample,qw,qx,qy,qz,tx,ty,tz\nattic,1,0,0,0,1,2,3\nhall,1,0,0,{},1,2,3\nyard,1,0,0,0,1,2,3"
 
 
 class Files(BaseHTTPRequestHandler):
@@ -97,7 +97,7 @@ def test_nothing_that_is_kept_tells_where_the_files_were(
     case, paths = CASES[name], write_case(CASES[name], folder)
     if faulty := FAULTY_FILES.get(name):
         (paths["good"] / faulty).write_bytes(b"damaged")
-    elif name == "pose":  # whose last row also gets a notice
+    elif name == "pose":
         for side, cell in ("reference", "0"), ("good", "oops"):
             paths[side] = folder / f"{side}.csv"
             paths[side].write_text(POSES.format(cell))

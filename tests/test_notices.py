@@ -162,30 +162,6 @@ def test_palettes_in_another_order(tmp_path, suffix):
     assert miou(colors=colors) == 1
 
 
-def test_pictures_that_are_not_read(tmp_path, command):
-    folder = write(tmp_path / "r", a=ROOM, b=ROOM)
-    for name in ("b.gif", "c.gif", "notes.txt"):
-        (folder / name).touch()
-    flags = ["score", "range", "--prediction", folder / "*.npy", "--json", "--reference"]
-    (notice,) = command(*flags, folder).json["notices"]
-    assert "left out: 'c.gif'." in notice
-    assert command(*flags, folder / "*.npy").err == ""
-
-
-@pytest.mark.parametrize(
-    ("rows", "cell"),
-    [
-        ("a;1.200;3.400;5\nb;120;340;5", "line 2, column x is '1.200'"),
-        ("a;1;2;3\nb;4;5;6\nTotal;5;7;9", "line 4, column id is 'Total'"),
-        ("a;1.200;3.4;5\nb;120;340;5", None),
-    ],
-)
-def test_doubtful_cells(tmp_path, rows, cell):
-    (tmp_path / "marks.csv").write_text(f"id;x;y;z\n{rows}\n")
-    found = notices(lambda: ps.read_points(tmp_path / "marks.csv", level=0))
-    assert [cell in notice for notice in found] == [True] * bool(cell)
-
-
 def test_clean_real_data_gives_none(real_data, command):
     folder = real_data / "sphere"
     flags = [

@@ -16,6 +16,7 @@ from ..runs.pins import OtherContentError
 from ..runs.records import RECORD_FIELDS, backend_of, record_of
 from ..runs.results import OnError
 from ..runs.run import Duplicates, as_run, row_labels
+from ..runs.sources import with_spelling
 from ..runs.terms import Terms, freeze
 
 
@@ -115,6 +116,7 @@ def evaluate(
     """
     terms = Terms.of_protocol(protocol, KNOWN)
     choice("on_error", on_error, get_args(OnError))
+    reference = with_spelling(reference, terms.pins.samples)
     sides = terms.evaluator.inputs.arguments(prediction, reference)
     digests = hash_inputs(terms, sides, on_error)
     if digests and terms.pins.reference_digest:

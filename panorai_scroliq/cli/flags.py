@@ -79,6 +79,7 @@ def _docstrings(declaration: type) -> dict[str, str | None]:
 
 def option_flags(evaluator: Evaluator, *, without: Collection[str] = ()) -> Flags:
     """Return the flags of an evaluator's options."""
+    without = {*without, *evaluator.inputs.selection.names()}
     offered = [name for name in evaluator.options.offered() if name not in without]
     choices, short = _metric_choices(evaluator), evaluator.command is not None
     return Flags(evaluator.options, "Options", only=offered, metrics=choices, short=short)
@@ -132,7 +133,7 @@ def options_of(evaluator: Evaluator, flags: Mapping[str, Any]) -> dict[str, Any]
     reading, own = reading_of(evaluator, "reference", flags), {}
     if reading.get("dataset") and not reading.get("labels"):
         own = dict(dataset_named(reading["dataset"]).scorable(evaluator.name).options)
-    return own | option_flags(evaluator).given(flags)
+    return own | evaluator.inputs.selection_options(flags) | option_flags(evaluator).given(flags)
 
 
 def with_flags(function: Callable[..., int], *groups: Flags, **fixed: Any) -> Callable[..., int]:

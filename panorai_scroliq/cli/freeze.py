@@ -78,9 +78,11 @@ def _freeze(
     if reference is not None:
         with cluster.running("Reading the reference"):
             source = source_of(evaluator, "reference", reference, flags)
-            opened = source.as_reference(samples, {})
+            opened = source.under(evaluator.options_of(protocol.parameters)).as_reference(
+                samples, {}
+            )
             protocol = make(reference=opened, **source.implied_options(opened) | choices)
-    elif samples or selection_flags(evaluator).given(flags):
+    elif samples or selection_flags(evaluator).given(flags).keys() - choices.keys():
         raise InputError("A split selects among the reference's samples. Give --reference too.")
     write_new(out, protocol.to_json().encode())
     tell(f"Wrote {display_path(out)}. Commit it, or its fingerprint:")

@@ -85,6 +85,16 @@ def thaw(value: Any) -> Any:
     return value
 
 
+def no_pointer(content: bytes, name: str) -> bytes:
+    """Return the bytes of a file, and refuse the pointer that Git LFS leaves in its place."""
+    if content.startswith(b"version https://git-lfs.github.com/spec/"):
+        raise InputError(
+            f"{name} is a Git LFS pointer, and not the file that it stands for. Fetch that with "
+            "`git lfs pull` in its repository, or download the file itself."
+        )
+    return content
+
+
 def parse_json(content: str | bytes, name: str) -> Any:
     """Parse a JSON document, naming it in any error."""
     try:

@@ -8,9 +8,11 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -182,7 +184,8 @@ def _check_single_labels(prediction: xr.Dataset, reference: xr.Dataset) -> None:
     given, wanted = prediction.variables.get("sample"), reference.variables.get("sample")
     if given is None or wanted is None or wanted.ndim:
         return
-    if others := [label for label in given.values.ravel() if label != wanted.values]:
+    labels = spelled_as(given.values.ravel(), wanted.values.ravel())
+    if others := [label for label in labels if label != wanted.values]:
         raise InputError(
             f"The prediction is of sample {some(others)} and the reference of "
             f"{wanted.values.item()!r}. Select the same one, or use .drop_vars('sample')."
@@ -202,6 +205,8 @@ def _positions(prediction: xr.Dataset, reference: xr.Dataset, dim: Hashable) -> 
     given, wanted = prediction[dim].to_index(), reference[dim].to_index()
     if given.equals(wanted):
         return np.arange(len(wanted))
+    if not given.isin(wanted).all():
+        given = pd.Index(spelled_as(given, wanted))
     if len(unknown := given.difference(wanted, sort=False)):
         way_out = "Labels must be equal, in type too: rename them, or select the samples to score."
         raise unknown_labels(unknown, wanted, dim, way_out)
@@ -212,6 +217,20 @@ def over_items(values: Any, dims: Sequence[Hashable], dataset: xr.Dataset) -> xr
     """Return one value for each item of a dataset as a DataArray, with the items' labels."""
     labels = {n: coord.variable for n, coord in dataset.coords.items() if n in (*dims, "sample")}
     return xr.DataArray(xr.Variable(dims, values), labels)
+
+
+def spelled_as(labels: Iterable[Any], wanted: Iterable[Any]) -> list[Any]:
+    """Spell labels as the wanted ones are, where just their accents are composed otherwise.
+
+    macOS decomposes the names of files (NFD), and most other text is composed (NFC).
+    """
+    labels = list(labels)
+    if not (accented := {x for x in labels if isinstance(x, str) and not x.isascii()}):
+        return labels
+    wanted = {label for label in wanted if isinstance(label, str)}
+    free = {normalize("NFC", label): label for label in wanted - accented}
+    others = {label: free.pop(normalize("NFC", label), label) for label in accented - wanted}
+    return [others.get(label, label) for label in labels]
 
 
 def case_hint(given: Iterable[Any], wanted: Iterable[Any]) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from .canonical import FrozenMapping
+from .canonical import FrozenMapping, no_pointer
 from .document import INTERFACE, Document, frozen_object
 from .errors import InputError, StoreError
 from .options import distinct_names, integer, text
@@ -98,7 +98,7 @@ class EvaluationProtocol(Document):
         if not source.is_file():
             raise InputError(f"{path} is not a file. Give the path of a saved protocol.")
         cls._check_size(source.stat().st_size, str(path))
-        return cls._parse(source.read_bytes(), str(path))
+        return cls._parse(no_pointer(source.read_bytes(), str(path)), str(path))
 
     def _repr_html_(self) -> str:
         return notebook_html(protocol_table(self))

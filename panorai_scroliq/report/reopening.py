@@ -11,11 +11,12 @@ from typing import Any
 
 from ..core.canonical import thaw
 from ..core.errors import InputError, InputWarning, ScroliqError, some
+from ..io.ambiguity import as_declared
 from ..io.store.datasets import open_dataset
 from ..io.store.folder import is_store
 from ..runs.digests import DIGESTS
 from ..runs.run import Run, Runs
-from ..runs.sources import Reference, Source
+from ..runs.sources import Reference, Source, with_spelling
 from .inputs import PICTURED, WithInputs
 from .views import views_of
 
@@ -79,12 +80,14 @@ def _sample_reader(
             stated = {}  # it was converted with this very reading, and holds finished values
         reading = {name: value for name, value in stated.items() if value is not None}
         kind = evaluator.inputs.source() if evaluator.inputs.source else Source
-        rules = run.protocol.parameters.get("rules", 1)
-        return kind(evaluator, path, reading, {}, listed=True, ignore_case=ignore_case, rules=rules)
+        own = kind(evaluator, path, reading, {}, listed=True, ignore_case=ignore_case)
+        return own.under(run.options)
 
     labels, parameters = run.labels, thaw(run.protocol.parameters)
     truth, telling = source(reference, "reference"), _telling_samples(run, rivals)
-    expected = truth.as_reference(labels, parameters.get("reference_reading") or {})
+    with as_declared():  # the digests tell whether it is read as it was
+        expected = truth.as_reference(labels, parameters.get("reference_reading") or {})
+    expected = with_spelling(expected, labels)
 
     def read(path: str) -> WithInputs:
         # Two stores of one sample pair whatever their labels, unless a split selected it.
@@ -92,7 +95,8 @@ def _sample_reader(
             len(labels) > 1 or not is_store(path) or open_dataset(path).sizes.get("sample", 1) > 1
         )
         against = Reference(truth, expected, split, parameters)
-        found = WithInputs(run, (source(path, "prediction").as_prediction(against), expected))
+        with as_declared():
+            found = WithInputs(run, (source(path, "prediction").as_prediction(against), expected))
         found.require_scored(telling)
         return found
 

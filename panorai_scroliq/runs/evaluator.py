@@ -48,6 +48,10 @@ class Inputs:
     """The fields of ``reading`` that apply, if not all."""
     selection: type[Choices] = Choices
     """Its own flags that select samples on both sides, such as ``--pairs``."""
+    selection_options: Callable[[Mapping[str, Any]], dict[str, Any]] = field(default=lambda _: {})
+    """The options that a command's flags set by selecting, so that a protocol holds them."""
+    relabel: Lazy[Callable[[Any, Any, Any], Any]] | None = None
+    """``relabel(prediction, reference, options)`` pairs samples whose labels need not be equal."""
     sample_per_file: bool = True
     """Whether two single files are one sample, whatever their names."""
     digests: Lazy[Digests] | None = None
@@ -119,6 +123,8 @@ class Evaluator:
     """The published script that the given options follow, if any."""
     notices: Sequence[Notice] = ()
     """What it tells users whose data contradicts what they declared."""
+    tallies: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The attrs in which a result may count what its readers passed over, with their captions."""
     limitations: Sequence[str] = ()
     """What its figures do not show, under any options."""
     verdicts: Lazy[Callable[[Any], list[Finding]]] | None = None

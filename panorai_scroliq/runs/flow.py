@@ -16,17 +16,18 @@ from ..core.errors import InputError
 from ..core.notices import warn_of
 from ..core.protocol import EvaluationProtocol
 from ..engine.batches import compute_together
+from ..io.ambiguity import as_declared
 from .archive.writing import Destination, write_runs
 from .digests import side_digests, with_digests
 from .pins import PINS, OtherContentError, Pins
 from .protocols import protocol_attrs
 from .results import OnError
 from .run import Run, row_labels, run_class
-from .sources import Reference, Source
+from .sources import Reference, Source, with_spelling
 from .summary import require_groups
 from .terms import Terms
 
-_READER_SETTINGS = (*PINS, "resize", "resize_reference", "rules")
+_READER_SETTINGS = (*PINS, "resize", "resize_reference")
 Scorer = Callable[..., xr.Dataset]
 """``function(*sides, on_error=, **options)``, as `Evaluator.score` is."""
 
@@ -40,16 +41,21 @@ def open_inputs(
         settings = (
             terms.protocol.parameters if terms.protocol else freeze(terms.options.to_dict(), "")
         )
-        groups[FrozenMapping((name, settings.get(name)) for name in _READER_SETTINGS)].append(terms)
-    for reader_settings, group in groups.items():
-        yield group, _open_sides(sources, samples, thaw(reader_settings))
+        reader_settings = FrozenMapping((name, settings.get(name)) for name in _READER_SETTINGS)
+        own = [source.under(terms.options) for source in sources]
+        groups[reader_settings, repr(own)].append(terms)
+    for (reader_settings, _), group in groups.items():
+        own = [source.under(group[0].options) for source in sources]
+        with as_declared(own[0].rules == 1):
+            sides = _open_sides(own, samples, thaw(reader_settings))
+        yield group, sides
 
 
 def _open_sides(
     sources: Sequence[Source], samples: str | None, settings: Mapping[str, Any]
 ) -> list[xr.Dataset]:
     """Open the reference as the flags or else the terms say, and then the prediction against it."""
-    prediction, source = (replace(one, rules=settings["rules"] or 1) for one in sources)
+    prediction, source = sources
     samples, reading, split = (
         samples or settings["samples"],
         settings["reference_reading"] or {},
@@ -70,6 +76,7 @@ def _open_sides(
             expected = source.as_reference(samples, {**reading, "pattern": None}, prediction)
         except InputError:
             raise refusal from None
+    expected = with_spelling(expected, settings["samples"])
     is_subset = bool(samples or source.selection.get("split")) or "errata" in expected.coords
     reference = Reference(source, expected, is_subset, settings)
     return [prediction.as_prediction(reference), expected]
@@ -80,6 +87,8 @@ def hash_inputs(terms: Terms, sides: Sequence[Any], on_error: OnError) -> list[x
     evaluator = terms.evaluator
     if not evaluator.per_sample:
         return []
+    if relabel := evaluator.inputs.relabel:
+        sides = [relabel()(sides[0], sides[1], terms.options), sides[1]]
     return [
         side_digests(evaluator, data, side, tolerate=side == "prediction" and on_error == "record")
         for side, data in zip(evaluator.inputs.sides, sides, strict=True)

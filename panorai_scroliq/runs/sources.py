@@ -1,15 +1,15 @@
 """Opening the paths that a command is given: files, folders, globs or stores."""
 
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+from unicodedata import normalize
 
 import xarray as xr
 
-from ..core.errors import InputError, InputWarning, some
-from ..core.options import repeated, sample_labels
-from ..core.pairing import unknown_labels
+from ..core.errors import InputError, some
+from ..core.options import Options, repeated, sample_labels
+from ..core.pairing import spelled_as, unknown_labels
 from ..io.paths.files import Location, StorageOptions, display_path, filesystem
 from ..io.paths.readings import locate
 from ..io.paths.splits import Samples, select_samples, split_entries, without_extension
@@ -40,7 +40,7 @@ class Reference:
 class Source:
     """One side as it was named. An evaluator's `Inputs` say which subclass opens it."""
 
-    evaluator: Evaluator
+    evaluator: Evaluator = field(repr=False)
     path: str
     reading: Mapping[str, Any]
     selection: Mapping[str, Any]
@@ -57,6 +57,10 @@ class Source:
     def __post_init__(self) -> None:
         if not self.path:  # as from a shell variable that is not set
             raise InputError("A path is empty. Name a file, a folder, a glob or a store.")
+
+    def under(self, options: Options) -> Self:
+        """Return the side as it is read under some options, which may be a protocol's."""
+        return replace(self, rules=getattr(options, "rules", self.rules))
 
     def as_reference(
         self, samples: Samples | None, pinned: Mapping[str, Any], beside: "Source | None" = None
@@ -84,19 +88,17 @@ class Source:
         select_by_label = is_subset and not one_each and not self.ignore_case
         prediction = self._open(self.reading, labels if select_by_label else None, reference)
         if one_each and prediction.sizes["sample"] == 1:
-            if not two_files and (own := str(prediction["sample"].item())) != labels[0]:
-                message = f"Each side has one sample, so {own!r} is scored against {labels[0]!r}."
-                warnings.warn(message, InputWarning, stacklevel=2)
             return prediction.assign_coords(sample=reference.dataset["sample"].values)
+        prediction = with_spelling(prediction, labels)
         given = list(map(str, prediction["sample"].values))
         if self.ignore_case:
             for side in labels, given:
-                if twice := repeated(label.casefold() for label in side):
+                if twice := repeated(map(_folded, side)):
                     raise InputError(
                         f"{some(twice)} comes in several cases. Leave --ignore-case out."
                     )
-            folded = {label.casefold(): label for label in labels}
-            given = [folded.get(label.casefold(), label) for label in given]
+            folded = {_folded(label): label for label in labels}
+            given = [folded.get(_folded(label), label) for label in given]
             prediction = prediction.assign_coords(sample=given)
         if is_subset and self.ignore_case:
             return prediction.sel(sample=select_samples(labels, given, self.path, missing_ok=True))
@@ -154,6 +156,19 @@ class Source:
         if samples is None:
             return dataset
         return dataset.sel(sample=select_samples(samples, labels, self.path, missing_ok=missing_ok))
+
+
+def _folded(label: str) -> str:
+    return normalize("NFC", label).casefold()
+
+
+def with_spelling(data: Any, wanted: Iterable[str] | None) -> Any:
+    """Compose the accents in the labels of an input's samples as the wanted labels do."""
+    if wanted is None or "sample" not in getattr(data, "indexes", ()):
+        return data
+    own = data.indexes["sample"].tolist()
+    labels = spelled_as(own, wanted)
+    return data if labels == own else data.assign_coords(sample=labels)
 
 
 def labelled_stack(

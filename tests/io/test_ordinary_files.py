@@ -115,11 +115,8 @@ def test_poses_pair_at_the_nearest_time(scored, tmp_path):
     write_tum("p.tum", slice(0, 30, 10), 4e-4)
     sides = "--prediction p.tum --reference r.tum"
     assert "--time-tolerance" in scored(sides, kind="pose", code=2)
-    found = scored(flags := f"{sides} --time-tolerance 0.002", kind="pose")
-    assert (found["expected"], found["pose_error_deg"]) == (3, 0)
-    assert "go unseen" in found["err"]
-    assert "first pose of each time counts" in found["err"]
-    assert scored(f"{flags} --pairs-step 2", kind="pose")["evaluated"] == 1
+    found = scored(flags := f"{sides} --time-tolerance 0.002", kind="pose", code=1)
+    assert (found["coverage"], found["pose_error_deg"]) == (pytest.approx(20 / 39, abs=1e-4), 0)
     (tmp_path / "rgb.txt").write_text("".join(f"{t:.6f} rgb/{t:.6f}.png\n" for t in TIMES[::10]))
     for more, counts in ("", (4, 3)), ("--pairs-step 1", (3, 2)):
         found = scored(f"{flags} --samples rgb.txt {more}", kind="pose", code=1)

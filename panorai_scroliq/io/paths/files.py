@@ -1,7 +1,7 @@
 """Paths and URLs: naming them, reading a whole file, and writing one that appears in one step.
 
-A message names a location with `display_path`. Text that is stored or shared, such as a notice
-or the reason why a sample failed, names it with `file_name`, or by a listing's `File`.
+A message names a location with `display_path`. Text that is stored or shared, such as
+the reason why a sample failed, names it with `file_name`, or by a listing's `File`.
 """
 
 import errno
@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...core.canonical import parse_json
+from ...core.canonical import no_pointer, parse_json
 from ...core.errors import InputError, ScroliqError, StoreError, import_extra
 from ...core.options import sequence, text
 
@@ -178,10 +178,10 @@ def read_bytes(location: Location, storage_options: StorageOptions = None) -> by
     """Read a whole file."""
     try:
         if not is_url(location):
-            return Path(location).expanduser().read_bytes()
+            return no_pointer(Path(location).expanduser().read_bytes(), display_path(location))
         system, path = filesystem(location, storage_options)
         with remote_errors(location):
-            return system.cat_file(path)
+            return no_pointer(system.cat_file(path), display_path(location))
     except FileNotFoundError:
         raise InputError(f"{display_path(location)} does not exist. Check the path.") from None
     except IsADirectoryError:

@@ -7,10 +7,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from unicodedata import normalize
 
+from ...core.canonical import no_pointer
 from ...core.errors import InputError, some
-from ...core.notices import UNREAD_FILES
 from ...core.options import compile_pattern
+from ..ambiguity import refuse_ambiguous
 from .files import (
     Location,
     StorageOptions,
@@ -20,6 +22,7 @@ from .files import (
     is_url,
     remote_errors,
     split_url,
+    suffix_of,
 )
 
 if TYPE_CHECKING:
@@ -30,6 +33,17 @@ Details = Mapping[str, Any] | None
 """What a remote listing says of a file. Local files are looked at only once they are wanted."""
 
 PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle")
+ARRAY_SUFFIXES = (
+    *PICKLE_SUFFIXES,
+    *(".npy", ".npz", ".mat", ".h5", ".hdf5", ".safetensors", ".bin", ".raw", ".dat", ".gz"),
+)
+"""The extensions of files that may hold a sample of any kind."""
+_SIDECAR = re.compile(
+    r"(?i)((readme|licen[cs]e|note|source|metadata|meta|info|config|arg|param|stat|log|result|"
+    r"split|sample|file|list|train|val|test|intrinsic|extrinsic|calibration|calib|camera|pose|"
+    r"preview|checkpoint)s?([\W_]|$))+"
+)
+"""The names of files that say something about the samples beside them."""
 IS_PICKLED = (
     "is a PyTorch file or a pickle, which can run code and is never loaded. Save it as npy: "
     "np.save('x.npy', torch.load('x.pt').detach().float().cpu().numpy()), or np.save('x.npy', "
@@ -71,13 +85,13 @@ class File:
         return posixpath.splitext(self.path)[0]
 
     def read(self, storage_options: StorageOptions = None, limit: int | None = None) -> bytes:
-        """Read the file, or its first ``limit`` bytes. Every failure is an ``OSError``."""
+        """Read the file, or its first ``limit`` bytes. An outage is an ``OSError``."""
         if not is_url(self.location):
             with Path(self.location).open("rb") as stream:
-                return stream.read(limit)
+                return no_pointer(stream.read(limit), self.path)
         system, path = filesystem(self.location, storage_options)
         with remote_errors(self.location):
-            return system.cat_file(path, end=limit)
+            return no_pointer(system.cat_file(path, end=limit), self.path)
 
 
 def list_files(
@@ -87,6 +101,7 @@ def list_files(
     pattern: str | None = None,
     with_extension: bool = False,
     unread: Collection[str] = (),
+    all_count: bool = True,
     skip: Collection[str] = (),
     storage_options: StorageOptions = None,
 ) -> dict[str, File]:
@@ -95,9 +110,11 @@ def list_files(
     A label is the path below the folder without its extension or, with ``pattern``, the groups
     found in that path joined by "_". Hidden files, and those without one of the lower-case
     ``suffixes``, are skipped unless ``source`` names that very file. Those with a suffix in
-    ``unread`` get a notice, unless another file has their label. Local folders named in ``skip``
-    are not entered. If ``with_extension``, a label is the whole path below the folder.
+    ``unread`` may be samples too, so they are refused if ``all_count``, as in a whole reference.
+    Local folders named in ``skip`` are not entered. If ``with_extension``, a label is the whole
+    path below the folder.
     """
+    unread = {*unread} - {*suffixes}
     with remote_errors(source):
         prefix, postfix, found = _find(source, {*suffixes, *unread}, skip, storage_options)
     shown = display_path(source)
@@ -113,7 +130,7 @@ def list_files(
     left_out = {}
     for path, match in _search(sorted(found), pattern, shown).items():
         name, location = posixpath.splitext(path)[0], prefix + path + postfix
-        parts = [part for part in match.groups() if part] if match else []
+        parts = [_accents_as_in(path, part) for part in match.groups() if part] if match else []
         label = path if with_extension else "_".join(parts) or name
         if path in foreign:
             left_out[label] = path
@@ -125,12 +142,18 @@ def list_files(
             )
         groups = match.groupdict("") if match else {}
         files[label] = File(location, path, groups, _stamp(location, found[path]))
-    if paths := [path for label, path in left_out.items() if label not in files]:
-        if not files:
-            raise InputError(
-                f"The type of {some(paths)} in {shown} is not read. {_how_to_convert(paths)}"
-            )
-        UNREAD_FILES.give(source=file_name(prefix + postfix), files=some(paths))
+    if not files:
+        raise InputError(
+            f"The type of {some(left_out.values())} in {shown} is not read. "
+            + _how_to_convert(left_out.values())
+        )
+    if all_count and left_out and (paths := _without_sidecars(left_out, files)):
+        refuse_ambiguous(
+            f"{shown} also holds {some(paths)}, of a type that is not read, which would drop out "
+            f"of the samples. {_how_to_convert(paths)} Or choose the samples with a glob such as "
+            f"'**/*{suffix_of(next(iter(files.values())))}', a pattern, or samples "
+            "(--samples)."
+        )
     return dict(sorted(files.items()))
 
 
@@ -144,6 +167,23 @@ def with_groups(dataset: "xr.Dataset", files: Sequence[File]) -> "xr.Dataset":
     )
 
 
+def _without_sidecars(left_out: Mapping[str, str], files: Mapping[str, File]) -> list[str]:
+    """List the paths that are neither named after a sample that is read, nor like a README."""
+    read = {*files, *(file.name for file in files.values())}
+    paths = []
+    for label, path in left_out.items():
+        name = re.sub(r"(\.[A-Za-z]\w*)+$", "", path)  # as in hall.descriptors.npy
+        names = {label, name, posixpath.splitext(path)[0]}
+        if read.isdisjoint(names) and not _SIDECAR.fullmatch(posixpath.basename(name)):
+            paths.append(path)
+    return paths
+
+
+def _accents_as_in(path: str, part: str) -> str:
+    """Spell a part of a path as the path does, since digests hold the labels."""
+    return part if part in path else normalize("NFD", part)
+
+
 def _how_to_convert(paths: Collection[str]) -> str:
     pickled = [path for path in paths if path.lower().endswith(PICKLE_SUFFIXES)]
     return f"{min(pickled)} {IS_PICKLED}" if pickled else f"Convert {some(sorted(paths), 3)}."
@@ -151,7 +191,7 @@ def _how_to_convert(paths: Collection[str]) -> str:
 
 def _lower_suffix(path: str) -> str:
     stem, suffix = posixpath.splitext(path)
-    return stem + suffix.lower()
+    return normalize("NFC", stem + suffix.lower())
 
 
 def _search(
@@ -159,11 +199,13 @@ def _search(
 ) -> Mapping[str, re.Match[str] | None]:
     if pattern is None:
         return dict.fromkeys(paths)
-    search = compile_pattern(pattern).search
+    # macOS stores an accent apart from its letter, where neither \w nor a typed letter matches it.
+    search = compile_pattern(normalize("NFC", pattern)).search
+    composed = {path: normalize("NFC", path) for path in paths}
     # People write both "depth$" and "depth\.png$".
-    matches = {path: search(posixpath.splitext(path)[0]) for path in paths}
+    matches = {path: search(posixpath.splitext(composed[path])[0]) for path in paths}
     if not any(matches.values()):
-        matches = {path: search(path) or search(_lower_suffix(path)) for path in paths}
+        matches = {path: search(composed[path]) or search(_lower_suffix(path)) for path in paths}
     if not any(matches.values()):
         raise InputError(
             f"The pattern '{pattern}' matches no file of {source}. It is searched in paths "

@@ -8,7 +8,7 @@ from unicodedata import normalize
 
 from ...core.errors import InputError, UnmatchedError, some
 from ...core.options import distinct_names, sequence
-from ...core.pairing import case_hint
+from ...core.pairing import case_hint, spelled_as
 from .files import Location, StorageOptions, display_path, read_text, suffix_of
 from .listing import File
 
@@ -64,7 +64,7 @@ def select_samples(
         asked = _match_split(samples, known, column, storage_options)
     else:
         given = [str(x) if isinstance(x, Real) else x for x in sequence("samples", samples)]
-        spelled = [known.get(x, x) if isinstance(x, str) else x for x in given]
+        spelled = [known.get(x, x) if isinstance(x, str) else x for x in spelled_as(given, known)]
         asked = {name: known.get(name) for name in distinct_names("samples", spelled)}
     require_found(asked, labels, source, describe_samples(samples), missing_ok)
     return [label for label in asked.values() if label is not None]

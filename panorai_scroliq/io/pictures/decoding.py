@@ -7,7 +7,7 @@ from types import ModuleType
 from numba.core.errors import NumbaError
 
 from ...core.errors import SampleError, ScroliqError
-from ..paths.listing import IS_PICKLED, PICKLE_SUFFIXES
+from ..paths.listing import ARRAY_SUFFIXES, IS_PICKLED
 from .formats import dpt, exr, hdf5, jpeg, npy, npz, pfm, pillow, png, tiff
 from .picture import Header, Picture
 
@@ -15,16 +15,8 @@ FORMATS = (png, tiff, jpeg, npy, npz, exr, pfm, dpt, hdf5, pillow)
 SUFFIXES = frozenset(suffix for module in FORMATS for suffix in module.SUFFIXES)
 _WITH_KEYS = (npz, exr, hdf5)
 OTHER_SUFFIXES = (
-    ".gif",
-    ".avif",
-    ".heic",
-    ".jxl",
-    ".jp2",
-    ".pgm",
-    ".ppm",
-    ".hdr",
-    ".tga",
-    *PICKLE_SUFFIXES,
+    *(".gif", ".avif", ".heic", ".heif", ".jxl", ".jp2", ".pgm", ".ppm", ".pnm", ".pbm", ".hdr"),
+    *(".tga", ".dng", ".psd", ".dds", ".nc", ".fits", *ARRAY_SUFFIXES),
 )
 """The extensions of files that may be panoramas too, and are not read."""
 

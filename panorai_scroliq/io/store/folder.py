@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from ...core.canonical import no_pointer
 from ...core.errors import InputError, ScroliqError, StoreError
 from ..paths.files import (
     Location,
@@ -78,9 +79,9 @@ class Folder:
         with self._store_errors("read", key), suppress(*self.absent):
             if not is_url(self.location):
                 with open(f"{self.location}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
-                    return file.readall()
+                    return no_pointer(file.readall(), f"{self}/{key}")
             system, path = filesystem(join_path(self.location, key), self.storage_options)
-            return system.cat_file(path)
+            return no_pointer(system.cat_file(path), f"{self}/{key}")
         return None
 
     def read_all(self, keys: Sequence[str]) -> list[bytes | None]:

@@ -15,7 +15,6 @@ from pyarrow.csv import ConvertOptions, InvalidRow, ParseOptions, ReadOptions, o
 
 from ...core.errors import InputError, some
 from ...core.metrics import Bools, Indices
-from ...core.notices import TOTAL_ROW
 from ..paths.files import Location, StorageOptions, display_path, read_text, require_size
 from ..paths.listing import File
 from .table import TextTable, column_name
@@ -25,9 +24,6 @@ MAX_TITLE_LINES = 100
 SEPARATORS = ",;\t"
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
-_TOTAL = re.compile(
-    r"((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|avg|median)\W*", re.IGNORECASE
-)
 
 
 def read_columns(
@@ -60,9 +56,8 @@ def parse_columns(text: str, location: Location, layouts: Sequence[Sequence[str]
 
     kept = _holds_data(columns, header) | (widths > len(header))
     columns = columns if kept.all() else [cells.filter(kept) for cells in columns]
-    table = TextTable(source, list(map(column_name, header)), columns, lines[kept], widths[kept])
-    _notice_total(table)
-    return table
+    names = list(map(column_name, header))
+    return TextTable(source, names, columns, lines[kept], widths[kept], separator)
 
 
 def top_lines(text: str) -> Iterator[re.Match[str]]:
@@ -174,13 +169,3 @@ def _holds_data(columns: Sequence[pa.Array], header: Sequence[str]) -> Bools:
         rows = zip(*(cells.filter(doubtful).to_pylist() for cells in columns), strict=True)
         kept[~kept] = [list(row) != header and any(row[1:]) for row in rows]
     return kept
-
-
-def _notice_total(table: TextTable) -> None:
-    """Give a notice if the last row is named like a sum of the others."""
-    if len(table) < 2:
-        return
-    before, last = ([cells[row].as_py() for cells in table.columns] for row in (-2, -1))
-    for name, cell in zip(table.names, last, strict=True):
-        if _TOTAL.fullmatch(cell) and cell not in before:
-            TOTAL_ROW.give(where=table.where(len(table) - 1, name), cell=cell)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ...core.errors import InputError
 from ...core.metrics import Bools, Floats, Indices
-from ...core.notices import THOUSANDS_POINT
+from ..ambiguity import refuse_ambiguous
 from ..paths.files import Location
 from ..paths.listing import File
 
@@ -20,13 +20,14 @@ Faults = dict[int, str]
 """A message for each faulty row, by the row's position."""
 
 _DECIMAL = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_TOTAL = r"(?i)((grand|sub) ?)?(totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median)\W*"
 
 
 class InputTable(ABC):
     """What CSV, npz and the text formats of poses all give."""
 
     source: str
-    """The file's name without its folder, since faults and notices are stored."""
+    """The file's name without its folder, since faults are stored."""
     names: Sequence[str]
 
     def __contains__(self, name: str) -> bool:
@@ -61,6 +62,15 @@ class InputTable(ABC):
             raise InputError(found[min(found)])
         return values
 
+    def coordinates(
+        self, *names: str, faults: Faults | None = None, largest: float = np.inf
+    ) -> Floats:
+        """Return `numbers` that place a point on each row, and refuse what a spreadsheet added.
+
+        No coordinate can be above ``largest``, which may tell what a point in one means.
+        """
+        return self.numbers(*names, faults=faults)
+
     def labels(self, name: str) -> list[str]:
         """Return a column of names, of which none may be empty."""
         cells = self.cells(name)
@@ -83,6 +93,7 @@ class TextTable(InputTable):
     """The first and the last line of each row in the file, from 1. A quoted cell may span lines."""
     widths: Indices
     """How many cells each row has. Empty ones beyond the last column do not count."""
+    separator: str = " "
 
     @classmethod
     def from_rows(
@@ -111,6 +122,19 @@ class TextTable(InputTable):
         """Return a column's text, without the spaces around it."""
         return self._column(name).to_numpy(zero_copy_only=False).tolist()
 
+    def coordinates(
+        self, *names: str, faults: Faults | None = None, largest: float = np.inf
+    ) -> Floats:
+        """See `InputTable.coordinates`."""
+        values = self.numbers(*names, faults=faults)
+        if self.separator in ";\t":  # where commas part the cells, points are decimal points
+            self._refuse_thousands({name: self._column(name) for name in names}, values, largest)
+        for name, cells in zip(self.names, self.columns, strict=True):
+            ends = (cell.as_py() for cell in (*cells[:1], *cells[-5:]))
+            if any(re.fullmatch(_TOTAL, cell) for cell in ends):
+                self._refuse_totals(name, cells, names, values)
+        return values
+
     def _column(self, name: str) -> pa.Array:
         if (count := self.names.count(name)) != 1:
             raise InputError(f"{self.source} has {count} columns named {name!r}. It needs one.")
@@ -129,7 +153,6 @@ class TextTable(InputTable):
         except pa.ArrowInvalid:
             mark = "," if self._has_decimal_commas(columns) else "."
             floats = [_floats_or_nan(column, mark) for column in columns.values()]
-        self._notice_thousands(columns)
         for (name, column), values in zip(columns.items(), floats, strict=True):
             for row in np.flatnonzero(~np.isfinite(values)).tolist():
                 cell = column[row].as_py()
@@ -153,20 +176,52 @@ class TextTable(InputTable):
             )
         return True
 
-    def _notice_thousands(self, columns: Mapping[str, pa.Array]) -> None:
-        """Give a notice if every point has three digits after it, and larger numbers have none."""
+    def _refuse_thousands(
+        self, columns: Mapping[str, pa.Array], values: Floats, largest: float
+    ) -> None:
+        """Refuse points that all have three digits after them, where smaller numbers have none."""
         firsts = (cells[0].as_py() for cells in columns.values() if len(cells))
         if any("." in cell and cell[-4:-3] != "." for cell in firsts):  # as in most files
             return
-        suspects = []
-        for name, cells in columns.items():
-            like_thousands = full_match(cells, r"[-+]?[1-9]\d{0,2}\.\d{3}")
-            if _count_points(cells) > like_thousands.sum():
-                return
-            suspects += [(int(row), name) for row in np.flatnonzero(like_thousands)[:1]]
-        if suspects and any(full_match(c, r"[-+]?\d{2,3}").any() for c in columns.values()):
-            row, name = suspects[0]
-            THOUSANDS_POINT.give(where=self.where(row, name), cell=columns[name][row].as_py())
+        cells, sizes = pa.concat_arrays(columns.values()), abs(values.T.ravel())
+        grouped = full_match(cells, r"[-+]?[1-9]\d{0,2}\.\d{3}")
+        if (
+            0 < grouped.sum() == _count_points(cells)
+            and full_match(cells, r"[-+]?\d{2,3}").any()
+            and not (sizes >= 1000).any()
+            and not (1000 * sizes[grouped] > largest).any()
+        ):
+            column, row = divmod(first := int(grouped.argmax()), len(self))
+            cell = cells[first].as_py()
+            refuse_ambiguous(
+                f"{self.where(row, list(columns)[column])} is {cell!r}, beside whole numbers, so "
+                "its point may part thousands. If it does, save the file without such separators. "
+                f"If not, write {cell}0, or part the cells with commas."
+            )
+
+    def _refuse_totals(
+        self, name: str, labels: pa.Array, columns: Sequence[str], values: Floats
+    ) -> None:
+        """Refuse a row that is named like a sum or a mean of the others, and that is one."""
+        named = full_match(labels, _TOTAL)
+        rows, plain = np.flatnonzero(named).tolist(), ~named & np.isfinite(values).all(axis=1)
+        for row, before in list(zip(rows, [0, *rows], strict=False))[-5:]:
+            written = (self._column(column)[row].as_py() for column in columns)
+            step = 10.0 ** -np.array([len("".join(re.findall(r"[.,](\d*)", x))) for x in written])
+            for others in values[plain], values[before:row][plain[before:row]]:
+                if len(others) and _sums_up(values[row], others, step):
+                    refuse_ambiguous(
+                        f"{self.where(row, name)} is {labels[row].as_py()!r}, and that row holds "
+                        "the sum or the average of the others. Delete it or, if it counts like "
+                        "them, rename it."
+                    )
+
+
+def _sums_up(row: Floats, others: Floats, step: Floats) -> bool:
+    """Tell whether each number is its column's sum, mean or median, rounded to a ``step``."""
+    gaps = abs([others.sum(axis=0), others.mean(axis=0), np.median(others, axis=0)] - row)
+    slack = np.outer([np.sqrt(len(others)), 0.5, 0.5], step) + 1e-12 * abs(row)
+    return bool((gaps <= slack).any(axis=0).all())
 
 
 def full_match(texts: pa.Array, pattern: str) -> Bools:

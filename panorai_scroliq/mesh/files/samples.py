@@ -11,6 +11,7 @@ from typing import Any
 import xarray as xr
 
 from ...core.errors import InputError
+from ...core.pairing import spelled_as
 from ...io.paths.files import Location, StorageOptions, file_name, filesystem, read_json
 from ...io.paths.listing import File, list_files
 from ...io.paths.readings import as_path
@@ -76,6 +77,7 @@ def read_meshes(
         masks = list_files(mask, [".npy"], storage_options=storage_options)
         if len(masks) == len(grouped) == 1:  # one mesh and one mask need no common name
             masks = dict(zip(labels, masks.values(), strict=True))
+        masks = dict(zip(spelled_as(masks, labels), masks.values(), strict=True))
         select_samples(labels, masks, mask)
     sources = {label: (grouped[label], masks[label]) for label in labels}
     stamps = [_read_stamp(grouped[label][0]) for label in labels]

@@ -29,6 +29,7 @@ def score_document(run: Run, by: Sequence[str], per_sample: bool) -> dict[str, A
     }
     if errata := _errata(run):
         document["errata"] = errata
+    document |= {name: run.data.attrs.get(name, 0) for name in run.evaluator.tallies}
     if paper := run.preset:
         columns = {own: summary[n].values for n, own in paper.columns.items() if n in summary}
         document["paper"] = {"name": paper.name, "columns": columns, "notes": paper.notes}
@@ -59,6 +60,8 @@ def score_tables(run: Run, by: Sequence[str], per_sample: bool, in_terminal: boo
     notes = list(summary.notes)
     if errata := _errata(run):
         notes.append(f"{errata:,} more sample(s) are among the dataset's errata, and left out.")
+    counted = ((text, run.data.attrs.get(name)) for name, text in run.evaluator.tallies.items())
+    notes += [f"{text}: {count:,}." for text, count in counted if count]
     if options := options_text(run, {}):
         notes.append(f"Options: {options}.")
     if protocol.protocol_id != AD_HOC:

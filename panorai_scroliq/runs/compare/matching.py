@@ -9,6 +9,7 @@ import pandas as pd
 from ...core.canonical import thaw
 from ...core.errors import InputError, some
 from ...core.notices import NOTICE
+from ...core.pairing import spelled_as
 from ...core.table import brief
 from ..pins import SPLIT_PINS
 from ..run import Rows, Run, Runs, with_rows
@@ -124,8 +125,9 @@ def _require_same_terms(runs: Runs, common: bool) -> None:
 
 def _shared_rows(runs: Runs, common: bool) -> tuple[SharedRows, int]:
     """Find the rows that have one label and one reference in all runs."""
-    labels = {name: pd.Index(run.labels) for name, run in runs.items()}
     first = next(iter(runs))
+    spellings = runs[first].labels
+    labels = {name: pd.Index(spelled_as(run.labels, spellings)) for name, run in runs.items()}
     item, shared, every = runs[first].evaluator.item, labels[first], labels[first]
     for name, own in labels.items():
         if not own.is_unique:

@@ -19,7 +19,17 @@ from . import bootstrap
 from .bootstrap import MAX_UNITS, Bootstrap, Estimator
 from .matching import MatchedRuns
 
-USUAL_GROUPS = ("house", "building", "scene", "sequence", "video", "room", "collection", "area")
+USUAL_GROUPS = (
+    "house",
+    "building",
+    "scene",
+    "sequence",
+    "video",
+    "room",
+    "collection",
+    "area",
+    "stretch",
+)
 """The names by which data says which samples belong together, in the order they are tried."""
 
 

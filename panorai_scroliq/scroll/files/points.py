@@ -16,7 +16,6 @@ import xarray as xr
 from ...core.arrays import safe_text
 from ...core.canonical import parse_json
 from ...core.errors import InputError, some
-from ...core.notices import keeps_notices
 from ...core.options import flag, integer, number, repeated
 from ...io.paths import files
 from ...io.paths.files import Location, StorageOptions, as_locations, display_path
@@ -101,7 +100,6 @@ def copy_without(location: Location, held_out: Container[str]) -> bytes:
     return json.dumps(document | {"collections": kept}).encode()
 
 
-@keeps_notices
 def read_points(
     path: Location | Iterable[Location],
     *,
@@ -188,7 +186,7 @@ def _read_point_table(source: Location, stem: str, options: StorageOptions) -> I
     orders: dict[str, Iterator[int]] = defaultdict(count)
     for point_id, xyz, name, wind_a in zip(
         columns.labels("id"),
-        columns.numbers("x", "y", "z").tolist(),
+        columns.coordinates("x", "y", "z").tolist(),
         _collections(columns),
         _windings(columns),
         strict=True,

@@ -1,14 +1,13 @@
 """The options, statistics and metrics of the feature evaluator."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ...core.errors import InputError
 from ...core.metrics import Metric, Statistic, Sums, adds, coverage, quotient, ratio, score
-from ...core.notices import TABLE_NOTICES, UNREAD_FILES, Notice
 from ...core.options import Reading, SampleOptions, choice, compile_pattern, number
 from ...runs.evaluator import Evaluator
 from .. import features
@@ -26,6 +25,7 @@ VARIABLES: Variables = {
 }
 
 Coordinates = Literal["bearings", "lonlat", "pixels"]
+Units = Literal["degrees", "radians", "pixels"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,9 +56,16 @@ class FeatureReading(Reading):
     """For pixels of a band: its north and south edges in degrees, if not 90 and -90."""
     pattern: str | None = None
     """A regular expression that selects files by their path. Its groups make the label."""
+    units: Units | None = None
+    """What longitudes and latitudes are in, if not degrees. It also settles doubtful numbers."""
 
     def __post_init__(self) -> None:
         choice("coordinates", self.coordinates, (None, *get_args(Coordinates)))
+        if choice("units", self.units, (None, *get_args(Units))):
+            own = "pixels" if self.units == "pixels" else "lonlat"
+            if self.coordinates not in (None, own):
+                raise InputError(f"{self.coordinates} are not in {self.units}. Leave units out.")
+            self._set(coordinates=own)
         if self.pattern is not None:
             compile_pattern(self.pattern)
         if self.shape is not None:
@@ -89,6 +96,13 @@ def _precision(sums: Sums) -> Any:
     # 0/0 is 1 for a detector that found nothing, but not for a set in which none was evaluated.
     evaluated = (sums["compared_count"] > 0) | (sums["reference_count"] == 0)
     return ratio(sums["matched_count"], sums["predicted_count"], np.where(evaluated, 1.0, np.nan))
+
+
+def _strict_precision(sums: Sums) -> Any:
+    """Give 0 to a detector that found nothing where there was something, so silence cannot pay."""
+    return ratio(
+        sums["matched_count"], sums["predicted_count"], 1.0 * (sums["reference_count"] == 0)
+    )
 
 
 def _repeatability(sums: Sums) -> Any:
@@ -126,10 +140,11 @@ METRICS = (
     *_errors("scale_error_levels", _LEVELS, "octave", "scaled_count", "largest_scale_error"),
 )
 
-RADIANS = Notice(
-    "All the features of a file lie within a few degrees of the centre.",
-    "They are read as degrees: if they are radians, convert them.",
-)
+
+def _declare(options: FeatureOptions) -> list[Metric]:
+    changed = {"precision": _strict_precision} if options.strict else {}
+    return [replace(m, formula=changed.get(m.name, m.formula)) for m in METRICS]
+
 
 INPUTS = Vectors(
     variables=VARIABLES,
@@ -140,13 +155,12 @@ INPUTS = Vectors(
 EVALUATOR = Evaluator(
     "feature",
     FeatureOptions,
-    lambda _: METRICS,
+    _declare,
     STATISTICS,
     function=lambda: features.feature_metrics,
     subject="detected features",
     example="--threshold-deg 0.5",
     inputs=INPUTS,
     headline="repeatability",
-    notices=(RADIANS, UNREAD_FILES, *TABLE_NOTICES),
     limitations=("Features are matched by position alone, so this says nothing of descriptors.",),
 )

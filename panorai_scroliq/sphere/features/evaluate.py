@@ -6,7 +6,6 @@ from typing import Any, get_args
 import xarray as xr
 
 from ...core.errors import InputError, SampleError
-from ...core.notices import notices_in
 from ...core.options import choice, takes
 from ...runs.results import OnError, Outcome, ResultSchema
 from ..vectors.dataset import (
@@ -61,10 +60,7 @@ def feature_metrics(
     choice("on_error", on_error, get_args(OnError))
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
-    notices = [*notices_in(predicted.attrs), *notices_in(truth.attrs)]
-    schema = ResultSchema(
-        EVALUATOR, options, EVALUATOR.metrics(options), STATISTICS, notices=notices
-    )
+    schema = ResultSchema(EVALUATOR, options, EVALUATOR.metrics(options), STATISTICS)
     wanted = any(metric.name in SCALE_METRICS for metric in schema.metrics)
     way_out = "choose metrics that need none, such as precision, recall and repeatability"
     predicted, truth = require_on_both_sides("scale", wanted, predicted, truth, way_out)

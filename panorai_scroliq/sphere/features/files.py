@@ -11,9 +11,9 @@ import xarray as xr
 
 from ...core.errors import InputError, some
 from ...core.metrics import Bools, Floats
-from ...core.notices import keeps_notices
+from ...io.ambiguity import AmbiguousError, refuse_ambiguous
 from ...io.paths.files import Location, StorageOptions, filesystem, noting_source, suffix_of
-from ...io.paths.listing import File, list_files, with_groups
+from ...io.paths.listing import ARRAY_SUFFIXES, File, list_files, with_groups
 from ...io.paths.splits import Samples, select_files, select_samples
 from ...io.tables.csv import read_columns
 from ...io.tables.npz import NpzTable
@@ -23,13 +23,19 @@ from ..geometry.bearings import lonlat_to_bearings, pixels_to_lonlat
 from ..geometry.grid import ROUNDING_DEG
 from ..vectors.files import LABEL_COLUMNS, label_function, raise_or_keep_faults, read_validity
 from .dataset import features
-from .declaration import RADIANS, Coordinates, FeatureReading
+from .declaration import Coordinates, FeatureReading, Units
 
 SUFFIXES = (".csv", ".tsv", ".npz")
-_UNREAD = (".npy", ".h5", ".mat", ".pt", ".pkl")
+_UNREAD = (".txt", ".json", ".xlsx", ".xls", ".parquet", ".key", ".sift", *ARRAY_SUFFIXES)
+_UNITS_OF_COLUMN = {"lon_deg": "degrees", "lon_rad": "radians"}
 LAYOUTS: Mapping[str, Sequence[Sequence[str]]] = {
     "bearings": [("x", "y", "z")],
-    "lonlat": [("lon", "lat"), ("longitude", "latitude"), ("lon_deg", "lat_deg")],
+    "lonlat": [
+        ("lon", "lat"),
+        ("longitude", "latitude"),
+        ("lon_deg", "lat_deg"),
+        ("lon_rad", "lat_rad"),
+    ],
     "pixels": [("column", "row"), ("col", "row"), ("u", "v"), ("x", "y")],
 }
 BUNDLES = {
@@ -48,7 +54,6 @@ class _Sample:
     fault: str = ""
 
 
-@keeps_notices
 def read_features(
     source: Location,
     *,
@@ -56,6 +61,7 @@ def read_features(
     shape: tuple[int, int] | None = None,
     lat_range: tuple[float, float] | None = None,
     pattern: str | None = None,
+    units: Units | None = None,
     samples: Samples | None = None,
     missing_ok: bool = False,
     on_error: OnError = "raise",
@@ -78,6 +84,9 @@ def read_features(
         For pixels: the panoramas' (H, W), and the outer edges (north, south) of a band.
     pattern
         A regular expression, searched in each path below the folder, as in `read_panoramas`.
+    units
+        "degrees" or "radians" for ``lon, lat``, or "pixels". Without it, a file is refused if all
+        its features lie as near the origin as radians, or fractions of the size, would.
     samples
         The labels to read, or a split file.
     missing_ok
@@ -100,13 +109,14 @@ def read_features(
     array([[0., 0., 1.]])
     """
     reading = FeatureReading(
-        coordinates=coordinates, shape=shape, lat_range=lat_range, pattern=pattern
+        coordinates=coordinates, shape=shape, lat_range=lat_range, pattern=pattern, units=units
     )
     files = list_files(
         source,
         SUFFIXES,
         pattern=pattern,
-        unread=_UNREAD if samples is None else (),
+        unread=_UNREAD,
+        all_count=samples is None and not missing_ok,
         storage_options=storage_options,
     )
     system, path = filesystem(source, storage_options)
@@ -146,6 +156,8 @@ def _read_folder(
                     "one sample: split it, or name that file alone."
                 )
             (found[label],) = inside.values()
+        except AmbiguousError:
+            raise
         except InputError as error:
             unreadable.append(error)
             # If no file can be read, the fault lies in what was declared.
@@ -221,22 +233,40 @@ def _read_bearings(
 ) -> tuple[Floats, Floats | None]:
     """Return each row's bearing, and its scale if the table has scales."""
     kind, names = _choose_columns(table, kinds)
-    values = table.numbers(*names, *(["scale"] if "scale" in table else []), faults=faults)
+    largest = {"lonlat": 360, "pixels": max(reading.shape or [np.inf])}.get(kind, np.inf)
+    columns = [*names, "scale"] if "scale" in table else names
+    values = table.coordinates(*columns, faults=faults, largest=largest)
     scales = values[:, -1] if "scale" in table else None
     if kind == "bearings":
         return values[:, :3], scales
     lon, lat = values[:, 0], values[:, 1]
+    units = reading.units or _UNITS_OF_COLUMN.get(names[0])
     if kind == "lonlat":
+        if units == "radians":
+            lon, lat = np.degrees(lon), np.degrees(lat)
+        elif not units and _all_within(table, values[:, :2], (2 * np.pi, np.pi)):
+            refuse_ambiguous(
+                f"All the features of {table.source} lie within a few degrees of the centre, as "
+                "radians would. Declare units='radians' or 'degrees' (--prediction-units, "
+                "--reference-units)."
+            )
         outside = (np.abs(lon) > 360) | (np.abs(lat) > 90 + ROUNDING_DEG)
-        place, way_out = "the sphere", "Give degrees, and check that the two are not swapped"
-        if len(lon) >= 20 and (np.abs(lon) <= 2 * np.pi).all() and (np.abs(lat) <= np.pi).all():
-            RADIANS.give()
+        place, way_out = (
+            "the sphere",
+            f"Give {units or 'degrees'}, and check that the two are not swapped",
+        )
     elif reading.shape is None or reading.lat_range is None:
         raise InputError(
             f"{table.source} has the pixels {', '.join(names)}. Give the panoramas' shape (H, W)."
         )
     else:
         height, width = reading.shape
+        if not units and _all_within(table, values[:, :2], (1, 1)):
+            refuse_ambiguous(
+                f"All the features of {table.source} lie within a pixel of the corner, as "
+                "fractions of the size would. Save them as pixels or, if they are, declare "
+                "units='pixels' (--prediction-units, --reference-units)."
+            )
         outside = (lon < -1) | (lon > width) | (lat < -0.5) | (lat > height - 0.5)
         place = f"a panorama {width} wide and {height} high"
         way_out = "Check shape, which is (H, W)"
@@ -246,6 +276,15 @@ def _read_bearings(
         cells = ", ".join(f"{name} {x:g}" for name, x in zip(names, values[row], strict=False))
         faults[row] = f"{table.where(row)} has {cells}, which is outside {place}. {way_out}."
     return lonlat_to_bearings(lon, np.where(outside, np.nan, lat)), scales
+
+
+def _all_within(table: InputTable, places: Floats, bounds: tuple[float, float]) -> bool:
+    """Tell whether more features lie near the origin than chance or a typed example puts there."""
+    if (abs(places[:1]) > bounds).any() and "valid" not in table:  # as in most files
+        return False
+    places = places[read_validity(table, len(places), {}) & np.isfinite(places).all(axis=1)]
+    measured = (abs(places - places.round(2)) > 1e-6).any(axis=1).sum()
+    return bool((abs(places) <= bounds).all() and (len(places) >= 20 or measured >= 3))
 
 
 def _dataset(found: Mapping[str, _Sample]) -> xr.Dataset:

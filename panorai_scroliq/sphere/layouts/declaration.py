@@ -15,7 +15,6 @@ from ...core.metrics import (
     ratio,
     score,
 )
-from ...core.notices import UNREAD_FILES
 from ...core.options import (
     Reading,
     SampleOptions,
@@ -142,7 +141,6 @@ EVALUATOR = Evaluator(
     inputs=INPUTS,
     headline="iou_3d",
     flags=("dataset",),
-    notices=(UNREAD_FILES,),
     limitations=(
         "Both cameras are taken to stand at one height, so the room's scale is not tested.",
     ),

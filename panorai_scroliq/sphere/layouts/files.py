@@ -1,6 +1,7 @@
 """Files of a room's corners: HorizonNet's text and JSON, which Structured3D shares."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import xarray as xr
 
 from ...core.errors import InputError
 from ...core.metrics import Floats
-from ...core.notices import keeps_notices
+from ...io.ambiguity import AmbiguousError
 from ...io.paths.files import (
     Location,
     StorageOptions,
@@ -18,7 +19,7 @@ from ...io.paths.files import (
     require_size,
     suffix_of,
 )
-from ...io.paths.listing import File, list_files, with_groups
+from ...io.paths.listing import ARRAY_SUFFIXES, File, list_files, with_groups
 from ...io.paths.splits import Samples, select_files
 from ...io.store.folder import is_store
 from ...io.tables.table import TextTable
@@ -31,10 +32,10 @@ from ..vectors.files import raise_or_keep_faults
 from .declaration import MAX_CORNERS, LayoutReading
 
 SUFFIXES = (".txt", ".json")
+_UNREAD = (".csv", ".tsv", ".xlsx", ".xml", *ARRAY_SUFFIXES)
 MAX_BYTES = 1_000_000
 
 
-@keeps_notices
 def read_layouts(
     source: Location,
     *,
@@ -100,7 +101,14 @@ def _read(
     elif split:
         raise InputError("A split is a rule of a public dataset. Name that too (--dataset).")
     else:
-        files = list_files(source, SUFFIXES, pattern=reading.pattern, storage_options=options)
+        files = list_files(
+            source,
+            SUFFIXES,
+            pattern=reading.pattern,
+            unread=_UNREAD,
+            all_count=samples is None and not missing_ok,
+            storage_options=options,
+        )
         files = reference_tree.relabel(files, source) if reference_tree else files
         files = select_files(samples, files, source, missing_ok=missing_ok, storage_options=options)
     if shape is None:
@@ -112,6 +120,8 @@ def _read(
     for i, file in enumerate(files.values()):
         try:
             rooms.append(_read_corners(file, shape, options))
+        except AmbiguousError:
+            raise
         except InputError as error:
             rooms.append(np.empty((0, 2, 2)))
             faults[i] = str(error)
@@ -149,8 +159,11 @@ def _read_corners(file: File, shape: tuple[int, int], options: StorageOptions) -
                 f'{file} has no "uv" of pairs, as HorizonNet writes. Save it so.'
             ) from None
     else:
-        cells = numeric_rows(file, read_lines(file, options))
-        pixels = TextTable.from_rows(file, ("column", "row"), *cells).numbers("column", "row")
+        lines, names = read_lines(file, options), ("column", "row")
+        table = TextTable.from_rows(file, names, *numeric_rows(file, lines))
+        if any(";" in line for line in lines):
+            table = replace(table, separator=";")
+        pixels = table.coordinates(*names, largest=size.max())
     if len(pixels) > 2 and np.array_equal(pixels[:2], pixels[-2:]):  # a ring that is closed
         pixels = pixels[:-2]
     if len(pixels) % 2 or not 6 <= len(pixels) <= 2 * MAX_CORNERS:

@@ -1,7 +1,7 @@
 """Labelled poses, and the relative poses of pairs of them."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import xarray as xr
@@ -10,13 +10,24 @@ from ...core.arrays import AXES
 from ...core.errors import InputError, UnmatchedError, some
 from ...core.metrics import Indices
 from ...core.options import choice, repeated, sequence
-from ...core.pairing import DECLARED, read_declared
+from ...core.pairing import DECLARED, read_declared, spelled_as
+from ...io.ambiguity import refuse_ambiguous
 from ..geometry.arrays import real_array, rotation_array
 from ..vectors.dataset import vector_dataset, vector_side
-from .declaration import CONVENTIONS, INPUTS, VARIABLES, Convention
-from .kernels import relative_pose
+from .declaration import CONVENTIONS, INPUTS, VARIABLES, CameraAxes, Convention
+from .kernels import FLIP, relative_pose
 
 PAIR_SIGN = " -> "
+DECLARE_CONVENTION = (
+    "Declare convention='camera_to_world' or 'world_to_camera' where they are read "
+    "(--prediction-convention, --reference-convention)."
+)
+CAMERA_AXES = "camera_axes"
+"""The attr of poses whose axes were declared. They then hold OpenCV's."""
+ROW_COUNT = "unlabelled_rows"
+"""The attr of poses that are labelled by their place in a file: how many that file has."""
+REPEATED_TIMES = "repeated_times"
+"""The attr that counts the poses that were left out, since an earlier one had their time."""
 
 
 def poses(
@@ -26,6 +37,7 @@ def poses(
     valid: Any = None,
     samples: Iterable[Any] | None = None,
     convention: Convention | None = None,
+    axes: CameraAxes | None = None,
 ) -> xr.Dataset:
     """Label poses, for `pose_metrics`.
 
@@ -43,6 +55,9 @@ def poses(
     convention
         "camera_to_world" if x_world = R x_camera + t, and "world_to_camera" for the inverse. A
         relative pose with x_second = R x_first + t is "world_to_camera".
+    axes
+        The camera's: "opencv" (y down, z ahead) or "opengl" (y up, z back), which are turned into
+        OpenCV's. With "opengl_world" the world has OpenGL's axes too, as in relative poses.
 
     Returns
     -------
@@ -65,11 +80,70 @@ def poses(
             translation = translation[..., 0]
     given = {"rotation": rotation, "translation": translation, "valid": valid}
     dataset = vector_dataset(VARIABLES, given, samples)
+    dataset = dataset if translation is None else dataset.assign_coords(axis=list(AXES))
+    return declare(dataset, convention, axes)
+
+
+def declare(
+    poses: xr.Dataset, convention: Convention | None, axes: CameraAxes | None
+) -> xr.Dataset:
+    """Give poses what is declared about them, and turn OpenGL's axes into OpenCV's."""
+    attrs = {}
     if choice("convention", convention, (None, *CONVENTIONS)):
-        dataset.attrs["convention"] = convention
-        dataset["rotation"] = dataset["rotation"].assign_attrs(convention=convention)
-        dataset.coords[f"{DECLARED}convention"] = convention
-    return dataset if translation is None else dataset.assign_coords(axis=list(AXES))
+        attrs["convention"] = str(convention)
+        poses = poses.assign_coords({f"{DECLARED}convention": convention})
+    if choice("axes", axes, (None, *get_args(CameraAxes))):
+        attrs[CAMERA_AXES] = "opencv"
+    rotation, turned = poses["rotation"].variable, {}
+    if axes in ("opengl", "opengl_world"):
+        both = axes == "opengl_world" or holds_pairs(poses)
+        if not (both or (convention := convention or convention_of(poses))):
+            raise InputError(
+                "Poses with OpenGL's axes need a convention, which says where their camera is. "
+                f"{DECLARE_CONVENTION}"
+            )
+        if both or convention == "camera_to_world":
+            rotation = rotation * xr.Variable("column", FLIP)
+        if both or convention == "world_to_camera":
+            rotation = rotation * xr.Variable("row", FLIP)
+            if "translation" in poses:
+                turned["translation"] = poses["translation"].variable * xr.Variable("axis", FLIP)
+    rotation = rotation.copy(deep=False)
+    rotation.attrs = poses["rotation"].attrs | attrs
+    return poses.assign(turned | {"rotation": rotation}).assign_attrs(attrs)
+
+
+def holds_pairs(poses: xr.Dataset) -> bool:
+    """Tell whether the labels say that these are relative poses."""
+    return any(PAIR_SIGN in str(label) for label in poses.indexes.get("sample", ())[:1])
+
+
+def require_equal_rows(prediction: xr.Dataset, reference: xr.Dataset) -> None:
+    """Refuse a file without labels that has another number of poses than its reference."""
+    rows = _row_count(prediction)
+    if rows is None or "sample" not in reference.indexes:
+        return
+    expected = _row_count(reference) or max(rows, 1 + max(_frame_numbers(reference["sample"])))
+    if rows != expected:
+        refuse_ambiguous(
+            f"The prediction has {rows:,} poses without labels and the reference {expected:,}, so "
+            "it is not known which frames they are. Give each lost frame a row of nan, or label "
+            "the poses: begin each line with its frame's number from 0 or, in an npz file, save "
+            "those numbers as the array 'frame'."
+        )
+
+
+def _row_count(poses: xr.Dataset) -> int | None:
+    """Return the number of rows in a file without labels, unless the poses were labelled since."""
+    rows, labels = poses.attrs.get(ROW_COUNT), poses.indexes.get("sample")
+    if rows is None or labels is None or not len(labels):
+        return None
+    return int(rows) if 0 <= max(_frame_numbers(labels[-1:])) < rows else None
+
+
+def _frame_numbers(labels: Any) -> list[int]:
+    ends = (end for label in np.asarray(labels).tolist() for end in str(label).split(PAIR_SIGN))
+    return [int(end) if end.isdecimal() else -1 for end in ends]
 
 
 def convention_of(dataset: xr.Dataset, side: str = "input") -> Convention | None:
@@ -128,13 +202,18 @@ def relative_poses(
     array([-2.,  0.,  0.])
     """
     poses = vector_side(INPUTS, poses, "input")
-    if (convention := convention_of(poses)) is None:
-        raise InputError(
-            "The poses have no declared convention, and relative poses depend on it. Declare "
-            "convention='camera_to_world' or 'world_to_camera' where they are read."
-        )
     listed = validate_pairs(pairs)
     positions = _pair_positions(poses, listed, missing_ok)
+    return relative_at(poses, positions, [pair_label(*pair) for pair in listed])
+
+
+def relative_at(poses: xr.Dataset, positions: Indices, labels: Any) -> xr.Dataset:
+    """Return the relative poses of pairs of positions, among which -1 is a pose that is absent."""
+    if (convention := convention_of(poses)) is None:
+        raise InputError(
+            "The poses have no declared convention, and relative poses depend on it. "
+            + DECLARE_CONVENTION
+        )
     count = poses.sizes["sample"]
     given = {"valid": xr.Variable((), True), "translation": xr.Variable("axis", np.zeros(3))}
     given |= {str(name): array.variable for name, array in poses.data_vars.items()}
@@ -163,8 +242,8 @@ def relative_poses(
     if "fault" in poses:
         variables["fault"] = first["fault"].where(first["fault"] != "", second["fault"])
     coords = {name: x.variable for name, x in poses.coords.items() if "sample" not in x.dims}
-    coords["sample"] = xr.Variable("sample", [pair_label(*pair) for pair in listed])
-    rotation.attrs = {"convention": "world_to_camera"}
+    coords["sample"] = xr.Variable("sample", labels)
+    rotation.attrs = poses["rotation"].attrs | {"convention": "world_to_camera"}
     coords[f"{DECLARED}convention"] = xr.Variable((), "world_to_camera")
     return xr.Dataset(variables, coords, {**poses.attrs, **rotation.attrs})
 
@@ -176,6 +255,8 @@ def _pair_positions(poses: xr.Dataset, pairs: Sequence[Sequence[Any]], missing_o
         raise InputError("The poses need a dimension 'sample' of different labels. Label them.")
     ends = [label for pair in pairs for label in pair]
     positions = labels.get_indexer(ends)
+    if (positions < 0).any():
+        positions = labels.get_indexer(spelled_as(ends, labels))
     if (positions < 0).all() or not (missing_ok or (positions >= 0).all()):
         absent = dict.fromkeys(ends[i] for i in np.flatnonzero(positions < 0))
         raise UnmatchedError(

@@ -1,7 +1,7 @@
 """The options, statistics and metrics of the pose evaluator."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, get_args
 
@@ -9,15 +9,27 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.metrics import Metric, Statistic, Sums, coverage, quotient, ratio
-from ...core.notices import TABLE_NOTICES, Notice
-from ...core.options import Choices, Reading, SampleOptions, choice, flag, number, sequence
-from ...runs.evaluator import Evaluator
+from ...core.options import (
+    HIDDEN,
+    Choices,
+    Reading,
+    SampleOptions,
+    choice,
+    flag,
+    integer,
+    number,
+    sequence,
+)
+from ...runs.evaluator import SIDES, Evaluator
 from .. import poses
 from ..vectors.declaration import Variables, Vectors
 
 Convention = Literal["camera_to_world", "world_to_camera"]
 CONVENTIONS = get_args(Convention)
+CameraAxes = Literal["opencv", "opengl", "opengl_world"]
 MAX_THRESHOLDS = 1000
+LEAST_SPAN, RIVAL_LEAD = 0.8, 0.05
+"""Few trajectories span all of their reference, so these shares of its time decide a rank."""
 
 
 VARIABLES: Variables = {
@@ -58,12 +70,36 @@ class PoseOptions(SampleOptions):
     """The angles, in degrees, up to which the AUC is taken."""
     compare_as: Convention | None = None
     """Invert the poses that are stored in the other convention. Otherwise none is inverted."""
+    time_tolerance: float | None = None
+    """Pair the poses whose times are nearest, within this many seconds."""
+    pairs_step: int | None = None
+    """With time_tolerance: compare the relative pose of each predicted frame and the Nth next."""
+    listed_frames: bool = field(default=False, metadata=HIDDEN)
+    """Whether the reference was read at listed frames or pairs, each of which needs a pose."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("translation_sign_invariant", flag)
         self._check("compare_as", choice, CONVENTIONS)
         self._set(thresholds_deg=tuple(sorted(check_thresholds(self.thresholds_deg))))
+        self._check("time_tolerance", number, 0)
+        self._check("pairs_step", integer, 1)
+        self._check("listed_frames", flag)
+        if self.pairs_step and not self.by_span:
+            raise InputError(
+                "pairs_step is an option beside time_tolerance alone. Give it to ps.read_poses."
+            )
+
+    @property
+    def by_span(self) -> bool:
+        """Whether the prediction has its own frames, and is to span the reference's time."""
+        return self.time_tolerance is not None and not self.listed_frames
+
+    def coverage_to_rank(self) -> tuple[float | None, float | None]:
+        """See `SampleOptions.coverage_to_rank`."""
+        if self.by_span and self.min_coverage is None:
+            return LEAST_SPAN, RIVAL_LEAD
+        return super().coverage_to_rank()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,11 +114,14 @@ class PoseReading(Reading):
     """What the poses of a CSV, npz or matrix file map from and to."""
     quaternion_order: QuaternionOrder | None = None
     """The order of the numbers in an npz array named quaternion."""
+    axes: CameraAxes | None = None
+    """The camera's axes: OpenCV's, or OpenGL's with y and z negated, perhaps in the world too."""
 
     def __post_init__(self) -> None:
         choice("format", self.format, (None, *get_args(PoseFormat)))
         choice("convention", self.convention, (None, *CONVENTIONS))
         choice("quaternion_order", self.quaternion_order, (None, *get_args(QuaternionOrder)))
+        choice("axes", self.axes, (None, *get_args(CameraAxes)))
 
 
 ROTATION_STATISTICS = (
@@ -101,6 +140,10 @@ AUC_STATISTICS = (
     Statistic(
         "below_max_deg", "largest pose error below the threshold, or 0", ("threshold",), merge="max"
     ),
+)
+SPAN_STATISTICS = (
+    Statistic("reference_seconds", "time that the reference pose stands for", of_reference=True),
+    Statistic("spanned_seconds", "how much of that the prediction spans"),
 )
 
 
@@ -139,25 +182,18 @@ METRICS = (
 )
 
 
+def _span(sums: Sums) -> Any:
+    compared = 1.0 * (sums["compared_count"] > 0)  # a pose on its own stands for no time
+    return ratio(sums["spanned_seconds"], sums["reference_seconds"], compared)
+
+
+_SPANNED = "share of the reference's time that the prediction spans, less its gaps"
+SPAN = replace(coverage(_SPANNED, "spanned_seconds", "reference_seconds"), formula=_span)
+
+
 def _declare(options: PoseOptions) -> list[Metric]:
-    return [*METRICS, *(_auc_metric(*item) for item in enumerate(options.thresholds_deg))]
-
-
-ONE_CONVENTION = Notice(
-    "{stated}, and they are compared as given.",
-    "Declare convention='camera_to_world' or 'world_to_camera' where they are read "
-    "(--prediction-convention, --reference-convention).",
-)
-
-REPEATED_TIME = Notice(
-    "{where} repeats the time {time}, and the first pose of each time counts ({count} left out).",
-    "Delete the others.",
-)
-OWN_FRAMES = Notice(
-    "The prediction's own frames are the denominator, so those that it dropped go unseen. "
-    "{unmatched} more have no reference pose of their own within the tolerance, and are left out.",
-    "List the frames that count (--samples).",
-)
+    metrics = [SPAN, *METRICS[1:]] if options.by_span else METRICS
+    return [*metrics, *(_auc_metric(*item) for item in enumerate(options.thresholds_deg))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,7 +205,16 @@ class PoseSelection(Choices):
     pairs_step: int | None = None
     """Or compare the relative pose of each frame and the Nth next."""
     time_tolerance: float | None = None
-    """Pair each frame with the nearest pose within this many seconds."""
+    """Pair the poses whose times are nearest, within this many seconds."""
+
+
+def _options_of_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a protocol holds of the flags that select. It pins other pairs by their names."""
+    if (tolerance := flags.get("time_tolerance")) is None:
+        return {}
+    if flags.get("samples") or flags.get("pairs"):
+        return {"time_tolerance": tolerance, "listed_frames": True}
+    return {"time_tolerance": tolerance, "pairs_step": flags.get("pairs_step")}
 
 
 INPUTS = Vectors(
@@ -180,20 +225,25 @@ INPUTS = Vectors(
     reading=PoseReading,
     convention=lambda: poses.convention_of,
     selection=PoseSelection,
+    selection_options=_options_of_flags,
+    relabel=lambda: poses.at_reference_times,
     sample_per_file=False,
 )
 EVALUATOR = Evaluator(
     "pose",
     PoseOptions,
     _declare,
-    ROTATION_STATISTICS + TRANSLATION_STATISTICS + AUC_STATISTICS,
+    ROTATION_STATISTICS + TRANSLATION_STATISTICS + AUC_STATISTICS + SPAN_STATISTICS,
     function=lambda: poses.pose_metrics,
     subject="camera poses",
     example="--thresholds-deg 5 10 20",
     inputs=INPUTS,
     headline="pose_error_deg",
     axes=lambda options: {"threshold": options.thresholds_deg},
-    notices=(ONE_CONVENTION, REPEATED_TIME, OWN_FRAMES, *TABLE_NOTICES),
+    tallies={
+        f"{side}_repeated_times": f"Poses of the {side} that repeat a time, and are left out"
+        for side in SIDES
+    },
     limitations=("Translations are compared by direction, so this says nothing of their length.",),
     views=lambda: poses.PoseViews,
 )

@@ -11,16 +11,33 @@ from numpy.typing import NDArray
 
 from ...core.errors import InputError, SampleError, some
 from ...core.metrics import Floats, Sums, pool
-from ...core.notices import notices_in
 from ...core.options import choice, takes
 from ...runs.evaluator import SIDES
 from ...runs.results import STATUS_DTYPE, OnError, ResultSchema
-from ...runs.run import as_run
+from ...runs.run import as_result, as_run
 from ..geometry.arrays import for_kernel, real_array
 from ..vectors.dataset import ItemBlock, require_on_both_sides, score_blocks, vector_side
 from . import declaration, kernels
-from .dataset import convention_of
-from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, ONE_CONVENTION, PoseOptions
+from .dataset import (
+    CAMERA_AXES,
+    DECLARE_CONVENTION,
+    REPEATED_TIMES,
+    convention_of,
+    holds_pairs,
+    require_equal_rows,
+)
+from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, PoseOptions
+from .mixups import MixupCheck
+from .times import SPAN_VARIABLES, at_reference_times, over_reference_time
+
+_SHARED = (
+    "compared_count",
+    "rotation_sum_deg",
+    "direction_count",
+    "direction_sum_deg",
+    "pose_sum_deg",
+)
+"""The statistics of which each row gets a share, where one pair of poses stands in at several."""
 
 
 @takes(PoseOptions)
@@ -45,6 +62,12 @@ def pose_metrics(
     compare_as
         Invert the poses that are stored in the other convention. Without it, poses of two
         conventions are refused.
+    time_tolerance
+        For labels that are times: pair the nearest, within this many seconds. Each reference pose
+        that the prediction spans gets the error of the nearest pair, and ``coverage`` is the share
+        of the reference's time that is spanned. The figures are pooled, so each pair counts once.
+    pairs_step
+        With ``time_tolerance``: compare the relative pose of each predicted frame and the Nth next.
     metrics
         The metrics to give, if not all. ``rotation_error_deg`` alone ignores translations.
     on_error
@@ -70,15 +93,34 @@ def pose_metrics(
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
     conventions = convention_of(predicted, "prediction"), convention_of(truth, "reference")
-    invert, notices = _which_to_invert(*conventions, options.compare_as)
-    schema = replace(
-        schema, notices=[*notices_in(predicted.attrs), *notices_in(truth.attrs), *notices]
-    )
-    wanted = len(schema.statistics) > len(declaration.ROTATION_STATISTICS)
+    if options.pairs_step and all(conventions):  # relative poses all have one
+        conventions = "world_to_camera", "world_to_camera"
+    invert = _which_to_invert(*conventions, options)
+    wanted = declaration.TRANSLATION_STATISTICS[0].name in (s.name for s in schema.statistics)
     way_out = "choose the metric rotation_error_deg alone"
     predicted, truth = require_on_both_sides("translation", wanted, predicted, truth, way_out)
-    score = partial(_score, schema, options, invert, on_error)
-    return score_blocks(score, predicted, truth, declaration.VARIABLES, schema)
+    counts = (side.attrs.get(REPEATED_TIMES) for side in (predicted, truth))
+    attrs: dict[str, Any] = {n: c for n, c in zip(EVALUATOR.tallies, counts, strict=True) if c}
+    check = None
+    if options.strict:
+        require_equal_rows(predicted, truth)
+        check = MixupCheck(
+            axes=CAMERA_AXES not in predicted.attrs | predicted["rotation"].attrs,
+            convention=options.compare_as or conventions[0],
+            relative=holds_pairs(truth) or bool(options.pairs_step),
+            sign_invariant=options.translation_sign_invariant,
+        )
+    predicted = at_reference_times(predicted, truth, options)
+    if options.by_span:
+        predicted, truth = over_reference_time(predicted, truth, options.pairs_step)
+        attrs["how"] = "pooled"
+    if check:
+        predicted, truth = map(check.in_blocks, (predicted, truth))
+    score = partial(_score, schema, options, invert, check, on_error)
+    result = score_blocks(
+        score, predicted, truth, {**declaration.VARIABLES, **SPAN_VARIABLES}, schema
+    )
+    return as_result(result.assign_attrs(attrs), EVALUATOR) if attrs else result
 
 
 def _result_schema(options: PoseOptions) -> ResultSchema:
@@ -91,25 +133,33 @@ def _result_schema(options: PoseOptions) -> ResultSchema:
         statistics += AUC_STATISTICS
         thresholds = list(options.thresholds_deg)
         coords["threshold"] = xr.Variable("threshold", thresholds, {"units": "degree"})
+    if options.by_span:
+        statistics = [replace(s, counts=False) if s.name in _SHARED else s for s in statistics]
+        statistics += declaration.SPAN_STATISTICS
     return ResultSchema(EVALUATOR, options, metrics, statistics, coords)
 
 
 def _which_to_invert(
-    predicted: str | None, truth: str | None, wanted: str | None
-) -> tuple[tuple[bool, bool], list[str]]:
-    """Return whether to invert each side, and a notice if only one declares its convention."""
+    predicted: str | None, truth: str | None, options: PoseOptions
+) -> tuple[bool, bool]:
+    """Return whether to invert each side. Refuse conventions that may differ."""
     stated = (
         f"The prediction's poses are {predicted or 'of no declared convention'} and the "
         f"reference's are {truth or 'of no declared convention'}"
     )
-    declare = "Declare convention='camera_to_world' or 'world_to_camera' where they are read."
-    if wanted is not None:
+    if (wanted := options.compare_as) is not None:
         if predicted is None or truth is None:
-            raise InputError(f"{stated}, so they cannot be compared as {wanted}. {declare}")
-        return (predicted != wanted, truth != wanted), []
+            raise InputError(
+                f"{stated}, so they cannot be compared as {wanted}. {DECLARE_CONVENTION}"
+            )
+        return predicted != wanted, truth != wanted
     if predicted and truth and predicted != truth:
-        raise InputError(f"{stated}. Choose one with compare_as, or compare relative poses.")
-    return (False, False), [] if predicted == truth else [ONE_CONVENTION.text(stated=stated)]
+        raise InputError(
+            f"{stated}. Choose one with compare_as (--compare-as), or compare relative poses."
+        )
+    if predicted != truth and options.strict:
+        raise InputError(f"{stated}, so one may be the other's inverse. {DECLARE_CONVENTION}")
+    return False, False
 
 
 class _PoseSide:
@@ -149,6 +199,7 @@ def _score(
     schema: ResultSchema,
     options: PoseOptions,
     invert: tuple[bool, bool],
+    check: MixupCheck | None,
     on_error: OnError,
     block: ItemBlock,
 ) -> Sums:
@@ -166,8 +217,17 @@ def _score(
     reason[:] = ""
     reason[failed] = [predicted.reason(i) for i in np.flatnonzero(failed)]
 
-    measured = _measure(predicted, truth, present & truth.valid & ~failed, options)
-    shape = block.present.shape
+    compared, shape = present & truth.valid & ~failed, block.present.shape
+    if check:
+        paired = compared.reshape(shape) & block.prediction.get("paired", True)
+        ours, theirs = ((side.rotation, side.translation) for side in (predicted, truth))
+        check(ours, theirs, paired, block)
+    measured = _measure(predicted, truth, compared, options)
+    if options.by_span:
+        share = block.prediction["share"].ravel()
+        measured |= {name: measured[name] * share for name in _SHARED}
+        measured["spanned_seconds"] = block.prediction["spanned_seconds"].ravel() * compared
+        measured["reference_seconds"] = block.reference["reference_seconds"].ravel() * truth.valid
     measured = {name: x.reshape(shape + x.shape[1:]) for name, x in measured.items()}
     columns = schema.complete(measured, status.reshape(shape), reason.reshape(shape))
     counts = {s.name: np.asarray(columns[s.name], np.int64) for s in schema.statistics if s.counts}

@@ -14,7 +14,6 @@ from scipy.spatial.transform import Rotation
 
 from ...core.errors import InputError, some
 from ...core.metrics import Floats
-from ...core.notices import keeps_notices
 from ...core.options import distinct_names, integer, number
 from ...io.paths.files import (
     Location,
@@ -42,13 +41,20 @@ from ..vectors.files import (
     picture_label,
     raise_or_keep_faults,
     read_validity,
-    time_label,
 )
 from . import text_formats
-from .dataset import pair_label, poses, relative_poses, validate_pairs
-from .declaration import REPEATED_TIME, Convention, PoseFormat, PoseReading, QuaternionOrder
+from .dataset import (
+    REPEATED_TIMES,
+    ROW_COUNT,
+    declare,
+    pair_label,
+    poses,
+    relative_poses,
+    validate_pairs,
+)
+from .declaration import CameraAxes, Convention, PoseFormat, PoseReading, QuaternionOrder
 from .text_formats import PAIR_COLUMNS
-from .times import at_times
+from .times import at_times, time_of
 
 QUATERNION = ("qx", "qy", "qz", "qw")
 MATRIX_FROM_0, MATRIX_FROM_1 = (
@@ -86,13 +92,13 @@ _BUNDLES: Bundles = {
 _POSE_FILE = ".pose.txt"
 
 
-@keeps_notices
 def read_poses(
     source: Location,
     *,
     format: PoseFormat | None = None,
     convention: Convention | None = None,
     quaternion_order: QuaternionOrder | None = None,
+    axes: CameraAxes | None = None,
     pairs: Location | Iterable[Sequence[str]] | None = None,
     pairs_step: int | None = None,
     samples: Samples | None = None,
@@ -119,6 +125,8 @@ def read_poses(
         "camera_to_world" or "world_to_camera", for CSV, npz and matrices. The rest have their own.
     quaternion_order
         "wxyz" or "xyzw", for an npz array ``quaternion``.
+    axes
+        "opencv", "opengl" or "opengl_world", as in `poses`.
     pairs
         Pairs of labels, or a file with one pair on each line: give their `relative_poses`. From a
         file that has the columns ``first`` and ``second``, and so holds pairs, select these.
@@ -147,16 +155,19 @@ def read_poses(
     >>> run.convention, run.translation.sel(sample="0.5").values
     ('camera_to_world', array([1., 2., 3.]))
     """
-    declared = PoseReading(format=format, convention=convention, quaternion_order=quaternion_order)
+    declared = PoseReading(
+        format=format, convention=convention, quaternion_order=quaternion_order, axes=axes
+    )
     if pairs is not None and pairs_step is not None:
         raise InputError("pairs and pairs_step each choose the pairs. Give one of them.")
     timed, shown = time_tolerance is not None, display_path(source)
     with noting_source(source):
         table, reading = _read_table(source, declared, storage_options)
         label_columns = _label_columns(table)
-        label_of = _time_of if timed else label_function(next(iter(label_columns), None))
+        label_of = time_of if timed else label_function(next(iter(label_columns), None))
         written, labels = _labels(table, label_columns, label_of)
-        dataset = _poses_of(table, labels, reading.convention)
+        dataset = declare(_poses_of(table, labels), reading.convention, axes)
+        dataset.attrs |= {} if label_columns else {ROW_COUNT: len(labels)}
         dataset = _drop_repeated_times(dataset, table, label_columns)
     names, holds_pairs = dict(zip(written, labels, strict=True)), len(label_columns) == 2
     if isinstance(pairs, str | os.PathLike):
@@ -168,7 +179,7 @@ def read_poses(
             frames = list(dict.fromkeys(end for pair in pairs for end in pair))
         elif samples is not None:
             entries = split_entries(samples, storage_options)
-            samples = frames = [_time_of(cells[0]) for cells in entries]
+            samples = frames = [time_of(cells[0]) for cells in entries]
             distinct_names("The list of frames", frames)
         else:
             raise InputError("time_tolerance needs the times to look for. Give samples or pairs.")
@@ -213,11 +224,6 @@ def _pairs_by_step(frames: Sequence[str], step: int) -> list[tuple[str, str]]:
     for frame in frames:
         folders[posixpath.dirname(frame)].append(frame)
     return [pair for own in folders.values() for pair in zip(own, own[step:], strict=False)]
-
-
-def _time_of(entry: str) -> str:
-    """Return the time that a line begins with, as in TUM's ``rgb.txt``, or that names a picture."""
-    return time_label(posixpath.basename(picture_label(entry.partition(" ")[0])))
 
 
 def _select_pairs(
@@ -351,18 +357,15 @@ def _drop_repeated_times(
             f"{table.where(row)} repeats the label {labels[row]!r:.80} of "
             f"{table.where((labels == labels[row]).argmax())}. Give each sample one pose."
         )
-    REPEATED_TIME.give(where=table.where(row), time=labels[row], count=again.sum())
-    return dataset.isel(sample=~again)
+    return dataset.isel(sample=~again).assign_attrs({REPEATED_TIMES: int(again.sum())})
 
 
-def _poses_of(
-    table: InputTable, labels: Sequence[str], convention: Convention | None
-) -> xr.Dataset:
+def _poses_of(table: InputTable, labels: Sequence[str]) -> xr.Dataset:
     rotation = next(layout for layout in ROTATIONS if table.has_all(layout))
     # One column of three is an oversight, which asking for all three reports.
     translation = next((x for x in TRANSLATIONS if any(name in table for name in x)), ())
     faults: Faults = {}
-    values = table.numbers(*rotation, *translation, faults=faults)
+    values = table.coordinates(*rotation, *translation, faults=faults)
     if rotation == QUATERNION:
         matrices = _quaternions_to_matrices(table, values[:, :4], faults)
     else:
@@ -376,7 +379,6 @@ def _poses_of(
         matrices,
         translation=values[:, -3:] if translation else None,
         valid=read_validity(table, len(labels), faults),
-        convention=convention,
     ).assign_coords(sample=np.array(labels))
     noted = np.full(len(labels), "", object)
     noted[list(faults)] = list(faults.values())

@@ -16,6 +16,8 @@ from ..geometry.grid import TIE_DEG
 ROTATION_TOLERANCE = 1e-2
 _EXACT_ENOUGH = 1e-4  # which moves no angle by a hundredth of a degree
 _SAME_PLACE = 1e-13  # of the distance from the origin: what rounding leaves of no baseline
+FLIP = np.array([1, -1, -1], np.int8)
+"""The signs that turn OpenGL's axes into OpenCV's, and back."""
 
 SOUND, NOT_FINITE, NOT_ORTHONORMAL, REFLECTION, BAD_TRANSLATION, ZERO_TRANSLATION = range(6)
 _ROUGH = -1

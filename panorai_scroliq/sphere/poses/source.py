@@ -1,30 +1,54 @@
 """What a command reads of two trajectories: the frames or pairs that count, at their times."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import xarray as xr
 
 from ...core.errors import InputError, UnmatchedError
-from ...core.notices import notices_attr, notices_in
+from ...io.paths.files import display_path
 from ...io.paths.splits import Samples
 from ...io.store.folder import is_store
 from ...runs.sources import Reference, Source
+from ..vectors.dataset import vector_side
 from ..vectors.files import VectorSource
-from .dataset import PAIR_SIGN
-from .declaration import OWN_FRAMES
+from .dataset import PAIR_SIGN, convention_of, declare, holds_pairs, require_equal_rows
+from .declaration import INPUTS, PoseOptions
 from .files import natural_key, read_poses
+from .times import at_reference_times
 
 
+@dataclass(frozen=True)
 class PoseSource(VectorSource):
     """A file or a folder of poses."""
 
+    options: PoseOptions = field(default_factory=PoseOptions)
+
     way_out = "If the labels are times, pair the nearest (--time-tolerance). Or rename them"
+
+    def under(self, options: Any) -> Self:
+        """Pair times as the options say. Those of 0.1.0 leave that to the flags."""
+        if not options.strict:
+            return super().under(options)
+        pinned = (
+            ("time_tolerance", "pairs_step", "pairs") if options.by_span else ("time_tolerance",)
+        )
+        for name in pinned:
+            if self.selection.get(name) not in (None, held := getattr(options, name, None)):
+                raise InputError(
+                    f"The protocol has {name}={held}. Leave --{name.replace('_', '-')} out, or "
+                    "freeze a protocol with it."
+                )
+        selection = {name: value for name, value in self.selection.items() if name not in pinned}
+        if options.listed_frames and not is_store(self.path):
+            selection["time_tolerance"] = options.time_tolerance
+        return replace(self, selection=selection, options=options)
 
     def as_reference(
         self, samples: Samples | None, pinned: Mapping[str, Any], beside: Source | None = None
     ) -> xr.Dataset:
-        """Without a list of frames, take the times of the prediction ``beside`` it."""
+        """Read what counts. Under a protocol of 0.1.0, that may be the frames of ``beside``."""
         reading, tolerance = {**pinned, **self.reading}, self.selection.get("time_tolerance")
         if is_store(self.path):
             return super().as_reference(samples, pinned)
@@ -32,22 +56,20 @@ class PoseSource(VectorSource):
             if "pairs_step" in self.selection:
                 raise InputError("The protocol pins its frames or pairs. Leave --pairs-step out.")
             return self._read_labels(samples, reading)
-        if tolerance is None or samples or "pairs" in self.selection:
+        if tolerance is None or samples or "pairs" in self.selection or beside is None:
             return super().as_reference(samples, pinned)
-        if beside is None:
-            raise InputError("--time-tolerance needs the frames that count. Give --samples.")
         frames = read_poses(beside.path, on_error="record", **beside.reading)["sample"].values
         found = self._read_labels(
             sorted(frames.tolist(), key=natural_key), reading, missing_ok=True
         )
-        known = found["sample"].values.tolist()
-        dataset = super().as_reference(known, pinned)
-        notice = OWN_FRAMES.text(unmatched=len(frames) - len(known))
-        return dataset.assign_attrs(notices_attr([*notices_in(dataset.attrs), notice]))
+        return super().as_reference(found["sample"].values.tolist(), pinned)
 
     def as_prediction(self, reference: Reference) -> xr.Dataset:
         """Read the reference's frames or pairs, and not those that the prediction would give."""
-        pinned_pairs = reference.is_subset and PAIR_SIGN in reference.labels[0]
+        if self.options.time_tolerance is not None and not holds_pairs(reference.dataset):
+            whole = replace(self, selection={})._open(self.reading, None, reference)
+            return at_reference_times(whole, reference.dataset, self.options)
+        pinned_pairs = reference.is_subset and holds_pairs(reference.dataset)
         try:
             if is_store(self.path) or not (pinned_pairs or self.selection.keys() - {"pairs"}):
                 return super().as_prediction(reference)
@@ -59,6 +81,29 @@ class PoseSource(VectorSource):
             if not timed or "time_tolerance" in self.selection:
                 raise
             raise InputError(f"{error} Or pair the nearest times (--time-tolerance).") from None
+
+    def open_files(
+        self, reading: Mapping[str, Any], samples: Samples | None, against: Reference | None
+    ) -> xr.Dataset:
+        """Refuse a count of rows before it is taken for labels that the reference lacks."""
+        dataset = super().open_files(reading, samples, against)
+        if against is not None:
+            require_equal_rows(dataset, against.dataset)
+        return dataset
+
+    def apply_reading(self, store: xr.Dataset) -> xr.Dataset:
+        """Let flags declare the convention and the axes of a store too."""
+        others = dict(self.reading)
+        convention, axes = others.pop("convention", None), others.pop("axes", None)
+        store = vector_side(
+            INPUTS, Source.apply_reading(replace(self, reading=others), store), "store"
+        )
+        if convention and (own := convention_of(store)) not in (None, convention):
+            raise InputError(
+                f"The poses of {display_path(self.path)} are {own}. Leave convention out; to "
+                "invert poses, score them with compare_as."
+            )
+        return declare(store, convention, axes)
 
     def _read_labels(
         self, labels: Sequence[str], reading: Mapping[str, Any], **lenient: Any

@@ -58,8 +58,8 @@ def detect_format(source: Location, lines: Sequence[str]) -> PoseFormat:
     if is_euroc(lines):
         return "euroc"
     bare = next(filter(are_numbers, (split_line(line) for _, line in content_lines(lines))), [])
-    if len(bare) in (4, 12, 16):
-        return "kitti" if len(bare) == 12 else "matrix"
+    if len(bare) in (4, 12, 13, 16):
+        return "kitti" if len(bare) in (12, 13) else "matrix"
     raise InputError(
         f"{display_path(source)} does not say which format it is in, and the order of a quaternion "
         f"is never guessed. Give format='tum' ({' '.join(TUM_COLUMNS)}), 'colmap' (images.txt), "
@@ -95,12 +95,12 @@ def euroc_columns(source: Location, lines: Sequence[str]) -> TextTable:
 
 
 def _matrix_rows(source: Location, lines: Sequence[str]) -> tuple[list[Sequence[str]], list[int]]:
-    """Return a row of 12 or 16 cells for each matrix, and the number of its first line."""
+    """Return a row of cells for each matrix, and the number of its first line."""
     rows, numbers = numeric_rows(source, lines)
     rows = [row if row[-1] else row[:-1] for row in rows]
     width = len(rows[0]) if rows else 16
     odd = [number for number, row in zip(numbers, rows, strict=True) if len(row) != width]
-    if odd or width not in (4, 12, 16) or (width == 4 and len(rows) % 4):
+    if odd or width not in (4, 12, 13, 16, 17) or (width == 4 and len(rows) % 4):
         raise InputError(
             f"{display_path(source)}, line {odd[0] if odd else numbers[-1]} does not complete a "
             "matrix. Give each pose as 12 or 16 numbers on a line, or as 4 lines of 4."
@@ -112,10 +112,11 @@ def _matrix_rows(source: Location, lines: Sequence[str]) -> tuple[list[Sequence[
 
 
 def matrix_columns(source: Location, lines: Sequence[str]) -> TextTable:
-    """Read [R t] row by row: as 12 or 16 numbers on a line, or as 4 lines of 4."""
+    """Read [R t] row by row: as 12 or 16 numbers on a line, perhaps after a label, or as 4 of 4."""
     rows, numbers = _matrix_rows(source, lines)
     width = len(rows[0]) if rows else 16
-    return TextTable.from_rows(source, MATRIX_COLUMNS[:width], rows, numbers)
+    names = ("timestamp", *MATRIX_COLUMNS) if width % 2 else MATRIX_COLUMNS
+    return TextTable.from_rows(source, names[:width], rows, numbers)
 
 
 class _MatrixFiles(TextTable):

@@ -94,10 +94,40 @@ def test_what_is_ambiguous_or_faulty_is_refused(tmp_path, content, options, mess
         ps.read_features(tmp_path, **options)
 
 
-def test_radians_get_a_warning(tmp_path, rng):
-    save(tmp_path / "hall.npz", {"lonlat": rng.uniform(-1.5, 1.5, (50, 2))})
-    with pytest.warns(ps.InputWarning, match="radians"):
-        ps.read_features(tmp_path)
+@pytest.mark.parametrize("count", [3, 50])
+def test_radians_are_refused_until_declared(tmp_path, rng, command, count):
+    lonlat = rng.uniform(-1.5, 1.5, (count, 2))
+    for side, values in ("p", lonlat), ("r", np.degrees(lonlat)):
+        (tmp_path / side).mkdir()
+        save(tmp_path / side / "hall.npz", {"lonlat": np.degrees(lonlat)})
+        save(tmp_path / side / "yard.npz", {"lonlat": values})
+    with pytest.raises(ps.InputError, match=r"yard\.npz .* radians"):
+        ps.read_features(tmp_path / "p", on_error="record")
+    flags = ["score", "feature", "--threshold-deg", 0.001, "--json"]
+    flags += ["--prediction", tmp_path / "p/yard.npz", "--reference", tmp_path / "r/yard.npz"]
+    assert "--prediction-units" in command(*flags).err
+    for units, recall in ("radians", 1), ("degrees", 0):
+        assert command(*flags, "--prediction-units", units).json["summary"]["recall"] == recall
+    save(tmp_path / "named.npz", {"lon_rad": lonlat[:, 0], "lat_rad": lonlat[:, 1]})
+    found = ps.read_features(tmp_path / "named.npz").bearing[0]
+    np.testing.assert_allclose(found, ps.lonlat_to_bearings(*np.degrees(lonlat).T))
+
+
+def test_fractions_of_the_size_are_refused_until_declared(tmp_path, rng):
+    save(tmp_path / "hall.npz", {"keypoints": rng.uniform(0, 1, (9, 2))})
+    with pytest.raises(ps.InputError, match="fractions"):
+        ps.read_features(tmp_path, shape=(4, 8))
+    assert ps.read_features(tmp_path, shape=(4, 8), units="pixels").valid.sum() == 9
+
+
+def test_an_empty_file_does_not_pay(tmp_path):
+    save(tmp_path / "hall.csv", "x,y,z\n")
+    nothing, something = ps.read_features(tmp_path), ps.features([np.eye(3)], samples=["hall"])
+    for reference, expected in (something, 0), (nothing, 1):
+        result = ps.feature_metrics(nothing, reference, threshold_deg=1)
+        for how in "mean", "pooled":
+            summary = ps.summarize(result, how=how)
+            assert summary.precision == summary.recall == summary.repeatability == expected
 
 
 def test_a_faulty_file_can_fail_its_sample_alone(tmp_path):

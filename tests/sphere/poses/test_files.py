@@ -215,7 +215,7 @@ def test_a_faulty_row_fails_the_pairs_that_use_it(write):
 @given(st.data())
 def test_a_damaged_file_gives_poses_or_our_error(write, name, content, data):
     path = write(name, data.draw(damaged(content if name == "a.npz" else content.encode())))
-    with contextlib.suppress(ps.InputError, ps.InputWarning):
+    with contextlib.suppress(ps.InputError):
         poses = ps.read_poses(path)
         assert_allclose(np.linalg.det(poses.rotation), 1)
 

@@ -194,10 +194,9 @@ def test_two_conventions_are_never_compared_silently(rng):
         assert (
             ps.pose_metrics(to_camera, to_world, compare_as=convention).pose_error_deg.max() < 1e-10
         )
-    with pytest.warns(ps.InputWarning, match="no declared convention"):
-        ps.pose_metrics(random_poses(rng, 5), to_world)
-    with pytest.raises(ps.InputError, match="no declared convention"):
-        ps.pose_metrics(random_poses(rng, 5), to_world, compare_as="camera_to_world")
+    for wanted in None, "camera_to_world":
+        with pytest.raises(ps.InputError, match="no declared convention"):
+            ps.pose_metrics(random_poses(rng, 5), to_world, compare_as=wanted)
 
 
 PAIRS = [("s0", "s1"), ("s3", "s1"), ("s1", "s0")]

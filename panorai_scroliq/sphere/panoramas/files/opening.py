@@ -16,6 +16,7 @@ import xarray as xr
 
 from ....core.errors import InputError, SampleError, some
 from ....core.notices import keeps_notices
+from ....core.pairing import spelled_as
 from ....io.paths.files import Location, StorageOptions, display_path
 from ....io.paths.listing import File, list_files, with_groups
 from ....io.paths.readings import as_path
@@ -128,7 +129,8 @@ def _list_samples(source: Location, meaning: Meaning, selection: Selection) -> d
         source,
         SUFFIXES,
         pattern=meaning.reading.pattern,
-        unread=decoding.OTHER_SUFFIXES if samples is None or selection.tree else (),
+        unread=decoding.OTHER_SUFFIXES,
+        all_count=samples is None and not selection.missing_ok,
         storage_options=options,
     )
     if selection.tree:
@@ -224,6 +226,7 @@ def _find_plane_files(
             others |= list_files(given, SUFFIXES, pattern=pattern, storage_options=options)
     # A single mask belongs to a single sample, whatever the two files are called.
     alone = next(iter(others.values())) if len(files) == len(others) == 1 else None
+    others = dict(zip(spelled_as(others, files), others.values(), strict=True))
     found = {label: others.get(label) or others.get(f.name) or alone for label, f in files.items()}
     if lacking := [label for label, file in found.items() if file is None]:
         raise InputError(

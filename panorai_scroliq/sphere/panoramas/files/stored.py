@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
+from ....core.canonical import no_pointer
 from ....core.errors import InputError, SampleError, import_extra, some
 from ....core.pairing import DECLARED
 from ....io.paths.files import (
@@ -114,7 +115,7 @@ class _MappedFile:
 def _open_netcdf(source: Location, options: StorageOptions) -> xr.Dataset:
     system, path = filesystem(source, options)
     with remote_errors(source):
-        classic = system.cat_file(path, end=3) == b"CDF"
+        classic = no_pointer(system.cat_file(path, end=64), display_path(source))[:3] == b"CDF"
     if not classic:
         import_extra("h5netcdf", extra="hdf5", purpose=f"Reading {display_path(source)}")
     try:
