@@ -138,7 +138,7 @@ def _row_count(poses: xr.Dataset) -> int | None:
     rows, labels = poses.attrs.get(ROW_COUNT), poses.indexes.get("sample")
     if rows is None or labels is None or not len(labels):
         return None
-    return int(rows) if 0 <= max(_frame_numbers(labels[-1:])) < rows else None
+    return int(rows) if holds_pairs(poses) or 0 <= max(_frame_numbers(labels[-1:])) < rows else None
 
 
 def _frame_numbers(labels: Any) -> list[int]:
@@ -245,7 +245,8 @@ def relative_at(poses: xr.Dataset, positions: Indices, labels: Any) -> xr.Datase
     coords["sample"] = xr.Variable("sample", labels)
     rotation.attrs = poses["rotation"].attrs | {"convention": "world_to_camera"}
     coords[f"{DECLARED}convention"] = xr.Variable((), "world_to_camera")
-    return xr.Dataset(variables, coords, {**poses.attrs, **rotation.attrs})
+    attrs = {name: x for name, x in poses.attrs.items() if name != ROW_COUNT or _row_count(poses)}
+    return xr.Dataset(variables, coords, attrs | rotation.attrs)
 
 
 def _pair_positions(poses: xr.Dataset, pairs: Sequence[Sequence[Any]], missing_ok: bool) -> Indices:

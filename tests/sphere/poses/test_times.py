@@ -92,7 +92,8 @@ def test_models_with_other_frames_are_ranked_by_the_rule(score, command, more):
     compared = ps.compare({name: runs[name] for name in ("even", "odd")})
     assert compared.high.sel(run="odd", metric="rotation_error_deg") < 0
     assert compared.attrs["group"] == "stretch"
-    assert command("table", "runs").code == 0
+    table = command("table", "runs", "--format=markdown", "--metrics=rotation_error_deg").out
+    assert [line.split()[1] for line in table.splitlines() if "**" in line] == ["odd"]
 
 
 def test_min_coverage_admits_a_part():
