@@ -1,6 +1,7 @@
 """Trajectories that are paired by time: their coverage, ranks and protocols."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -93,7 +94,7 @@ def test_models_with_other_frames_are_ranked_by_the_rule(score, command, more):
     assert compared.high.sel(run="odd", metric="rotation_error_deg") < 0
     assert compared.attrs["group"] == "stretch"
     table = command("table", "runs", "--format=markdown", "--metrics=rotation_error_deg").out
-    assert [line.split()[1] for line in table.splitlines() if "**" in line] == ["odd"]
+    assert re.findall(r"\| (\w+) +\| +\*\*", table) == ["odd"]
 
 
 def test_min_coverage_admits_a_part():
