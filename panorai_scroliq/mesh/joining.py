@@ -112,8 +112,6 @@ class JoinedGrids(NamedTuple):
     """With the direction that a winding's neighbours show."""
     bridges: dict[str, list[SurfacePart]]
     seams: list[Seam]
-    unjoined: list[str]
-    """The windings that nothing joins to the next number."""
     implied_bridges: int | None
     """How many bridges the names and metadata imply, or None if the geometry gave other ones."""
 
@@ -149,10 +147,8 @@ def join_grids(grids: Sequence[GridEnds]) -> JoinedGrids:
         if bridge.outline.triangles:
             bridges[a.name].append(bridge)
             implied = implied and number < len(by_number)
-    share_a_quad = {frozenset(join.grids) for join in joins if (np.diff(join.rows[0]) == 1).any()}
-    unjoined = [grids[i].name for i, j in consecutive if {i, j} not in share_a_quad]
     layouts = {grid.name: grid.layout for grid in grids}
-    return JoinedGrids(layouts, bridges, seams, unjoined, len(same_rows) if implied else None)
+    return JoinedGrids(layouts, bridges, seams, len(same_rows) if implied else None)
 
 
 def _match_rows(a: GridEnds, side: int, b: GridEnds, other: int) -> tuple[Indices, Floats]:

@@ -3,7 +3,6 @@
 import json
 import pickle
 import shutil
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -42,8 +41,7 @@ def split(folder, scroll, annotations=None):
 
 
 def judged(folder, spec, **options):
-    with warnings.catch_warnings(action="ignore", category=ps.InputWarning):
-        return ps.judge_fit(read(folder), spec, control_draws=1, **options)
+    return ps.judge_fit(read(folder), spec, control_draws=1, **options)
 
 
 def assert_right(fit, verdicts):
@@ -464,3 +462,27 @@ def test_a_kept_tree_holds_other_tables_and_an_empty_one_covers_nothing(command,
     ran = command("scroll", "separation", *flags, "--min-distance", 0, "--json")
     assert ran.json["separation"]["verdict"] == "undecided"
     assert "'tracks'" in ran.json["separation"]["reason"]
+
+
+def test_leaving_out_a_slip_gains_no_verdict_and_no_rank(tmp_path):
+    scroll = replace(SMALL, fault_at=3)
+    spec = split(tmp_path, scroll)
+    (strip,) = scroll.strips("slips_in")
+    write_tifxyz(tmp_path / "whole", strip)
+    write_tifxyz(tmp_path / "cut", strip[:, : 3 * scroll.columns])
+    whole, cut = (judged(tmp_path / name, spec) for name in ("whole", "cut"))
+    assert (whole.layers.verdict, cut.layers.verdict) == ("fail", "undecided")
+    assert not [one.name for one in cut if one.passed and not whole[one.name].passed]
+
+    compared = ps.compare({"whole": whole.result, "cut": cut.result})
+    assert compared.group == "collection"
+    assert compared.drawn.sel(metric="within_tolerance_rate") == len(set(spec.collection.values))
+    rates = compared.place.sel(metric=compared.metric.str.endswith("_rate"))
+    assert not (rates.sel(run="cut") < rates.sel(run="whole")).any()
+
+
+def test_an_absolute_collection_in_another_spelling_is_refused():
+    with pytest.raises(ps.InputError, match="'Inner ', which differs"):
+        spec_of([1, 2, 3], collection=["inner"], absolute_collections=["Inner "])
+    spec = spec_of([1, 2, 3], collection=["inner"], absolute_collections=["inner", "outer"])
+    assert list(spec.absolute_collections) == ["inner"]

@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, get_args
@@ -13,7 +13,6 @@ import numpy as np
 from ...core.canonical import json_sha256
 from ...core.errors import InputError, some
 from ...core.metrics import Floats
-from ...core.notices import warn_of
 from ...core.options import choice, integer
 from ...engine.elements import elementwise
 from ...io.paths.files import (
@@ -86,8 +85,7 @@ class _Survey:
     outline: Outline
     ends: GridEnds | None = None
     stamp: Stamp = field(default_factory=dict)
-    differing_rules: frozenset[str] = frozenset()
-    mask_skipped: bool = False
+    dropped_by_z: bool = False
     rim: Rim | None = None
 
     @property
@@ -112,7 +110,7 @@ def _survey(loader: MeshLoader, with_rim: bool) -> _Survey:
         placed = GridMesh(grid.xyz, layout.positions(grid.xyz, grid.stated))
         name, folder = loader.files.name, posixpath.dirname(loader.files.location)
         ends = GridEnds.of(placed, name, folder, layout, (grid.inward, grid.rows_reversed))
-    return _Survey(loader, outline, ends, grid.stamp, grid.differing_rules, grid.mask_skipped)
+    return _Survey(loader, outline, ends, grid.stamp, grid.dropped_by_z)
 
 
 def read_surface(
@@ -134,7 +132,7 @@ def read_surface(
         A tifxyz folder, an OBJ or PLY file, a folder of these, or a fit: ``meshes/fitted`` with its
         ``wNNN`` folders, or a folder above it. Or a list of these. Grids that continue each other
         are bridged. ``_spliced`` windings, VC3D's autosaves and meshes without a valid quad are
-        skipped with a warning.
+        skipped.
     volume_root
         The scan that the meshes lie in, spelled as in the spec.
     level
@@ -143,7 +141,7 @@ def read_surface(
     validity
         With "tifxyz", a vertex is invalid where z ≤ 0 or its mask is 0. With "vc3d", as in that
         viewer, where z ≤ 0 or its mask is under 255. With "spiral", as in that fitter, where x, y
-        and z are all -1 or its mask is 0. A warning names the meshes on which they differ.
+        and z are all -1 or its mask is 0.
     storage_options
         For fsspec, if the path is a URL.
 
@@ -178,12 +176,12 @@ def read_surface(
     ]
     if empty := [one.name for one in surveys if not one.outline.triangles]:
         skipped["have no valid quad"] = empty
-    notes = [f"Skipped meshes that {why}: {_list_names(names)}." for why, names in skipped.items()]
-    doubts = list(_doubt_notices(surveys, joined, validity))
     if not parts:
-        causes, shown = " ".join([*notes, *doubts]), some(map(display_path, sources))
-        raise InputError(f"No surface is left of {shown}. {causes} Check the fit.")
-    warn_of([*notes, *doubts])
+        causes = (f"Skipped meshes that {why}: {some(names, 3)}." for why, names in skipped.items())
+        raise InputError(
+            f"No surface is left of {some(map(display_path, sources))}. {' '.join(causes)} Check "
+            f"the fit, and the rule of validity, which is {validity!r} (--validity)."
+        )
 
     # Without the names, so that the digest does not depend on the folder that was named.
     files = json_sha256([(one.loader.files.winding, one.loader.sha256) for one in surveys])
@@ -206,31 +204,9 @@ def _hash_surface(reading: dict[str, Any], surveys: Sequence[_Survey], joined: J
     """
     validity = reading["validity"]
     if validity != "vc3d":  # "tifxyz" and "spiral" hash alike, unless z > 0 dropped a vertex
-        validity = "z > 0" if any("spiral" in s.differing_rules for s in surveys) else "tifxyz"
+        validity = "z > 0" if any(one.dropped_by_z for one in surveys) else "tifxyz"
     bridges: int | list[str] | None = joined.implied_bridges
     if bridges is None:
         vertices = [part.load().vertices for parts in joined.bridges.values() for part in parts]
         bridges = sorted(hashlib.sha256(np.nan_to_num(xyz).data).hexdigest() for xyz in vertices)
     return json_sha256(reading | {"validity": validity, "bridges": bridges})
-
-
-def _doubt_notices(
-    surveys: Sequence[_Survey], joined: JoinedGrids, validity: Validity
-) -> Iterator[str]:
-    if joined.unjoined:
-        yield (
-            "Not bridged to the next winding, which has other rows or begins elsewhere: "
-            f"{_list_names(joined.unjoined)}."
-        )
-    if disputed := [one.name for one in surveys if one.differing_rules]:
-        rules = " and ".join(sorted({rule for one in surveys for rule in one.differing_rules}))
-        yield (
-            f"The rules {validity} and {rules} keep different vertices of {_list_names(disputed)}. "
-            f"The option validity chooses the rule, which is now {validity!r}."
-        )
-    if unmasked := [one.name for one in surveys if one.mask_skipped]:
-        yield f"Skipped masks whose size does not fit, as VC3D does: {_list_names(unmasked)}."
-
-
-def _list_names(names: Sequence[str]) -> str:
-    return f"{some(names, 3)} ({len(names):,} in all)"

@@ -39,9 +39,8 @@ class Tifxyz:
     rows_reversed: bool
     stated: StatedWindings
     stamp: Stamp
-    differing_rules: frozenset[str]
-    """The rules of validity that would keep other vertices."""
-    mask_skipped: bool
+    dropped_by_z: bool
+    """Whether the rule "tifxyz" was applied, and dropped a vertex that "spiral" keeps."""
 
 
 def decode_tifxyz(files: Mapping[str, bytes], folder: str, validity: Validity) -> Tifxyz:
@@ -80,8 +79,8 @@ def decode_tifxyz(files: Mapping[str, bytes], folder: str, validity: Validity) -
     xyz[~valid[validity]] = np.nan
     stated = StatedWindings(None, _read_column_ranges(meta, name, x.shape[1]), winding)
     orientation, stamp = _read_orientation(meta, name), read_stamp(meta, name)
-    differing = frozenset(rule for rule, kept in valid.items() if (kept != valid[validity]).any())
-    return Tifxyz(xyz, *orientation, stated, stamp, differing, mask is None and "mask.tif" in files)
+    dropped_by_z = validity == "tifxyz" and bool((valid["spiral"] != valid["tifxyz"]).any())
+    return Tifxyz(xyz, *orientation, stated, stamp, dropped_by_z)
 
 
 def _read_column_ranges(meta: dict[str, Any], name: str, columns: int) -> list[ColumnRange]:

@@ -13,7 +13,6 @@ import xarray as xr
 
 from ...core.errors import InputError
 from ...core.metrics import Bools, Floats, Indices
-from ...core.notices import warn_of
 from ...core.table import csv_cell
 from ...io.paths.files import is_url, new_file, require_new
 from ...mesh.files.stamps import LEVEL_KEY, SPACE_KEY
@@ -80,8 +79,6 @@ class Review:
 
     def write(self, folder: Path, surface: Surface) -> None:
         """Write ``faults.json``, ``faults.csv`` and ``meshes/``, in one step."""
-        if surface.reading["level"] is None:
-            warn_of(["The meshes are of several levels, so the review is in base voxels."])
         level, names = surface.reading["level"] or 0, np.array([*map(csv_cell, surface.names), ""])
         with new_file(folder) as draft:
             draft.mkdir()

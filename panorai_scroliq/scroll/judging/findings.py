@@ -197,9 +197,12 @@ def layers_finding(result: xr.Dataset) -> Finding:
         "Between the ends of {} pair(s), the fit has fewer layers than were annotated.": fewer,
         "{} target(s) lie on two layers of the fit.": doubled,
     }
-    unclear = "At {} target(s), the pair grazes the layers, or the fit folds, tears or closes."
+    # Otherwise, a fit could pass by leaving out the part that is doubled.
+    beyond = result.sizes["target"] - _sums(result, "within_tolerance")[0]
+    grazing = "At {} target(s), the pair grazes the layers, or the fit folds, tears or closes."
+    unclear = {grazing: undecided, "At {} target(s), no layer lies within the tolerance.": beyond}
     passed = "The fit has the annotated layers, each once."
-    verdict, reason = verdict_on(_sentences(faults), _sentences({unclear: undecided}), passed)
+    verdict, reason = verdict_on(_sentences(faults), _sentences(unclear), passed)
     if verdict == "pass" and not pairs:
         verdict, reason = "absent", "No target lies on two layers, but no pair leads across sheets."
     share = overlapping / result.sizes["target"]

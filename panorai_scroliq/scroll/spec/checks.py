@@ -5,6 +5,7 @@ A JSON file is checked as one block and a store block by block, by these same fu
 """
 
 import sys
+import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from itertools import chain, repeat
 from numbers import Integral, Real
@@ -205,3 +206,8 @@ def align(target_ids: NDArray[Any], predictions: Columns) -> dict[str, NDArray[A
     for field, column in aligned.items():
         column[rows] = predictions[field]
     return aligned
+
+
+def folded(name: str) -> str:
+    """Return what is left of a name without its case, its spaces and the form of its accents."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -7,13 +7,13 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ...core.errors import InputError
+from ...core.errors import InputError, some
 from ...core.options import hex_digest, sequence
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, column_of, is_lazy, per_block
 from ...io.paths.files import public_name
 from ...mesh.files.stamps import SCAN_KEYS
-from .checks import TEXT
+from .checks import TEXT, folded
 from .columns import as_columns, columns_of
 from .digest import seal
 from .headers import COORDINATE_SYSTEM, PREDICTIONS, SCHEMA_VERSION, SPEC, check_binding
@@ -29,7 +29,14 @@ def _keep_collections_with_targets(absolute: Any, collection: Any) -> list[str] 
         return None
     if collection is None:
         raise InputError("absolute_collections names collections. Give each target's collection.")
-    return sorted(set(map(str, names)).intersection(np.asarray(collection).tolist())) or None
+    named, known = set(map(str, names)), set(np.asarray(collection).tolist())
+    others = {folded(str(name)) for name in known - named}
+    if mistyped := sorted(name for name in named - known if folded(name) in others):
+        raise InputError(
+            f"absolute_collections has {some(mistyped)}, which differs from a collection only in "
+            "case or spaces. Spell it as the targets do, or leave it out."
+        )
+    return sorted(named & known) or None
 
 
 def freeze_spec(

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import xarray as xr
@@ -15,7 +14,7 @@ from ...core.table import Columns
 from ...mesh.nearest import distances
 from ...mesh.surface import GridMesh, Surface, SurfacePart
 from ..separation import point_parts
-from ..spec.checks import TEXT
+from ..spec.checks import TEXT, folded
 
 _TARGET_FIELDS = ("id", "xyz", "collection", "order", "wind_a")
 
@@ -139,18 +138,14 @@ def _require_one_spelling(
     held: Collection[str], labels: set[tuple[str, str]], settled: set[str]
 ) -> None:
     """Refuse to leave to the fit what is a held-out collection but for how it was typed."""
-    plain = {_plain(name): name for name in held}
+    plain = {folded(name): name for name in held}
     for label, group in sorted(labels):
-        if group not in settled and (name := plain.get(_plain(label))):
+        if group not in settled and (name := plain.get(folded(label))):
             raise InputError(
                 f"{name!r} is held out, and {label!r} would go to the fitter, though they differ "
                 f"only in case or spaces. Spell them alike, or hold out both. If they are two, "
                 f"give the fitter its one with --fit-id {group!r}."
             )
-
-
-def _plain(name: str) -> str:
-    return "".join(normalize("NFKC", name).casefold().split())
 
 
 def _select_rows(table: Columns, keep: Any) -> Columns:

@@ -107,19 +107,17 @@ def test_the_rules_of_validity():
     assert valid(contents, "vc3d") == [[False, True, False, False, False]]
 
 
-def test_a_warning_names_a_mesh_on_which_the_rules_differ(tmp_path):
+def test_the_rule_decides_which_quads_count(tmp_path):
     grid = flat(xs=(100, 120, 140))
     grid[:, 2, 2] = 0
     write_tifxyz(tmp_path / "edge", grid)
     for rule, triangles in ("spiral", 4), ("tifxyz", 2), ("vc3d", 2):
-        with pytest.warns(ps.InputWarning, match="different vertices of 'edge'"):
-            assert read(tmp_path, validity=rule).triangles == triangles
+        assert read(tmp_path, validity=rule).triangles == triangles
 
 
 def test_only_a_surface_that_the_rule_changes_has_another_hash(tmp_path):
     def hashes():
-        with warnings.catch_warnings(action="ignore"):
-            return [read(tmp_path, validity=rule).sha256 for rule in ("tifxyz", "spiral")]
+        return [read(tmp_path, validity=rule).sha256 for rule in ("tifxyz", "spiral")]
 
     write_tifxyz(tmp_path, grid := flat(xs=(100, 120, 140)))
     assert len(set(hashes())) == 1
@@ -131,8 +129,7 @@ def test_only_a_surface_that_the_rule_changes_has_another_hash(tmp_path):
 def test_vc3d_skips_a_mask_that_does_not_fit(tmp_path):
     write_tifxyz(tmp_path, flat())
     tifffile.imwrite(tmp_path / "mask.tif", np.zeros((5, 2), np.uint8))
-    with pytest.warns(ps.InputWarning, match="masks whose size does not fit"):
-        assert read(tmp_path, validity="vc3d").triangles == 2
+    assert read(tmp_path, validity="vc3d").triangles == 2
 
 
 def _claiming_a_huge_size():

@@ -1,5 +1,4 @@
 import shutil
-import warnings
 
 import numpy as np
 import pytest
@@ -52,12 +51,8 @@ def test_the_bridge_belongs_to_the_inner_winding(tmp_path, inner, outer):
 def test_only_ends_that_continue_each_other_are_bridged(tmp_path, name, x, y, bridged):
     write_winding(tmp_path / "w001", (0, 10), ys=(0, 100))
     write_winding(tmp_path / name, (x, x + 10), ys=(y, y + 100))
-    with warnings.catch_warnings(record=True, action="always") as said:
-        surface = read(tmp_path)
+    surface = read(tmp_path)
     assert surface.triangles == 4 + 2 * bridged
-    assert ["Not bridged" in str(one.message) for one in said] == [True] * (
-        name == "w002" and not bridged
-    )
     assert (errors(surface, [(10 + x) / 2, 50, 50]) == 0) == bridged
 
 
@@ -73,8 +68,7 @@ def test_autosaves_are_skipped(tmp_path):
     write_tifxyz(tmp_path / "patch", flat())
     for number in 0, 11:
         write_tifxyz(tmp_path / "backups" / "patch" / str(number), flat(70))
-    with pytest.warns(ps.InputWarning, match=r"autosaves.*2 in all"):
-        assert read(tmp_path).names == ["patch"]
+    assert read(tmp_path).names == ["patch"]
     assert errors(read(tmp_path / "backups" / "patch" / "11"), [110, 110, 70]) == 0
 
 
@@ -101,9 +95,8 @@ def test_a_fit_is_found_from_any_folder_above_it_without_what_is_spliced(tmp_pat
     write_winding(tmp_path / "run" / "inputs" / "patch", (100, 110))
     digests = set()
     for path in fit, fit.parent, tmp_path, sorted(fit.iterdir()):
-        with pytest.warns(ps.InputWarning) as said:
-            surface = read(path)
-        assert any("pasted in" in str(w.message) and "spliced" in str(w.message) for w in said)
+        surface = read(path)
+        assert surface.reading["skipped"]["have the fit's inputs pasted in"] == 1
         assert errors(surface, [[15, 5, 50], [105, 5, 50]]).tolist() == [0, 75]
         digests.add(surface.sha256)
     assert len(digests) == 1
@@ -130,8 +123,7 @@ def test_patches_are_told_apart_by_their_folders(tmp_path):
         write_tifxyz(tmp_path / folder, flat(z), uuid="same")
     write_tifxyz(tmp_path / "b" / "hollow", np.full((2, 2, 3), -1))
     for path in tmp_path, [tmp_path / "b", tmp_path / "a"]:
-        with pytest.warns(ps.InputWarning, match="no valid quad: 'b/hollow'"):
-            assert read(path).names == ["a/p", "b/p"]
+        assert read(path).names == ["a/p", "b/p"]
 
 
 def test_a_path_without_a_mesh_is_refused(tmp_path):
