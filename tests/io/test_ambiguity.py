@@ -15,6 +15,7 @@ KINDS = {
     "range": (".npy", npy(np.full((2, 4), 2.0)), "", ".gif"),
     "feature": (".csv", b"lon,lat\n10,20\n", "--threshold-deg 1", ".txt"),
     "layout": (".txt", ROOM, "--shape 512 1024", ".npy"),
+    "mesh": (".obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3", "--threshold 1", ".glb"),
 }
 NFC, NFD = (normalize(form, "café") for form in ("NFC", "NFD"))
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
@@ -44,7 +45,8 @@ def test_files_of_an_unread_type(run, tmp_path, kind):
     for line in f"{score} r {options}", f"{freeze} --reference r":
         ran = run(line, {f"r/c{other}": b""})
         assert (ran.code, f"also holds 'c{other}'" in ran.err) == (2, True)
-    for chosen in f"r/**/*{suffix}", "r --reference-pattern (a|b)", "r --samples list":
+    by_pattern = [] if kind == "mesh" else ["r --reference-pattern (a|b)"]
+    for chosen in f"r/**/*{suffix}", "r --samples list", *by_pattern:
         assert run(f"{score} {chosen} {options}").json["summary"]["expected"] == 2
 
     assert run(freeze).code == 0
@@ -100,7 +102,7 @@ def test_accents_match_however_they_are_composed(run, kind, ours, theirs):
     files["list"] = f"{ours}_x\nb_x".encode()
     score = f"score {kind} --prediction p --json --reference"
     patterns = r"--prediction-pattern (\w+)_x --reference-pattern (\w+)_x"
-    for more in "", "--samples list", "--ignore-case", patterns:
+    for more in "", "--samples list", "--ignore-case", "" if kind == "mesh" else patterns:
         ran = run(f"{score} r {options} {more}", files)
         labels = {sample["sample"].removesuffix("_x") for sample in ran.json["samples"]}
         assert (ran.code, labels) == (0, {theirs, "b"})

@@ -81,6 +81,19 @@ def test_files_faults_and_groups(command, tmp_path):
     assert result.status.values.tolist() == ["ok", "failed", "missing", "ok"]
 
 
+def test_a_room_that_crosses_itself_counts_as_missed(tmp_path):
+    for side, second in ("p", BOX[[0, 1, 4, 5, 2, 3, 6, 7]]), ("r", BOX):
+        (tmp_path / side).mkdir()
+        np.savetxt(tmp_path / side / "a.txt", BOX)
+        np.savetxt(tmp_path / side / "b.txt", second)
+    sides = (ps.read_layouts(tmp_path / side, shape=SHAPE) for side in "pr")
+    result = ps.layout_metrics(*sides, on_error="record")
+    for how in "mean", "pooled":
+        summary = ps.summarize(result, how=how)
+        found = [summary[name].item() for name in ("iou_2d", "iou_3d", "pixel_error")]
+        assert found == pytest.approx([0.5] * 3)
+
+
 def test_the_real_files(real_data):
     rooms = ps.read_layouts(real_data / "sphere" / "layouts", shape=SHAPE)
     assert ps.layout_metrics(rooms, rooms).iou_3d.values == pytest.approx([1, 1])

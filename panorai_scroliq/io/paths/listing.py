@@ -147,13 +147,8 @@ def list_files(
             f"The type of {some(left_out.values())} in {shown} is not read. "
             + _how_to_convert(left_out.values())
         )
-    if all_count and left_out and (paths := _without_sidecars(left_out, files)):
-        refuse_ambiguous(
-            f"{shown} also holds {some(paths)}, of a type that is not read, which would drop out "
-            f"of the samples. {_how_to_convert(paths)} Or choose the samples with a glob such as "
-            f"'**/*{suffix_of(next(iter(files.values())))}', a pattern, or samples "
-            "(--samples)."
-        )
+    if all_count and left_out:
+        refuse_unread(source, left_out, files)
     return dict(sorted(files.items()))
 
 
@@ -167,8 +162,8 @@ def with_groups(dataset: "xr.Dataset", files: Sequence[File]) -> "xr.Dataset":
     )
 
 
-def _without_sidecars(left_out: Mapping[str, str], files: Mapping[str, File]) -> list[str]:
-    """List the paths that are neither named after a sample that is read, nor like a README."""
+def refuse_unread(source: Location, left_out: Mapping[str, str], files: Mapping[str, File]) -> None:
+    """Refuse paths, given by label, that are named neither after a sample nor like a README."""
     read = {*files, *(file.name for file in files.values())}
     paths = []
     for label, path in left_out.items():
@@ -176,7 +171,13 @@ def _without_sidecars(left_out: Mapping[str, str], files: Mapping[str, File]) ->
         names = {label, name, posixpath.splitext(path)[0]}
         if read.isdisjoint(names) and not _SIDECAR.fullmatch(posixpath.basename(name)):
             paths.append(path)
-    return paths
+    if paths:
+        refuse_ambiguous(
+            f"{display_path(source)} also holds {some(paths)}, of a type that is not read, which "
+            f"would drop out of the samples. {_how_to_convert(paths)} Or choose the samples with "
+            "samples (--samples), or with a glob such as "
+            f"'**/*{suffix_of(min(files.values(), key=str))}'."
+        )
 
 
 def _accents_as_in(path: str, part: str) -> str:

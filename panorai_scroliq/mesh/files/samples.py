@@ -68,7 +68,9 @@ def read_meshes(
     reading = MeshReading(
         units=units, scale=scale, whole=whole, mask=as_path(str(mask)) if mask else None
     )
-    grouped = _group_by_label(source, bool(whole), storage_options)
+    grouped = _group_by_label(
+        source, bool(whole), samples is None and not missing_ok, storage_options
+    )
     labels = sorted(grouped)
     if samples is not None:
         labels = select_samples(samples, labels, source, missing_ok=missing_ok)
@@ -90,11 +92,11 @@ def read_meshes(
 
 
 def _group_by_label(
-    source: Location, whole: bool, storage_options: StorageOptions
+    source: Location, whole: bool, all_count: bool, storage_options: StorageOptions
 ) -> dict[str, list[MeshFiles]]:
     """Return the meshes of each sample. Only a folder may hold several."""
     grouped = defaultdict(list)
-    for files in find_meshes([source], storage_options, as_fit=whole)[0]:
+    for files in find_meshes([source], storage_options, as_fit=whole, all_count=all_count)[0]:
         entry, in_folder, _ = files.name.partition("/")
         name = file_name(source) if whole else entry
         label = posixpath.splitext(name)[0] if files.single and not in_folder else name

@@ -10,7 +10,7 @@ from ...core.arrays import AXES
 from ...core.errors import InputError, UnmatchedError, some
 from ...core.metrics import Indices
 from ...core.options import choice, repeated, sequence
-from ...core.pairing import DECLARED, read_declared, spelled_as
+from ...core.pairing import DECLARED, declared_coords, read_declared, spelled_as
 from ...io.ambiguity import refuse_ambiguous
 from ..geometry.arrays import real_array, rotation_array
 from ..vectors.dataset import vector_dataset, vector_side
@@ -88,34 +88,39 @@ def declare(
     poses: xr.Dataset, convention: Convention | None, axes: CameraAxes | None
 ) -> xr.Dataset:
     """Give poses what is declared about them, and turn OpenGL's axes into OpenCV's."""
-    attrs = {}
+    if choice("axes", axes, (None, *get_args(CameraAxes))) in ("opengl", "opengl_world"):
+        poses = _to_opencv(poses, convention or convention_of(poses), axes == "opengl_world")
+    attrs = {CAMERA_AXES: "opencv"} if axes else {}
     if choice("convention", convention, (None, *CONVENTIONS)):
         attrs["convention"] = str(convention)
-        poses = poses.assign_coords({f"{DECLARED}convention": convention})
-    if choice("axes", axes, (None, *get_args(CameraAxes))):
-        attrs[CAMERA_AXES] = "opencv"
-    rotation, turned = poses["rotation"].variable, {}
-    if axes in ("opengl", "opengl_world"):
-        both = axes == "opengl_world" or holds_pairs(poses)
-        if not (both or (convention := convention or convention_of(poses))):
-            raise InputError(
-                "Poses with OpenGL's axes need a convention, which says where their camera is. "
-                f"{DECLARE_CONVENTION}"
-            )
-        if both or convention == "camera_to_world":
-            rotation = rotation * xr.Variable("column", FLIP)
-        if both or convention == "world_to_camera":
-            rotation = rotation * xr.Variable("row", FLIP)
-            if "translation" in poses:
-                turned["translation"] = poses["translation"].variable * xr.Variable("axis", FLIP)
-    rotation = rotation.copy(deep=False)
-    rotation.attrs = poses["rotation"].attrs | attrs
-    return poses.assign(turned | {"rotation": rotation}).assign_attrs(attrs)
+    poses = poses.assign_coords(declared_coords(attrs, "convention"))  # a copy, also of the attrs
+    poses.attrs |= attrs
+    poses.variables["rotation"].attrs |= attrs
+    return poses
+
+
+def _to_opencv(poses: xr.Dataset, convention: str | None, world_too: bool) -> xr.Dataset:
+    """Negate y and z of the cameras, and perhaps of the world."""
+    both, signs = world_too or holds_pairs(poses), []
+    if not (both or convention):
+        raise InputError(
+            "Poses with OpenGL's axes need a convention, which says where their camera is. "
+            + DECLARE_CONVENTION
+        )
+    if both or convention == "camera_to_world":
+        signs.append(("rotation", "column"))
+    if both or convention == "world_to_camera":
+        signs += [("rotation", "row"), ("translation", "axis")]
+    for name, dim in (sign for sign in signs if sign[0] in poses):
+        turned = poses.variables[name] * xr.Variable(dim, FLIP)
+        poses = poses.assign({name: (turned.dims, turned.data, poses.variables[name].attrs)})
+    return poses
 
 
 def holds_pairs(poses: xr.Dataset) -> bool:
     """Tell whether the labels say that these are relative poses."""
-    return any(PAIR_SIGN in str(label) for label in poses.indexes.get("sample", ())[:1])
+    labels = poses.variables.get("sample")
+    return labels is not None and PAIR_SIGN in str(np.ravel(labels.values)[:1].tolist())
 
 
 def require_equal_rows(prediction: xr.Dataset, reference: xr.Dataset) -> None:
@@ -135,8 +140,8 @@ def require_equal_rows(prediction: xr.Dataset, reference: xr.Dataset) -> None:
 
 def _row_count(poses: xr.Dataset) -> int | None:
     """Return the number of rows in a file without labels, unless the poses were labelled since."""
-    rows, labels = poses.attrs.get(ROW_COUNT), poses.indexes.get("sample")
-    if rows is None or labels is None or not len(labels):
+    rows = poses.attrs.get(ROW_COUNT)
+    if rows is None or not len(labels := poses.indexes.get("sample", [])):
         return None
     return int(rows) if holds_pairs(poses) or 0 <= max(_frame_numbers(labels[-1:])) < rows else None
 

@@ -105,7 +105,7 @@ def pose_metrics(
     if options.strict:
         require_equal_rows(predicted, truth)
         check = MixupCheck(
-            axes=CAMERA_AXES not in predicted.attrs | predicted["rotation"].attrs,
+            axes=CAMERA_AXES not in predicted.attrs | predicted.variables["rotation"].attrs,
             convention=options.compare_as or conventions[0],
             relative=holds_pairs(truth) or bool(options.pairs_step),
             sign_invariant=options.translation_sign_invariant,

@@ -34,7 +34,7 @@ class MixupCheck:
 
     def in_blocks(self, poses: xr.Dataset) -> xr.Dataset:
         """Join chunks that hold too few poses to show anything."""
-        chunks = (v.chunksizes.get("sample") for v in poses.data_vars.values() if v.chunks)
+        chunks = (v.chunksizes.get("sample") for v in poses.variables.values() if v.chunks)
         small = any(own and len(own) > 1 and own[0] < _LEAST_BLOCK for own in chunks)
         return poses.chunk(sample=_LEAST_BLOCK) if small else poses
 
@@ -42,33 +42,25 @@ class MixupCheck:
         """Take flat poses, and which of them are ``compared`` in the block's shape."""
         if "sample" not in block.labels or (self.convention and not self.axes):
             return
-        # Each model has a row of its own.
         rows: Any = np.arange(compared.size).reshape(compared.shape)
-        rows = np.moveaxis(rows, list(block.labels).index("sample"), -1)
-        rows = rows.reshape(-1, rows.shape[-1])
+        rows = rows.swapaxes(list(block.labels).index("sample"), -1)
+        rows = rows.reshape(-1, rows.shape[-1])  # a row for each model
         tried = np.flatnonzero(compared.ravel()[rows].any(axis=0))
         rows = rows[:, tried[:: len(tried) // _MOST_TRIED + 1]]
-        compared = compared.ravel()[rows]
-        ours, theirs = (
-            (turn[rows.ravel()], None if shift is None else shift[rows.ravel()])
-            for turn, shift in (predicted, truth)
-        )
-        given, best = self._errors(ours, theirs), (0.0, "")
-        for other, cause in self._others(*ours):
-            errors = self._errors(other, theirs)
-            gains, losses = (
-                np.where(compared, _gains(*both).reshape(rows.shape), 0)
-                for both in ((errors, given), (given, errors))
-            )
-            better, worse, gain = (
-                (gains > 0).sum(axis=1),
-                (losses > 0).sum(axis=1),
-                gains.sum(axis=1),
-            )
-            shown = (better >= 2 + compared.sum(axis=1) / 4) & (better > 10 * worse)
-            best = max(best, (gain[shown & (gain > _LEAST_GAIN)].sum(), cause))
-        if best[0]:
-            raise InputError(f"The predicted poses would fit far better {best[1]}")
+        compared, at = compared.ravel()[rows], rows.ravel()
+        ours, theirs = ((r[at], None if t is None else t[at]) for r, t in (predicted, truth))
+        others, causes = zip(*self._others(*ours), strict=True)
+        errors = self._errors([ours, *others], theirs).reshape(2, 1 + len(others), *rows.shape)
+        factors = errors[:, :1] / errors[:, 1:]
+        better = _far_better(factors) & compared
+        shown = better.sum(axis=-1) >= 2 + compared.sum(axis=-1) / 4
+        if not shown.any():
+            return
+        shown &= better.sum(axis=-1) > 10 * (_far_better(1 / factors) & compared).sum(axis=-1)
+        gains = np.log(_factor(factors), where=better, out=np.zeros(better.shape)).sum(axis=-1)
+        gains = (gains * shown).max(axis=-1)
+        if gains.max() > _LEAST_GAIN:
+            raise InputError(f"The predicted poses would fit far better {causes[gains.argmax()]}")
 
     @np.errstate(all="ignore")  # invalid poses may hold anything
     def _others(self, rotation: Floats, shift: Floats | None) -> list[tuple[Poses, str]]:
@@ -86,23 +78,28 @@ class MixupCheck:
             others.append((invert_poses(rotation, shift), f"if inverted. {DECLARE_CONVENTION}"))
         return others
 
-    def _errors(self, predicted: Poses, truth: Poses) -> Floats:
-        """Return the rotation errors, and the pose errors."""
-        rotation = direction = rotation_errors(for_kernel(predicted[0]), for_kernel(truth[0]))
-        if predicted[1] is not None:
-            vectors = for_kernel(predicted[1]), for_kernel(truth[1])
-            direction = direction_errors(*vectors, self.sign_invariant)
-        return np.stack([rotation, np.fmax(rotation, direction)]) + _NOISE_DEG
+    def _errors(self, candidates: list[Poses], truth: Poses) -> Floats:
+        """Return the rotation errors and the pose errors, of one candidate after another."""
+
+        def parts(part: int) -> tuple[Floats, Floats]:
+            sides: Any = candidates, [truth] * len(candidates)
+            ours, theirs = (np.concatenate([one[part] for one in side]) for side in sides)
+            return for_kernel(ours), for_kernel(theirs)
+
+        rotation = pose = rotation_errors(*parts(0))
+        if truth[1] is not None:
+            pose = np.fmax(rotation, direction_errors(*parts(1), self.sign_invariant))
+        return np.array([rotation, pose]) + _NOISE_DEG
 
 
-def _gains(errors: Floats, others: Floats) -> Floats:
-    """Return the logarithm of the factor by which each pose is far better, or else 0.
+def _factor(factors: Floats) -> Floats:
+    """Combine how many times better rotations and whole poses are. Chance helps a pose more."""
+    return np.fmax(factors[0], factors[1] / 2)
 
-    It is if its rotation is, or if its direction is and its rotation is about as good.
-    """
-    rotation, pose = others / errors
-    factor = np.where(rotation > 0.5, np.fmax(rotation, pose / 2), 1)
-    return np.log(np.where(factor > _FAR_BETTER, factor, 1))
+
+def _far_better(factors: Floats) -> Bools:
+    """Tell where the rotation is far better, or the pose is and its rotation is about as good."""
+    return (_factor(factors) > _FAR_BETTER) & (factors[0] > 0.5)
 
 
 def _other_axes(name: str) -> str:
