@@ -285,13 +285,13 @@ def test_a_label_stays_text_in_csv(tmp_path, command):
 
 
 def scored_with_errors(errors, **sides):
-    reference = ps.erp(np.ones((len(errors), 2, 100)), samples=range(len(errors)), **sides)
+    reference = ps.erp(np.ones((len(errors), 10, 20)), samples=range(len(errors)), **sides)
     return ps.range_metrics(reference.value + np.reshape(errors, (-1, 1, 1)), reference)
 
 
 def test_references_a_hundredth_apart_are_not_compared():
-    valid = np.ones((3, 2, 100), bool)
-    valid[1, 0, 0] = False
+    valid = np.ones((3, 10, 20), bool)
+    valid[1, 5, 0] = False
     runs = {"a": scored_with_errors([1, 2, 3]), "b": scored_with_errors([1, 2, 3], valid=valid)}
     with pytest.raises(ps.InputError, match="the content of the sample '1' differs"):
         ps.compare(runs)

@@ -7,6 +7,8 @@ from cyclopts import Parameter
 
 from ..io.paths.files import display_path
 from ..registry import EVALUATORS, panorama_kinds
+from ..sphere.panoramas.files.reading import PanoramaReading
+from .flags import Flags
 from .shared import Cluster, tell
 
 Kind: Any = Literal[tuple(panorama_kinds())]
@@ -20,6 +22,8 @@ class AnyReading(*reversed(_READINGS)):  # type: ignore[misc]
 
     encoding: str | None = None
     """How the kind's values are stored, such as structured3d for range, or rgb for normals."""
+    invalid: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    """The stored values that mean "no data", which may be nan and inf; or none."""
     rules: ClassVar[int] = 2  # which is no flag
 
     def __post_init__(self) -> None:
@@ -59,6 +63,7 @@ def convert(
     from ..api import converting
 
     declared = {name: value for name, value in vars(reading).items() if value is not None}
+    declared |= Flags(PanoramaReading, _PANORAMAS, only=["invalid"]).given(declared)
     with cluster.running("Converting"):
         dataset = converting.convert(source, destination, kind, declared, samples, split)
     sizes = ", ".join(f"{dim} {size:,}" for dim, size in dataset.sizes.items())

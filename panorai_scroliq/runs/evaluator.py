@@ -31,6 +31,8 @@ Digests = Callable[[Any, Any, str, bool], "xr.DataArray"]
 """``digests(inputs, data, side, tolerate)`` returns the SHA-256 of each sample."""
 EquivalentDigests = Callable[[Any, Any], Iterator["xr.DataArray"]]
 """``function(inputs, reference)`` yields the other digests that equal content can have."""
+Trial = Callable[["Evaluator", Any, Any], "xr.Dataset"]
+"""``function(evaluator, reference, options)`` raises now, or when its result is computed."""
 SIDES = ("prediction", "reference")
 
 
@@ -58,6 +60,8 @@ class Inputs:
     """What hashes each sample. A spec has one hash of its own, and needs none."""
     equivalent_digests: Lazy[EquivalentDigests] | None = None
     """What is tried before a reference is refused as other than the pinned one."""
+    trial: Lazy[Trial] | None = None
+    """What a reference must pass before a protocol pins it."""
     shared_attrs: tuple[str, ...] = ("units",)
     """The attrs that a result takes from its reference. Comparable runs agree in them."""
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import xarray as xr
 
 from ..core.errors import InputError, InputTypeError, some
-from ..core.options import distinct_names, hex_digest, sequence, text
+from ..core.options import Options, distinct_names, hex_digest, sequence, text
 from ..io.paths.readings import OTHER_FILES
 from .digests import set_digest
 from .evaluator import Evaluator
@@ -54,13 +54,13 @@ class Pins:
         """Write out what is pinned."""
         return {name: getattr(self, name) for name in PINS if getattr(self, name) is not None}
 
-    def with_reference(self, reference: Any) -> Self:
+    def with_reference(self, reference: Any, options: Options) -> Self:
         """Read a reference and pin it. It must agree with what is pinned already."""
         self.evaluator.inputs.arguments(None, reference)
         reading = self._reading_of(reference)
         if reading is not None:
             self._require_reading(reading)
-        found = run_class(self.evaluator).pins_of(self.evaluator, reference)
+        found = run_class(self.evaluator).pins_of(self.evaluator, reference, options)
         if "samples" in found:
             self.require_labels(found["samples"], "reference")
             found["samples"] = _sorted_labels("The reference's samples", found["samples"])

@@ -263,7 +263,7 @@ class Run(Figures, ABC):
 
     @classmethod
     @abstractmethod
-    def pins_of(cls, evaluator: Evaluator, reference: Any) -> dict[str, Any]:
+    def pins_of(cls, evaluator: Evaluator, reference: Any, options: Any) -> dict[str, Any]:
         """Read a reference, and return its ``reference_digest`` and any ``samples``."""
 
     def has_rows_of(self, other: Self, common: bool) -> bool:

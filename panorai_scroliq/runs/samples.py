@@ -157,9 +157,13 @@ class SampleRun(Run):
         return bool(covered >= 1 - slack - _AREA_ROUNDING)
 
     @classmethod
-    def pins_of(cls, evaluator: Evaluator, reference: Any) -> dict[str, Any]:
+    def pins_of(cls, evaluator: Evaluator, reference: Any, options: Any) -> dict[str, Any]:
         """See `Run.pins_of`."""
         digests = side_digests(evaluator, reference, "reference")
+        if evaluator.inputs.trial and options.strict:
+            tried = evaluator.inputs.trial()(evaluator, reference, options)
+            both = [with_rows(digests.to_dataset(name="digest")), with_rows(tried)]
+            digests = compute_together(both)[0]["digest"]
         return {"samples": row_labels(digests), "reference_digest": set_digest(digests)}
 
     def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> NDArray[np.bool_]:

@@ -90,11 +90,12 @@ def freeze(
     **options: Any,
 ) -> EvaluationProtocol:
     """Do what ``ps.freeze_protocol`` documents."""
-    protocol = protocol_for(evaluator, evaluator.options.from_dict(options), protocol_id, version)
+    chosen = evaluator.options.from_dict(options)
+    protocol = protocol_for(evaluator, chosen, protocol_id, version)
     pins = Pins.of(evaluator, split=split, samples=samples, reference_reading=reference_reading)
     held = {} if _averaging(evaluator, how) is None else {"how": how}
     if reference is not None:
-        pins = pins.with_reference(reference)
+        pins = pins.with_reference(reference, chosen)
     return replace(protocol, parameters={**protocol.parameters, **pins.to_dict(), **held})
 
 

@@ -102,7 +102,7 @@ def test_regions_and_boundaries_across_the_seam(rng):
     true = np.zeros((16, 80), bool)
     true[3:11, :9] = True
     predicted = np.roll(true, (2, -4), (0, 1))
-    inputs = ps.erp(predicted).chunk(lat=5, lon=33), ps.erp(true)
+    inputs = ps.erp(predicted).chunk(lat=5, lon=33), ps.erp(true, lat_range=(90, -90))
     drawn = colours(ps.plot.region_map(*inputs))
     assert (drawn["in both"] == predicted & true).all()
     assert (drawn["only predicted"] == predicted & ~true).all()

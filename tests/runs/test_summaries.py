@@ -12,7 +12,7 @@ METRICS = ["mae", "rmse", "delta1", "silog"]
 
 @pytest.fixture
 def sides(rng):
-    shape, labels = (6, 8, 10), list("abcdef")
+    shape, labels = (6, 8, 16), list("abcdef")
     valid = rng.random(shape) < np.linspace(0.3, 1, 6)[:, None, None]
     prediction = ps.erp(rng.uniform(1, 2, shape) * np.arange(1, 7)[:, None, None], samples=labels)
     reference = ps.erp(rng.uniform(1, 4, shape), valid=valid, samples=labels, units="m")

@@ -1,6 +1,13 @@
 """The definitions of the panorama metrics, written as plainly as possible."""
 
+from functools import partial
+
 import numpy as np
+
+import panorai_scroliq as ps
+
+sphere = partial(ps.erp, lat_range=(90, -90))
+"""Labels a whole panorama of any shape."""
 
 
 def weights(shape, lat_range=(90, -90), pixel=False):

@@ -155,7 +155,7 @@ class TargetRun(Run):
         )
 
     @classmethod
-    def pins_of(cls, evaluator: Evaluator, reference: Any) -> dict[str, Any]:
+    def pins_of(cls, evaluator: Evaluator, reference: Any, options: Any) -> dict[str, Any]:
         """Verify the spec, and pin its hash."""
         return {"reference_digest": verify_lazily(reference).attrs["spec_sha256"]}
 

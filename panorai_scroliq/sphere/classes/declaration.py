@@ -10,7 +10,6 @@ import numpy as np
 
 from ...core.errors import InputError, some
 from ...core.metrics import Statistic, Sums, adds, ratio, score
-from ...core.notices import Notice
 from ...core.options import integer, repeated, sequence
 from ...runs.evaluator import Evaluator
 from .. import classes
@@ -18,7 +17,6 @@ from ..panoramas.declaration import (
     COMPARABLE_AREA,
     COMPARABLE_ONLY,
     COVERAGE,
-    GRID_NOTICES,
     READING_FIELDS,
     LabelOptions,
     Panoramas,
@@ -82,11 +80,6 @@ STATISTICS = (
     _by_class("true_area", "area of a class in the reference", derived=_true_area),
     _by_class("predicted_area", "area of a class in the prediction", derived=_predicted_area),
 )
-OTHER_PALETTES = Notice(
-    "Palette files hold the colour {color} as the labels {first} and {second}, and their indices "
-    "are compared.",
-    "Give each colour's label with colors (--prediction-colors, --reference-colors).",
-)
 
 
 def _iou(sums: Sums) -> Any:
@@ -141,7 +134,6 @@ EVALUATOR = Evaluator(
     axes=lambda options: dict.fromkeys(
         ("label", "predicted_label", "scored_label"), options.classes
     ),
-    notices=(OTHER_PALETTES, *GRID_NOTICES),
     limitations=(COMPARABLE_ONLY, "A class that occurs on neither side stays out of miou."),
     views=lambda: classes.ClassViews,
 )

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from ...core.errors import InputError
 from ...core.metrics import Sums
 from ...core.options import takes
 from ...runs.results import OnError
@@ -14,7 +15,7 @@ from ..panoramas.declaration import PALETTE
 from ..panoramas.measure import Measure
 from ..panoramas.scoring import score, validate_sides
 from ..panoramas.tiles import Sample, StepResult, Tile, as_mask, intersect, read_only
-from .declaration import EVALUATOR, MAX_CLASSES, OTHER_PALETTES, ClassOptions
+from .declaration import EVALUATOR, MAX_CLASSES, ClassOptions
 from .kernels import label_pairs
 
 
@@ -56,19 +57,24 @@ def class_metrics(
     """
     chosen = ClassOptions.from_dict(options)
     predicted, truth = validate_sides(EVALUATOR, prediction, reference, chosen)
-    notices = _palette_notices(
-        *(side.dataset.attrs.get(PALETTE, "") for side in (truth, predicted))
-    )
-    return score(ClassMeasure(chosen, truth.grid), predicted, truth, on_error, *notices)
+    if chosen.strict:
+        palettes = (side.dataset.attrs.get(PALETTE, "") for side in (truth, predicted))
+        _require_one_palette(" ".join(palettes), chosen)
+    return score(ClassMeasure(chosen, truth.grid), predicted, truth, on_error)
 
 
-def _palette_notices(*palettes: str) -> list[str]:
-    """Find a colour that stands for two labels, within one side or across both."""
+def _require_one_palette(entries: str, options: Any) -> None:
+    """Refuse a colour that stands for two declared labels, within one side or across both."""
+    declared = set(map(str, (*options.classes, *(options.ignore or ()))))
     labels: dict[str, str] = {}
-    for color, _, label in (entry.partition("=") for entry in " ".join(palettes).split()):
-        if labels.setdefault(color, label) != label:
-            return [OTHER_PALETTES.text(color=color, first=labels[color], second=label)]
-    return []
+    for color, _, label in (entry.partition("=") for entry in entries.split()):
+        if label in declared and labels.setdefault(color, label) != label:
+            raise InputError(
+                f"The palette files hold the colour {color} at the indices {labels[color]} and "
+                f"{label}. If the colours are the classes, give each one's label with colors "
+                "(--prediction-colors, --reference-colors). If the indices are, give each one's "
+                "class with labels (--prediction-labels, --reference-labels), as in [0, 1, 2]."
+            )
 
 
 _WAY_OUT = "That label is not declared. Add it to classes or to ignore, or mark it invalid."

@@ -69,8 +69,8 @@ class Grid:
 
     @property
     def may_be_band(self) -> bool:
-        """Whether the shape is not 2:1. A single row is exempt, as its pixels weigh alike."""
-        return self.width != 2 * self.height and self.height > 1
+        """Whether the shape is not 2:1, rounding aside. The pixels of one row weigh alike."""
+        return abs(self.width - 2 * self.height) > self.width / 500 and self.height > 1
 
     def lat(self, offset: float = 0.5) -> NDArray[np.float64]:
         """Return each row's latitude: its centre, or its north (0) or south (1) edge."""

@@ -1,24 +1,20 @@
 """The options, statistics and metrics of image quality."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...core.metrics import Metric, Statistic, Sums, quotient
-from ...core.notices import Notice
+from ...core.metrics import Metric, Share, Statistic, Sums, quotient
 from ...core.options import flag, number
-from ...runs.evaluator import SIDES, Evaluator
+from ...runs.evaluator import Evaluator
 from .. import images
 from ..panoramas.declaration import (
     COMPARABLE_AREA,
     COMPARABLE_ONLY,
     COVERAGE,
-    GRID_NOTICES,
     READING_FIELDS,
     SUPPORTED_AREA,
-    NoticeContext,
     PanoramaOptions,
     Panoramas,
 )
@@ -76,65 +72,38 @@ def _declare(options: ImageOptions) -> list[Metric]:
             "higher",
             _ssim,
             worst=-1.0,
+            share=Share("window_area", None),
         ),
         Metric("ws_mse", "mean (p - r)²", "", "lower", _mse),
         COVERAGE,
-        Metric("ssim", _PLAIN, "", "higher", _plain_ssim, default=False, worst=-1.0),
+        Metric(
+            "ssim",
+            _PLAIN,
+            "",
+            "higher",
+            _plain_ssim,
+            default=False,
+            worst=-1.0,
+            share=Share("plain_windows", None),
+        ),
     ]
 
-
-EXTREMES = Statistic(
-    "extremes", "each side's largest value, and negated least, in some rows", merge="max"
-)
-
-
-def _finds_other_scale(side: int, sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
-    """Find a side whose values fill a hundredth of the declared range, or lie far outside it."""
-    span, limit = sums["extremes"][side].sum(), given.options.data_range
-    is_bytes = (given.prediction, given.reference)[side].dtype == "uint8" and limit <= 255
-    may_be_dark = is_bytes or not sums["extremes"][1].any()
-    too_narrow = 0 < span < limit / 100 and not may_be_dark
-    if not too_narrow and span < 4 * limit:
-        return None
-    nearest = min((1, 255, 65535), key=lambda usual: abs(np.log(span / usual)))
-    return {"side": SIDES[side], "span": nearest, "limit": limit}
-
-
-def _finds_negatives(sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
-    below = sums["extremes"][:, 1] / given.options.data_range
-    return {"side": SIDES[below.argmax()]} if below.max() > 0.4 and not below.min() else None
-
-
-_OTHER_SCALE = (
-    "The {side}'s values look as if they ran to {span}, and data_range is {limit:g}.",
-    "Give both sides one scale (--prediction-scale, --reference-scale), and that as data_range "
-    "(--data-range).",
-)
-IMAGE_NOTICES = (
-    *(Notice(*_OTHER_SCALE, partial(_finds_other_scale, side)) for side in range(2)),
-    Notice(
-        "Only the {side} has values far below 0, as if it ran from -1.",
-        "Give both sides one scale.",
-        _finds_negatives,
-    ),
-    *GRID_NOTICES,
-)
 
 EVALUATOR = Evaluator(
     "image",
     ImageOptions,
     _declare,
-    (*ERROR_STATISTICS, *SSIM_STATISTICS, *PLAIN_STATISTICS, EXTREMES),
+    (*ERROR_STATISTICS, *SSIM_STATISTICS, *PLAIN_STATISTICS),
     function=lambda: images.image_metrics,
     subject="images, by PSNR and SSIM",
     example="--data-range 255",
     inputs=Panoramas(
         meaning=lambda: images.Image,
+        doubt=lambda: images.doubt,
         own_dims=("channel",),
         reading_fields=("scale", "units", "dataset", *READING_FIELDS),
     ),
     flags=("dataset",),
-    notices=IMAGE_NOTICES,
     limitations=(
         COMPARABLE_ONLY,
         "PSNR and SSIM compare pixels, and do not judge how an image looks.",

@@ -27,7 +27,6 @@ from ..panoramas.tiles import (
 from .declaration import (
     ERROR_STATISTICS,
     EVALUATOR,
-    EXTREMES,
     PLAIN_STATISTICS,
     SSIM_STATISTICS,
     ImageOptions,
@@ -148,16 +147,11 @@ class ImageMeasure(Measure[ImageOptions]):
             similarity = ssim_sums(predicted, true, comparable, self.grid.wraps, span)
             sums = np.vstack([sums, similarity])
         own = window.scored_rows
-        # The notices look at the extremes of a sparse lattice of pixels.
-        sampled = self.sampled_rows(window.rows)
-        kept = comparable[own][sampled, :: sampled.step]
-        seen = (side[:, own][:, sampled, :: sampled.step][:, kept] for side in given)
-        extremes = np.array([[side.max(initial=0), -side.min(initial=0)] for side in seen], float)
         per_row = self.weighted(window.rows, self._weighted_statistics, sums[:, own])
         if self._with_plain_ssim:
             lines = plain_ssim_sums(predicted, true, comparable, span)[:, own]
             per_row |= {s.name: line for s, line in zip(PLAIN_STATISTICS, lines, strict=True)}
-        return {**self.total(window.rows, per_row), EXTREMES.name: extremes}
+        return self.total(window.rows, per_row)
 
 
 def _finite_planes(tile: Tile) -> StepResult:

@@ -1,3 +1,4 @@
+from .doubts import doubt as doubt
 from .evaluate import normal_metrics as normal_metrics
 from .files import Normals as Normals
 from .plots import NormalViews as NormalViews

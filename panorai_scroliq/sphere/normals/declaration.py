@@ -1,26 +1,23 @@
 """The options, statistics and metrics of predicted normals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from ...core.metrics import Metric, Statistic, Sums, adds, quotient, ratio, score
-from ...core.notices import Notice
 from ...core.options import metric_thresholds
-from ...runs.evaluator import SIDES, Evaluator
+from ...runs.evaluator import Evaluator
 from .. import normals
 from ..panoramas.declaration import (
     COMPARABLE_AREA,
     COMPARABLE_ONLY,
     COVERAGE,
-    GRID_NOTICES,
+    FOR_METRICS,
     READING_FIELDS,
     SUPPORTED_AREA,
-    NoticeContext,
     PanoramaOptions,
     Panoramas,
 )
@@ -35,7 +32,9 @@ class NormalOptions(PanoramaOptions):
 
     always_written = ("angle_thresholds",)
 
-    angle_thresholds: Sequence[float] = (5.0, 7.5, 11.25, 22.5, 30.0)
+    angle_thresholds: Sequence[float] = field(
+        default=(5.0, 7.5, 11.25, 22.5, 30.0), metadata={FOR_METRICS: "within_"}
+    )
     """The angles, in degrees, of metrics such as within_5."""
 
     def __post_init__(self) -> None:
@@ -51,9 +50,6 @@ SUMS = (
     Statistic("squared_angle_sum", "weighted sum of their squares"),
 )
 WITHIN = Statistic("within_area", "area with an angle under a threshold", (THRESHOLD_DIM,))
-OUTER = Statistic(
-    "outer", "in some rows: the weighted sums of p rᵀ, of 1, of p and of r, for unit vectors"
-)
 _ANGLE = "atan2(|p × r|, p · r)"
 MEDIAN = Metric(
     "median_angle_deg", "lower weighted median of it", "degree", "lower", rests_on="comparable_area"
@@ -82,54 +78,23 @@ def _declare(options: NormalOptions) -> list[Metric]:
     ]
 
 
-def _finds_other_axes(sums: Sums, given: NoticeContext) -> dict[str, Any] | None:
-    """Find an order and signs of the prediction's channels that raise the mean cosine by far."""
-    outer, weight = sums["outer"][:9].reshape(3, 3), sums["outer"][9]
-    order = max(permutations(range(3)), key=lambda order: abs(outer[order, range(3)]).sum())
-    agreement = outer[order, range(3)]
-    if not abs(agreement).sum() > max(np.trace(outer) + 0.25 * weight, 0.6 * weight):
-        return None
-    declared = (given.prediction.reading.get("axes") or "x,y,z").split(",")
-    words = (
-        f"-{declared[i]}" if a < 0 else declared[i] for i, a in zip(order, agreement, strict=True)
-    )
-    return {"axes": ",".join(words).replace("--", "")}
-
-
-def _finds_colors(sums: Sums, _: NoticeContext) -> dict[str, Any] | None:
-    """Find a side that points along +x, +y and +z on the whole. A scene's normals cancel."""
-    weight, means = sums["outer"][9], sums["outer"][10:].reshape(2, 3)
-    sides = [side for side, mean in zip(SIDES, means, strict=True) if (mean > 0.4 * weight).all()]
-    return {"sides": " and the ".join(sides)} if sides else None
-
-
-OTHER_AXES = Notice(
-    "The predicted normals would fit far better as {axes}.",
-    "Declare that with --prediction-axes=..., or else the reference's own with --reference-axes.",
-    _finds_other_axes,
-)
-NOT_DECODED = Notice(
-    "The normals of the {sides} point one way in all channels, as colours do that are not decoded.",
-    "Floats from 0 to 1 have the encoding rgb01 (--prediction-encoding, --reference-encoding).",
-    _finds_colors,
-)
 EVALUATOR = Evaluator(
     "normal",
     NormalOptions,
     _declare,
-    (*SUMS, WITHIN, OUTER),
+    (*SUMS, WITHIN),
     function=lambda: normals.normal_metrics,
     subject="surface normals",
     example="--reference-encoding rgb",
     inputs=Panoramas(
         meaning=lambda: normals.Normals,
+        doubt=lambda: normals.doubt,
         reading=NormalReading,
         own_dims=("channel",),
         reading_fields=("encoding", "axes", "dataset", *READING_FIELDS),
     ),
     flags=("dataset",),
     axes=lambda options: {THRESHOLD_DIM: options.angle_thresholds},
-    notices=(OTHER_AXES, NOT_DECODED, *GRID_NOTICES),
     limitations=(COMPARABLE_ONLY, "Both sides' normals are taken to be in one frame."),
     views=lambda: normals.NormalViews,
 )

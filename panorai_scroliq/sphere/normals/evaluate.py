@@ -1,6 +1,5 @@
 """The angle between predicted and reference normals, and the normals of a range map."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -10,19 +9,19 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError
-from ...core.metrics import Bools, Floats, Indices, Statistic, Sums
+from ...core.metrics import Bools, Floats, Indices, Sums
 from ...core.options import takes
 from ...runs.results import OnError
 from ..geometry.grid import TIE_DEG, Grid
 from ..geometry.normals import angles_between, normals_of_rows
-from ..panoramas.dataset import PanoramaData, erp
+from ..panoramas.dataset import PanoramaData, erp, refuse_grid
 from ..panoramas.declaration import Panoramas
 from ..panoramas.measure import Measure
 from ..panoramas.quantiles import SLACK, first_reaching, merge_equal_values
 from ..panoramas.scoring import score, validate_sides
 from ..panoramas.sides import Side
 from ..panoramas.tiles import Sample, StepResult, Tile, as_floats, read_only
-from .declaration import EVALUATOR, MEDIAN, OUTER, SUMS, WITHIN, NormalOptions
+from .declaration import EVALUATOR, MEDIAN, SUMS, WITHIN, NormalOptions
 from .kernels import angle_sums, channels_first
 
 _BINS_PER_OCTAVE, _LEAST, _OCTAVES = 2**9, 2.0**-32, 40
@@ -49,7 +48,8 @@ def normal_metrics(
     Parameters
     ----------
     prediction, reference
-        Datasets with three channels, which need not have the length 1.
+        Datasets with three channels, which need not have the length 1. A prediction of the
+        length 0 is off by 180°. Channels that are labelled x, y and z declare their axes.
     on_error, **options
         As in `range_metrics`.
 
@@ -98,10 +98,6 @@ class NormalMeasure(Measure[NormalOptions]):
 
     evaluator = EVALUATOR
 
-    def statistics(self) -> Sequence[Statistic]:
-        """Leave out the statistic that only the notices need."""
-        return (*SUMS, WITHIN)
-
     def plan(self, sample: Sample) -> Any:
         """Sum the angles, and then find their median if that is wanted."""
         sums = sample.gather(self._sums, self._merge_and_find_bin)
@@ -121,7 +117,7 @@ class NormalMeasure(Measure[NormalOptions]):
         lines, histogram, suspect = [], np.zeros(_BINS_PER_OCTAVE * _OCTAVES), False
         for strip in tile.strips():
             supported, comparable = map(read_only, strip.masks())
-            angles = angles_in(strip)
+            angles = angles_in(strip, self.options.strict)
             lines.append(angle_sums(angles, supported, comparable, limits))
             suspect = suspect or bool((np.isnan(angles) & supported).any())
             if self._with_median and not np.isnan(lines[-1][2]).any():
@@ -130,25 +126,12 @@ class NormalMeasure(Measure[NormalOptions]):
         sums, within = np.split(np.hstack(lines), [len(SUMS)])
         per_row = self.weighted(tile.rows, SUMS, sums)
         per_row[WITHIN.name] = (within * self.weights(tile.rows)).T
-        totals = {**self.total(tile.rows, per_row), OUTER.name: self._sampled_moments(tile)}
-        return StepResult((totals, histogram), _find_fault(tile) if suspect else "")
+        fault = _find_fault(tile, self.options.strict) if suspect else ""
+        return StepResult((self.total(tile.rows, per_row), histogram), fault)
 
     def _weights_of(self, strip: Tile, mask: Bools) -> Floats:
         """Return the weight of each pixel that a mask selects."""
         return np.repeat(self.weights(strip.rows), mask.sum(axis=1))
-
-    def _sampled_moments(self, tile: Tile) -> Floats:
-        """Return the statistic ``OUTER``, which the notices test, over a lattice of pixels."""
-        rows = self.sampled_rows(tile.rows)
-        some = rows, slice(-tile.left % rows.step, None, rows.step)
-        kept = tile.masks()[1][some]
-        weights = np.repeat(self.weights(tile.rows)[rows], kept.sum(axis=1))
-        with np.errstate(all="ignore"):  # a bad vector is a fault, and then no notice is given
-            p, r = (
-                side[:, *some][:, kept].astype(float) for side in (tile.prediction, tile.reference)
-            )
-            p, r = (side / np.linalg.norm(side, axis=0) for side in (p, r))
-            return np.hstack([*(p * weights @ r.T), weights.sum(), p @ weights, r @ weights])
 
     def _merge_and_find_bin(self, tiles: list[tuple[Sums, Floats]]) -> Sums:
         """Add up the tiles, and note the median's bin and the weight to reach within it."""
@@ -162,7 +145,7 @@ class NormalMeasure(Measure[NormalOptions]):
         """Return the angles in the median's bin with their weights, for each strip that has any."""
         found = []
         for strip in tile.strips():
-            angles = angles_in(strip)
+            angles = angles_in(strip, self.options.strict)
             inside = strip.masks()[1] & (_bins(angles) == sums["middle"][0])
             if inside.any():
                 found.append(merge_equal_values(angles[inside], self._weights_of(strip, inside)))
@@ -175,9 +158,17 @@ class NormalMeasure(Measure[NormalOptions]):
         return {**sums, MEDIAN.name: values[first_reaching(weights, sums["middle"][1])]}
 
 
-def angles_in(tile: Tile) -> Floats:
-    """Return each pixel's angle in degrees, or NaN where a vector has no direction."""
-    return angles_between(_planar(tile.prediction), _planar(tile.reference))
+def angles_in(tile: Tile, scores_zeros: bool = True) -> Floats:
+    """Return each pixel's angle in degrees, or NaN where a vector has no direction.
+
+    With ``scores_zeros``, a finite prediction without one has the worst angle, so that it never
+    pays.
+    """
+    angles = angles_between(_planar(tile.prediction), _planar(tile.reference))
+    if scores_zeros and (undefined := np.isnan(angles) & tile.masks()[1]).any():
+        p, r = tile.prediction[:, undefined], tile.reference[:, undefined]
+        angles[undefined] = np.where(np.isfinite(p).all(0) & ~_directionless(r)[0], 180, np.nan)
+    return angles
 
 
 def _planar(vectors: Any) -> Any:
@@ -194,15 +185,16 @@ def _bins(angles: Floats) -> Indices:
     return bits // (2**52 // _BINS_PER_OCTAVE)
 
 
-def _find_fault(tile: Tile) -> str:
-    """Raise for a reference vector without a direction, and describe such a prediction."""
+def _directionless(vectors: NDArray[Any]) -> Bools:
+    largest = abs(vectors).max(axis=0, keepdims=True).astype(float)
+    return ~((largest > 1e-70) & (largest < 1e70))
 
-    def directionless(vectors: NDArray[Any]) -> Bools:
-        largest = abs(vectors).max(axis=0, keepdims=True).astype(float)
-        return ~((largest > 1e-70) & (largest < 1e70))
 
-    tile.reject_reference(directionless(tile.reference), _NO_DIRECTION.format("reference"))
-    bad, way_out = directionless(tile.prediction), _NO_DIRECTION.format("prediction")
+def _find_fault(tile: Tile, scores_zeros: bool) -> str:
+    """Raise for a reference vector without a direction, and describe a faulty prediction."""
+    tile.reject_reference(_directionless(tile.reference), _NO_DIRECTION.format("reference"))
+    bad = ~np.isfinite(tile.prediction) if scores_zeros else _directionless(tile.prediction)
+    way_out = _NO_DIRECTION.format("prediction")
     return tile.describe_fault("prediction", bad, tile.comparable(), way_out)
 
 
@@ -234,6 +226,7 @@ def normals_from_range(dataset: PanoramaData) -> xr.Dataset:
     )
     if side.units == "disparity":
         raise InputError("This is a disparity. Give its inverse, which is a range.")
+    refuse_grid(side.declared.doubtful_grid, "reference", side.grid)
     given = side.dataset
     ranges = (
         given["value"].astype(float).where(given.get("valid", True) & given.get("support", True))

@@ -8,17 +8,29 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import InputError, some
-from ...core.notices import keeps_notices
 from ...core.options import repeated, sample_labels, sequence, text
 from ...core.pairing import DECLARED, declared_coords, read_declared, with_declared_coords
 from ...engine.marks import Mark
 from ..geometry.arrays import as_array, require_dtype
 from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up, not_degrees
 from ..geometry.grid import Grid, row_solid_angles
-from .declaration import NOT_2_TO_1, NOT_DEGREES
 
 NOT_GIVEN = "undeclared"
-"""The attr that marks a mask of validity as the default, which the user did not give."""
+"""The attr that marks ``valid`` or ``lat`` as a default, which the user did not give."""
+NOT_2_TO_1 = "not 2:1"
+_RELABEL = (
+    "Give lat_range (--{name}-lat-range), such as 90 and -90, to put its rows there. If they are "
+    "the degrees of a small patch, give lat the units 'degrees_north'."
+)
+GRID_DOUBTS = {
+    NOT_2_TO_1: (
+        "The {name} is {width}x{height}, not 2:1, so it may be a band of latitudes. Give both "
+        "sides its north and south edges as lat_range (--reference-lat-range, "
+        "--prediction-lat-range), which are 90 and -90 for a whole sphere."
+    ),
+    "radians": "The {name}'s coordinates look like radians, and must be degrees. " + _RELABEL,
+    "pixel numbers": "The {name}'s coordinates look like pixel numbers, not degrees. " + _RELABEL,
+}
 
 
 class _DefaultEdges(tuple[int, int]):
@@ -29,7 +41,6 @@ _WHOLE = _DefaultEdges((90, -90))
 PanoramaData = xr.Dataset | xr.DataArray
 
 
-@keeps_notices
 def erp(
     value: Any,
     *,
@@ -53,6 +64,7 @@ def erp(
     valid, support
         Boolean masks, all true by default: the datum is usable; the geometry covers the pixel.
         Each has the shape of ``value``, with or without its channels, or is H x W.
+        ``valid=True`` declares that there are no holes, so that a range of 0 counts.
     confidence
         A prediction's confidence per pixel, higher where it is surer.
     units
@@ -63,8 +75,8 @@ def erp(
     dims
         The names of the axes of anything else, such as ``("lat", "lon", "channel")``.
     lat_range
-        The outer edges ``(north, south)`` of a latitude band, in degrees. Without them, a
-        panorama that is not 2:1 gets a notice.
+        The outer edges ``(north, south)`` of a latitude band, in degrees. A reference that
+        is not 2:1 needs them, which are ``(90, -90)`` for a whole sphere.
 
     Returns
     -------
@@ -83,7 +95,9 @@ def erp(
     variables = {"value": labelled.variable}
     pixels = labelled.variable.isel(channel=0, missing_dims="ignore")
     for name, data in {"valid": valid, "support": support, "confidence": confidence}.items():
-        if data is not None:
+        if data is True and name != "confidence":
+            variables[name] = _all_true(pixels)
+        elif data is not None:
             variables[name] = _broadcast_plane(data, name, labelled, pixels)
             require_dtype(variables[name], name, "numbers" if name == "confidence" else "mask")
         elif name != "confidence":
@@ -99,27 +113,58 @@ def erp(
     coords: xr.Coordinates = labelled.drop_vars(f"{DECLARED}units", errors="ignore").coords
     grid = Grid.band((labelled.sizes["lat"], labelled.sizes["lon"]), lat_range)
     if coords.keys() & GRID_COORDS:
-        return with_declared_coords(
-            _use_own_coordinates(xr.Dataset(variables, coords, attrs), grid), "units"
-        )
-    if lat_range is _WHOLE and grid.may_be_band:
-        NOT_2_TO_1.give(name="A panorama", **vars(grid))
+        dataset = xr.Dataset(variables, coords, attrs)
+        stated = None if lat_range is _WHOLE else grid
+        return with_declared_coords(_use_own_coordinates(dataset, stated), "units")
     # In one step, since each `assign_coords` aligns everything, which a training loop would feel.
     cells, scalars = grid_coords(grid), declared_coords(attrs, "units")
     coords = xr.Coordinates(
         {**coords.variables, **cells.variables, **scalars}, {**coords.xindexes, **cells.xindexes}
     )
-    return xr.Dataset(variables, coords, attrs)
+    dataset = xr.Dataset(variables, coords, attrs)
+    return with_doubt(dataset, NOT_2_TO_1 if lat_range is _WHOLE and grid.may_be_band else None)
 
 
-def _use_own_coordinates(dataset: xr.Dataset, stated: Grid) -> xr.Dataset:
+def _use_own_coordinates(dataset: xr.Dataset, stated: Grid | None) -> xr.Dataset:
     """Put north up by the coordinates that a value came with, and make them exact."""
-    if kind := not_degrees(dataset):
-        NOT_DEGREES.give(name="value", kind=kind)
+    doubt = doubt_of_grid(dataset)
+    if doubt and stated:
+        if "lat" in dataset.indexes:  # pixel numbers count from the top, and angles from the south
+            ascends = dataset.indexes["lat"].is_monotonic_increasing
+            upright = ascends == (doubt == "pixel numbers")
+            dataset = dataset if upright else dataset.isel(lat=slice(None, None, -1))
+        return dataset.drop_vars(GRID_COORDS, errors="ignore").assign_coords(grid_coords(stated))
     dataset, own = north_up(dataset, "value")
-    if stated != Grid(*stated.shape) and not own.covers_same_area(stated):
+    if stated and stated != Grid(*stated.shape) and not own.covers_same_area(stated):
         raise InputError(f"value has coordinates of {own}, against lat_range. Give one only.")
-    return dataset.assign_coords(grid_coords(own))
+    return with_doubt(dataset.assign_coords(grid_coords(own)), doubt)
+
+
+def with_doubt(dataset: xr.Dataset, doubt: str | None) -> xr.Dataset:
+    """Note on ``lat``, which selections and stores keep, why it is only assumed."""
+    if not doubt:
+        return dataset
+    lat = dataset.variables["lat"]
+    return dataset.assign_coords(lat=("lat", lat.values, {**lat.attrs, NOT_GIVEN: doubt}))
+
+
+def doubt_of_grid(dataset: xr.Dataset) -> str | None:
+    """Return why a dataset's latitudes are only assumed, as a key of `GRID_DOUBTS`, or None."""
+    lat, sizes = dataset.variables.get("lat"), dataset.sizes
+    if lat is not None:
+        noted = str(lat.attrs.get(NOT_GIVEN) or dataset.attrs.get("notices"))  # as 0.1.0 stored it
+        return next((doubt for doubt in GRID_DOUBTS if doubt in noted), None) or not_degrees(
+            dataset
+        )
+    may_be_band = Grid(sizes.get("lat", 1), sizes.get("lon", 2)).may_be_band
+    unbounded = "lat_north" not in dataset.variables
+    return not_degrees(dataset) or (NOT_2_TO_1 if may_be_band and unbounded else None)
+
+
+def refuse_grid(doubt: str | None, name: str, grid: Grid) -> None:
+    """Raise if there is a doubt about a grid."""
+    if doubt:
+        raise InputError(GRID_DOUBTS[doubt].format(name=name, **vars(grid)))
 
 
 def solid_angle(dataset: xr.Dataset | xr.DataArray) -> xr.DataArray:
@@ -146,6 +191,7 @@ def solid_angle(dataset: xr.Dataset | xr.DataArray) -> xr.DataArray:
     if isinstance(dataset, xr.DataArray):
         dataset = dataset.to_dataset(name="value")
     upright, grid = north_up(dataset, "dataset")
+    refuse_grid(doubt_of_grid(dataset), "reference", grid)
     attrs = {"units": "sr", "long_name": "solid angle of one pixel"}
     weights = xr.DataArray(row_solid_angles(grid).copy(), dims="lat", name="solid_angle")
     if "lat" in dataset.coords:

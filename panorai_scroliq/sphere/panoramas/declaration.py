@@ -1,21 +1,22 @@
 """What the declarations of all evaluators of panoramas share: options, inputs and limitations."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from ...core.errors import InputError
-from ...core.metrics import Statistic, coverage
-from ...core.notices import UNREAD_FILES, Notice
+from ...core.metrics import Statistic, Sums, coverage
 from ...core.options import SampleOptions, choice, grid_shape, integer, number, sequence
-from ...runs.evaluator import Digests, EquivalentDigests, Inputs, Lazy
+from ...runs.evaluator import Digests, EquivalentDigests, Inputs, Lazy, Trial
 from .. import panoramas
+from ..geometry.grid import Grid
 from .files.reading import PanoramaReading
 
 if TYPE_CHECKING:
     from ...runs.sources import Source
     from .files.meaning import Meaning
+    from .glimpses import Glimpse
 
 MAX_LAT_BINS = 16384
 MAX_SIDE = 2**17
@@ -33,17 +34,8 @@ PALETTE = "palette"
 
 READING_FIELDS = ("invalid", "pattern", "lat_range", "key", "mask")
 """The fields of `PanoramaReading` that apply to every evaluator."""
-NOT_2_TO_1 = Notice(
-    "{name} is {width}x{height}, not 2:1, and is taken for a whole sphere.",
-    "Give lat_range (--reference-lat-range, --prediction-lat-range): a band's north and south "
-    "edges, or else 90 and -90.",
-)
-NOT_DEGREES = Notice(
-    "The {name}'s coordinates look like {kind}, and are taken for a small patch in degrees.",
-    "Label the plain .data with ps.erp or, if they are degrees, give lat the units "
-    "'degrees_north'.",
-)
-GRID_NOTICES = (NOT_2_TO_1, NOT_DEGREES, UNREAD_FILES)
+FOR_METRICS = "for_metrics"
+"""The metadata of an option that bears on some metrics alone: how their names begin."""
 
 
 @dataclass(frozen=True)
@@ -54,21 +46,28 @@ class Declared:
     dtype: str = "float64"
     has_validity: bool = True
     """Whether anything was said about which pixels are valid."""
-    encoding: str | None = None
-    scale: float | None = None
-    converted: bool = False
-    """Whether its units were changed after it was labelled, so that they may be stale."""
+    is_encoded: bool = False
+    """Whether an encoding or a public dataset says what its stored numbers are."""
+    has_axes: bool = False
+    """Whether anything was said about which channel is x, y and z."""
+    doubtful_grid: str | None = None
+    """Why its latitudes are only assumed, if they are: a key of `dataset.GRID_DOUBTS`."""
     reading: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """All that was declared about its files."""
 
 
 @dataclass(frozen=True)
-class NoticeContext:
-    """What a notice's test gets besides a sample's statistics."""
+class Scoring:
+    """What is known of a scoring before any pixel is read."""
 
     options: Any
+    grid: Grid
     prediction: Declared
     reference: Declared
+
+
+Doubt = Callable[["Glimpse", Sums, Scoring], str]
+"""Says what a sample leaves ambiguous and how to declare it, or returns ""."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +81,9 @@ class Panoramas(Inputs):
     """The axes that one sample's value has before its rows and columns, such as ``channel``."""
     planes: tuple[str, ...] = ("confidence",)
     """Further variables of numbers by pixel, which enter the digest where a side has them."""
+    doubt: Lazy[Doubt] | None = None
+    """What looks at each sample, and refuses the run where its values are ambiguous."""
+    trial: Lazy[Trial] | None = lambda: panoramas.try_reference
     source: Lazy["type[Source]"] | None = lambda: panoramas.PanoramaSource
     reading: type[PanoramaReading] = PanoramaReading
     digests: Lazy[Digests] | None = lambda: panoramas.sample_digests
@@ -115,6 +117,30 @@ class PanoramaOptions(SampleOptions):
         self._check("max_abs_lat", number, 0, 90)
         self._check("lat_bins", _band_edges)
         self._check("resize_reference", grid_shape, 1, MAX_SIDE)
+
+    @classmethod
+    def from_dict(cls, given: Mapping[str, Any]) -> Self:
+        """Also refuse an option that bears on none of the metrics."""
+        options = super().from_dict(given)
+        for option in fields(cls):
+            prefix, name = option.metadata.get(FOR_METRICS, ""), option.name
+            is_set = prefix and options.strict and getattr(options, name) != option.default
+            if is_set and not options.computes(prefix):
+                raise InputError(
+                    f"{name} (--{name.replace('_', '-')}) has no effect without a metric "
+                    f"{prefix}*. Add one to metrics (--metrics), or leave it out."
+                )
+        return options
+
+    def computes(self, prefix: str) -> bool:
+        """Tell whether a metric whose name begins so is named, or none is named."""
+        return self.metrics is None or any(name.startswith(prefix) for name in self.metrics)
+
+    @property
+    def needs_latitudes(self) -> bool:
+        """Whether any figure depends on where on the sphere a row lies."""
+        by_row = self.max_abs_lat is not None or self.lat_bins is not None
+        return self.weighting != "pixel" or by_row
 
     def limitations(self) -> Iterator[str]:
         """Say what the weighting, the rows and the resampling hide."""

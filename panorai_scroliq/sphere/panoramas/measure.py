@@ -53,11 +53,6 @@ class Measure(Generic[OptionsType]):
         """Mark the rows within ``max_abs_lat``, which must be set."""
         return np.abs(self.grid.lat()) <= cast(float, self.options.max_abs_lat) + TIE_DEG
 
-    def sampled_rows(self, rows: slice) -> slice:
-        """Select, from a tile's rows, its share of the 32 or so rows that notices look at."""
-        step = max(self.grid.height // 32, 1)
-        return slice((step // 2 - rows.start) % step, None, step)
-
     def further_planes(self) -> Sequence[str]:
         """Return the names of the planes that the plan needs in `Tile.further`."""
         return ()

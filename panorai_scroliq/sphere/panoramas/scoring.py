@@ -5,10 +5,13 @@
    plan (see `Measure`) on each. A sample ends as an `Outcome`: its statistics and its status.
 3. The outcomes are put in one Dataset, with the metrics that follow from the statistics.
 
+Input that is ambiguous is refused until it is declared: a grid in step 1, and values in step 2.
+
 If an input is lazy, so is the result, and no pixel is read here.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from functools import partial
 from typing import Any, cast
 
@@ -22,7 +25,13 @@ from ...core.errors import InputError, SampleError
 from ...core.metrics import BIN_DIM
 from ...core.options import choice
 from ...core.pairing import Pairing, pair
-from ...engine.elements import drop_tile_axes, elementwise_with, fill_unreadable
+from ...engine.elements import (
+    collect,
+    drop_tile_axes,
+    elementwise,
+    elementwise_with,
+    fill_unreadable,
+)
 from ...runs.evaluator import Evaluator
 from ...runs.results import OnError, Outcome, ResultSchema
 from ...runs.run import as_result
@@ -36,7 +45,9 @@ from .cutting import (
     list_places,
     make_tile,
 )
-from .declaration import NoticeContext, PanoramaOptions, Panoramas
+from .dataset import NOT_2_TO_1, refuse_grid
+from .declaration import FOR_METRICS, Doubt, PanoramaOptions, Panoramas, Scoring
+from .glimpses import Glimpse
 from .measure import Measure
 from .sides import Side
 from .split import SplitSamples
@@ -50,6 +61,8 @@ def validate_sides(
     inputs = cast(Panoramas, evaluator.inputs)
     predicted = Side.from_input(prediction, "prediction", inputs)
     truth = Side.from_input(reference, "reference", inputs)
+    if options.strict:
+        _require_latitudes(predicted, truth, options)
     if options.resize_reference and options.resize_reference != truth.grid.shape:
         # A prediction of the reference's original size is taken at the same pixels.
         if options.resize == "nearest" and predicted.grid.shape == truth.grid.shape:
@@ -69,6 +82,28 @@ def validate_sides(
             f"Nothing is resampled unasked. {way_out}."
         )
     return predicted, truth
+
+
+def _require_latitudes(prediction: Side, reference: Side, options: PanoramaOptions) -> None:
+    """Refuse a grid whose latitudes are only assumed. A prediction may take its reference's."""
+    predicted, true = prediction.declared.doubtful_grid, reference.declared.doubtful_grid
+    matched_by_latitude = options.resize and not predicted
+    if true != NOT_2_TO_1 or options.needs_latitudes or matched_by_latitude:
+        refuse_grid(true, "reference", reference.grid)
+    if predicted != NOT_2_TO_1:
+        refuse_grid(predicted, "prediction", prediction.grid)
+
+
+def try_reference(evaluator: Evaluator, reference: Any, options: Any) -> xr.Dataset:
+    """Score a prediction that covers nothing, so that only the reference can be refused."""
+    truth = Side.from_input(reference, "reference", cast(Panoramas, evaluator.inputs))
+    _require_latitudes(truth, truth, options)
+    truth = truth.subsample(*options.resize_reference) if options.resize_reference else truth
+    nothing = truth.dataset.assign(valid=False)
+    idle = [option.name for option in fields(options) if FOR_METRICS in option.metadata]
+    keywords = {name: value for name, value in options.keywords().items() if name not in idle}
+    keywords |= {"metrics": ["coverage"], "resize": None}
+    return evaluator.score(nothing, reference, on_error="record", **keywords)[["status"]]
 
 
 def require_same_units(prediction: Side, reference: Side) -> None:
@@ -94,7 +129,7 @@ def score_with(
 
 
 def measure_samples(
-    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError, *notices: str
+    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError
 ) -> xr.Dataset:
     """Pair the samples by label, and return a Dataset of each one's statistics and metrics."""
     choice("on_error", on_error, ("raise", "record"))
@@ -110,7 +145,6 @@ def measure_samples(
         measure.statistics(),
         measure.coords() | _band_coords(options.lat_bins),
         reference.units,
-        [*dict.fromkeys([*prediction.notices, *reference.notices, *notices])],
     )
     return schema.from_outcomes(drop_tile_axes(outcomes), pairing)
 
@@ -119,7 +153,8 @@ def _run_plan(
     measure: Measure[Any], prediction: Side, reference: Side, pairing: Pairing, on_error: OnError
 ) -> Any:
     """Return an array with the `Outcome` of each sample, which is lazy if an input is."""
-    channels = cast(Panoramas, measure.evaluator.inputs).own_dims
+    inputs = cast(Panoramas, measure.evaluator.inputs)
+    channels = inputs.own_dims
     further, prefix = measure.further_planes(), REFERENCE_PREFIX
     of_reference = [name.removeprefix(prefix) for name in further if name.startswith(prefix)]
     predicted = prediction.arrays(pairing, channels, further)
@@ -141,59 +176,59 @@ def _run_plan(
     pieces, places = (pairing.reorder(predicted_pieces), true_pieces), list_places(pairing, tiling)
 
     to_tile = partial(make_tile, measure, resize)
-    context = NoticeContext(measure.options, prediction.declared, reference.declared)
-    to_outcome = partial(_make_outcome, on_error, measure.evaluator, context)
+    doubt = inputs.doubt() if inputs.doubt and measure.options.strict else None
+    scoring = Scoring(measure.options, measure.grid, prediction.declared, reference.declared)
+    to_glimpse = partial(Glimpse.of_tile, measure.grid) if doubt else None
+    to_outcome = partial(_make_outcome, on_error, doubt, scoring)
     if places.shape[-2:] == (1, 1):  # each sample is one tile, so one task runs its whole plan
         threads = 0 if lazy else dask.config.get("num_workers", None) or CPU_COUNT
-        run = partial(_run_on_one_tile, measure, to_tile, to_outcome, threads)
+        run = partial(_run_on_one_tile, measure, to_tile, to_glimpse, to_outcome, threads)
         return elementwise_with(run, pieces, places)
-    results = measure.plan(
-        SplitSamples.from_tiles(elementwise_with(to_tile, pieces, places), tiling[0])
-    )
-    return elementwise_with(to_outcome, [results], places[..., :1, :1])
+    tiles = elementwise_with(to_tile, pieces, places)
+    found = [measure.plan(SplitSamples.from_tiles(tiles, tiling[0]))]
+    if to_glimpse:
+        glimpses = collect(elementwise(to_glimpse, tiles, name="glimpse"), 2)
+        found.append(elementwise(Glimpse.joined, glimpses, name="merge"))
+    return elementwise_with(to_outcome, found, places[..., :1, :1])
 
 
 def score(
-    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError, *notices: str
+    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError
 ) -> xr.Dataset:
-    """Return the result that users get. ``notices`` are further ones about the whole inputs."""
-    return as_result(
-        measure_samples(measure, prediction, reference, on_error, *notices), measure.evaluator
-    )
+    """Return the result that users get."""
+    return as_result(measure_samples(measure, prediction, reference, on_error), measure.evaluator)
 
 
 def _run_on_one_tile(
     measure: Measure[Any],
     to_tile: Callable[..., Tile],
+    to_glimpse: Callable[[Tile], Glimpse] | None,
     to_outcome: Callable[..., Outcome],
     threads: int,
     predicted: Piece | SampleError,
     truth: Piece,
     place: Place,
 ) -> Outcome:
-    return to_outcome(measure.plan(WholeSample(to_tile(predicted, truth, place), threads)), place)
+    tile = to_tile(predicted, truth, place)
+    result = measure.plan(WholeSample(tile, threads))
+    return to_outcome(result, to_glimpse(tile), place) if to_glimpse else to_outcome(result, place)
 
 
 def _make_outcome(
-    on_error: OnError,
-    evaluator: Evaluator,
-    context: NoticeContext,
-    result: StepResult,
-    place: Place,
+    on_error: OnError, doubt: Doubt | None, scoring: Scoring, result: StepResult, *seen: Any
 ) -> Outcome:
-    """Give a sample's statistics their status and, if it was evaluated, its notices."""
+    """Give a sample's statistics their status. ``seen`` is any `Glimpse`, and the `Place`."""
+    place: Place = seen[-1]
+    if doubt:
+        with np.errstate(all="ignore"):  # values may be anything
+            ambiguity = doubt(seen[0], result.value, scoring)
+        if ambiguity:  # no fault of this sample alone, so on_error does not apply
+            raise InputError(f"In {place.name}: {ambiguity}" if place.name else ambiguity)
     if not place.has_prediction:
         return Outcome(result.value, "missing")
     if result.fault and on_error == "raise":
         raise sample_error(place.name, result.fault)
-    if result.fault:
-        return Outcome(result.value, "failed", result.fault)
-    notices = []
-    for notice in evaluator.notices:
-        evidence = notice.test(result.value, context) if notice.test else None
-        if evidence is not None:
-            notices.append(notice.text(**evidence))
-    return Outcome(result.value, notices=notices)
+    return Outcome(result.value, "failed", result.fault) if result.fault else Outcome(result.value)
 
 
 def _band_coords(edges: Any) -> dict[str, Any]:

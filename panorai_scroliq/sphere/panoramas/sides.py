@@ -9,14 +9,13 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import InputError
-from ...core.notices import notices_in
-from ...core.pairing import DECLARED, Pairing, as_dataset, read_declared
+from ...core.pairing import Pairing, as_dataset, read_declared
 from ...engine.marks import Mark
 from ..geometry.arrays import require_dtype
-from ..geometry.coordinates import GRID_COORDS, grid_coords, is_coarsened, north_up, not_degrees
+from ..geometry.coordinates import GRID_COORDS, grid_coords, is_coarsened, north_up
 from ..geometry.grid import Grid
-from .dataset import NOT_GIVEN
-from .declaration import NOT_2_TO_1, NOT_DEGREES, Declared, Panoramas
+from .dataset import NOT_GIVEN, doubt_of_grid
+from .declaration import Declared, Panoramas
 from .resizing import resample_dataset
 
 MASKS = ("valid", "support")
@@ -29,7 +28,6 @@ class Side:
     dataset: xr.Dataset
     grid: Grid
     declared: Declared
-    notices: tuple[str, ...]
 
     @property
     def units(self) -> str | None:
@@ -53,12 +51,7 @@ class Side:
         for key, kind in kinds.items():
             if key in used:
                 require_dtype(upright.variables[key], f"The {name}'s {key}", kind)
-        notices = notices_in(dataset.attrs)
-        if other_unit := not_degrees(dataset):
-            notices.append(NOT_DEGREES.text(name=name, kind=other_unit))
-        elif "lat" not in dataset.coords and grid.may_be_band:
-            notices.append(NOT_2_TO_1.text(name=f"The {name}", **vars(grid)))
-        return cls(upright, grid, _read_declarations(dataset, name), tuple(notices))
+        return cls(upright, grid, _read_declarations(dataset, name))
 
     def subsample(self, height: int, width: int) -> "Side":
         """Resize by taking the pixels that OpenCV's nearest takes: ``floor(i * old / new)``."""
@@ -122,20 +115,26 @@ class Side:
         return arrays
 
 
-def _read_declarations(dataset: xr.Dataset, name: str) -> Declared:
+def has_validity(dataset: xr.Dataset) -> bool:
+    """Tell whether anything was said about which pixels of a dataset are valid."""
     reading, valid = dataset.attrs.get("reading") or {}, dataset.variables.get("valid")
     has_mask = valid is not None and NOT_GIVEN not in valid.attrs
-    has_validity = has_mask or bool(reading.get("encoding")) or reading.get("invalid") is not None
-    units = read_declared(dataset, "value", "units", name)
-    first_units = dataset.variables.get(f"{DECLARED}units")
-    converted = first_units is not None and not first_units.ndim and first_units.values != units
+    return has_mask or bool(reading.get("encoding")) or reading.get("invalid") is not None
+
+
+def _read_declarations(dataset: xr.Dataset, name: str) -> Declared:
+    reading = dataset.attrs.get("reading") or {}
+    channels = dataset.variables["channel"].values.tolist() if "channel" in dataset.coords else ()
+    labelled = {str(label).lower() for label in channels} == set("xyz")
     return Declared(
-        units=units,
+        units=read_declared(dataset, "value", "units", name),
         dtype=dataset.variables["value"].dtype.name,
-        has_validity=has_validity,
-        encoding=reading.get("encoding") or (reading.get("dataset") if has_validity else None),
-        scale=reading.get("scale"),
-        converted=bool(converted),
+        has_validity=has_validity(dataset),
+        is_encoded=bool(
+            reading.get("encoding") or (reading.get("dataset") and has_validity(dataset))
+        ),
+        has_axes=labelled or bool(reading.get("axes") or reading.get("dataset")),
+        doubtful_grid=doubt_of_grid(dataset),
         reading=reading,
     )
 

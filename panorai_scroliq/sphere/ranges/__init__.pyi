@@ -1,3 +1,4 @@
+from .doubts import doubt as doubt
 from .evaluate import range_metrics as range_metrics
 from .files import Range as Range
 from .papers.presets import paper_of as paper_of

@@ -17,6 +17,7 @@ CONSTANT = 1e-12
 """A prediction whose variance is at most this share of its squared mean is constant."""
 _MOST_KEPT = 2**18
 _NO_FIT = (np.nan, np.nan)
+_AS_IT_IS = (1.0, 0.0)
 _Weighted = tuple[NDArray[Any], NDArray[Any]]
 """Values, or the numbers of bins, and the weight of each."""
 
@@ -39,6 +40,8 @@ class LeastSquares:
     weights: NDArray[np.float64]
     """The weight of one pixel in each row."""
     disparity: bool = False
+    lenient: bool = False
+    """Whether a prediction that settles no scale is scored, and is no fault."""
 
     def fit(self, sample: Sample) -> Any:
         """Return (scale, shift), or NaN if no pixel is comparable."""
@@ -57,14 +60,18 @@ class LeastSquares:
         weight, x, y, xx, xy = np.concatenate(lines, axis=1)
         total = weight.sum()
         if not total:
+            if not any(comparable):
+                return _NO_FIT
             cause = "or its reference is 0 or less"
-            return _no_solution(self.method, cause) if any(comparable) else _NO_FIT
+            return _AS_IT_IS if self.lenient else _no_solution(self.method, cause)
         with np.errstate(all="ignore"):  # bad values are reported by the pass that scores them
             # A fit through the origin measures from there, and the others from the means.
             mean_x, mean_y = (0, 0) if self.method == "scale" else weight @ np.c_[x, y] / total
             variance = (xx + weight * (x - mean_x) ** 2).sum() / total
             covariance = (xy + weight * (x - mean_x) * (y - mean_y)).sum() / total
             if variance <= CONSTANT * mean_x**2:
+                if self.lenient:  # every best fit gives the reference's mean, or 0 without a shift
+                    return 0.0, float(mean_y)
                 return _no_solution(self.method, "is constant" if mean_x else "is 0 everywhere")
             scale = covariance / variance
             return scale, mean_y - scale * mean_x
@@ -80,16 +87,18 @@ class MedianRatio:
     caps: Bounds | None
     weights: NDArray[np.int64]
     """The weight of one pixel in each row, as a whole number, so that sums are exact."""
-    midpoint: bool
+    lenient: bool
+    """Whether a prediction whose median gives no scale is scored as it is, and is no fault."""
+    midpoint: bool = False
     """Whether two middle values give their mean, and not the lower."""
 
     @classmethod
     def for_rows(
-        cls, caps: Bounds | None, weights: NDArray[np.float64], width: int, midpoint: bool = False
+        cls, caps: Bounds | None, weights: NDArray[np.float64], width: int, lenient: bool
     ) -> "MedianRatio":
         """Scale the weight of one pixel in each row so that all pixels add up to 2^62."""
         whole = np.rint(weights * (2.0**62 / (weights.sum() * width))).astype(np.int64)
-        return cls(caps, whole, midpoint)
+        return cls(caps, whole, lenient)
 
     def fit(self, sample: Sample) -> Any:
         """Return (scale, 0), or NaN if no pixel is comparable."""
@@ -135,7 +144,8 @@ class MedianRatio:
             medians.append(sum(middles) / len(middles))
         predicted, true = medians
         if predicted <= 0 or predicted == math.inf:
-            return _no_solution("median", f"has the median {predicted:g}")
+            cause = f"has the median {predicted:g}"
+            return _AS_IT_IS if self.lenient else _no_solution("median", cause)
         return true / predicted, 0.0
 
 

@@ -23,16 +23,18 @@ from ..panoramas.declaration import (
     COMPARABLE_AREA,
     COMPARABLE_ONLY,
     COVERAGE,
+    FOR_METRICS,
     READING_FIELDS,
     SUPPORTED_AREA,
     PanoramaOptions,
     Panoramas,
 )
-from .notices import EVIDENCE, RANGE_NOTICES
 from .papers.script import Script
 from .shape import declaration as shape
 
 THRESHOLD_DIM = "delta_threshold"
+UNSCALED = ("relative", "disparity")
+"""The units of a prediction that is a range only after alignment."""
 MAX_RANGE_BINS = 100  # each is one more pass over a tile
 
 
@@ -59,11 +61,13 @@ class RangeOptions(PanoramaOptions):
     """Further ratios to count, such as 1.05."""
     range_bins: Sequence[float] | None = None
     """Also keep the statistics by the reference's range, in bins with these edges."""
-    edge_ratio: float = 1.1
+    edge_ratio: float = field(default=1.1, metadata={FOR_METRICS: "edge_"})
     """Two neighbours make an edge where one range is over this many times the other."""
-    edge_tolerance_deg: float = 1.0
+    edge_tolerance_deg: float = field(default=1.0, metadata={FOR_METRICS: "edge_"})
     """Edges match within this angle of great circle."""
-    fscore_thresholds: Sequence[float] = (0.05, 0.1)
+    fscore_thresholds: Sequence[float] = field(
+        default=(0.05, 0.1), metadata={FOR_METRICS: "fscore"}
+    )
     """The distances of metrics such as fscore_0.05. The name fscore stands for all of them."""
     script: Script | None = field(default=None, metadata=HIDDEN)
     """The rules of a paper's script."""
@@ -143,6 +147,15 @@ class RangeOptions(PanoramaOptions):
             )
         return script
 
+    def computes(self, prefix: str) -> bool:
+        """Tell whether such a metric is named, since none of shape is computed unasked."""
+        return self.metrics is not None and super().computes(prefix)
+
+    @property
+    def needs_latitudes(self) -> bool:
+        """Edges, normals and points need them too."""
+        return super().needs_latitudes or bool({*self.shape_statistics} - {*shape.SEAM_STATISTICS})
+
     def asks_for(self, metrics: Sequence[Metric]) -> bool:
         """Return whether any of these optional metrics was chosen."""
         return any(metric.name in (self.metrics or ()) for metric in metrics)
@@ -208,6 +221,11 @@ LOG_STATISTICS = (
         "weighted sum of squared deviations of ln(p / r)",
         centred_on=("log_error", "log_area"),
     ),
+)
+# The scoring pass finds these in every pixel, before alignment and clipping. Results omit them.
+EVIDENCE = (
+    Statistic("raw_zeros", "supported pixels whose reference is 0"),
+    Statistic("raw_peak", "largest supported reference", merge="max"),
 )
 _COUNT = "comparable_count"
 DELTA_AREA = Statistic("delta_area", "area with a ratio under a threshold", (THRESHOLD_DIM,))
@@ -331,13 +349,13 @@ EVALUATOR = Evaluator(
     example="--reference-encoding structured3d --max-range 10",
     inputs=Panoramas(
         meaning=lambda: ranges.Range,
+        doubt=lambda: ranges.doubt,
         reading_fields=("encoding", "scale", "units", "confidence", "dataset", *READING_FIELDS),
     ),
     headline="abs_rel",
     flags=("paper", "dataset"),
     axes=_axes,
     preset=lambda options: ranges.paper_of(options),
-    notices=RANGE_NOTICES,
     limitations=(COMPARABLE_ONLY,),
     views=lambda: ranges.RangeViews,
 )

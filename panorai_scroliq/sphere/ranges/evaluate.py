@@ -11,9 +11,9 @@ from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.scoring import require_same_units, score, validate_sides
 from ..panoramas.sides import Side
-from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
-from .measure import UNSCALED, RangeMeasure
-from .notices import NO_CONFIDENCE
+from .declaration import CONFIDENCE_METRICS, EVALUATOR, UNSCALED, RangeOptions
+from .doubts import refuse_inverse_units
+from .measure import RangeMeasure
 from .papers.imitation import ScriptMeasure
 
 _METRES = ("m", "metre", "metres", "meter", "meters")
@@ -24,6 +24,8 @@ def range_sides(prediction: Any, reference: Any, options: RangeOptions) -> tuple
     predicted, truth = validate_sides(EVALUATOR, prediction, reference, options)
     if truth.units == "disparity":
         raise InputError("The reference is a disparity. Give it as a range, with its units.")
+    if options.strict:
+        refuse_inverse_units(predicted.units, truth.units)
     if predicted.units not in UNSCALED:
         require_same_units(predicted, truth)
     return predicted, truth
@@ -104,6 +106,9 @@ def range_metrics(
     if has_confidence and chosen.metrics is None:
         usual = (*EVALUATOR.metrics(chosen), *CONFIDENCE_METRICS)
         chosen = replace(chosen, metrics=[metric.name for metric in usual])
-    lacks_confidence = chosen.asks_for(CONFIDENCE_METRICS) and not has_confidence
-    notices = [NO_CONFIDENCE.text()] if lacks_confidence else []
-    return score(range_measure(chosen, predicted, truth), predicted, truth, on_error, *notices)
+    if chosen.strict and chosen.asks_for(CONFIDENCE_METRICS) and not has_confidence:
+        raise InputError(
+            "A metric of confidence is asked for, and the prediction has no confidence. Give it, "
+            "with confidence= (--prediction-confidence), or leave the metric out."
+        )
+    return score(range_measure(chosen, predicted, truth), predicted, truth, on_error)

@@ -167,22 +167,6 @@ def error_sums(
 
 
 @summing_kernel
-def raw_moments(planes: Planes, caps: Bounds | None, first: int, step: int) -> Floats:
-    """Return the count of comparable pixels in some rows, and the sums of p, r, p², r² and pr."""
-    count, total_p, total_r, pp, rr, pr = 0, 0.0, 0.0, 0.0, 0.0, 0.0
-    for row in range(first, len(planes[1]), step):
-        predicted, true, support, true_ok, pred_ok = _rows(planes, row)
-        for column in range(len(true)):
-            p, r = np.float64(predicted[column]), np.float64(true[column])
-            ok = support[column] & true_ok[column] & pred_ok[column] & _within(r, caps) & (r > 0)
-            ok &= p < np.inf
-            p, r = np.float64(p if ok else 0.0), np.float64(r if ok else 0.0)
-            count, total_p, total_r = count + ok, total_p + p, total_r + r
-            pp, rr, pr = pp + p * p, rr + r * r, pr + p * r
-    return np.array([float(count), total_p, total_r, pp, rr, pr])
-
-
-@summing_kernel
 def _log_sums(p_row: Floats, r_row: Floats, floor: float, logs: Floats, line: Floats) -> None:
     """Sum ln(p / r). ``math.log`` would keep the loop from vectorising, so it is a series.
 

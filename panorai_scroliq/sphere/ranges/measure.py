@@ -19,17 +19,17 @@ from .declaration import (
     CORE_STATISTICS,
     DELTA_AREA,
     EVALUATOR,
+    EVIDENCE,
     LOG_METRICS,
     LOG_STATISTICS,
     PIXEL_COUNTS,
     RangeOptions,
 )
-from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums, raw_moments
-from .notices import EVIDENCE
+from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums
 from .preparation import Preparation, ScaleShift, fit_failed
 
-UNSCALED = ("relative", "disparity")
-"""The units of a prediction that is a range only after alignment."""
+UNSCALED_REFERENCE = "unscaled_reference"
+"""The plane in which a script that rescales the reference keeps it as it was."""
 _PIXEL_TABLE = "pixel_table"
 
 
@@ -152,16 +152,12 @@ class RangeMeasure(Measure[RangeOptions]):
         if len(ratios):
             per_row[DELTA_AREA.name] = (within * self.weights(tile.rows)).T
 
-        sampled = range(len(tile.reference))[self.sampled_rows(tile.rows)]
-        for_notices = {
-            "raw_zeros": zeros,
-            "raw_peak": peak,
-            "any_invalid": tile.reference_valid is not None and not tile.reference_valid.all(),
-            "raw_moments": raw_moments(planes, caps, sampled.start, sampled.step),
-        }
+        if (unscaled := tile.further.get(UNSCALED_REFERENCE)) is not None:
+            peak = unscaled.max(initial=0, where=tile.masks()[0])
+        evidence = {"raw_zeros": zeros, "raw_peak": peak}
         # The kernel only suspects a bad value, which also spoils a fit. A slower pass finds it.
         fault = preparation.find_fault(tile) if suspect or fit_failed(fit) else ""
-        return StepResult({**self.total(tile.rows, per_row), **for_notices}, fault)
+        return StepResult({**self.total(tile.rows, per_row), **evidence}, fault)
 
     def _run_kernel_by_bin(self, tile: Tile, fit: ScaleShift | None) -> StepResult:
         """Run the kernel once for each range bin, and stack the statistics along the bins."""

@@ -59,10 +59,10 @@ class Preparation:
             caps = (min(_roundings(caps[0], dtype)), max(_roundings(caps[1], dtype)))
         alignment: LeastSquares | MedianRatio | None = None
         if options.align == "median":
-            alignment = MedianRatio.for_rows(caps, weights, width)
+            alignment = MedianRatio.for_rows(caps, weights, width, options.strict)
         elif options.align:
-            alignment = LeastSquares(options.align, caps, weights, disparity)
-        lowest = ANY_FINITE if options.clip or options.align == "affine" else 0.0
+            alignment = LeastSquares(options.align, caps, weights, disparity, options.strict)
+        lowest = ANY_FINITE if options.strict or options.clip or options.align == "affine" else 0.0
         inverts = disparity and options.align != "inverse_affine"
         return cls(caps, alignment, options.clip, options.clip_reference, lowest, inverts)
 

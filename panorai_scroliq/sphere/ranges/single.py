@@ -11,7 +11,7 @@ from ..panoramas.measure import tile_from_arrays
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, RangeOptions
 from .measure import RangeMeasure
 
-_OPTIONS = RangeOptions()
+_OPTIONS = RangeOptions(rules=1)  # under which a negative prediction is an error
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """The options, statistics and metrics of binary regions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from ...runs.evaluator import Evaluator
 from .. import regions
 from ..panoramas.declaration import (
     COMPARABLE_ONLY,
-    GRID_NOTICES,
+    FOR_METRICS,
     READING_FIELDS,
     LabelOptions,
     Panoramas,
@@ -37,12 +37,17 @@ class RegionOptions(LabelOptions):
 
     always_written = ("boundary_tolerance_deg",)
 
-    boundary_tolerance_deg: float = 1.0
+    boundary_tolerance_deg: float = field(default=1.0, metadata={FOR_METRICS: "boundary_"})
     """The great-circle distance within which two boundary pixels match, in degrees."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("boundary_tolerance_deg", number, 0, 180)
+
+    @property
+    def needs_latitudes(self) -> bool:
+        """Boundaries need them too."""
+        return super().needs_latitudes or self.computes("boundary_")
 
 
 # In the order in which the kernels write them. An area is in steradians, or in pixels.
@@ -154,7 +159,6 @@ EVALUATOR = Evaluator(
         holds="mask",
         reading_fields=("threshold", *READING_FIELDS),
     ),
-    notices=GRID_NOTICES,
     limitations=(COMPARABLE_ONLY, "Two empty regions count as a perfect overlap."),
     views=lambda: regions.RegionViews,
 )

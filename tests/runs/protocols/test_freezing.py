@@ -85,7 +85,9 @@ def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
         "empty_set_values",
     }
     values = ANOTHER_VALUE | ({"weighting": "vertex"} if evaluator == "mesh" else {})
-    changed = [frozen(evaluator, **{name: values[name]}) for name in names]
+    shape = {"metrics": ["edge_f1", "fscore"]}  # without which these options are refused
+    needs = dict.fromkeys(["edge_ratio", "edge_tolerance_deg", "fscore_thresholds"], shape)
+    changed = [frozen(evaluator, **{name: values[name]}, **needs.get(name, {})) for name in names]
     changed += [frozen(evaluator, version=2), frozen(evaluator, split="test")]
     assert len({protocol.fingerprint for protocol in (plain, *changed)}) == len(changed) + 1
     for protocol in changed:

@@ -5,7 +5,7 @@ from sklearn.metrics import accuracy_score, confusion_matrix, jaccard_score
 import panorai_scroliq as ps
 
 from .. import brute_force
-from ..brute_force import assert_close
+from ..brute_force import assert_close, sphere
 
 
 @pytest.mark.parametrize("weighting", ["pixel", "solid_angle"])
@@ -22,9 +22,9 @@ from ..brute_force import assert_close
 def test_agrees_with_scikit_learn(rng, classes, ignore, dtype, weighting):
     p, r = rng.choice(classes + ignore, (2, 20, 41)).astype(dtype)
     valid = rng.random(p.shape) < 0.9
-    prediction = ps.erp(np.where(valid, p, 77).astype(dtype), valid=valid).chunk(lat=7, lon=30)
+    prediction = sphere(np.where(valid, p, 77).astype(dtype), valid=valid).chunk(lat=7, lon=30)
     result = ps.class_metrics(
-        prediction, ps.erp(r), classes=classes, ignore=ignore, weighting=weighting
+        prediction, sphere(r), classes=classes, ignore=ignore, weighting=weighting
     ).compute()
 
     w = brute_force.weights(p.shape, pixel=weighting == "pixel")
@@ -43,7 +43,7 @@ def test_agrees_with_scikit_learn(rng, classes, ignore, dtype, weighting):
 
 @pytest.mark.parametrize("classes", [3, 5, [1, 2]])
 def test_a_predicted_ignore_is_a_miss_and_absent_classes_stay_out(classes):
-    prediction, reference = ps.erp([[1, 0, 2, 2]]), ps.erp([[1, 1, 2, 2]])
+    prediction, reference = sphere([[1, 0, 2, 2]]), sphere([[1, 1, 2, 2]])
     result = ps.class_metrics(prediction, reference, classes=classes, ignore=0)
     assert_close(result, {"miou": 0.75, "accuracy": 0.75, "coverage": 1})
     assert result.iou.dropna("label").label.values.tolist() == [1, 2]
@@ -51,7 +51,7 @@ def test_a_predicted_ignore_is_a_miss_and_absent_classes_stay_out(classes):
 
 @pytest.mark.parametrize("stray", [1, 3, -7, 2**40])
 def test_an_undeclared_label_is_an_error(stray):
-    good, bad = ps.erp([[0, 2]]), ps.erp([[0, stray]])
+    good, bad = sphere([[0, 2]]), sphere([[0, stray]])
     with pytest.raises(ValueError, match=f"reference is {stray} at row 0, column 1.*classes"):
         ps.class_metrics(good, bad, classes=[0, 2], on_error="record")
     result = ps.class_metrics(bad, good, classes=[0, 2], on_error="record")
@@ -61,4 +61,4 @@ def test_an_undeclared_label_is_an_error(stray):
 
 def test_labels_must_be_integers():
     with pytest.raises(TypeError, match="integer labels"):
-        ps.class_metrics(ps.erp([[0.0]]), ps.erp([[0]]), classes=2)
+        ps.class_metrics(sphere([[0.0]]), sphere([[0]]), classes=2)

@@ -26,8 +26,8 @@ def test_against_numpy(rng, chunks, noise):
     assert [found[name].item() for name in names] == pytest.approx(expected, rel=1e-12, abs=1e-13)
 
 
-@pytest.mark.parametrize("bad", [0, np.nan, np.inf])
-def test_a_vector_without_a_direction_is_a_fault(bad):
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_vector_that_is_not_finite_is_a_fault(bad):
     ones = np.ones((2, 4, 3))
     sound, faulty = (
         ps.erp(ones, dims=DIMS),
@@ -38,7 +38,16 @@ def test_a_vector_without_a_direction_is_a_fault(bad):
         ps.normal_metrics(sound, faulty, on_error="record")
 
 
-def test_the_notice_names_the_axes_that_fit(command, tmp_path, rng):
+def test_a_prediction_of_no_length_has_the_worst_angle():
+    up, half = (ps.erp([[[0.0, 1, 0], [0, y, 0]]], dims=DIMS) for y in (1, 0))
+    result = ps.normal_metrics(half, up)
+    assert [result[n].item() for n in ("mean_angle_deg", "within_30", "coverage")] == [90, 0.5, 1]
+    for prediction in (up, half):
+        with pytest.raises(ps.InputError, match=r"reference is 0\.0.*needs a direction"):
+            ps.normal_metrics(prediction, half)
+
+
+def test_the_refusal_names_the_axes_that_fit(command, tmp_path, rng):
     room = tmp_path / "scene_03250/2D_rendering/1/panorama/full"
     room.mkdir(parents=True)
     Image.fromarray(stored := rng.integers(0, 256, (16, 32, 3), "u1")).save(room / "normal.png")
@@ -48,10 +57,7 @@ def test_the_notice_names_the_axes_that_fit(command, tmp_path, rng):
     assert "never guessed" in command(*flags).err
     assert "far better as -z,y,x" in command(*flags, "--dataset", "structured3d").err
     ran = command(*flags, "--dataset", "structured3d", "--prediction-axes=-z,y,x", "--json")
-    assert (ran.json["summary"]["mean_angle_deg"], ran.json["notices"]) == (
-        pytest.approx(0, abs=1e-9),
-        [],
-    )
+    assert ran.json["summary"]["mean_angle_deg"] == pytest.approx(0, abs=1e-9)
 
 
 def test_axes_of_files_and_stores_are_named_as_they_are_stored(command, tmp_path, rng):
@@ -61,7 +67,7 @@ def test_axes_of_files_and_stores_are_named_as_they_are_stored(command, tmp_path
         paths = tmp_path / f"{name}.png", tmp_path / f"{name}.zarr"
         assert command("convert", *paths, "--kind", "normal", "--encoding", "rgb").code == 0
     flags = ["score", "normal", "--prediction", paths[1], "--reference", tmp_path / "r.zarr"]
-    assert "far better as z,x,y" in command(*flags, "--prediction-axes=y,-z,x").err
+    assert "far better as z,x,y" in command(*flags).err
     found = command(*flags, "--prediction-axes=z,x,y", "--json").json
     assert found["summary"]["mean_angle_deg"] == pytest.approx(0, abs=1e-9)
 
@@ -72,9 +78,10 @@ def test_colours_that_are_not_decoded(command, tmp_path, rng):
     np.save(tmp_path / "r.npy", r)
     np.save(tmp_path / "p.npy", (r + 1) / 2)
     flags = ["score", "normal", "--reference", tmp_path / "r.npy", "--json", "--prediction"]
-    assert "of the prediction point one way" in command(*flags, tmp_path / "p.npy").err
+    assert "prediction's normals have one sign" in command(*flags, tmp_path / "p.npy").err
+    assert "one sign" in command(*flags, tmp_path / "p.npy", "--prediction-axes=x,-z,y").err
     found = command(*flags, tmp_path / "p.npy", "--prediction-encoding", "rgb01").json
-    assert (found["summary"]["mean_angle_deg"] < 1e-9, found["notices"]) == (True, [])
+    assert found["summary"]["mean_angle_deg"] < 1e-9
     colours = np.rint(127.5 * (r + 1)).astype("u1")
     with pytest.raises(ps.InputError, match="holds uint8"):
         ps.normal_metrics(ps.erp(colours, dims=DIMS), ps.erp(r, dims=DIMS))
@@ -82,6 +89,6 @@ def test_colours_that_are_not_decoded(command, tmp_path, rng):
         colours[:8] = void
         Image.fromarray(colours).save(tmp_path / "p.png")
         own = [*flags, tmp_path / "p.png", "--prediction-encoding", "rgb"]
-        assert "needs a direction" in command(*own).err
+        assert command(*own).json["summary"]["mean_angle_deg"] == pytest.approx(90, abs=0.5)
         summary = command(*own, "--prediction-invalid", void).json["summary"]
         assert (summary["mean_angle_deg"] < 0.5, summary["coverage"]) == (True, pytest.approx(0.5))

@@ -13,12 +13,12 @@ from ..brute_force import assert_close
 
 @pytest.fixture
 def sides(rng):
-    return [ps.erp(values, units="m") for values in rng.uniform(1, 3, (2, 14, 22))]
+    return [ps.erp(values, units="m") for values in rng.uniform(1, 3, (2, 14, 28))]
 
 
 def test_weights_are_exact_for_the_sphere_bands_and_slices(sides):
-    expected = brute_force.weights((14, 22))
-    np.testing.assert_allclose(ps.evaluation.solid_angle_weights((14, 22)), expected)
+    expected = brute_force.weights((14, 28))
+    np.testing.assert_allclose(ps.evaluation.solid_angle_weights((14, 28)), expected)
     for rows in (slice(None), slice(3, 4), slice(9, 2, -1)):
         np.testing.assert_allclose(ps.solid_angle(sides[0].isel(lat=rows)), expected[rows, 0])
     band = ps.erp(np.ones((5, 9)), lat_range=(30, 0))
@@ -88,9 +88,9 @@ def test_a_grid_without_true_areas_is_refused(sides, change, words):
 
 def test_another_grid_is_refused(sides):
     with pytest.raises(ps.InputError, match="lat_range"):
-        ps.range_metrics(ps.erp(np.ones((14, 22)), lat_range=(60, -60)), sides[1], resize="nearest")
-    with pytest.raises(ps.InputError, match=r"11x7 pixels.*22x14 pixels.*resize"):
-        ps.range_metrics(ps.erp(np.ones((7, 11))), sides[1])
+        ps.range_metrics(ps.erp(np.ones((14, 28)), lat_range=(60, -60)), sides[1], resize="nearest")
+    with pytest.raises(ps.InputError, match=r"14x7 pixels.*28x14 pixels.*resize"):
+        ps.range_metrics(ps.erp(np.ones((7, 14))), sides[1])
 
 
 def test_labels_that_an_array_has_are_never_swapped():

@@ -233,9 +233,6 @@ def test_images_must_share_their_bit_depth(tmp_path):
 
 def test_bands(tmp_path):
     put(tmp_path, {"a.npy": ONES[:2]})
-    with pytest.warns(ps.InputWarning, match="8x2, not 2:1") as caught:
-        ps.read_panoramas(tmp_path)
-    assert caught[0].filename == __file__
     assert ps.read_panoramas(tmp_path, lat_range=(40, -20)).lat.values.tolist() == [25, -5]
 
 

@@ -13,7 +13,7 @@ from distributed import Client
 
 import panorai_scroliq as ps
 
-from ..brute_force import assert_close
+from ..brute_force import assert_close, sphere
 
 LABELS = list("abcde")
 SHAPE = (len(LABELS), 16, 24)
@@ -29,7 +29,7 @@ EVALUATORS = {
 def case(request, rng):
     function, convert = EVALUATORS[request.param]
     sides = [
-        ps.erp(convert(rng.random(SHAPE)), valid=rng.random(SHAPE) < 0.995, samples=LABELS)
+        sphere(convert(rng.random(SHAPE)), valid=rng.random(SHAPE) < 0.995, samples=LABELS)
         for _ in range(2)
     ]
     return function, *sides
@@ -78,8 +78,8 @@ def test_each_pass_reads_its_own_chunks_so_that_none_waits_in_memory():
         return block
 
     value = dask.array.ones((8, 8), chunks=(2, 8)).map_blocks(counted, meta=np.empty((0, 0)))
-    south_up = ps.erp(value).isel(lat=slice(None, None, -1))
-    ps.range_metrics(south_up, ps.erp(np.ones((8, 8))), align="median").compute()
+    south_up = sphere(value).isel(lat=slice(None, None, -1))
+    ps.range_metrics(south_up, sphere(np.ones((8, 8))), align="median").compute()
     assert len(reads) == 3 * 4
 
 
@@ -143,7 +143,7 @@ def test_an_unreadable_file_fails_alone_and_only_in_the_prediction(tmp_path, chu
         np.save(tmp_path / f"{label}.npy", np.full((4, 8), 2.0))
     (tmp_path / "b.npy").write_bytes((tmp_path / "b.npy").read_bytes()[:-9])
     files = ps.read_panoramas(tmp_path).chunk(chunks)
-    ones = ps.erp(np.ones((3, 4, 8)), samples=list("cba"))
+    ones = sphere(np.ones((3, 4, 8)), samples=list("cba"))
     result = ps.range_metrics(files, ones, align="median", on_error="record").compute()
     assert result.status.values.tolist() == ["ok", "failed", "ok"]
     assert "b.npy" in result.reason.sel(sample="b").item()
@@ -159,32 +159,32 @@ def test_an_outage_is_not_a_failed_sample():
 
     value = dask.array.ones((4, 8)).map_blocks(unreachable, dtype=float, name="decode-file")
     with pytest.raises(ConnectionError):
-        ps.range_metrics(ps.erp(value), ps.erp(np.ones((4, 8))), on_error="record").compute()
+        ps.range_metrics(sphere(value), sphere(np.ones((4, 8))), on_error="record").compute()
 
 
 @pytest.mark.parametrize("chunks", [None, {"lat": 1, "lon": 3}], ids=str)
 class TestResizing:
     def error(self, prediction, expected, chunks, **options):
-        reference = ps.erp(np.array(expected, float))
+        reference = sphere(np.array(expected, float), valid=True)
         result = ps.range_metrics(prediction, reference.chunk(chunks or {}), **options).compute()
         return float(result.mae), float(result.coverage)
 
     def test_nearest_matches_centres(self, chunks):
-        prediction = ps.erp([np.arange(12.0)])
+        prediction = sphere([np.arange(12.0)])
         assert self.error(prediction, [[1, 4, 7, 10]] * 2, chunks, resize="nearest") == (0, 1)
 
     def test_bilinear_wraps_in_longitude(self, chunks):
-        prediction = ps.erp([[0.0, 4.0], [8.0, 12.0]])
+        prediction = sphere([[0.0, 4.0], [8.0, 12.0]])
         expected = np.add.outer([0, 2, 6, 8], [1, 1, 3, 3])
         assert self.error(prediction, expected, chunks, resize="bilinear") == (0, 1)
 
     def test_bilinear_never_blends_invalid_pixels(self, chunks):
-        prediction = ps.erp([[5.0, np.nan]], valid=[[True, False]])
+        prediction = sphere([[5.0, np.nan]], valid=[[True, False]])
         assert self.error(prediction, [[5] * 4] * 2, chunks, resize="bilinear") == (0, 0.5)
 
     def test_the_reference_shrinks_from_the_corner(self, chunks):
         source = np.arange(30).reshape(3, 10)
-        prediction = ps.erp(source[np.ix_([0, 1], [0, 2, 5, 7])])
+        prediction = sphere(source[np.ix_([0, 1], [0, 2, 5, 7])])
         assert self.error(prediction, source, chunks, resize_reference=(2, 4)) == (0, 1)
 
 
@@ -212,7 +212,7 @@ def test_only_a_few_bands_are_in_memory_at_a_time(score, options):
     def count(key, result, graph, state, worker):
         held.append(sum(map(holds_pixels, state["cache"].values())))
 
-    held, side = [], ps.erp(1 + da.random.default_rng(0).random((360, 720), chunks=(6, 720)))
+    held, side = [], sphere(1 + da.random.default_rng(0).random((360, 720), chunks=(6, 720)))
     with Callback(posttask=count):
         score(side.assign(value=side.value * 2), side, **options).compute(scheduler="sync")
     assert 0 < max(held) < 20  # of 60

@@ -205,8 +205,7 @@ def test_what_the_scripts_make_of_predictions_that_are_not_positive():
     both = ps.erp([[-1.0, 0.0, 2.0, 8.0]]), ps.erp([[2.0, 2.0, 2.0, 2.0]])
     assert columns("bifuse2", *both)["delta1"] == 1 / 2
     assert columns("bifuse2", *both)["rmse_log"] == pytest.approx(np.log10(4) / np.sqrt(2))
-    with pytest.raises(ps.InputError, match=r"prediction is -1\.0"):
-        columns("pano3d", *both)
+    assert columns("pano3d", *both)["Delta3"] == 1 / 4
 
 
 def test_bands_change_no_figure_or_are_refused():

@@ -62,7 +62,8 @@ def sides(rng):
 @pytest.mark.parametrize("chunks", [None, {"lat": 4, "lon": 20}])
 def test_against_brute_force(sides, names, chunks):
     given = [side.chunk(chunks) for side in sides] if chunks else sides
-    found = ps.range_metrics(*given, metrics=names, align="scale", lat_bins=3, **OPTIONS).compute()
+    options = {k: v for k, v in OPTIONS.items() if "fscore" not in k or "fscore_0.3" in names}
+    found = ps.range_metrics(*given, metrics=names, align="scale", lat_bins=3, **options).compute()
     p, r = (side.value.where(side.valid).values for side in sides)
     r[r > 4.9] = np.nan
     expected = brute_force(p * found.align_scale.item() + 0 * r, r)

@@ -15,7 +15,6 @@ import numpy as np
 import xarray as xr
 
 from ....core.errors import InputError, SampleError, some
-from ....core.notices import keeps_notices
 from ....core.pairing import spelled_as
 from ....io.paths.files import Location, StorageOptions, display_path
 from ....io.paths.listing import File, list_files, with_groups
@@ -29,7 +28,6 @@ from ....runs.sources import labelled_stack
 from ...datasets.presets import dataset_named
 from ...datasets.trees import Tree
 from ..dataset import erp
-from ..declaration import NOT_2_TO_1
 from ..resizing import resample_dataset
 from ..tiles import intersect
 from .loading import VOTERS, PictureLoader, common_header, make_meaning, read_header, read_palettes
@@ -65,7 +63,6 @@ class Selection:
     storage_options: StorageOptions = None
 
 
-@keeps_notices
 def open_panoramas(
     source: Location, evaluator: Evaluator, declared: Mapping[str, Any], selection: Selection
 ) -> xr.Dataset:
@@ -173,8 +170,6 @@ def _open_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selec
     """Open files that must all have one size, with any masks and confidences beside them."""
     listed, reading, options = list(files.values()), meaning.reading, selection.storage_options
     common = common_header(listed, meaning, options, selection.shape)
-    if reading.lat_range is None and common.width != 2 * common.height:
-        NOT_2_TO_1.give(name="Each file", width=common.width, height=common.height)
     value, valid = PictureLoader(meaning, common, options).arrays(listed)
     planes = {}
     paths: dict[str, str] = {}
@@ -186,14 +181,17 @@ def _open_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selec
             planes[name] = PictureLoader(kind(PanoramaReading(key=key)), header, options).arrays(
                 own
             )[0]
+    valid = intersect(valid, planes.get("mask"))  # type: ignore[arg-type, assignment]
+    # A public dataset's panoramas are whole spheres, whatever their size.
+    band: Any = reading.lat_range or (reading.dataset and (90, -90))
     dataset = erp(
         value,
-        valid=intersect(valid, planes.get("mask")),  # type: ignore[arg-type]
+        valid=True if valid is None and reading.invalid is not None else valid,
         confidence=planes.get("confidence"),
         units=reading.units,
         samples=list(files),
         dims=("sample", "lat", "lon", "channel")[: value.ndim],
-        lat_range=reading.lat_range or (90, -90),
+        **({"lat_range": band} if band else {}),
     )
     if meaning.reads_palette_indices and not (reading.colors or reading.labels):
         dataset.attrs |= read_palettes(listed, meaning, options)

@@ -57,7 +57,12 @@ class PanoramaSource(Source):
             value = (store := open_dataset(self.path)).get("value")
             scaled = pinned.get("scale") or pinned.get("encoding")
             raw = value is None or (scaled and value.dtype.kind in "iu")
-            if raw and "reading" not in store.attrs:
+            stated = {name for name, given in pinned.items() if given is not None} - {"units"}
+            # Such a reading changes no value, and may be all that settles the store.
+            declares = (
+                set() < stated <= {"invalid", "lat_range"} and store.attrs.get("reading") != pinned
+            )
+            if declares or (raw and "reading" not in store.attrs):
                 return replace(self, reading={**pinned, **self.reading}).as_reference(samples, {})
         return super().as_reference(samples, pinned)
 

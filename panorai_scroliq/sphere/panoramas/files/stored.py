@@ -32,7 +32,9 @@ from ....io.pictures.picture import MAX_CHANNELS, Header, Picture
 from ....io.store.datasets import open_dataset
 from ....io.store.folder import is_store
 from ....runs.evaluator import Evaluator
-from ..dataset import erp
+from ..dataset import NOT_GIVEN, doubt_of_grid, erp, with_doubt
+from ..declaration import PALETTE
+from ..sides import has_validity
 from .loading import HEADER_BYTES, make_meaning, name_in_errors
 from .meaning import Array, Meaning
 from .reading import PanoramaReading
@@ -156,6 +158,8 @@ def read_stored(
         )
     key = _find_value(store, reading, name)
     store = _rename_axes(store, key)
+    if "lat_north" in store.variables:
+        store = with_doubt(store, doubt_of_grid(store))
     stored = store[key]
     try:
         meaning.validate_header(Header(1, 1, 1, stored.dtype))
@@ -189,7 +193,15 @@ def read_stored(
         "confidence": store.get(reading.confidence or "confidence"),
     }
     dataset = erp(value, valid=valid, units=units, **planes, **given)  # type: ignore[arg-type]
-    return dataset.assign_attrs(reading=reading.to_dict())
+    # What the store declared, or left undeclared, stays so unless the reading speaks of it.
+    if has_validity(store) or reading.mask or reading.invalid is not None:
+        dataset["valid"].attrs.pop(NOT_GIVEN, None)
+    elif "valid" in store.variables:
+        dataset["valid"].attrs.update(store["valid"].attrs)
+    palette = (
+        {PALETTE: store.attrs[PALETTE]} if PALETTE in store.attrs and not reading.labels else {}
+    )
+    return dataset.assign_attrs(palette, reading=reading.to_dict())
 
 
 def _find_value(store: xr.Dataset, reading: PanoramaReading, name: str) -> str:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -146,6 +146,7 @@ class PanoramaViews(Views):
     def _drawn(self, one: WithInputs, label: str, look: Look) -> tuple[_Picture, ...]:
         """Return a sample's reference, prediction and error."""
         options = maps.whole_sphere(cast(PanoramaOptions, one.run.options))
+        options = replace(options, metrics=["coverage"])  # a picture shows no metric
         prediction, reference = one.of([label])
         measure, *sides = self.scoring(prediction, reference, options)
         cells = Cells(options, measure.grid, measure, look.paint, 1 if look.values else 3)

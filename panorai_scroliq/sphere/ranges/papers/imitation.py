@@ -13,7 +13,7 @@ from ...panoramas.tiles import Sample, StepResult, Tile
 from ..alignment import LeastSquares, MedianRatio
 from ..declaration import LOG_METRICS
 from ..kernels import TINY
-from ..measure import RangeMeasure
+from ..measure import UNSCALED_REFERENCE, RangeMeasure
 from ..preparation import (
     ANY_FINITE,
     UNBOUNDED,
@@ -60,7 +60,8 @@ class ScriptPreparation(Preparation):
 
     def _rescale_reference(self, tile: Tile, peak: float) -> Tile:
         factor = ratio(self.script.reference_peak, float(peak), 1.0)
-        return replace(tile, reference=tile.reference * factor)
+        further = {**tile.further, UNSCALED_REFERENCE: tile.reference}
+        return replace(tile, reference=tile.reference * factor, further=further)
 
     def _apply_first_fit(self, tile: Tile, fit: ScaleShift) -> Tile:
         """Replace the prediction by the range that the fit in inverse range gives."""
@@ -114,7 +115,9 @@ class ScriptMeasure(RangeMeasure):
         alignment, first_fit = alignment and replace(alignment, caps=None), None
         if script.median_after_fit and isinstance(alignment, LeastSquares):
             first_fit = alignment
-            alignment = MedianRatio.for_rows(None, first_fit.weights, self.grid.width)
+            alignment = MedianRatio.for_rows(
+                None, first_fit.weights, self.grid.width, first_fit.lenient
+            )
         floors = _narrow(None, script.floor, math.inf)
         masking = Preparation(caps, None, floors, floors, steps["lowest"])
         return ScriptPreparation(
