@@ -119,22 +119,11 @@ def dataset_sections(_):
     return "\n".join(lines)
 
 
-def notice_table(_):
-    rows = {}
-    for name, evaluator in EVALUATORS.items():
-        for notice in evaluator.notices:
-            words = tuple(re.sub(r"{.*?}", "…", text) for text in (notice.finding, notice.remedy))
-            rows.setdefault(words, {})[name] = None
-    lines = [[", ".join(names), *words] for words, names in rows.items()]
-    return as_markdown(Table(["Evaluator", "Notice", "To settle it"], lines))
-
-
 PAGES = {
     "metrics.md": metric_table,
     "api.md": name_table,
     "papers.md": paper_sections,
     "datasets.md": dataset_sections,
-    "notices.md": notice_table,
 }
 
 

@@ -97,7 +97,6 @@ class Archive:
         if isinstance(result, Sequence):  # small batches would each be a checkpoint
             run = run.load()
         (kept,) = write_runs(destination, [run])
-        warn_of(kept.notices)
         return kept.name
 
     def runs(self) -> pd.DataFrame:

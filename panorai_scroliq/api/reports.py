@@ -142,7 +142,7 @@ def write_report(
 ) -> bool:
     """Write one HTML page that needs no other file, no script and no network.
 
-    It opens with the paper's table, the notices and the verdicts. Then each protocol gets a
+    It opens with the paper's table and the verdicts. Then each protocol gets a
     section with its runs' figures, pictures, plots, worst samples and limitations. Runs that share
     a protocol are compared, as by `compare`.
 

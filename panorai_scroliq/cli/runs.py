@@ -226,7 +226,7 @@ def report(
 ) -> int:
     """Write one self-contained HTML page of runs. Exits 1 if a run is incomplete.
 
-    It has the paper's table, notices, verdicts, comparisons, plots and worst samples. With the
+    It has the paper's table, verdicts, comparisons, plots and worst samples. With the
     inputs, it shows the worst panoramas, and a scroll's surface.
 
     Example: `panorai-scroliq report results.zarr --prediction old new --reference truth`

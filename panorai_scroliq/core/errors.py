@@ -35,7 +35,7 @@ class MissingExtraError(ScroliqError, ImportError):
 
 
 class InputWarning(UserWarning):
-    """An input was read as declared, but looks as if something else was meant."""
+    """Something that changes no figure is worth knowing, or a run of 0.1.0 has a notice."""
 
 
 def import_extra(module: str, *, extra: str, purpose: str) -> ModuleType:

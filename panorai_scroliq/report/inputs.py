@@ -1,6 +1,5 @@
 """What a run scored, for its pictures, and the check that it is still the same."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.errors import InputError, InputWarning, some
+from ..core.errors import InputError, some
 from ..core.table import cell_text, percent
 from ..runs.compare.matching import require_comparable
 from ..runs.digests import DIGESTS, side_digests
@@ -57,15 +56,14 @@ class WithInputs:
         if not labels:
             return
         run = self.run.with_data(_select(self.run.data, labels, self.subject))
-        with warnings.catch_warnings(action="ignore", category=InputWarning):  # the run has them
-            if DIGESTS[0] not in run.data:
-                options = run.options.keywords()
-                again = run.evaluator.score(*self.of(labels), on_error="record", **options)
-                self._require("prediction or reference", labels, same_figures(run, again.compute()))
-                return
-            for side in reversed(SIDES):
-                scored = run.data[f"{side}_digest"].values
-                self._require(side, labels, self.digests(side, labels) == scored)
+        if DIGESTS[0] not in run.data:
+            options = run.options.keywords()
+            again = run.evaluator.score(*self.of(labels), on_error="record", **options)
+            self._require("prediction or reference", labels, same_figures(run, again.compute()))
+            return
+        for side in reversed(SIDES):
+            scored = run.data[f"{side}_digest"].values
+            self._require(side, labels, self.digests(side, labels) == scored)
 
     def digests(self, side: str, labels: Sequence[str]) -> Any:
         """Hash some samples of one side."""

@@ -3,14 +3,13 @@
 Runs hold no paths. So each path is read as each run read its own, and the digests say whose it is.
 """
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from ..core.canonical import thaw
-from ..core.errors import InputError, InputWarning, ScroliqError, some
+from ..core.errors import InputError, ScroliqError, some
 from ..io.ambiguity import as_declared
 from ..io.store.datasets import open_dataset
 from ..io.store.folder import is_store
@@ -37,8 +36,7 @@ def find_inputs(
     @contextmanager
     def noting_refusals(*paths: str | None) -> Iterator[None]:
         try:
-            with warnings.catch_warnings(action="ignore", category=InputWarning):
-                yield
+            yield
         except (ScroliqError, OSError) as error:
             for path in paths:
                 refusals[path].append(str(error))

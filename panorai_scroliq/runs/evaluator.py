@@ -15,7 +15,6 @@ from ..core.attrs import plain_attrs
 from ..core.errors import InputError, some
 from ..core.findings import Finding
 from ..core.metrics import Averaging, Metric, Scalar, Statistic
-from ..core.notices import Notice
 from ..core.options import Choices, Options, Reading, SampleOptions
 
 if TYPE_CHECKING:
@@ -125,8 +124,6 @@ class Evaluator:
     """The labels of the axes that its variables add, under the given options."""
     preset: Callable[[Any], Preset | None] = field(default=lambda _: None)
     """The published script that the given options follow, if any."""
-    notices: Sequence[Notice] = ()
-    """What it tells users whose data contradicts what they declared."""
     tallies: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The attrs in which a result may count what its readers passed over, with their captions."""
     limitations: Sequence[str] = ()

@@ -13,7 +13,6 @@ import xarray as xr
 
 from ..core.canonical import FrozenMapping, freeze, thaw
 from ..core.errors import InputError
-from ..core.notices import warn_of
 from ..core.protocol import EvaluationProtocol
 from ..engine.batches import compute_together
 from ..io.ambiguity import as_declared
@@ -161,12 +160,9 @@ def score_and_keep(
     pinned = [terms.pins for terms in all_terms if terms.pins.reference_digest]
     digests = hash_inputs(all_terms[0], sides, "record") if destination or pinned else []
     try:
-        runs = attempt(digests)
+        return attempt(digests)
     except OtherContentError as refusal:  # equal content may be pinned under another dtype's digest
-        runs = attempt([*digests[:-1], pinned[0].equivalent_digests(sides[-1], refusal)])
-    for run in runs:
-        warn_of(run.notices)
-    return runs
+        return attempt([*digests[:-1], pinned[0].equivalent_digests(sides[-1], refusal)])
 
 
 def _compute(runs: Sequence[Run]) -> list[Run]:

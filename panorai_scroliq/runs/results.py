@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from ..core.errors import InputError, some
 from ..core.metrics import Metric, Statistic, Sums, bins_in, metric_attrs, pool
-from ..core.notices import NOTICE
 from ..core.options import Options
 from ..core.pairing import Pairing
 from ..engine.elements import batched
@@ -30,7 +29,6 @@ class Outcome:
     values: Sums
     status: Literal["ok", "missing", "failed"] = "ok"
     reason: str = ""
-    notices: Sequence[str] = ()
 
 
 STATUS_DTYPE = np.dtype("U7")
@@ -47,8 +45,6 @@ class ResultSchema:
     coords: Mapping[str, Any] = field(default_factory=dict)
     """Labels of the dimensions that metrics and statistics add, ``lat_bin`` among them."""
     units: str | None = None
-    notices: Sequence[str] = ()
-    """Those of the whole inputs, which every sample gets."""
 
     def __getstate__(self) -> dict[str, Any]:
         """Keep metrics by name, so that a lazy result can be pickled."""
@@ -77,7 +73,6 @@ class ResultSchema:
         }
         variables["status"] = ((), STATUS_DTYPE, {"long_name": "ok, missing or failed"})
         variables["reason"] = ((), object, {"long_name": "why a sample failed"})
-        variables[NOTICE] = ((), object, {"long_name": "what in the sample looks misdeclared"})
         for statistic in self.statistics:
             dtype = np.int64 if statistic.counts else np.float64
             attrs = {"long_name": statistic.definition}
@@ -104,8 +99,7 @@ class ResultSchema:
         for metric in self._per_sample:
             values = metric.formula(sums) if metric.formula else measured[metric.name]
             columns[metric.name] = where_ok(values, metric.blank)
-        notice = np.broadcast_to(np.array("\n".join(self.notices), object), status.shape)
-        return columns | {"status": status, "reason": reason, NOTICE: notice}
+        return columns | {"status": status, "reason": reason}
 
     def tabulate(self, outcomes: NDArray[Any]) -> Sums:
         """Complete a block of ``Outcome`` objects. What an outcome leaves out is 0 or NaN."""
@@ -117,14 +111,13 @@ class ResultSchema:
             dims, dtype, _ = variables[name]
             measured[name] = np.full(outcomes.shape + self._shape(dims), blank).astype(dtype)
         status = np.empty(outcomes.shape, STATUS_DTYPE)
-        reason, notice = np.empty(outcomes.shape, object), np.empty(outcomes.shape, object)
+        reason = np.empty(outcomes.shape, object)
         outcome: Outcome
         for index, outcome in np.ndenumerate(outcomes):
             status[index], reason[index] = outcome.status, outcome.reason
-            notice[index] = "\n".join([*self.notices, *outcome.notices])
             for name in measured.keys() & outcome.values.keys():
                 measured[name][index] = outcome.values[name]
-        return {**self.complete(measured, status, reason), NOTICE: notice}
+        return self.complete(measured, status, reason)
 
     def from_outcomes(self, outcomes: Any, pairing: Pairing) -> xr.Dataset:
         """Label a NumPy or dask array of ``Outcome`` objects."""

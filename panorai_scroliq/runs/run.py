@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from ..core.errors import InputError, some
 from ..core.findings import Finding
 from ..core.metrics import COUNTS, Averaging, Metric, Scalar, scalars_of
-from ..core.notices import notices_of, warn_of
+from ..core.notices import notices_of
 from ..core.options import Options, choice
 from ..core.protocol import EvaluationProtocol
 from ..core.record import EvaluationRecord
@@ -65,7 +65,7 @@ class Figures:
 
     @property
     def notices(self) -> list[str]:
-        """The notices on the inputs and on each sample. A lazy run is computed for them."""
+        """Those that release 0.1.0 stored with it."""
         return notices_of(self.data)
 
     @property
@@ -316,9 +316,7 @@ def as_run(given: Any, among: Collection[Evaluator], duplicates: Duplicates = "r
 
 
 def as_result(scored: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
-    """Return what an evaluator's function gives users. Unless it is lazy, warn of its notices."""
-    if scored.variables["status"].chunks is None:
-        warn_of(notices_of(scored))
+    """Return what an evaluator's function gives users."""
     return run_class(evaluator).stamp(scored, evaluator)
 
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ..core.errors import InputError, some
 from ..core.metrics import Scalar, bins_in, pool, ratio
-from ..core.notices import NOTICE
 from ..core.options import SampleOptions
 from ..engine.batches import compute_together
 from .digests import DIGESTS, set_digest, side_digests
@@ -35,11 +34,8 @@ class SampleRun(Run):
 
     def restore(self) -> Self:
         """See `Run.restore`."""
-        data = add_derived_statistics(self.data, self.evaluator)
-        if NOTICE not in data:
-            data = data.assign({NOTICE: xr.full_like(data["status"], "", object).drop_attrs()})
-        run = self.with_data(data)
-        return run if data.variables["status"].chunks else run._blank_unmeasured()
+        run = self.with_data(add_derived_statistics(self.data, self.evaluator))
+        return run if self.data.variables["status"].chunks else run._blank_unmeasured()
 
     def _blank_unmeasured(self) -> Self:
         """Blank the metrics that were not measured, though ``fillna`` may have given them one."""

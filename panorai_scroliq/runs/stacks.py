@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..core.errors import InputError, some
 from ..core.findings import VERDICTS
-from ..core.notices import NOTICES
+from ..core.notices import NOTICE, NOTICES
 from ..core.options import repeated, sequence
 from .compare.matching import require_comparable
 from .evaluator import Evaluator
@@ -98,7 +98,10 @@ def stack(runs: Runs) -> xr.Dataset:
         parts = [
             run.data.isel({dim: rows[n][order]}).assign_coords(labels) for n, run in runs.items()
         ]
-    common = [name for name in first.data.variables if all(name in part for part in parts)]
+    if any(NOTICE in part for part in parts):  # so that an old run keeps its own beside new ones
+        blank = xr.full_like(parts[0]["status"], "", object).drop_attrs().variable
+        parts = [part if NOTICE in part else part.assign({NOTICE: blank}) for part in parts]
+    common = [name for name in parts[0].variables if all(name in part for part in parts)]
     parts = [
         part.drop_vars(part.variables.keys() - set(common)).reindex(first.data.indexes)
         for part in parts

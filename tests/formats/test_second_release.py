@@ -105,3 +105,22 @@ def test_stores_are_scored_and_summarized_as_their_files_were(pinned):
         protocol = ps.EvaluationProtocol.load(f"protocols/{name}.json")
         result = ps.evaluate(protocol, second_release.sides(name)[0], store(reference))
         assert_same_figures_and_digests(result.compute(), pinned["protocols"][name])
+
+
+def test_a_stored_run_keeps_its_notices(pinned, command, tmp_path):
+    """The release kept a sample's notices in a variable that new runs do not have."""
+    words, archive = "The reference holds zeros.", ps.Archive(tmp_path / "runs.zarr")
+    old = ps.Archive("runs.zarr").open(pinned["runs"]["range"]["name"]).compute()
+    new = old.drop_vars("notice")
+    old["notice"][1] = words
+    archive.add(new, name="new", algorithm_id="new")
+    archive.add(old, name="old", algorithm_id="old")
+
+    with pytest.warns(ps.InputWarning, match=words):
+        assert ps.summarize(archive.open("old")).notices == words
+    assert "notices" not in ps.summarize(archive.open("new")).attrs
+    stacked = archive.stack(["new", "old"])
+    assert (stacked.notice == words).sum("sample").values.tolist() == [0, 1]
+    for line in ["runs"], ["compare"], ["report", "--out", tmp_path / "a.html"]:
+        assert f"old: {words}" in command(line[0], tmp_path / "runs.zarr", *line[1:]).err
+    assert words in (tmp_path / "a.html").read_text("utf-8")
