@@ -40,10 +40,13 @@ class Shape:
     @classmethod
     def of(cls, parts: Sequence[Mesh], name: str, observed: Any = None, scale: float = 1) -> Self:
         """Join meshes. A grid's vertices are numbered row by row, valid or not."""
-        vertices, faces = concatenate_meshes(
-            [mesh.vertices for mesh in parts],
-            [faces_in(m.cut()[0]) if isinstance(m, GridMesh) else m.faces for m in parts],
-        )
+        points = [mesh.vertices for mesh in parts]
+        fans = [faces_in(m.cut()[0]) if isinstance(m, GridMesh) else m.faces for m in parts]
+        (vertices, faces), unfolded = concatenate_meshes(points, fans), None
+        own = [mesh.unfolded if isinstance(mesh, TriangleMesh) else None for mesh in parts]
+        if any(one is not None for one in own):
+            own = [fan if one is None else one for fan, one in zip(fans, own, strict=True)]
+            unfolded = concatenate_meshes(points, own)[1]
         if not len(faces):
             raise SampleError(
                 f"{name} has no valid face. It may be a point cloud, or all masked. Give a surface."
@@ -55,7 +58,7 @@ class Shape:
                     f"The mask of {name} is {len(observed):,} of {observed.dtype}. Give a boolean "
                     f"for each of its {len(vertices):,} vertices."
                 )
-        return cls(name, TriangleMesh(vertices * scale, faces), observed)
+        return cls(name, TriangleMesh(vertices * scale, faces, unfolded), observed)
 
 
 def meshes_dataset(

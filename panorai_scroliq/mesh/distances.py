@@ -54,6 +54,8 @@ def index_mesh(
     name: str, mesh: TriangleMesh, observed: Bools | None, options: MeshOptions
 ) -> IndexedMesh | None:
     """Prepare a mesh for both directions of the search. Without an observed area, give None."""
+    if options.strict and mesh.unfolded is not None:
+        mesh = TriangleMesh(mesh.vertices, mesh.unfolded)
     # One face to a leaf: neighbours along a space-filling curve may lie on several windings.
     leaves = np.full((len(mesh.faces), 2, 3), -1, np.int32)
     leaves[:, 0] = mesh.faces

@@ -60,6 +60,9 @@ class TriangleMesh:
 
     vertices: Floats
     faces: Indices
+    unfolded: Indices | None = None
+    """Faces that keep within the file's polygons, where ``faces`` are their fans, which digests
+    hold and which reach beyond a concave one."""
 
     @classmethod
     def of_points(cls, xyz: Floats) -> Self:

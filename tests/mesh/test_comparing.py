@@ -3,11 +3,15 @@
 import igl
 import numpy as np
 import pytest
+import shapely
 import trimesh
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import write_tifxyz
 from panorai_scroliq.mesh.declaration import METRICS
+from panorai_scroliq.mesh.files.polygons import decode_obj
+
+from .files.test_ply import ply
 
 SQUARE, FACES = np.array([[0.0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]), [[0, 1, 2], [0, 2, 3]]
 LIFTED = SQUARE + np.array([0, 0, 0.3])
@@ -225,3 +229,54 @@ def test_each_way_out_of_undeclared_units(command, tmp_path, monkeypatch):
         "--prediction-units m --reference-units m": 0,
     }.items():
         assert command(*line.split(), *flags.split()).json["summary"]["fscore"] == fscore
+
+
+def test_meshes_of_other_types_do_not_drop_out_of_a_reference(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_tifxyz(tmp_path / "r" / "grid", SQUARE[[[0, 1], [3, 2]]] + 5)
+    (tmp_path / "p").mkdir()
+    for name in "p/a.ply", "p/b.glb", "r/a.ply", "r/a.glb", "r/grid/export.stl":
+        trimesh.Trimesh(SQUARE, FACES).export(name)
+    line = ["score", "mesh", "--prediction", "p", "--threshold", 1, "--json", "--reference"]
+    assert command(*line, "r").json["summary"]["expected"] == 2  # copies are no samples
+
+    for name in "b.glb", "b.json", "c.STL", "d.ply.gz":
+        (tmp_path / "r" / name).write_text("{}")
+    refused = command(*line, "r")
+    assert (refused.code, "'b.glb', 'c.STL', 'd.ply.gz', of a type" in refused.err) == (2, True)
+    (tmp_path / "split.txt").write_text("a\n")
+    for way_out in ["r/**/*.ply"], ["r", "--samples", "split.txt"]:
+        assert command(*line, *way_out).json["summary"]["expected"] == 1
+    assert ps.read_meshes("r", samples=["a"]).sizes["sample"] == 1
+
+
+def obj(vertices, polygon):
+    lines = [f"v {x} {y} {z}" for x, y, z in vertices]
+    return "\n".join([*lines, "f " + " ".join(str(i + 1) for i in polygon)]).encode()
+
+
+@pytest.mark.parametrize("suffix", ["obj", "ply"])
+def test_an_l_shaped_floor_has_its_own_area(tmp_path, suffix):
+    corners = [[2, 0, 0], [2, 1, 0], [1, 1, 0], [1, 2, 0], [0, 2, 0], [0, 0, 0]]
+    content = obj(corners, range(6)) if suffix == "obj" else ply([range(6)], vertices=corners)
+    (tmp_path / f"mesh.{suffix}").write_bytes(content)
+    sides = (2 * SQUARE, FACES), ps.read_meshes(tmp_path)
+    assert figures_of(*sides, 0)["precision"] == pytest.approx(3 / 4, rel=1e-3)
+    assert figures_of(*sides, 0, **OF_OLD)["precision"] == pytest.approx(2 / 3)
+
+
+def test_concave_polygons_are_cut_within_their_outline(rng):
+    comb = [[0, 0], [5, 0], *([x + d, 3 - 2 * (x % 2)] for x in range(4, -1, -1) for d in (1, 0))]
+    keyhole = [[0, 0], [3, 0], [3, 3], [0, 3], [0, 0], [1, 1], [1, 2], [2, 2], [2, 1], [1, 1]]
+    stars = [
+        rng.uniform(0.2, 2, (n, 1)) * [[np.cos(t), np.sin(t)] for t in np.arange(n) * 2 * np.pi / n]
+        for n in range(4, 30)
+    ]
+    for outline in map(np.array, [comb, keyhole, *stars]):
+        for first in range(min(len(outline), 12)):
+            vertices = outline @ np.linalg.qr(rng.normal(size=(3, 3)))[0][:2]
+            mesh = decode_obj(obj(vertices, np.roll(range(len(outline)), first)), "mesh")
+            area = trimesh.triangles.area(vertices[mesh.unfolded]).sum()
+            assert area == pytest.approx(shapely.Polygon(outline).area)
+    crossed = decode_obj(obj(rng.normal(size=(40, 3)), range(40)), "mesh")
+    assert set(crossed.unfolded.ravel()) == set(range(40))

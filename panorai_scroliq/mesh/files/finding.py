@@ -24,7 +24,7 @@ OBJ, PLY = "obj", "ply"
 MESH_SUFFIXES = (f".{OBJ}", f".{PLY}")
 _UNREAD = (
     *(".glb", ".gltf", ".stl", ".off", ".fbx", ".dae", ".3ds", ".3mf", ".usd", ".usdz", ".vtk"),
-    *(".vtp", ".wrl", ".x3d", ".drc", ".pcd", ".xyz", ".las", ".laz", ".e57"),
+    *(".vtp", ".wrl", ".x3d", ".drc", ".pcd", ".xyz", ".las", ".laz", ".e57", ".usdc", ".gz"),
 )
 MAX_MESH_BYTES = 2_000_000_000
 _AUTOSAVE = re.compile(r"(?:.*/)?backups/[^/]+/[0-9]+")

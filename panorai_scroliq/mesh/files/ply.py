@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import InputError
-from ...core.metrics import Floats, Indices
-from .polygons import validate_mesh
+from ...core.metrics import Indices
+from ..surface import TriangleMesh
+from .polygons import unfold, validate_mesh
 
 _END = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(?:\r\n|\r|\n)")
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -40,8 +41,8 @@ _Rows = dict[str, tuple[Indices | None, NDArray[Any]]]
 """For each property, the lengths of its lists if it has any, and all its values in one row."""
 
 
-def decode_ply(content: bytes, name: str) -> tuple[Floats, Indices]:
-    """Return the vertices and the triangles. A polygon becomes a fan."""
+def decode_ply(content: bytes, name: str) -> TriangleMesh:
+    """Return the vertices and the triangles."""
     try:
         form, elements, body = _read_header(content.removeprefix(codecs.BOM_UTF8))
         rows = _read_text(elements, body) if form == "ascii" else _read_binary(elements, body)
@@ -50,15 +51,21 @@ def decode_ply(content: bytes, name: str) -> tuple[Floats, Indices]:
             raise ValueError("its vertices lack x, y or z")
         with np.errstate(invalid="ignore"):  # a signalling NaN, which is refused below
             vertices = np.array([vertex[axis][1] if vertex else [] for axis in "xyz"], np.float64)
-        lengths, corners = next(
-            (own for key, own in face.items() if key in _INDICES or len(face) == 1), (None, None)
-        )
-        faces = np.empty((0, 3), np.int64) if lengths is None else _triangulate(lengths, corners)
+        lists = (own for key, own in face.items() if key in _INDICES or len(face) == 1)
+        lengths, corners = next(lists, (None, np.empty(0)))
+        lengths = np.empty(0, np.int64) if lengths is None else lengths
+        _require_rows(lengths >= 3, "face", "has under three vertices")
+        corners = _as_indices(corners)
     except ValueError as error:
         raise InputError(
             f"{name} cannot be read as PLY: {error!s:.200}. Copy or export it again."
         ) from None
-    return validate_mesh(np.ascontiguousarray(vertices.T), faces, name, 0)
+    vertices, faces = np.ascontiguousarray(vertices.T), _triangulate(lengths, corners)
+    validate_mesh(vertices, faces, name, 0)
+    if len(faces) == len(lengths):
+        return TriangleMesh(vertices, faces)
+    fans = corners[_fans(lengths.cumsum() - lengths, lengths)]
+    return TriangleMesh(vertices, faces, unfold(vertices, lengths, fans))
 
 
 def _read_header(content: bytes) -> tuple[str, list[_Element], bytes]:
@@ -151,18 +158,25 @@ def _positions(lengths: Indices) -> Indices:
     return np.arange(lengths.sum()) - (lengths.cumsum() - lengths).repeat(lengths)
 
 
-def _triangulate(lengths: Indices, corners: Any) -> Indices:
-    """Cut polygons into fans. Digests hold the triangles, so their order must never change."""
-    _require_rows(lengths >= 3, "face", "has under three vertices")
+def _as_indices(corners: Any) -> Indices:
     if corners.dtype.kind == "f":
         if not (whole := corners == corners.round()).all():
             raise ValueError(f"a face has the vertex {corners[whole.argmin()]}, which is no index")
-        corners = corners.clip(-1, 2**53)
-    corners = corners.astype(np.int64)
-    if (lengths == lengths[0]).all():
+        corners = corners.astype(np.float64).clip(-1, 2**53)
+    return corners.astype(np.int64)
+
+
+def _fans(firsts: Indices, lengths: Indices) -> Indices:
+    """Return the places of the triangles' corners, for polygons that begin at ``firsts``."""
+    steps = np.outer(_positions(lengths - 2), [0, 1, 1]) + np.arange(3)
+    return firsts.repeat(lengths - 2)[:, None] + steps
+
+
+def _triangulate(lengths: Indices, corners: Indices) -> Indices:
+    """Cut polygons into fans. Digests hold the triangles, so their order must never change."""
+    if len(lengths) and (lengths == lengths[0]).all():
         polygons = corners.reshape(len(lengths), -1)
         return np.concatenate([polygons[:, [0, i - 1, i]] for i in range(2, lengths[0])])
-    firsts, large = (lengths.cumsum() - lengths)[:, None], lengths > 4
-    steps = np.outer(_positions(lengths[large] - 2), [0, 1, 1]) + np.arange(3)
-    places = [firsts[lengths == n] + own for n, own in _SMALL_FANS]
-    return corners[np.vstack([*places, firsts[large].repeat(lengths[large] - 2, axis=0) + steps])]
+    firsts, large = lengths.cumsum() - lengths, lengths > 4
+    places = [firsts[lengths == n, None] + own for n, own in _SMALL_FANS]
+    return corners[np.vstack([*places, _fans(firsts[large], lengths[large])])]

@@ -1,20 +1,23 @@
-"""The vertices and faces of Wavefront OBJ, and the checks that those of any file get."""
+"""The vertices and faces of Wavefront OBJ, and what the polygons of any file need."""
 
 import codecs
 import re
 from array import array
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...core.errors import InputError
+from ...core.jit import kernel
+from ...core.metrics import Floats, Indices
+from ..surface import TriangleMesh
+from ..triangles import Vector, along, cross, dot, minus, vector_at
 
 _CONTINUED = re.compile(rb"\\[ \t]*\r?\n")
 _COMMENT = re.compile(rb"#[^\r\n]*")
 
 
-def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """Return the vertices, and the triangles as vertex numbers from 0. A polygon becomes a fan.
+def decode_obj(content: bytes, name: str) -> TriangleMesh:
+    """Return the vertices, and the triangles as vertex numbers from 0.
 
     trimesh is not used here, since it gives wrong faces without a word: it counts negative indices
     from the end of the file instead of from their line, and it takes the index 0 for a vertex.
@@ -23,7 +26,7 @@ def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[
     if bytes(4) in content:
         raise InputError(f"{name} has zero bytes, as a half-written file does. Copy it again.")
     content = content.lower().replace(b"_", b"?")  # Python would read 1_0 as 10
-    coordinates, corners = array("d"), array("q")
+    coordinates, corners, lengths = array("d"), array("q"), array("q")
     for number, line in enumerate(_CONTINUED.sub(b" ", content).splitlines(), 1):
         fields = line.split()
         try:
@@ -32,6 +35,7 @@ def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[
             elif fields and fields[0] == b"f":
                 polygon = [int(corner.partition(b"/")[0]) for corner in fields[1:]]
                 corners.extend(_triangulate(polygon, len(coordinates) // 3))
+                lengths.append(len(polygon))
         except (ValueError, IndexError, OverflowError):
             shown = line[:80].decode(errors="replace")
             raise InputError(
@@ -39,12 +43,14 @@ def decode_obj(content: bytes, name: str) -> tuple[NDArray[np.float64], NDArray[
                 "points, and a face three or more vertices. Mend the line."
             ) from None
     faces = np.frombuffer(corners, np.int64).reshape(-1, 3) - 1
-    return validate_mesh(np.frombuffer(coordinates).reshape(-1, 3), faces, name, 1)
+    vertices = np.frombuffer(coordinates).reshape(-1, 3)
+    validate_mesh(vertices, faces, name, 1)
+    polygons = len(faces) > len(lengths)
+    unfolded = unfold(vertices, np.array(lengths), faces) if polygons else None
+    return TriangleMesh(vertices, faces, unfolded)
 
 
-def validate_mesh(
-    vertices: NDArray[np.float64], faces: NDArray[np.int64], name: str, first: int
-) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+def validate_mesh(vertices: Floats, faces: Indices, name: str, first: int) -> None:
     """Refuse what is no surface. The file counts its vertices from ``first``."""
     if not len(faces):
         raise InputError(f"{name} has no face. Export it as a mesh, and any text in UTF-8.")
@@ -56,7 +62,6 @@ def validate_mesh(
     if not (finite := np.isfinite(vertices).all(axis=1)).all():
         number = finite.argmin() + first
         raise InputError(f"{name}: vertex {number} is not finite. Mend or remove it.")
-    return vertices, faces
 
 
 def _triangulate(polygon: list[int], vertices_so_far: int) -> list[int]:
@@ -66,3 +71,50 @@ def _triangulate(polygon: list[int], vertices_so_far: int) -> list[int]:
     for i in range(3, len(polygon)):
         triangles += polygon[0], polygon[i - 1], polygon[i]
     return triangles
+
+
+@kernel
+def unfold(vertices: Floats, lengths: Indices, fans: Indices) -> Indices:
+    """Cut each polygon whose fan folds over, such as an L-shaped floor, by clipping its ears."""
+    faces, last = fans.copy(), 0
+    for length in lengths:
+        first, last, normal = last, last + length - 2, (0.0, 0.0, 0.0)
+        for i in range(first, last):
+            normal = along(normal, 1.0, _normal(vertices, fans[i, 0], fans[i, 1], fans[i, 2]))
+        folds = False
+        for i in range(first, last):
+            folds |= dot(normal, _normal(vertices, fans[i, 0], fans[i, 1], fans[i, 2])) < 0
+        if not folds:
+            continue
+        ring, at, tried = list(np.append(fans[first, :2], fans[first:last, 2])), 0, 0
+        while first < last:
+            at %= len(ring)
+            a, b, c = ring[at - 1], ring[at], ring[(at + 1) % len(ring)]
+            # A polygon that crosses itself may have no ear.
+            if tried > 2 * length or _is_ear(vertices, ring, a, b, c, normal):
+                faces[first, 0], faces[first, 1], faces[first, 2] = a, ring.pop(at), c
+                first, tried = first + 1, tried if tried > 2 * length else 0
+            at, tried = at + 1, tried + 1
+    return faces
+
+
+@kernel
+def _normal(vertices: Floats, a: int, b: int, c: int) -> Vector:
+    corner = vector_at(vertices, a)
+    return cross(minus(vector_at(vertices, b), corner), minus(vector_at(vertices, c), corner))
+
+
+@kernel
+def _is_ear(vertices: Floats, ring: list[int], a: int, b: int, c: int, normal: Vector) -> bool:
+    """Tell whether a corner is convex, and has no other within its triangle or on its edges."""
+    size = dot(normal, _normal(vertices, a, b, c))
+    if size < 0:
+        return False
+    corners = vector_at(vertices, a), vector_at(vertices, b), vector_at(vertices, c)
+    for other in ring:
+        point, inside = vector_at(vertices, other), size > 0
+        for start, end in ((a, b), (b, c), (c, a)):
+            inside &= dot(normal, _normal(vertices, start, end, other)) >= -1e-9 * size
+        if inside and point != corners[0] and point != corners[1] and point != corners[2]:
+            return False
+    return True

@@ -62,8 +62,8 @@ class MeshLoader:
         if self.sha256 not in (None, sha256):
             raise InputError(f"{location} has changed since it was read. Read the surface again.")
         if kind := self.files.single:
-            vertices, faces = (decode_obj if kind == OBJ else decode_ply)(contents[kind], location)
-            return TriangleMesh(self._to_base_voxels(vertices, {}), faces), None, sha256
+            mesh = (decode_obj if kind == OBJ else decode_ply)(contents[kind], location)
+            return replace(mesh, vertices=self._to_base_voxels(mesh.vertices, {})), None, sha256
         grid = decode_tifxyz(contents, location, self.validity)
         xyz = self._to_base_voxels(grid.xyz, grid.stamp)
         stated = replace(grid.stated, number=self.files.winding)

@@ -39,9 +39,9 @@ def test_a_level_scales_the_vertices(tmp_path):
     ],
 )
 def test_every_spelling_gives_one_square(text):
-    vertices, faces = decode_obj(text.encode(), "mesh")
-    assert vertices.tolist() == [[0, 0, 5], [9, 0, 5], [9, 9, 5], [0, 9, 5]]
-    assert faces.tolist() == [[0, 1, 2], [0, 2, 3]]
+    mesh = decode_obj(text.encode(), "mesh")
+    assert mesh.vertices.tolist() == [[0, 0, 5], [9, 0, 5], [9, 9, 5], [0, 9, 5]]
+    assert mesh.faces.tolist() == [[0, 1, 2], [0, 2, 3]]
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,6 @@ LINES = st.tuples(
 def test_any_file_gives_a_sound_mesh_or_our_error(lines):
     content = b"\n".join(b" ".join([keyword, *words]) for keyword, words in lines)
     with contextlib.suppress(ps.InputError):
-        vertices, faces = decode_obj(f"{SQUARE}f 1 2 3\n".encode() + content, "mesh")
-        assert faces.min() >= 0
-        assert np.isfinite(vertices[faces]).all()
+        mesh = decode_obj(f"{SQUARE}f 1 2 3\n".encode() + content, "mesh")
+        assert mesh.faces.min() >= 0
+        assert np.isfinite(mesh.vertices[mesh.faces]).all()

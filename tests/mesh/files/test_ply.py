@@ -114,6 +114,6 @@ def test_the_same_numbers_as_trimesh_reads_and_digests_hold():
     exported = [ball.export(file_type="ply", encoding=form) for form in ("ascii", "binary")]
     for content in *exported, ply(mixed), textured:
         expected = load_ply(io.BytesIO(content), fix_texture=False, skip_materials=True)
-        vertices, faces = decode_ply(content, "mesh")
-        np.testing.assert_array_equal(vertices, expected["vertices"])
-        np.testing.assert_array_equal(faces, expected["faces"])
+        mesh = decode_ply(content, "mesh")
+        np.testing.assert_array_equal(mesh.vertices, expected["vertices"])
+        np.testing.assert_array_equal(mesh.faces, expected["faces"])
