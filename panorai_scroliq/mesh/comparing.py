@@ -45,8 +45,8 @@ class Shape:
         (vertices, faces), unfolded = concatenate_meshes(points, fans), None
         own = [mesh.unfolded if isinstance(mesh, TriangleMesh) else None for mesh in parts]
         if any(one is not None for one in own):
-            own = [fan if one is None else one for fan, one in zip(fans, own, strict=True)]
-            unfolded = concatenate_meshes(points, own)[1]
+            faces_of = [fan if one is None else one for fan, one in zip(fans, own, strict=True)]
+            unfolded = concatenate_meshes(points, faces_of)[1]
         if not len(faces):
             raise SampleError(
                 f"{name} has no valid face. It may be a point cloud, or all masked. Give a surface."

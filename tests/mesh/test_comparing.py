@@ -249,6 +249,12 @@ def test_meshes_of_other_types_do_not_drop_out_of_a_reference(command, tmp_path,
         assert command(*line, *way_out).json["summary"]["expected"] == 1
     assert ps.read_meshes("r", samples=["a"]).sizes["sample"] == 1
 
+    (tmp_path / "r" / "e").mkdir()
+    for name in "floor.ply", "walls.glb":
+        trimesh.Trimesh(SQUARE, FACES).export(f"r/e/{name}")
+    with pytest.raises(ps.InputError, match=r"holds 'e/walls\.glb', of a type"):
+        ps.read_meshes("r", samples=["e"])
+
 
 def obj(vertices, polygon):
     lines = [f"v {x} {y} {z}" for x, y, z in vertices]

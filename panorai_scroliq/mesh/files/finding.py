@@ -17,15 +17,16 @@ from ...io.paths.files import (
     require_size,
     split_url,
 )
-from ...io.paths.listing import File, list_files, refuse_unread
+from ...io.paths.listing import File, list_files
 from . import tifxyz
 
 OBJ, PLY = "obj", "ply"
 MESH_SUFFIXES = (f".{OBJ}", f".{PLY}")
 _UNREAD = (
     *(".glb", ".gltf", ".stl", ".off", ".fbx", ".dae", ".3ds", ".3mf", ".usd", ".usdz", ".vtk"),
-    *(".vtp", ".wrl", ".x3d", ".drc", ".pcd", ".xyz", ".las", ".laz", ".e57", ".usdc", ".gz"),
+    *(".vtp", ".wrl", ".x3d", ".drc", ".pcd", ".xyz", ".las", ".laz", ".e57", ".obj.gz", ".ply.gz"),
 )
+OF_OTHER_TYPES = "are of a type that is not read"
 MAX_MESH_BYTES = 2_000_000_000
 _AUTOSAVE = re.compile(r"(?:.*/)?backups/[^/]+/[0-9]+")
 _WINDING = re.compile(r"w([0-9]{1,6})(?:[_.].*)?")
@@ -66,19 +67,15 @@ class MeshFiles:
 
 
 def find_meshes(
-    sources: Sequence[Location],
-    storage_options: StorageOptions = None,
-    as_fit: bool = True,
-    all_count: bool = False,
+    sources: Sequence[Location], storage_options: StorageOptions = None, as_fit: bool = True
 ) -> tuple[list[MeshFiles], dict[str, list[str]]]:
-    """Return the meshes to read, windings first and in order, and those left out, by the reason.
-
-    If ``all_count``, as in a whole reference, meshes of a type that is not read are refused.
-    """
+    """Return the meshes to read, windings first and in order, and those left out, by the reason."""
     meshes: list[MeshFiles] = []
     skipped: dict[str, list[str]] = defaultdict(list)
     for source in sources:
-        found = _list_meshes(source, len(sources) > 1, all_count, storage_options)
+        found, unread = _list_meshes(source, len(sources) > 1, storage_options)
+        if unread:
+            skipped[OF_OTHER_TYPES] += unread
         if autosaves := [mesh.name for mesh in found if _AUTOSAVE.fullmatch(mesh.name)]:
             skipped["are VC3D's autosaves"] += autosaves
             found = [mesh for mesh in found if not _AUTOSAVE.fullmatch(mesh.name)]
@@ -103,9 +100,12 @@ def find_meshes(
 
 
 def _list_meshes(
-    source: Location, qualify: bool, all_count: bool, storage_options: StorageOptions
-) -> list[MeshFiles]:
-    """List every mesh below a path. With ``qualify``, names begin with the path's last part."""
+    source: Location, qualify: bool, storage_options: StorageOptions
+) -> tuple[list[MeshFiles], list[str]]:
+    """List every mesh below a path, and the paths of those whose type is not read.
+
+    With ``qualify``, names begin with the path's last part.
+    """
     if posixpath.splitext(source)[1].lower() in (".tif", ".json"):
         raise InputError(
             f"{display_path(source)} is no mesh. Name a tifxyz folder, a fit, OBJ or PLY."
@@ -113,7 +113,7 @@ def _list_meshes(
     # With the extension, since a texture may share a mesh's stem.
     listed = list_files(
         source,
-        (".tif", ".json", *MESH_SUFFIXES, *_UNREAD),
+        (".tif", ".json", ".gz", *MESH_SUFFIXES, *_UNREAD),
         with_extension=True,
         storage_options=storage_options,
     )
@@ -138,18 +138,15 @@ def _list_meshes(
             f"{display_path(source)} holds no tifxyz folder, OBJ or PLY. Check the path, or "
             "convert it."
         )
-    if all_count and "" not in grids:
-        others = (path for path in listed if path.lower().endswith(_UNREAD))
-        left_out = {path: path for path in others if posixpath.dirname(path) not in grids}
-        read = {path: next(iter(files.values())) for path, (_, files) in found.items()}
-        refuse_unread(source, left_out, read)
+    others = (path for path in listed if path.lower().endswith(_UNREAD) and "" not in grids)
+    unread = [path for path in others if posixpath.dirname(path) not in grids]
     meshes = []
     for path, (location, files) in found.items():
         top = file_name(split_url(location)[0].removesuffix(path) or location)
         within = qualify and not str(source).lower().endswith(MESH_SUFFIXES)
         name = f"{top}/{path}" if path and within else path or top
         meshes.append(MeshFiles(name, location, files, storage_options))
-    return meshes
+    return meshes, unread
 
 
 def _find_fit_folder(meshes: Sequence[MeshFiles], source: Location) -> str | None:

@@ -86,7 +86,8 @@ def unfold(vertices: Floats, lengths: Indices, fans: Indices) -> Indices:
             folds |= dot(normal, _normal(vertices, fans[i, 0], fans[i, 1], fans[i, 2])) < 0
         if not folds:
             continue
-        ring, at, tried = list(np.append(fans[first, :2], fans[first:last, 2])), 0, 0
+        ring = [int(corner) for corner in np.append(fans[first, :2], fans[first:last, 2])]
+        at = tried = 0
         while first < last:
             at %= len(ring)
             a, b, c = ring[at - 1], ring[at], ring[(at + 1) % len(ring)]

@@ -13,14 +13,14 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.pairing import spelled_as
 from ...io.paths.files import Location, StorageOptions, file_name, filesystem, read_json
-from ...io.paths.listing import File, list_files
+from ...io.paths.listing import File, list_files, refuse_unread
 from ...io.paths.readings import as_path
 from ...io.paths.splits import Samples, select_samples
 from ...io.pictures.formats.npy import read_array
 from ...runs.sources import Reference, Source
 from ..comparing import Shape, meshes_dataset
 from ..declaration import MeshReading
-from .finding import MAX_MESH_BYTES, MeshFiles, find_meshes
+from .finding import MAX_MESH_BYTES, OF_OTHER_TYPES, MeshFiles, find_meshes
 from .stamps import SOURCE_KEY, SPACE_KEY, Stamp, read_stamp
 from .surfaces import MeshLoader
 
@@ -68,12 +68,15 @@ def read_meshes(
     reading = MeshReading(
         units=units, scale=scale, whole=whole, mask=as_path(str(mask)) if mask else None
     )
-    grouped = _group_by_label(
-        source, bool(whole), samples is None and not missing_ok, storage_options
-    )
+    found, skipped = find_meshes([source], storage_options, as_fit=bool(whole))
+    grouped = _group_by_label(found, source, bool(whole))
     labels = sorted(grouped)
     if samples is not None:
         labels = select_samples(samples, labels, source, missing_ok=missing_ok)
+    all_count = whole or (samples is None and not missing_ok)  # and a sample's parts always do
+    unread = skipped.get(OF_OTHER_TYPES, ())
+    left_out = {path: path for path in unread if all_count or path.partition("/")[0] in labels}
+    refuse_unread(source, left_out, {one.name: next(iter(one.files.values())) for one in found})
     masks: Mapping[str, File | None] = dict.fromkeys(labels)
     if mask:
         masks = list_files(mask, [".npy"], storage_options=storage_options)
@@ -92,11 +95,11 @@ def read_meshes(
 
 
 def _group_by_label(
-    source: Location, whole: bool, all_count: bool, storage_options: StorageOptions
+    found: Sequence[MeshFiles], source: Location, whole: bool
 ) -> dict[str, list[MeshFiles]]:
     """Return the meshes of each sample. Only a folder may hold several."""
     grouped = defaultdict(list)
-    for files in find_meshes([source], storage_options, as_fit=whole, all_count=all_count)[0]:
+    for files in found:
         entry, in_folder, _ = files.name.partition("/")
         name = file_name(source) if whole else entry
         label = posixpath.splitext(name)[0] if files.single and not in_folder else name
