@@ -125,7 +125,7 @@ class Evaluator:
     preset: Callable[[Any], Preset | None] = field(default=lambda _: None)
     """The published script that the given options follow, if any."""
     tallies: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """The attrs in which a result may count what its readers passed over, with their captions."""
+    """The attrs in which a result may count something of its inputs, with their captions."""
     limitations: Sequence[str] = ()
     """What its figures do not show, under any options."""
     verdicts: Lazy[Callable[[Any], list[Finding]]] | None = None

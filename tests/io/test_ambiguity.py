@@ -149,3 +149,9 @@ def test_a_git_lfs_pointer_is_named(run, name, line):
     assert ran.code == 2
     assert f"{name} is a Git LFS pointer" in ran.err
     assert "git lfs pull" in ran.err
+
+
+def test_a_pointer_in_place_of_a_chunk_is_named(run):
+    ps.erp(np.ones((2, 4)))[["value"]].to_zarr("x.zarr", consolidated=False)
+    ran = run("score range --prediction x.zarr --reference x.zarr", {"x.zarr/value/c/0/0": POINTER})
+    assert "c/0/0 is a Git LFS pointer" in ran.err

@@ -8,16 +8,27 @@ import numpy as np
 import xarray as xr
 from zarr.storage import FsspecStore, LocalStore
 
+from ...core.canonical import no_pointer
 from ...core.errors import StoreError, some
 from ..paths.files import describe_error, is_url
 from .folder import METADATA, Folder
 from .manifest import OWN_ATTRS
 
 
+class _Checkout(LocalStore):
+    """A local store, in which Git LFS may have left pointers in place of chunks."""
+
+    async def get(self, key: str, *arguments: Any, **keywords: Any) -> Any:
+        content = await super().get(key, *arguments, **keywords)
+        if content is not None:
+            no_pointer(content[:64].to_bytes(), key)
+        return content
+
+
 def zarr_store(folder: Folder) -> LocalStore | FsspecStore:
     """Return a folder as a read-only store of the zarr library."""
     if not is_url(folder.location):  # as text, a name with "::" would be taken for a URL
-        return LocalStore(folder.location, read_only=True)
+        return _Checkout(folder.location, read_only=True)
     options = dict(folder.storage_options or ())
     return FsspecStore.from_url(folder.location, options, True, folder.absent)
 

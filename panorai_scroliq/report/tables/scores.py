@@ -29,7 +29,7 @@ def score_document(run: Run, by: Sequence[str], per_sample: bool) -> dict[str, A
     }
     if errata := _errata(run):
         document["errata"] = errata
-    document |= {name: run.data.attrs.get(name, 0) for name in run.evaluator.tallies}
+    document |= {n: run.data.attrs[n] for n in run.evaluator.tallies if n in run.data.attrs}
     if paper := run.preset:
         columns = {own: summary[n].values for n, own in paper.columns.items() if n in summary}
         document["paper"] = {"name": paper.name, "columns": columns, "notes": paper.notes}

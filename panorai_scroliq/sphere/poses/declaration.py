@@ -20,7 +20,7 @@ from ...core.options import (
     number,
     sequence,
 )
-from ...runs.evaluator import SIDES, Evaluator
+from ...runs.evaluator import Evaluator
 from .. import poses
 from ..vectors.declaration import Variables, Vectors
 
@@ -241,8 +241,9 @@ EVALUATOR = Evaluator(
     headline="pose_error_deg",
     axes=lambda options: {"threshold": options.thresholds_deg},
     tallies={
-        f"{side}_repeated_times": f"Poses of the {side} that repeat a time, and are left out"
-        for side in SIDES
+        "prediction_repeated_times": "Predicted poses that repeat a time, and are left out",
+        "reference_repeated_times": "Reference poses that repeat a time, and are left out",
+        "paired_by_time": "Comparisons at the paired times, which stand for the samples",
     },
     limitations=("Translations are compared by direction, so this says nothing of their length.",),
     views=lambda: poses.PoseViews,

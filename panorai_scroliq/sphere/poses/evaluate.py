@@ -99,8 +99,11 @@ def pose_metrics(
     wanted = declaration.TRANSLATION_STATISTICS[0].name in (s.name for s in schema.statistics)
     way_out = "choose the metric rotation_error_deg alone"
     predicted, truth = require_on_both_sides("translation", wanted, predicted, truth, way_out)
-    counts = (side.attrs.get(REPEATED_TIMES) for side in (predicted, truth))
-    attrs: dict[str, Any] = {n: c for n, c in zip(EVALUATOR.tallies, counts, strict=True) if c}
+    attrs = {
+        f"{name}_{REPEATED_TIMES}": side.attrs[REPEATED_TIMES]
+        for name, side in zip(SIDES, (predicted, truth), strict=True)
+        if REPEATED_TIMES in side.attrs
+    }
     check = None
     if options.strict:
         require_equal_rows(predicted, truth)
@@ -113,7 +116,7 @@ def pose_metrics(
     predicted = at_reference_times(predicted, truth, options)
     if options.by_span:
         predicted, truth = over_reference_time(predicted, truth, options.pairs_step)
-        attrs["how"] = "pooled"
+        attrs |= {"how": "pooled", "paired_by_time": int(predicted["paired"].sum())}
     if check:
         predicted, truth = map(check.in_blocks, (predicted, truth))
     score = partial(_score, schema, options, invert, check, on_error)

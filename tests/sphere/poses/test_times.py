@@ -114,7 +114,7 @@ def test_pairs_are_of_the_predicted_frames():
     plain = ps.summarize(ps.pose_metrics(*(ps.relative_poses(side, pairs) for side in sides)))
     timed = ps.summarize(ps.pose_metrics(*sides, time_tolerance=0.001, pairs_step=3))
     assert timed.pose_error_deg == pytest.approx(plain.pose_error_deg.item())
-    assert timed.coverage == 1
+    assert (timed.coverage, timed.paired_by_time) == (1, len(pairs))
 
 
 @pytest.mark.parametrize("pinned", [(), ("--reference", "truth.tum")])
