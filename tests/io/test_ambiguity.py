@@ -72,6 +72,7 @@ def test_files_of_an_unread_type(run, tmp_path, kind):
         ("a,1,2,3\nsubtotal,1,2,3\nb,4,5,6\nc,1,1,1\nsubtotal,5,6,7", "line 3"),
         ("a,1,2,3\nb,4,5,6\ncentre,2.5,3.5,4.5", 1),
         ("a,1,2,3\nb,4,5,6\nmean,7,8,9", 1),
+        ("a,1,2,3\nmean,7,8,9\nTotal,8,10,12", "line 4"),
     ],
 )
 def test_doubtful_cells(tmp_path, rows, outcome):

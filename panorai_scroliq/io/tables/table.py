@@ -208,7 +208,7 @@ class TextTable(InputTable):
         for row, before in list(zip(rows, [0, *rows], strict=False))[-5:]:
             written = (self._column(column)[row].as_py() for column in columns)
             step = 10.0 ** -np.array([len("".join(re.findall(r"[.,](\d*)", x))) for x in written])
-            for others in values[plain], values[before:row][plain[before:row]]:
+            for others in values[plain], values[before:row][plain[before:row]], values[:row]:
                 if len(others) and _sums_up(values[row], others, step):
                     refuse_ambiguous(
                         f"{self.where(row, name)} is {labels[row].as_py()!r}, and that row holds "
