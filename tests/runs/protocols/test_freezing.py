@@ -49,6 +49,8 @@ ANOTHER_VALUE = {
     "translation_sign_invariant": True,
     "thresholds_deg": [1],
     "compare_as": "camera_to_world",
+    "time_tolerance": 0.01,
+    "pairs_step": 2,
     "control_distance": 3,
     "control_draws": 2,
     "control_seed": 1,
@@ -87,6 +89,7 @@ def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
     values = ANOTHER_VALUE | ({"weighting": "vertex"} if evaluator == "mesh" else {})
     shape = {"metrics": ["edge_f1", "fscore"]}  # without which these options are refused
     needs = dict.fromkeys(["edge_ratio", "edge_tolerance_deg", "fscore_thresholds"], shape)
+    needs["pairs_step"] = {"time_tolerance": 0.01}
     changed = [frozen(evaluator, **{name: values[name]}, **needs.get(name, {})) for name in names]
     changed += [frozen(evaluator, version=2), frozen(evaluator, split="test")]
     assert len({protocol.fingerprint for protocol in (plain, *changed)}) == len(changed) + 1
