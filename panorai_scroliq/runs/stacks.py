@@ -110,7 +110,7 @@ def stack(runs: Runs) -> xr.Dataset:
     stacked = xr.concat(
         parts,
         "run",
-        data_vars=[name for name in own if name in first.data.data_vars],
+        data_vars=[name for name in own if name in parts[0].data_vars],
         coords=[name for name in own if name in first.data.coords],
         compat="override",
         join="exact",

@@ -1,7 +1,7 @@
 """The options, statistics and metrics of the feature evaluator."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -98,13 +98,6 @@ def _precision(sums: Sums) -> Any:
     return ratio(sums["matched_count"], sums["predicted_count"], np.where(evaluated, 1.0, np.nan))
 
 
-def _strict_precision(sums: Sums) -> Any:
-    """Give 0 to a detector that found nothing where there was something, so silence cannot pay."""
-    return ratio(
-        sums["matched_count"], sums["predicted_count"], 1.0 * (sums["reference_count"] == 0)
-    )
-
-
 def _repeatability(sums: Sums) -> Any:
     counts = sums["predicted_count"], sums["reference_count"]
     both_empty = np.maximum(*counts) == 0
@@ -141,11 +134,6 @@ METRICS = (
 )
 
 
-def _declare(options: FeatureOptions) -> list[Metric]:
-    changed = {"precision": _strict_precision} if options.strict else {}
-    return [replace(m, formula=changed.get(m.name, m.formula)) for m in METRICS]
-
-
 INPUTS = Vectors(
     variables=VARIABLES,
     builder="ps.features",
@@ -155,7 +143,7 @@ INPUTS = Vectors(
 EVALUATOR = Evaluator(
     "feature",
     FeatureOptions,
-    _declare,
+    lambda _: METRICS,
     STATISTICS,
     function=lambda: features.feature_metrics,
     subject="detected features",

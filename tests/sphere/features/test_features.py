@@ -184,7 +184,7 @@ def labelled(sets, names="abcd"):
 
 def test_many_samples_agree_with_one_at_a_time(sets):
     result = ps.feature_metrics(labelled(sets[0], "dbca"), labelled(sets[1]), threshold_deg=25)
-    for name in "acd":  # b found nothing, which pays in no set of samples
+    for name in "abcd":
         ours, theirs = sets[0][name], sets[1][name]
         sizes = {"predicted_scales": scales_of(ours), "reference_scales": scales_of(theirs)}
         for metric, value in evaluate_features(

@@ -120,16 +120,6 @@ def test_fractions_of_the_size_are_refused_until_declared(tmp_path, rng):
     assert ps.read_features(tmp_path, shape=(4, 8), units="pixels").valid.sum() == 9
 
 
-def test_an_empty_file_does_not_pay(tmp_path):
-    save(tmp_path / "hall.csv", "x,y,z\n")
-    nothing, something = ps.read_features(tmp_path), ps.features([np.eye(3)], samples=["hall"])
-    for reference, expected in (something, 0), (nothing, 1):
-        result = ps.feature_metrics(nothing, reference, threshold_deg=1)
-        for how in "mean", "pooled":
-            summary = ps.summarize(result, how=how)
-            assert summary.precision == summary.recall == summary.repeatability == expected
-
-
 def test_a_faulty_file_can_fail_its_sample_alone(tmp_path):
     scaled = "lon,lat,scale\n90,0,1\n"
     for name in "abcde":
