@@ -32,6 +32,8 @@ EquivalentDigests = Callable[[Any, Any], Iterator["xr.DataArray"]]
 """``function(inputs, reference)`` yields the other digests that equal content can have."""
 Trial = Callable[["Evaluator", Any, Any], "xr.Dataset"]
 """``function(evaluator, reference, options)`` raises now, or when its result is computed."""
+PINNED = "pinned_content"
+"""The attr of a reference that passed its trial when it was frozen, and is not doubted again."""
 SIDES = ("prediction", "reference")
 
 

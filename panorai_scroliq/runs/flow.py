@@ -18,6 +18,7 @@ from ..engine.batches import compute_together
 from ..io.ambiguity import as_declared
 from .archive.writing import Destination, write_runs
 from .digests import side_digests, with_digests
+from .evaluator import PINNED
 from .pins import PINS, OtherContentError, Pins
 from .protocols import protocol_attrs
 from .results import OnError
@@ -106,6 +107,8 @@ def score_lazily(
     if pins.samples is not None and isinstance(sides[-1], xr.Dataset | xr.DataArray):
         pins.require_labels(row_labels(sides[-1]), "reference")
     pins.require_reading(sides[-1])
+    if pins.reference_digest and evaluator.inputs.trial and hasattr(sides[-1], "assign_attrs"):
+        sides = [*sides[:-1], sides[-1].assign_attrs({PINNED: True})]
     result = (function or evaluator.score)(*sides, on_error=on_error, **terms.options.keywords())
     run = run_class(evaluator).of(result, evaluator)
     attrs: dict[str, Any] = protocol_attrs(terms.protocol or _ad_hoc_protocol(run, sides[-1]))

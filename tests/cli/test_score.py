@@ -131,10 +131,12 @@ def test_a_group_may_be_named_id(folders, command):
     assert (ran.code, ran.out.splitlines()[1][:9], ran.err) == (1, "a,missing", "missing: a.\n")
 
 
-def test_undeclared_zeros_in_the_reference_get_a_warning(here, command):
+def test_undeclared_zeros_in_the_reference_are_refused(here, command):
     save(here / "r/a.npy", np.eye(2, 4))
     save(here / "p/a.npy", np.ones((2, 4)))
-    assert "warning: The reference holds zeros" in command("score", "range", *SIDES).err
+    assert (
+        "error: In sample 'a': The reference holds zeros" in command("score", "range", *SIDES).err
+    )
     assert not command("score", "range", *SIDES, "--reference-invalid", 0).err
 
 

@@ -22,7 +22,7 @@ def doubt(glimpse: Glimpse, _: Sums, given: Scoring) -> str:
         return ""
     low, high = float(reference.min()), float(reference.max())
     as_it_is = given.reference.units or given.reference.reading.get("scale") == 1
-    if not as_it_is and _misfits(low, high, span, given.reference):
+    if not (as_it_is or given.reference.is_settled) and _misfits(low, high, span, given.reference):
         return (
             f"The reference's values run from about {low:.4g} to {high:.4g}, and data_range is "
             f"{span:g}. {_WAY_OUT.format('reference')}"
@@ -55,12 +55,13 @@ def _other_bounds(p: Floats, r: Floats, span: float, prediction: Declared) -> st
         return ""
     if np.dtype(prediction.dtype).kind == "u" and p.max() > 4 * span:
         return f"from 0 to {255 if p.max() <= 255 else 65535}"
-    contrast, allowed = r.std(), min(error / 3, 0.75 * _rms(r))
+    contrast, allowed = r.std(), min(error / 1.5, 0.75 * _rms(r))
+    allowed_spread = min(0.75 * contrast, (p - r).std()) if contrast else error / 10
     targets = [(0.0, span), *([_SIGNED] if r.min() < 0 else [])]
     for low, high in _USUAL_BOUNDS if contrast else _USUAL_BOUNDS[:-1]:
         for bottom, top in targets:
             rest = (p - low) * ((top - bottom) / (high - low)) + bottom - r
-            if _rms(rest) < allowed and rest.std() < (0.75 * contrast or error / 10):
+            if _rms(rest) < allowed and rest.std() < allowed_spread:
                 return f"from {low:g} to {high:g}"
     return ""
 

@@ -5,7 +5,6 @@ from itertools import permutations
 import numpy as np
 
 from ...core.metrics import Floats, Sums
-from ..geometry.grid import row_solid_angles
 from ..panoramas.declaration import Declared, Scoring
 from ..panoramas.glimpses import Glimpse
 
@@ -32,7 +31,7 @@ def doubt(glimpse: Glimpse, _: Sums, given: Scoring) -> str:
     if given.prediction.has_axes or kept.sum() < _FEWEST:
         return ""
     p, r = (v.compress(kept, axis=1) / n[kept] for v, n in zip((p, r), lengths, strict=True))
-    if axes := _better_axes(p, r, row_solid_angles(given.grid)[glimpse.rows[kept]]):
+    if axes := _better_axes(p, r, np.cos(glimpse.lat[kept])):
         return (
             f"The predicted normals fit far better as {axes}. If those are its axes, reorder its "
             f"channels, or give axes='{axes}' (--prediction-axes={axes}); the reference's are "
@@ -43,7 +42,7 @@ def doubt(glimpse: Glimpse, _: Sums, given: Scoring) -> str:
 
 def _are_colors(vectors: Floats, declared: Declared) -> bool:
     """Tell whether each channel keeps one sign, though a scene's normals face every way."""
-    if declared.is_encoded or vectors.shape[1] < _FEWEST:
+    if declared.is_settled or vectors.shape[1] < _FEWEST:
         return False
     low, high = vectors.min(axis=1), vectors.max(axis=1)
     if (low * high < -0.01 * (high - low) ** 2).any() or (low == high).all():

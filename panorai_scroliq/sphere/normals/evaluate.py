@@ -165,7 +165,9 @@ def angles_in(tile: Tile, scores_zeros: bool = True) -> Floats:
     pays.
     """
     angles = angles_between(_planar(tile.prediction), _planar(tile.reference))
-    if scores_zeros and (undefined := np.isnan(angles) & tile.masks()[1]).any():
+    if not (scores_zeros and np.isnan(angles.max())):
+        return angles
+    if (undefined := np.isnan(angles) & tile.masks()[1]).any():
         p, r = tile.prediction[:, undefined], tile.reference[:, undefined]
         angles[undefined] = np.where(np.isfinite(p).all(0) & ~_directionless(r)[0], 180, np.nan)
     return angles

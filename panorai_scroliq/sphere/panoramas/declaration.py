@@ -10,7 +10,6 @@ from ...core.metrics import Statistic, Sums, coverage
 from ...core.options import SampleOptions, choice, grid_shape, integer, number, sequence
 from ...runs.evaluator import Digests, EquivalentDigests, Inputs, Lazy, Trial
 from .. import panoramas
-from ..geometry.grid import Grid
 from .files.reading import PanoramaReading
 
 if TYPE_CHECKING:
@@ -46,8 +45,8 @@ class Declared:
     dtype: str = "float64"
     has_validity: bool = True
     """Whether anything was said about which pixels are valid."""
-    is_encoded: bool = False
-    """Whether an encoding or a public dataset says what its stored numbers are."""
+    is_settled: bool = False
+    """Whether an encoding, a public dataset or a protocol's digest says what its numbers are."""
     has_axes: bool = False
     """Whether anything was said about which channel is x, y and z."""
     doubtful_grid: str | None = None
@@ -61,7 +60,6 @@ class Scoring:
     """What is known of a scoring before any pixel is read."""
 
     options: Any
-    grid: Grid
     prediction: Declared
     reference: Declared
 

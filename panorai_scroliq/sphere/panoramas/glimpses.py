@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.metrics import Bools, Indices
+from ...core.metrics import Bools, Floats
 from ..geometry.grid import Grid
-from .tiles import Tile
+from .tiles import Tile, intersect
 
-LATTICE = (32, 64)
+LATTICE = (32, 32)
 """About how many rows and columns are looked at."""
 
 
@@ -21,8 +21,9 @@ class Glimpse:
     prediction: NDArray[Any]
     reference: NDArray[Any]
     comparable: Bools
-    rows: Indices
-    columns: Indices
+    lat: Floats
+    lon: Floats
+    """Both in radians."""
     has_holes: bool
     """Whether any pixel of the reference, also off the lattice, is marked invalid."""
 
@@ -32,21 +33,25 @@ class Glimpse:
         down, across = (max(n // wanted, 1) for n, wanted in zip(grid.shape, LATTICE, strict=True))
         top, left = (down // 2 - tile.top) % down, (across // 2 - tile.left) % across
         lattice = np.s_[..., top::down, left::across]
-        prediction, reference = tile.prediction[lattice], tile.reference[lattice]
         support, true_ok, predicted_ok = (
-            np.ones(reference.shape[-2:], bool) if mask is None else mask[lattice]
+            None if mask is None else mask[lattice]
             for mask in (tile.support, tile.reference_valid, tile.prediction_valid)
         )
-        kept = support & true_ok
-        rows, columns = np.nonzero(kept)
-        return cls(
-            prediction[..., kept],
-            reference[..., kept],
-            predicted_ok[kept],
-            tile.top + top + rows * down,
-            tile.left + left + columns * across,
-            tile.reference_valid is not None and not tile.reference_valid.all(),
-        )
+        reference = tile.reference[lattice]
+        *channels, height, width = reference.shape
+        lat = np.radians(grid.lat()[tile.top + top :: down][:height])
+        lon = np.radians(grid.lon()[tile.left + left :: across][:width])
+        arrays: list[Any] = [
+            tile.prediction[lattice].reshape(*channels, height * width),
+            reference.reshape(*channels, height * width),
+            np.ones(height * width, bool) if predicted_ok is None else predicted_ok.ravel(),
+            lat.repeat(width),
+            lon[None].repeat(height, axis=0).ravel(),
+        ]
+        if (kept := intersect(support, true_ok)) is not None:
+            arrays = [array.compress(kept.ravel(), axis=-1) for array in arrays]
+        arrays.append(tile.reference_valid is not None and not tile.reference_valid.all())
+        return cls(*arrays)
 
     @classmethod
     def joined(cls, parts: list["Glimpse"]) -> "Glimpse":

@@ -177,7 +177,7 @@ def _run_plan(
 
     to_tile = partial(make_tile, measure, resize)
     doubt = inputs.doubt() if inputs.doubt and measure.options.strict else None
-    scoring = Scoring(measure.options, measure.grid, prediction.declared, reference.declared)
+    scoring = Scoring(measure.options, prediction.declared, reference.declared)
     to_glimpse = partial(Glimpse.of_tile, measure.grid) if doubt else None
     to_outcome = partial(_make_outcome, on_error, doubt, scoring)
     if places.shape[-2:] == (1, 1):  # each sample is one tile, so one task runs its whole plan

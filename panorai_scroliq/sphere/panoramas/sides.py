@@ -11,6 +11,7 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.pairing import Pairing, as_dataset, read_declared
 from ...engine.marks import Mark
+from ...runs.evaluator import PINNED
 from ..geometry.arrays import require_dtype
 from ..geometry.coordinates import GRID_COORDS, grid_coords, is_coarsened, north_up
 from ..geometry.grid import Grid
@@ -126,15 +127,14 @@ def _read_declarations(dataset: xr.Dataset, name: str) -> Declared:
     reading = dataset.attrs.get("reading") or {}
     channels = dataset.variables["channel"].values.tolist() if "channel" in dataset.coords else ()
     labelled = {str(label).lower() for label in channels} == set("xyz")
+    pinned, validity = PINNED in dataset.attrs, has_validity(dataset)
     return Declared(
         units=read_declared(dataset, "value", "units", name),
         dtype=dataset.variables["value"].dtype.name,
-        has_validity=has_validity(dataset),
-        is_encoded=bool(
-            reading.get("encoding") or (reading.get("dataset") and has_validity(dataset))
-        ),
+        has_validity=pinned or validity,
+        is_settled=pinned or bool(reading.get("encoding") or (reading.get("dataset") and validity)),
         has_axes=labelled or bool(reading.get("axes") or reading.get("dataset")),
-        doubtful_grid=doubt_of_grid(dataset),
+        doubtful_grid=None if pinned else doubt_of_grid(dataset),
         reading=reading,
     )
 

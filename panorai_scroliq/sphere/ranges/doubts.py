@@ -47,7 +47,7 @@ def doubt(glimpse: Glimpse, sums: Sums, given: Scoring) -> str:
     return (
         _doubt_zeros(sums, given.reference)
         or _doubt_peak(glimpse, float(sums["raw_peak"]), given.reference)
-        or _doubt_forward(glimpse, given)
+        or _doubt_forward(glimpse)
         or _doubt_units(glimpse, given)
     )
 
@@ -66,7 +66,7 @@ def _doubt_peak(glimpse: Glimpse, peak: float, reference: Declared) -> str:
     """Find a largest reference that looks like a marker of holes, such as 65535 or 1e10."""
     invalid, scale = reference.reading.get("invalid"), reference.reading.get("scale") or 1
     all_real = not glimpse.has_holes if invalid is None else not invalid
-    if reference.is_encoded or (reference.has_validity and all_real):
+    if reference.is_settled or (reference.has_validity and all_real):
         return ""
     scales = {*_USUAL_SCALES, scale} - ({_SATURATING_SCALE} if reference.has_validity else set())
     is_marker = any(math.isclose(peak, 65535 * one, rel_tol=3e-7) for one in scales)
@@ -85,15 +85,14 @@ def _doubt_peak(glimpse: Glimpse, peak: float, reference: Declared) -> str:
     )
 
 
-def _doubt_forward(glimpse: Glimpse, given: Scoring) -> str:
+def _doubt_forward(glimpse: Glimpse) -> str:
     """Find a side that is ``range * cos(angle from one level direction)``, in any units."""
     p, r = glimpse.prediction, glimpse.reference
     has_range = glimpse.comparable & (p > 0)
-    if has_range.sum() > 0.75 * len(p) and not (r < 0).any():
+    if np.count_nonzero(has_range) > 0.75 * len(p) and r.min() >= 0:
         return ""
-    lat = np.radians(given.grid.lat()[glimpse.rows])
     for heading in (0, 90, 180, 270):
-        forward = np.cos(lat) * np.cos(np.radians(given.grid.lon()[glimpse.columns] - heading))
+        forward = np.cos(glimpse.lat) * np.cos(glimpse.lon - math.radians(heading))
         ahead, behind = forward > 0.1, forward < -0.1
         if min(ahead.sum(), behind.sum()) < 8:
             continue
@@ -139,16 +138,17 @@ def _doubt_units(glimpse: Glimpse, given: Scoring) -> str:
 
 def _compared(glimpse: Glimpse, options: RangeOptions) -> tuple[Floats, Floats]:
     """Return the values within the caps, or all if the caps leave none, as in other units."""
-    p, r = glimpse.prediction.astype(float), glimpse.reference.astype(float)
-    usable = glimpse.comparable & np.isfinite(p) & (r > 0) & (r < np.inf)
-    capped = usable & (r >= (options.min_range or 0)) & (r <= (options.max_range or np.inf))
-    kept = capped if capped.any() else usable
-    return p[kept], r[kept]
+    p, r = glimpse.prediction, glimpse.reference
+    kept = glimpse.comparable & np.isfinite(p) & (r > 0)
+    if options.min_range or options.max_range:
+        capped = kept & (r >= (options.min_range or 0)) & (r <= (options.max_range or np.inf))
+        kept = capped if capped.any() else kept
+    return p[kept].astype(float), r[kept].astype(float)
 
 
 def _falls(p: Floats, r: Floats, limit: float) -> bool:
     """Tell whether the rank correlation is below a limit, and by far more than chance."""
-    if (p - p.mean()) @ (r - r.mean()) >= 0:  # which spares a working model the sorting
+    if len(p) * (p @ r) > p.sum() * r.sum():  # which spares a working model the sorting
         return False
     x, y = _centred_ranks(p), _centred_ranks(r)
     return bool(x @ y < min(limit, -5 / math.sqrt(len(p))) * math.sqrt((x @ x) * (y @ y)))

@@ -138,7 +138,9 @@ CASES = {
         image(PHOTO / 127.5 - 1, PHOTO / 255, 1),
         image(PHOTO / 127.5 - 1, PHOTO / 128 - 1, 2),
         image(2 * NOISE[..., 0] - 1, PHOTO / 255, 1),
+        image(PHOTO / 255 - 0.4, PHOTO / 255, 1),
     ],
+    "0 to 1, unlike": [image(PHOTO / 255, PHOTO / 127.5 - 1, 2)],
     "from about -0.9": [image(PHOTO / 127.5 - 1, PHOTO / 128 - 1, 1)],
     "far better as x,-z,y": [
         normals(NORMALS[..., [0, 2, 1]] * [1, 1, -1]),
@@ -181,6 +183,13 @@ def test_a_protocol_of_the_first_release_declares_everything(words):
     protocol = ps.freeze_protocol("range", protocol_id="old", rules=1, **options)
     assert "rules" not in protocol.to_json()
     assert ps.evaluate(protocol, *sides).mae > 0
+
+
+def test_pinned_content_keeps_the_declarations_that_it_was_frozen_with():
+    band = with_holes(0)[8:24]
+    frozen = ps.erp(band, **ALL_REAL, **WHOLE)
+    protocol = ps.freeze_protocol("range", protocol_id="x", reference=frozen)
+    assert ps.evaluate(protocol, ps.erp(band + 1), ps.erp(band)).mae == pytest.approx(1)
 
 
 def test_rows_keep_their_order_when_lat_range_replaces_coordinates():

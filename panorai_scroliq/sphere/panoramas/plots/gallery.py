@@ -16,6 +16,7 @@ from ....report.inputs import WithInputs, checked_worst
 from ....report.plots.style import figure_html
 from ....report.runs import sample_scalar
 from ....report.views import Views
+from ....runs.evaluator import PINNED
 from ....runs.run import Run
 from ..declaration import PanoramaOptions
 from ..measure import Measure
@@ -148,6 +149,7 @@ class PanoramaViews(Views):
         options = maps.whole_sphere(cast(PanoramaOptions, one.run.options))
         options = replace(options, metrics=["coverage"])  # a picture shows no metric
         prediction, reference = one.of([label])
+        reference = reference.assign_attrs({PINNED: True})  # the run has settled it
         measure, *sides = self.scoring(prediction, reference, options)
         cells = Cells(options, measure.grid, measure, look.paint, 1 if look.values else 3)
         layers = maps.measured_alone(cells, *sides)[CELLS.name].values
