@@ -31,7 +31,9 @@ def sha(content):
 
 def test_the_bytes_of_a_panorama_and_of_a_set_are_as_documented():
     valid = np.array([[[True, False], [True, True]]])
-    panorama = ps.erp([[[1.5, np.nan], [3, 4]]], valid=valid, samples=["a"], units="m")
+    panorama = ps.erp(
+        [[[1.5, np.nan], [3, 4]]], valid=valid, samples=["a"], units="m", lat_range=(90, -90)
+    )
     header = (
         b'{"dtypes":{"value":"float64"},"edges":[90000,-90000,-180000,180000],'
         b'"shape":[2,2,1],"units":"m"}\n'
@@ -197,7 +199,7 @@ def test_digests_do_not_score_and_share_one_read_with_the_scores():
 
     ps.make_record(ps.evaluate(frozen("range"), side(2.0), side(1.0)))
     assert len(reads) == 6
-    unscorable = ps.evaluate(frozen("range"), side(-1.0), side(1.0))
+    unscorable = ps.evaluate(frozen("range"), side(np.nan), side(1.0))
     assert [len(digest) for digest in input_digests(unscorable)] == [64, 64]
-    with pytest.raises(ps.InputError, match="prediction is -1"):
+    with pytest.raises(ps.InputError, match="prediction is nan"):
         unscorable.compute()
