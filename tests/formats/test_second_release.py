@@ -93,6 +93,7 @@ def test_a_run_compares_with_a_new_one_of_its_command(case, pinned, command, tmp
 def test_a_store_holds_what_its_files_hold(name, command):
     assert command("verify", f"stores/{name}.zarr").code == 0
     stored, fresh = ps.open_store(f"stores/{name}.zarr"), second_release.store_contents()[name]
+    stored = stored.drop_vars("notice", errors="ignore")  # which no new run has
     assert_holds(release.figures(fresh), release.figures(stored), 1e-9)
 
 
