@@ -154,6 +154,8 @@ VALUES = {
     "format": "csv",
     "convention": "world_to_camera",
     "quaternion_order": "wxyz",
+    "time_tolerance": 0.5,
+    "pairs_step": 1,
 }
 
 
@@ -219,7 +221,7 @@ def test_every_reading_flag_changes_something_or_is_refused(scene, tmp_path):
         values["invalid"] = [1] if evaluator.name == "region" else values["invalid"]
 
     for path in paths:
-        for name in evaluator.inputs.reading.names():
+        for name in evaluator.inputs.reading.offered():
 
             def read(path=path, **reading):
                 source = evaluator.inputs.source()(evaluator, str(path), reading, {})

@@ -186,8 +186,7 @@ def test_several_archives_make_one_page(command, folders, tmp_path):
             *folders,
             "--archive",
             f"{model}.zarr",
-            "--model",
-            "net",
+            *("--model", "net", "--run", "net"),
         )
     assert command("report", "a.zarr", "b.zarr", "net").code == 0
     rows = Page((tmp_path / "report.html").read_text("utf-8")).rows
