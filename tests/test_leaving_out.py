@@ -168,3 +168,51 @@ def test_pooled_the_whole_reference_of_a_missing_sample_is_missed():
     assert (pooled.iou, pooled.recall, pooled.dice) == pytest.approx((1 / 4, 1 / 4, 2 / 5))
     pooled = ps.summarize(ps.class_metrics(classes.sel(sample=["a"]), classes, classes=2))
     assert [*pooled.iou.values, pooled.accuracy] == pytest.approx([3 / 4, 1 / 4, 1 / 2])
+
+
+@pytest.mark.parametrize("how", ["mean", "pooled"])
+def test_an_incomplete_run_changes_no_difference_between_the_others(how):
+    easy = np.arange(24) < 10
+    errors = {
+        "a": np.full(24, 0.1),
+        "b": np.where(easy, 0.05, 0.2),
+        "c": np.where(easy, 0.1, np.nan),
+    }
+    runs = {name: range_run(own) for name, own in errors.items()}
+    three, two = (ps.compare({n: runs[n] for n in names}, how=how) for names in ("abc", "ab"))
+    columns = ["paired_value", "difference", "low", "high", "shared"]
+    xr.testing.assert_allclose(three[columns].sel(run=["a", "b"]), two[columns])
+    assert three.difference.sel(run="b", metric="mae") == pytest.approx(0.0375)
+
+    partial = three.sel(run="c", metric=["mae", "delta1", "coverage"])
+    assert partial.difference.values == pytest.approx([0, -14 / 24, -14 / 24])
+    assert partial.shared.values.tolist() == [10, 24, 24]
+
+
+def test_predicting_the_ignored_label_wins_no_iou(rng):
+    truth, guess = rng.integers(0, 3, (2, 8, 16))
+    runs = {
+        name: ps.class_metrics(ps.erp(labels), ps.erp(truth), classes=3, ignore=255)
+        for name, labels in (("honest", guess), ("void", np.where(guess == truth, guess, 255)))
+    }
+    void = ps.compare(runs).sel(run="void")
+    assert void.difference.sel(metric="miou") > 0
+    assert void.place.notnull().sel(metric=["miou", "iou[0]", "accuracy"]).values.tolist() == [
+        0,
+        0,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("paper", ["bifuse2", "omnifusion", "unifuse", "hohonet"])
+@pytest.mark.parametrize("instead", [0, -1e-4])
+def test_what_a_script_passes_over_wins_no_rank(paper, instead, rng):
+    truth = rng.uniform(2, 4, (64, 128))
+    off = rng.random(truth.shape) < 0.25
+    reference, protocol = ps.erp(truth, units="m"), ps.paper_protocol(paper)
+    runs = {
+        name: ps.evaluate(protocol, ps.erp(np.where(off, bad, truth), units="m"), reference)
+        for name, bad in (("honest", 1.5 * truth), ("hider", instead))
+    }
+    place = ps.compare(runs, resamples=100).place
+    assert not (place.sel(run="hider") < place.sel(run="honest")).any()

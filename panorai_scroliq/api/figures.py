@@ -101,8 +101,8 @@ def compare(
 ) -> xr.Dataset:
     """Compare runs of one protocol and one reference, with an interval for each difference.
 
-    A difference is ``run - baseline`` on the samples that all runs evaluated, since dropping hard
-    samples improves a mean. Its interval is a seeded, paired, symmetric bootstrap-t interval,
+    A difference is ``run - baseline`` on the samples for which both have the figure, since dropping
+    hard samples improves a mean. Its interval is a seeded, paired, symmetric bootstrap-t interval,
     kept between once and twice the width of Student's. It does not choose a winner for you.
 
     Parameters
@@ -118,7 +118,8 @@ def compare(
     group
         The coordinate whose groups are drawn whole, since neighbours are not independent. By
         default it is the first of ``house``, ``building``, ``scene``, ``sequence``, ``video``,
-        ``room``, ``collection`` and ``area`` that parts the samples. ``"sample"`` draws singly.
+        ``room``, ``collection``, ``area`` and ``stretch`` that parts the samples. ``"sample"``
+        draws singly.
     metrics
         The metrics to compare, if not all. A class's is named like ``iou[3]``.
     common
@@ -132,14 +133,15 @@ def compare(
     -------
     xarray.Dataset
         Over ``run`` and ``metric``, in the metric's unit: ``value``, the run's own summary;
-        ``paired_value``, on the ``paired`` samples; its ``difference``, between ``low`` and
+        ``paired_value``, on the ``shared`` samples; its ``difference``, between ``low`` and
         ``high``; and ``place``, the rank by ``value``, which is NaN for a scroll fit whose control
-        failed, and unless ``covered`` says that the run left out nothing of the metric. Such
-        a fit's verdicts are variables over ``run``.
+        failed, and unless ``covered`` says that the run left out nothing of the metric. Such a
+        fit's verdicts are variables over ``run``.
         Over ``run``: ``expected``, ``evaluated``, ``missing``, ``failed``, ``complete``,
         ``coverage``, and ``unequal_coverage``, which is true if another run scored more of some
-        sample. Over ``metric``: ``paired``, ``drawn`` (the samples, groups or bundles that are
-        resampled), and the coordinates ``definition``, ``units`` and ``better``.
+        sample. Over ``metric``: the fewest samples (``paired``) and the fewest resampled groups
+        (``drawn``) behind a difference, and the coordinates ``definition``, ``units`` and
+        ``better``.
 
     Examples
     --------

@@ -166,9 +166,8 @@ class Cluster:
         if self.scheduler is not None and self.workers is not None:
             raise InputError("--scheduler and --workers each choose a cluster. Give one of them.")
         distributed = import_extra("distributed", extra="cluster", purpose="A cluster")
-        logging.getLogger("asyncio").setLevel(
-            logging.CRITICAL
-        )  # it logs the waits that Ctrl-C ends
+        # It would log a traceback for each wait that Ctrl-C ends.
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
         address = self.scheduler
         if address is None:
             with _ignoring_interrupts():

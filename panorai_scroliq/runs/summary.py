@@ -131,12 +131,17 @@ def _reduce(
                 each[metric.name][per_sample["supported_area"] == 0] = np.nan
 
     def figures(rows: Any) -> Sums:
-        pooled = pool(statistics, {name: values[rows] for name, values in per_sample.items()})
+        parts, is_missed = (
+            {n: values[rows] for n, values in per_sample.items()},
+            status[rows] != "ok",
+        )
         of_rows = {name: values[rows] for name, values in each.items()}
-        if how == "mean" or (status[rows] == "ok").all():
-            return _figures(metrics, how, status[rows], of_rows, pooled, None)
-        missed = _sums_of_missed(statistics, per_sample, status, rows)
-        return _figures(metrics, how, status[rows], of_rows, pooled, missed)
+        missed = {}
+        if how == "pooled" and is_missed.any():
+            missed = {
+                n: x.sum(0) for n, x in missed_references(statistics, parts, is_missed).items()
+            }
+        return _figures(metrics, how, status[rows], of_rows, pool(statistics, parts), missed)
 
     factors = [pd.factorize(result[name].to_series(), sort=True) for name in groups]
     found = _of_groups(figures, factors) if groups else figures(slice(None))
@@ -148,19 +153,18 @@ def _reduce(
     return xr.Dataset(variables, coords)
 
 
-def _sums_of_missed(statistics: Sequence[Statistic], each: Sums, status: Any, rows: Any) -> Sums:
-    """Add up the references of the samples that are missing or failed."""
-    lost = status[rows] != "ok"
-    sums = {"samples": lost.sum(0)}
+def missed_references(statistics: Sequence[Statistic], each: Sums, is_missed: Any) -> Sums:
+    """Return the reference's statistics of each sample that is missing or failed, and else 0."""
+    found = {"samples": 1.0 * is_missed}
     for s in (s for s in statistics if s.of_reference):
-        sums[s.name] = (each[s.name][rows] * lost[(..., *[None] * len(s.dims))]).sum(0)
-    return sums
+        found[s.name] = each[s.name] * is_missed[(..., *[None] * len(s.dims))]
+    return found
 
 
-def _pooled(metric: Metric, sums: Sums, missed: Sums | None) -> Any:
+def pooled_figure(metric: Metric, sums: Sums, missed: Sums) -> Any:
     """Apply a metric's formula. In a score that has a bound, what was left out counts as missed."""
     assert metric.formula
-    if missed is None or metric.worst is None:
+    if not missed or metric.worst is None:
         return metric.formula(sums)
     if metric.missed:
         return metric.formula({**sums, **metric.missed(sums, missed)})
@@ -169,7 +173,7 @@ def _pooled(metric: Metric, sums: Sums, missed: Sums | None) -> Any:
 
 
 def _figures(
-    metrics: Sequence[Metric], how: str, status: Any, each: Sums, pooled: Sums, missed: Sums | None
+    metrics: Sequence[Metric], how: str, status: Any, each: Sums, pooled: Sums, missed: Sums
 ) -> Sums:
     """Reduce the first axis of each sample's status and metrics."""
     ok, figures, rests_on = status == "ok", {}, {}
@@ -181,7 +185,7 @@ def _figures(
             figure = ratio(np.nansum(each[metric.name], 0), count)
         elif metric.formula:
             evaluated = ok[(..., *[None] * len(metric.dims))].any(0)
-            figure = np.where(evaluated, _pooled(metric, pooled, missed), metric.blank)
+            figure = np.where(evaluated, pooled_figure(metric, pooled, missed), metric.blank)
         else:
             figure, count = np.full(count.shape, np.nan), np.zeros_like(count)
         figures[metric.name], rests_on[f"{metric.name}_samples"] = figure, count

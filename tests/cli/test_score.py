@@ -106,7 +106,7 @@ def test_two_single_files_pair_whatever_their_names(folders, command):
     assert command("score", "range", *files, "--json").json["summary"]["mae"] == pytest.approx(0.3)
 
 
-def test_stores_never_pair_against_their_labels_unseen(here, command):
+def test_stores_pair_by_their_labels_unless_each_has_one_sample(here, command):
     ones = ps.erp(np.ones((2, 2, 4)), samples=["a", "b"])
     stores = {"r": ones, "b": ones.sel(sample=["b"]), "a": ones.sel(sample=["a"])}
     stores |= {f"bare{n}": ones.drop_vars("sample").isel(sample=slice(n)) for n in (1, 2)}
@@ -120,7 +120,7 @@ def test_stores_never_pair_against_their_labels_unseen(here, command):
         )
 
     assert score("b", "r", "--samples", "split.txt").code == 2
-    assert "'b' is scored against 'a'" in score("b", "a").err
+    assert score("b", "a").code == 0
     assert "without labels" in score("bare1", "bare2").err
     assert score("bare2", "bare2").code == 0
 

@@ -101,13 +101,16 @@ def comparison_tables(compared: Comparison) -> list[Table]:
             middle, low, high = (float(one[key][run]) for key in ("difference", "low", "high"))
             verdict = compared.verdict(name, one["metric"].item())
             if name != attrs["baseline"]:
-                differences.append([name, text, middle, low, high, int(one["paired"]), verdict])
+                differences.append(
+                    [name, text, middle, low, high, int(one["shared"][run]), verdict]
+                )
     if not differences:
         return [figures]
     drawn = f"each {attrs['group']} whole" if attrs["group"] else f"single {item}s"
     note = (
-        f"On the {item}s that all runs evaluated. Low to high is a {attrs['confidence'] * 100:g}% "
-        f"paired bootstrap interval that draws {drawn} (seed {attrs['seed']})."
+        f"On the {item}s for which both runs have the figure. Low to high is a "
+        f"{attrs['confidence'] * 100:g}% paired bootstrap interval that draws {drawn} (seed "
+        f"{attrs['seed']})."
     )
     columns = ["run", "metric", "difference", "low", "high", f"{item}s", "verdict"]
     return [figures, Table(columns, differences, f"Differences from {attrs['baseline']}", [note])]

@@ -85,25 +85,47 @@ def compare_runs(
     drawn = group_to_draw(runs, group)
     matched = MatchedRuns.of(runs, common=common, group=drawn)
     scalars = chosen_scalars(matched, metrics)
-    paired = PairedResampling(matched, baseline, drawn, bootstrap).of(scalars, matched.first.how)
+    ranked = rank(matched, scalars)
 
-    values = np.stack([scalar.values for scalar in paired], axis=1)
-    difference = gap(values, values[names.index(baseline)])
-    half_width = np.stack([scalar.half_widths for scalar in paired], axis=1)
-    half_width = np.where(gap(values + half_width, values) == 0, 0.0, half_width)
-    dims, item = ("run", "metric"), matched.first.evaluator.item
+    # A run that lacks something is paired alone, or it would take that from the others' pairs too.
+    covered = ranked.data["covered"].all("metric").to_series()
+    others = [name for name in names if name != baseline]
+    whole = [name for name in others if covered[name] and matched.runs[name].summary.complete]
+    parties = [[name] for name in others if name not in whole]
+    parties += [whole] if whole or not parties else []
+    values, difference, half_width, counts, units = np.zeros((5, len(names), len(scalars)))
+    for party in parties:
+        resampling = PairedResampling(matched, [baseline, *party], drawn, bootstrap)
+        rows = [names.index(name) for name in (baseline, *party)]
+        for column, paired in enumerate(resampling.of(scalars, matched.first.how)):
+            cells = rows, column
+            values[cells], difference[cells] = paired.values, gap(paired.values, paired.values[0])
+            half_width[cells], counts[cells], units[cells] = (
+                paired.half_widths,
+                paired.samples,
+                paired.units,
+            )
+    half_width[gap(values + half_width, values) == 0] = 0
+
+    dims, item, counts = ("run", "metric"), matched.first.evaluator.item, counts.astype(int)
     variables = {
-        "paired_value": (dims, values, f"the figure on the {item}s that all runs evaluated"),
-        "difference": (dims, difference, "paired_value less the baseline's"),
+        "paired_value": (
+            dims,
+            values,
+            f"the figure on the {item}s for which the baseline has it too",
+        ),
+        "difference": (dims, difference, f"paired_value less the baseline's on those {item}s"),
         "low": (dims, difference - half_width, "low end of the difference's interval"),
         "high": (dims, difference + half_width, "high end of the difference's interval"),
-        "paired": ("metric", [f.samples for f in paired], f"{item}s behind the difference"),
-        "drawn": ("metric", [f.units for f in paired], "independent units behind the interval"),
+        "shared": (dims, counts, f"{item}s behind the difference"),
+        "paired": ("metric", counts.min(axis=0), f"fewest {item}s behind a difference"),
+        "drawn": (
+            "metric",
+            units.min(axis=0).astype(int),
+            "fewest independent units behind an interval",
+        ),
     }
-    ranked, attrs = (
-        rank(matched, scalars),
-        {"baseline": baseline, "group": drawn, **vars(bootstrap)},
-    )
+    attrs = {"baseline": baseline, "group": drawn, **vars(bootstrap)}
     return ranked.with_data(ranked.data.assign(with_long_names(variables)).assign_attrs(attrs))
 
 

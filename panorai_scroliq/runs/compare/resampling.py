@@ -1,4 +1,4 @@
-"""The figures of each run on the samples that all evaluated, and the intervals between them."""
+"""The figures of some runs on the samples that they share, and the intervals between them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,10 +11,11 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
-from ...core.metrics import Floats, Scalar, bins_in, pool
+from ...core.metrics import Bools, Floats, Scalar, bins_in, pool
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, chunked, computed, per_block, total
 from ..run import Runs
+from ..summary import missed_references, pooled_figure
 from . import bootstrap
 from .bootstrap import MAX_UNITS, Bootstrap, Estimator
 from .matching import MatchedRuns
@@ -72,11 +73,11 @@ class PairedResampling:
     """Resamples all runs alike, so that what makes a sample hard for all of them cancels."""
 
     def __init__(
-        self, matched: MatchedRuns, baseline: str, group: str | None, settings: Bootstrap
+        self, matched: MatchedRuns, names: Sequence[str], group: str | None, settings: Bootstrap
     ) -> None:
+        """Take the runs of some names, the first of which is the baseline."""
         self._evaluator, self._settings = matched.first.evaluator, settings
-        self._first, self._runs = matched.first, [run.data for run in matched.runs.values()]
-        self._baseline = list(matched.runs).index(baseline)
+        self._first, self._runs = matched.first, [matched.runs[name].data for name in names]
         paired: Any = np.stack([run["status"].data == "ok" for run in self._runs]).all(axis=0)
         self._rows = {"paired": paired}
         if group is None:
@@ -95,7 +96,8 @@ class PairedResampling:
             if metric.reduces:
                 kind = self._means if metric.reduces[0] == "mean" else self._order_statistics
             else:
-                kind = self._pooled if how == "pooled" or metric.of_set else self._means
+                kind = self._pooled_errors if metric.skips_missing else self._pooled_scores
+                kind = kind if how == "pooled" or metric.of_set else self._means
             kinds.setdefault(kind, []).append(scalar)
         found = {
             scalar.name: paired
@@ -107,7 +109,7 @@ class PairedResampling:
     def _half_widths(self, estimators: Sequence[Estimator], sizes: Floats, smooth: bool) -> Floats:
         def differences(draws: Floats) -> Floats:
             scalars = np.stack([estimator(draws) for estimator in estimators], axis=1)
-            return (scalars - scalars[:, [self._baseline]]).reshape(len(draws), -1)
+            return (scalars - scalars[:, :1]).reshape(len(draws), -1)
 
         sizes = np.tile(sizes, len(estimators))
         half_widths = self._settings.half_widths(differences, sizes, smooth=smooth)
@@ -135,13 +137,19 @@ class PairedResampling:
         *sums, sizes = np.moveaxis(totals[totals[:, -1].any(axis=1)], 1, 0)
         return self._paired([bootstrap.mean_estimator(own, sizes) for own in sums], sizes)
 
-    def _pooled(self, scalars: list[Scalar]) -> list[Paired]:
-        paired = self._rows["paired"]
+    def _pooled_errors(self, scalars: list[Scalar]) -> list[Paired]:
+        return self._pooled(scalars, self._rows["paired"])
+
+    def _pooled_scores(self, scalars: list[Scalar]) -> list[Paired]:
+        """Pool every sample, since these count a missing one."""
+        return self._pooled(scalars, np.ones_like(self._rows["paired"]))
+
+    def _pooled(self, scalars: list[Scalar], paired: Bools) -> list[Paired]:
         drawn, units = np.unique(self._units.of(self._rows, 0)[paired], return_inverse=True)
         if not len(drawn):
             undefined = np.full(len(self._runs), np.nan)
             return [Paired(undefined, undefined, 0, 0)] * len(scalars)
-        estimators = [self._pooler(run, scalars, units, len(drawn)) for run in self._runs]
+        estimators = [self._pooler(run, scalars, paired, units) for run in self._runs]
         poolable = [scalar.metric.formula is not None for scalar in scalars]
         found = self._paired(estimators, np.outer(np.bincount(units), poolable).astype(float))
         for scalar, each in zip(scalars, found, strict=True):
@@ -150,25 +158,30 @@ class PairedResampling:
         return found
 
     def _pooler(
-        self, run: xr.Dataset, scalars: list[Scalar], units: NDArray[np.intp], count: int
+        self, run: xr.Dataset, scalars: list[Scalar], rows: Bools, units: NDArray[np.intp]
     ) -> Estimator:
         statistics = [s for s in self._evaluator.statistics if s.name in run]
         parts = {
-            s.name: run[s.name]
-            .transpose(self._evaluator.item, ..., *s.dims)
-            .values[self._rows["paired"]]
+            s.name: run[s.name].transpose(self._evaluator.item, ..., *s.dims).values[rows]
             for s in statistics
         }
         if bins_in(run.dims):
             parts = pool(statistics, parts, axis=1)
+        count, is_missed = units.max() + 1, run["status"].values[rows] != "ok"
         resample = bootstrap.resampled_pool(statistics, parts, units, count)
-        formulas = {f.metric.name: f.metric.formula for f in scalars}
+        of_missed = {
+            name: bootstrap.unit_sums(values, units, count)
+            for name, values in missed_references(statistics, parts, is_missed).items()
+            if is_missed.any()
+        }
+        metrics = {f.metric.name: f.metric for f in scalars if f.metric.formula}
         places = [(f.metric.name, ... if f.label is None else f.position(run)) for f in scalars]
 
         def estimate(draws: Floats) -> Floats:
             sums, undefined = resample(draws), np.full(len(draws), np.nan)
-            values = {name: of(sums) if of else undefined for name, of in formulas.items()}
-            return np.stack([values[name][:, place] for name, place in places], axis=1)
+            missed = {name: np.tensordot(draws, own, 1) for name, own in of_missed.items()}
+            values = {name: pooled_figure(m, sums, missed) for name, m in metrics.items()}
+            return np.stack([values.get(n, undefined)[:, place] for n, place in places], axis=1)
 
         return estimate
 
@@ -228,7 +241,7 @@ def _sums(units: _Units, names: Sequence[str], scalars: int, block: Columns, ind
     """Return sums over (unit, run, figure), with the counts as one more run."""
     values = np.stack([block[name] for name in names], axis=1, dtype=float)
     values = values.reshape(len(values), -1, scalars)
-    kept = block["paired"][:, None, None] & ~np.isnan(values).any(axis=1, keepdims=True)
+    kept = ~np.isnan(values).any(axis=1, keepdims=True)  # a missing sample has scores, no errors
     rows = np.concatenate([np.where(kept, values, 0), kept], axis=1)
     return bootstrap.unit_sums(rows, units.of(block, index), units.count)
 

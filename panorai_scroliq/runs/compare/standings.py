@@ -96,7 +96,6 @@ def _mark(
     ranked: Comparison, runs: Runs, group: Sequence[str], decimals: int, common: bool
 ) -> Standings:
     """Give each figure its rank, and tell whether an interval can tell it from the best."""
-    # Only among complete runs, since a run that lacks samples would take them from every pair.
     complete = {name: run for name, run in runs.items() if ranked.data["complete"].sel(run=name)}
     against: dict[str, Comparison] = {}
     cells, metrics = {}, [scalar.name for scalar in ranked.scalars]

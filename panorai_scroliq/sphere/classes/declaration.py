@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError, some
-from ...core.metrics import Statistic, Sums, adds, ratio, score
+from ...core.metrics import Share, Statistic, Sums, adds, ratio, score
 from ...core.options import integer, repeated, sequence
 from ...runs.evaluator import Evaluator
 from .. import classes
@@ -101,8 +101,16 @@ def _accuracy(sums: Sums) -> Any:
 
 
 _MISSED = adds(true_area="class_area")
+_LABELLED = Share("predicted_area", "true_area")
+"""An ignored label is nobody's false positive, so an IoU gains by it as it would by a mask."""
 METRICS = (
-    score("miou", "mean IoU of the classes that occur on either side", _mean_iou, _MISSED),
+    score(
+        "miou",
+        "mean IoU of the classes that occur on either side",
+        _mean_iou,
+        _MISSED,
+        share=_LABELLED,
+    ),
     score("accuracy", "share with the right label", _accuracy, _MISSED),
     COVERAGE,
     score(
@@ -114,7 +122,9 @@ METRICS = (
     ),
 )
 
-_IOU = score("iou", "intersection / union of one class", _iou, _MISSED, dims=("label",))
+_IOU = score(
+    "iou", "intersection / union of one class", _iou, _MISSED, dims=("label",), share=_LABELLED
+)
 
 EVALUATOR = Evaluator(
     "class",

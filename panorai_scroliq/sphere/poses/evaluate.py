@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -28,7 +29,7 @@ from .dataset import (
 )
 from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, PoseOptions
 from .mixups import MixupCheck
-from .times import SPAN_VARIABLES, at_reference_times, over_reference_time
+from .times import SPAN_VARIABLES, at_reference_times, over_reference_time, stretches
 
 _SHARED = (
     "compared_count",
@@ -110,6 +111,7 @@ def pose_metrics(
         check = MixupCheck(
             axes=CAMERA_AXES not in predicted.attrs | predicted.variables["rotation"].attrs,
             convention=options.compare_as or conventions[0],
+            by_format=_is_trajectory(predicted) and conventions[0] == "camera_to_world",
             relative=holds_pairs(truth) or bool(options.pairs_step),
             sign_invariant=options.translation_sign_invariant,
         )
@@ -117,6 +119,9 @@ def pose_metrics(
     if options.by_span:
         predicted, truth = over_reference_time(predicted, truth, options.pairs_step)
         attrs |= {"how": "pooled", "paired_by_time": int(predicted["paired"].sum())}
+    elif _is_trajectory(truth) and "sample" in truth.indexes:
+        times = pd.to_numeric(truth.indexes["sample"], errors="coerce")  # pairs keep their order
+        truth = truth.assign_coords(stretch=stretches(np.asarray(times, float)))
     if check:
         predicted, truth = map(check.in_blocks, (predicted, truth))
     score = partial(_score, schema, options, invert, check, on_error)
@@ -124,6 +129,10 @@ def pose_metrics(
         score, predicted, truth, {**declaration.VARIABLES, **SPAN_VARIABLES}, schema
     )
     return as_result(result.assign_attrs(attrs), EVALUATOR) if attrs else result
+
+
+def _is_trajectory(poses: xr.Dataset) -> bool:
+    return (poses.attrs.get("reading") or {}).get("format") in ("tum", "euroc", "kitti")
 
 
 def _result_schema(options: PoseOptions) -> ResultSchema:

@@ -264,12 +264,7 @@ def _read_table(
         raise InputError(
             f"{table.source} has no array 'quaternion' for quaternion_order. Leave that out."
         )
-    convention = _CONVENTION_OF_FORMAT.get(kind, reading.convention)
-    if reading.convention not in (None, convention):
-        raise InputError(
-            f"{table.source} is in the format {kind}, whose poses are {convention}. Leave "
-            "convention out; to invert poses, score them with compare_as."
-        )
+    convention = reading.convention or _CONVENTION_OF_FORMAT.get(kind)
     return table, dataclasses.replace(reading, format=kind, convention=convention)
 
 
@@ -366,6 +361,8 @@ def _poses_of(table: InputTable, labels: Sequence[str]) -> xr.Dataset:
     translation = next((x for x in TRANSLATIONS if any(name in table for name in x)), ())
     faults: Faults = {}
     values = table.coordinates(*rotation, *translation, faults=faults)
+    for row in np.flatnonzero(np.isnan(values).all(axis=1)).tolist():
+        faults[row] = f"{table.where(row)} has no number, so its frame is lost."
     if rotation == QUATERNION:
         matrices = _quaternions_to_matrices(table, values[:, :4], faults)
     else:

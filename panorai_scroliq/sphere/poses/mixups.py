@@ -20,6 +20,11 @@ _LEAST_BLOCK, _MOST_TRIED = 100, 400
 _FAR_BETTER, _NOISE_DEG = 3, 0.01
 _LEAST_GAIN = np.log(3000)
 """Of all the factors together, which a few poses of a poor model do not reach by chance."""
+_AGAINST_FORMAT = (
+    "if inverted. If they are world_to_camera, unlike what their format says, declare that "
+    "convention and compare_as (--prediction-convention world_to_camera --compare-as "
+    "camera_to_world). If they are as it says, declare axes='opencv' (--prediction-axes opencv)."
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class MixupCheck:
     axes: bool
     """Whether the prediction's axes are in doubt."""
     convention: str | None
+    by_format: bool
+    """Whether only the format of the prediction's file says which convention it has."""
     relative: bool
     sign_invariant: bool
 
@@ -76,6 +83,8 @@ class MixupCheck:
             others.append(((turned[0] * FLIP, turned[1]), both))
         if not self.convention:
             others.append((invert_poses(rotation, shift), f"if inverted. {DECLARE_CONVENTION}"))
+        elif self.by_format and not self.relative:
+            others.append((invert_poses(rotation, shift), _AGAINST_FORMAT))
         return others
 
     def _errors(self, candidates: list[Poses], truth: Poses) -> Floats:

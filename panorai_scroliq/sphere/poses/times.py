@@ -17,6 +17,8 @@ from .declaration import INPUTS, PoseOptions
 
 GAP_STEPS = 10
 """A step is a gap if it is longer than this many of a trajectory's median steps."""
+LONGEST_STEP = 0.25
+"""A prediction's step is also a gap if it is longer than this share of the reference's time."""
 STRETCHES = 20
 """Into how many parts a comparison cuts the reference, since neighbouring frames err alike."""
 SPAN_VARIABLES = dict.fromkeys(("paired", "share", "spanned_seconds", "reference_seconds"), ())
@@ -115,7 +117,7 @@ def over_reference_time(
         rows, nearest = rows[:-pairs_step], nearest.clip(max=len(pairs) - 1)
 
     coords = {name: c.variable for name, c in truth.coords.items() if "sample" in c.dims}
-    coords["stretch"] = xr.Variable("sample", times.argsort().argsort() * STRETCHES // count)
+    coords["stretch"] = stretches(times)
     predicted, truth = (
         side.drop_vars([n for n, c in side.coords.items() if "sample" in c.dims])
         .isel(sample=nearest)
@@ -132,6 +134,11 @@ def over_reference_time(
     return predicted, truth.assign(valid=valid, reference_seconds=("sample", seconds[0]))
 
 
+def stretches(times: Floats) -> xr.Variable:
+    """Number the part of a trajectory that each pose lies in."""
+    return xr.Variable("sample", times.argsort(stable=True).argsort() * STRETCHES // len(times))
+
+
 def _span(times: Floats, matched: Indices) -> tuple[Indices, Bools, Floats]:
     """Measure a prediction that has poses at some of the reference's sorted times.
 
@@ -139,8 +146,12 @@ def _span(times: Floats, matched: Indices) -> tuple[Indices, Bools, Floats]:
     the seconds that it stands for: all of them, and those that are spanned.
     """
     steps, own = np.diff(times), times[matched]
-    steps[_gaps(steps)[0]] = 0  # where the reference itself has no poses, none is due
+    gaps_of_reference, usual_of_reference = _gaps(steps)
+    steps[gaps_of_reference] = 0  # where the reference itself has no poses, none is due
+    # A few poses far apart have no gap by their own median, and yet show nothing of the way.
+    longest = max(steps.sum() * LONGEST_STEP, GAP_STEPS * usual_of_reference)
     gaps, usual = _gaps(np.diff(own))
+    gaps, usual = gaps | (np.diff(own) > longest), usual if usual <= longest else 0
     within = np.r_[False, ~gaps, False][np.searchsorted(matched, np.arange(len(steps)), "right")]
     halves = np.pad([steps, steps * within], [(0, 0), (1, 1)]) / 2
     nearest = np.searchsorted(own[:-1] + np.diff(own) / 2, times)

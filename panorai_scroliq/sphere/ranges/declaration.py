@@ -329,8 +329,11 @@ def _adapt_to_script(metric: Metric, script: Script) -> Metric:
     """Return a metric with the unit and the formula that it has under a script."""
     if script.reference_peak or (script.by_maxima and metric.name == "sq_rel"):
         metric = replace(metric, unit="")
+    if script.negative and metric.name.startswith("delta"):  # which passes or skips what has no log
+        return replace(metric, share=_LOGGED)
     at_full_weight = _log_means("relative_area") if script.log_floor else ()
-    return next((other for other in at_full_weight if other.name == metric.name), metric)
+    formulas = {other.name: other.formula for other in at_full_weight}
+    return replace(metric, formula=formulas.get(metric.name, metric.formula))
 
 
 def _axes(options: RangeOptions) -> dict[str, Sequence[float]]:

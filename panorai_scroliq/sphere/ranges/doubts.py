@@ -29,6 +29,7 @@ _FORWARD = (
     "follows the cosine of the angle from one direction. Save each point's distance from the "
     'camera, which is its norm, and UniK3D\'s "distance".'
 )
+_AS_RANGE = "To score it as it is, give ps.erp(..., valid=True) (--prediction-invalid none)."
 
 
 def refuse_inverse_units(prediction: str | None, reference: str | None) -> None:
@@ -47,13 +48,23 @@ def doubt(glimpse: Glimpse, sums: Sums, given: Scoring) -> str:
     return (
         _doubt_zeros(sums, given.reference)
         or _doubt_peak(glimpse, float(sums["raw_peak"]), given.reference)
-        or _doubt_forward(glimpse)
+        or _doubt_forward(glimpse, given.prediction)
         or _doubt_units(glimpse, given)
+        or _doubt_cap(glimpse, given)
     )
 
 
 def _doubt_zeros(sums: Sums, reference: Declared) -> str:
-    if reference.has_validity or not sums["raw_zeros"]:
+    if not sums["raw_zeros"]:
+        return ""
+    holes, has_mask = reference.reading.get("invalid"), reference.reading.get("mask")
+    if holes and not (has_mask or reference.is_settled):
+        return (
+            "The reference holds zeros, which are not among its holes. If they are holes too, give "
+            f"invalid={[*holes, 0]} (--reference-invalid {' '.join(map(str, holes))} 0). If they "
+            "are ranges, give the holes as a mask instead (--reference-mask)."
+        )
+    if reference.has_validity:
         return ""
     return (
         "The reference holds zeros, and does not say whether they are holes. If they are, give "
@@ -85,7 +96,7 @@ def _doubt_peak(glimpse: Glimpse, peak: float, reference: Declared) -> str:
     )
 
 
-def _doubt_forward(glimpse: Glimpse) -> str:
+def _doubt_forward(glimpse: Glimpse, prediction: Declared) -> str:
     """Find a side that is ``range * cos(angle from one level direction)``, in any units."""
     p, r = glimpse.prediction, glimpse.reference
     has_range = glimpse.comparable & (p > 0)
@@ -99,10 +110,11 @@ def _doubt_forward(glimpse: Glimpse) -> str:
         if (r[behind] < 0).all() and (r[ahead] >= 0).all() and np.ptp(r[behind]):
             return _FORWARD.format("reference")
         seen = ahead & has_range & (p < np.inf) & (r > 0)
-        if seen.sum() >= 8 and has_range[behind].mean() < 0.05:
+        all_meant = prediction.has_validity and glimpse.comparable[behind].all()
+        if seen.sum() >= 8 and has_range[behind].mean() < 0.05 and not all_meant:
             error = np.log(p[seen], dtype=float) - np.log(r[seen], dtype=float)
             if _spread(error - np.log(forward[seen])) < 0.7 * _spread(error):
-                return _FORWARD.format("prediction")
+                return f"{_FORWARD.format('prediction')} {_AS_RANGE}"
     return ""
 
 
@@ -133,6 +145,20 @@ def _doubt_units(glimpse: Glimpse, given: Scoring) -> str:
         f"The prediction is about {float(f'{factor:.1g}'):g} times its reference, as if in other "
         "units. If it is, scale one side (--prediction-scale, --reference-scale). If not, "
         f"{_BOTH_UNITS}."
+    )
+
+
+def _doubt_cap(glimpse: Glimpse, given: Scoring) -> str:
+    """Find a reference without units that lies far beyond a cap, which would leave nothing."""
+    options, ranges = given.options, glimpse.reference[glimpse.reference > 0]
+    cap = min(options.max_range or np.inf, (options.clip_reference or (0, np.inf))[1])
+    if given.reference.units or given.reference.is_settled or not len(ranges):
+        return ""
+    if ranges.min() <= cap or np.median(ranges) <= 10 * cap:
+        return ""
+    return (
+        f"The whole reference lies beyond the cap of {cap:g}, as if in other units. If it is, "
+        f"scale both sides (--prediction-scale, --reference-scale). If not, {_BOTH_UNITS}."
     )
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 from PIL import Image
 
 import panorai_scroliq as ps
+from panorai_scroliq.sphere.ranges import doubts
 
 LAT, LON = np.meshgrid(*(np.radians(ps.erp(np.ones((32, 64)))[d]) for d in ("lat", "lon")))
 LAT, LON = LAT.T, LON.T
@@ -109,7 +110,13 @@ CASES = {
         ranges(np.where(FORWARD > 0, GUESS, -1)),
         ranges(p={"valid": FORWARD > 0}),
     ],
-    "UniK3D": [ranges(FORWARD.clip(0), align="median")],
+    "UniK3D": [ranges(FORWARD.clip(0), align="median"), ranges(FORWARD.clip(0), p=ALL_REAL)],
+    "beyond the cap of 10": [
+        paper("hohonet", 1000 * GUESS, 1000 * ROOM),
+        paper("hohonet", 1000 * GUESS, 1000 * ROOM, p=METRES, r=METRES),
+        paper("hohonet", 9 * GUESS, 9 * ROOM),
+    ],
+    "beyond the cap of 8": [ranges(100 * GUESS, 100 * ROOM, max_range=8)],
     "reference is the forward coordinate": [paper("hohonet", GUESS, FORWARD)],
     "no confidence": [
         ranges(metrics=["confidence_error_spearman"]),
@@ -288,3 +295,24 @@ def test_real_data_is_refused_nowhere(real_data, command):
         sides = ["--prediction", folder / file, "--reference", folder / file]
         ran = command("score", kind, *sides, *options)
         assert (ran.code, ran.err) == (0, "")
+
+
+def test_zeros_beside_other_declared_holes(tmp_path, command):
+    truth = write(tmp_path / "r", a=np.where(LAT > 1, np.nan, with_holes(0)))
+    flags = ["score", "range", "--prediction", write(tmp_path / "p", a=ROOM), "--json"]
+    flags += ["--reference", truth]
+    assert "--reference-invalid nan 0)" in command(*flags, "--reference-invalid", "nan").err
+    assert command(*flags, "--reference-invalid", "nan", 0).json["summary"]["mae"] == 0
+    mask = write(tmp_path / "m", a=np.broadcast_to(LAT <= 1, ROOM.shape))
+    assert command(*flags, "--reference-mask", mask).json["summary"]["mae"] > 0
+
+
+def test_a_command_refuses_before_it_reads_the_later_samples(tmp_path, command, monkeypatch):
+    ones = dict.fromkeys((f"{i:03}" for i in range(200)), np.ones((2, 4)))
+    sides = write(tmp_path / "p", **ones), write(tmp_path / "r", **ones | {"000": np.eye(2, 4)})
+    seen, doubt = [], doubts._doubt_zeros
+    monkeypatch.setattr(doubts, "_doubt_zeros", lambda *given: seen.append(1) or doubt(*given))
+    assert (
+        "'000'" in command("score", "range", "--prediction", sides[0], "--reference", sides[1]).err
+    )
+    assert 0 < len(seen) <= 64

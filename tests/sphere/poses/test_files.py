@@ -105,7 +105,6 @@ def huge_npz():
     [
         ("a.txt", TUM.partition("\n")[2], {}, "never guessed"),
         ("a.tum", TUM.replace("qx qy qz qw", "qw qx qy qz"), {}, "heading with tx ty tz qw"),
-        ("a.txt", TUM, {"convention": "world_to_camera"}, "whose poses are camera_to_world"),
         ("a.csv", "id,qw,qx,qy,qz\na,1,0,0,0\na,1,0,0,0", {}, "line 3 repeats .*'a' of .*line 2"),
         ("a.txt", TUM.replace("0.8", "8"), {}, "line 3 has a quaternion of length 8"),
         ("a.txt", TUM.replace(" 0.8", ""), {}, "line 3, column qw is empty"),

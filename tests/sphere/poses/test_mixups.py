@@ -126,3 +126,17 @@ def test_rows_without_labels_in_python(tmp_path):
         ps.pose_metrics(bare, truth)
     for named in ps.read_poses(tmp_path / "named.npz"), bare.assign_coords(sample=truth.sample[3:]):
         assert mean_error(named, truth) < 1e-6
+
+
+def test_poses_that_are_inverted_against_their_format(score):
+    inverted = np.linalg.inv(TO_WORLD)[:, :3]
+    assert "if inverted" in score(inverted).err
+    declared = "--prediction-convention", "world_to_camera", "--compare-as", "camera_to_world"
+    assert score(inverted, *declared).json["summary"]["pose_error_deg"] < 1e-5
+    assert score(inverted, "--prediction-axes", "opencv").json["summary"]["pose_error_deg"] > 10
+
+
+def test_a_row_of_nan_is_a_lost_frame(score):
+    lost = score(np.where(STEPS[:, None, None] == 0, np.nan, TO_WORLD[:, :3]))
+    assert (lost.code, lost.json["summary"]["evaluated"]) == (1, 29)
+    assert "its frame is lost" in lost.err

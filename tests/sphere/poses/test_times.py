@@ -50,6 +50,8 @@ def score(tmp_path, monkeypatch, command):
         (np.r_[0:101], np.r_[0:100, 100:201:5], 0.5),  # of the time, and not of the poses
         (STEPS[::2], np.r_[0:51, 150:201], 1),  # the reference's own gap is due from nobody
         (STEPS[:1], STEPS, 0),
+        (STEPS[::40], STEPS, 1),
+        (STEPS[::200], STEPS, 0),  # two poses show nothing of the way
     ],
 )
 def test_coverage_is_a_share_of_the_time(frames, truth, coverage, lazy, no_compute):
@@ -167,3 +169,10 @@ def test_a_repeated_time_keeps_its_first_pose_and_is_counted(score, command):
     assert ran.json["summary"]["rotation_error_deg"] == 0
     shown = command(*["score", "pose", "--prediction", "twice.tum", "--reference", "truth.tum"]).out
     assert "repeat a time, and are left out: 2." in shown
+
+
+def test_a_trajectory_is_drawn_by_stretches_without_a_tolerance_too(score, command):
+    for name, error in ("a", 1 + STEPS / 100), ("b", 3 - STEPS / 100):
+        score(name, rows(STEPS, error), "--archive", "runs.zarr", "--model", name)
+    (compared,) = command("compare", "runs.zarr", "--json").json["comparisons"]
+    assert (compared["group"], compared["rows"][0]["drawn"]) == ("stretch", 20)
