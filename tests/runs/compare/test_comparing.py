@@ -100,10 +100,19 @@ def test_paired_values_are_the_summaries_of_the_shared_samples(evaluator, how):
     a = ps.evaluate(protocol, random_side(evaluator, 1, 6), reference)
     b = ps.evaluate(protocol, random_side(evaluator, 2, 5), reference)
     comparison = ps.compare({"a": a, "b": b, "copy": a}, how=how)
-    for name, run in (("a", a), ("b", b)):
-        summary = ps.summarize(run.isel(sample=slice(5)), how)
-        expected = np.hstack([summary[metric] for metric in summary.attrs["metrics"]])
-        np.testing.assert_allclose(comparison.paired_value.sel(run=name), expected, rtol=1e-12)
+
+    def figures(run):
+        """Errors are of the five samples that both evaluated, and scores of all six."""
+        five, six = (ps.summarize(part, how) for part in (run.isel(sample=slice(5)), run))
+        errors = [
+            name for name, v in ps.summarize(b, how).items() if "evaluated samples" in str(v.attrs)
+        ]
+        return np.hstack([(five if name in errors else six)[name] for name in six.attrs["metrics"]])
+
+    np.testing.assert_allclose(comparison.paired_value.sel(run="b"), figures(b), rtol=1e-12)
+    np.testing.assert_allclose(
+        comparison.difference.sel(run="b"), figures(b) - figures(a), atol=1e-12
+    )
     assert not comparison.high.sel(run="copy").fillna(0).any()
     assert (comparison.high > comparison.low).sel(run="b").any()
 
@@ -206,17 +215,16 @@ def test_points_compare_by_collection_as_a_plain_bootstrap_does(rng):
     runs = {"a": points_run(spec, a), "b": points_run(spec, b)}
     found = ps.compare(runs, group="collection").sel(run="b")
     assert found.value.sel(metric="within_tolerance_rate") == (b <= 2).sum() / 200
-    a, b = a[5:].reshape(39, 5), b[5:].reshape(39, 5)
-    draws = rng.integers(0, 39, (4000, 39))
-    for metric, figure in {
-        "within_tolerance_rate": lambda x: (x <= 2).mean((-2, -1)),
-        MEDIAN: lambda x: np.median(x, (-2, -1)),
-    }.items():
-        one = found.sel(metric=metric)
+    for metric, figure, count in [
+        ("within_tolerance_rate", lambda x: (x <= 2).mean((-2, -1)), 40),
+        (MEDIAN, lambda x: np.median(x, (-2, -1)), 39),
+    ]:
+        a, b = (x.reshape(-1, 5)[-count:] for x in (a, b))
+        one, draws = found.sel(metric=metric), rng.integers(0, count, (4000, count))
         assert one.difference == pytest.approx(figure(b) - figure(a))
         error = np.std(figure(b[draws]) - figure(a[draws]))
-        assert half_width(one) == pytest.approx(2.05 * error, rel=0.1)
-        assert (one.paired, one.drawn) == (195, 39)
+        assert half_width(one) == pytest.approx(2.05 * error, rel=0.15)
+        assert (one.paired, one.drawn) == (5 * count, count)
     assert found.difference.sel(metric=MAXIMUM) == pytest.approx(b.max() - a.max())
     assert np.isnan(found.low.sel(metric=MAXIMUM))
 

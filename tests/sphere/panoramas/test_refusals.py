@@ -110,7 +110,10 @@ CASES = {
         ranges(np.where(FORWARD > 0, GUESS, -1)),
         ranges(p={"valid": FORWARD > 0}),
     ],
-    "UniK3D": [ranges(FORWARD.clip(0), align="median"), ranges(FORWARD.clip(0), p=ALL_REAL)],
+    "UniK3D": [
+        ranges(FORWARD.clip(0), align="median"),
+        ranges(FORWARD.clip(0), p=ALL_REAL | METRES, r=METRES),
+    ],
     "beyond the cap of 10": [
         paper("hohonet", 1000 * GUESS, 1000 * ROOM),
         paper("hohonet", 1000 * GUESS, 1000 * ROOM, p=METRES, r=METRES),
