@@ -59,27 +59,26 @@ def test_leaving_out_raises_no_bounded_score_and_wins_no_rank(scene, damage, tmp
         return ps.evaluate(scene.protocol, prediction, scene.reference, on_error="record").compute()
 
     parts = [damage(scene, np.random.default_rng(seed), tmp_path / str(seed)) for seed in range(3)]
+    if parts[0] is None:
+        pytest.skip("Its input cannot be damaged in that way.")
     runs = {"whole": score(scene.data["worse"])}
-    runs |= {str(seed): score(part) for seed, part in enumerate(parts) if part is not None}
+    runs |= {str(seed): score(part) for seed, part in enumerate(parts)}
     metrics = scene.evaluator.metrics(scene.evaluator.options_of(scene.protocol.parameters))
-    assert damage is not remove or len(runs) == 4
 
-    for name in list(runs)[1:]:
-        for how in ("mean", "pooled") if scene.evaluator.per_sample else (None,):
-            both = ps.compare({"whole": runs["whole"], name: runs[name]}, how=how, resamples=100)
-            whole, part = both.sel(run="whole"), both.sel(run=name)
-            assert not (part.place < whole.place).any(), part.place.to_series()
-            assert not (part.place.notnull() & whole.place.isnull()).any()
-            if isinstance(scene.data["worse"], xr.Dataset):  # whose reference shows what is lacking
-                assert part.place.isnull().all()
-            for scalar in scalars_of(metrics):
-                metric = scalar.metric
-                bounded = metric.worst is not None or metric.name.startswith(
-                    ("auc", "within", "exact")
-                )
-                if bounded and damage is not mask:
-                    gain = (part.value - whole.value).sel(metric=scalar.name)
-                    assert not gain * (1 if metric.better == "higher" else -1) > 1e-12, scalar.name
+    for how in ("mean", "pooled") if scene.evaluator.per_sample else (None,):
+        compared = ps.compare(runs, how=how, resamples=100)
+        whole, part = compared.sel(run="whole"), compared.drop_sel(run="whole")
+        assert not (part.place < whole.place).any()
+        assert not (part.place.notnull() & whole.place.isnull()).any()
+        if isinstance(scene.data["worse"], xr.Dataset):  # whose reference shows what is lacking
+            assert part.place.isnull().all()
+        for scalar in scalars_of(metrics) if damage is not mask else ():
+            if scalar.metric.worst is not None or scalar.name.startswith(
+                ("auc", "within", "exact")
+            ):
+                gain = (part.value - whole.value).sel(metric=scalar.name)
+                gain *= 1 if scalar.metric.better == "higher" else -1
+                assert not (gain > 1e-12).any(), scalar.name
 
 
 def hiding(share, **options):

@@ -46,17 +46,15 @@ class RegionMeasure(Measure[RegionOptions]):
         return sample.windows(_bit_planes, _join_bit_planes, [(self._sums, halo)], self.merge)
 
     def _sums(self, window: RowWindow) -> Sums:
-        own, (support, comparable, predicted, true, valid, region) = (
-            window.scored_rows,
-            window.planes,
-        )
+        own = window.scored_rows
+        support, comparable, predicted, true, valid, region = window.planes
         counts = [_area_counts(support[own], comparable[own], predicted[own], true[own])]
         counts += [_row_counts(valid[own]), _row_counts(region[own])]
         if self._with_boundaries:
             outline = partial(boundary, width=self.grid.width, wraps=self.grid.wraps)
             edges = outline(predicted, comparable), outline(true, comparable)
             counts.append(self._matcher.counts(*edges, window.top, window.rows))
-            whole = edges[1] if np.array_equal(valid, comparable) else outline(region, valid)
+            whole = edges[1] if valid is comparable else outline(region, valid)
             counts.append(_row_counts(whole[own]))
         sums = self.weighted(window.rows, self.statistics(), np.vstack(counts))
         return self.total(window.rows, sums)
@@ -76,11 +74,19 @@ def _bit_planes(tile: Tile) -> tuple[tuple[Bits, ...], int]:
     valid = support if tile.reference_valid is None else support & pack(tile.reference_valid)
     comparable = valid if tile.prediction_valid is None else valid & pack(tile.prediction_valid)
     predicted, region = pack(tile.prediction) & comparable, pack(tile.reference) & valid
-    return (support, comparable, predicted, region & comparable, valid, region), width
+    true = region if comparable is valid else region & comparable
+    return (support, comparable, predicted, true, valid, region), width
 
 
+@kernel
 def _row_counts(plane: Bits) -> Floats:
-    return np.bitwise_count(plane).sum(axis=1, dtype=float)
+    counts = np.zeros(len(plane))
+    for row in range(len(plane)):
+        count = 0
+        for word in range(plane.shape[1]):
+            count += count_bits(plane[row, word])
+        counts[row] = count
+    return counts
 
 
 def _join_bit_planes(tiles: list[tuple[tuple[Bits, ...], int]]) -> tuple[Bits, ...]:
