@@ -19,7 +19,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 from numpy.typing import NDArray
 
-from .elements import SAMPLES_PER_CHUNK, boxed, map_blocks
+from .elements import boxed, map_blocks
 
 SAMPLES_PER_GRAPH = 2048
 
@@ -87,14 +87,16 @@ def compute_batches(requests: Iterable[Request]) -> list[dict[int, Any]]:
     requests = list(requests)
     by_graph = defaultdict(list)
     # Dask takes a graph in any order. The first batch goes ahead, so that a refusal comes at once.
-    may_go_ahead = len({batches.sizes[0] for batches, _, _ in requests}) == 1
+    # A few batches are soon done in any order, and one read serves only batches of one size.
+    is_long = all(len(batches.sizes) > 3 for batches, _, _ in requests)
+    goes_ahead = is_long and len({batches.sizes[0] for batches, _, _ in requests}) == 1
     for batches, array, numbers in requests:
         starts = [0, *accumulate(batches.sizes)]
         # A graph takes some 15 kB for each sample, yet each further graph takes time.
         step = max(SAMPLES_PER_GRAPH // len(requests), starts[-1] // 32, 1)
         for number in numbers:
-            ahead = may_go_ahead and number == 0 and batches.sizes[0] >= SAMPLES_PER_CHUNK
-            by_graph[-1 if ahead else starts[number] // step].append((array.name, number))
+            place = -1 if goes_ahead and number == 0 else starts[number] // step
+            by_graph[place].append((array.name, number))
     found: dict[Any, Any] = {}
     if by_graph:
         graph = HighLevelGraph.merge(*(array.dask for _, array, _ in requests))
