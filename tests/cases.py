@@ -65,6 +65,7 @@ def write_poses(file, error):
 
 
 SPIRAL = Spiral(windings=4, rows=6, columns=60)
+LOW_SPIRAL = Spiral(windings=4, rows=3, columns=60, bottom=8, height=20)
 SCAN = {"volume_root": "scan", "level": 0}
 
 
@@ -119,12 +120,13 @@ def write_checked_fit(path, error):
     SPIRAL.write_fit(path, lambda turns, z: 20 * error * np.sin(9 * turns))
 
 
-def write_supported_fit(path, error):
+def write_supported_fit(path, error, spiral=LOW_SPIRAL):
     if error:
-        return write_checked_fit(path, error)
-    volume = np.zeros((720, 460, 460), "u1")
-    turns, z = np.linspace(0, 4, 4000)[None], np.arange(98, 703)[:, None]
-    volume[*SPIRAL.xyz(turns, z).round().astype(int).T[::-1]] = 255
+        return spiral.write_fit(path, lambda turns, z: 20 * error * np.sin(9 * turns))
+    bottom, top = int(spiral.bottom), int(spiral.bottom + spiral.height)
+    volume = np.zeros((top + 20, 460, 460), "u1")
+    turns, z = np.linspace(0, 4, 4000)[None], np.arange(bottom - 2, top + 3)[:, None]
+    volume[*spiral.xyz(turns, z).round().astype(int).T[::-1]] = 255
     return zarr.create_array(path, data=volume, chunks=(128,) * 3)
 
 

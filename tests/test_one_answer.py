@@ -5,6 +5,8 @@ import html
 import io
 import json
 import shutil
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,7 +17,7 @@ from PIL import Image
 import panorai_scroliq as ps
 from panorai_scroliq.core.table import cell_text
 
-from .cases import CASES, write_case
+from .cases import CASES, SPIRAL, write_case, write_supported_fit
 
 MODELS = {"good": "Ours (ViT-L)", "worse": "Theirs & co."}
 
@@ -133,7 +135,8 @@ def test_undecided_pairs_stay_in_every_denominator(scene):
 
 
 def test_a_volume_is_known_by_what_was_read_of_it(command, tmp_path):
-    paths, place = write_case(CASES["support"], tmp_path), tmp_path / "runs.zarr"
+    large = replace(CASES["support"], write=partial(write_supported_fit, spiral=SPIRAL))
+    paths, place = write_case(large, tmp_path), tmp_path / "runs.zarr"
 
     def support(fit, volume):
         flags = "--level", 0, "--threshold", 100, "--tolerance", 1, "--archive", place, "--json"

@@ -49,7 +49,7 @@ def test_a_comparison_says_what_is_incomplete(command, archive, tmp_path):
     page = read(tmp_path / "a.html")
     assert "part. Incomplete: 4 of 6 samples evaluated, 1 missing, 1 failed." in page.text
     (row,) = (row for row in page.rows if row[:2] == ["<i>net</i>", "abs_rel ↓, of the evaluated"])
-    assert (row[2], row[-1]) == ("0.4750", "worse")
+    assert (row[2], row[-1]) == ("0.5000", "worse")
     assert any(row[:2] == ["=1+1", "failed"] and "is nan" in row[2] for row in page.rows)
     assert any("abs_rel against the baseline" in texts for texts in page.pictures)
 

@@ -39,8 +39,8 @@ def test_a_comparison_shows_its_intervals():
     assert [float(mae.low), float(mae.high)] in [list(line.get_xdata()) for line in ax.lines]
     rows = [text.get_text() for text in ax.get_yticklabels()]
     assert rows == [
-        "old\n2.667, baseline",
-        "new\n2.167, better",
+        "old\n4.25, baseline",
+        "new\n3.75, better",
         "part\n2.667, unclear, incomplete",
     ]
 

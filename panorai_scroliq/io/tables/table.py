@@ -157,7 +157,10 @@ class TextTable(InputTable):
             for row in np.flatnonzero(~np.isfinite(values)).tolist():
                 cell = column[row].as_py()
                 cause = f"is {cell!r:.40}, not a finite number" if cell else "is empty"
-                faults.setdefault(row, f"{self.where(row, name)} {cause}. Mend or delete the row.")
+                # A row of nan may hold the place of a lost frame, and must then stay.
+                is_nan = str(cell).lower() == "nan"
+                way_out = "Give its number, if it has one" if is_nan else "Mend or delete the row"
+                faults.setdefault(row, f"{self.where(row, name)} {cause}. {way_out}.")
         return np.stack(floats, axis=1), faults
 
     def _has_decimal_commas(self, columns: Mapping[str, pa.Array]) -> bool:

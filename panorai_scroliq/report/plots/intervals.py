@@ -40,9 +40,11 @@ def interval_plot(compared: Comparison, metric: str | None, ax: Axes | None) -> 
     ax.xaxis.set_major_locator(MaxNLocator(4))
     unit, better, item = one["units"].item(), one["better"].item(), compared.evaluator.item
     axis = axis_text(f"difference in {metric}", unit, better)
+    fewest = int(one["paired"])
+    more = " or more" if (one["shared"] > fewest).any() else ""
     title = (
         f"{metric} against the baseline\n"
-        f"{attrs['confidence'] * 100:g}% interval, on {int(one['paired']):,} shared {item}s"
+        f"{attrs['confidence'] * 100:g}% interval, on {fewest:,}{more} shared {item}s"
     )
     style.label(ax, title, axis, "")
     return ax

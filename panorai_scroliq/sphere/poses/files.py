@@ -361,8 +361,6 @@ def _poses_of(table: InputTable, labels: Sequence[str]) -> xr.Dataset:
     translation = next((x for x in TRANSLATIONS if any(name in table for name in x)), ())
     faults: Faults = {}
     values = table.coordinates(*rotation, *translation, faults=faults)
-    for row in np.flatnonzero(np.isnan(values).all(axis=1)).tolist():
-        faults[row] = f"{table.where(row)} has no number, so its frame is lost."
     if rotation == QUATERNION:
         matrices = _quaternions_to_matrices(table, values[:, :4], faults)
     else:

@@ -149,7 +149,7 @@ def _span(times: Floats, matched: Indices) -> tuple[Indices, Bools, Floats]:
     gaps_of_reference, usual_of_reference = _gaps(steps)
     steps[gaps_of_reference] = 0  # where the reference itself has no poses, none is due
     # A few poses far apart have no gap by their own median, and yet show nothing of the way.
-    longest = max(steps.sum() * LONGEST_STEP, GAP_STEPS * usual_of_reference)
+    longest = max(steps.sum() * LONGEST_STEP, GAP_STEPS * (usual_of_reference + _ROUNDING))
     gaps, usual = _gaps(np.diff(own))
     gaps, usual = gaps | (np.diff(own) > longest), usual if usual <= longest else 0
     within = np.r_[False, ~gaps, False][np.searchsorted(matched, np.arange(len(steps)), "right")]

@@ -154,7 +154,7 @@ def _doubt_cap(glimpse: Glimpse, given: Scoring) -> str:
     cap = min(options.max_range or np.inf, (options.clip_reference or (0, np.inf))[1])
     if given.reference.units or given.reference.is_settled or not len(ranges):
         return ""
-    if ranges.min() <= cap or np.median(ranges) <= 10 * cap:
+    if ranges.min() <= 2 * cap or np.median(ranges) <= 10 * cap:
         return ""
     return (
         f"The whole reference lies beyond the cap of {cap:g}, as if in other units. If it is, "

@@ -139,4 +139,4 @@ def test_poses_that_are_inverted_against_their_format(score):
 def test_a_row_of_nan_is_a_lost_frame(score):
     lost = score(np.where(STEPS[:, None, None] == 0, np.nan, TO_WORLD[:, :3]))
     assert (lost.code, lost.json["summary"]["evaluated"]) == (1, 29)
-    assert "its frame is lost" in lost.err
+    assert "line 1" in lost.err and "delete" not in lost.err
