@@ -30,6 +30,7 @@ def test_the_declaration_is_whole(scene):
     assert pickle.loads(pickle.dumps(evaluator)) is evaluator
 
 
+@pytest.mark.thorough
 def test_numpy_dask_and_a_worker_agree(scene, cluster):
     def in_chunks(data):
         return data.chunk({dim: max(n // 2, 1) for dim, n in data.sizes.items()})

@@ -14,6 +14,8 @@ from panorai_scroliq.runs.run import run_class
 
 from .cases import CASES, SAMPLES, plain_text
 
+pytestmark = pytest.mark.thorough
+
 SPEC = {"volume_root": "scan", "tolerance_voxels": 1, "fit_ids": ["f"]}
 MADE_BY = {"checkpoint_sha256": "0f" * 32, "used_fit_ids": ["f"]}
 

@@ -15,6 +15,8 @@ from panorai_scroliq.io.paths.files import display_path, file_name, join_path
 
 from .cases import CASES, write_case
 
+pytestmark = pytest.mark.thorough
+
 PASSWORD, TOKEN, FOLDER = "hunter2", "s3cr3t.t0ken", "private-folder"
 FAULTY_FILES = {
     "range": "hall.npy",

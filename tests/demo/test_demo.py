@@ -28,6 +28,7 @@ def test_the_demo_shows_both_fields_and_leaves_its_evidence(demo_run):
     assert printed.split("# To try next")[1].count("$ panorai-scroliq") == 3
 
 
+@pytest.mark.thorough
 def test_it_can_run_again_and_leaves_the_first_run_alone(demo_run, tmp_path, command):
     first = shutil.copytree(demo_run[0] / "panorai-demo", tmp_path / "a {b}" / "panorai-demo")
     before = {path: path.stat().st_mtime_ns for path in first.rglob("*")}

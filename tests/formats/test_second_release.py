@@ -65,6 +65,7 @@ def test_a_run_whose_reason_holds_an_absolute_path_keeps_its_failure(pinned):
 
 
 @pytest.mark.parametrize("name", second_release.PROTOCOLS)
+@pytest.mark.thorough
 def test_a_protocol_scores_the_same_and_its_old_run_compares(name, pinned, tmp_path):
     old, result = pinned["protocols"][name], second_release.scored(name).compute()
     assert ps.EvaluationProtocol.load(f"protocols/{name}.json").fingerprint == old["fingerprint"]
@@ -78,6 +79,7 @@ def test_a_protocol_scores_the_same_and_its_old_run_compares(name, pinned, tmp_p
 
 
 @pytest.mark.parametrize("case", second_release.COMMANDS)
+@pytest.mark.thorough
 def test_a_run_compares_with_a_new_one_of_its_command(case, pinned, command, tmp_path):
     archive = archive_of(tmp_path, old := pinned["runs"][case]["name"])
     line = shlex.split(second_release.COMMANDS[case])

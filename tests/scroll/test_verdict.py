@@ -90,6 +90,7 @@ def random_scroll(rng):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.thorough
 def test_random_scrolls(tmp_path, seed):
     scroll = random_scroll(rng := np.random.default_rng(seed))
     spec = split(tmp_path, scroll)
@@ -358,6 +359,7 @@ def test_runs_keep_their_verdicts_and_chance_is_never_better(command, tmp_path, 
     assert "cannot tell the fit from chance" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.thorough
 def test_spirals_that_saw_no_data_do_not_pass_on_real_annotations(real_data, tmp_path):
     folder = real_data / "scroll" / "pherc1218"
     points = ps.read_points(folder / "same_windings.json", level=0)

@@ -24,6 +24,8 @@ from panorai_scroliq.runs import results
 
 from .scenes import assert_same_run, files_of, points, scored
 
+pytestmark = pytest.mark.thorough
+
 
 def interfering(result, action):
     """Call ``action(first mae of the batch)`` whenever a batch has been scored."""
