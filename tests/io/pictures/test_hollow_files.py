@@ -4,7 +4,6 @@ import io
 import struct
 import zipfile
 
-import h5py
 import numpy as np
 import pytest
 import tifffile
@@ -19,7 +18,7 @@ MANY, EMPTY, ONES = (2_000_000, 8, 16), (2_000_000, 0, 16), np.ones((8, 16), "f4
 
 
 def hdf5(path, *, written=0, depth=0, **how):
-    with h5py.File(path, "w") as file:
+    with pytest.importorskip("h5py").File(path, "w") as file:
         group = file.create_group("/".join("g" * (depth + 1)))
         if how:
             array = group.create_dataset("depth", dtype="f4", **how)
