@@ -68,7 +68,7 @@ class TargetRun(Run):
             restored["error_voxels"] = data["error_voxels"].where(predicted)
         if "pair_undecided" not in data and all(name in data for name in _OUTCOMES[:-1]):
             # A pair that has none of the other outcomes is undecided.
-            restored["pair_undecided"] = 1 - data[_OUTCOMES[:-1]].to_array().sum(
+            restored["pair_undecided"] = 1 - data[_OUTCOMES[:-1]].to_dataarray().sum(
                 "variable", skipna=False
             )
         elif all(name in data for name in _OUTCOMES):
