@@ -150,11 +150,12 @@ def _doubt_units(glimpse: Glimpse, given: Scoring) -> str:
 
 def _doubt_cap(glimpse: Glimpse, given: Scoring) -> str:
     """Find a reference without units that lies far beyond a cap, which would leave nothing."""
-    options, ranges = given.options, glimpse.reference[glimpse.reference > 0]
+    options = given.options
     cap = min(options.max_range or np.inf, (options.clip_reference or (0, np.inf))[1])
-    if given.reference.units or given.reference.is_settled or not len(ranges):
+    if cap == np.inf or given.reference.units or given.reference.is_settled:
         return ""
-    if ranges.min() <= 2 * cap or np.median(ranges) <= 10 * cap:
+    ranges = glimpse.reference[glimpse.reference > 0]
+    if not len(ranges) or ranges.min() <= 2 * cap or np.median(ranges) <= 10 * cap:
         return ""
     return (
         f"The whole reference lies beyond the cap of {cap:g}, as if in other units. If it is, "
