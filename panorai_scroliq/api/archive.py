@@ -19,15 +19,16 @@ from ..io.store.manifest import Store, read_group
 from ..registry import EVALUATORS, KNOWN
 from ..runs.archive.checkpoints import checkpoint_files
 from ..runs.archive.identity import validate_name
-from ..runs.archive.layout import archive_exists, is_finished, read_run
+from ..runs.archive.layout import archive_exists, entries_of, is_finished, read_run
 from ..runs.archive.writing import Destination, write_runs
 from ..runs.run import Duplicates, Run, as_run
 from ..runs.stacks import stack
 
 _ABOUT = ("time", "evaluator", "protocol_id", "fingerprint", "algorithm_id", "how", *COUNTS)
-
-
 _MOST_SHOWN = 60
+
+Listings = dict[str, dict[str, Any]]
+"""The attrs of the root of each run, by its name."""
 
 
 class Archive:
@@ -104,12 +105,7 @@ class Archive:
 
         A run whose metadata is damaged is left out, with a warning.
         """
-        rows = {name: _row(attrs) for name, attrs in listings(self).items()}
-        columns = dict.fromkeys([*_ABOUT, *(column for row in rows.values() for column in row)])
-        table = pd.DataFrame(rows.values(), pd.Index(list(rows), name="run"), list(columns))
-        metrics = table.columns[len(_ABOUT) :]
-        table = table[list(_ABOUT)].join(table[metrics].astype(float))
-        return table.sort_values("time", kind="stable").copy()  # as one block, however many metrics
+        return listing_table(listings(self))
 
     def open(self, name: str) -> xr.Dataset:
         """Open a run lazily: the result that was added, with the attrs ``run`` and ``time``.
@@ -120,7 +116,7 @@ class Archive:
 
     def stack(self, names: Iterable[str] | None = None) -> xr.Dataset:
         """Open runs of one protocol and one reference, by default all, along ``run``."""
-        names = distinct_names("The list of runs", self.runs().index if names is None else names)
+        names = distinct_names("The list of runs", [*listings(self)] if names is None else names)
         return stack({name: open_run(self, name) for name in names})
 
     def record(self, name: str) -> EvaluationRecord:
@@ -159,7 +155,9 @@ class Archive:
 
     def unfinished(self) -> list[str]:
         """List the runs whose writers were stopped, or are still at work."""
-        begun = (name for name in self._names() if not is_finished(self._folder / name))
+        names = self._names()
+        finished = self._folder.map(is_finished, (self._folder / name for name in names))
+        begun = (name for name, done in zip(names, finished, strict=True) if not done)
         claimed = {name for name in begun if MANIFEST_GROUP in (self._folder / name).names()}
         scoring = set(checkpoint_files(self._folder).values())
         return sorted(claimed | {name for name in scoring if not is_finished(self._folder / name)})
@@ -183,8 +181,7 @@ class Archive:
         return removed
 
     def _names(self) -> list[str]:
-        names = self._folder.names() if archive_exists(self._folder) else []
-        return [name for name in names if name != METADATA and not name.startswith(".")]
+        return entries_of(self._folder) or []
 
     def _store(self, name: str) -> Store:
         folder = self._folder / name
@@ -223,15 +220,36 @@ def open_run(archive: Archive, name: str) -> Run:
     return read_run(archive._run_store(name), KNOWN)
 
 
-def listings(archive: Archive) -> dict[str, dict[str, Any]]:
-    """Return the attrs of each finished run, and warn of those that are damaged."""
-    found = {}
-    for name in archive._names():
+def open_to_compare(archive: Archive, name: str, listed: Listings) -> Run:
+    """Open a run, and read what a comparison needs of it."""
+    return read_run(archive._run_store(name), KNOWN, listed.get(name), to_compare=True)
+
+
+def listings(archive: Archive) -> Listings:
+    """Return the attrs of each finished run, oldest first, and warn of those that are damaged."""
+
+    def read(name: str) -> dict[str, Any] | DamageError:
         try:
-            found[name] = read_group(archive._folder / name) or {}
+            return read_group(archive._folder / name) or {}
         except DamageError as error:
-            warn_of([str(error)])
-    return {name: attrs for name, attrs in found.items() if "record" in attrs}
+            return error
+
+    names, found = archive._names(), {}
+    for name, attrs in zip(names, archive._folder.map(read, names), strict=True):
+        if isinstance(attrs, DamageError):
+            warn_of([str(attrs)])
+        elif "record" in attrs:
+            found[name] = attrs
+    return dict(sorted(found.items(), key=lambda item: pd.Timestamp(item[1]["time"])))
+
+
+def listing_table(listed: Listings) -> pd.DataFrame:
+    """Return the table of `Archive.runs`."""
+    rows = {name: _row(attrs) for name, attrs in listed.items()}
+    columns = dict.fromkeys([*_ABOUT, *(column for name in sorted(rows) for column in rows[name])])
+    table = pd.DataFrame(rows.values(), pd.Index(list(rows), name="run"), list(columns))
+    metrics = table[table.columns[len(_ABOUT) :]].astype(float)
+    return table[list(_ABOUT)].join(metrics).copy()  # as one block, however many metrics
 
 
 def unlisted(archive: Archive) -> list[str]:

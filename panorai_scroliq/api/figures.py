@@ -21,7 +21,7 @@ from ..runs.compare.matching import MatchedRuns
 from ..runs.labels import scored_labels, with_portable_attrs
 from ..runs.run import Duplicates, as_run, averaged
 from ..runs.stacks import named_runs
-from .archive import Archive, open_run
+from .archive import Archive, listings, open_to_compare
 from .stored_runs import open_runs
 
 
@@ -287,7 +287,8 @@ def _grouped(runs: Any, how: Averaging | None) -> Groups:
     if type(runs) is dict and runs and all(type(own) is dict for own in runs.values()):
         return {str(title): averaged(named_runs(own, KNOWN), how) for title, own in runs.items()}
     if isinstance(runs, Archive):
-        runs = [open_run(runs, name) for name in runs.runs().index]
+        listed = listings(runs)
+        runs = [open_to_compare(runs, name, listed) for name in listed]
     elif isinstance(runs, str | os.PathLike):
         runs = open_runs([str(runs)]).runs
     elif isinstance(runs, list | tuple) and runs and isinstance(runs[0], str | os.PathLike):

@@ -1,5 +1,6 @@
 """Opening and verifying what commands are given: archives, some of their runs, or stores."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -15,7 +16,7 @@ from ..runs.archive.layout import is_archive
 from ..runs.run import Run, Runs, as_run, label_in
 from ..runs.stacks import named_runs
 from ..scroll.spec.digest import verify
-from .archive import Archive, open_run, unlisted
+from .archive import Archive, Listings, listings, open_to_compare, unlisted
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,20 @@ def open_runs(sources: Sequence[str]) -> StoredRuns:
 def _open_archives(sources: Sequence[str]) -> StoredRuns:
     chosen: dict[str, list[str]] = {}
     models: dict[str, dict[str, str]] = {}
+    listed: dict[str, Listings] = {}
     path = ""
     for given in sources:
         named = _runs_named(given, models[path]) if path else []
-        if named or not is_archive(Folder.at(given)):
+        if named or (path and not is_archive(Folder.at(given))):
             chosen[path] += named or [given]  # which the archive refuses, with the names it has
         else:
             path = given
             chosen.setdefault(path, [])
-            models[path] = Archive(path).runs()["algorithm_id"].to_dict()
+            listed[path] = listings(Archive(path))
+            models[path] = {
+                name: json.loads(attrs["record"])["algorithm_id"]
+                for name, attrs in listed[path].items()
+            }
     if empty := [path for path in chosen if not (chosen[path] or models[path])]:
         raise InputError(
             f"{display_path(empty[0])} has no finished run. Add some, with score --archive."
@@ -59,7 +65,7 @@ def _open_archives(sources: Sequence[str]) -> StoredRuns:
     in_several, runs = repeated(name for _, name in places), {}
     for path, name in places:
         shown = f"{_short_names(list(chosen))[path]}: {name}" if name in in_several else name
-        runs[shown] = replace(open_run(Archive(path), name), name=shown)
+        runs[shown] = replace(open_to_compare(Archive(path), name, listed[path]), name=shown)
     return StoredRuns(named_runs(runs, KNOWN), any(chosen.values()))
 
 

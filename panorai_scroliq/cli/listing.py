@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..api.archive import Archive, listings, open_run
+from ..api.archive import Archive, Listings, listing_table, open_run
 from ..core import findings
 from ..core.metrics import COUNTS
 from ..core.notices import NOTICES, notices_in
@@ -17,9 +17,10 @@ _AVERAGINGS = {"mean": "Means over the samples.", "pooled": "Pooled over the sam
 
 
 def run_tables(
-    archive: Archive, runs: pd.DataFrame, by_protocol: bool
+    archive: Archive, listed: Listings, by_protocol: bool
 ) -> tuple[list[dict[str, Any]], list[Table]]:
     """Return `Archive.runs` as rows, and as one whole table or a short one for each protocol."""
+    runs = listing_table(listed)
     runs = runs.assign(time=[time.isoformat(timespec="seconds") for time in runs["time"]])
     judging = [name for name, evaluator in EVALUATORS.items() if evaluator.verdicts]
     judged = list(runs.index[runs["evaluator"].isin(judging)])
@@ -28,8 +29,8 @@ def run_tables(
         judged,
     )
     runs = runs.join(verdicts)
-    attrs, rows = listings(archive), runs.reset_index().to_dict("records")
-    rows = [row | {NOTICES: notices_in(attrs[row["run"]])} for row in rows]
+    rows = runs.reset_index().to_dict("records")
+    rows = [row | {NOTICES: notices_in(listed[row["run"]])} for row in rows]
     if not (by_protocol and rows):
         return rows, [_table(runs, runs.columns)]
     groups = runs.groupby(["fingerprint", "how"], sort=False)

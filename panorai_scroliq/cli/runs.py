@@ -32,22 +32,22 @@ def runs(
         First delete the unfinished runs, which then cannot resume. Use it when no writer is at
         work.
     """
-    from ..api.archive import Archive, unlisted, unlisted_advice
+    from ..api.archive import Archive, listings, unlisted, unlisted_advice
     from .listing import run_tables
 
     opened = Archive(archive)
-    table = opened.runs()
-    if not is_store(archive):
+    listed = listings(opened)
+    if not (listed or is_store(archive)):
         raise StoreError(f"There is no archive at {display_path(archive)}. Check the path.")
     removed = opened.clean() if clean else []
     unfinished = opened.unfinished()
-    rows, tables = run_tables(opened, table, by_protocol=output.format != "csv")
+    rows, tables = run_tables(opened, listed, by_protocol=output.format != "csv")
     output.show(tables, {"runs": rows, "unfinished": unfinished, "removed": removed})
     if clean:
         tell(f"Removed {some(removed, 20)}." if removed else "There was no unfinished run.")
     for row in rows:
         warn_of(f"{row['run']}: {line}" for line in row[NOTICES])
-    if whole := unlisted(opened):
+    if whole := unlisted(opened) if unfinished else []:
         tell(unlisted_advice(whole))
     if begun := [name for name in unfinished if name not in whole]:
         tell(

@@ -217,7 +217,7 @@ class Scalar:
         """Take its values out of a result or a summary. What was not measured is NaN."""
         if self.metric.name not in data:
             return np.nan
-        values = data[self.metric.name].values
+        values = data.variables[self.metric.name].values
         return values if self.label is None else values[..., self.position(data)]
 
     def position(self, data: "xr.Dataset") -> int:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from ..core.errors import InputError, some
 from ..core.findings import Finding
 from ..core.metrics import COUNTS, Averaging, Metric, Scalar, scalars_of
-from ..core.notices import notices_of
+from ..core.notices import NOTICE, notices_of
 from ..core.options import Options, choice
 from ..core.protocol import EvaluationProtocol
 from ..core.record import EvaluationRecord
@@ -95,12 +95,14 @@ class Summary(Figures):
     @property
     def complete(self) -> bool:
         """Whether nothing is missing or failed."""
-        return bool((self.data["evaluated"] == self.data["expected"]).all())
+        return np.array_equal(
+            self.data.variables["evaluated"].values, self.data.variables["expected"].values
+        )
 
     @property
     def counts(self) -> dict[str, int]:
         """How many rows were expected, evaluated, missing and failed in a set without groups."""
-        return {name: int(self.data[name]) for name in COUNTS}
+        return {name: int(self.data.variables[name].values) for name in COUNTS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +143,14 @@ class Run(Figures, ABC):
     def stamp(cls, result: xr.Dataset, evaluator: Evaluator) -> xr.Dataset:
         """Prepare a dataset for users. It is one of our own making, so no row repeats."""
         return stamp(result, evaluator)
+
+    @classmethod
+    def compared(cls, evaluator: Evaluator, options: Options) -> list[str]:
+        """List the variables that a comparison reads."""
+        metrics = [metric.variable for metric in evaluator.metrics(options)]
+        statistics = [statistic.name for statistic in evaluator.statistics]
+        of_inputs = [cls.label, *cls.of_reference, *cls.identifying]
+        return [*metrics, *statistics, *of_inputs, "status", NOTICE]
 
     def to_dataset(self) -> xr.Dataset:
         """Return the result that users get."""
@@ -198,12 +208,13 @@ class Run(Figures, ABC):
         """Whether it may be ranked. What a run leaves out must never win it a place."""
         return self.summary.complete
 
-    def covers(self, scalar: Scalar, rivals: Sequence["Run"]) -> bool:
-        """Tell whether one figure of a complete run is of all that it should be, and may be ranked.
+    @classmethod
+    def cover(cls, scalar: Scalar, rivals: Sequence[Self]) -> list[bool]:
+        """Tell, for complete runs, whether a figure is of all that it should be, and may be ranked.
 
         The ``rivals`` have the same rows in the same order.
         """
-        return True
+        return [True] * len(rivals)
 
     def averaged(self, how: str | None) -> Self:
         """Return the same run under another averaging, if one is given."""
@@ -276,7 +287,7 @@ class Run(Figures, ABC):
 
     def values(self, name: str, rows: Rows) -> NDArray[Any]:
         """Return some rows of a variable, along the first axis."""
-        return self.data[name].transpose(self.evaluator.item, ...).values[rows]
+        return self.data.variables[name].transpose(self.evaluator.item, ...).values[rows]
 
 
 Runs = dict[str, Run]

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ..core.errors import InputError, some
-from ..core.metrics import Scalar, bins_in, pool, ratio
+from ..core.metrics import Floats, Scalar, bins_in, pool, ratio
 from ..core.options import SampleOptions
 from ..engine.batches import compute_together
 from .digests import DIGESTS, set_digest, side_digests
@@ -61,9 +61,12 @@ class SampleRun(Run):
                 if metric.rests_on:
                     measured = measured & (sums[metric.rests_on] > 0)
             undefined = np.where(evaluated & (not metric.coverage), np.nan, metric.blank)
+            given = data.variables[metric.name]
             values = np.where(measured, values_over(data, metric.name, dims), undefined)
-            blanked[metric.name] = xr.Variable(dims, values, data.variables[metric.name].attrs)
-        return self.with_data(data.assign(blanked))
+            as_given = given.dims == dims and given.dtype == values.dtype and given.chunks is None
+            if not (as_given and np.array_equal(given.values, values, equal_nan=True)):
+                blanked[metric.name] = xr.Variable(dims, values, given.attrs)
+        return self.with_data(data.assign(blanked)) if blanked else self
 
     @classmethod
     def join(cls, batches: Sequence[Self], duplicates: Duplicates) -> Self:
@@ -128,29 +131,43 @@ class SampleRun(Run):
         share = next(metric.share for metric in self.metrics if metric.name == "coverage")
         if share is None or share.part not in self.data or share.whole not in self.data:
             return self.summary.complete
-        left_out = self.data[share.part] < self.data[share.whole] * (1 - _AREA_ROUNDING)
-        return self.summary.complete and not left_out.any()
+        part, whole = self.data.variables[share.part], self.data.variables[share.whole]
+        left_out = part < whole * (1 - _AREA_ROUNDING)
+        return self.summary.complete and not left_out.values.any()
 
-    def covers(self, scalar: Scalar, rivals: Sequence[Run]) -> bool:
-        """See `Run.covers`."""
-        metric, share, covered, slack = scalar.metric, scalar.metric.share, 1.0, 0.0
+    @classmethod
+    def cover(cls, scalar: Scalar, rivals: Sequence[Self]) -> list[bool]:
+        """See `Run.cover`."""
+        metric, share = scalar.metric, scalar.metric.share
+        covered, slack = np.ones(len(rivals)), 0.0
         if metric.coverage:
-            return True
+            return [True] * len(rivals)
+
+        def totals(name: str) -> Floats:
+            return np.array([np.nansum(run.data.variables[name].values) for run in rivals], float)
+
+        def stacked(name: str) -> NDArray[Any]:
+            return np.stack([run.data.variables[name].values for run in rivals])
+
         if share and all(share.part in run.data for run in rivals):
-            wholes = (
-                [self.data[share.whole]] if share.whole else [r.data[share.part] for r in rivals]
-            )
-            most = max(float(whole.sum()) for whole in wholes)
-            covered, slack = ratio(float(self.data[share.part].sum()), most, 1.0), share.slack
-        if self.how == "mean" and metric.better and not (metric.of_set or metric.dims or slack):
+            parts = totals(share.part)
+            wholes = totals(share.whole) if share.whole else parts.max()
+            covered, slack = ratio(parts, wholes, 1.0), share.slack
+        is_mean = rivals[0].how == "mean" and not (metric.of_set or metric.dims)
+        if is_mean and metric.better and not slack:
             # A sample whose figure is undefined drops out of the mean, as a missing one would.
-            defined = np.stack([run.data[metric.name].notnull() for run in (self, *rivals)])
-            asked = defined.any(axis=0) & (self.data["status"].values == "ok")
-            covered = min(covered, ratio(int((defined[0] & asked).sum()), int(asked.sum()), 1.0))
+            defined = ~np.isnan(stacked(metric.name))
+            asked = defined.any(axis=0) & (stacked("status") == "ok")
+            covered = np.minimum(covered, ratio((defined & asked).sum(1), asked.sum(1), 1.0))
+        return [
+            bool(own >= 1 - slack - _AREA_ROUNDING) or run._admits(own)
+            for run, own in zip(rivals, np.broadcast_to(covered, len(rivals)), strict=True)
+        ]
+
+    def _admits(self, share: float) -> bool:
+        """Tell whether a share of what was scored still reaches the protocol's least coverage."""
         least = self.options.min_coverage if isinstance(self.options, SampleOptions) else None
-        if least is not None and covered * float(self.summary.data["coverage"]) >= least:
-            return True
-        return bool(covered >= 1 - slack - _AREA_ROUNDING)
+        return least is not None and bool(share * float(self.summary.data["coverage"]) >= least)
 
     @classmethod
     def pins_of(cls, evaluator: Evaluator, reference: Any, options: Any) -> dict[str, Any]:

@@ -50,17 +50,22 @@ def summarize_samples(run: Run, by: Any) -> xr.Dataset:
         summary = _reduce(data, run.evaluator, run.metrics, run.how, groups)
     except KeyError as name:  # which statistics a formula needs shows only when it runs
         raise InputError(f"The result lacks the statistic {name}. Pass it whole.") from None
+    lacks_samples = (
+        summary.variables["evaluated"].values < summary.variables["expected"].values
+    ).any()
     for metric in run.metrics:
-        summary[metric.name].attrs = metric_attrs(metric, run.units)
-        if metric.skips_missing and (summary["evaluated"] < summary["expected"]).any():
-            summary[metric.name].attrs["long_name"] += ", of the evaluated samples alone"
+        attrs = metric_attrs(metric, run.units)
+        if metric.skips_missing and lacks_samples:
+            attrs["long_name"] += ", of the evaluated samples alone"
+        summary.variables[metric.name].attrs = attrs
     summary.attrs = data.attrs | {"how": run.how} | notices_attr(notices_of(data))
     return summary
 
 
 def _require_one_set(result: xr.Dataset, by: Sequence[Hashable]) -> None:
     """Refuse what concatenating or selecting left of results, where it would bend a figure."""
-    if "sample" in result.indexes and not (labels := result.indexes["sample"]).is_unique:
+    indexes = result.indexes
+    if "sample" in indexes and not (labels := indexes["sample"]).is_unique:
         raise InputError(
             f"The results repeat the sample {some(labels[labels.duplicated()].unique())}, which "
             "would count twice. Give each sample its own label, and score it once. If a sampler "
@@ -68,7 +73,7 @@ def _require_one_set(result: xr.Dataset, by: Sequence[Hashable]) -> None:
         )
     for dim in BIN_EDGES:
         edges, what = result.attrs.get(f"{dim}s"), _BINS[dim]
-        if dim in result.indexes and not result.indexes[dim].is_unique:
+        if dim in indexes and not indexes[dim].is_unique:
             raise InputError(f"The result repeats a {what}, which would count twice. Keep one.")
         # The last bin of range has no upper edge.
         if edges and dim not in by and result.sizes.get(dim) != len(edges) - (dim == BIN_DIM):
@@ -106,7 +111,7 @@ def _reduce(
     groups: Sequence[Hashable],
 ) -> xr.Dataset:
     """Reduce ``sample`` within each group. Any other dimension of ``status`` stays."""
-    others = [dim for dim in result.status.dims if dim != "sample"]
+    others = [dim for dim in result.variables["status"].dims if dim != "sample"]
     by_bin = bool(bins_in(others))
 
     def values_of(name: str, own_dims: Sequence[str] = ()) -> Any:
@@ -148,7 +153,7 @@ def _reduce(
     own_dims = {m.name + suffix: m.dims for m in metrics for suffix in ("", "_samples")}
     variables = {n: ((*groups, *others, *own_dims.get(n, ())), v) for n, v in found.items()}
     kept = {*others, *(dim for metric in metrics for dim in metric.dims)}
-    coords: Any = {n: c.variable for n, c in result.coords.items() if set(c.dims) <= kept}
+    coords: Any = {n: c for n, c in result.coords.variables.items() if set(c.dims) <= kept}
     coords |= {name: labels.tolist() for name, (_, labels) in zip(groups, factors, strict=True)}
     return xr.Dataset(variables, coords)
 

@@ -4,12 +4,14 @@ Chunks go straight through numcodecs. zarr's own reader takes a missing chunk fo
 does not say which chunk failed its checksum, and costs a copy and a trip through its event loop.
 """
 
+import json
 import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import dask.array as da
@@ -21,13 +23,14 @@ from pandas.api.types import infer_dtype
 
 from ...core.errors import InputTypeError, StoreError
 from ...engine.layers import map_indices
-from .folder import MANIFEST, METADATA, DamageError, Folder
+from .folder import MANIFEST, DamageError, Folder
 
 Index = tuple[int, ...]
 
 TEXT_KINDS = "UTO"
 _COMPRESSION: dict[str, Any] = {"cname": "lz4", "clevel": 5}
 _CHECKSUM_BYTES = 4
+_FILL_VALUES = {"b": False, "f": "NaN", "c": [0.0, 0.0], "M": -(2**63), "m": -(2**63)}
 _WRITES: list[str] = []
 """The store of each chunk that a thread of this process is writing."""
 _WRITE_ENDED = threading.Condition()
@@ -77,9 +80,14 @@ class StoredArray:
     def _chunk_sizes(self) -> tuple[tuple[int, ...], ...]:
         return da.core.normalize_chunks(tuple(self.chunks), tuple(self.shape))
 
+    @property
+    def grid(self) -> list[int]:
+        """The number of chunks along each dimension."""
+        return [-(-n // c) for n, c in zip(self.shape, self.chunks, strict=True)]
+
     def indices(self) -> Iterator[Index]:
         """List the chunks."""
-        return np.ndindex(*(-(-n // c) for n, c in zip(self.shape, self.chunks, strict=True)))
+        return product(*map(range, self.grid))
 
     def key(self, index: Index) -> str:
         """Name the file of a chunk."""
@@ -91,28 +99,32 @@ class StoredArray:
         return (*slices, ...)
 
     def metadata(self) -> bytes:
-        """Describe the array to any zarr reader."""
-        from zarr import create_array  # only writing needs zarr
-        from zarr.codecs import BloscCodec, Crc32cCodec
-
+        """Describe the array to any zarr reader, in the bytes that zarr 3.1 would write."""
         dtype = np.dtype(self.dtype)
         size = 1 if self._is_text else dtype.itemsize
-        files: dict[str, Any] = {}
-        create_array(
-            files,
-            shape=tuple(self.shape),
-            chunks=tuple(self.chunks),
-            dtype=str if self._is_text else dtype,
-            fill_value=np.nan if dtype.kind == "f" else None,
-            compressors=[
-                BloscCodec(**_COMPRESSION, shuffle="shuffle", typesize=size),
-                Crc32cCodec(),
+        data_type: Any = "string" if self._is_text else dtype.name
+        if dtype.kind in "Mm":
+            unit, scale = np.datetime_data(dtype)
+            data_type = _named(f"numpy.{dtype.type.__name__}", unit=unit, scale_factor=scale)
+        serializer = _named("bytes", endian="little") if size > 1 else {"name": "bytes"}
+        document = {
+            "shape": self.shape,
+            "data_type": data_type,
+            "chunk_grid": _named("regular", chunk_shape=self.chunks),
+            "chunk_key_encoding": _named("default", separator="/"),
+            "fill_value": "" if self._is_text else _FILL_VALUES.get(dtype.kind, 0),
+            "codecs": [
+                _named("vlen-utf8") if self._is_text else serializer,
+                _named("blosc", typesize=size, **_COMPRESSION, shuffle="shuffle", blocksize=0),
+                {"name": "crc32c"},
             ],
-            dimension_names=self.dims,
-            attributes=self.attrs,
-            zarr_format=3,
-        )
-        return files[METADATA].to_bytes()
+            "attributes": self.attrs,
+            **({"dimension_names": self.dims} if self.dims else {}),
+            "zarr_format": 3,
+            "node_type": "array",
+            "storage_transformers": [],
+        }
+        return json.dumps(document, indent=2).encode()
 
     def write(self, values: Any, index: Index) -> NDArray[np.bool_]:
         """Write one chunk, unless another writer of the same run has written it."""
@@ -225,6 +237,10 @@ class StoredArray:
     def check_lazily(self) -> da.Array:
         """Return a dask array with the ``DamageError`` of each chunk, or None."""
         return map_indices(self.check, self._one_per_chunk, object)
+
+
+def _named(name: str, **configuration: Any) -> dict[str, Any]:
+    return {"name": name, "configuration": configuration}
 
 
 def _checksum(content: Any) -> bytes:

@@ -1,12 +1,12 @@
 """The files of a store, on a disk or behind a URL. It loads neither xarray nor dask."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from ...core.canonical import no_pointer
 from ...core.errors import InputError, ScroliqError, StoreError
@@ -24,6 +24,8 @@ from ..paths.files import (
 METADATA = "zarr.json"
 MANIFEST_GROUP = "_manifest"
 MANIFEST = f"{MANIFEST_GROUP}/{METADATA}"
+
+_Result = TypeVar("_Result")
 
 
 class DamageError(StoreError):
@@ -50,7 +52,7 @@ class Folder:
         return cls(Path(location).expanduser().absolute().as_posix())
 
     def __str__(self) -> str:
-        return display_path(self.location)
+        return display_path(self.location) if is_url(self.location) else self.location
 
     def __truediv__(self, name: str) -> Self:
         return replace(self, location=join_path(self.location, name))
@@ -61,6 +63,16 @@ class Folder:
         errors = FileNotFoundError, NotADirectoryError, IsADirectoryError
         # Before 2026, fsspec raises KeyError for a zip file's member.
         return (*errors, KeyError) if self.location.startswith("zip://") else errors
+
+    @property
+    def _is_s3(self) -> bool:
+        return self.location.startswith("s3://")
+
+    def _filesystem(self, key: str = "") -> tuple[Any, str]:
+        # s3fs would first ask for each file's size, to read a large one in parts. Ours are small.
+        options = {"max_concurrency": 1} if self._is_s3 else {}
+        location = join_path(self.location, key) if key else self.location
+        return filesystem(location, {**options, **(self.storage_options or {})})
 
     @contextmanager
     def _store_errors(self, action: str, key: str = "") -> Iterator[None]:
@@ -80,16 +92,30 @@ class Folder:
             if not is_url(self.location):
                 with open(f"{self.location}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
                     return no_pointer(file.readall(), f"{self}/{key}")
-            system, path = filesystem(join_path(self.location, key), self.storage_options)
+            system, path = self._filesystem(key)
             return no_pointer(system.cat_file(path), f"{self}/{key}")
         return None
 
-    def read_all(self, keys: Sequence[str]) -> list[bytes | None]:
-        """Read small files, without waiting for each in turn."""
+    def map(self, read: Callable[[Any], _Result], items: Iterable[Any]) -> list[_Result]:
+        """Read something for each item. Behind a URL, one request does not wait for another."""
         if not is_url(self.location):
-            return [self.read(key) for key in keys]
+            return list(map(read, items))
         with ThreadPoolExecutor(16) as threads:
-            return list(threads.map(self.read, keys))
+            return list(threads.map(read, items))
+
+    def read_all(self, keys: Sequence[str]) -> list[bytes | None]:
+        """Read small files."""
+        return self.map(self.read, keys)
+
+    def etags(self) -> dict[str, str]:
+        """List the ETag of every file, if this is S3. It is often the MD5 of the content."""
+        if not self._is_s3:
+            return {}
+        with self._store_errors("listed"), suppress(PermissionError):  # it may still allow reading
+            system, path = self._filesystem()
+            found = system.find(path, detail=True).items()
+            return {key[len(path) + 1 :]: own.get("ETag", "").strip('"') for key, own in found}
+        return {}
 
     def create(self, key: str, content: bytes) -> bool:
         """Write a file whole or not at all. Return False, and leave it, if it exists."""
@@ -103,7 +129,7 @@ class Folder:
     def names(self) -> list[str]:
         """List what lies directly in the folder."""
         with self._store_errors("listed"), suppress(FileNotFoundError, NotADirectoryError):
-            system, path = filesystem(self.location, self.storage_options)
+            system, path = self._filesystem()
             inside = {entry.rstrip("/") for entry in system.ls(path, detail=False)} - {path}
             return sorted(entry.rpartition("/")[2] for entry in inside)
         return []
@@ -111,7 +137,7 @@ class Folder:
     def remove(self, key: str = "") -> None:
         """Delete a file, or a folder with all that it holds."""
         with self._store_errors("removed", key), suppress(FileNotFoundError):
-            system, path = filesystem(self.location, self.storage_options)
+            system, path = self._filesystem()
             path = f"{path}/{key}".rstrip("/")
             if is_url(self.location):  # one by one, since rm takes "[" and "*" for a pattern
                 for file in system.find(path):

@@ -6,8 +6,9 @@ import math
 import re
 import uuid
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import dask
@@ -28,6 +29,7 @@ ARRAYS_ATTR = "panorai_scroliq_arrays_sha256"
 OWN_ATTRS = (FORMAT_ATTR, CHECKSUM_ATTR, ARRAYS_ATTR, "coordinates")
 LONG_DIMS = {"target", "pair"}
 """Dimensions of which not even the coordinates are loaded at open."""
+_FILES_PER_LISTING = 1000
 
 Chunk = tuple[str, Index]
 
@@ -54,8 +56,11 @@ def is_own_group(folder: Folder) -> bool:
 def read_group(folder: Folder) -> dict[str, Any] | None:
     """Validate and return the attrs that `create_group` wrote, or None if there is no group."""
     content = folder.read(METADATA)
-    if content is None:
-        return None
+    return None if content is None else parse_group(content, folder)
+
+
+def parse_group(content: bytes, folder: Folder) -> dict[str, Any]:
+    """Validate and return the attrs in the metadata of a group."""
     try:
         attrs = {**json.loads(content)["attributes"]}
         whole = attrs.pop(CHECKSUM_ATTR, None) == json_sha256(attrs)
@@ -116,7 +121,7 @@ class Store:
         manifest = read_group(folder / MANIFEST_GROUP)
         return None if manifest is None else cls(folder, manifest)
 
-    @property
+    @cached_property
     def arrays(self) -> dict[str, StoredArray]:
         """The variables by name."""
         return {
@@ -179,10 +184,8 @@ class Store:
 
     def _arrays_sha256(self) -> str:
         """Hash the manifest and the arrays' metadata, which zarr's checksums do not cover."""
-        names = list(self.manifest["arrays"])
-        files = self.folder.read_all([f"{name}/{METADATA}" for name in names])
         digests = []
-        for name, content in zip(names, files, strict=True):
+        for name, content in zip(self.arrays, self._array_metadata(), strict=True):
             if content is None:
                 raise DamageError(
                     f"The array {name!r} of {self.folder} is missing. "
@@ -191,9 +194,26 @@ class Store:
             digests.append(hashlib.sha256(content).hexdigest())
         return json_sha256([self.manifest, digests])
 
-    def attrs(self) -> dict[str, Any]:
-        """Read the attrs of the finished store, and check all its metadata."""
-        attrs = read_group(self.folder)
+    def _array_metadata(self) -> list[bytes | None]:
+        """Read the arrays' metadata. On S3, one listing can show that it is what we would write."""
+        files = 2 + sum(1 + math.prod(array.grid) for array in self.arrays.values())
+        etags = self.folder.etags() if files <= _FILES_PER_LISTING else {}
+
+        def read(array: StoredArray) -> bytes | None:
+            if (key := f"{array.name}/{METADATA}") in etags:
+                expected = array.metadata()
+                if etags[key] == hashlib.md5(expected, usedforsecurity=False).hexdigest():
+                    return expected
+            return self.folder.read(key)
+
+        return self.folder.map(read, self.arrays.values())
+
+    def attrs(self, root: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Check all metadata of the finished store, and return its attrs.
+
+        ``root`` is what `read_group` returned for it, if that was read already.
+        """
+        attrs = root or read_group(self.folder)
         if attrs is None:
             raise self.unfinished_error()
         if attrs.get(ARRAYS_ATTR) != self._arrays_sha256():
@@ -214,18 +234,21 @@ class Store:
         self.attrs()
         self.require_chunks()
 
-    def dataset(self, attrs: Mapping[str, Any]) -> xr.Dataset:
-        """Return the store as a lazy Dataset. Only the short coordinates are read now."""
+    def dataset(self, attrs: Mapping[str, Any], load: Collection[str] = ()) -> xr.Dataset:
+        """Return the store as a lazy Dataset. The short coordinates and ``load`` are read now."""
+        now = [
+            name
+            for name, array in self.arrays.items()
+            if name in load
+            or (array.coordinate and (array.dims == [name] or not set(array.dims) & LONG_DIMS))
+        ]
+        arrays = (self.arrays[name] for name in now)
+        loaded = dict(zip(now, self.folder.map(StoredArray.load, arrays), strict=True))
         variables: dict[str, Any] = {}
         coords: dict[str, Any] = {}
         for name, array in self.arrays.items():
-            short = array.dims == [name] or not set(array.dims) & LONG_DIMS
-            data = array.load() if array.coordinate and short else array.read_lazily()
-            (coords if array.coordinate else variables)[name] = (
-                array.dims,
-                safe_text(data),
-                array.attrs,
-            )
+            data = safe_text(loaded[name] if name in loaded else array.read_lazily())
+            (coords if array.coordinate else variables)[name] = array.dims, data, array.attrs
         return xr.Dataset(variables, coords, attrs)
 
 

@@ -1,5 +1,6 @@
 """A comparison and a sensitivity as tables and as JSON, for commands and reports alike."""
 
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -32,16 +33,15 @@ def headings_of(compared: Comparison) -> list[str]:
 
 def shortfalls(compared: Comparison) -> dict[str, str]:
     """Say what each run left out that cost it a rank."""
-    found = {}
+    found, metrics = {}, compared.data["metric"].values.tolist()
     for name in compared.names:
-        run = compared.data.sel(run=name)
-        done, due, coverage = int(run["evaluated"]), int(run["expected"]), float(run["coverage"])
-        if done < due:
+        of_run = partial(compared.item, run=name)
+        if (done := of_run("evaluated")) < (due := of_run("expected")):
             found[name] = f"{done:,} of {due:,}"
-        elif not run["complete"]:
-            found[name] = f"coverage {percent(coverage)}"
-        elif len(metrics := run["metric"].values[~run["covered"].values]):
-            found[name] = f"which leaves out some of what {', '.join(metrics)} is measured on"
+        elif not of_run("complete"):
+            found[name] = f"coverage {percent(of_run('coverage'))}"
+        elif short := [metric for metric in metrics if not of_run("covered", metric=metric)]:
+            found[name] = f"which leaves out some of what {', '.join(short)} is measured on"
     return found
 
 
@@ -96,14 +96,11 @@ def comparison_tables(compared: Comparison) -> list[Table]:
     figures = Table(["metric", *names, "best first"], rows, title, notes)
 
     differences = []
-    for run, name in enumerate(names):
-        for text, one in zip(headings, by_metric, strict=True):
-            middle, low, high = (float(one[key][run]) for key in ("difference", "low", "high"))
-            verdict = compared.verdict(name, one["metric"].item())
-            if name != attrs["baseline"]:
-                differences.append(
-                    [name, text, middle, low, high, int(one["shared"][run]), verdict]
-                )
+    for name in (name for name in names if name != attrs["baseline"]):
+        for text, scalar in zip(headings, compared.scalars, strict=True):
+            keys = ("difference", "low", "high", "shared")
+            found = (compared.item(key, run=name, metric=scalar.name) for key in keys)
+            differences.append([name, text, *found, compared.verdict(name, scalar.name)])
     if not differences:
         return [figures]
     drawn = f"each {attrs['group']} whole" if attrs["group"] else f"single {item}s"

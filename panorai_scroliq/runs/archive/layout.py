@@ -1,14 +1,15 @@
 """An archive is a zarr group with a mark, and each run is a store inside it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 from ...core.errors import StoreError, some
 from ...core.record import EvaluationRecord
 from ...io.store.folder import METADATA, Folder
-from ...io.store.manifest import Store, create_group, read_group
+from ...io.store.manifest import Store, create_group, parse_group
 from ..evaluator import Evaluator
-from ..run import Run, as_run
+from ..run import Run, as_run, run_class
 
 ARCHIVE_ATTR = "panorai_scroliq_archive"
 
@@ -20,22 +21,27 @@ def create_archive(folder: Folder) -> None:
 
 def is_archive(folder: Folder) -> bool:
     """Tell whether a folder is the root of an archive."""
-    marked = ARCHIVE_ATTR.encode() in (folder.read(METADATA) or b"")
-    return marked and ARCHIVE_ATTR in (read_group(folder) or {})
+    content = folder.read(METADATA) or b""
+    return ARCHIVE_ATTR.encode() in content and ARCHIVE_ATTR in parse_group(content, folder)
 
 
 def archive_exists(folder: Folder) -> bool:
     """Tell an archive from a free place, and refuse anything else."""
+    return entries_of(folder) is not None
+
+
+def entries_of(folder: Folder) -> list[str] | None:
+    """List an archive's runs, finished or not. A free place is None, and all else is refused."""
     # Listed first: another writer creates the root before its run.
-    others = [name for name in folder.names() if not name.startswith(".")]
+    names = [name for name in folder.names() if not name.startswith(".")]
     if is_archive(folder):
-        return True
-    if others:
+        return [name for name in names if name != METADATA]
+    if names:
         raise StoreError(
-            f"{folder} is no archive: it holds {some(others)}. "
+            f"{folder} is no archive: it holds {some(names)}. "
             "Name an archive, or a new or empty folder."
         )
-    return False
+    return None
 
 
 def is_finished(run: Folder) -> bool:
@@ -43,9 +49,21 @@ def is_finished(run: Folder) -> bool:
     return run.read(METADATA) is not None
 
 
-def read_run(store: Store, among: Collection[Evaluator]) -> Run:
-    """Open a finished run lazily, under the name of its folder."""
-    attrs = store.attrs()
-    run = as_run(store.dataset(attrs), among)
+def read_run(
+    store: Store,
+    among: Collection[Evaluator],
+    root: Mapping[str, Any] | None = None,
+    *,
+    to_compare: bool = False,
+) -> Run:
+    """Open a finished run lazily, under the name of its folder. ``root`` is as in `Store.attrs`.
+
+    With ``to_compare``, what is compared of samples is read now: dask would take far longer.
+    """
+    attrs, load = store.attrs(root), []
+    evaluator = next((one for one in among if one.name == attrs.get("evaluator")), None)
+    if to_compare and evaluator and evaluator.per_sample:
+        load = run_class(evaluator).compared(evaluator, evaluator.options_of(attrs))
+    run = as_run(store.dataset(attrs, load), among)
     name, record = store.folder.location.rpartition("/")[2], attrs["record"]
     return replace(run, name=name, record=EvaluationRecord.from_json(record))

@@ -68,34 +68,36 @@ class Bootstrap(Frozen):
         rng = np.random.default_rng(self.seed)
         draws = rng.multinomial(n, np.full(n, 1 / n), self.resamples).astype(float)
         with np.errstate(all="ignore"):
-            figures = _in_batches(estimator, draws)
             factor = special.stdtrit(used - 1, (1 + self.confidence) / 2)
             factor *= np.sqrt(used / (used - 1))
             if smooth:
-                error, t = _studentised(estimator, sizes, draws, figures)
+                error, t = _studentised(estimator, sizes, draws)
                 # A resample that misses the few units that differ has a t without bound.
-                t = np.minimum(t, 2 * factor)
-                factor = np.fmax(factor, pd.DataFrame(t).quantile(self.confidence).to_numpy())
+                np.minimum(t, 2 * factor, out=t)
+                factor = np.fmax(
+                    factor, pd.DataFrame(t, copy=False).quantile(self.confidence).to_numpy()
+                )
             else:
-                error = pd.DataFrame(figures).std(ddof=0).to_numpy()
+                error = pd.DataFrame(_in_batches(estimator, draws)).std(ddof=0).to_numpy()
             half = factor * error
         return np.where((used > 1) & np.isfinite(half), half, np.nan)
 
 
-def _studentised(
-    estimator: Estimator, sizes: Floats, draws: Floats, figures: Floats
-) -> tuple[Floats, Floats]:
+def _studentised(estimator: Estimator, sizes: Floats, draws: Floats) -> tuple[Floats, Floats]:
     """Return the standard error, and each resample's |t|, from the jackknife's linear scores."""
     n, total = len(sizes), sizes.sum(0)
     estimate = estimator(np.ones((1, n)))
     scores = (estimate - _in_batches(estimator, 1 - np.eye(n))) * (total - sizes)
     scores -= sizes * scores.sum(0) / total
-    drawn = draws @ sizes
-    shift = draws @ scores / drawn
-    spread = draws @ scores**2 - 2 * shift * (draws @ (scores * sizes))
-    spread += shift**2 * (draws @ sizes**2)
-    t = np.abs(figures - estimate) * drawn / np.sqrt(np.maximum(spread, 0))
-    return np.sqrt((scores**2).sum(0)) / total, t
+    terms = np.hstack([sizes, scores, scores**2, scores * sizes, sizes**2])
+
+    def t(batch: Floats) -> Floats:
+        drawn, score, squares, products, squared_sizes = np.hsplit(batch @ terms, 5)
+        shift = score / drawn
+        spread = squares - 2 * shift * products + shift**2 * squared_sizes
+        return np.abs(estimator(batch) - estimate) * drawn / np.sqrt(np.maximum(spread, 0))
+
+    return np.sqrt((scores**2).sum(0)) / total, _in_batches(t, draws)
 
 
 def _in_batches(estimator: Estimator, draws: Floats) -> Floats:
@@ -112,8 +114,8 @@ def unit_sums(values: NDArray[Any], units: NDArray[np.intp], count: int) -> Floa
 
 
 def mean_estimator(sums: Floats, sizes: Floats) -> Estimator:
-    """Resample means from their sums and counts over (unit, column)."""
-    return lambda draws: ratio(draws @ sums, draws @ sizes)
+    """Resample means from their sums and counts over (unit, ...), which broadcast."""
+    return lambda draws: ratio(np.tensordot(draws, sums, 1), np.tensordot(draws, sizes, 1))
 
 
 def resampled_pool(

@@ -49,10 +49,23 @@ class Comparison(Figures):
         """The names along ``run``."""
         return self.data["run"].values.tolist()
 
+    @cached_property
+    def _positions(self) -> dict[str, dict[str, int]]:
+        labels = {dim: self.data[dim].values.tolist() for dim in ("run", "metric")}
+        return {dim: {label: i for i, label in enumerate(own)} for dim, own in labels.items()}
+
+    def item(self, name: str, **labels: str) -> Any:
+        """Return a variable at a ``run`` and a ``metric``, a hundred times quicker than ``sel``."""
+        variable = self.data.variables[name]
+        return variable.values.item(
+            *(self._positions[d][labels[d]] for d in map(str, variable.dims))
+        )
+
     def verdict(self, run: str, metric: str) -> str:
         """Say what the interval of a run's difference from the baseline shows."""
-        one = self.data.sel(run=run, metric=metric)
-        low, high, better = (one[name].item() for name in ("low", "high", "better"))
+        low, high, better = (
+            self.item(n, run=run, metric=metric) for n in ("low", "high", "better")
+        )
         if np.isnan(low):
             return "no interval"
         if low == high == 0:
@@ -63,9 +76,9 @@ class Comparison(Figures):
         if not better:
             return direction
         leader = run if direction == better else self.data.attrs["baseline"]
-        if not self.data["covered"].sel(run=leader, metric=metric):
+        if not self.item("covered", run=leader, metric=metric):
             return "incomplete"
-        if "control" in self.data and self.data["control"].sel(run=leader) != "pass":
+        if "control" in self.data and self.item("control", run=leader) != "pass":
             return "may be chance"
         return "better" if leader == run else "worse"
 
@@ -80,13 +93,23 @@ def compare_runs(
     bootstrap: Bootstrap = Bootstrap(),
 ) -> Comparison:
     """Rank runs, and add each one's difference from the baseline, with its interval."""
-    names = list(runs)
-    baseline = names[0] if baseline is None else _find_baseline(str(baseline), runs)
+    baseline = next(iter(runs)) if baseline is None else _find_baseline(str(baseline), runs)
     drawn = group_to_draw(runs, group)
     matched = MatchedRuns.of(runs, common=common, group=drawn)
-    scalars = chosen_scalars(matched, metrics)
-    ranked = rank(matched, scalars)
+    ranked = rank(matched, chosen_scalars(matched, metrics))
+    return with_differences(ranked, matched, baseline, drawn, bootstrap)
 
+
+def with_differences(
+    ranked: Comparison,
+    matched: MatchedRuns,
+    baseline: str,
+    drawn: str | None,
+    bootstrap: Bootstrap = Bootstrap(),
+    intervals: Collection[str] | None = None,
+) -> Comparison:
+    """Add each run's difference from the baseline, with ``intervals`` for some metrics or all."""
+    names, scalars = ranked.names, ranked.scalars
     # A run that lacks something is paired alone, or it would take that from the others' pairs too.
     covered = ranked.data["covered"].all("metric").to_series()
     others = [name for name in names if name != baseline]
@@ -95,7 +118,7 @@ def compare_runs(
     parties += [whole] if whole or not parties else []
     values, difference, half_width, counts, units = np.zeros((5, len(names), len(scalars)))
     for party in parties:
-        resampling = PairedResampling(matched, [baseline, *party], drawn, bootstrap)
+        resampling = PairedResampling(matched, [baseline, *party], drawn, bootstrap, intervals)
         rows = [names.index(name) for name in (baseline, *party)]
         for column, paired in enumerate(resampling.of(scalars, matched.first.how)):
             cells = rows, column
@@ -164,10 +187,11 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
     """Return each run's own figures, its completeness and its place."""
     first, summaries = matched.first, [run.summary for run in matched.runs.values()]
     values = np.array([[scalar.of(one.data) for scalar in scalars] for one in summaries], float)
-    coverage = np.array([float(one.data["coverage"]) for one in summaries])
+    coverage = np.array([one.data.variables["coverage"].values for one in summaries], float)
+    counts = [one.counts for one in summaries]
     less = _covers_less(matched, [m.name for m in first.metrics if m.coverage and not m.reduces])
     complete, runs = _complete(matched, coverage), list(matched.runs.values())
-    covered = complete[:, None] & [[run.covers(s, runs) for s in scalars] for run in runs]
+    covered = complete[:, None] & np.array([first.cover(s, runs) for s in scalars], bool).T
 
     signs = np.array([{"higher": 1, "lower": -1, None: np.nan}[f.metric.better] for f in scalars])
     verdicts = list(matched.verdicts.values())
@@ -179,7 +203,7 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
     variables = {
         "value": (dims, values, "the run's own summary"),
         "place": (dims, place, "rank among the complete runs, from 1"),
-        **{n: ("run", [one.counts[n] for one in summaries], f"{n} {item}s") for n in COUNTS},
+        **{n: ("run", [own[n] for own in counts], f"{n} {item}s") for n in COUNTS},
         "complete": ("run", complete, "whether it left out nothing, or as little as is admitted"),
         "covered": (dims, covered, "whether the same holds for what one metric is measured on"),
         "coverage": ("run", coverage, "share that was scored"),
@@ -232,7 +256,7 @@ def _covers_less(matched: MatchedRuns, coverages: Sequence[str]) -> Bools:
 
     Sample by sample, because equal means could hide that each run dropped its own hard part.
     """
-    runs = [run.data for run in matched.runs.values()]
+    runs = [run.data.variables for run in matched.runs.values()]
     shares = [[run["status"].data == "ok" for run in runs]]
     shares += [[run[name].data for run in runs] for name in coverages]
     less = np.zeros(len(runs), bool)

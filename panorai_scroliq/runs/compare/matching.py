@@ -1,6 +1,7 @@
 """Refusing runs that cannot be compared, and lining up the rows of those that can."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,6 @@ import pandas as pd
 
 from ...core.canonical import thaw
 from ...core.errors import InputError, some
-from ...core.notices import NOTICE
 from ...core.pairing import spelled_as
 from ...core.table import brief
 from ..pins import SPLIT_PINS
@@ -49,22 +49,25 @@ class MatchedRuns:
             name: {finding.name: finding.verdict or "" for finding in run.findings}
             for name, run in runs.items()
         }
-        runs = {name: run.select(_compared(run, group)).load() for name, run in runs.items()}
+        runs = {
+            name: run.select([*run.compared(run.evaluator, run.options), group]).load()
+            for name, run in runs.items()
+        }
         rows, left_out = require_comparable(runs, common)
         if rows is not None:
-            runs = {
-                name: run.with_data(run.data.isel({run.evaluator.item: rows[name]}))
-                for name, run in runs.items()
-            }
+            runs = {name: _take(run, rows[name]) for name, run in runs.items()}
         return cls(runs, left_out, verdicts)
 
+    def among(self, names: Collection[str]) -> Self:
+        """Keep some of the runs, with the rows that they have."""
+        runs = {name: self.runs[name] for name in names}
+        return replace(self, runs=runs, verdicts={name: self.verdicts[name] for name in names})
 
-def _compared(run: Run, group: str | None) -> list[str | None]:
-    """List the variables that a comparison reads."""
-    metrics = [metric.variable for metric in run.metrics]
-    statistics = [statistic.name for statistic in run.evaluator.statistics]
-    of_inputs = [run.label, *run.of_reference, *run.identifying]
-    return [*metrics, *statistics, *of_inputs, "status", group, NOTICE]
+
+def _take(run: Run, rows: Rows) -> Run:
+    item = run.evaluator.item
+    in_order = np.array_equal(rows, np.arange(run.data.sizes[item]))
+    return run if in_order else run.with_data(run.data.isel({item: rows}))
 
 
 def require_comparable(runs: Runs, common: bool = False) -> tuple[SharedRows | None, int]:
@@ -127,7 +130,9 @@ def _shared_rows(runs: Runs, common: bool) -> tuple[SharedRows, int]:
     """Find the rows that have one label and one reference in all runs."""
     first = next(iter(runs))
     spellings = runs[first].labels
-    labels = {name: pd.Index(spelled_as(run.labels, spellings)) for name, run in runs.items()}
+    labels = {
+        name: pd.Index(spelled_as(run.labels, spellings), object) for name, run in runs.items()
+    }
     item, shared, every = runs[first].evaluator.item, labels[first], labels[first]
     for name, own in labels.items():
         if not own.is_unique:
@@ -135,6 +140,8 @@ def _shared_rows(runs: Runs, common: bool) -> tuple[SharedRows, int]:
                 f"The run {name!r} repeats the {item} {some(own[own.duplicated()].unique())}, "
                 "which would count twice. Keep each once."
             )
+        if own.equals(labels[first]):
+            continue
         if not common and len(odd := own.symmetric_difference(labels[first])):
             way_out = USE_COMMON if own.isin(labels[first]).any() else "They share none."
             raise IncomparableError(

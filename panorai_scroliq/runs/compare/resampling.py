@@ -1,8 +1,9 @@
 """The figures of some runs on the samples that they share, and the intervals between them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -73,12 +74,23 @@ class PairedResampling:
     """Resamples all runs alike, so that what makes a sample hard for all of them cancels."""
 
     def __init__(
-        self, matched: MatchedRuns, names: Sequence[str], group: str | None, settings: Bootstrap
+        self,
+        matched: MatchedRuns,
+        names: Sequence[str],
+        group: str | None,
+        settings: Bootstrap,
+        intervals: Collection[str] | None = None,
     ) -> None:
-        """Take the runs of some names, the first of which is the baseline."""
+        """Take the runs of some names, the first of which is the baseline.
+
+        If ``intervals`` names some figures, the others get none, which saves resampling them.
+        """
+        self._intervals = intervals
         self._evaluator, self._settings = matched.first.evaluator, settings
         self._first, self._runs = matched.first, [matched.runs[name].data for name in names]
-        paired: Any = np.stack([run["status"].data == "ok" for run in self._runs]).all(axis=0)
+        paired: Any = np.stack([run.variables["status"].data == "ok" for run in self._runs]).all(
+            axis=0
+        )
         self._rows = {"paired": paired}
         if group is None:
             self._units = _Units(settings, len(paired), None)
@@ -106,18 +118,27 @@ class PairedResampling:
         }
         return [found[scalar.name] for scalar in scalars]
 
-    def _half_widths(self, estimators: Sequence[Estimator], sizes: Floats, smooth: bool) -> Floats:
+    def _half_widths(self, estimator: Estimator, sizes: Floats, smooth: bool) -> Floats:
+        """Take an estimator over (resample, run, figure), and return a row for each run."""
+
         def differences(draws: Floats) -> Floats:
-            scalars = np.stack([estimator(draws) for estimator in estimators], axis=1)
-            return (scalars - scalars[:, :1]).reshape(len(draws), -1)
+            figures = estimator(draws)
+            return (figures - figures[:, :1]).reshape(len(draws), -1)
 
-        sizes = np.tile(sizes, len(estimators))
+        sizes = np.tile(sizes, len(self._runs))
         half_widths = self._settings.half_widths(differences, sizes, smooth=smooth)
-        return half_widths.reshape(len(estimators), -1)
+        return half_widths.reshape(len(self._runs), -1)
 
-    def _paired(self, estimators: Sequence[Estimator], sizes: Floats) -> list[Paired]:
-        values = np.concatenate([estimate(np.ones((1, len(sizes)))) for estimate in estimators])
-        columns = zip(values.T, self._half_widths(estimators, sizes, True).T, sizes.T, strict=True)
+    def _paired(
+        self, scalars: list[Scalar], estimator: Callable[[Bools], Estimator], sizes: Floats
+    ) -> list[Paired]:
+        """Estimate figures. ``estimator(chosen)`` is over (resample, run, chosen figure)."""
+        (values,) = estimator(np.ones(len(scalars), bool))(np.ones((1, len(sizes))))
+        half_widths = np.full(values.shape, np.nan)
+        wanted = np.array([self._intervals is None or s.name in self._intervals for s in scalars])
+        if wanted.any():
+            half_widths[:, wanted] = self._half_widths(estimator(wanted), sizes[:, wanted], True)
+        columns = zip(values.T, half_widths.T, sizes.T, strict=True)
         return [Paired(v, half, int(n.sum()), int((n > 0).sum())) for v, half, n in columns]
 
     def _total(self, function: Callable[[Columns, int], Floats], columns: Columns) -> Floats:
@@ -134,8 +155,13 @@ class PairedResampling:
             for i, scalar in enumerate(scalars)
         }
         totals = self._total(partial(_sums, self._units, list(columns), len(scalars)), columns)
-        *sums, sizes = np.moveaxis(totals[totals[:, -1].any(axis=1)], 1, 0)
-        return self._paired([bootstrap.mean_estimator(own, sizes) for own in sums], sizes)
+        totals = totals[totals[:, -1].any(axis=1)]
+
+        def estimator(chosen: Bools) -> Estimator:
+            sums, sizes = (own.compress(chosen, axis=2) for own in np.split(totals, [-1], axis=1))
+            return bootstrap.mean_estimator(sums, sizes)
+
+        return self._paired(scalars, estimator, totals[:, -1])
 
     def _pooled_errors(self, scalars: list[Scalar]) -> list[Paired]:
         return self._pooled(scalars, self._rows["paired"])
@@ -149,9 +175,14 @@ class PairedResampling:
         if not len(drawn):
             undefined = np.full(len(self._runs), np.nan)
             return [Paired(undefined, undefined, 0, 0)] * len(scalars)
-        estimators = [self._pooler(run, scalars, paired, units) for run in self._runs]
+
+        def estimator(chosen: Bools) -> Estimator:
+            own = list(compress(scalars, chosen))
+            return _side_by_side([self._pooler(run, own, paired, units) for run in self._runs])
+
         poolable = [scalar.metric.formula is not None for scalar in scalars]
-        found = self._paired(estimators, np.outer(np.bincount(units), poolable).astype(float))
+        sizes = np.outer(np.bincount(units), poolable).astype(float)
+        found = self._paired(scalars, estimator, sizes)
         for scalar, each in zip(scalars, found, strict=True):
             if not scalar.metric.interval:
                 each.half_widths[:] = np.nan
@@ -162,7 +193,7 @@ class PairedResampling:
     ) -> Estimator:
         statistics = [s for s in self._evaluator.statistics if s.name in run]
         parts = {
-            s.name: run[s.name].transpose(self._evaluator.item, ..., *s.dims).values[rows]
+            s.name: run.variables[s.name].transpose(self._evaluator.item, ..., *s.dims).values[rows]
             for s in statistics
         }
         if bins_in(run.dims):
@@ -209,8 +240,8 @@ class PairedResampling:
                 )
                 histograms = histograms[:, np.append(histograms[0, :-1].any(axis=1), True)]
                 sizes = histograms[0, :-1].sum(axis=1, keepdims=True)
-                estimators = list(map(bootstrap.median_estimator, histograms))
-                half_widths, units = self._half_widths(estimators, sizes, False)[:, 0], len(sizes)
+                estimator = _side_by_side(list(map(bootstrap.median_estimator, histograms)))
+                half_widths, units = self._half_widths(estimator, sizes, False)[:, 0], len(sizes)
             found.append(Paired(values, half_widths, samples, units))
         return found
 
@@ -231,6 +262,10 @@ def group_to_draw(runs: Runs, asked: Sequence[str]) -> str | None:
     names = {name.lower(): name for name in columns}
     usual = (names[name] for name in USUAL_GROUPS if name in names)
     return next((name for name in usual if len(_distinct(columns[name].data)) > 1), None)
+
+
+def _side_by_side(estimators: Sequence[Estimator]) -> Estimator:
+    return lambda draws: np.stack([estimator(draws) for estimator in estimators], axis=1)
 
 
 def _column(scalar: Scalar, run: xr.Dataset) -> Any:

@@ -7,9 +7,10 @@ from ...core.errors import InputError, some
 from ...core.metrics import Scalar
 from ...core.options import distinct_names
 from ..run import Runs
-from .comparison import Comparison, chosen_scalars, compare_runs, rank
+from .comparison import Comparison, chosen_scalars, rank, with_differences
 from .groups import Groups
 from .matching import MatchedRuns
+from .resampling import group_to_draw
 
 _NOT_SHOWN_WORSE = ("unclear", "equal", "may be chance", "better")
 
@@ -65,7 +66,9 @@ def standings(
         else:
             scalars = []
         if scalars:
-            found[title] = _mark(rank(matched, scalars), runs, group, decimals, common)
+            ranked = rank(matched, scalars)
+            against = _against_best(ranked, matched, runs, group, common)
+            found[title] = _mark(ranked, against, decimals)
     if unknown := [name for name in asked if name not in known]:
         choices = some(dict.fromkeys(known), 30)
         raise InputError(f"No run has the metric {some(unknown)}. Choose from {choices}.")
@@ -77,7 +80,7 @@ def _is_short(matched: MatchedRuns, coverage: str) -> bool:
     runs = matched.runs.values()
     if coverage == "coverage" and not all(run.complete for run in runs):
         return True
-    return any(abs(float(run.summary.data[coverage]) - 1) >= 1e-9 for run in runs)
+    return any(abs(run.summary.data.variables[coverage].values - 1) >= 1e-9 for run in runs)
 
 
 def _short_coverage(matched: MatchedRuns, asked: Sequence[str]) -> list[str]:
@@ -92,27 +95,41 @@ def _usual_columns(matched: MatchedRuns) -> list[Scalar]:
     return matched.first.evaluator.most_telling_first(telling or judged)
 
 
-def _mark(
-    ranked: Comparison, runs: Runs, group: Sequence[str], decimals: int, common: bool
-) -> Standings:
-    """Give each figure its rank, and tell whether an interval can tell it from the best."""
-    complete = {name: run for name, run in runs.items() if ranked.data["complete"].sel(run=name)}
+def _against_best(
+    ranked: Comparison, matched: MatchedRuns, runs: Runs, group: Sequence[str], common: bool
+) -> dict[str, Comparison]:
+    """For each metric that ranks several runs, compare the complete ones with its best."""
+    places = ranked.data["place"].to_pandas()
+    best = {metric: own.idxmin() for metric, own in places.items() if own.count() > 1}
+    if not best:
+        return {}
+    runs = {name: run for name, run in runs.items() if ranked.item("complete", run=name)}
+    drawn = group_to_draw(runs, group)
+    if matched.left_out or (drawn and any(drawn not in matched.runs[n].data for n in runs)):
+        matched = MatchedRuns.of(runs, common=common, group=drawn)
+    matched = matched.among(runs)
+    ranked = rank(matched, chosen_scalars(matched, list(places.columns)))
     against: dict[str, Comparison] = {}
-    cells, metrics = {}, [scalar.name for scalar in ranked.scalars]
-    for metric in metrics:
+    for baseline in dict.fromkeys(best.values()):
+        led = [metric for metric in best if best[metric] == baseline]
+        against |= dict.fromkeys(
+            led, with_differences(ranked, matched, baseline, drawn, intervals=led)
+        )
+    return against
+
+
+def _mark(ranked: Comparison, against: dict[str, Comparison], decimals: int) -> Standings:
+    """Give each figure its rank, and tell whether an interval can tell it from the best."""
+    cells, names = {}, ranked.names
+    for metric in (scalar.name for scalar in ranked.scalars):
         column = ranked.data.sel(metric=metric)
         values, places = column["value"].to_series(), column["place"].to_series().dropna()
-        best = str(places.idxmin()) if len(places) > 1 else None
-        if best is not None and best not in against:
-            against[best] = compare_runs(
-                complete, baseline=best, metrics=metrics, group=group, common=common
-            )
         printed = values[places.index].map(f"{{:z.{decimals}f}}".format)
         places = places.groupby(printed).transform("min").rank(method="dense")  # alike in print
-        for name, covered in zip(runs, column["covered"].values.tolist(), strict=True):
-            place, close = int(places[name]) if name in places and len(runs) > 1 else None, False
-            if best is not None and place is not None and place > 1:
-                close = against[best].verdict(name, metric) in _NOT_SHOWN_WORSE
+        for name, covered in zip(names, column["covered"].values.tolist(), strict=True):
+            place, close = int(places[name]) if name in places and len(names) > 1 else None, False
+            if metric in against and place is not None and place > 1:
+                close = against[metric].verdict(name, metric) in _NOT_SHOWN_WORSE
             cells[name, metric] = Cell(float(values[name]), place, close, covered)
     drawn = min((int(one.data["drawn"].max()) for one in against.values()), default=None)
     drawn_by = next((one.data.attrs["group"] for one in against.values()), None)

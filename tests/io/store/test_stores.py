@@ -20,10 +20,12 @@ import zarr
 from distributed import Client
 from hypothesis import given
 from hypothesis import strategies as st
+from zarr.buffer import cpu
 
 import panorai_scroliq as ps
 from panorai_scroliq.core.arrays import safe_text
 from panorai_scroliq.io.store import datasets
+from panorai_scroliq.io.store.arrays import StoredArray
 from panorai_scroliq.io.store.folder import Folder, is_store
 
 TEXT = ["", " a ", "ü\n日本", "=1+1", "nul\0inside", "0", "nan"]
@@ -55,6 +57,16 @@ def assorted():
     }
     attrs = {"none": None, "list": [1, 2.0, "é"], "dict": {"a": {"b": []}}, "yes": True}
     return xr.Dataset(variables, coords, attrs)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "<i8", "<f2", "<c8", "<M8[ns]", "<m8[2s]", "T"])
+@pytest.mark.parametrize("shape", [[], [3, 2]])
+def test_zarr_takes_an_arrays_metadata_as_it_is(dtype, shape):
+    dims = ["x", "é"][: len(shape)]
+    array = StoredArray(None, "", "a", dims, shape, shape, dtype, {"units": "°"}, False)
+    opened = zarr.open_array({"zarr.json": cpu.Buffer.from_bytes(array.metadata())})
+    assert (opened.dtype, list(opened.shape)) == (np.dtype(dtype), shape)
+    assert (opened.metadata.dimension_names or (), dict(opened.attrs)) == (tuple(dims), array.attrs)
 
 
 @pytest.fixture

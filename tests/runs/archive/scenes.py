@@ -23,6 +23,19 @@ def scored(folder, on_error="record", **options):
     return ps.evaluate(protocol, prediction, reference, on_error=on_error)
 
 
+def add_models(place, count, samples=200):
+    """Add runs of one reference with the default metrics of range, each a little noisier."""
+    rng, labels = np.random.default_rng(0), [f"room{i:03}" for i in range(samples)]
+    truth = rng.uniform(1, 9, (samples, 4, 8))
+    protocol = ps.freeze_protocol("range", protocol_id="rooms")
+    reference, names = ps.erp(truth, samples=labels), []
+    for i in range(count):
+        prediction = ps.erp(truth * rng.lognormal(0, 0.1 + i / 3000, truth.shape), samples=labels)
+        result = ps.evaluate(protocol, prediction, reference)
+        names.append(ps.Archive(place).add(result, algorithm_id=f"net{i:03}"))
+    return names
+
+
 def points(shift=3.0):
     """Give predictions and their spec: one target exact, one shifted, one failed, one missing."""
     xyz = np.arange(12.0).reshape(4, 3)

@@ -5,9 +5,11 @@ import xarray as xr
 import panorai_scroliq as ps
 from panorai_scroliq.io.paths import files
 from panorai_scroliq.io.paths.files import filesystem
+from panorai_scroliq.io.store.arrays import StoredArray
 from panorai_scroliq.io.store.folder import is_store
 
 from ...io.store.test_stores import assorted
+from .scenes import add_models
 
 
 def test_a_store_on_s3_is_as_strict_as_a_local_one(s3):
@@ -47,21 +49,49 @@ def test_an_absent_bucket_is_our_error(s3):
 
 
 def test_the_commands_reach_s3_through_the_environment(s3, command, monkeypatch, tmp_path):
-    settings = {
-        "AWS_ENDPOINT_URL": s3.options["endpoint_url"],
-        "AWS_ACCESS_KEY_ID": "testing",
-        "AWS_SECRET_ACCESS_KEY": "testing",
-        "AWS_CONFIG_FILE": str(tmp_path / "none"),
-        "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "none"),
-        "NO_PROXY": "127.0.0.1",
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
+    s3.set_environment(monkeypatch, tmp_path)
     ps.write_store(xr.Dataset({"v": ("x", [1, 2])}), tmp_path / "a")
     assert command("convert", tmp_path / "a", f"{s3.url}/a").code == 0
     assert command("verify", f"{s3.url}/a").code == 0
     assert ps.open_store(f"{s3.url}/a", storage_options=s3.options).v.values.tolist() == [1, 2]
+
+
+def test_the_table_of_two_runs_takes_few_requests(s3, command, monkeypatch, place):
+    add_models(place, 2)
+    url = s3.upload(place)
+    s3.set_environment(monkeypatch, place)
+    s3.server.requests.clear()
+    ran = command("table", url)
+    assert (ran.code, ran.out) == (0, command("table", place).out)
+    assert 0 < len(s3.server.requests) <= 60
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "message"),
+    [
+        ("mae/zarr.json", lambda old: old.replace(b"lower", b"upper"), "array of .* was edited"),
+        ("mae/zarr.json", None, "The array 'mae' of .* is missing"),
+        ("mae/c/0", lambda old: b"", "mae/c/0 of .* is damaged"),
+        ("supported_count/c/0", None, "supported_count/c/0 of .* is missing"),
+        ("_manifest/zarr.json", None, "has no _manifest"),
+    ],
+)
+def test_a_table_notices_damage_on_s3(s3, place, key, change, message):
+    (name,) = add_models(place, 1)
+    if change:
+        (place / name / key).write_bytes(change((place / name / key).read_bytes()))
+    else:
+        (place / name / key).unlink()
+    with pytest.raises(ps.StoreError, match=message):
+        ps.table(ps.Archive(s3.upload(place), storage_options=s3.options))
+
+
+def test_metadata_in_other_bytes_than_ours_is_read(s3, tmp_path, monkeypatch):
+    ours = StoredArray.metadata
+    with monkeypatch.context() as patch:
+        patch.setattr(StoredArray, "metadata", lambda array: ours(array) + b"\n")
+        ps.write_store(xr.Dataset({"v": 1}), tmp_path / "a")
+    assert ps.open_store(s3.upload(tmp_path / "a"), storage_options=s3.options).v == 1
 
 
 def test_a_request_that_is_repeated_after_its_answer_was_lost_is_no_rival(s3, monkeypatch):
