@@ -135,13 +135,18 @@ def resampled_pool(
         else:
             per_unit[name] = unit_sums(values, units, count)
 
+    # One product for all that add is several times quicker than one for each.
+    adding = {s.name: per_unit.pop(s.name) for s in statistics if s.merge == "sum"}
+    columns = [own.reshape(count, -1) for own in adding.values()]
+    matrix = np.hstack([np.empty((count, 0)), *columns])
+    ends = np.cumsum([own.shape[1] for own in columns], dtype=int)
+
     def pool(draws: Floats) -> Sums:
         pooled = {
-            s.name: np.stack([per_unit[s.name][row > 0].max(0) for row in draws])
-            if s.merge == "max"
-            else np.tensordot(draws, per_unit[s.name], 1)
-            for s in statistics
+            name: np.stack([own[row > 0].max(0) for row in draws]) for name, own in per_unit.items()
         }
+        for (name, own), sums in zip(adding.items(), np.hsplit(draws @ matrix, ends), strict=False):
+            pooled[name] = sums.reshape(len(draws), *own.shape[1:])
         for s in statistics:
             if s.centred_on:
                 total, weight = (pooled[other] for other in s.centred_on)

@@ -314,3 +314,13 @@ def test_rounding_noise_is_equal_and_figures_that_print_alike_share_their_mark(a
     assert (
         ps.table({"rooms": runs}, metrics=["mae"], decimals=3).to_markdown().count("**0.206**") == 2
     )
+
+
+def test_each_column_of_a_table_is_marked_against_its_own_best():
+    errors = {"even": [1] * 12, "spiky": [0] * 9 + [3] * 3, "far": [5] * 12}
+    runs = {name: range_run(own) for name, own in errors.items()}
+    cells = ps.table(runs, metrics=["mae", "rmse"], how="pooled").to_dict()["cells"]
+    best = [(cell["model"], cell["metric"]) for cell in cells if cell["rank"] == 1]
+    close = [(cell["model"], cell["metric"]) for cell in cells if cell["close"]]
+    assert best == [("even", "rmse"), ("spiky", "mae")]
+    assert close == [("even", "mae"), ("spiky", "rmse")]
