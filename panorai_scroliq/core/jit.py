@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -113,6 +114,10 @@ def summing_kernel(function: Function) -> Function:
     Full ``fastmath`` would delete the checks for NaN.
     """
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+HAS_WIDE_VECTORS = "+avx2" in get_host_cpu_features()
+"""Whether this processor's vectors have 256 bits or more."""
 
 
 def _wide_vectors(typing_context: Any) -> Any:

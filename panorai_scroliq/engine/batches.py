@@ -20,6 +20,7 @@ from dask.task_spec import List, Task, TaskRef
 from numpy.typing import NDArray
 
 from .elements import boxed, map_blocks
+from .sweeps import join_sweeps
 
 SAMPLES_PER_GRAPH = 2048
 
@@ -99,7 +100,7 @@ def compute_batches(requests: Iterable[Request]) -> list[dict[int, Any]]:
             by_graph[place].append((array.name, number))
     found: dict[Any, Any] = {}
     if by_graph:
-        graph = HighLevelGraph.merge(*(array.dask for _, array, _ in requests))
+        graph = join_sweeps(HighLevelGraph.merge(*(array.dask for _, array, _ in requests)))
         graph = optimize_blockwise(graph, [(array.name, 0) for _, array, _ in requests])
         for _, keys in sorted(by_graph.items()):
             found |= zip(keys, _compute_keys(graph, keys), strict=True)

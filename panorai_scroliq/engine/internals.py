@@ -16,6 +16,7 @@ import google_crc32c
 import numpy as np
 import xarray as xr
 from dask._task_spec import convert_legacy_graph
+from dask.blockwise import optimize_blockwise
 from dask.highlevelgraph import HighLevelGraph
 from dask.layers import ArrayBlockIdDep, ArrayValuesDep
 from dask.task_spec import Task, TaskRef
@@ -46,6 +47,19 @@ def from_tasks(
     """Make an array from tasks that read ``sources``. Dask fuses no blockwise step into them."""
     graph = HighLevelGraph.from_collections(name, {task.key: task for task in tasks}, sources)
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def movable_tasks(arrays: Sequence[da.Array]) -> dict[Any, Any]:
+    """Return the tasks of some arrays that can run anywhere.
+
+    Left out are results on a cluster, and layers with annotations, which may ask for a GPU.
+    """
+    graph = HighLevelGraph.merge(*(array.dask for array in arrays))
+    graph = optimize_blockwise(graph, [(array.name, 0) for array in arrays])
+    tasks: dict[Any, Any] = {}
+    for layer in graph.layers.values():
+        tasks.update(() if layer.annotations else layer)
+    return convert_legacy_graph(tasks, graph.get_all_external_keys())
 
 
 def catch_sample_errors(array: da.Array) -> da.Array:

@@ -8,22 +8,43 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
 from numpy.typing import DTypeLike, NDArray
 
-from .elements import blockwise
+from .elements import blockwise, meta
 from .internals import Chunks, block_indices, from_tasks
 from .marks import Mark
 
 Array = NDArray[Any]
 
 
-def read_each(read: Callable[[Any], Array], files: Sequence[object], token: str) -> da.Array:
-    """Return an array whose blocks are ``read(file)``, which may raise ``SampleError``."""
+def read_each(
+    read: Callable[[Any], Array], files: Sequence[object], shape: tuple[int, ...], token: str
+) -> da.Array:
+    """Stack the pictures that ``read(file)`` gives, or raises ``SampleError`` for.
+
+    Each keeps the dtype of its file, so only `map_bands` and `as_stored` can use them.
+    """
     # Plain tasks, because dask would fuse a blockwise layer into each band and read again.
-    name = Mark.FALLIBLE.layer_name(token)
-    tasks = (Task((name, i), read, file) for i, file in enumerate(files))
-    return from_tasks(name, tasks, [], ((1,) * len(files),))
+    name, corner, read_block = (
+        Mark.FALLIBLE.layer_name(token),
+        (0,) * len(shape),
+        partial(_as_block, read),
+    )
+    tasks = (Task((name, i, *corner), read_block, file) for i, file in enumerate(files))
+    return from_tasks(name, tasks, [], ((1,) * len(files), *((n,) for n in shape)))
+
+
+def _as_block(read: Callable[[Any], Array], file: object) -> Array:
+    return read(file)[None]
+
+
+class _Bands(MaterializedLayer):
+    """The layer of `map_bands`."""
+
+    pictures: da.Array
+    factor: float | None
 
 
 def map_bands(
@@ -32,27 +53,41 @@ def map_bands(
     chunks: Chunks,
     dtype: DTypeLike,
     name: str,
+    factor: float | None = None,
 ) -> da.Array:
-    """Convert what `read_each` read, in bands of rows. ``chunks`` are those of one picture."""
-    heights, *others = chunks
-    slices = np.array([slice(*edges) for edges in pairwise([0, *accumulate(heights)])])
-    bands = da.from_array(slices, 1, name=f"bands-{pictures.name}")
-    return blockwise(
-        partial(_convert_band, convert),
-        range(1 + len(chunks)),
-        [(pictures, (0,)), (bands, (1,))],
-        dtype,
-        new_axes=dict(enumerate(others, 2)),
-        adjust_chunks={1: heights},
-        align_arrays=False,
-        name=f"{name}-{pictures.name}",
+    """Convert what `read_each` read, in bands of rows. ``chunks`` are those of one picture.
+
+    Give ``factor`` if ``convert`` only multiplies by that, in float64.
+    """
+    name, others = f"{name}-{pictures.name}", (0,) * (len(chunks) - 1)
+    edges, corner = pairwise([0, *accumulate(chunks[0])]), (0,) * (pictures.ndim - 1)
+    bands = [partial(_convert_band, convert, slice(*rows)) for rows in edges]
+    tasks = (
+        Task((name, i, number, *others), band, TaskRef((pictures.name, i, *corner)))
+        for i in range(len(pictures))
+        for number, band in enumerate(bands)
     )
+    layer = _Bands({task.key: task for task in tasks})
+    layer.pictures, layer.factor = pictures, factor
+    graph = HighLevelGraph.from_collections(name, layer, [pictures])
+    return da.Array(graph, name, (pictures.chunks[0], *chunks), meta=meta(len(chunks) + 1, dtype))
 
 
-def _convert_band(convert: Callable[[Array], Array], picture: Array, band: Array) -> Array:
+def as_stored(values: Any) -> tuple[Any, float | None]:
+    """Return the files' own numbers and their factor, if that is all there is to some values.
+
+    Any other values are returned as they are, with None.
+    """
+    layer = values.dask.layers.get(values.name) if isinstance(values, da.Array) else None
+    if isinstance(layer, _Bands) and layer.factor is not None:
+        return layer.pictures, layer.factor
+    return values, None
+
+
+def _convert_band(convert: Callable[[Array], Array], rows: slice, picture: Array) -> Array:
     # The evaluators report what is not finite, with its pixel.
     with np.errstate(invalid="ignore", over="ignore"):
-        return convert(picture[band.item()])[None]
+        return convert(picture[0, rows])[None]
 
 
 def map_indices(

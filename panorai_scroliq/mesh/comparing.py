@@ -281,7 +281,9 @@ def _score_sample(
     return Outcome(sums | {"normal_weight": out.normal_weight, "normal_sum": out.cosines})
 
 
-def sample_digests(inputs: Inputs, data: Any, side: str, tolerate: bool) -> xr.DataArray:
+def sample_digests(
+    inputs: Inputs, data: Any, side: str, tolerate: bool, _: Any = None
+) -> xr.DataArray:
     """Return the SHA-256 of each sample. Its bytes, in docs/byte-formats.md, never change."""
     dataset = _as_mesh_dataset(data, side)
     shapes, hashed = dataset["mesh"], partial(_hash_sample, dataset.attrs.get("units"), tolerate)

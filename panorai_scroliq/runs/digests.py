@@ -8,6 +8,7 @@ import xarray as xr
 
 from ..core.canonical import json_sha256
 from ..core.pairing import pair
+from ..engine.sweeps import with_joined_sweeps
 from .evaluator import Evaluator
 from .run import with_rows
 
@@ -15,14 +16,14 @@ DIGESTS = ("prediction_digest", "reference_digest")
 
 
 def side_digests(
-    evaluator: Evaluator, data: Any, side: str, *, tolerate: bool = False
+    evaluator: Evaluator, data: Any, side: str, *, tolerate: bool = False, reference: Any = None
 ) -> xr.DataArray:
     """Return the SHA-256 of each sample, lazily if the input is lazy.
 
     With ``tolerate``, a sample whose reading raises ``SampleError`` is "unreadable".
     """
     assert evaluator.inputs.digests, "a spec has no samples to hash"
-    return evaluator.inputs.digests()(evaluator.inputs, data, side, tolerate)
+    return evaluator.inputs.digests()(evaluator.inputs, data, side, tolerate, reference)
 
 
 def with_digests(result: xr.Dataset, digests: Sequence[xr.DataArray]) -> xr.Dataset:
@@ -33,7 +34,10 @@ def with_digests(result: xr.Dataset, digests: Sequence[xr.DataArray]) -> xr.Data
         predicted = np.where(present, predicted, "")
     variables = xr.Variable(pairing.dims, predicted), *(side.variable for side in digests[1:])
     status = result["status"]
-    for name, variable in zip(DIGESTS, variables, strict=False):
+    # Digests that are computed with the figures are then of the very bytes that gave those.
+    joined = with_joined_sweeps([variable.data for variable in variables], status.data)
+    for name, variable, data in zip(DIGESTS, variables, joined, strict=False):
+        variable = variable.copy(deep=False, data=data)
         variable = variable.transpose(*status.dims, missing_dims="ignore")
         if status.chunks and variable.chunks:
             variable = variable.chunk({dim: status.chunksizes[dim] for dim in variable.dims})

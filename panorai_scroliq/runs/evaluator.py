@@ -26,8 +26,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Lazy = Callable[[], T]
 """Returns code that is imported at its first use, as ``lambda: ranges.range_metrics`` does."""
-Digests = Callable[[Any, Any, str, bool], "xr.DataArray"]
-"""``digests(inputs, data, side, tolerate)`` returns the SHA-256 of each sample."""
+Digests = Callable[[Any, Any, str, bool, Any], "xr.DataArray"]
+"""``digests(inputs, data, side, tolerate, reference)`` returns the SHA-256 of each sample.
+
+Those of a prediction may come in the order of its ``reference``, unless that is None.
+"""
 EquivalentDigests = Callable[[Any, Any], Iterator["xr.DataArray"]]
 """``function(inputs, reference)`` yields the other digests that equal content can have."""
 Trial = Callable[["Evaluator", Any, Any], "xr.Dataset"]

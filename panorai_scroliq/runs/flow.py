@@ -89,9 +89,11 @@ def hash_inputs(terms: Terms, sides: Sequence[Any], on_error: OnError) -> list[x
         return []
     if relabel := evaluator.inputs.relabel:
         sides = [relabel()(sides[0], sides[1], terms.options), sides[1]]
+    (prediction, *others), tolerate = sides, on_error == "record"
+    reference = others[0] if others else None
     return [
-        side_digests(evaluator, data, side, tolerate=side == "prediction" and on_error == "record")
-        for side, data in zip(evaluator.inputs.sides, sides, strict=True)
+        side_digests(evaluator, prediction, "prediction", tolerate=tolerate, reference=reference),
+        *(side_digests(evaluator, data, "reference") for data in others),
     ]
 
 

@@ -41,9 +41,9 @@ def test_a_fault_travels_through_later_operations_as_a_value():
     def decode(i):
         if i:
             raise SampleError("is cut off")
-        return np.ones(1)
+        return np.ones(())
 
-    array = read_each(decode, range(2), "test") * 2
+    array = read_each(decode, range(2), (), "test") * 2
     good, bad = (block.compute() for block in internals.catch_sample_errors(array).to_delayed())
     assert (good.tolist(), str(bad)) == ([2], "is cut off")
     with pytest.raises(SampleError):

@@ -87,7 +87,7 @@ class File:
     def read(self, storage_options: StorageOptions = None, limit: int | None = None) -> bytes:
         """Read the file, or its first ``limit`` bytes. An outage is an ``OSError``."""
         if not is_url(self.location):
-            with Path(self.location).open("rb") as stream:
+            with open(self.location, "rb", buffering=-1 if limit else 0) as stream:  # noqa: PTH123
                 return no_pointer(stream.read(limit), self.path)
         system, path = filesystem(self.location, storage_options)
         with remote_errors(self.location):

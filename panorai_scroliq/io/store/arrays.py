@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from ...core.errors import InputTypeError, StoreError
+from ...engine.buffers import empty
 from ...engine.layers import map_indices
 from .folder import MANIFEST, DamageError, Folder
 
@@ -197,7 +198,7 @@ class StoredArray:
             if self._is_text:
                 values = VLenUTF8().decode(Blosc().decode(packed)).reshape(self.chunks)
             else:
-                values = np.empty(self.chunks, self.dtype)
+                values = empty(tuple(self.chunks), self.dtype)
                 Blosc().decode(packed, values.reshape(-1).view(np.uint8))
         except (ValueError, RuntimeError):
             raise self._damage_error(index, "not one of this array") from None

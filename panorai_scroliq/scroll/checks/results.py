@@ -90,7 +90,9 @@ def checked_surface(surface: Any) -> Surface:
     return surface
 
 
-def surface_digest(inputs: Inputs, surface: Any, side: str, tolerate: bool) -> xr.DataArray:
+def surface_digest(
+    inputs: Inputs, surface: Any, side: str, tolerate: bool, _: Any = None
+) -> xr.DataArray:
     """Return the SHA-256 of a surface."""
     return xr.DataArray(np.array(checked_surface(surface).sha256, object))
 

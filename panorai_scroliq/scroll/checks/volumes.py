@@ -137,7 +137,9 @@ def _level_of(group: zarr.Group, level: int | None, name: str) -> Any:
     return node
 
 
-def surface_or_volume_digest(inputs: Inputs, data: Any, side: str, tolerate: bool) -> xr.DataArray:
+def surface_or_volume_digest(
+    inputs: Inputs, data: Any, side: str, tolerate: bool, _: Any = None
+) -> xr.DataArray:
     """Hash a surface, or a volume's shape, type and content.
 
     Of a large stored volume, that is the content of 27 blocks. A run adds the chunks that it read.

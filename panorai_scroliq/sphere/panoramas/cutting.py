@@ -21,13 +21,14 @@ from ..geometry.grid import Grid
 from .measure import Measure
 from .resizing import resample
 from .sides import MASKS, is_constant_true
-from .tiles import Mask, Tile, intersect
+from .tiles import Mask, Tile, intersect, scaled
 
 REFERENCE_PREFIX = "reference_"
 """How the names of the reference's planes begin in `Tile.further`."""
 Tiling = tuple[tuple[int, ...], ...]
 """The heights of the tiles from north to south, and their widths from west to east."""
-Piece = Mapping[str, NDArray[Any]]
+Piece = Mapping[str, Any]
+_FACTOR = "factor"
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +90,7 @@ def _split_by_sample(channel_axes: int, blocks: Mapping[str, NDArray[Any]]) -> N
     shape = np.broadcast_shapes(*(block.shape[: -inner[name]] for name, block in blocks.items()))
     arrays = {
         name: np.broadcast_to(block, shape + block.shape[-inner[name] :])
-        for name, block in blocks.items()
-        if name not in MASKS or not is_constant_true(block)
+        for name, block in without_true_masks(blocks).items()
     }
     pieces = np.empty((*shape, 1, 1), object)
     for index in np.ndindex(shape):
@@ -98,18 +98,35 @@ def _split_by_sample(channel_axes: int, blocks: Mapping[str, NDArray[Any]]) -> N
     return pieces
 
 
+def without_true_masks(piece: Piece) -> Piece:
+    """Leave out the masks that are a broadcast True, so that no kernel reads them."""
+    return {name: a for name, a in piece.items() if name not in MASKS or not is_constant_true(a)}
+
+
+def stored_piece(piece: Piece, factor: float | None) -> Piece:
+    """Prepare a piece whose value is as `as_stored` gave it, with that factor."""
+    piece = without_true_masks(piece)
+    if factor is None:
+        return piece
+    value = piece["value"]
+    if value.dtype == np.uint16 and factor != 1:  # the kernels are compiled for few types
+        return {**piece, _FACTOR: factor}
+    is_ready = value.dtype in (np.float32, np.float64) and factor == 1
+    return piece if is_ready else {**piece, "value": scaled(value, factor)}
+
+
 def make_tile(
     measure: Measure[Any], resize: bool, predicted: Piece | SampleError, truth: Piece, place: Place
 ) -> Tile:
     """Join the pieces of both sides. With ``resize``, the prediction's is its whole panorama."""
-    reference, support = truth["value"], truth.get("support")
+    reference, support, true_factor = truth["value"], truth.get("support"), truth.get(_FACTOR, 1)
     shape = reference.shape[-2:]
     if measure.options.max_abs_lat is not None:
         support = intersect(support, np.broadcast_to(measure.kept_rows()[place.rows, None], shape))
     valid: Mask
     if isinstance(predicted, SampleError) or not place.has_prediction:
         # The plan still runs, on no comparable pixel, so that the reference's area is counted.
-        planes, valid = {"value": reference}, np.zeros(shape, bool)
+        planes, valid = {"value": reference, _FACTOR: true_factor}, np.zeros(shape, bool)
         fault = str(predicted) if place.has_prediction else ""
     else:
         planes = {name: plane for name, plane in predicted.items() if name not in MASKS}
@@ -117,13 +134,15 @@ def make_tile(
         if resize:
             target = measure.grid, place.rows, place.columns
             planes, valid = resample(planes, valid, measure.options.resize, *target)
-    planes |= {REFERENCE_PREFIX + name: truth[name] for name in truth.keys() - {"value", *MASKS}}
+    further = truth.keys() - {"value", _FACTOR, *MASKS}
+    planes |= {REFERENCE_PREFIX + name: truth[name] for name in further}
     return Tile(
         planes.pop("value"),
         reference,
         prediction_valid=valid,
         reference_valid=truth.get("valid"),
         support=support,
+        factors=(float(planes.pop(_FACTOR, 1)), float(true_factor)),
         further=planes,
         top=place.rows.start,
         left=place.columns.start,

@@ -1,6 +1,7 @@
 """A few pixels of each sample, in which an evaluator looks for what was left undeclared."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -30,28 +31,24 @@ class Glimpse:
     @classmethod
     def of_tile(cls, grid: Grid, tile: Tile) -> "Glimpse":
         """Take a tile's share of the lattice."""
-        down, across = (max(n // wanted, 1) for n, wanted in zip(grid.shape, LATTICE, strict=True))
-        top, left = (down // 2 - tile.top) % down, (across // 2 - tile.left) % across
-        lattice = np.s_[..., top::down, left::across]
+        lattice, lat, lon = _lattice(grid, tile.top, tile.left, tile.reference.shape[-2:])
         support, true_ok, predicted_ok = (
             None if mask is None else mask[lattice]
             for mask in (tile.support, tile.reference_valid, tile.prediction_valid)
         )
-        reference = tile.reference[lattice]
-        *channels, height, width = reference.shape
-        lat = np.radians(grid.lat()[tile.top + top :: down][:height])
-        lon = np.radians(grid.lon()[tile.left + left :: across][:width])
-        arrays: list[Any] = [
-            tile.prediction[lattice].reshape(*channels, height * width),
-            reference.reshape(*channels, height * width),
-            np.ones(height * width, bool) if predicted_ok is None else predicted_ok.ravel(),
-            lat.repeat(width),
-            lon[None].repeat(height, axis=0).ravel(),
+        arrays: list[Any] = []
+        for plane, factor in zip((tile.prediction, tile.reference), tile.factors, strict=True):
+            values = plane[lattice].reshape(*plane.shape[:-2], len(lat))
+            arrays.append(values if factor == 1 else values * factor)
+        arrays += [
+            np.ones(len(lat), bool) if predicted_ok is None else predicted_ok.ravel(),
+            lat,
+            lon,
         ]
-        if (kept := intersect(support, true_ok)) is not None:
-            arrays = [array.compress(kept.ravel(), axis=-1) for array in arrays]
-        arrays.append(tile.reference_valid is not None and not tile.reference_valid.all())
-        return cls(*arrays)
+        if (kept := intersect(support, true_ok)) is not None and not kept.all():
+            indices = np.flatnonzero(kept)
+            arrays = [array.take(indices, axis=-1) for array in arrays]
+        return cls(*arrays, tile.reference_valid is not None and not tile.reference_valid.all())
 
     @classmethod
     def joined(cls, parts: list["Glimpse"]) -> "Glimpse":
@@ -59,3 +56,14 @@ class Glimpse:
         *arrays, has_holes = zip(*(vars(part).values() for part in parts), strict=True)
         values: list[Any] = [*(np.concatenate(one, axis=-1) for one in arrays), any(has_holes)]
         return cls(*values)
+
+
+@lru_cache(maxsize=16)
+def _lattice(grid: Grid, top: int, left: int, shape: tuple[int, ...]) -> tuple[Any, Floats, Floats]:
+    """Return the index of a tile's share of the lattice, and the latitudes and longitudes there."""
+    down, across = (max(n // wanted, 1) for n, wanted in zip(grid.shape, LATTICE, strict=True))
+    rows = slice((down // 2 - top) % down, shape[0], down)
+    columns = slice((across // 2 - left) % across, shape[1], across)
+    angles = np.radians(grid.lat()[top:][rows]), np.radians(grid.lon()[left:][columns])
+    lat, lon = np.meshgrid(*angles, indexing="ij")
+    return (..., rows, columns), lat.ravel(), lon.ravel()

@@ -53,6 +53,11 @@ class Measure(Generic[OptionsType]):
         """Mark the rows within ``max_abs_lat``, which must be set."""
         return np.abs(self.grid.lat()) <= cast(float, self.options.max_abs_lat) + TIE_DEG
 
+    @property
+    def scales(self) -> bool:
+        """Whether the plan applies `Tile.factors`, so that it needs no widened copy of a file."""
+        return False
+
     def further_planes(self) -> Sequence[str]:
         """Return the names of the planes that the plan needs in `Tile.further`."""
         return ()

@@ -32,10 +32,12 @@ from ...engine.elements import (
     elementwise_with,
     fill_unreadable,
 )
+from ...engine.layers import as_stored
+from ...engine.sweeps import Operand, sweep
 from ...runs.evaluator import Evaluator
 from ...runs.results import OnError, Outcome, ResultSchema
 from ...runs.run import as_result
-from ..geometry.coordinates import GRID_COORDS
+from ..geometry.grid import Grid
 from .cutting import (
     REFERENCE_PREFIX,
     Piece,
@@ -44,12 +46,13 @@ from .cutting import (
     find_tiling,
     list_places,
     make_tile,
+    stored_piece,
 )
 from .dataset import NOT_2_TO_1, refuse_grid
 from .declaration import FOR_METRICS, Doubt, PanoramaOptions, Panoramas, Scoring
 from .glimpses import Glimpse
 from .measure import Measure
-from .sides import Side
+from .sides import PIXEL_DIMS, Side
 from .split import SplitSamples
 from .tiles import StepResult, Tile, WholeSample, sample_error
 
@@ -136,7 +139,7 @@ def measure_samples(
     options = measure.options
     if options.max_abs_lat is not None and not measure.kept_rows().any():
         raise InputError(f"No row of {measure.grid} is within max_abs_lat. Widen it.")
-    pairing = pair(prediction.dataset, reference.dataset, ("lat", "lon", "channel", *GRID_COORDS))
+    pairing = pair(prediction.dataset, reference.dataset, PIXEL_DIMS)
     outcomes = _run_plan(measure, prediction, reference, pairing, on_error)
     schema = ResultSchema(
         measure.evaluator,
@@ -146,7 +149,7 @@ def measure_samples(
         measure.coords() | _band_coords(options.lat_bins),
         reference.units,
     )
-    return schema.from_outcomes(drop_tile_axes(outcomes), pairing)
+    return schema.from_outcomes(outcomes, pairing)
 
 
 def _run_plan(
@@ -169,27 +172,43 @@ def _run_plan(
         tiling = predicted_tiling = find_tiling(
             measure.grid, [*truth.values(), *predicted.values()]
         )
-    predicted_pieces = cut_into_pieces(predicted, len(channels), predicted_tiling if lazy else None)
-    true_pieces = cut_into_pieces(truth, len(channels), tiling if lazy else None)
-    if lazy and on_error == "record":
-        predicted_pieces = fill_unreadable(predicted_pieces)
-    pieces, places = (pairing.reorder(predicted_pieces), true_pieces), list_places(pairing, tiling)
-
     to_tile = partial(make_tile, measure, resize)
     doubt = inputs.doubt() if inputs.doubt and measure.options.strict else None
     scoring = Scoring(measure.options, prediction.declared, reference.declared)
     to_glimpse = partial(Glimpse.of_tile, measure.grid) if doubt else None
     to_outcome = partial(_make_outcome, on_error, doubt, scoring)
-    if places.shape[-2:] == (1, 1):  # each sample is one tile, so one task runs its whole plan
-        threads = 0 if lazy else dask.config.get("num_workers", None) or CPU_COUNT
-        run = partial(_run_on_one_tile, measure, to_tile, to_glimpse, to_outcome, threads)
-        return elementwise_with(run, pieces, places)
+    threads = 0 if lazy else dask.config.get("num_workers", None) or CPU_COUNT
+    run = partial(_run_on_one_tile, measure, to_tile, to_glimpse, to_outcome, threads)
+    if lazy and all(len(sizes) == 1 for sizes in tiling):
+        factors = None, None
+        if measure.scales and not resize:
+            stored = as_stored(predicted["value"]), as_stored(truth["value"])
+            (predicted["value"], truth["value"]), factors = zip(*stored, strict=True)
+        sides = Operand(predicted, True, on_error == "record"), Operand(truth)
+        return sweep(partial(_score_sample, run, measure.grid, factors), pairing, *sides)
+
+    predicted_pieces = cut_into_pieces(predicted, len(channels), predicted_tiling if lazy else None)
+    true_pieces = cut_into_pieces(truth, len(channels), tiling if lazy else None)
+    if lazy and on_error == "record":
+        predicted_pieces = fill_unreadable(predicted_pieces)
+    pieces, places = (pairing.reorder(predicted_pieces), true_pieces), list_places(pairing, tiling)
+    if not lazy:
+        return drop_tile_axes(elementwise_with(run, pieces, places))
     tiles = elementwise_with(to_tile, pieces, places)
     found = [measure.plan(SplitSamples.from_tiles(tiles, tiling[0]))]
     if to_glimpse:
         glimpses = collect(elementwise(to_glimpse, tiles, name="glimpse"), 2)
         found.append(elementwise(Glimpse.joined, glimpses, name="merge"))
-    return elementwise_with(to_outcome, found, places[..., :1, :1])
+    return drop_tile_axes(elementwise_with(to_outcome, found, places[..., :1, :1]))
+
+
+def _score_sample(
+    run: Callable[..., Outcome], grid: Grid, factors: Any, name: str, predicted: Any, truth: Piece
+) -> Outcome:
+    """Score one sample of a sweep."""
+    place = Place(name, predicted is not None, slice(0, grid.height), slice(0, grid.width))
+    predicted = stored_piece(predicted, factors[0]) if isinstance(predicted, dict) else predicted
+    return run(predicted, stored_piece(truth, factors[1]), place)
 
 
 def score(

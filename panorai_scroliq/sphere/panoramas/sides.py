@@ -20,6 +20,8 @@ from .declaration import Declared, Panoramas
 from .resizing import resample_dataset
 
 MASKS = ("valid", "support")
+PIXEL_DIMS = ("lat", "lon", "channel", *GRID_COORDS)
+"""The dimensions and coordinates within a sample, which are not paired."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import SampleError
+from ...engine.buffers import empty
 
 Mask = NDArray[np.bool_] | None
 """A mask of None is true everywhere."""
@@ -25,10 +26,6 @@ STRIP_PIXELS = 2**16
 """Temporary arrays of this size stay in the processor's cache."""
 BAND_PIXELS = 2**20
 """A larger panorama in memory is cut into bands for threads, the same way on any machine."""
-
-# Once glibc has seen a block this large freed, it reuses smaller ones instead of returning them to
-# the system. Without that, each panorama's arrays cost more in page faults than in arithmetic.
-np.empty(2**25 - 2**13, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -52,6 +49,8 @@ class Tile:
     """The sample's name in messages."""
     fault: str = ""
     """What is wrong with the prediction, if anything. An unreadable one is invalid everywhere."""
+    factors: tuple[float, float] = (1.0, 1.0)
+    """What the prediction and the reference are yet to be multiplied by. See `Measure.scales`."""
 
     @property
     def rows(self) -> slice:
@@ -71,16 +70,25 @@ class Tile:
         masks, shape = (self.supported(), self.comparable()), self.reference.shape[-2:]
         return tuple(np.broadcast_to(True, shape) if mask is None else mask for mask in masks)
 
+    def scaled(self) -> "Tile":
+        """Return the tile with its ``factors`` applied."""
+        if self.factors == (1, 1):
+            return self
+        prediction, reference = map(scaled, (self.prediction, self.reference), self.factors)
+        return replace(self, prediction=prediction, reference=reference, factors=(1.0, 1.0))
+
     def require_finite(self) -> str:
         """Raise if a reference pixel is not finite, and return such a fault of the prediction."""
         self.reject_reference(~np.isfinite(self.reference))
         return self.describe_fault("prediction", ~np.isfinite(self.prediction), self.comparable())
 
-    def kernel_arrays(self) -> tuple[NDArray[Any], ...]:
-        """Return the prediction, the reference and the three masks in the types of the kernels."""
+    def kernel_arrays(self) -> tuple[Any, ...]:
+        """Return both sides and the three masks in the types of the kernels, and the factors."""
+        sides = zip((self.prediction, self.reference), self.factors, strict=True)
+        planes = [as_floats(plane) if factor == 1 else read_only(plane) for plane, factor in sides]
+        width = self.reference.shape[-1]
         masks = self.support, self.reference_valid, self.prediction_valid
-        ready = (as_mask(mask, self.reference.shape[-1]) for mask in masks)
-        return as_floats(self.prediction), as_floats(self.reference), *ready
+        return *planes, *[as_mask(mask, width) for mask in masks], *self.factors
 
     def strips(self, pixels: int = STRIP_PIXELS) -> Iterator["Tile"]:
         """Cut the tile into strips of whole rows, each of about this many pixels."""
@@ -254,6 +262,16 @@ def read_only(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
     view = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)
     return view
+
+
+def scaled(stored: NDArray[Any], factor: float) -> NDArray[np.float64]:
+    """Multiply stored numbers by a factor, in float64."""
+    values = empty(stored.shape)
+    values[...] = stored
+    if factor != 1:
+        with np.errstate(invalid="ignore", over="ignore"):  # which is reported with its pixel
+            values *= factor
+    return values
 
 
 def as_floats(array: NDArray[Any]) -> NDArray[Any]:

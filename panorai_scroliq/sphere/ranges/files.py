@@ -41,6 +41,11 @@ class Range(Meaning):
         picture = Picture(without_palette(picture))
         return one_channel(picture, "Save the range alone, and leave colour pictures out.")
 
+    @property
+    def factor(self) -> float:
+        """See `Meaning.factor`."""
+        return self.reading.factor or 1
+
     def validity(self, stored: Array) -> Array:
         """Also mark as invalid what reaches the encoding's upper limit."""
         valid = super().validity(stored)

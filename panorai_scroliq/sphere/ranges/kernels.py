@@ -3,7 +3,7 @@
 They select and never branch, so that they vectorise, and they sum in float64. They take:
 
 - ``planes``: the prediction, the reference, the support, and the validity of the reference and of
-  the prediction. A mask of one row stands for every row.
+  the prediction, and then the factor of each side. A mask of one row stands for every row.
 - ``caps``: the least and the greatest valid reference.
 - ``inverse``: whether the prediction is a range, a scale and a shift of its inverse, and the low
   and high bounds of the result.
@@ -23,7 +23,7 @@ from ...core.jit import kernel, pixel_step, prefer_wide_vectors, summing_kernel
 from ...core.metrics import Floats, Indices
 
 Bounds = tuple[float, float]
-Planes = tuple[NDArray[Any], ...]
+Planes = tuple[Any, ...]
 Adjustment = tuple[float, ...] | None
 Bins = NDArray[np.uint32]
 
@@ -62,31 +62,36 @@ def _adjust(p: float, r: float, inverse: Adjustment, linear: Adjustment) -> Any:
 @pixel_step
 def _is_float32(plane: Any) -> Any:
     """Tell, while compiling, whether a plane is float32."""
-    return plane.dtype.type(1 + 2**-30) == 1
+    return plane.dtype.type(1 + 2**-30) == 1 and plane.dtype.type(0.5) != 0
+
+
+@pixel_step
+def _value(row: Any, column: int, factor: float) -> Any:
+    """Return one pixel. Only integers have a factor, and that test is compiled away."""
+    return row[column] * factor if row.dtype.type(0.5) == 0 else np.float64(row[column])
 
 
 @pixel_step
 def _rows(planes: Planes, row: int) -> Any:
     """Return one row of each of the planes."""
-    p, r, support, true_ok, pred_ok = planes
+    p, r, support, true_ok, pred_ok, _, _ = planes
     masks = support[row % len(support)], true_ok[row % len(true_ok)], pred_ok[row % len(pred_ok)]
     return p[row], r[row], masks[0], masks[1], masks[2]
 
 
 @kernel
 def adjusted_planes(
-    planes: Planes, caps: Bounds | None, inverse: Adjustment, linear: Adjustment
-) -> Any:
-    """Return both sides as `error_sums` sees them, and where the reference is valid."""
-    shape = planes[1].shape
-    prediction, reference, capped = np.empty(shape), np.empty(shape), np.empty(shape, np.bool_)
+    planes: Planes, caps: Bounds | None, inverse: Adjustment, linear: Adjustment, out: Planes
+) -> None:
+    """Write out both sides as `error_sums` sees them, and where the reference is valid."""
+    prefer_wide_vectors()
+    shape, (prediction, reference, capped) = planes[1].shape, out
     for row in range(shape[0]):
         predicted, true, _, true_ok, _ = _rows(planes, row)
         for column in range(shape[1]):
-            p, r = np.float64(predicted[column]), np.float64(true[column])
+            p, r = _value(predicted, column, planes[5]), _value(true, column, planes[6])
             capped[row, column] = true_ok[column] & _within(r, caps)
             prediction[row, column], reference[row, column] = _adjust(p, r, inverse, linear)
-    return prediction, reference, capped
 
 
 @summing_kernel
@@ -122,7 +127,7 @@ def error_sums(
         supported = comparable = relative = within1 = within2 = within3 = 0
         absolute = squared = absolute_relative = squared_relative = finite_check = 0.0
         for column in range(width):
-            p, r = np.float64(predicted[column]), np.float64(true[column])
+            p, r = _value(predicted, column, planes[5]), _value(true, column, planes[6])
             is_supported = support[column] & true_ok[column] & _within(r, caps)
             is_comparable = is_supported & pred_ok[column]
             suspect |= (is_supported & (r < 0)) | (is_comparable & (p < lowest))
@@ -231,7 +236,7 @@ def moments(planes: Planes, caps: Bounds | None, is_range: bool | None) -> tuple
         predicted, true, support, true_ok, pred_ok = _rows(planes, row)
         count, total_x, total_y, xx, xy = 0, 0.0, 0.0, 0.0, 0.0
         for column in range(width):
-            x, y = np.float64(predicted[column]), np.float64(true[column])
+            x, y = _value(predicted, column, planes[5]), _value(true, column, planes[6])
             ok = support[column] & true_ok[column] & pred_ok[column] & _within(y, caps)
             any_comparable |= ok
             if is_range is not None:
@@ -265,8 +270,8 @@ def _bin_row(planes: Planes, caps: Bounds | None, row: int, p_bins: Bins, r_bins
     prefer_wide_vectors()
     predicted, true, support, true_ok, pred_ok = _rows(planes, row)
     for column in range(len(true)):
-        p, r = predicted[column], true[column]
-        ok = support[column] & true_ok[column] & pred_ok[column] & _within(np.float64(r), caps)
+        p, r = _value(predicted, column, planes[5]), _value(true, column, planes[6])
+        ok = support[column] & true_ok[column] & pred_ok[column] & _within(r, caps)
         p_bins[column] = _bin(p) if ok else np.uint32(BINS)
         r_bins[column] = _bin(r) if ok else np.uint32(BINS)
 
@@ -302,8 +307,8 @@ def inside_bins(planes: Planes, caps: Bounds | None, weights: Indices, bins: Any
     for row in range(height):
         _bin_row(planes, caps, row, p_bins, r_bins)
         p, r, weight = planes[0][row], planes[1][row], weights[row]
-        p_count = _append(p, p_bins, bins[0], weight, values[0], held[0], p_count)
-        r_count = _append(r, r_bins, bins[1], weight, values[1], held[1], r_count)
+        p_count = _append(p, planes[5], p_bins, bins[0], weight, values[0], held[0], p_count)
+        r_count = _append(r, planes[6], r_bins, bins[1], weight, values[1], held[1], r_count)
     return (
         (values[0, :p_count].copy(), held[0, :p_count].copy()),
         (values[1, :r_count].copy(), held[1, :r_count].copy()),
@@ -312,12 +317,19 @@ def inside_bins(planes: Planes, caps: Bounds | None, weights: Indices, bins: Any
 
 @kernel
 def _append(
-    row: Any, bins: Any, wanted: Indices, weight: int, values: Floats, held: Indices, at: int
+    row: Any,
+    factor: float,
+    bins: Any,
+    wanted: Indices,
+    weight: int,
+    values: Floats,
+    held: Indices,
+    at: int,
 ) -> int:
     first, span = np.uint32(wanted[0]), np.uint32(wanted[1] - wanted[0])
     for column in range(len(row)):
         if np.uint32(bins[column] - first) <= span:
-            values[at], held[at] = row[column], weight
+            values[at], held[at] = _value(row, column, factor), weight
             at += 1
     return at
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.metrics import BIN_EDGES, RANGE_BIN_DIM, Statistic, Sums, pool
+from ...core.metrics import BIN_EDGES, RANGE_BIN_DIM, Floats, Statistic, Sums, pool
 from ..panoramas.measure import Measure, stack_sums
 from ..panoramas.tiles import Sample, StepResult, Tile
 from .confidence import confidence_fault, confidence_figures, pixel_table
@@ -31,6 +31,8 @@ from .preparation import Preparation, ScaleShift, fit_failed
 UNSCALED_REFERENCE = "unscaled_reference"
 """The plane in which a script that rescales the reference keeps it as it was."""
 _PIXEL_TABLE = "pixel_table"
+_CORE_NAMES = [statistic.name for statistic in (*CORE_STATISTICS, *PIXEL_COUNTS)]
+_LOG_NAMES = [statistic.name for statistic in LOG_STATISTICS]
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class RangeMeasure(Measure[RangeOptions]):
         deltas = (DELTA_AREA,) if self.options.delta_thresholds else ()
         return (*CORE_STATISTICS, *PIXEL_COUNTS, *logs, *deltas, *self.options.shape_statistics)
 
+    @property
+    def scales(self) -> bool:
+        """See `Measure.scales`."""
+        return self._shape_measure is None
+
     def further_planes(self) -> Sequence[str]:
         """Ask for the confidence, if a metric needs it."""
         return ("confidence",) if self.options.asks_for(CONFIDENCE_METRICS) else ()
@@ -137,27 +144,33 @@ class RangeMeasure(Measure[RangeOptions]):
     ) -> StepResult:
         """Run `error_sums` on a tile, and weigh and add up its sums by row."""
         ratios = np.array(self.options.delta_thresholds, float)
-        with_logs = self._log_floor < math.inf
-        log_floor = self._log_floor if with_logs or len(ratios) else None
+        log_floor = self._log_floor if self._log_floor < math.inf or len(ratios) else None
         planes, caps, inverse, linear = preparation.kernel_arguments(tile, fit)
         row_sums, suspect, zeros, peak = error_sums(
             planes, caps, inverse, linear, preparation.lowest, log_floor, ratios
         )
-        core, logarithms, within = np.split(row_sums, [CORE_LINES, CORE_LINES + LOG_LINES])
-        per_row = self.weighted(tile.rows, CORE_STATISTICS, core)
-        for count, line in zip(PIXEL_COUNTS, core[:3].astype(np.int64), strict=True):
-            per_row[count.name] = line
-        if with_logs:
-            per_row |= self.weighted(tile.rows, LOG_STATISTICS, logarithms)
-        if len(ratios):
-            per_row[DELTA_AREA.name] = (within * self.weights(tile.rows)).T
-
+        sums = self.sum_by_band(
+            tile.rows, partial(self._add_rows, row_sums, self.weights(tile.rows))
+        )
         if (unscaled := tile.further.get(UNSCALED_REFERENCE)) is not None:
             peak = unscaled.max(initial=0, where=tile.masks()[0])
         evidence = {"raw_zeros": zeros, "raw_peak": peak}
         # The kernel only suspects a bad value, which also spoils a fit. A slower pass finds it.
         fault = preparation.find_fault(tile) if suspect or fit_failed(fit) else ""
-        return StepResult({**self.total(tile.rows, per_row), **evidence}, fault)
+        return StepResult({**sums, **evidence}, fault)
+
+    def _add_rows(self, row_sums: Floats, weights: Floats, rows: slice) -> Sums:
+        """Weigh, add up and name what `error_sums` gave for some rows."""
+        lines, logs_end = row_sums[:, rows], CORE_LINES + LOG_LINES
+        core = (lines[:CORE_LINES] * weights[rows]).sum(axis=1)
+        counts = lines[: len(PIXEL_COUNTS)].sum(axis=1).astype(np.int64)
+        sums = dict(zip(_CORE_NAMES, [*core, *counts], strict=True))
+        if self._log_floor < math.inf:
+            logs = zip(_LOG_NAMES, lines[CORE_LINES:logs_end] * weights[rows], strict=True)
+            sums |= pool(LOG_STATISTICS, dict(logs))
+        if self.options.delta_thresholds:
+            sums[DELTA_AREA.name] = (lines[logs_end:] * weights[rows]).sum(axis=1)
+        return sums
 
     def _run_kernel_by_bin(self, tile: Tile, fit: ScaleShift | None) -> StepResult:
         """Run the kernel once for each range bin, and stack the statistics along the bins."""

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...engine.buffers import empty
 from ..panoramas.tiles import Sample, Tile
 from .alignment import LeastSquares, MedianRatio
 from .declaration import RangeOptions
@@ -101,8 +102,10 @@ class Preparation:
 
     def apply(self, tile: Tile, fit: ScaleShift | None = None) -> Tile:
         """Return a tile of the float64 ranges that are compared, with the caps in its validity."""
-        prediction, reference, capped = adjusted_planes(*self.kernel_arguments(tile, fit))
-        tile = invalidate_if_unfitted(tile, fit)
+        shape = tile.reference.shape
+        prediction, reference, capped = out = empty(shape), empty(shape), empty(shape, bool)
+        adjusted_planes(*self.kernel_arguments(tile, fit), out)
+        tile = replace(invalidate_if_unfitted(tile, fit), factors=(1.0, 1.0))
         return replace(tile, prediction=prediction, reference=reference, reference_valid=capped)
 
     def find_fault(self, tile: Tile) -> str:
@@ -111,7 +114,7 @@ class Preparation:
         def outside(values: NDArray[Any], low: float) -> NDArray[np.bool_]:
             return ~((values >= np.float64(low)) & (values < np.inf))
 
-        tile = Preparation(self.caps).apply(tile) if self.caps else tile
+        tile = Preparation(self.caps).apply(tile) if self.caps else tile.scaled()
         tile.reject_reference(outside(tile.reference, 0))
         if self.clip and self.clip[1] < np.inf and not isinstance(self.alignment, LeastSquares):
             tile = replace(tile, prediction=np.minimum(tile.prediction, 0))  # +inf is clipped
@@ -123,6 +126,7 @@ class Preparation:
 
 
 def _invert_prediction(tile: Tile) -> Tile:
+    tile = tile.scaled()
     with np.errstate(divide="ignore", over="ignore"):
         # Adding 0 turns -0 into 0, whose inverse is +inf.
         return replace(tile, prediction=1 / (tile.prediction.astype(np.float64) + 0.0))

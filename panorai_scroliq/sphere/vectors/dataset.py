@@ -208,7 +208,9 @@ def require_on_both_sides(
     return prediction, reference
 
 
-def sample_digests(inputs: Vectors, data: Any, side: str, tolerate: bool) -> xr.DataArray:
+def sample_digests(
+    inputs: Vectors, data: Any, side: str, tolerate: bool, _: Any = None
+) -> xr.DataArray:
     """Return the SHA-256 of each sample. Its bytes, in docs/byte-formats.md, never change."""
     dataset, variables = vector_side(inputs, data, side), inputs.variables
     own = {dim for dims in variables.values() for dim in dims}

@@ -2,6 +2,7 @@
 
 import io
 import math
+from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -26,6 +27,18 @@ def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]
     return shape, fortran, dtype
 
 
+def _header_of(content: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any], int]:
+    """Do as `read_header`, and add where the numbers begin."""
+    length = content[8:10] if content[6:7] == b"\1" else content[8:12]
+    start = 8 + len(length) + int.from_bytes(length, "little")
+    return *_parse_header(content[:start]), start
+
+
+@lru_cache(maxsize=4)  # the files of a set mostly have one header, and parsing it is slow
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    return read_header(io.BytesIO(header))
+
+
 def read_array(stream: IO[bytes], max_bytes: float = math.inf) -> NDArray[Any]:
     """Read a member of an npz file to its end, where its checksum is verified."""
     shape, fortran, dtype = read_header(stream)
@@ -38,7 +51,7 @@ def read_array(stream: IO[bytes], max_bytes: float = math.inf) -> NDArray[Any]:
 
 def shape_of(content: bytes, key: str | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Return the array's shape and dtype."""
-    shape, _, dtype = read_header(io.BytesIO(content))
+    shape, _, dtype, _ = _header_of(content)
     return nonempty(shape), dtype
 
 
@@ -49,9 +62,8 @@ def describe(content: bytes, key: str | None) -> Header:
 
 def array(content: bytes, key: str | None) -> NDArray[Any]:
     """View the array, without a copy."""
-    stream = io.BytesIO(content)
-    shape, fortran, dtype = read_header(stream)
-    flat = raw_pixels(content, stream.tell(), math.prod(shape), dtype)
+    shape, fortran, dtype, start = _header_of(content)
+    flat = raw_pixels(content, start, math.prod(shape), dtype)
     return flat.reshape(shape, order="F" if fortran else "C")
 
 

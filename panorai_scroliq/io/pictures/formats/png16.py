@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ....core.errors import SampleError
 from ....core.jit import kernel
+from ....engine.buffers import empty
 
 _CHUNK_HEAD = struct.Struct(">I4s")
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
@@ -27,12 +28,12 @@ def decode(content: bytes, height: int, width: int) -> NDArray[np.uint16]:
     )
     if size > _MAX_INFLATION * len(packed):
         raise fault
-    rows = np.empty((height, 1 + 2 * width), np.uint8)
+    rows = empty((height, 1 + 2 * width), np.uint8)
     if len(imagecodecs.deflate_decode(packed, out=rows.reshape(-1).data)) != size:
         raise fault
     if rows[:, 0].max() > _PAETH:
         raise SampleError("has a row with an unknown PNG filter. Export it again.")
-    pixels = np.empty((height, width), np.uint16)
+    pixels = empty((height, width), np.uint16)
     _unfilter(rows, pixels)
     return pixels
 

@@ -118,12 +118,14 @@ class PictureLoader:
         token = tokenize(
             type(self.meaning).__name__, reading.to_dict(), reading.rules, repr(common), identities
         )
-        pictures = read_each(self._decode, files, token)
+        pictures = read_each(self._decode, files, (common.height, common.width), token)
         step = max(1, PIXELS_PER_CHUNK // (common.width * common.channels))
         plane = da.core.normalize_chunks((step, -1), (common.height, common.width))
         chunks = (*plane, (common.channels,)) if self.meaning.has_channels else plane
         dtype = self.meaning.values(np.empty(0, common.dtype)).dtype
-        value = map_bands(self.meaning.values, pictures, chunks, dtype, "value")
+        value = map_bands(
+            self.meaning.values, pictures, chunks, dtype, "value", self.meaning.factor
+        )
         if not self.meaning.has_holes:
             return value, None
         return value, map_bands(self.meaning.validity, pictures, plane, bool, "valid")

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ....core.errors import SampleError, some
 from ....io.pictures.picture import Header, Picture
+from ..tiles import scaled
 from .reading import PanoramaReading
 
 Array = NDArray[Any]
@@ -44,10 +45,12 @@ class Meaning:
 
     def values(self, stored: Array) -> Array:
         """Turn stored numbers into the values that are scored."""
-        values = stored.astype(np.float64, order="C")
-        if self.reading.factor not in (None, 1):
-            values *= self.reading.factor
-        return values
+        return scaled(stored, self.reading.factor or 1)
+
+    @property
+    def factor(self) -> float | None:
+        """What `values` multiplies by, if it does no more, and a kernel can do so as it reads."""
+        return None
 
     @property
     def has_holes(self) -> bool:
@@ -56,13 +59,13 @@ class Meaning:
 
     def validity(self, stored: Array) -> Array:
         """Mark the pixels whose stored value was not declared invalid."""
-        valid = np.ones(stored.shape[:2], bool)
+        masks = []
         for value in self.reading.invalid_values:
             differs: Any = _differs(stored, value)
             if differs.ndim == 3:  # black is 0 in every channel, but one NaN spoils a pixel
                 differs = differs.any(2) if math.isfinite(value) else differs.all(2)
-            valid &= differs
-        return valid
+            masks.append(differs)
+        return reduce(np.logical_and, masks) if masks else np.ones(stored.shape[:2], bool)
 
 
 class BinaryMask(Meaning):

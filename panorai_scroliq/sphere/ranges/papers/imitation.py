@@ -140,7 +140,7 @@ class ScriptMeasure(RangeMeasure):
     def _replace_zeros(self, tile: Tile) -> Tile:
         if not (zeros := tile.prediction == 0).any():
             return tile
-        tiny = np.float64(self.script.zero_prediction)
+        tile, tiny = tile.scaled(), np.float64(self.script.zero_prediction)
         return replace(tile, prediction=np.where(zeros, tiny, tile.prediction))
 
     def _score_with_negatives(self, tile: Tile, fit: ScaleShift | None = None) -> StepResult:
@@ -232,7 +232,7 @@ def _may_reach_zero(tile: Tile, fit: ScaleShift | None) -> bool:
     """Return whether an aligned prediction can be 0 or less, which is quicker than counting."""
     scale, shift = fit or (1.0, 0.0)
     extreme = tile.prediction.min() if scale > 0 else tile.prediction.max()
-    return not scale * float(extreme) + shift > 0
+    return not scale * (float(extreme) * tile.factors[0]) + shift > 0
 
 
 def _rescale(
