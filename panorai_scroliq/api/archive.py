@@ -97,7 +97,7 @@ class Archive:
         destination = Destination(self._folder, name, label, record_fields)
         if isinstance(result, Sequence):  # small batches would each be a checkpoint
             run = run.load()
-        (kept,) = write_runs(destination, [run])
+        (kept,) = write_runs([(run, destination)])
         return kept.name
 
     def runs(self) -> pd.DataFrame:

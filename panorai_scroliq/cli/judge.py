@@ -93,7 +93,7 @@ def _score(
     checkpoint
         Its checkpoint file, to hash. Without it, the surface files are hashed.
     """
-    from ..runs.flow import score_and_keep
+    from ..runs.flow import Entry, score_and_keep
     from ..scroll.files.fit_inputs import FitInputs
     from ..scroll.files.review import Review, review_folder
     from ..scroll.files.specs import read_nearest_surface_spec
@@ -121,7 +121,7 @@ def _score(
             fitter = canonical_json({"name": archiving.model, **declared})
             return result.assign_attrs(identity, fitter=fitter)
 
-        (run,) = score_and_keep([terms], [surface, targets], destination, function=judge)
+        [[run]] = score_and_keep([Entry([terms], [surface, targets], destination)], function=judge)
         verdict = FitVerdict.of(run, required)
         if folder:
             Review.of_targets(verdict.result, surface).write(folder, surface)
@@ -158,7 +158,7 @@ def _judge_alone(
 ) -> int:
     """Judge a surface without annotations: by itself, or against a volume."""
     from ..report.tables.scores import kept_note
-    from ..runs.flow import score_and_keep
+    from ..runs.flow import Entry, score_and_keep
     from ..scroll.checks.results import SurfaceRun
     from ..scroll.files.review import Review, review_folder
 
@@ -172,7 +172,7 @@ def _judge_alone(
     destination, function = archiving.destination(), with_details if folder or report else None
     with cluster.running("Checking"):
         sides = evaluator.inputs.arguments(meshes.read(), volume)
-        (run,) = score_and_keep([terms], sides, destination, function=function)
+        [[run]] = score_and_keep([Entry([terms], sides, destination)], function=function)
         if run.record:
             tell(kept_note(run))
         if folder:

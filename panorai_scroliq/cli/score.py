@@ -1,9 +1,9 @@
 """The command ``score``, which each evaluator of files has."""
 
-import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import PurePosixPath
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from textwrap import wrap
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -16,6 +16,7 @@ from ..registry import EVALUATORS
 from ..runs.evaluator import SIDES, Evaluator
 from .flags import evaluator_command, option_flags, options_of, protocol_terms, source_of
 from .shared import (
+    PATHS,
     ArchiveFlags,
     Cluster,
     Names,
@@ -30,11 +31,11 @@ from .shared import (
 if TYPE_CHECKING:
     import xarray as xr
 
+    from ..runs.flow import Entry
     from ..runs.run import Run
     from ..runs.terms import Terms
 
 DEFAULT_LAT_BINS = 6
-_SUFFIX = re.compile(r"(?i)\.([a-z]{2,}\d?|h5)$|^/$")  # and no version, as in net.v1.5
 _OUTPUT = Parameter(group="Output")
 
 app = App(
@@ -44,10 +45,26 @@ app = App(
 )
 
 
+@dataclass
+class _Scored:
+    """The runs of one model."""
+
+    runs: "list[Run]" = field(default_factory=list)
+    plain: "list[Run]" = field(default_factory=list)
+    """The row by solid angle, above those of several presets."""
+    inputs: "dict[str, Sequence[xr.Dataset]]" = field(default_factory=dict)
+    """The sides of each run, by the fingerprint of its protocol."""
+
+    def add(self, entry: "Entry", runs: "Sequence[Run]") -> None:
+        self.runs += runs[: len(entry.terms)]
+        self.plain += runs[len(entry.terms) :]
+        self.inputs |= {run.protocol.fingerprint: entry.sides for run in runs}
+
+
 def _score(
     *,
     evaluator: Evaluator,
-    prediction: str,
+    prediction: Annotated[list[str], PATHS],
     reference: str,
     dataset: str | None = None,
     split: str | None = None,
@@ -71,7 +88,8 @@ def _score(
     Parameters
     ----------
     prediction
-        A file, a folder, a glob or a store, local or a URL.
+        A file, a folder, a zip, a glob or a store, local or a URL. Several are several models,
+        which share one read of the reference.
     reference
         The same for the reference. Each of its samples counts, whether it is predicted or not.
     dataset
@@ -95,8 +113,10 @@ def _score(
     per_sample
         List each sample too.
     """
+    from ..core.pairing import MODEL, naming_model
     from ..report.tables.scores import fault_lines
-    from ..runs.flow import open_inputs, score_and_keep
+    from ..runs.flow import Entry, open_inputs, score_and_keep
+    from ..runs.models import model_names
     from ..sphere.ranges.papers.protocols import applicable, by_solid_angle
 
     flags |= {"dataset": dataset, "split": split, "samples": samples, "ignore_case": ignore_case}
@@ -104,40 +124,49 @@ def _score(
     if "lat_bin" in (by or ()) and "lat_bins" in evaluator.options.names() and not protocol:
         options.setdefault("lat_bins", DEFAULT_LAT_BINS)
     all_terms = _terms(evaluator, protocol or (), paper or (), options, how)
-    if archiving.run and len(all_terms) > 1:
-        raise InputError("--run names one run, and each protocol makes its own. Leave it out.")
+    if archiving.run and len(all_terms) * len(prediction) > 1:
+        raise InputError(
+            "--run names one run, and each protocol and prediction makes its own. Leave it out."
+        )
     if report is not None:
         require_new(report)
-    paths = zip(evaluator.inputs.sides, (prediction, reference), strict=False)
-    sources = [source_of(evaluator, side, path, flags) for side, path in paths]
+    predictions = [source_of(evaluator, "prediction", path, flags) for path in prediction]
+    source = source_of(evaluator, "reference", reference, flags)
 
-    runs: list[Run] = []
-    plain: list[Run] = []  # the row by solid angle, above those of several presets
-    inputs: dict[str, list[xr.Dataset]] = {}
+    scored: dict[str | None, _Scored] = defaultdict(_Scored)
     with cluster.running():
-        for group, sides in open_inputs(all_terms, sources, samples):
-            units, model = (
-                sides[0].attrs.get("units"),
-                archiving.model or _model_name(prediction, sides[-1]),
-            )
-            group = applicable(group, units)
-            wants_plain = not plain and output.format not in ("json", "csv")
-            unkept = by_solid_angle(group, options, units) if wants_plain else []
-            destination = archiving.destination(model)
-            scored = score_and_keep(group, sides, destination, unkept=unkept, how=how, by=by or ())
-            scored = [run if run.record else replace(run, algorithm_id=model) for run in scored]
-            runs, plain = runs + scored[: len(group)], plain + scored[len(group) :]
-            inputs |= {run.protocol.fingerprint: sides for run in scored}
+        for group, pairs in open_inputs(all_terms, predictions, source, samples):
+            models, entries = model_names(prediction, archiving.models, pairs[0][-1]), []
+            for model, (predicted, truth) in zip(models, pairs, strict=True):
+                sides = [predicted.assign_attrs({MODEL: model}) if pairs[1:] else predicted, truth]
+                units = predicted.attrs.get("units")
+                with naming_model(sides[0]):
+                    terms = applicable(group, units)
+                wants_plain = not scored[model].plain and output.format not in ("json", "csv")
+                unkept = by_solid_angle(terms, options, units) if wants_plain else []
+                entries.append(Entry(terms, sides, archiving.destination(model), unkept))
+            found = score_and_keep(entries, how=how, by=by or ())
+            for model, entry, runs in zip(models, entries, found, strict=True):
+                scored[model].add(
+                    entry, [r if r.record else replace(r, algorithm_id=model) for r in runs]
+                )
         asked = [terms.protocol for terms in all_terms]
-        runs.sort(key=lambda run: asked.index(run.protocol) if run.protocol in asked else 0)
-        _show(runs, plain, by or (), per_sample, output)
-    for line in fault_lines(runs):
-        tell(line)
+        for own in scored.values():
+            own.runs.sort(key=lambda run: asked.index(run.protocol) if run.protocol in asked else 0)
+        _show(list(scored.values()), by or (), per_sample, output)
+    for model, own in scored.items():
+        for line in fault_lines(own.runs):
+            tell(f"{model}, {line}" if len(scored) > 1 else line)
     if report is not None:
-        named = runs_for_report([*plain, *runs], runs[0].model or "prediction")
+        named, inputs = {}, {}
+        for model, own in scored.items():
+            for name, run in runs_for_report(
+                [*own.plain, *own.runs], model or "prediction"
+            ).items():
+                named[name], inputs[name] = run, own.inputs[run.protocol.fingerprint]
         with cluster.running("Reporting"):
-            write_page(report, named, {n: inputs[r.protocol.fingerprint] for n, r in named.items()})
-    return int(not all(run.passed for run in runs))
+            write_page(report, named, inputs)
+    return int(not all(run.passed for own in scored.values() for run in own.runs))
 
 
 def _terms(
@@ -165,39 +194,38 @@ def _terms(
     return chosen or [Terms.of_options(evaluator, options)]
 
 
-def _model_name(path: str, reference: "xr.Dataset") -> str | None:
-    """Name a model after its folder or file, and keep the rest of the path out of the record."""
-    parts = PurePosixPath(display_path(path).replace("\\", "/")).parts
-    names = [_SUFFIX.sub("", part) for part in parts if not set(part) & set("*?[")]
-    if "dataset" in reference.coords:  # as in net/3d60
-        dataset = str(reference["dataset"].values).split("-")[0]
-        names = [name for name in names if name.lower().split("-")[0] != dataset]
-    return next((name for name in reversed(names) if name.strip(" .")), None)
-
-
-def _show(
-    runs: "list[Run]", plain: "list[Run]", by: Sequence[str], per_sample: bool, output: Output
-) -> None:
+def _show(models: Sequence[_Scored], by: Sequence[str], per_sample: bool, output: Output) -> None:
     from ..report.tables.results import table_of
-    from ..report.tables.scores import score_document, score_rows
+    from ..report.tables.scores import models_table, score_document, score_rows, score_tables
 
+    runs, in_terminal = [run for own in models for run in own.runs], output.format == "table"
     if output.format == "json":
         documents = [score_document(run, by, per_sample) for run in runs]
         output.show([], documents if len(documents) > 1 else documents[0])
     elif output.format == "csv":  # one header, also for protocols with different metrics
-        output.show([table_of([row for r in runs for row in score_rows(r, by, per_sample)])], None)
+        named = [({"model": run.model} if models[1:] else {}, run) for run in runs]
+        rows = [name | row for name, run in named for row in score_rows(run, by, per_sample)]
+        output.show([table_of(rows)], None)
+    elif len(models) == 1:
+        output.show(_tables(models[0], by, per_sample, in_terminal), None)
+    elif len(runs) == len(models):  # under one protocol, the summaries are the rows of one table
+        details = (_titled(r, score_tables(r, by, per_sample, in_terminal)[:-1]) for r in runs)
+        output.show([*chain(*details), models_table(runs, in_terminal)], None)
     else:
-        output.show(_tables(runs, plain, by, per_sample, output.format == "table"), None)
+        each = (_titled(own.runs[0], _tables(own, by, per_sample, in_terminal)) for own in models)
+        output.show([*chain(*each)], None)
 
 
-def _tables(
-    runs: "list[Run]", plain: "list[Run]", by: Sequence[str], per_sample: bool, in_terminal: bool
-) -> list[Table]:
+def _titled(run: "Run", tables: Sequence[Table]) -> list[Table]:
+    return [replace(table, title=f"{run.model}, {table.title}") for table in tables]
+
+
+def _tables(model: _Scored, by: Sequence[str], per_sample: bool, in_terminal: bool) -> list[Table]:
     """Return each run's tables, but one summary for several presets."""
     from ..report.tables.scores import score_tables
     from ..sphere.ranges.papers.table import SOLID_ANGLE, paper_table
 
-    rows: dict[Run, str] = {}
+    runs, plain, rows = model.runs, model.plain, dict["Run", str]()
     for run in (*plain, *(run for run in runs if run.preset)):
         if not run.summary.data["expected"].dims:
             name = run.protocol.protocol_id if run.preset else SOLID_ANGLE

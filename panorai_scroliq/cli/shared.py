@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, Token
 
-from ..core.errors import InputError, import_extra
+from ..core.errors import InputError, import_extra, some
 from ..core.options import integer, words
 from ..core.table import Table, json_ready, printable
 from ..io.paths.files import describe_error, display_path, is_url
@@ -89,7 +89,7 @@ ReportPage = Annotated[
 
 
 def runs_for_report(runs: "Sequence[Run]", model: str) -> "Runs":
-    """Name the runs that a command has just scored. Those that it did not keep go by the model."""
+    """Name the runs of one model that were just scored. Those that were not kept go by it."""
     from ..runs.stacks import named_runs
 
     unkept = [model] if len(runs) == 1 else [f"{model} {n + 1}" for n in range(len(runs))]
@@ -118,13 +118,20 @@ class ArchiveFlags:
     """Keep the run in this archive, which is made if need be. The same command resumes it."""
     run: str | None = None
     """The run's name, if not one derived from its inputs."""
-    model: Annotated[str | None, Parameter(alias="--fitter")] = None
-    """The name of the model or fitter in every table. For score, it is by default that of the
-    prediction's folder."""
+    models: Annotated[
+        list[str] | None, Parameter(name=["--model", "--fitter"], consume_multiple=True)
+    ] = None
+    """The name of the model or fitter in every table. For score, give one for each prediction. By
+    default it is that of the folder or, among several, the parts of their paths that differ."""
 
-    def destination(
-        self, default_model: str | None = None, **declared: Any
-    ) -> "Destination | None":
+    @property
+    def model(self) -> str | None:
+        """The name that was given, for a command that scores one model."""
+        if self.models and len(self.models) > 1:
+            raise InputError(f"--model has {some(self.models)}. Give one name, in quotes.")
+        return self.models[0] if self.models else None
+
+    def destination(self, model: str | None = None, **declared: Any) -> "Destination | None":
         """Check the archive and the fields of the record, if the run is to be kept."""
         from ..io.store.folder import Folder
         from ..runs.archive.writing import Destination
@@ -133,7 +140,7 @@ class ArchiveFlags:
             if self.run is not None:
                 raise InputError("--run names a run in an archive. Give --archive too.")
             return None
-        declared["algorithm_id"] = self.model or default_model
+        declared["algorithm_id"] = model or self.model
         return Destination(Folder.at(self.archive), self.run, record_fields=declared)
 
 

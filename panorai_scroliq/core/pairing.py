@@ -4,7 +4,8 @@ xarray's own alignment is not used: it joins on the intersection, and by positio
 no index, so a sample could drop out or meet the wrong partner unseen.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,8 @@ DECLARED = "declared_"
 
 ``concat`` keeps only its first input's attrs, but every coordinate, so these reveal mixed units.
 """
+MODEL = "one_of_several"
+"""The attr that names a prediction's model in messages, where several are scored at once."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Pairing:
 
     A dimension is left out if both sides have the same labels in the same order.
     """
+    model: str | None = None
+    """The prediction's attr ``MODEL``."""
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
@@ -70,12 +75,30 @@ class Pairing:
             self._labels[dim][i] if dim in self.coords else i
             for dim, i in zip(self.dims, index, strict=True)
         )
-        return ", ".join(f"{d} {str(label)!r}" for d, label in zip(self.dims, labels, strict=True))
+        return describe_item(self.model, zip(self.dims, labels, strict=True))
 
     @cached_property
     def _labels(self) -> dict[Hashable, Any]:
         """The labels as arrays. They are cached, since pandas converts text on each read."""
         return {dim: self.coords[dim].values for dim in self.dims if dim in self.coords}
+
+
+def describe_item(model: str | None, labels: Iterable[tuple[Hashable, Any]]) -> str:
+    """Name an item by its label along each dimension."""
+    named = [("model", model), *labels] if model else labels
+    return ", ".join(f"{dim} {str(label)!r}" for dim, label in named)
+
+
+@contextmanager
+def naming_model(prediction: Any) -> Iterator[None]:
+    """Add to an error which of several models was being scored."""
+    try:
+        yield
+    except InputError as error:
+        model = getattr(prediction, "attrs", {}).get(MODEL)
+        if model and repr(model) not in str(error):
+            error.add_note(f"The model is {model!r}.")
+        raise
 
 
 def _blank(empty: Any, axis: int) -> Any:
@@ -168,7 +191,7 @@ def pair(prediction: xr.Dataset, reference: xr.Dataset, core_dims: Collection[st
         if set(coord.dims) <= dims and name not in core_dims and (coord.ndim or name not in sizes)
         if not str(name).startswith(DECLARED)
     }
-    return Pairing(sizes, coords, positions)
+    return Pairing(sizes, coords, positions, prediction.attrs.get(MODEL))
 
 
 def _check_unique(side: str, dataset: xr.Dataset, dim: Hashable) -> None:

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, cast
 
 import dask.array as da
 import numpy as np
@@ -69,7 +69,7 @@ def map_bands(
     )
     layer = _Bands({task.key: task for task in tasks})
     layer.pictures, layer.factor = pictures, factor
-    graph = HighLevelGraph.from_collections(name, layer, [pictures])
+    graph = HighLevelGraph.from_collections(name, layer, [cast(Any, pictures)])
     return da.Array(graph, name, (pictures.chunks[0], *chunks), meta=meta(len(chunks) + 1, dtype))
 
 

@@ -10,6 +10,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from operator import getitem
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -87,7 +88,7 @@ class _Reader:
         return blocks
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Job:
     """One block of a sweep's result: a function, and the samples to call it on."""
 
@@ -120,7 +121,7 @@ def sweep(function: Callable[..., Any], pairing: Pairing, *operands: Operand) ->
     for number, (start, stop) in enumerate(zip(starts, [*starts[1:], len(labels)], strict=True)):
         parts = [reader.part(start, stop) for reader in readers]
         jobs[name, number] = _Job(function, start, labels[start:stop], parts, needs[start])
-    sources = [array for reader in readers for array in reader.sources]
+    sources: Any = [array for reader in readers for array in reader.sources]
     graph = HighLevelGraph.from_collections(name, _Sweeps(jobs, readers), sources)
     chunks = tuple(len(job.labels) for job in jobs.values())
     return batched(da.Array(graph, name, (chunks,), meta=meta(1)), -1).reshape(shape)
@@ -178,7 +179,7 @@ def _find_recipes(
         indices = np.zeros((len(items), array.ndim), int)
         indices[:, :axes] = np.minimum(items, np.array(array.shape[:axes]) - 1)  # which broadcasts
         columns.append([(array.name, *index) for index in indices.tolist()])
-    present = (items >= 0).all(axis=1).tolist()
+    present: Any = (items >= 0).all(axis=1).tolist()
     outputs = [
         keys if found else ()
         for found, keys in zip(present, zip(*columns, strict=True), strict=True)
@@ -225,17 +226,17 @@ class _Sweeps(MaterializedLayer):
 
 
 def _plan_tasks(jobs: Mapping[Key, _Job]) -> dict[Key, Task]:
-    by_samples = defaultdict(list)
+    # One job may have several keys, as the digests of a reference have in each run.
+    by_samples: dict[Any, dict[_Job, list[Key]]] = defaultdict(dict)
     for key, job in jobs.items():
-        by_samples[job.start, len(job.labels)].append(key)
+        by_samples[job.start, len(job.labels)].setdefault(job, []).append(key)
     name, buffers, tasks = f"sweep-{uuid.uuid4().hex}", Buffers(), {}
-    for number, keys in enumerate(by_samples.values()):
-        together = [jobs[key] for key in keys]
+    for number, together in enumerate(by_samples.values()):
         shared = list(_NOTHING.union(*(job.shared for job in together)))
-        run = _Run(together, shared, buffers)
+        run = _Run(list(together), shared, buffers)
         tasks[name, number] = Task((name, number), run, *map(TaskRef, shared))
-        for place, key in enumerate(keys):
-            tasks[key] = Task(key, list.__getitem__, TaskRef((name, number)), place)
+        for place, keys in enumerate(together.values()):
+            tasks |= {key: Task(key, getitem, TaskRef((name, number)), place) for key in keys}
     return tasks
 
 
@@ -261,7 +262,7 @@ class _Run:
 
     def _spent(self, sample: int) -> list[list[Key]]:
         """List, for each job, the keys that no later job needs."""
-        last = {}
+        last: dict[Key, int] = {}
         for number, job in enumerate(self.jobs):
             for reader in job.readers:
                 if recipe := reader.recipes[sample]:
@@ -279,7 +280,7 @@ def join_sweeps(graph: HighLevelGraph) -> HighLevelGraph:
         sweeps.pop(name, None)
     if len(sweeps) < 2:
         return graph
-    joined, jobs = f"sweeps-{uuid.uuid4().hex}", {}
+    joined, jobs = f"sweeps-{uuid.uuid4().hex}", dict[Key, _Job]()
     layers, needs = dict(graph.layers), {**graph.dependencies, joined: set()}
     for name, layer in sweeps.items():
         moved = {key: (joined, *key) for key in layer.jobs}

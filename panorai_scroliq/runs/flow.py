@@ -6,16 +6,20 @@ an archive and a protocol. ``ps.evaluate`` takes its first step.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import xarray as xr
 
 from ..core.canonical import FrozenMapping, freeze, thaw
 from ..core.errors import InputError
+from ..core.pairing import naming_model
 from ..core.protocol import EvaluationProtocol
 from ..engine.batches import compute_together
 from ..io.ambiguity import as_declared
+from ..io.paths.files import noting_source
 from .archive.writing import Destination, write_runs
 from .digests import side_digests, with_digests
 from .evaluator import PINNED
@@ -32,30 +36,45 @@ Scorer = Callable[..., xr.Dataset]
 """``function(*sides, on_error=, **options)``, as `Evaluator.score` is."""
 
 
+@dataclass(frozen=True)
+class Entry:
+    """One model's sides, the terms to score them under, and any place to keep the runs."""
+
+    terms: Sequence[Terms]
+    sides: Sequence[Any]
+    destination: Destination | None = None
+    unkept: Sequence[Terms] = ()
+    """Further terms, whose runs are only shown."""
+
+
 def open_inputs(
-    all_terms: Sequence[Terms], sources: Sequence[Source], samples: str | None
-) -> Iterator[tuple[list[Terms], list[xr.Dataset]]]:
-    """Open the sides of a command once for each group of terms that read them alike."""
+    all_terms: Sequence[Terms], predictions: Sequence[Source], source: Source, samples: str | None
+) -> Iterator[tuple[list[Terms], list[list[xr.Dataset]]]]:
+    """Open each prediction and the reference, once for each group of terms that read them alike."""
     groups = defaultdict(list)
     for terms in all_terms:
         settings = (
             terms.protocol.parameters if terms.protocol else freeze(terms.options.to_dict(), "")
         )
         reader_settings = FrozenMapping((name, settings.get(name)) for name in _READER_SETTINGS)
-        own = [source.under(terms.options) for source in sources]
-        groups[reader_settings, repr(own)].append(terms)
+        own = [side.under(terms.options) for side in (source, *predictions)]
+        groups[reader_settings, repr(own)].append((terms, own))
     for (reader_settings, _), group in groups.items():
-        own = [source.under(group[0].options) for source in sources]
-        with as_declared(own[0].rules == 1):
-            sides = _open_sides(own, samples, thaw(reader_settings))
-        yield group, sides
+        (truth, *models), reference, pairs = group[0][1], None, []
+        with as_declared(truth.rules == 1):
+            for model in models:
+                # Only under the terms of 0.1.0 can a reference's samples depend on the prediction.
+                if reference is None or truth.rules == 1:
+                    reference = _open_reference(truth, model, samples, thaw(reader_settings))
+                with noting_source(model.path) if len(models) > 1 else nullcontext():
+                    pairs.append([model.as_prediction(reference), reference.dataset])
+        yield [terms for terms, _ in group], pairs
 
 
-def _open_sides(
-    sources: Sequence[Source], samples: str | None, settings: Mapping[str, Any]
-) -> list[xr.Dataset]:
-    """Open the reference as the flags or else the terms say, and then the prediction against it."""
-    prediction, source = sources
+def _open_reference(
+    source: Source, prediction: Source, samples: str | None, settings: Mapping[str, Any]
+) -> Reference:
+    """Open the reference as the flags say, or else as the terms do."""
     samples, reading, split = (
         samples or settings["samples"],
         settings["reference_reading"] or {},
@@ -78,23 +97,23 @@ def _open_sides(
             raise refusal from None
     expected = with_spelling(expected, settings["samples"])
     is_subset = bool(samples or source.selection.get("split")) or "errata" in expected.coords
-    reference = Reference(source, expected, is_subset, settings)
-    return [prediction.as_prediction(reference), expected]
+    return Reference(source, expected, is_subset, settings)
 
 
 def hash_inputs(terms: Terms, sides: Sequence[Any], on_error: OnError) -> list[xr.DataArray]:
     """Return the lazy digests of each side's samples. Specs and predictions bring their own."""
-    evaluator = terms.evaluator
-    if not evaluator.per_sample:
+    if not terms.evaluator.per_sample:
         return []
+    references = (side_digests(terms.evaluator, data, "reference") for data in sides[1:])
+    return [_hash_prediction(terms, sides, on_error), *references]
+
+
+def _hash_prediction(terms: Terms, sides: Sequence[Any], on_error: OnError) -> xr.DataArray:
+    evaluator, (prediction, reference, *_) = terms.evaluator, (*sides, None)
     if relabel := evaluator.inputs.relabel:
-        sides = [relabel()(sides[0], sides[1], terms.options), sides[1]]
-    (prediction, *others), tolerate = sides, on_error == "record"
-    reference = others[0] if others else None
-    return [
-        side_digests(evaluator, prediction, "prediction", tolerate=tolerate, reference=reference),
-        *(side_digests(evaluator, data, "reference") for data in others),
-    ]
+        prediction = relabel()(prediction, reference, terms.options)
+    tolerate = on_error == "record"
+    return side_digests(evaluator, prediction, "prediction", tolerate=tolerate, reference=reference)
 
 
 def score_lazily(
@@ -131,43 +150,61 @@ def _ad_hoc_protocol(run: Run, reference: Any) -> EvaluationProtocol:
 
 
 def score_and_keep(
-    all_terms: Sequence[Terms],
-    sides: Sequence[Any],
-    destination: Destination | None,
+    entries: Sequence[Entry],
     *,
-    unkept: Sequence[Terms] = (),
     how: str | None = None,
     by: Sequence[str] = (),
     function: Scorer | None = None,
-) -> list[Run]:
-    """Score under several terms from one read of the inputs, and keep the runs in any destination.
+) -> list[list[Run]]:
+    """Score all entries from one read of the inputs, and return the runs of each.
 
-    A kept run is returned as the archive holds it, so that what is printed is what is kept. The
-    runs of ``unkept`` come last. ``by`` is checked now, so that no breakdown is refused at the end.
+    A kept run is returned as the archive holds it, so that what is printed is what is kept. An
+    entry's ``unkept`` come last. ``by`` is checked now, so that no breakdown is refused at the end.
     """
 
-    def attempt(digests: Sequence[xr.DataArray]) -> list[Run]:
-        runs = [
-            score_lazily(t, sides, digests, "record", function).averaged(how) for t in all_terms
-        ]
-        others = [score_lazily(terms, sides, (), "record", function) for terms in unkept]
-        for run in runs:
+    def attempt(all_digests: Sequence[Sequence[xr.DataArray]]) -> list[list[Run]]:
+        runs: list[tuple[Run, Destination | None]] = []
+        for entry, digests in zip(entries, all_digests, strict=True):
+            score = partial(score_lazily, sides=entry.sides, on_error="record", function=function)
+            with naming_model(entry.sides[0]):
+                runs += [
+                    (score(terms, digests=digests).averaged(how), entry.destination)
+                    for terms in entry.terms
+                ]
+                runs += [(score(terms, digests=()), None) for terms in entry.unkept]
+        for run, _ in runs:
             if run.evaluator.per_sample:
                 require_groups(run.data, by)
-        if destination:
-            return write_runs(destination, runs, others)
-        finished = _compute([*runs, *others])
-        for terms, run in zip(all_terms, finished, strict=False):
-            terms.pins.require_of(run)
-        return finished
+        finished = iter(write_runs(runs) if keeps else _compute([run for run, _ in runs]))
+        by_entry = [[next(finished) for _ in (*entry.terms, *entry.unkept)] for entry in entries]
+        for entry, own in zip(entries, by_entry, strict=True):
+            for terms, run in zip(() if keeps else entry.terms, own, strict=False):
+                terms.pins.require_of(run)
+        return by_entry
 
     # Hashing takes longer than scoring, so it is left out where nothing would use the digests.
-    pinned = [terms.pins for terms in all_terms if terms.pins.reference_digest]
-    digests = hash_inputs(all_terms[0], sides, "record") if destination or pinned else []
+    keeps = any(entry.destination for entry in entries)
+    pinned = [t.pins for entry in entries for t in entry.terms if t.pins.reference_digest]
+    digests = _hash_entries(entries) if keeps or pinned else [[] for _ in entries]
     try:
         return attempt(digests)
     except OtherContentError as refusal:  # equal content may be pinned under another dtype's digest
-        return attempt([*digests[:-1], pinned[0].equivalent_digests(sides[-1], refusal)])
+        equivalent = pinned[0].equivalent_digests(entries[0].sides[-1], refusal)
+        return attempt([[*own[:-1], equivalent] for own in digests])
+
+
+def _hash_entries(entries: Sequence[Entry]) -> list[list[xr.DataArray]]:
+    """Do as `hash_inputs` for each entry, and hash the reference that they share once."""
+    found: list[list[xr.DataArray]] = []
+    for entry in entries:
+        with naming_model(entry.sides[0]):
+            if found and entry.sides[-1] is entries[0].sides[-1]:
+                found.append(
+                    [_hash_prediction(entry.terms[0], entry.sides, "record"), found[0][-1]]
+                )
+            else:
+                found.append(hash_inputs(entry.terms[0], entry.sides, "record"))
+    return found
 
 
 def _compute(runs: Sequence[Run]) -> list[Run]:

@@ -12,6 +12,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -128,6 +129,11 @@ def filesystem(
     # A cached listing would hide what other writers have added.
     options = {"use_listings_cache": False, **(storage_options or {})}
     with remote_errors(location):
+        inner, _, outer = split_url(location)
+        if inner.startswith("zip://") and outer and not is_url(zipped := outer[2:]):
+            status = Path(zipped).expanduser().stat()
+            stamp = status.st_ino, status.st_size, status.st_mtime_ns, os.getpid()
+            return _open_zip(zipped, stamp), inner.removeprefix("zip://").strip("/")
         try:
             return fsspec.url_to_fs(os.fspath(location), **options)
         except (ValueError, ImportError) as error:
@@ -135,6 +141,28 @@ def filesystem(
                 f"{display_path(location)} cannot be opened: {describe_error(error)}. "
                 "Check the URL."
             ) from None
+
+
+@lru_cache(maxsize=16)
+def _open_zip(path: str, stamp: object) -> "AbstractFileSystem":
+    """Open a zip once until it changes. fsspec would read its whole directory for each file."""
+    import fsspec
+
+    return fsspec.filesystem("zip", fo=Path(path).expanduser().open("rb"))
+
+
+def zip_as_folder(location: Location, storage_options: StorageOptions = None) -> Location:
+    """Return the URL of what a zip holds, as it would be unpacked. Any other location is kept."""
+    if (
+        suffix_of(location) != ".zip"
+        or "::" in os.fspath(location)
+        or not file_size(location, storage_options)
+    ):
+        return location
+    outer = location if is_url(location) else Path(location).expanduser().absolute()
+    system, _ = filesystem(f"zip://::{outer}", storage_options)
+    folder = file_name(location)[: -len(".zip")]  # which compressing a folder puts around it
+    return f"zip://{folder if system.isdir(folder) else ''}::{outer}"
 
 
 def is_folder(location: Location, storage_options: StorageOptions = None) -> bool:

@@ -23,6 +23,7 @@ from .files import (
     remote_errors,
     split_url,
     suffix_of,
+    zip_as_folder,
 )
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ class File:
         """Read the file, or its first ``limit`` bytes. An outage is an ``OSError``."""
         if not is_url(self.location):
             with open(self.location, "rb", buffering=-1 if limit else 0) as stream:  # noqa: PTH123
-                return no_pointer(stream.read(limit), self.path)
+                return no_pointer(stream.read(limit or -1), self.path)
         system, path = filesystem(self.location, storage_options)
         with remote_errors(self.location):
             return no_pointer(system.cat_file(path, end=limit), self.path)
@@ -234,6 +235,7 @@ def _find(
     """Return the files by their path below the folder, and what goes before and after that path."""
     from fsspec.utils import glob_translate
 
+    source = zip_as_folder(source, storage_options)
     system, path = filesystem(source, storage_options)
     local = "file" in system.protocol
     _, query, outer = split_url(source)

@@ -124,9 +124,15 @@ def table_of(rows: Sequence[Row], title: str = "", notes: Sequence[str] = ()) ->
     return Table(columns, [[row.get(name) for name in columns] for row in rows], title, notes)
 
 
-def summary_table(summary: Summary, *, wide: bool = False) -> Table:
-    """Return a line to each metric or, if ``wide`` or broken down, a column."""
-    rows, headings = summary_rows(summary), _headings(summary, not summary.complete)
+def summary_table(summary: Summary, *, wide: bool = False, lacks_samples: bool = False) -> Table:
+    """Return a line to each metric or, if ``wide`` or broken down, a column.
+
+    With ``lacks_samples`` it gets the headings of an incomplete summary, to stand beside one.
+    """
+    rows, headings = (
+        summary_rows(summary),
+        _headings(summary, lacks_samples or not summary.complete),
+    )
     title = f"{summary.evaluator.name}: {method(summary.evaluator, summary.data)}"
     notes = [completeness(summary), *summary.cautions]
     groups = [str(dim) for dim in summary.data["expected"].dims]

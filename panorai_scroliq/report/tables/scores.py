@@ -1,5 +1,6 @@
 """What ``score`` prints of a run."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ from ...core.notices import NOTICES
 from ...core.protocol import AD_HOC
 from ...core.table import Table
 from ...runs.run import Figures, Run
-from .results import Row, sample_rows, sample_table, summary_rows, summary_table
+from .results import Row, sample_rows, sample_table, summary_rows, summary_table, table_of
 
 NAMED_FAULTS = 5
 
@@ -56,8 +57,34 @@ def score_tables(run: Run, by: Sequence[str], per_sample: bool, in_terminal: boo
     tables = [sample_table(run)] if per_sample else []
     if by:
         tables.append(summary_table(run.summarize(by)))
-    summary, protocol = summary_table(run.summary, wide=not in_terminal), run.protocol
-    notes = list(summary.notes)
+    summary = summary_table(run.summary, wide=not in_terminal)
+    notes = [*summary.notes, *_method_notes(run)]
+    if run.record and in_terminal:
+        notes.append(kept_note(run))
+    return [*tables, replace(summary, notes=notes)]
+
+
+def models_table(runs: Sequence[Run], in_terminal: bool) -> Table:
+    """Return the summaries of several models under one protocol, with a row for each."""
+    lacks_samples = not all(run.summary.complete for run in runs)
+    tables = [summary_table(run.summary, wide=True, lacks_samples=lacks_samples) for run in runs]
+    rows, models_by_note = [], defaultdict(list)
+    for run, table in zip(runs, tables, strict=True):
+        rows += [
+            {"model": run.model, **dict(zip(table.columns, row, strict=True))} for row in table.rows
+        ]
+        for note in (*table.notes, *_method_notes(run)):
+            models_by_note[note].append(str(run.model))
+    notes = [
+        note if len(models) == len(runs) else f"{', '.join(models)}: {note}"
+        for note, models in models_by_note.items()
+    ]
+    notes += [kept_note(run) for run in runs if run.record and in_terminal]
+    return table_of(rows, tables[0].title, notes)
+
+
+def _method_notes(run: Run) -> list[str]:
+    notes, protocol = [], run.protocol
     if errata := _errata(run):
         notes.append(f"{errata:,} more sample(s) are among the dataset's errata, and left out.")
     counted = ((text, run.data.attrs.get(name)) for name, text in run.evaluator.tallies.items())
@@ -67,9 +94,7 @@ def score_tables(run: Run, by: Sequence[str], per_sample: bool, in_terminal: boo
     if protocol.protocol_id != AD_HOC:
         name = f"{protocol.protocol_id}, version {protocol.version}"
         notes.append(f"Protocol {name} ({protocol.fingerprint[:10]}).")
-    if run.record and in_terminal:
-        notes.append(kept_note(run))
-    return [*tables, replace(summary, notes=notes)]
+    return notes
 
 
 def _errata(run: Run) -> int:

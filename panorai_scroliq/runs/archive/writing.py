@@ -66,31 +66,30 @@ class Destination:
         return self.name or f"{self.prefix(run)}-{json_sha256(identity)[:10]}"
 
 
-def write_runs(
-    destination: Destination, runs: Sequence[Run], unkept: Sequence[Run] = ()
-) -> list[Run]:
+def write_runs(runs: Sequence[tuple[Run, Destination | None]]) -> list[Run]:
     """Compute runs from one read of their inputs, keep them, and return them as they are kept.
 
-    A run that the archive has already is not scored again. The ``unkept`` share the read, and are
-    returned last.
+    A run that its archive has already is not scored again. One without a destination only shares
+    the read.
     """
-    writers = [_RunWriter(destination, run) for run in runs]
-    to_score = [writer for writer in writers if writer.needs_scoring()]
-    computed = compute_resuming(
-        [*(writer.resumable() for writer in to_score), *((Batches(r.data), None) for r in unkept)]
-    )
-    for writer, data in zip(to_score, computed, strict=False):
-        writer.run = writer.run.with_data(data)
+    writers = {n: _RunWriter(place, run) for n, (run, place) in enumerate(runs) if place}
+    to_score = {n: writer.resumable() for n, writer in writers.items() if writer.needs_scoring()}
+    to_score |= {n: (Batches(run.data), None) for n, (run, place) in enumerate(runs) if not place}
+    computed = dict(zip(to_score, compute_resuming(list(to_score.values())), strict=True))
     try:
-        for writer in writers:
-            Terms.of_protocol(writer.run.protocol, [writer.run.evaluator]).pins.require_of(
-                writer.run
-            )
+        for number, writer in writers.items():
+            if number in computed:
+                writer.run = writer.run.with_data(computed[number])
+            run = writer.run
+            Terms.of_protocol(run.protocol, [run.evaluator]).pins.require_of(run)
     except InputError:
-        discard_checkpoints(destination.archive, *(writer.checkpoint_name for writer in writers))
+        for writer in writers.values():
+            discard_checkpoints(writer.destination.archive, writer.checkpoint_name)
         raise
-    others = map(Run.with_data, unkept, computed[len(to_score) :])
-    return [*(writer.write() for writer in writers), *others]
+    return [
+        writers[n].write() if n in writers else run.with_data(computed[n])
+        for n, (run, _) in enumerate(runs)
+    ]
 
 
 class _RunWriter:
@@ -143,7 +142,7 @@ class _RunWriter:
             return False
         return bool(stored == self.run.data[DIGESTS[0]][0].values)
 
-    def resumable(self) -> tuple[Batches, Checkpoints]:
+    def resumable(self) -> tuple[Batches, Checkpoints | None]:
         """Return the run's batches, and where they are saved as they are done."""
         batches, archive = Batches(self.run.data), self.destination.archive
         return batches, Checkpoints.of(archive, self.checkpoint_name, self.identity, batches)

@@ -48,7 +48,8 @@ class Glimpse:
         if (kept := intersect(support, true_ok)) is not None and not kept.all():
             indices = np.flatnonzero(kept)
             arrays = [array.take(indices, axis=-1) for array in arrays]
-        return cls(*arrays, tile.reference_valid is not None and not tile.reference_valid.all())
+        arrays.append(tile.reference_valid is not None and not tile.reference_valid.all())
+        return cls(*arrays)
 
     @classmethod
     def joined(cls, parts: list["Glimpse"]) -> "Glimpse":

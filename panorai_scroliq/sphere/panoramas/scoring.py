@@ -180,7 +180,7 @@ def _run_plan(
     threads = 0 if lazy else dask.config.get("num_workers", None) or CPU_COUNT
     run = partial(_run_on_one_tile, measure, to_tile, to_glimpse, to_outcome, threads)
     if lazy and all(len(sizes) == 1 for sizes in tiling):
-        factors = None, None
+        factors: Any = None, None
         if measure.scales and not resize:
             stored = as_stored(predicted["value"]), as_stored(truth["value"])
             (predicted["value"], truth["value"]), factors = zip(*stored, strict=True)

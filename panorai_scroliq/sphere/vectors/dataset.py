@@ -17,7 +17,7 @@ from ...core.canonical import UNREADABLE, header_bytes
 from ...core.errors import InputError, SampleError, some
 from ...core.metrics import Sums
 from ...core.options import sample_labels
-from ...core.pairing import as_dataset, over_items, pair
+from ...core.pairing import as_dataset, describe_item, over_items, pair
 from ...engine.elements import fill_unreadable, map_blocks
 from ...runs.evaluator import SIDES
 from ...runs.results import Outcome, ResultSchema
@@ -130,11 +130,13 @@ class ItemBlock:
     reference: Mapping[str, NDArray[Any]]
     present: NDArray[np.bool_]
     labels: Mapping[Hashable, NDArray[Any]]
+    model: str | None = None
 
     def describe(self, side: str, index: Index) -> str:
         """Name one item for a message, as in ``the prediction (sample 'a')``."""
         along = zip(self.labels.items(), index, strict=True)
-        where = ", ".join(f"{dim} {str(labels[i])!r}" for (dim, labels), i in along)
+        model = self.model if side == "prediction" else None
+        where = describe_item(model, ((dim, labels[i]) for (dim, labels), i in along))
         return f"the {side} ({where})" if where else f"the {side}"
 
     def item(self, side: str, index: Index) -> dict[str, Any]:
@@ -177,19 +179,21 @@ def score_blocks(
                 data if side == "reference" else pairing.reorder(data),
                 leading + own,
             )
-    run, name = partial(_score_block, score), schema.evaluator.name
+    run, name = partial(_score_block, score, pairing.model), schema.evaluator.name
     columns = map_blocks(run, arrays, leading, concatenate=True, token=name)
     return as_result(schema.dataset(columns, pairing), schema.evaluator)
 
 
-def _score_block(score: Callable[[ItemBlock], Sums], blocks: dict[Any, Any]) -> Sums:
+def _score_block(
+    score: Callable[[ItemBlock], Sums], model: str | None, blocks: dict[Any, Any]
+) -> Sums:
     present = np.asarray(blocks.pop("present"))
     parts: dict[str, Any] = {name: {} for name in (*SIDES, "labels")}
     for (part, name), block in blocks.items():
         array, shape = np.asarray(block), present.shape + np.shape(block)[present.ndim :]
         fits = part == "labels" or array.shape == shape
         parts[part][name] = array if fits else np.broadcast_to(array, shape)
-    return score(ItemBlock(present=present, **parts))
+    return score(ItemBlock(present=present, model=model, **parts))
 
 
 def require_on_both_sides(
