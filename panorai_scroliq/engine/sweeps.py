@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 
 import dask.array as da
 import numpy as np
+import xarray as xr
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Alias, Task, TaskRef
@@ -298,13 +299,14 @@ def _upstream(graph: HighLevelGraph, names: Collection[str]) -> set[str]:
     return found
 
 
-def with_joined_sweeps(arrays: Sequence[Any], other: Any) -> list[Any]:
-    """Return the same arrays, whose sweeps are joined with each other's and with another's."""
-    graphs = [array.dask for array in (other, *arrays) if isinstance(array, da.Array)]
-    graph = join_sweeps(HighLevelGraph.merge(*graphs))
-    return [
-        da.Array(graph, a.name, a.chunks, meta=meta(a.ndim, a.dtype))
-        if isinstance(a, da.Array)
-        else a
-        for a in arrays
-    ]
+def with_joined_sweeps(result: xr.Dataset) -> xr.Dataset:
+    """Return the same result, whose variables come from one read when they are computed together."""
+    graph: Any = result.__dask_graph__()
+    if graph is None or (joined := join_sweeps(graph)) is graph:
+        return result
+    result = result.copy()
+    for variable in result.variables.values():
+        if variable.chunks is not None:
+            name, like = variable.data.name, meta(variable.ndim, variable.dtype)
+            variable.data = da.Array(joined.cull_layers([name]), name, variable.chunks, meta=like)
+    return result

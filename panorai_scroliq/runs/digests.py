@@ -34,16 +34,13 @@ def with_digests(result: xr.Dataset, digests: Sequence[xr.DataArray]) -> xr.Data
         predicted = np.where(present, predicted, "")
     variables = xr.Variable(pairing.dims, predicted), *(side.variable for side in digests[1:])
     status = result["status"]
-    # Digests that are computed with the figures are then of the very bytes that gave those.
-    joined = with_joined_sweeps([variable.data for variable in variables], status.data)
-    for name, variable, data in zip(DIGESTS, variables, joined, strict=False):
-        variable = variable.copy(deep=False, data=data)
+    for name, variable in zip(DIGESTS, variables, strict=False):
         variable = variable.transpose(*status.dims, missing_dims="ignore")
         if status.chunks and variable.chunks:
             variable = variable.chunk({dim: status.chunksizes[dim] for dim in variable.dims})
         variable.attrs = {"long_name": f"SHA-256 of the {name.removesuffix('_digest')}'s content"}
         result = result.assign({name: variable})
-    return result
+    return with_joined_sweeps(result)  # so that they are of the very bytes that gave the figures
 
 
 def set_digest(digests: xr.DataArray) -> str:

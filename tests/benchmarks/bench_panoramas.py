@@ -1,11 +1,13 @@
 """The evaluators of panoramas, beside what a paper's script would do."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import dask
 import dask.array as da
 import numpy as np
 import xarray as xr
+from dask.system import CPU_COUNT
 from scipy.spatial import cKDTree
 from scipy.stats import spearmanr
 
@@ -72,6 +74,16 @@ def range_by_xarray(prediction, reference, weights):
     return found | {f"delta{k}": share for k, share in enumerate(shares, 1)}
 
 
+def one_pass_over(arrays):
+    def read(bands):
+        return [band.view(np.uint64).max() for band in bands]
+
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
+        return list(
+            pool.map(read, zip(*(np.array_split(a, CPU_COUNT) for a in arrays), strict=True))
+        )
+
+
 def bench_range_in_memory(scratch):
     arrays = range_pair(BIG)
     sides = labelled(*arrays)
@@ -80,14 +92,16 @@ def bench_range_in_memory(scratch):
         lambda: ps.range_metrics(*sides),
         lambda: range_by_numpy(*arrays, weights),
         lambda: range_by_xarray(*sides, by_row),
-        lambda: [array.view(np.uint64).max() for array in arrays],
+        lambda: one_pass_over(arrays),
     )
     assert_same(runs[0](), runs[1]())
     assert_same(runs[0](), runs[2]())
     ours, plain, weighted, one_pass = best_times(*runs, repeat=10)
     yield faster("Range, 4096x2048 with masks, against plain NumPy", ours, plain, 20)
     yield faster("The same, against `xarray.weighted`", ours, weighted, 20)
-    yield time_ratio("The same, against one pass over its memory", ours, one_pass, 1.5)
+    yield time_ratio(
+        "The same, against one pass over its memory on as many threads", ours, one_pass, 2.5
+    )
 
 
 def bench_confidence(scratch):
@@ -138,7 +152,7 @@ def bench_range_peers(scratch):
 def bench_range_of_one_item(scratch):
     p, r, support, known, valid = arrays = range_pair((512, 1024))
     masks = {"support": support, "reference_validity": known, "prediction_validity": valid}
-    bare = tuple(read_only(array) for array in arrays)
+    bare = (*(read_only(array) for array in arrays), 1.0, 1.0)
     whole, kernel = best_times(
         lambda: ps.evaluation.evaluate_radial_range(p, r, units="m", **masks),
         lambda: error_sums(bare, None, None, None, 0.0, None, np.empty(0)),

@@ -22,6 +22,8 @@ OPTIONS = {
 }
 FLAGS = "--weighting pixel --max-range 10 --clip 0.1 10 --clip-reference 0.1 10 --metrics"
 DISTINCT_SCENES = 100
+# Without these, the script spends half its time in page faults.
+TUNED_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "100000000", "MALLOC_TRIM_THRESHOLD_": "400000000"}
 
 
 def room(height, seed=0):
@@ -72,13 +74,13 @@ def bench_bilinear(scratch):
     )
 
 
-def write_pairs(folder, count):
+def write_pairs(folder, count, height=512):
     for side in "pr":
         (folder / side).mkdir(parents=True)
     for i in range(count):
         p, r = folder / f"p/{i:05}.npy", folder / f"r/{i:05}.png"
         if i < DISTINCT_SCENES:
-            prediction, millimetres = room(512, i)
+            prediction, millimetres = room(height, i)
             np.save(p, prediction)
             Image.fromarray(millimetres).save(r)
         else:  # no reader can tell
@@ -86,42 +88,62 @@ def write_pairs(folder, count):
                 file.hardlink_to(file.with_stem(f"{i % DISTINCT_SCENES:05}"))
 
 
-def command(folder, *flags):
-    arguments = ["score", "range", "--prediction", f"{folder}/p", "--reference", f"{folder}/r"]
-    arguments += ["--reference-encoding", "structured3d", *map(str, flags)]
+def command(folder, *flags, models=("p",)):
+    arguments = ["score", "range", "--prediction", *(f"{folder}/{model}" for model in models)]
+    arguments += ["--reference", f"{folder}/r", "--reference-encoding", "structured3d"]
     start = "import sys\nfrom panorai_scroliq.cli.main import main"
-    return in_new_process(f"{start}\nsys.argv[1:] = {arguments}\nassert not main()")
+    return in_new_process(
+        f"{start}\nsys.argv[1:] = {[*arguments, *map(str, flags)]}\nassert not main()"
+    )
 
 
-def script(folder, median):
+def archived(folder, *flags):
+    shutil.rmtree(folder / "archive", ignore_errors=True)
+    return command(folder, *flags, "--archive", folder / "archive")
+
+
+def script(folder, median=False):
     call = f"main('{folder}/p', '{folder}/r', {median})"
-    return in_new_process(f"from {paper_script.__name__} import main\n{call}")
+    return in_new_process(f"from {paper_script.__name__} import main\n{call}", TUNED_ALLOCATOR)
 
 
 def bench_whole_command(scratch, count=2000):
-    few, many, convention = scratch / "few", scratch / "many", [*FLAGS.split(), *METRICS]
+    few, many, plain = scratch / "few", scratch / "many", [*FLAGS.split(), *METRICS]
+    median, models = [*plain, "--align", "median"], ["p", *(f"model{n}" for n in range(4))]
     write_pairs(few, count // 10)
     write_pairs(many, count)
-    plain, median = (script(many, aligned) for aligned in (False, True))
-    archive = ["--archive", scratch / "archive"]
-    for work, flags, baseline, target in [
-        ("", convention, plain, 4),
-        (", with the median", [*convention, "--align", "median"], median, 4),
-        (", archived", [*convention, *archive], plain, 2.5),
-        (", with the median, archived", [*convention, "--align", "median", *archive], median, 2.5),
-    ]:
-        checked = json.loads(command(few, *flags, "--json").output)["summary"]
-        assert_same(checked, json.loads(baseline.output))  # the same scenes, and warm kernels
-        run = command(many, *flags)
-        yield faster(f"The command on {count:,} pairs{work}", run.seconds, baseline.seconds, target)
-        shutil.rmtree(scratch / "archive", ignore_errors=True)
-    _, small, large = (command(folder, "--paper", "all") for folder in (few, few, many))
-    yield time_ratio("`--paper all`, against the one script", large.seconds, plain.seconds, 3)
-    detail = f"{large.peak_mb:.0f} MB against {small.peak_mb:.0f} MB"
-    yield Row(
-        "Its peak RSS, against a tenth of the pairs",
-        large.peak_mb / small.peak_mb,
-        "x",
-        detail,
-        at_most=1.3,
+    for model in models[1:]:
+        write_pairs(scratch / model, count)
+        (scratch / model / "p").rename(many / model)
+    for flags in (plain, median):  # which also compiles the kernels
+        found = json.loads(archived(few, *flags, "--json").output)["summary"]
+        assert_same(found, json.loads(script(few, flags is median).output))
+    command(few, "--paper", "all")
+
+    times = partial(best_times, repeat=2, warm=False)
+    one, theirs, kept, five = times(
+        partial(command, many, *plain),
+        partial(script, many),
+        partial(archived, many, *plain),
+        partial(command, many, *plain, models=models),
     )
+    yield faster(f"The command on {count:,} pairs, against the tuned script", one, theirs, 3)
+    with_median = times(partial(command, many, *median), partial(script, many, True))
+    yield faster("The same with the median", *with_median, 3.5)
+    yield time_ratio("Into an archive, against the command without one", kept, one, 1.3)
+    yield time_ratio("Five models in one command, against one", five, one, 3)
+    all_papers = times(partial(command, few, "--paper", "all"), partial(script, few))
+    yield time_ratio(f"`--paper all` on {count // 10} pairs, against the script", *all_papers, 3)
+
+
+def bench_tiny_samples(scratch, count=20_000):
+    few, many = scratch / "few", scratch / "many"
+    write_pairs(few, count // 10, height=8)
+    write_pairs(many, count, height=8)
+    _, small, *runs = (archived(folder) for folder in (few, few, many, many))
+    large = min(runs, key=lambda run: run.seconds)
+    work, each = f"{count:,} pairs of 16x8 into an archive", large.seconds / count * 1e3
+    yield Row(work, each, " ms each", f"{large.seconds:.3g} s with start-up", at_most=0.5)
+    detail = f"{large.peak_mb:.0f} MB against {small.peak_mb:.0f} MB"
+    ratio = large.peak_mb / small.peak_mb
+    yield Row("Its peak RSS, against a tenth of the pairs", ratio, "x", detail, at_most=1.3)

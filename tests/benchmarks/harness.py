@@ -1,5 +1,6 @@
 """What the benchmarks share. Each `bench_*.py` has functions named `bench_*` that yield rows."""
 
+import os
 import subprocess
 import sys
 import time
@@ -65,13 +66,17 @@ class Process:
     output: str
 
 
-def in_new_process(code):
+def in_new_process(code, environment=()):
     """Run Python code in a new interpreter, and give its wall time, peak RSS and output."""
     # Unlike ru_maxrss, VmHWM does not start from the parent's peak.
     report = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     start = time.perf_counter()
     done = subprocess.run(
-        [sys.executable, "-c", code + report], check=True, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-c", code + report],
+        env=os.environ | dict(environment),
+        check=True,
+        stdout=subprocess.PIPE,
+        text=True,
     )
     seconds = time.perf_counter() - start
     output, _, peak_kib = done.stdout.strip().rpartition("\n")

@@ -14,7 +14,7 @@ from panorai_scroliq.engine.layers import read_each
 
 
 def test_no_other_module_uses_private_names_of_dask_xarray_or_numba():
-    private = re.compile(r"dask\.(_\w+|layers)|\._meta\b|numba\.cpython|fastpath=")
+    private = re.compile(r"(?<!\.)dask\.(_\w+|layers)|\._meta\b|numba\.cpython|fastpath=")
     files = Path(ps.__file__).parent.rglob("*.py")
     assert [file.name for file in files if private.search(file.read_text("utf-8"))] == [
         "internals.py"

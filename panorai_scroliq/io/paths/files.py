@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from zipfile import BadZipFile
 
 from ...core.canonical import no_pointer, parse_json
 from ...core.errors import InputError, ScroliqError, StoreError, import_extra
@@ -148,7 +149,10 @@ def _open_zip(path: str, stamp: object) -> "AbstractFileSystem":
     """Open a zip once until it changes. fsspec would read its whole directory for each file."""
     import fsspec
 
-    return fsspec.filesystem("zip", fo=Path(path).expanduser().open("rb"))
+    try:
+        return fsspec.filesystem("zip", fo=os.fspath(Path(path).expanduser()))
+    except BadZipFile:
+        raise InputError(f"{file_name(path)} is no whole zip file. Copy it again.") from None
 
 
 def zip_as_folder(location: Location, storage_options: StorageOptions = None) -> Location:

@@ -80,7 +80,11 @@ def models_table(runs: Sequence[Run], in_terminal: bool) -> Table:
         for note, models in models_by_note.items()
     ]
     notes += [kept_note(run) for run in runs if run.record and in_terminal]
-    return table_of(rows, tables[0].title, notes)
+    table = table_of(rows, tables[0].title, notes)
+    if in_terminal and len(rows) < len(table.columns):  # which is narrower on its side
+        (_, *models), *lines = zip(table.columns, *table.rows, strict=True)
+        return replace(table, columns=["metric", *models], rows=lines)
+    return table
 
 
 def _method_notes(run: Run) -> list[str]:
