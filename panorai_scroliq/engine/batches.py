@@ -93,7 +93,7 @@ def compute_batches(requests: Iterable[Request]) -> list[dict[int, Any]]:
     goes_ahead = is_long and len({batches.sizes[0] for batches, _, _ in requests}) == 1
     for batches, array, numbers in requests:
         starts = [0, *accumulate(batches.sizes)]
-        # A graph takes some 15 kB for each sample, yet each further graph takes time.
+        # A graph takes memory for each sample, yet each further graph takes time.
         step = max(SAMPLES_PER_GRAPH // len(requests), starts[-1] // 32, 1)
         for number in numbers:
             place = -1 if goes_ahead and number == 0 else starts[number] // step

@@ -22,13 +22,10 @@ _SPARE: ContextVar[deque[NDArray[np.uint8]] | None] = ContextVar("spare", defaul
 
 
 class Buffers:
-    """The spare memory of one computation, by thread. It is freed with that, and never pickled."""
+    """The spare memory of one computation, by thread. It is freed with that."""
 
     def __init__(self) -> None:
         self._by_thread: dict[int, deque[NDArray[np.uint8]]] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Buffers, ()
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

@@ -21,7 +21,10 @@ from .internals import block_values, catch_sample_errors, from_tasks
 Axes = Sequence[Hashable]
 
 SAMPLES_PER_CHUNK = 64
-"""Many samples share a chunk of a result, because each variable costs one task for each chunk."""
+"""Many samples share a chunk of a result, because each variable costs one task for each chunk.
+
+A larger set has between 64 and 128 chunks.
+"""
 
 
 def meta(ndim: int, dtype: DTypeLike = object) -> NDArray[Any]:
@@ -189,5 +192,8 @@ def _stack_rows(upper: NDArray[Any], lower: NDArray[Any]) -> NDArray[Any]:
 
 def batched(outcomes: da.Array, axis: int) -> da.Array:
     """Merge small chunks along an axis, counted from the end, if there is such an axis."""
-    small = outcomes.ndim >= -axis and outcomes.chunksize[axis] < SAMPLES_PER_CHUNK
-    return outcomes.rechunk({axis: SAMPLES_PER_CHUNK}) if small else outcomes
+    if outcomes.ndim < -axis:
+        return outcomes
+    # A power of two, so that chunks which are one too are merged and never cut.
+    length = max(SAMPLES_PER_CHUNK, 1 << max(outcomes.shape[axis].bit_length() - 7, 0))
+    return outcomes.rechunk({axis: length}) if outcomes.chunksize[axis] < length else outcomes

@@ -9,8 +9,11 @@ import math
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from operator import getitem
+from threading import Lock
+from time import perf_counter
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -28,6 +31,8 @@ from .buffers import Buffers
 from .elements import batched, meta
 from .internals import catch_sample_errors, movable_tasks
 from .marks import Mark
+
+_ALL_PYTHON_SECONDS = 4e-4
 
 Key = Any
 Blocks = Mapping[str, NDArray[Any]]
@@ -231,14 +236,33 @@ def _plan_tasks(jobs: Mapping[Key, _Job]) -> dict[Key, Task]:
     by_samples: dict[Any, dict[_Job, list[Key]]] = defaultdict(dict)
     for key, job in jobs.items():
         by_samples[job.start, len(job.labels)].setdefault(job, []).append(key)
-    name, buffers, tasks = f"sweep-{uuid.uuid4().hex}", Buffers(), {}
+    name, threads, tasks = f"sweep-{uuid.uuid4().hex}", _Threads(), {}
     for number, together in enumerate(by_samples.values()):
         shared = list(_NOTHING.union(*(job.shared for job in together)))
-        run = _Run(list(together), shared, buffers)
+        run = _Run(list(together), shared, threads)
         tasks[name, number] = Task((name, number), run, *map(TaskRef, shared))
         for place, keys in enumerate(together.values()):
             tasks |= {key: Task(key, getitem, TaskRef((name, number)), place) for key in keys}
     return tasks
+
+
+class _Threads:
+    """What the threads of one computation share. A worker gets its own with each task."""
+
+    def __init__(self) -> None:
+        self.buffers, self._turn = Buffers(), Lock()
+        self.quickest = math.inf
+        """The least time that a job has taken for a sample, in seconds."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Threads, ()
+
+    def turn(self) -> AbstractContextManager[Any]:
+        """Let one thread work at a time, if samples are so quick that all their time is Python's.
+
+        Threads would hand the GIL back and forth, which takes as long again.
+        """
+        return self._turn if self.quickest < _ALL_PYTHON_SECONDS else nullcontext()
 
 
 @dataclass(frozen=True)
@@ -247,18 +271,20 @@ class _Run:
 
     jobs: Sequence[_Job]
     shared: Sequence[Key]
-    buffers: Buffers
+    threads: _Threads
 
     def __call__(self, *shared: Any) -> list[NDArray[np.object_]]:
         results = [np.empty(len(job.labels), object) for job in self.jobs]
-        with self.buffers.in_use():
+        with self.threads.turn(), self.threads.buffers.in_use():
             for sample in range(len(results[0])):
-                known = dict(zip(self.shared, shared, strict=True))
+                start, known = perf_counter(), dict(zip(self.shared, shared, strict=True))
                 for job, result, spent in zip(self.jobs, results, self._spent(sample), strict=True):
                     sides = (reader.read(sample, known) for reader in job.readers)
                     result[sample] = job.function(job.labels[sample], *sides)
                     for key in spent:
                         known.pop(key, None)
+                each = (perf_counter() - start) / len(self.jobs)
+                self.threads.quickest = min(self.threads.quickest, each)
         return results
 
     def _spent(self, sample: int) -> list[list[Key]]:
@@ -300,7 +326,7 @@ def _upstream(graph: HighLevelGraph, names: Collection[str]) -> set[str]:
 
 
 def with_joined_sweeps(result: xr.Dataset) -> xr.Dataset:
-    """Return the same result, whose variables come from one read when they are computed together."""
+    """Return the same result, whose variables come from one read if computed together."""
     graph: Any = result.__dask_graph__()
     if graph is None or (joined := join_sweeps(graph)) is graph:
         return result

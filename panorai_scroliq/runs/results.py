@@ -1,9 +1,9 @@
 """From the statistics of each sample to the labelled result of an evaluator."""
 
-import operator
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import dask.array as da
@@ -125,7 +125,10 @@ class ResultSchema:
             return self.dataset(self.tabulate(outcomes), pairing)
         outcomes = batched(outcomes, -1)
         meta = np.empty((0,) * outcomes.ndim, object)
-        return self.dataset(outcomes.map_blocks(self.tabulate, meta=meta), pairing)
+        return self.dataset(
+            outcomes.map_blocks(self.tabulate, name=f"tabulate-{uuid.uuid4().hex}", meta=meta),
+            pairing,
+        )
 
     def dataset(self, columns: Any, pairing: Pairing) -> xr.Dataset:
         """Label what ``complete`` gave, or a dask array with one such mapping per block."""
@@ -134,8 +137,8 @@ class ResultSchema:
             if isinstance(columns, da.Array):
                 ndim = columns.ndim + len(dims)
                 data = columns.map_blocks(
-                    operator.getitem,
-                    name,
+                    partial(_take_column, name),
+                    name=f"{name}-{columns.name}",
                     new_axis=list(range(columns.ndim, ndim)),
                     chunks=columns.chunks + tuple((n,) for n in self._shape(dims)),
                     meta=np.empty((0,) * ndim, dtype),
@@ -157,6 +160,10 @@ class ResultSchema:
             attrs["units"] = self.units
         settings = {SCORED_AS: ((), settings_hash(self.evaluator, attrs))}
         return xr.Dataset(variables, {**pairing.coords, **self.coords, **settings}, attrs)
+
+
+def _take_column(name: str, columns: Sums) -> Any:
+    return columns[name]
 
 
 @lru_cache(maxsize=2)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...engine.buffers import empty
 from ..panoramas.quantiles import SLACK, merge_equal_values
 from ..panoramas.tiles import Sample, StepResult, Tile
 from . import kernels
@@ -107,8 +108,9 @@ class MedianRatio:
 
     def _histograms(self, tile: Tile) -> list[_Weighted]:
         """Return the bins that are not empty, of the prediction and of the reference."""
-        found = kernels.histograms(tile.kernel_arrays(), self.caps, self.weights[tile.rows])
-        used = [np.flatnonzero(side != 0) for side in found]
+        found = empty((2, kernels.BINS + 1), np.int64)
+        kernels.histograms(tile.kernel_arrays(), self.caps, self.weights[tile.rows], found)
+        used = [np.flatnonzero(side[:-1] != 0) for side in found]
         return [(bins, side[bins]) for side, bins in zip(found, used, strict=True)]
 
     def _find_median_bins(self, tiles: list[list[_Weighted]]) -> list[_Search]:

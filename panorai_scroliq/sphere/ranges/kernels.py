@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.jit import kernel, pixel_step, prefer_wide_vectors, summing_kernel
+from ...core.jit import kernel, pixel_step, prefer_wide_vectors, summing_kernel, trailing_zeros
 from ...core.metrics import Floats, Indices
 
 Bounds = tuple[float, float]
@@ -100,7 +100,7 @@ def error_sums(
     caps: Bounds | None,
     inverse: Adjustment,
     linear: Adjustment,
-    lowest: float,
+    lowest: float | None,
     log_floor: float | None,
     ratios: Floats,
 ) -> tuple[Floats, bool, int, float]:
@@ -121,7 +121,7 @@ def error_sums(
     exact_products = (
         inverse is None and linear is None and _is_float32(planes[0]) and _is_float32(planes[1])
     )
-    suspect, zeros, peak_bits = False, 0, np.int64(0)
+    suspect, zeros, peak_bits = False, 0, np.uint64(0)
     for row in range(height):
         predicted, true, support, true_ok, pred_ok = _rows(planes, row)
         supported = comparable = relative = within1 = within2 = within3 = 0
@@ -130,11 +130,13 @@ def error_sums(
             p, r = _value(predicted, column, planes[5]), _value(true, column, planes[6])
             is_supported = support[column] & true_ok[column] & _within(r, caps)
             is_comparable = is_supported & pred_ok[column]
-            suspect |= (is_supported & (r < 0)) | (is_comparable & (p < lowest))
-            finite_check += r if is_supported else 0.0
+            if lowest is not None:
+                suspect |= is_comparable & (p < lowest)
             zeros += is_supported & (r == 0)
-            # The bits of positive floats ascend with them, and their maximum vectorises.
-            peak_bits = max(peak_bits, np.float64(r if is_supported else 0.0).view(np.int64))
+            # The bits of ranges ascend with them. Those of NaN and of negative numbers follow.
+            peak_bits = max(
+                peak_bits, np.float64(r if is_supported & (r != 0) else 0.0).view(np.uint64)
+            )
             if linear is not None:  # whose bounds would hide an infinity
                 finite_check += p if is_comparable else 0.0
             p, r = _adjust(p, r, inverse, linear)
@@ -145,6 +147,9 @@ def error_sums(
             if not exact_products:
                 larger, smaller = larger / smaller, 1.0
             positive = is_relative & (p > 0)
+            counted = (
+                is_comparable if exact_products else positive
+            )  # no product of 0 or less passes
             supported += is_supported
             comparable += is_comparable
             relative += is_relative
@@ -152,9 +157,9 @@ def error_sums(
             squared += error * error
             absolute_relative += relative_error
             squared_relative += relative_error * error
-            within1 += positive & (larger < 1.25 * smaller)
-            within2 += positive & (larger < 1.25**2 * smaller)
-            within3 += positive & (larger < 1.25**3 * smaller)
+            within1 += counted & (larger < 1.25 * smaller)
+            within2 += counted & (larger < 1.25**2 * smaller)
+            within3 += counted & (larger < 1.25**3 * smaller)
             if log_floor is not None:
                 p_row[column], r_row[column] = p if positive else 0.0, r
         # A NaN or an infinity shows in the sums, which is cheaper than testing each value.
@@ -168,7 +173,8 @@ def error_sums(
                 _log_sums(p_row, r_row, log_floor, scratch, line[CORE_LINES:])
             if len(ratios):
                 _count_within(p_row, r_row, ratios, scratch, line[CORE_LINES + LOG_LINES :])
-    return sums, suspect, zeros, np.int64(peak_bits).view(np.float64)
+    peak = np.uint64(peak_bits).view(np.float64)
+    return sums, suspect or not 0 <= peak < np.inf, zeros, peak
 
 
 @summing_kernel
@@ -277,23 +283,22 @@ def _bin_row(planes: Planes, caps: Bounds | None, row: int, p_bins: Bins, r_bins
 
 
 @kernel
-def histograms(planes: Planes, caps: Bounds | None, weights: Indices) -> Indices:
-    """Return the weight in each bin, of the prediction and of the reference."""
+def histograms(planes: Planes, caps: Bounds | None, weights: Indices, found: Indices) -> None:
+    """Find the weight in each bin, of the prediction and of the reference."""
     height, width = planes[1].shape
-    half = (width + 1) // 2
-    found = np.zeros((2, BINS + 1), np.int64)
-    p_bins, r_bins = np.full(2 * half, BINS, np.uint32), np.full(2 * half, BINS, np.uint32)
-    p_found, r_found, p_east, r_east = found[0], found[1], p_bins[half:], r_bins[half:]
+    quarter = (width + 3) // 4
+    found[:] = 0
+    p_bins, r_bins = np.full(4 * quarter, BINS, np.uint32), np.full(4 * quarter, BINS, np.uint32)
+    p_found, r_found = found[0], found[1]
+    p_parts, r_parts = p_bins.reshape(4, quarter), r_bins.reshape(4, quarter)
     for row in range(height):
         _bin_row(planes, caps, row, p_bins, r_bins)
         weight = weights[row]
         # Neighbours mostly share a bin, and each would wait for the one before.
-        for column in range(half):
-            p_found[p_bins[column]] += weight
-            r_found[r_bins[column]] += weight
-            p_found[p_east[column]] += weight
-            r_found[r_east[column]] += weight
-    return found[:, :BINS]
+        for column in range(quarter):
+            for part in range(4):
+                p_found[p_parts[part, column]] += weight
+                r_found[r_parts[part, column]] += weight
 
 
 @kernel
@@ -303,12 +308,16 @@ def inside_bins(planes: Planes, caps: Bounds | None, weights: Indices, bins: Any
     p_bins, r_bins = np.empty(width, np.uint32), np.empty(width, np.uint32)
     # Room that is never written to takes no memory.
     values, held = np.empty((2, height * width)), np.empty((2, height * width), np.int64)
-    p_count = r_count = 0
+    inside, p_count, r_count = np.zeros(-(-width // 8) * 8, np.uint8), 0, 0
     for row in range(height):
         _bin_row(planes, caps, row, p_bins, r_bins)
         p, r, weight = planes[0][row], planes[1][row], weights[row]
-        p_count = _append(p, planes[5], p_bins, bins[0], weight, values[0], held[0], p_count)
-        r_count = _append(r, planes[6], r_bins, bins[1], weight, values[1], held[1], r_count)
+        p_count = _append(
+            p, planes[5], p_bins, bins[0], weight, values[0], held[0], inside, p_count
+        )
+        r_count = _append(
+            r, planes[6], r_bins, bins[1], weight, values[1], held[1], inside, r_count
+        )
     return (
         (values[0, :p_count].copy(), held[0, :p_count].copy()),
         (values[1, :r_count].copy(), held[1, :r_count].copy()),
@@ -324,13 +333,18 @@ def _append(
     weight: int,
     values: Floats,
     held: Indices,
+    inside: Any,
     at: int,
 ) -> int:
     first, span = np.uint32(wanted[0]), np.uint32(wanted[1] - wanted[0])
     for column in range(len(row)):
-        if np.uint32(bins[column] - first) <= span:
+        inside[column] = np.uint32(bins[column] - first) <= span
+    words = inside.view(np.uint64)  # few pixels are inside, so eight are skipped at a time
+    for number, word in enumerate(words):
+        while word:
+            column = 8 * number + np.int64(trailing_zeros(word)) // 8
             values[at], held[at] = _value(row, column, factor), weight
-            at += 1
+            at, word = at + 1, word & (word - np.uint64(1))
     return at
 
 

@@ -26,7 +26,7 @@ from .declaration import (
     RangeOptions,
 )
 from .kernels import CORE_LINES, LOG_LINES, TINY, error_sums
-from .preparation import Preparation, ScaleShift, fit_failed
+from .preparation import ANY_FINITE, Preparation, ScaleShift, fit_failed
 
 UNSCALED_REFERENCE = "unscaled_reference"
 """The plane in which a script that rescales the reference keeps it as it was."""
@@ -146,8 +146,9 @@ class RangeMeasure(Measure[RangeOptions]):
         ratios = np.array(self.options.delta_thresholds, float)
         log_floor = self._log_floor if self._log_floor < math.inf or len(ratios) else None
         planes, caps, inverse, linear = preparation.kernel_arguments(tile, fit)
+        lowest = None if preparation.lowest == ANY_FINITE else preparation.lowest
         row_sums, suspect, zeros, peak = error_sums(
-            planes, caps, inverse, linear, preparation.lowest, log_floor, ratios
+            planes, caps, inverse, linear, lowest, log_floor, ratios
         )
         sums = self.sum_by_band(
             tile.rows, partial(self._add_rows, row_sums, self.weights(tile.rows))
