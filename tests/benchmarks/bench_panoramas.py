@@ -155,7 +155,7 @@ def bench_range_of_one_item(scratch):
     bare = (*(read_only(array) for array in arrays), 1.0, 1.0)
     whole, kernel = best_times(
         lambda: ps.evaluation.evaluate_radial_range(p, r, units="m", **masks),
-        lambda: error_sums(bare, None, None, None, 0.0, None, np.empty(0)),
+        lambda: error_sums(bare, None, None, None, None, None, np.empty(0)),
         repeat=300,
     )
     work = "`evaluate_radial_range` on 1024x512: overhead against its kernel"

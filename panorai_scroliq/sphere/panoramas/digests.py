@@ -149,7 +149,7 @@ def _hash_slab(numbers: Sequence[str], slab: Arrays, factor: float | None) -> by
             with np.errstate(invalid="ignore", over="ignore"):
                 values *= factor
         if usable is not None and not usable.all():
-            values[~usable] = 0
+            np.copyto(values, dtype.type(0), where=~usable[(..., *[None] * (plane.ndim - 2))])
     return hash_rows(rows, edges[-1])
 
 

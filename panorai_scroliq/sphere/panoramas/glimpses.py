@@ -45,9 +45,9 @@ class Glimpse:
             lat,
             lon,
         ]
-        if (kept := intersect(support, true_ok)) is not None and not kept.all():
-            indices = np.flatnonzero(kept)
-            arrays = [array.take(indices, axis=-1) for array in arrays]
+        kept = intersect(support, true_ok)
+        indices = np.arange(len(lat)) if kept is None else np.flatnonzero(kept)
+        arrays = [array.take(indices, axis=-1) for array in arrays]  # no view, to keep no tile
         arrays.append(tile.reference_valid is not None and not tile.reference_valid.all())
         return cls(*arrays)
 

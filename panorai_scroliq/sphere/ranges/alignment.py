@@ -132,7 +132,11 @@ class MedianRatio:
         if not searches:
             return []
         bins = np.array([search.bins for search in searches])
-        found = kernels.inside_bins(tile.kernel_arrays(), self.caps, self.weights[tile.rows], bins)
+        # Room that is never written to takes no memory.
+        room = (empty((2, tile.reference.size), dtype) for dtype in (np.float64, np.int64))
+        found = kernels.inside_bins(
+            tile.kernel_arrays(), self.caps, self.weights[tile.rows], bins, *room
+        )
         # A huge, flat scene has most of its pixels in one bin, and they must not all be kept.
         return [merge_equal_values(*side) if len(side[0]) > _MOST_KEPT else side for side in found]
 

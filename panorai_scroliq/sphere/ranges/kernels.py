@@ -302,12 +302,12 @@ def histograms(planes: Planes, caps: Bounds | None, weights: Indices, found: Ind
 
 
 @kernel
-def inside_bins(planes: Planes, caps: Bounds | None, weights: Indices, bins: Any) -> Any:
-    """List each side's values from one bin to another, with their weights."""
+def inside_bins(
+    planes: Planes, caps: Bounds | None, weights: Indices, bins: Any, values: Floats, held: Indices
+) -> Any:
+    """List each side's values from one bin to another, with their weights, by way of some room."""
     height, width = planes[1].shape
     p_bins, r_bins = np.empty(width, np.uint32), np.empty(width, np.uint32)
-    # Room that is never written to takes no memory.
-    values, held = np.empty((2, height * width)), np.empty((2, height * width), np.int64)
     inside, p_count, r_count = np.zeros(-(-width // 8) * 8, np.uint8), 0, 0
     for row in range(height):
         _bin_row(planes, caps, row, p_bins, r_bins)

@@ -12,6 +12,9 @@ from dask.callbacks import Callback
 from distributed import Client
 
 import panorai_scroliq as ps
+from panorai_scroliq.sphere.geometry.grid import Grid
+from panorai_scroliq.sphere.panoramas.glimpses import Glimpse
+from panorai_scroliq.sphere.panoramas.tiles import Tile
 
 from ..brute_force import assert_close, sphere
 
@@ -216,3 +219,10 @@ def test_only_a_few_bands_are_in_memory_at_a_time(score, options):
     with Callback(posttask=count):
         score(side.assign(value=side.value * 2), side, **options).compute(scheduler="sync")
     assert 0 < max(held) < 20  # of 60
+
+
+@pytest.mark.parametrize("rows", [1, 9, 64])
+def test_a_glimpse_keeps_no_tile_in_memory(rows):
+    plane, mask = np.ones((rows, 1024)), np.ones((rows, 1024), bool)
+    glimpse = Glimpse.of_tile(Grid(512, 1024), Tile(plane, plane, mask))
+    assert all(getattr(array, "base", None) is None for array in vars(glimpse).values())

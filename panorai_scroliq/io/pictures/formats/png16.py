@@ -71,17 +71,23 @@ def _unfilter(rows: NDArray[np.uint8], pixels: NDArray[np.uint16]) -> None:
     for y in range(len(rows)):
         method, row, out = rows[y, 0], rows[y, 1:], pixels[y]
         high = low = corner_high = corner_low = np.int64(0)
-        for x in range(len(out)):
-            up_high, up_low = np.int64(above[x]) >> 8, np.int64(above[x]) & 255
-            if method == _NONE:
-                high = low = np.int64(0)
-            elif method == _UP:
-                high, low = up_high, up_low
-            elif method == _AVERAGE:
-                high, low = (high + up_high) >> 1, (low + up_low) >> 1
-            elif method == _PAETH:
-                high, low = _paeth(high, up_high, corner_high), _paeth(low, up_low, corner_low)
-            high, low = (high + row[2 * x]) & 255, (low + row[2 * x + 1]) & 255
-            corner_high, corner_low = up_high, up_low
-            out[x] = high << 8 | low
+        if method == _UP:  # the two quick filters, which loops of their own make quicker still
+            for x in range(len(out)):
+                out[x] = (above[x] >> 8) + row[2 * x] << 8 | (above[x] + row[2 * x + 1]) & 255
+        elif method == _SUB:
+            for x in range(len(out)):
+                high, low = high + row[2 * x], low + row[2 * x + 1]
+                out[x] = high << 8 | low & 255
+        else:
+            for x in range(len(out)):
+                up_high, up_low = np.int64(above[x]) >> 8, np.int64(above[x]) & 255
+                if method == _NONE:
+                    high = low = np.int64(0)
+                elif method == _AVERAGE:
+                    high, low = (high + up_high) >> 1, (low + up_low) >> 1
+                else:
+                    high, low = _paeth(high, up_high, corner_high), _paeth(low, up_low, corner_low)
+                high, low = (high + row[2 * x]) & 255, (low + row[2 * x + 1]) & 255
+                corner_high, corner_low = up_high, up_low
+                out[x] = high << 8 | low
         above = out
