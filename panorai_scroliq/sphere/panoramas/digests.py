@@ -23,12 +23,13 @@ from ...engine.internals import reread
 from ...engine.layers import as_stored
 from ...engine.sweeps import Operand, sweep
 from .declaration import Panoramas
-from .row_hashes import LANES, hash_rows, room_for_rows
+from .row_hashes import hash_rows, room_for_rows
 from .sides import MASKS, PIXEL_DIMS, Side, is_constant_true
 from .tiles import intersect
 
 SEGMENT = 4096
 """Longer rows are hashed in pieces of this many columns, so that no task needs a whole row."""
+_SLAB_PIXELS = 2**18  # with less, threads would wait for the GIL between NumPy's calls
 _USUAL_DTYPES = {"numbers": ("f8", "f4", "u1"), "labels": ("i4", "i8", "u1", "u2"), "mask": ()}
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -162,10 +163,11 @@ def _hash_segments(numbers: Sequence[str], arrays: Arrays, factor: float | None 
     """Return the hashes of one panorama, or of some of its rows, over (row, segment)."""
     height, width = arrays["value"].shape[:2]
     hashes = np.empty((height, _segments(width)), "V32")
-    for top, left in product(range(0, height, LANES), range(0, width, SEGMENT)):
-        slab = {name: a[top : top + LANES, left : left + SEGMENT] for name, a in arrays.items()}
+    step = _SLAB_PIXELS // SEGMENT * max(SEGMENT // width, 1)
+    for top, left in product(range(0, height, step), range(0, width, SEGMENT)):
+        slab = {name: a[top : top + step, left : left + SEGMENT] for name, a in arrays.items()}
         found = _hash_slab(numbers, slab, factor)
-        hashes[top : top + LANES, left // SEGMENT] = np.frombuffer(found, "V32")
+        hashes[top : top + step, left // SEGMENT] = np.frombuffer(found, "V32")
     return hashes
 
 

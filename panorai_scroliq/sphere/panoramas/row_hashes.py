@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ...core.jit import HAS_WIDE_VECTORS, kernel, pixel_step, prefer_wide_vectors
 from ...engine.buffers import empty
 
-LANES = 64
+_LANES = 64
 """How many rows are hashed side by side."""
 _LEAST_BYTES = 2**17
 _word = np.uint32  # numba widens every result
@@ -37,10 +37,21 @@ def room_for_rows(count: int, length: int) -> Bytes:
 
 
 def hash_rows(rows: Bytes, length: int) -> bytes:
-    """Return the hashes of at most ``LANES`` rows from `room_for_rows`, one after another."""
-    if HAS_WIDE_VECTORS and 2 * len(rows) > LANES and rows.size >= _LEAST_BYTES:
-        return _hash_side_by_side(rows.view(np.uint64))[:, : len(rows)].T.astype(">u4").tobytes()
+    """Return the hashes of the rows from `room_for_rows`, one after another."""
+    if HAS_WIDE_VECTORS and 2 * len(rows) > _LANES and rows.size >= _LEAST_BYTES:
+        return _hash_in_lanes(rows.view(np.uint64)).astype(">u4").tobytes()
     return b"".join([hashlib.sha256(row).digest() for row in rows[:, :length]])
+
+
+@kernel
+def _hash_in_lanes(rows: NDArray[np.uint64]) -> Words:
+    hashes = np.empty((len(rows), 8), _word)
+    for top in range(0, len(rows), _LANES):
+        lanes = _hash_side_by_side(rows[top : top + _LANES])
+        for i in range(min(_LANES, len(rows) - top)):
+            for word in range(8):
+                hashes[top + i, word] = lanes[word * _LANES + i]
+    return hashes
 
 
 @pixel_step
@@ -55,9 +66,9 @@ def _big_endian(x: Any) -> Any:
 
 @kernel
 def _hash_side_by_side(rows: NDArray[np.uint64]) -> Words:
-    """Return the eight words of each lane's hash. Each inner loop is over the lanes."""
+    """Return the hashes over (word, lane), flattened. Each inner loop is over the lanes."""
     prefer_wide_vectors()
-    n = LANES
+    n = _LANES
     hashes, block, w = np.empty(8 * n, _word), np.zeros(8 * n, np.uint64), np.empty(64 * n, _word)
     for i in range(8 * n):
         hashes[i] = _INITIAL[i // n]
@@ -91,4 +102,4 @@ def _hash_side_by_side(rows: NDArray[np.uint64]) -> Words:
                 s[i + 4 * n], s[i + 5 * n], s[i + 6 * n], s[i + 7 * n] = e, f, g, h
         for i in range(8 * n):
             s[i] = hashes[i] = _word(hashes[i] + s[i])
-    return hashes.reshape(8, n)
+    return hashes

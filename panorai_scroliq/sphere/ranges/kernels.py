@@ -342,7 +342,7 @@ def _append(
     words = inside.view(np.uint64)  # few pixels are inside, so eight are skipped at a time
     for number, word in enumerate(words):
         while word:
-            column = 8 * number + np.int64(trailing_zeros(word)) // 8
+            column = 8 * number + int(np.int64(trailing_zeros(word))) // 8
             values[at], held[at] = _value(row, column, factor), weight
             at, word = at + 1, word & (word - np.uint64(1))
     return at

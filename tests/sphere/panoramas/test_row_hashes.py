@@ -15,7 +15,7 @@ def _on_any_processor(monkeypatch):
     monkeypatch.setattr(row_hashes, "_LEAST_BYTES", 0)
 
 
-@pytest.mark.parametrize("count", [33, 64])
+@pytest.mark.parametrize("count", [33, 150])
 def test_every_length_of_padding(rng, count):
     for length in [*range(130), 8448]:
         rows = row_hashes.room_for_rows(count, length)
