@@ -187,6 +187,8 @@ def targets(
     z_range: tuple[float, float] | None = None,
     min_distance: float = MIN_DISTANCE,
     max_distance: float | None = None,
+    min_within_tolerance_rate: float | None = None,
+    min_exact_pair_rate: float | None = None,
     fit_id: Labels = None,
     keep_tree: Annotated[bool, Parameter(show_default=False)] = False,
     validity: Validity = "tifxyz",
@@ -221,6 +223,10 @@ def targets(
         Drop the targets that are nearer than this to what is left for the fit, in voxels.
     max_distance
         Fail the targets that are further than this from the fit, in voxels.
+    min_within_tolerance_rate
+        The least share of the targets within tolerance that passes, if not all of them.
+    min_exact_pair_rate
+        The least share of exact sheet pairs that passes, if not all of them.
     fit_id
         Names for inputs of the fit that are no annotations, such as tracks.
     keep_tree
@@ -247,6 +253,8 @@ def targets(
         keep_tree=keep_tree,
         tolerance=tolerance,
         max_distance=max_distance,
+        min_within_tolerance_rate=min_within_tolerance_rate,
+        min_exact_pair_rate=min_exact_pair_rate,
     )
     return show(finding, output)
 

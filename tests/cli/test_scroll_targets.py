@@ -53,6 +53,21 @@ def test_whole_collections_are_held_out_and_the_rest_keeps_its_form(targets, tmp
     assert json.loads((tmp_path / "split/fit_inputs/marks.json").read_text()) == original
 
 
+def test_least_rates_are_frozen_and_reach_every_result(targets, tmp_path):
+    rates = {"min_within_tolerance_rate": 0.9, "min_exact_pair_rate": 0.75}
+    flags = ["--min-within-tolerance-rate", 0.9, "--min-exact-pair-rate", 0.75]
+    targets("--share", 0.3, *flags), targets("--share", 0.3, out="plain")
+    spec, plain = ps.read_spec("split/spec.json"), ps.read_spec("plain/spec.json")
+    assert spec.spec_sha256 != plain.spec_sha256
+    write_tifxyz(tmp_path / "fit", flat(50))
+    surface = ps.read_surface("fit", volume_root=ROOT, level=0)
+    for score in ps.surface_residuals, ps.sheet_pairs, lambda *given: ps.judge_fit(*given).result:
+        assert rates.items() <= score(surface, spec).attrs.items()
+        assert rates.keys().isdisjoint(score(surface, plain).attrs)
+    with pytest.raises(ps.InputError, match="no longer holds"):
+        ps.surface_residuals(surface, spec.assign_attrs(min_exact_pair_rate=0.5))
+
+
 def test_a_share_is_seeded(targets):
     for out, seed in ("a", 1), ("b", 1), ("c", 2):
         assert targets("--share", 0.3, "--seed", seed, out=out).json["split"]["targets"] == 12
@@ -107,6 +122,7 @@ def test_csv_points_without_collections_stand_alone(targets, tmp_path):
         (["--share", 0.3, "--z-range", 9, 1], "--z-range"),
         (["--share", 0.3, "--hold-out", "line 1"], "either"),
         (["--share", 0.3, "--max-distance", 0], "max_distance"),
+        (["--share", 0.3, "--min-exact-pair-rate", 90], "min_exact_pair_rate"),
         ([], "either"),
     ],
 )

@@ -41,9 +41,9 @@ def freeze_split(
     validity: Validity,
     keep_tree: bool,
     tolerance: float,
-    max_distance: float | None,
+    **terms: float | None,
 ) -> Finding:
-    """Write a spec of the held-out collections, and the rest for the fit."""
+    """Write a spec of the held-out collections, with its ``terms``, and the rest for the fit."""
     number("--tolerance", tolerance, 0, above=True)
     if any(map(is_url, [out, *inputs])):
         raise InputError("`scroll targets` copies the fit's inputs on this machine. Give paths.")
@@ -58,9 +58,9 @@ def freeze_split(
         tolerance_voxels=tolerance,
         fit_ids=split.fit_ids,
         correspondence="nearest_surface",
-        max_distance=max_distance,
         absolute_collections=given.points and given.points.attrs.get("absolute_collections"),
         stamp=given.stamp,
+        **terms,
     )
     sha256, unread = given.write_split(spec, split.held_out, folder, keep_tree)
     figures = {

@@ -53,6 +53,8 @@ def freeze_spec(
     wind_a: Any = None,
     absolute_collections: Any = None,
     stamp: Mapping[str, Any] | None = None,
+    min_within_tolerance_rate: float | None = None,
+    min_exact_pair_rate: float | None = None,
 ) -> xr.Dataset:
     """Freeze held-out targets before fitting: check them, and give them a digest.
 
@@ -83,6 +85,9 @@ def freeze_spec(
     stamp : dict, optional
         The attrs that `read_points` gave. If VC3D stamped the files with their scan, a surface
         with another scan's stamp is refused.
+    min_within_tolerance_rate, min_exact_pair_rate : float, optional
+        The least shares of the targets within tolerance, and of the pairs that are exact, with
+        which a fit passes. Each is from 0 to 1. Without them, all must be right.
 
     Returns
     -------
@@ -109,6 +114,8 @@ def freeze_spec(
             "absolute_collections": _keep_collections_with_targets(
                 absolute_collections, collection
             ),
+            "min_within_tolerance_rate": min_within_tolerance_rate,
+            "min_exact_pair_rate": min_exact_pair_rate,
             **{key: (stamp or {}).get(key) for key in SCAN_KEYS},
         }
     )

@@ -12,6 +12,7 @@ from ...mesh.files.stamps import SCAN_KEYS
 SCHEMA_VERSION = 1
 COORDINATE_SYSTEM = "base_voxel_xyz"
 CORRESPONDENCES = ("point", "nearest_surface")
+LEAST_RATES = ("min_within_tolerance_rate", "min_exact_pair_rate")
 
 
 Attrs = Mapping[Any, Any]
@@ -51,6 +52,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "correspondence": _one_of(*CORRESPONDENCES),
     "max_distance": _length,
     "absolute_collections": _ids,
+    **dict.fromkeys(LEAST_RATES, lambda name, value: number(name, value, 0, 1)),
     **dict.fromkeys(SCAN_KEYS, _text),
     "spec_sha256": hex_digest,
     "checkpoint_sha256": hex_digest,
@@ -99,7 +101,11 @@ SPEC = Schema(
     identity="spec_sha256",
     builder="ps.freeze_spec",
     fields=(*_SHARED, "tolerance_voxels", "fit_ids"),
-    optional_fields=("correspondence", "max_distance", "absolute_collections", *SCAN_KEYS),
+    optional_fields=(
+        *("correspondence", "max_distance", "absolute_collections"),
+        *LEAST_RATES,
+        *SCAN_KEYS,
+    ),
     columns=("id", "xyz"),
     optional_columns=("collection", "order", "wind_a"),
 )
