@@ -20,7 +20,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..core.jit import kernel
 from ..core.metrics import Bools, Floats, Indices
-from .boxes import build_tree, touch_tree, touching
+from .boxes import build_tree, touching
 from .nearest import interpolate
 from .surface import GridMesh, Mesh, Seam, Surface, SurfacePart
 from .triangles import (
@@ -36,7 +36,7 @@ from .triangles import (
     to_corners,
     vector_at,
 )
-from .turning import MAX_STEP, Turning, faces_outward, scroll_axis
+from .turning import MAX_STEP, Neighbours, Turning, faces_outward, scroll_axis
 
 TASKS = 64
 _LEAVES_AT_ONCE = 2**14
@@ -93,6 +93,8 @@ class Hits:
     """Sorted by point and distance."""
     seam_meshes: Indices
     """The two meshes of each seam."""
+    pieces: int
+    """How many connected pieces the whole surface has, across seams, and folds however sharp."""
 
     def are_joined(self, a: Indices, b: Indices) -> Bools:
         """Tell which pairs of meshes have a seam."""
@@ -109,6 +111,8 @@ class _MeshHits:
     moments: Floats
     at_seams: Mapping[tuple[int, int], tuple[Indices, Floats]]
     """The pieces and the turns along a seam, by its number and side."""
+    folds: Indices
+    """The pairs of pieces that hang together by a fold, across which no turns can be counted."""
 
 
 def probe(surface: Surface, points: Floats | da.Array, ends: Indices, radius: float) -> Delayed:
@@ -153,9 +157,6 @@ def _search_mesh(
     probes: Probes, parts: Sequence[SurfacePart], seams: SeamCells, spread: Floats
 ) -> _MeshHits:
     places, crossings = [np.empty(0, PLACE)], [np.empty(0, CROSSING)]
-    # A mesh that no point reaches is still needed if it has a seam: it may connect two others.
-    if not seams and not touch_tree(probes.nodes, parts[0].outline.tiles).any():
-        return _MeshHits(places[0], crossings[0], np.empty((0, 8)), {})
     meshes = [part.load() for part in parts]
     turning = Turning.of(meshes[0], scroll_axis(spread))
     for part, mesh in zip(parts, meshes, strict=True):
@@ -169,7 +170,18 @@ def _search_mesh(
             places.append(_nearest_of_each_layer(near[near["sheet"] >= 0]))
             crossings.append(crossed)
     at_seams = {key: (turning.piece[cells], turning.turns[cells]) for key, cells in seams.items()}
-    return _MeshHits(np.concatenate(places), np.concatenate(crossings), turning.moments(), at_seams)
+    found = np.concatenate(places), np.concatenate(crossings)
+    return _MeshHits(*found, turning.moments(), at_seams, _folds(turning.piece, turning.neighbours))
+
+
+@kernel
+def _folds(piece: Indices, neighbours: Neighbours) -> Indices:
+    pairs = [(0, 0)]  # a first row gives them their type
+    for cell in range(len(piece)):
+        for other in neighbours[cell]:
+            if other >= 0 and piece[other >> 1] < piece[cell]:
+                pairs.append((piece[other >> 1], piece[cell]))
+    return np.array(pairs)[1:]
 
 
 def _probe_mesh(probes: Probes, mesh: Mesh) -> Iterator[tuple[Places, Indices, Crossings]]:
@@ -271,7 +283,18 @@ def _join_into_sheets(
     nearest[firsts["point"]] = firsts
     crossings = np.concatenate([mesh.crossings for mesh in meshes])
     crossings = crossings[np.lexsort((crossings["distance"], crossings["point"]))]
-    return Hits(probes, places, nearest, crossings, seam_meshes)
+    pieces = _count_pieces(meshes, first_piece, seam_meshes)
+    return Hits(probes, places, nearest, crossings, seam_meshes, pieces)
+
+
+def _count_pieces(meshes: Sequence[_MeshHits], first_piece: Indices, seam_meshes: Indices) -> int:
+    links = [mesh.folds + first for mesh, first in zip(meshes, first_piece, strict=False)]
+    for number, both in enumerate(seam_meshes):
+        rows = np.transpose([meshes[i].at_seams[number, side][0] for side, i in enumerate(both)])
+        links.append(rows[(rows >= 0).all(axis=1)] + first_piece[both])
+    pairs = np.concatenate(links)
+    graph = coo_array((np.ones(len(pairs)), pairs.T), (first_piece[-1],) * 2)
+    return int(connected_components(graph, directed=False)[0])
 
 
 def _vote_on_shifts(

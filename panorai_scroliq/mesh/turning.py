@@ -49,6 +49,7 @@ class Turning:
     """As long as the cell's area, and to one side throughout a piece."""
     centres: Floats
     axis: Floats
+    neighbours: Neighbours
 
     @classmethod
     def of(cls, mesh: Mesh, axis: Floats) -> Self:
@@ -71,7 +72,7 @@ class Turning:
         else:
             turns[np.isin(piece, closed)] = np.nan
         normals[flipped] *= -1
-        return cls(piece, turns, normals, centres, axis)
+        return cls(piece, turns, normals, centres, axis, neighbours)
 
     def moments(self) -> Floats:
         """Return the 8 sums of each piece that `faces_outward` takes.

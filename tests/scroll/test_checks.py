@@ -16,6 +16,7 @@ from scipy.ndimage import map_coordinates
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import write_scroll
 from panorai_scroliq.mesh import nearest
+from panorai_scroliq.scroll.checks.faces import soundness
 from panorai_scroliq.scroll.checks.volumes import Volume
 
 from .gauntlet import Scroll, write_tifxyz
@@ -81,6 +82,7 @@ def test_faces_agree_with_brute_force(tmp_path, rng, monkeypatch, pack):
         "crossing_faces": crossing.sum(),
         "crossing_area_share": np.average(crossing, weights=areas),
         "doubled_area_share": np.average(gaps < 2, weights=areas),
+        "sound_area": areas[~crossing & ~(gaps < 2)].sum(),
         "median_gap_voxels": np.quantile(
             gaps[known], 0.5, weights=areas[known], method="inverted_cdf"
         ),
@@ -88,6 +90,8 @@ def test_faces_agree_with_brute_force(tmp_path, rng, monkeypatch, pack):
     assert {name: float(found[name]) for name in expected} == pytest.approx(
         {name: float(value) for name, value in expected.items()}
     )
+    sound = {"area": areas.sum(), "sound_area": expected["sound_area"]}
+    assert soundness(read(tmp_path)).compute() == pytest.approx(sound)
 
 
 def test_crossings_are_those_of_libigl(tmp_path, rng):

@@ -1,3 +1,4 @@
+from .faces import soundness as soundness
 from .faces import surface_checks as surface_checks
 from .results import SurfaceRun as SurfaceRun
 from .results import check_findings as check_findings

@@ -102,6 +102,13 @@ CHECK_METRICS = (
     _share(
         "doubled_area_share", "share of the area with a gap under min_gap", "lower", "doubled_area"
     ),
+    _share(
+        "sound_area_share",
+        "share that neither crosses nor doubles",
+        "higher",
+        "sound_area",
+        default=False,
+    ),
     Metric("stretch_p05", f"5th {_STRETCH}", "", None),
     Metric("stretch_p95", f"95th {_STRETCH}", "", None),
     coverage("share of the area that was checked, which is all", "area", "area"),
@@ -116,6 +123,7 @@ CHECK = Evaluator(
         Statistic("crossing_count", "triangles that pass through another", counts=True),
         Statistic("crossing_area", "their area"),
         Statistic("doubled_area", "area with a gap under min_gap"),
+        Statistic("sound_area", "area that neither crosses nor doubles"),
     ),
     function=lambda: checks.surface_checks,
     inputs=Inputs(sides=("prediction",), digests=lambda: checks.surface_digest),

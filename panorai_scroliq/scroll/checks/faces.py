@@ -8,9 +8,10 @@ from typing import Any
 import dask
 import numpy as np
 import xarray as xr
+from dask.delayed import Delayed
 
 from ...core.errors import InputError
-from ...core.metrics import Floats, Sums
+from ...core.metrics import Bools, Floats, Sums
 from ...core.options import takes
 from ...core.table import Columns
 from ...mesh.boxes import build_tree
@@ -18,7 +19,7 @@ from ...mesh.contacts import lower_gaps, mark_crossings
 from ...mesh.files.stamps import VOXEL_UM
 from ...mesh.measures import face_areas, faces_in, weighted_median
 from ...mesh.nearest import Pack, load_near, packs_of
-from ...mesh.surface import GridMesh, Mesh, Surface, concatenate_meshes
+from ...mesh.surface import GridMesh, Mesh, Surface, SurfacePart, concatenate_meshes
 from ...mesh.triangles import Leaves, leaf_boxes
 from .declaration import CHECK, CheckOptions
 from .results import PLACES, checked_surface, in_grid, surface_result
@@ -78,9 +79,35 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
     return surface_result(CHECK, chosen, surface, figures, blocks, _DETAILS | dict(PLACES))
 
 
-def _check_pack(own: int, shared: tuple[Sequence[Pack], dict[str, int], CheckOptions]) -> Columns:
-    """Check the faces of one pack against themselves, and against the near tiles of all others."""
-    packs, numbers, options = shared
+def soundness(surface: Surface, min_gap: float = CheckOptions.min_gap) -> Delayed:
+    """Return, lazily, a surface's ``area``, and the ``sound_area`` that neither crosses nor doubles.
+
+    They are those of `surface_checks`, but no gap is measured, and nothing is kept of a face.
+    """
+    packs = packs_of(surface.parts)
+    shared = dask.delayed(packs, traverse=False)
+    sums = [dask.delayed(_sound_area)(own, shared, min_gap) for own in range(len(packs))]
+    return dask.delayed(_add)(sums)
+
+
+def _sound_area(own: int, packs: Sequence[Pack], min_gap: float) -> Sums:
+    meshes, crossing, gaps = _search_pack(own, packs, min_gap)
+    areas = [face_areas(mesh.vertices, faces_in(cut)) for _, mesh, cut in meshes]
+    area = np.concatenate([[], *areas])
+    return {"area": area.sum(), "sound_area": area[~crossing & (gaps >= min_gap)].sum()}
+
+
+def _add(sums: Sequence[Sums]) -> dict[str, float]:
+    return {name: float(sum(own[name] for own in sums)) for name in sums[0]}
+
+
+def _search_pack(
+    own: int, packs: Sequence[Pack], max_gap: float
+) -> tuple[list[tuple[SurfacePart, Mesh, Leaves]], Bools, Floats]:
+    """Check the faces of one pack against themselves, and against the near tiles of all others.
+
+    Return its meshes with their leaves, and for each face whether it crosses, and its gap.
+    """
     parts = packs[own].parts
     meshes = [part.load() for part in parts]
     cuts = [mesh.cut()[0] for mesh in meshes]
@@ -92,23 +119,27 @@ def _check_pack(own: int, shared: tuple[Sequence[Pack], dict[str, int], CheckOpt
         tree = build_tree(boxes if itself else leaf_boxes(their_vertices, their_leaves))
         others = their_vertices, their_leaves, *tree
         mark_crossings(vertices, leaves, boxes, others, itself, crossing)
-        lower_gaps(vertices, leaves, others, itself, options.max_gap, gaps)
+        lower_gaps(vertices, leaves, others, itself, max_gap, gaps)
 
     check_against(vertices, leaves, itself=True)
-    reach = build_tree(np.vstack(tiles) + options.max_gap * np.repeat([-1, 1], 3))[0]
+    reach = build_tree(np.vstack(tiles) + max_gap * np.repeat([-1, 1], 3))[0]
     for other in sorted(range(len(packs)), key=lambda other: abs(other - own))[1:]:
         if near := load_near(packs[other], reach):
             check_against(near.vertices, near.leaves, itself=False)
 
     of_file = [part.beside is None for part in parts]  # a bridge has no faces
     is_face = np.repeat(of_file, list(map(len, cuts)))[:, None] & (leaves[..., 0] >= 0)
-    described = [
-        _describe_faces(mesh, cut, numbers[part.name])
-        for part, mesh, cut in compress(zip(parts, meshes, cuts, strict=True), of_file)
-    ]
+    files = list(compress(zip(parts, meshes, cuts, strict=True), of_file))
+    return files, crossing[is_face], gaps[is_face]
+
+
+def _check_pack(own: int, shared: tuple[Sequence[Pack], dict[str, int], CheckOptions]) -> Columns:
+    packs, numbers, options = shared
+    meshes, crossing, gaps = _search_pack(own, packs, options.max_gap)
+    described = [_describe_faces(mesh, cut, numbers[part.name]) for part, mesh, cut in meshes]
     block = {name: np.concatenate([one[name] for one in described]) for name in described[0]}
-    block |= {"crossing": crossing[is_face], "doubled": gaps[is_face] < options.min_gap}
-    block["gap_voxels"] = np.where(gaps[is_face] < np.inf, gaps[is_face], np.nan)
+    block |= {"crossing": crossing, "doubled": gaps < options.min_gap}
+    block["gap_voxels"] = np.where(gaps < np.inf, gaps, np.nan)
     kinds = _DETAILS | dict(PLACES) | {"edges": ("f4", "")}
     return {name: values.astype(kinds[name][0], copy=False) for name, values in block.items()}
 
@@ -140,6 +171,7 @@ def _reduce_pack(block: Columns) -> tuple[Sums, tuple[Floats, Floats], Floats]:
     areas, known = block["face_area"], ~np.isnan(block["gap_voxels"])
     sums = {f"{name}_area": areas @ block[name] for name in ("crossing", "doubled")}
     sums |= {"area": areas.sum(), "crossing_count": block["crossing"].sum(dtype=float)}
+    sums["sound_area"] = areas[~block["crossing"] & ~block["doubled"]].sum()
     return sums, (block["gap_voxels"][known], areas[known]), block["edges"]
 
 

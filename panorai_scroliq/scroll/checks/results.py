@@ -145,7 +145,8 @@ def _figures(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the metrics of the one surface, and the statistics that decide its verdict."""
     names = [m.name for m in run.metrics], [s.name for s in run.evaluator.statistics]
     found = run.select([*names[0], *names[1]]).data.compute()
-    metrics, sums = ({name: found[name].item() for name in own} for own in names)
+    # A stored run lacks those that came after it.
+    metrics, sums = ({name: found[name].item() for name in own if name in found} for own in names)
     return metrics, sums
 
 
@@ -158,6 +159,8 @@ def check_findings(run: Run) -> list[Finding]:
         faults.append(f"{100 * sums['doubled_area'] / sums['area']:.3g}% of the area is doubled.")
     if "crossing_faces" in figures:
         figures["crossing_faces"] = sums["crossing_count"]  # as a whole number
+    if "sound_area" in sums:  # no default metric, which would part new runs from stored ones
+        figures = {"sound_area_share": sums["sound_area"] / sums["area"]} | figures
     verdict, reason = verdict_on(" ".join(faults), "", "No face crosses or is doubled.")
     return [Finding("check", verdict, figures, reason, CHECK.limitations)]
 
