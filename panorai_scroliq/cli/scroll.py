@@ -46,7 +46,7 @@ def separation(
     spec
         The frozen targets, as JSON or a store.
     inputs
-        What the fit was given: point collections, CSV points, meshes, or folders of them.
+        What the fit was given: point collections, fibres, CSV points, meshes, or their folders.
     level
         The pyramid level of the inputs' coordinates, if they have no stamp. 0 is base voxels.
     min_distance
@@ -185,6 +185,7 @@ def targets(
     share: float | None = None,
     seed: int = 0,
     z_range: tuple[float, float] | None = None,
+    z_margin: float = 20.0,
     min_distance: float = MIN_DISTANCE,
     max_distance: float | None = None,
     min_within_tolerance_rate: float | None = None,
@@ -202,7 +203,7 @@ def targets(
     Parameters
     ----------
     inputs
-        VC3D point collections, CSV points, tifxyz patches, or folders of them.
+        The fitter's dataset folder, or point collections, fibres, CSV points and tifxyz patches.
     volume_root
         The name of the scan.
     level
@@ -212,13 +213,15 @@ def targets(
     out
         A new folder for spec.json, and for fit_inputs/ with all that is not held out.
     hold_out
-        The collections or patches to hold out, by name or as file/collection.
+        The collections, patches or fibres to hold out, by name or as file/collection.
     share
-        Or the share of them to hold out, drawn among those that reach into the range of z.
+        Or the share to hold out of the collections and patches that reach into the range of z.
     seed
         The seed of that draw.
     z_range
-        Keep the targets from the first z up to, but not at, the second, in base voxels.
+        The fit's range: from the first z up to, but not at, the second, in base voxels.
+    z_margin
+        Keep the targets this far from both ends of that range: one step of the fit's grid.
     min_distance
         Drop the targets that are nearer than this to what is left for the fit, in voxels.
     max_distance
@@ -230,7 +233,7 @@ def targets(
     fit_id
         Names for inputs of the fit that are no annotations, such as tracks.
     keep_tree
-        Give fit_inputs/ the inputs' own tree with every other file, so that the fitter runs on it.
+        Give fit_inputs/ the inputs' own tree with every other file in it.
     """
     from ..scroll.judging.commands import freeze_split
     from ..scroll.splitting.collections import HoldOut
@@ -240,6 +243,7 @@ def targets(
         share=share,
         seed=seed,
         z_range=z_range,
+        z_margin=z_margin,
         min_distance=min_distance,
         fit_ids=fit_id or (),
     )

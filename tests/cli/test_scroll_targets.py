@@ -10,7 +10,8 @@ import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import write_tifxyz
 from panorai_scroliq.scroll.files.version_1 import hash_of
 
-from ..scroll.surface_cases import ROOT, flat
+from ..scroll.cases import Spiral, collections_file
+from ..scroll.surface_cases import ROOT, flat, read
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def ids(folder="split"):
 
 
 def test_whole_collections_are_held_out_and_the_rest_keeps_its_form(targets, tmp_path):
-    ran = targets("--hold-out", "line 2", "marks/7", "--z-range", 10, 30, "--max-distance", 50)
+    ran = targets("--hold-out", "line 2", "marks/7", "--z-range", -10, 50, "--max-distance", 50)
     assert ran.code == 0
     assert ids() == ["marks/2/1", "marks/2/2", "marks/7/1", "marks/7/2"]
     spec = ps.read_spec("split/spec.json")
@@ -68,6 +69,121 @@ def test_least_rates_are_frozen_and_reach_every_result(targets, tmp_path):
         ps.surface_residuals(surface, spec.assign_attrs(min_exact_pair_rate=0.5))
 
 
+@pytest.mark.parametrize(
+    ("flags", "kept"), [([], "1"), (["--z-margin", 10], "012"), (["--z-margin", 0], "0123")]
+)
+def test_targets_keep_a_margin_from_both_ends_of_the_range(targets, flags, kept):
+    targets("--hold-out", "line 2", "--z-range", -10, 40, *flags)
+    assert ids() == [f"marks/2/{point}" for point in kept]
+
+
+def test_a_fit_that_is_trimmed_to_the_range_reaches_every_target(targets):
+    Path("a.json").write_text(json.dumps(collections_file(Spiral().collections())))
+    Spiral().write(Path("fit"), "trimmed")
+    for margin, reached in (20, True), (0, False):
+        flags = ["--share", 0.4, "--z-range", 1030, 1370, "--z-margin", margin]
+        targets(*flags, inputs=["a.json"], out=f"m{margin}")
+        result = ps.surface_residuals(read("fit"), ps.read_spec(f"m{margin}/spec.json"))
+        assert (result.error_voxels.values <= 2).all() == reached
+
+
+def test_a_unique_name_is_enough_for_a_patch(targets):
+    for z, name in enumerate(["a/one", "a/done", "a/two", "b/two"]):
+        write_tifxyz(Path("data", name), flat(50 + 20 * z))
+    assert "'a/two', 'b/two'" in targets("--hold-out", "two", inputs=["data"]).err
+    assert targets("--hold-out", "one", "b/two", inputs=["data"]).code == 0
+    assert ps.read_spec("split/spec.json").fit_ids == ["a/done", "a/two"]
+
+
+def test_a_patch_without_a_quad_is_not_held_out(targets):
+    write_tifxyz(Path("data/line"), flat(50, (0, 10, 20), (0,)))
+    write_tifxyz(Path("data/whole"), flat(90))
+    assert "'line' has no quad" in targets("--hold-out", "line", inputs=["data"]).err
+    targets("--share", 1, "--fit-id", "tracks", inputs=["data"])
+    assert {name.split("/")[0] for name in ids()} == {"whole"}
+
+
+def test_every_real_patch_lies_on_itself(targets, real_data):
+    patches = sorted((real_data / "scroll/pherc1218/verified_patches").iterdir())
+    assert len(patches) == 25
+    for patch in patches:
+        targets("--share", 1, "--fit-id", "none", inputs=[patch], out=patch.name)
+        result = ps.surface_residuals(read(patch), ps.read_spec(f"{patch.name}/spec.json"))
+        assert result.error_voxels.values.max() < 1e-9
+
+
+def test_no_margin_gives_the_split_of_the_real_fits(command, real_data, tmp_path):
+    frozen = ps.read_spec(real_data / "scroll/pherc1218-fits/spec.json")
+    flags = ["--volume-root", frozen.volume_root, "--level", 0, "--tolerance", 4, "--share", 0.2]
+    flags += ["--z-range", 9700, 10500, "--z-margin", 0, "--out", tmp_path / "split", "--json"]
+    ran = command("scroll", "targets", "--inputs", real_data / "scroll/pherc1218", *flags)
+    assert ran.json["split"]["spec_sha256"] == frozen.spec_sha256
+
+
+def files(folder):
+    return {
+        Path(top, name).relative_to(folder).as_posix()
+        for top, _, names in os.walk(folder, followlinks=True)
+        for name in names
+    }
+
+
+@pytest.fixture
+def dataset(targets):
+    """The spiral fitter's folder, with a fibre through the first two points of "line 2"."""
+    meshes = ["verified_patches/a", "unverified_patches/b", "outer_shell"]
+    for z, name in enumerate([*meshes, "spiral_output/run/meshes/fitted/w010"]):
+        write_tifxyz(Path("data", name), flat(50 + 20 * z))
+    shutil.copy("marks.json", "data/relative_windings.json")
+    others = {
+        "fibers/f.json": {"control_points": [[800, 0, 0], [800, 0, 40]]},
+        "umbilicus.json": {"control_points": [{"x": 1, "y": 2, "z": 3}]},
+        "tracks/surf.dbm": {},
+        "lasagna_inputs/nx.ome.zarr/zarr.json": {},
+        "relative_windings.json.bak": {},
+    }
+    for name, content in others.items():
+        Path("data", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("data", name).write_text(json.dumps(content))
+    return lambda *flags, **more: targets(*flags, inputs=["data"], **more)
+
+
+def test_a_dataset_folder_stays_one(dataset):
+    for out, flags, left in (
+        ("split", [], ["relative_windings.json.bak"]),
+        ("all", ["--keep-tree"], []),
+    ):
+        assert dataset("--hold-out", "line 1", "b", *flags, out=out).code == 0
+        gone = ("unverified_patches/b/", "spiral_output/", *left)
+        assert files(f"{out}/fit_inputs") == {n for n in files("data") if not n.startswith(gone)}
+        assert Path(out, "fit_inputs/unverified_patches").is_dir()
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_neither_the_shell_nor_a_fibre_is_drawn(dataset, whole):
+    if not whole:
+        Path("data/umbilicus.json").unlink()
+    assert "outer shell" in dataset("--hold-out", "outer_shell").err
+    dataset("--share", 1)
+    assert ps.read_spec("split/spec.json").fit_ids == ["fibers/f", "outer_shell"]
+    assert {"outer_shell/x.tif", "fibers/f.json"} <= files("split/fit_inputs")
+    dataset("--hold-out", "f", "line 2", out="named")
+    assert {"fibers/f/0", "fibers/f/1"} <= set(ids("named"))
+    assert "fibers/f.json" not in files("named/fit_inputs")
+
+
+def test_a_fibre_through_the_targets_is_no_leak(dataset, targets, command):
+    dataset("--hold-out", "line 2")
+    assert ids() == ["relative_windings/2/2", "relative_windings/2/3"]
+    targets("--hold-out", "line 2", out="blind")
+    check = ["scroll", "separation", "--level", 0, "--json", "--inputs", "split/fit_inputs"]
+    found = [command(*check, "--spec", f"{out}/spec.json").json for out in ("split", "blind")]
+    assert [(f["separation"]["verdict"], f["separation"]["too_near"]) for f in found] == [
+        ("pass", 0),
+        ("fail", 2),
+    ]
+
+
 def test_a_share_is_seeded(targets):
     for out, seed in ("a", 1), ("b", 1), ("c", 2):
         assert targets("--share", 0.3, "--seed", seed, out=out).json["split"]["targets"] == 12
@@ -91,13 +207,13 @@ def test_targets_near_other_points_or_patches_are_dropped(targets, command, tmp_
 
 
 def test_a_patch_is_one_collection(targets, tmp_path):
-    grid = flat(50, (0, 10, 20), (0, 10))
-    grid[0, 2] = -1
+    grid = flat(50, (0, 10, 20, 30), (0, 10))
+    grid[0, 3] = -1  # which leaves the vertex below it in no quad
     write_tifxyz(tmp_path / "patches" / "held", grid)
     write_tifxyz(tmp_path / "patches" / "kept", flat(90))
-    assert targets("--share", 0.5, "--z-range", 0, 120, inputs=["patches"], level=1).code == 0
-    assert ids() == ["held/0/0", "held/0/1", "held/1/2", "held/1/1", "held/1/0"]
-    np.testing.assert_equal(ps.read_spec("split/spec.json").xyz[2].values, [40, 20, 100])
+    assert targets("--share", 0.5, "--z-range", 0, 140, inputs=["patches"], level=1).code == 0
+    assert ids() == ["held/0/0", "held/0/1", "held/0/2", "held/1/2", "held/1/1", "held/1/0"]
+    np.testing.assert_equal(ps.read_spec("split/spec.json").xyz[3].values, [40, 20, 100])
     rest = tmp_path / "split" / "fit_inputs" / "patches"
     assert [folder.name for folder in rest.iterdir()] == ["kept"]
     assert (rest / "kept/x.tif").read_bytes() == (tmp_path / "patches/kept/x.tif").read_bytes()
@@ -123,6 +239,8 @@ def test_csv_points_without_collections_stand_alone(targets, tmp_path):
         (["--share", 0.3, "--hold-out", "line 1"], "either"),
         (["--share", 0.3, "--max-distance", 0], "max_distance"),
         (["--share", 0.3, "--min-exact-pair-rate", 90], "min_exact_pair_rate"),
+        (["--share", 0.3, "--z-range", 0, 40], "leaves nothing of --z-range 0 40"),
+        (["--share", 0.3, "--z-margin", -1], "--z-margin"),
         ([], "either"),
     ],
 )
@@ -147,19 +265,12 @@ def test_the_fitter_gets_its_own_tree_without_what_is_held_out(targets, command,
     (data / "normals.zarr" / "0").write_text("chunk")
     flags = ["--hold-out", "verified_patches/held", "line 2", "--fit-id", "tracks"]
 
-    def files(folder):
-        return {
-            Path(top, n).relative_to(folder).as_posix()
-            for top, _, names in os.walk(folder, followlinks=True)
-            for n in names
-        }
-
     notes = targets(*flags, "--keep-tree", inputs=["data"]).json["split"]["notes"]
     assert files("split/fit_inputs") == {name for name in files(data) if "/held/" not in name}
     assert notes[0].startswith("Passed on unread: 'umbilicus.json', 'normals.zarr'")
     assert len(ps.read_points("split/fit_inputs/marks.json", level=0).id) == 36
     assert len(ps.read_points("data/marks.json", level=0).id) == 40
-    assert "Left behind: 'umbilicus.json'" in targets(*flags, inputs=["data"], out="flat").out
+    assert "Left behind: 'normals.zarr'" in targets(*flags, inputs=["data"], out="flat").out
 
     (tmp_path / "tracks.csv").write_text("id,x,y,z\na,900,900,900\n")
     for out in "split", "flat":

@@ -1,4 +1,4 @@
-"""Reading annotated points: VC3D's collections, or CSV with the columns id, x, y and z."""
+"""Reading annotated points: VC3D's collections and fibres, or CSV with id, x, y and z."""
 
 import io
 import json
@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import count
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from ...io.paths import files
 from ...io.paths.files import Location, StorageOptions, as_locations, display_path
 from ...io.tables.csv import read_columns
 from ...io.tables.table import Faults, TextTable
-from ...mesh.files.stamps import MAX_LEVEL, common_stamp, level_of, read_stamp
+from ...mesh.files.stamps import LEVEL_KEY, MAX_LEVEL, common_stamp, level_of, read_stamp
 from ...mesh.surface import to_base_voxels
 
 POINT_SUFFIXES = (".json", ".csv", ".tsv", ".txt")
@@ -30,6 +30,13 @@ VERSION_KEY = "vc_pointcollections_json_version"
 MAX_COLLECTIONS_BYTES = 500_000_000
 _WHOLE = re.compile(r"-?[0-9]{1,30}")
 _ABSOLUTE = "winding_is_absolute"
+# VC3D sets that flag by default, so the spiral fitter overwrites it by the name of the file.
+_ABSOLUTE_BY_NAME = {"abs_winding": True} | dict.fromkeys(
+    ("relative_windings", "same_windings", "drawn_control_points", "patch-overlap-pcls"), False
+)
+FIBRE_FOLDER = "fibers"
+_FIBRE_TYPE = "vc3d_fiber"
+_FIBRE_SCALE = 4
 
 
 class Point(NamedTuple):
@@ -44,11 +51,15 @@ class Point(NamedTuple):
     wind_a: float
 
 
-class _PointFile(NamedTuple):
+class PointFile(NamedTuple):
+    """What one file holds."""
+
     name: str
     points: list[Point]
     stamp: dict[str, Any]
     absolute: list[str]
+    fibre: str = ""
+    """The collection that the file is, if it is a fibre."""
 
 
 def is_point_file(location: Location) -> bool:
@@ -68,25 +79,76 @@ def _is_json(location: Location) -> bool:
     return files.suffix_of(location) == ".json"
 
 
-def read_point_file(location: Location, storage_options: StorageOptions = None) -> _PointFile:
-    """Read one file of points, with its coordinates as they are stored."""
+def _in_fibre_folder(location: Location) -> bool:
+    return PurePath(location).parent.name == FIBRE_FOLDER
+
+
+def _is_fibre(document: Any, location: Location) -> bool:
+    """Tell a fibre by its type, or as the fitter does. An umbilicus has control points too."""
+    return isinstance(document, dict) and (
+        document.get("type") == _FIBRE_TYPE
+        or (_in_fibre_folder(location) and "control_points" in document)
+    )
+
+
+def holds_points(file: Path) -> bool:
+    """Pass over notes, other JSON and tables without a z, which lie beside inputs too."""
+    if _is_json(file):
+        content = file.read_bytes()
+        text = content.decode(json.detect_encoding(content), "replace")
+        if VERSION_KEY in text:  # not parsed, so that a damaged file is refused and not passed over
+            return True
+        may_be_fibre = _in_fibre_folder(file) or _FIBRE_TYPE in text
+        return may_be_fibre and _is_fibre(parse_json(content, display_path(file)), file)
+    is_table = file.suffix.lower() in (".csv", ".tsv")
+    return is_table and bool(re.search(r"(?i)(?<![a-z])z(?![a-z])", files.read_text(file)[: 2**16]))
+
+
+def read_point_file(location: Location, storage_options: StorageOptions = None) -> PointFile:
+    """Read one file of points, with its coordinates at the level of the collections."""
     stem, name = _stem(location), display_path(location)
     if not is_point_file(location):
         raise InputError(
             f"{display_path(location)} is no file of points. Name one of {some(POINT_SUFFIXES)}."
         )
     if not _is_json(location):
-        return _PointFile(name, list(_read_point_table(location, stem, storage_options)), {}, [])
+        return PointFile(name, list(_read_point_table(location, stem, storage_options)), {}, [])
     files.require_size(location, MAX_COLLECTIONS_BYTES, storage_options)
-    document = _parse_collections(files.read_bytes(location, storage_options), name)
+    document = parse_json(files.read_bytes(location, storage_options), name)
+    if _is_fibre(document, location):
+        return _decode_fibre(document, name, stem)
+    if not isinstance(document, dict) or document.get(VERSION_KEY) not in ("1", 1):
+        raise InputError(
+            f'{name} does not say "{VERSION_KEY}": "1". Name a file of VC3D point collections.'
+        )
     points = list(decode_collections(document, name, stem))
     absolute = [
         f"{stem}/{key}"
         for key, collection in document["collections"].items()
-        if isinstance(metadata := collection.get("metadata"), dict)
-        and flag(f"{name}, collection {key}: {_ABSOLUTE}", metadata.get(_ABSOLUTE) or False)
+        if _is_absolute(collection, stem, f"{name}, collection {key}")
     ]
-    return _PointFile(name, points, read_stamp(document, name), absolute)
+    return PointFile(name, points, read_stamp(document, name), absolute)
+
+
+def _is_absolute(collection: dict[str, Any], stem: str, where: str) -> bool:
+    if (by_name := _ABSOLUTE_BY_NAME.get(stem.lower())) is not None:
+        return by_name
+    metadata = collection.get("metadata")
+    return isinstance(metadata, dict) and flag(
+        f"{where}: {_ABSOLUTE}", metadata.get(_ABSOLUTE) or False
+    )
+
+
+def _decode_fibre(document: dict[str, Any], source: str, stem: str) -> PointFile:
+    """Read what the fitter does: the control points, and neither ``line_points`` nor a stamp."""
+    controls, collection = document.get("control_points", "absent") or [], f"{FIBRE_FOLDER}/{stem}"
+    if not isinstance(controls, list):
+        raise InputError(f'{source} has no list "control_points". Save the fibre again from VC3D.')
+    points = []
+    for order, control in enumerate(controls):
+        xyz = [v / _FIBRE_SCALE for v in _xyz(control, source, f"control_points[{order}]")]
+        points.append(Point(f"{collection}/{order}", xyz, collection, stem, order, math.nan))
+    return PointFile(source, points, {}, [], collection)
 
 
 def copy_without(location: Location, held_out: Container[str]) -> bytes:
@@ -94,7 +156,7 @@ def copy_without(location: Location, held_out: Container[str]) -> bytes:
     stem = _stem(location)
     if not _is_json(location):
         return _copy_table_without(location, stem, held_out)
-    document = _parse_collections(files.read_bytes(location), str(location))
+    document = parse_json(files.read_bytes(location), display_path(location))
     collections = document["collections"].items()
     kept = {key: collection for key, collection in collections if f"{stem}/{key}" not in held_out}
     return json.dumps(document | {"collections": kept}).encode()
@@ -106,16 +168,17 @@ def read_points(
     level: int | None = None,
     storage_options: StorageOptions = None,
 ) -> xr.Dataset:
-    r"""Read VC3D point collections, or CSV points, into memory.
+    r"""Read VC3D point collections and fibres, or CSV points, into memory.
 
     Parameters
     ----------
     path
-        A ``.json`` file of collections; or a CSV file with the columns ``id``, ``x``, ``y``, ``z``
-        and perhaps ``collection`` and ``wind_a``; or a list of such files.
+        A ``.json`` file of collections or of one fibre; or a CSV file with the columns ``id``,
+        ``x``, ``y``, ``z`` and perhaps ``collection`` and ``wind_a``; or a list of such files.
     level
         The pyramid level of the coordinates, which are multiplied by ``2 ** level``. It may be
-        left out if VC3D stamped every file with its level.
+        left out if VC3D stamped every file with its level. A fibre is at four times the
+        coordinates of that level, as for the spiral fitter, and is the collection ``fibers/file``.
     storage_options
         For fsspec, if the path is a URL.
 
@@ -137,19 +200,19 @@ def read_points(
            [ 8., 10., 12.]])
     """
     sources = as_locations(path)
-    if (points := points_if_any(sources, level, storage_options)) is None:
+    read = [read_point_file(source, storage_options) for source in sources]
+    if (points := points_if_any(sources, read, level)) is None:
         raise InputError(f"There is no point in {_show(sources)}. Check the path.")
     return points
 
 
 def points_if_any(
-    sources: Sequence[Location], level: int | None, storage_options: StorageOptions = None
+    sources: Sequence[Location], read: Sequence[PointFile], level: int | None
 ) -> xr.Dataset | None:
-    """Read files of points, which may all be empty."""
+    """Join what was read from files of points, which may all be empty."""
     level = None if level is None else integer("level", level, 0, MAX_LEVEL)
-    if twice := repeated(map(_stem, sources)):
+    if twice := repeated(file.fibre or _stem(at) for at, file in zip(sources, read, strict=True)):
         raise InputError(f"Several files are named {some(twice)}, so IDs would clash. Rename one.")
-    read = [read_point_file(source, storage_options) for source in sources]
     if not (points := [point for file in read for point in file.points]):
         return None
     ids, _, collections, names, orders, windings = zip(*points, strict=True)
@@ -161,9 +224,15 @@ def points_if_any(
         texts = safe_text(np.array([ids, collections, names], np.dtypes.StringDType()))
     except UnicodeError:
         raise InputError(f"A name in {_show(sources)} is not valid Unicode. Rename it.") from None
+    stamped = {file.stamp[LEVEL_KEY] for file in read if LEVEL_KEY in file.stamp}
+    of_fibres = {LEVEL_KEY: stamped.pop()} if len(stamped) == 1 and level is None else {}
     xyz = [
-        to_base_voxels(np.array([point.xyz for point in own]), level_of(stamp, level, name), name)
-        for name, own, stamp, _ in read
+        to_base_voxels(
+            np.array([point.xyz for point in own]),
+            level_of(of_fibres if fibre else stamp, level, name),
+            name,
+        )
+        for name, own, stamp, _, fibre in read
         if own
     ]
     attrs = common_stamp((file.name, file.stamp) for file in read)
@@ -234,15 +303,6 @@ def decode_collections(document: dict[str, Any], source: str, stem: str) -> Iter
             yield Point(f"{stem}/{key}/{point_key}", xyz, f"{stem}/{key}", label, order, wind_a)
 
 
-def _parse_collections(content: bytes, source: str) -> dict[str, Any]:
-    document = parse_json(content, source)
-    if not isinstance(document, dict) or document.get(VERSION_KEY) not in ("1", 1):
-        raise InputError(
-            f'{source} does not say "{VERSION_KEY}": "1". Name a file of VC3D point collections.'
-        )
-    return document
-
-
 def _sorted_members(members: Any, where: str, kind: str) -> list[tuple[str, dict[str, Any]]]:
     if not isinstance(members, dict):
         raise InputError(f'{where} has no object "{kind}s". Save the file again from VC3D.')
@@ -256,11 +316,15 @@ def _sorted_members(members: Any, where: str, kind: str) -> list[tuple[str, dict
 
 
 def _point_numbers(point: dict[str, Any], where: str) -> tuple[list[float], float]:
-    xyz, wind_a = point.get("p"), point.get("wind_a")
-    if not isinstance(xyz, list) or len(xyz) != 3:
-        raise InputError(f'{where} has "p": {xyz!r:.60}. Make it [x, y, z].')
+    wind_a = point.get("wind_a")
     absent = wind_a is None or wind_a != wind_a  # Python's json writes NaN where VC3D writes null
     return (
-        [number(f"{where}: p", value) for value in xyz],
+        _xyz(point.get("p"), where, "p"),
         math.nan if absent else number(f"{where}: wind_a", wind_a),
     )
+
+
+def _xyz(values: Any, where: str, key: str) -> list[float]:
+    if not isinstance(values, list) or len(values) != 3:
+        raise InputError(f"{where} has {key} = {values!r:.60}. Make it [x, y, z].")
+    return [number(f"{where}: {key}", value) for value in values]

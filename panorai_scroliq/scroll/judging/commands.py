@@ -49,7 +49,7 @@ def freeze_split(
         raise InputError("`scroll targets` copies the fit's inputs on this machine. Give paths.")
     require_new(folder := Path(out).expanduser())
     given = FitInputs.read(inputs, volume_root, level, validity)
-    split = split_inputs(given.points, given.patches, choice)
+    split = split_inputs(given, choice)
     columns = dict(split.targets)
     spec = freeze_spec(
         columns.pop("id"),
@@ -62,7 +62,7 @@ def freeze_split(
         stamp=given.stamp,
         **terms,
     )
-    sha256, unread = given.write_split(spec, split.held_out, folder, keep_tree)
+    sha256, passed_on, left = given.write_split(spec, split.held_out, folder, keep_tree)
     figures = {
         "held_out_collections": len(split.held_out),
         "fit_collections": len(split.fit_ids),
@@ -71,12 +71,17 @@ def freeze_split(
         "dropped_too_near": split.too_near,
         "spec_sha256": sha256,
     }
-    note = f"Commit the hash of {folder / SPEC_FILE} now, and fit on {folder / REST_FOLDER} alone."
-    files = f"{some(unread, 20)} ({len(unread):,} in all)"
-    others = f"Left behind: {files}. With --keep-tree, they are passed on."
-    if keep_tree:
-        others = f"Passed on unread: {files}. Check that none holds what is held out."
-    return Finding("split", None, figures, notes=[others, note] if unread else [note])
+    unread = {
+        "Passed on unread: {}. Check that none holds what is held out.": passed_on,
+        "Left behind: {}. With --keep-tree, they are passed on.": left,
+    }
+    notes = [
+        note.format(f"{some(files, 20)} ({len(files):,} in all)")
+        for note, files in unread.items()
+        if files
+    ]
+    last = f"Commit the hash of {folder / SPEC_FILE} now, and fit on {folder / REST_FOLDER} alone."
+    return Finding("split", None, figures, notes=[*notes, last])
 
 
 def export_predictions(

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from ...core.errors import InputError, some
 from ...core.options import integer, number, repeated
 from ...core.table import Columns
 from ...mesh.nearest import distances
-from ...mesh.surface import GridMesh, Surface, SurfacePart
+from ...mesh.surface import GridMesh, SurfacePart
+from ..files.fit_inputs import FitInputs
 from ..separation import point_parts
 from ..spec.checks import TEXT, folded
 
@@ -27,6 +27,8 @@ class HoldOut:
     share: float | None = None
     seed: int = 0
     z_range: tuple[float, float] | None = None
+    z_margin: float = 0.0
+    """How far the targets keep from both ends of the range, where a fit is cut off raggedly."""
     min_distance: float = 0.0
     fit_ids: Sequence[str] = ()
     """Inputs of the fit that are no annotations, such as tracks."""
@@ -36,16 +38,22 @@ class HoldOut:
             raise InputError("Say what to hold out: give either --hold-out or --share.")
         if self.share is not None:
             number("--share", self.share, 0, 1, above=True)
+        number("--z-margin", self.z_margin, 0)
         if self.z_range is not None:
             low = number("--z-range", self.z_range[0])
-            number("The end of --z-range", self.z_range[1], low, above=True)
+            high = number("The end of --z-range", self.z_range[1], low, above=True)
+            if high - low <= 2 * self.z_margin:
+                raise InputError(
+                    f"A --z-margin of {self.z_margin:g} at both ends leaves nothing of --z-range "
+                    f"{low:g} {high:g}. Widen the range, or lower the margin."
+                )
         integer("--seed", self.seed, 0)
         number("--min-distance", self.min_distance, 0)
 
     def covers(self, low: Any, high: Any) -> Any:
-        """Tell which spans of z meet the range, which is half open."""
+        """Tell which spans of z meet the range less its margins, which is half open."""
         start, stop = self.z_range or (-np.inf, np.inf)
-        return (high >= start) & (low < stop)
+        return (high >= start + self.z_margin) & (low < stop - self.z_margin)
 
     def draw(self, collections: Collection[str]) -> set[str]:
         """Rank by a hash of seed and ID, which no order of files or library version changes."""
@@ -67,9 +75,9 @@ class Split:
     too_near: int
 
 
-def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: HoldOut) -> Split:
+def split_inputs(given: FitInputs, choice: HoldOut) -> Split:
     """Hold out whole collections. A patch is one collection, and so is a point that has none."""
-    parts = patches.meshes if patches else []
+    points, parts = given.points, given.patches.meshes if given.patches else []
     meshes = {part.name: part for part in parts}
     table = {name: points[name].values for name in _TARGET_FIELDS} if points else _no_points()
     groups = np.where(table["collection"] == "", table["id"], table["collection"]).tolist()
@@ -80,14 +88,13 @@ def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: Hol
     if choice.names:
         aliases = points["collection_name"].values.tolist() if points else []
         labels |= {(alias, group) for alias, group in zip(aliases, groups, strict=True) if alias}
-        held_out = _find_collections(choice.names, labels, everything)
+        held_out = _find_collections(choice.names, labels, everything, given)
     else:
         z = table["xyz"][:, 2]
-        held_out = choice.draw(
-            {groups[row] for row in np.flatnonzero(choice.covers(z, z))}
-            | {n for n, p in meshes.items() if choice.covers(*p.outline.tiles[:, [2, 5]].T).any()}
-        )
-    _require_one_spelling(choice.names or held_out, labels, {*held_out, *choice.fit_ids})
+        reaching = {groups[row] for row in np.flatnonzero(choice.covers(z, z))}
+        reaching |= {p.name for p in parts if choice.covers(*p.outline.tiles[:, [2, 5]].T).any()}
+        held_out = choice.draw(reaching.difference(given.unfit_for_targets, given.fibres.values()))
+    _require_one_spelling([*sorted(held_out), *choice.names], labels, {*held_out, *choice.fit_ids})
     fit_ids = [name for name in everything if name not in held_out]
     if leaked := held_out.intersection(choice.fit_ids):
         raise InputError(f"--fit-id {some(sorted(leaked))} is held out. Choose another name.")
@@ -114,24 +121,36 @@ def split_inputs(points: xr.Dataset | None, patches: Surface | None, choice: Hol
     if not len(targets["id"]):
         raise InputError(
             f"No target is left: {len(held_out):,} collections are held out, {outside:,} of their "
-            f"points lie outside --z-range, and {too_near:,} are nearer than --min-distance to the "
-            "rest. Widen the range, lower the distance or hold out others."
+            f"points lie outside --z-range less --z-margin, and {too_near:,} are nearer than "
+            "--min-distance to the rest. Widen the range, lower the distance or hold out others."
         )
     return Split(targets, held_out, fit_ids, outside, too_near)
 
 
 def _find_collections(
-    names: Sequence[str], aliases: set[tuple[str, str]], known: list[str]
+    names: Sequence[str], aliases: set[tuple[str, str]], known: list[str], given: FitInputs
 ) -> set[str]:
-    """Find collections by their ID or by their name, which several may share."""
-    labels = aliases | {(k, k) for k in known}
-    if unknown := set(names).difference(label for label, _ in labels):
-        raise InputError(
-            f"No collection is called {some(sorted(unknown))}. Give a collection's name, or an ID "
-            f"such as {some(known, 3)}."
-        )
-    wanted = set(names)
-    return {group for label, group in labels if label in wanted}
+    """Find collections by their ID or by their name, which several may share.
+
+    A patch is also found by the last parts of its path, if no other ends in them.
+    """
+    wanted, labels = set(names), aliases | {(k, k) for k in known}
+    found = {group for label, group in labels if label in wanted}
+    for name in sorted(wanted.difference(label for label, _ in labels)):
+        ending = f"/{name.rstrip('/')}"
+        patches = [mesh.name for mesh in given.meshes if f"/{mesh.name}".endswith(ending)]
+        if not patches:
+            raise InputError(
+                f"No collection is called {some([name])}. Give a collection's name, or an ID such "
+                f"as {some(known, 3)}."
+            )
+        if len(patches) > 1:
+            raise InputError(f"Several patches are called {name!r}. Choose from {some(patches)}.")
+        found.update(patches)
+    for name, why in given.unfit_for_targets.items():
+        if name in found:
+            raise InputError(f"{name!r} {why}. Hold out another.")
+    return found
 
 
 def _require_one_spelling(
@@ -158,14 +177,14 @@ def _no_points() -> Columns:
 
 
 def _patch_targets(patch: SurfacePart) -> Columns:
-    """List a patch's valid vertices. Odd rows run backward, so that pairs are neighbours."""
+    """List the corners of a patch's quads. Odd rows run backward, so that pairs are neighbours."""
     mesh = patch.load()
     if not isinstance(mesh, GridMesh):
         raise InputError(f"{patch.name} has no grid to take targets from. Hold out tifxyz patches.")
     row, column = np.meshgrid(*map(np.arange, mesh.xyz.shape[:2]), indexing="ij")
     column[1::2] = column[1::2, ::-1]
-    valid = ~np.isnan(mesh.xyz[row, column, 0])
-    row, column = row[valid], column[valid]
+    on_surface = np.isin(row * mesh.xyz.shape[1] + column, mesh.cut()[0])
+    row, column = row[on_surface], column[on_surface]
     return {
         "id": f"{patch.name}/" + row.astype(TEXT) + "/" + column.astype(TEXT),
         "xyz": mesh.xyz[row, column],

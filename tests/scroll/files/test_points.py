@@ -120,3 +120,39 @@ def test_a_table_in_a_folder_is_never_passed_over_for_its_encoding(tmp_path):
     (tmp_path / "marks.csv").write_text("id,x,y,z\na,1,2,3\n", "utf-16")
     with pytest.raises(ps.InputError, match=r"marks\.csv is not UTF-8"):
         FitInputs.read([tmp_path], "scan", 0, "tifxyz")
+
+
+@pytest.mark.parametrize(
+    ("stem", "absolute"),
+    [
+        ("abs_winding", "012"),
+        ("relative_windings", ""),
+        ("same_windings", ""),
+        ("drawn_control_points", ""),
+        ("patch-overlap-pcls", ""),
+        ("marks", "0"),
+    ],
+)
+def test_the_fitters_file_names_overrule_the_absolute_flag(tmp_path, stem, absolute):
+    flags = [{"metadata": {"winding_is_absolute": flag}} for flag in (True, False)]
+    points = {"points": {"0": {"p": [1, 2, 3], "wind_a": 4}}}
+    path = tmp_path / f"{stem}.json"
+    path.write_text(document({str(n): points | flag for n, flag in enumerate([*flags, {}])}))
+    found = ps.read_points(path, level=0).attrs.get("absolute_collections", [])
+    assert found == [f"{stem}/{n}" for n in absolute]
+
+
+def test_a_fibre_is_at_four_times_the_coordinates_of_the_collections(tmp_path):
+    fibre = {"type": "vc3d_fiber", "control_points": [[4, 8, 12]], "line_points": [[0, 0, 0]]}
+    (path := tmp_path / "f.json").write_text(json.dumps(fibre))
+    assert ps.read_points(path, level=0).xyz.values.tolist() == [[1, 2, 3]]
+    marks = json.loads(document({"0": {"points": {"0": {"p": [1, 2, 3]}}}}))
+    marks["vc_open_data_source_coordinate_level"] = 1
+    (tmp_path / "marks.json").write_text(json.dumps(marks))
+    points = FitInputs.read([tmp_path], "scan", None, "tifxyz").points
+    assert points.id.values.tolist() == ["fibers/f/0", "marks/0/0"]
+    assert points.xyz.values.tolist() == [[2, 4, 6]] * 2
+    for damaged in json.dumps(fibre)[:-1], json.dumps(fibre | {"control_points": [[1, 2]]}):
+        path.write_text(damaged)
+        with pytest.raises(ps.InputError, match=r"f\.json"):
+            FitInputs.read([tmp_path], "scan", 0, "tifxyz")
