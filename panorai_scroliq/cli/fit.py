@@ -36,13 +36,22 @@ class FitFlags:
     level: int | None = None
     """The pyramid level of the meshes' coordinates, if they have no stamp. 0 is base voxels."""
     validity: Validity = "tifxyz"
+    umbilicus: str | None = None
+    """The fitter's umbilicus.json, which states the scroll's centre line. Else it is estimated."""
+    axis: Literal["x", "y", "z"] | None = None
+    """The direction of the scroll's axis. Else it is estimated from the whole fit."""
 
     def read(self) -> "Surface":
         """Read the meshes."""
         from ..mesh.files.surfaces import read_surface
 
         return read_surface(
-            self.surface, volume_root=self.volume_root, level=self.level, validity=self.validity
+            self.surface,
+            volume_root=self.volume_root,
+            level=self.level,
+            validity=self.validity,
+            umbilicus=self.umbilicus,
+            axis=self.axis,
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.metrics import Floats, Indices
+from .axis import ScrollAxis
 from .boxes import enclose, morton_codes
 from .triangles import LEAF_TRIANGLES, TILE_LEAVES, Leaves, grid_leaves, leaf_boxes
 
@@ -193,6 +194,8 @@ class Surface:
     seams: tuple[Seam, ...] = ()
     stamp: Mapping[str, Any] = field(default_factory=dict)
     """What VC3D noted of the scan in the files, under its own keys."""
+    axis: ScrollAxis = field(default_factory=ScrollAxis)
+    """The line about which the whole fit is wound, as stated or as estimated."""
 
     @property
     def meshes(self) -> list[SurfacePart]:

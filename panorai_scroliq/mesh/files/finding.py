@@ -30,7 +30,7 @@ OF_OTHER_TYPES = "are of a type that is not read"
 MAX_MESH_BYTES = 2_000_000_000
 _AUTOSAVE = re.compile(r"(?:.*/)?backups/[^/]+/[0-9]+")
 _WINDING = re.compile(r"w([0-9]{1,6})(?:[_.].*)?")
-_FIT_FOLDER = re.compile(r"(?:.*/)?fitted(?:_[^/]*)?")
+FIT_FOLDER = re.compile(r"(?:.*/)?fitted(?:_[^/]*)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +152,7 @@ def _list_meshes(
 def _find_fit_folder(meshes: Sequence[MeshFiles], source: Location) -> str | None:
     """Find a fitter's ``fitted[_tag]`` folder. Refuse to mix the windings of several folders."""
     folders = {posixpath.dirname(mesh.location) for mesh in meshes if mesh.winding is not None}
-    fits = sorted(filter(_FIT_FOLDER.fullmatch, folders))
+    fits = sorted(filter(FIT_FOLDER.fullmatch, folders))
     if len(rivals := fits or sorted(folders)) > 1:
         raise InputError(
             f"{display_path(source)} holds several fits: "

@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import dask.array as da
 import numpy as np
@@ -23,11 +23,23 @@ from ...io.paths.files import (
     noting_source,
     public_name,
 )
+from ..axis import ScrollAxis
+from ..centring import SKETCH_CELLS, Sketch, estimate_axis, extend_line, with_sense
 from ..joining import GridEnds, JoinedGrids, join_grids, join_triangle_meshes
 from ..numbering import WindingLayout
-from ..surface import GridMesh, Mesh, Outline, Surface, SurfacePart, TriangleMesh, to_base_voxels
+from ..surface import (
+    GridMesh,
+    Mesh,
+    Numbering,
+    Outline,
+    Surface,
+    SurfacePart,
+    TriangleMesh,
+    to_base_voxels,
+)
 from ..turning import Rim
 from .finding import OBJ, MeshFiles, find_meshes
+from .fitter import read_satisfied_share, read_umbilicus
 from .ply import decode_ply
 from .polygons import decode_obj
 from .stamps import LEVEL_KEY, MAX_LEVEL, Stamp, common_stamp, level_of
@@ -83,6 +95,7 @@ class _Survey:
 
     loader: MeshLoader
     outline: Outline
+    sketch: Sketch | None
     ends: GridEnds | None = None
     stamp: Stamp = field(default_factory=dict)
     dropped_by_z: bool = False
@@ -97,20 +110,21 @@ class _Survey:
         return SurfacePart(self.name, loader, self.outline, (layout or WindingLayout()).numbering)
 
 
-def _survey(loader: MeshLoader, with_rim: bool) -> _Survey:
+def _survey(loader: MeshLoader, with_rim: bool, cells: int) -> _Survey:
     """Read a mesh for the first time. Its rim is needed only to join it to other OBJ or PLY."""
     with noting_source(loader.files.location):
         mesh, grid, sha256 = loader.read()
     loader, outline, ends = replace(loader, sha256=sha256), Outline.of(mesh), None
+    sketch = Sketch.of(mesh, cells) if outline.triangles else None
     if not grid:
         rim = Rim.of(mesh) if with_rim and isinstance(mesh, TriangleMesh) else None
-        return _Survey(loader, outline, rim=rim)
+        return _Survey(loader, outline, sketch, rim=rim)
     if outline.triangles:
         layout = WindingLayout.of(grid.xyz, outline, grid.stated, grid.inward)
         placed = GridMesh(grid.xyz, layout.positions(grid.xyz, grid.stated))
         name, folder = loader.files.name, posixpath.dirname(loader.files.location)
         ends = GridEnds.of(placed, name, folder, layout, (grid.inward, grid.rows_reversed))
-    return _Survey(loader, outline, ends, grid.stamp, grid.dropped_by_z)
+    return _Survey(loader, outline, sketch, ends, grid.stamp, grid.dropped_by_z)
 
 
 def read_surface(
@@ -119,6 +133,8 @@ def read_surface(
     volume_root: str,
     level: int | None = None,
     validity: Validity = "tifxyz",
+    umbilicus: Location | None = None,
+    axis: Literal["x", "y", "z"] | None = None,
     storage_options: StorageOptions = None,
 ) -> Surface:
     r"""Read one mesh, a folder of patches or a spiral fit.
@@ -142,6 +158,10 @@ def read_surface(
         With "tifxyz", a vertex is invalid where z ≤ 0 or its mask is 0. With "vc3d", as in that
         viewer, where z ≤ 0 or its mask is under 255. With "spiral", as in that fitter, where x, y
         and z are all -1 or its mask is 0.
+    umbilicus
+        The fitter's ``umbilicus.json``, at the meshes' level. It states the scroll's centre line.
+    axis
+        The direction of the scroll's axis. What is not stated is estimated from the whole fit.
     storage_options
         For fsspec, if the path is a URL.
 
@@ -161,10 +181,15 @@ def read_surface(
     volume_root = public_name("volume_root", volume_root)
     level = None if level is None else integer("level", level, 0, MAX_LEVEL)
     validity = choice("validity", validity, get_args(Validity))
+    direction = None if axis is None else np.eye(3)["xyz".index(choice("axis", axis, tuple("xyz")))]
+    if umbilicus is not None and axis not in (None, "z"):
+        raise InputError(f"An umbilicus runs along z, but the axis is {axis}. Give only one.")
+    line = None if umbilicus is None else read_umbilicus(umbilicus, storage_options)
     meshes, skipped = find_meshes(sources, storage_options)
     loaders = np.array([MeshLoader(files, level, validity) for files in meshes])
     batches = da.from_array(loaders, len(loaders) // SURVEY_TASKS + 1, name=False)
-    survey = partial(_survey, with_rim=sum(bool(files.single) for files in meshes) > 1)
+    with_rim = sum(bool(files.single) for files in meshes) > 1
+    survey = partial(_survey, with_rim=with_rim, cells=SKETCH_CELLS // max(len(meshes), 1))
     surveys = list(elementwise(survey, batches, name="read-meshes").compute())
     stamp = common_stamp((one.name, one.stamp) for one in surveys)
     joined = join_grids([one.ends for one in surveys if one.ends])
@@ -190,11 +215,29 @@ def read_surface(
     reading: dict[str, Any] = {"level": level, "validity": validity, "files_sha256": files}
     sha256 = _hash_surface(reading | {"volume_root": volume_root}, surveys, joined)
     reading["skipped"] = {why: len(names) for why, names in skipped.items()}
+    if (satisfied := read_satisfied_share(meshes)) is not None:
+        reading["fitter_satisfied_share"] = satisfied
+    sketches = [one.sketch for one in surveys if one.sketch]
+    if line is None:
+        found = estimate_axis(sketches, direction)
+    else:
+        line = to_base_voxels(line, level or 0, "The umbilicus")
+        found = ScrollAxis(line=extend_line(line, -1e7, 1e7), is_known=True)
+    rises = [_rise(one.ends, joined) for one in surveys if one.sketch]
     seams = (
         *joined.seams,
         *join_triangle_meshes({one.name: one.rim for one in surveys if one.rim}),
     )
-    return Surface(tuple(parts), volume_root, sha256, reading, seams, stamp)
+    return Surface(
+        tuple(parts), volume_root, sha256, reading, seams, stamp, with_sense(found, sketches, rises)
+    )
+
+
+def _rise(ends: GridEnds | None, joined: JoinedGrids) -> int:
+    """Return 1 or -1 as a grid's positions grow or fall along its columns, or 0 without any."""
+    if not ends or (layout := joined.layouts[ends.name]).numbering <= Numbering.NUMBER:
+        return 0
+    return -1 if layout.inward else 1
 
 
 def _hash_surface(reading: dict[str, Any], surveys: Sequence[_Survey], joined: JoinedGrids) -> str:

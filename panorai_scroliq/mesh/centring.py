@@ -1,0 +1,220 @@
+"""Estimating the scroll's axis from a coarse sketch of each mesh of a fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ..core.metrics import Floats, Indices
+from .axis import ScrollAxis, frame_about
+from .surface import GridMesh, Mesh
+from .triangles import row_dots
+
+SKETCH_CELLS = 120_000
+"""About how many cells the sketches of a whole fit have, and at most a tenth for one mesh."""
+MAX_BANDS = 24
+"""At how many heights the centre line is placed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sketch:
+    """A few cells that stand for a mesh: the quads of a thinned grid, or a sample of faces."""
+
+    centres: Floats
+    normals: Floats
+    """As long as the area that the cell stands for."""
+    steps: Floats
+    """From one column of a grid to the next. They are 0 for faces."""
+    edges: Floats
+    """The mean of ``outer(edge, edge)``, which tells how far a cell reaches in any direction."""
+
+    @classmethod
+    def of(cls, mesh: Mesh, cells: int = SKETCH_CELLS) -> Self:
+        """Sketch a mesh that has a triangle, in about so many cells."""
+        cells = min(max(cells, 64), SKETCH_CELLS // 10)
+        if isinstance(mesh, GridMesh):
+            valid = ~np.isnan(mesh.xyz[..., 0])
+            rows, columns = (np.flatnonzero(valid.any(axis=side)) for side in (1, 0))
+            share = np.sqrt(cells / np.count_nonzero(valid))
+            rows = _spaced(rows, max(share * len(rows), 9))
+            grid = mesh.xyz[np.ix_(rows, _spaced(columns, max(share * len(columns), 17)))]
+            a, b, c, d = grid[:-1, :-1], grid[:-1, 1:], grid[1:, :-1], grid[1:, 1:]
+            whole = ~np.isnan((a + b + c + d)[..., 0])
+            if whole.any():
+                a, b, c, d = a[whole], b[whole], c[whole], d[whole]
+                across, down = (b - a + d - c) / 2, (c - a + d - b) / 2
+                edges = (across.T @ across + down.T @ down) / len(a)
+                return cls((a + b + c + d) / 4, np.cross(across, down), across, edges)
+            faces: Indices = mesh.cut()[0].reshape(-1, 3).astype(int)  # too many holes to thin it
+            faces = faces[faces[:, 0] >= 0]
+        else:
+            faces = mesh.faces
+        # Steps of the golden ratio fall in with no pattern in the order of the faces.
+        chosen = (np.arange(cells) * 0.6180339887498949 % 1 * len(faces)).astype(int)
+        a, b, c = mesh.vertices[(faces[chosen] if cells < len(faces) else faces).T]
+        normals = np.cross(b - a, c - a) * len(faces) / (2 * len(a))
+        edges = ((b - a).T @ (b - a) + (c - a).T @ (c - a)) / len(a)
+        return cls((a + b + c) / 3, normals, np.zeros_like(a), edges)
+
+    @property
+    def areas(self) -> Floats:
+        """The area of each cell, and never 0."""
+        return np.sqrt(row_dots(self.normals, self.normals)) + 1e-30
+
+    def enclosure(self) -> Floats | None:
+        """Return the sum of ``outer(place, outward normal)``, if the mesh goes round an axis.
+
+        By the divergence theorem, for a tube that is its volume across the axis and 0 along it,
+        however the tube is flattened or wrinkled.
+        """
+        areas = self.areas
+        places = self.centres - areas @ self.centres / areas.sum()
+        moment = places.T @ self.normals
+        directions, sizes, _ = np.linalg.svd(moment)
+        across = self.normals @ directions[:, :2]
+        areas = np.hypot(*across.T)
+        closes = np.hypot(*across.sum(axis=0)) < 0.3 * areas.sum()
+        hollow = sizes[1] > 0.02 * areas @ np.sqrt(row_dots(places, places))
+        is_tube = closes and hollow and sizes[2] < sizes[1] / 2 and abs(moment.trace()) > sizes[1]
+        return moment * np.sign(moment.trace()) if is_tube else None
+
+
+def _spaced(used: Indices, count: float) -> Indices:
+    """Return up to ``count`` evenly spaced numbers, from the first that is used to the last."""
+    return np.unique(np.linspace(used[0], used[-1], int(count) + 1).round().astype(int))
+
+
+def estimate_axis(sketches: Sequence[Sketch], direction: Floats | None = None) -> ScrollAxis:
+    """Find the direction, unless it is given, and the centre line. The sense is left open."""
+    enclosures = [sketch.enclosure() for sketch in sketches]
+    centres = np.concatenate([sketch.centres for sketch in sketches])
+    normals = np.concatenate([sketch.normals for sketch in sketches])
+    tubes = [one for one, moment in zip(sketches, enclosures, strict=True) if moment is not None]
+    is_wound = sum(tube.areas.sum() for tube in tubes) > sum(s.areas.sum() for s in sketches) / 4
+    if direction is None:
+        moment = np.sum([m for m in enclosures if m is not None], axis=0) if is_wound else None
+        direction = _find_direction(centres, normals, moment)
+    frame = frame_about(direction)
+    centres, normals = centres @ frame.T, (normals @ frame.T)[:, :2]
+    low, high = centres[:, 2].min(), centres[:, 2].max()
+    cell_height = np.sqrt(np.median([direction @ one.edges @ direction for one in sketches]))
+    bands = min((high - low) / (2 * cell_height + 1e-9), len(centres) / 200, MAX_BANDS)
+    heights = np.linspace(low, high + 1e-6, max(int(bands), 2))
+    line = _innermost_rings(tubes, frame, heights) if is_wound else np.empty((0, 3))
+    if len(line) < len(heights) / 2:
+        line = _meeting_of_normals(centres, normals, heights, is_wound)
+    if not len(line):
+        return _axis_beside(centres, normals, frame)
+    return ScrollAxis(frame, extend_line(line, low - cell_height, high + cell_height), 0, True)
+
+
+def extend_line(line: Floats, low: float, high: float) -> Floats:
+    """Continue the first and the last stretch of a line to two heights beyond its ends."""
+    if len(line) < 2:
+        return line
+    first, last = (step / step[2] for step in (line[1] - line[0], line[-1] - line[-2]))
+    below, above = line[0] + first * (low - line[0, 2]), line[-1] + last * (high - line[-1, 2])
+    return np.vstack([below, line, above])
+
+
+def _find_direction(centres: Floats, normals: Floats, enclosure: Floats | None) -> Floats:
+    """Return the direction in which the tubes are open, or else the one that the normals avoid."""
+    if enclosure is not None:
+        direction = np.linalg.svd(enclosure)[0][:, 2]
+    else:
+        spread = normals.T @ (normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-30))
+        sizes, directions = np.linalg.eigh(spread)
+        if sizes[1] < 10 * sizes[0] + 0.01 * sizes[2]:  # they avoid no one direction
+            upright = spread[2, 2] <= spread.trace() / 4
+            return np.eye(3)[2 if upright else spread.diagonal().argmin()]
+        direction = directions[:, 0]
+    nearest = np.abs(direction).argmax()
+    # Fits are cut along the scan's own axes, and then are no taller along that axis.
+    no_taller = np.ptp(centres[:, nearest]) <= 1.05 * np.ptp(centres @ direction)
+    if abs(direction[nearest]) > np.cos(np.radians(10)) and no_taller:
+        return np.eye(3)[nearest]
+    return direction * np.sign(direction[nearest])
+
+
+def _band_weights(height: Floats, heights: Floats) -> Floats:
+    """Share each cell between the two nearest of evenly spaced heights, over (band, cell)."""
+    return np.maximum(1 - abs(height - heights[:, None]) / (heights[1] - heights[0]), 0)
+
+
+def _innermost_rings(tubes: Sequence[Sketch], frame: Floats, heights: Floats) -> Floats:
+    """Return the centroid of the smallest single winding that is whole, at each height with one."""
+    line, least = np.zeros((len(heights), 3)), np.full(len(heights), np.inf)
+    for tube in tubes:
+        centres, normals = tube.centres @ frame.T, tube.normals @ frame[:2].T
+        bands, areas = _band_weights(centres[:, 2], heights), np.hypot(*normals.T)
+        area = bands @ areas + 1e-30
+        centroids = bands @ (centres * areas[:, None]) / area[:, None]
+        east, north = (centres[:, i] - centroids[:, i, None] for i in (0, 1))
+        squared = east * east + north * north + 1e-30
+        swept = (bands * (east * normals[:, 0] + north * normals[:, 1]) / squared).sum(axis=1)
+        turns = abs(swept) / (2 * np.pi * (heights[1] - heights[0]))
+        turns[[0, -1]] *= 2  # the outer bands are half as tall
+        size = (bands * squared) @ areas / area
+        whole = (np.hypot(*(bands @ normals).T) < 0.1 * area) & (turns > 0.6) & (turns < 1.7)
+        better = whole & (size < least)
+        line[better], least[better] = centroids[better], size[better]
+    line = line[least < np.inf]
+    return line[np.unique(line[:, 2], return_index=True)[1]]
+
+
+def _meeting_of_normals(
+    centres: Floats, normals: Floats, heights: Floats, is_wound: bool
+) -> Floats:
+    """Return the point to which the normals lead, at each height where there is one."""
+    line = []
+    for band in _band_weights(centres[:, 2], heights):
+        own = np.flatnonzero((band > 0) & normals.any(axis=1))
+        own = own[:: len(own) // 4000 + 1 | 1]
+        weighted, areas = normals[own] * band[own, None], np.hypot(*normals[own].T) * band[own]
+        sizes, directions = np.linalg.eigh(weighted.T @ (weighted / areas[:, None]))
+        if sizes[0] <= 0.01 * sizes[1]:
+            continue
+        # The second try first stretches a flattened cross-section until it is round.
+        stretches = np.eye(2), directions * (sizes / sizes[1]) ** 0.35
+        tries = [_meet(centres[own, :2], weighted, stretch) for stretch in stretches]
+        agreement, centre = max(tries, key=lambda found: found[0])
+        if is_wound or agreement > 0.8:
+            line.append([*centre, areas @ centres[own, 2] / areas.sum()])
+    found = np.reshape(line if len(line) >= len(heights) / 2 else [], (-1, 3))
+    return found[np.unique(found[:, 2], return_index=True)[1]]
+
+
+def _meet(places: Floats, normals: Floats, stretch: Floats) -> tuple[float, Floats]:
+    """Return the mean cos² between normals and radii, and the centre that about maximises it."""
+    back = np.linalg.inv(stretch)
+    places, normals = places @ stretch, normals @ back.T
+    weights = areas = np.hypot(*normals.T)
+    tangents = normals[:, ::-1] * [1, -1] / areas[:, None]
+    for _ in range(6):  # the inner windings come to weigh most, since the core may lie off centre
+        weighted = tangents.T * weights
+        centre = np.linalg.lstsq(weighted @ tangents, weighted @ row_dots(tangents, places))[0]
+        radii = places - centre
+        squared = row_dots(radii, radii) + 1e-30
+        weights = areas / (squared + np.quantile(squared, 0.05)) ** 1.5
+    return 1 - areas @ (row_dots(tangents, radii) ** 2 / squared) / areas.sum(), centre @ back
+
+
+def _axis_beside(centres: Floats, normals: Floats, frame: Floats) -> ScrollAxis:
+    """Put a line well behind a surface, with the surface at half a turn, far from 0 and 1."""
+    east = np.linalg.eigh(normals.T @ normals)[1][:, 1]
+    turn = np.array([[*east, 0], [-east[1], east[0], 0], [0, 0, 1]])
+    centres = centres @ turn.T
+    behind = centres[:, 0].max() + 4 * np.ptp(centres, axis=0).max() + 1
+    return ScrollAxis(turn @ frame, np.array([[behind, centres[:, 1].mean(), 0]]))
+
+
+def with_sense(axis: ScrollAxis, sketches: Sequence[Sketch], rises: Sequence[int]) -> ScrollAxis:
+    """Add the sense. ``rises`` are 1 or -1 as positions grow or fall along a grid, or else 0."""
+    votes = np.zeros(len(sketches))
+    for i in np.flatnonzero(rises).tolist():
+        centres, steps = sketches[i].centres, sketches[i].steps
+        swept = axis.cylindrical(centres + steps / 2)[1] - axis.cylindrical(centres - steps / 2)[1]
+        votes[i] = rises[i] * np.sign((swept - np.rint(swept)).sum())
+    agreed = axis.is_known and abs(votes.sum()) > np.count_nonzero(votes) / 2
+    return replace(axis, sense=int(np.sign(votes.sum())) if agreed else 0)
