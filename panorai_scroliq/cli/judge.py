@@ -104,8 +104,9 @@ def _score(
     required, settings = required_evidence(require or ()), read_config(config) if config else None
     if inputs_level is not None and not inputs:
         raise InputError("--inputs-level is the level of --inputs. Give them, or leave it out.")
-    with cluster.running():
+    with cluster.running("Reading the meshes") as stage:
         targets, surface = read_nearest_surface_spec(spec), fit.read()
+        stage("Scoring")
         terms.pins.require_digest(targets.attrs["spec_sha256"])
         declared = {"revision": revision, "config": settings, "level": surface.reading["level"]}
         destination = archiving.destination(algorithm_config=declared)
@@ -170,17 +171,19 @@ def _judge_alone(
         _prepare(evaluator, protocol, flags, report),
     )
     destination, function = archiving.destination(), with_details if folder or report else None
-    with cluster.running("Checking"):
+    with cluster.running("Reading the meshes") as stage:
         sides = evaluator.inputs.arguments(meshes.read(), volume)
+        stage("Checking")
         [[run]] = score_and_keep([Entry([terms], sides, destination)], function=function)
         if run.record:
             tell(kept_note(run))
         if folder:
             review_of = Review.of_check if evaluator is CHECK else Review.of_support
             review_of(cast(SurfaceRun, run).to_dataset()).write(folder, sides[0])
-        code = show(run.findings[0], output)
-        if report is not None:
-            named = runs_for_report([run], archiving.model or "fit")
+    code = show(run.findings[0], output)
+    if report is not None:
+        named = runs_for_report([run], archiving.model or "fit")
+        with cluster.running("Reporting"):
             write_page(report, named, dict.fromkeys(named, sides))
     return code
 

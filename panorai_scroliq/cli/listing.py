@@ -49,12 +49,15 @@ def _short_tables(archive: Archive, runs: pd.DataFrame, verdicts: pd.DataFrame) 
     notes = [_AVERAGINGS[first["how"]]] if any("pooled_" in name for name in metrics) else []
     if first["evaluator"] in EVALUATORS:
         notes += open_run(archive, runs.index[0]).cautions
+    # Beside verdicts, a count called "failed" would be read as theirs. The coverage says as much.
+    judged = runs.index[0] in verdicts.index
+    counts = () if judged else COUNTS
     yield _table(
         runs.rename(columns={"algorithm_id": "model"}),
-        ["model", "time", *COUNTS, *dict.fromkeys([*shown[:_METRICS_SHOWN], "coverage"])],
+        ["model", "time", *counts, *dict.fromkeys([*shown[:_METRICS_SHOWN], "coverage"])],
         title="{evaluator}, protocol {protocol_id} ({fingerprint:.10})".format(**first),
         notes=notes,
     )
-    if runs.index[0] in verdicts.index:
+    if judged:
         own = runs[verdicts.columns].dropna(axis="columns")
         yield _table(own.map(findings.shown), own.columns, title="Verdicts")

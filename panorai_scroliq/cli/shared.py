@@ -155,8 +155,11 @@ class Cluster:
     """Start this many worker processes on this machine, and compute on them."""
 
     @contextmanager
-    def running(self, doing: str = "Scoring") -> Iterator[None]:
-        """Compute on this cluster, with a progress bar if standard error is a terminal."""
+    def running(self, doing: str = "Scoring") -> Iterator[Callable[[str], None]]:
+        """Compute on this cluster, with a progress bar if standard error is a terminal.
+
+        Yields what names the next stage of the work on that bar.
+        """
         with ExitStack() as stack:
             if self.scheduler is not None or self.workers is not None:
                 self._connect(stack)
@@ -165,9 +168,7 @@ class Cluster:
 
                 chosen = dask.config.get("scheduler", None) or dask.threaded.get
                 stack.enter_context(dask.config.set(scheduler=chosen))
-            if sys.stderr.isatty():
-                stack.enter_context(_progress_bar(doing))
-            yield
+            yield stack.enter_context(_progress_bar(doing)) if sys.stderr.isatty() else _unseen
 
     def _connect(self, stack: ExitStack) -> None:
         if self.scheduler is not None and self.workers is not None:
@@ -207,8 +208,12 @@ def _ignoring_interrupts() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
 
 
+def _unseen(stage: str) -> None:
+    """Name no stage, since nobody watches."""
+
+
 @contextmanager
-def _progress_bar(doing: str) -> Iterator[None]:
+def _progress_bar(doing: str) -> Iterator[Callable[[str], None]]:
     from dask.callbacks import Callback
     from rich import progress
     from rich.console import Console
@@ -216,7 +221,7 @@ def _progress_bar(doing: str) -> Iterator[None]:
     columns = (progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
     console = Console(stderr=True)
     with progress.Progress(
-        doing, *columns, console=console, transient=True, redirect_stdout=False
+        "{task.description}", *columns, console=console, transient=True, redirect_stdout=False
     ) as bar:
         # A cluster calls no callbacks, so there the bar only pulses.
         line = bar.add_task(doing, total=None)
@@ -226,5 +231,10 @@ def _progress_bar(doing: str) -> Iterator[None]:
             left = sum(len(state[stage]) for stage in ("ready", "waiting", "running"))
             bar.update(line, completed=done, total=done + left)
 
-        with Callback(posttask=advance):
-            yield
+        def pulse(*_: Any) -> None:
+            """Go on between two graphs, where a full bar and a stopped clock would look hung."""
+            bar.refresh()
+            bar.tasks[line].total = bar.tasks[line].finished_time = None
+
+        with Callback(posttask=advance, finish=pulse):
+            yield lambda stage: bar.update(line, description=stage, refresh=True)

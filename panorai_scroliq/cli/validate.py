@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _cluster(arguments: argparse.Namespace) -> AbstractContextManager[None]:
+def _cluster(arguments: argparse.Namespace) -> AbstractContextManager[object]:
     from .shared import Cluster
 
     return Cluster(scheduler=arguments.scheduler, workers=arguments.workers).running()
