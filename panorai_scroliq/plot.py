@@ -6,7 +6,8 @@ of matplotlib.
 
 from .api.reports import comparison, error_by_latitude, overview, write_report
 from .scroll.plots.residuals import residual_cross_section, residual_curve, residuals_along_z
-from .scroll.plots.surfaces import cut, unrolled
+from .scroll.plots.surfaces import cut
+from .scroll.plots.unrolling import unrolled
 from .sphere.layouts.plots import floor_plan
 from .sphere.normals.plots import angle_map
 from .sphere.poses.plots import pose_recall

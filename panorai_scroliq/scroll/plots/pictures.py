@@ -4,6 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, cast
 
 import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from scipy.spatial import KDTree
 
 from ...core.errors import InputError
 from ...core.metrics import Floats
@@ -11,18 +15,22 @@ from ...core.table import Table, element
 from ...mesh.files.surfaces import read_surface
 from ...mesh.surface import Surface
 from ...report.inputs import WithInputs, same_figures
-from ...report.plots.style import Panel, drawing
+from ...report.plots.style import BLUE, Panel, drawing
 from ...report.views import Views
 from ...runs.digests import side_digests
 from ...runs.run import Run, Runs
 from ..checks.faces import surface_checks
 from ..checks.results import SurfaceRun, checked_surface
 from ..checks.volumes import address_digest
-from .surfaces import cut, targets_off, unrolled
+from .marks import BEYOND, MISCOUNTED, faults_in, kinds_of
+from .surfaces import Sheets, cut
+from .unrolling import unrolled, unrolled_height
 from .views import TargetViews
 
 _MOST_TARGETS = 10**6
 _DEPTH = 10
+_SHEETS_CLOSE_UP = 30
+_MOST_PLACES = 5000
 
 
 class _Pictures(Views):
@@ -71,19 +79,17 @@ class FitViews(_Pictures, TargetViews):
         step = one.run.data.sizes["target"] // _MOST_TARGETS + 1
         targets = one.run.data.isel(target=slice(None, None, step)).compute()
         thinned = f" One target in {step:,} is marked." if step > 1 else ""
-        kinds = {
-            "are a winding off": np.asarray(targets.get("wraps_off", 0)) > 0,
-            "are off": targets_off(targets),
-            "lie": np.ones(targets.sizes["target"], bool),
-        }
-        where = next(words for words, chosen in kinds.items() if chosen.any())
-        heights = targets["reference_xyz"].values[kinds[where], 2]
         faces = surface_checks(surface := one.sides[0]).compute()
-        yield _cut(surface, heights, f"targets {where}", thinned, targets, faces)
-        draw = drawing(unrolled, faces, targets=targets)
-        yield Panel(
-            f"The gap to the next layer, and where the targets lie.{thinned}", draw, 4.6, 11
-        )
+        caption = f"Where the fit crosses or doubles itself, and how its targets fared.{thinned}"
+        yield _unrolled(caption, faces, targets=targets)
+        kinds, xyz = kinds_of(targets), targets["reference_xyz"].values
+        places = {
+            "targets are a winding off": xyz[kinds[MISCOUNTED]],
+            **_faulty_places(faces),
+            "targets are beyond the tolerance": xyz[kinds[BEYOND]],
+            "targets lie": xyz,
+        }
+        yield from _cuts(surface, places, targets=targets, checks=faces)
 
 
 class WholeSurfaceViews(_Pictures):
@@ -107,30 +113,65 @@ class WholeSurfaceViews(_Pictures):
                 raise InputError(
                     f"The volume has changed since {one.subject} read it. Score again."
                 )
-        heights = (found := found.compute())["xyz"].values[:, 2]
-        if of_faces := "crossing" in found:
-            bad, where = (found["crossing"] | found["doubled"]).values, "faces cross or are doubled"
+        if "crossing" in (found := found.compute()):
+            yield _unrolled("Where the surface crosses or doubles itself.", found)
+            yield _unrolled("The gap to the next layer.", found, figure="gap_voxels")
         else:
-            bad, where = ~found["supported"].values, "vertices lack support"
-        heights, where = (heights[bad], where) if bad.any() else (heights, "of the surface lies")
-        yield _cut(one.sides[0], heights, where, "", None, found)
-        caption = "The gap to the next layer." if of_faces else "The share that is supported."
-        yield Panel(caption, drawing(unrolled, found), 4, 11)
+            yield _unrolled("Where the volume does not support the surface.", found)
+        places = _faulty_places(found) | {"of the surface lies": found["xyz"].values}
+        yield from _cuts(one.sides[0], places, checks=found)
 
 
-def _cut(surface: Surface, heights: Floats, where: str, note: str, *marked: Any) -> Panel:
-    """Cut where some heights lie densest."""
-    heights = np.sort(heights)
-    near = np.searchsorted(heights, heights + 2 * _DEPTH, "right") - np.arange(len(heights))
-    first = int(near.argmax())
-    middle = (heights[first] + heights[first + near[first] - 1]) / 2
+def _unrolled(caption: str, found: xr.Dataset, **options: Any) -> Panel:
+    height = unrolled_height(found.sizes["mesh_name"])
+    return Panel(caption, drawing(unrolled, found, **options), height, 11)
+
+
+def _faulty_places(found: xr.Dataset) -> dict[str, Floats]:
+    """Return where each fault is, the gravest first."""
+    items, xyz = "faces" if "face" in found.dims else "vertices", found["xyz"].values
+    return {f"{items} are {name}": xyz[own] for name, own in reversed(faults_in(found).items())}
+
+
+def _cuts(surface: Surface, places: Mapping[str, Floats], **marked: Any) -> Iterator[Panel]:
+    """Cut where the first kind of place that there is lies densest, and go close if need be."""
+    where, xyz = next((words, own) for words, own in places.items() if len(own))
+    xyz = xyz[:: len(xyz) // _MOST_PLACES + 1]
+    xyz = _densest(xyz, xyz[:, 2:], _DEPTH)[1]
+    z = _height_of_a_sheet(surface, np.sort(xyz[:, 2])[len(xyz) // 2])
+    sheets = Sheets.at(surface, z)
+    size = sheets.box[1] - sheets.box[0]
+    spacing = size.prod() / max(np.linalg.norm(np.diff(sheets.lines, axis=1), axis=2).sum(), 1)
+    width, caption = _SHEETS_CLOSE_UP * spacing / 2, f"A cut at the height where most {where}."
+    whole = drawing(cut, surface, z, depth=_DEPTH, **marked)
+    if 3 * width > size.max():
+        yield Panel(caption, whole, 7.5, 8)
+        return
+    middle = _densest(xyz, xyz[:, :2], width / 3)[0][:2]
+
+    def framed(ax: Axes) -> None:
+        whole(ax)
+        look: Any = {"fill": False, "color": BLUE, "linewidth": 2, "zorder": 5}
+        ax.add_patch(Rectangle(middle - width / 2, width, width, **look))
+
+    yield Panel(f"{caption} The frame is the next picture.", framed, 10, 11)
+    close = drawing(cut, surface, z, around=tuple(middle), width=width, depth=_DEPTH, **marked)
+    yield Panel(f"Close up, where most {where}.", close, 7.5, 8)
+
+
+def _densest(xyz: Floats, keys: Floats, reach: float) -> tuple[Floats, Floats]:
+    """Return the place that has the most others within reach, and all of those."""
+    tree = KDTree(keys)
+    best = tree.query_ball_point(keys, reach, np.inf, return_length=True).argmax()
+    return xyz[best], xyz[tree.query_ball_point(keys[best], reach, np.inf)]
+
+
+def _height_of_a_sheet(surface: Surface, z: float) -> float:
+    """Return the nearest height that a sheet passes, clear of its rim."""
     tiles = np.vstack([part.outline.tiles for part in surface.parts])
-    # The nearest height that a sheet passes, clear of its rim.
     margin = (tiles[:, 5] - tiles[:, 2]) / 100
-    inside = np.clip(round(middle), tiles[:, 2] + margin, tiles[:, 5] - margin)
-    z = float(inside[abs(inside - middle).argmin()])
-    draw = drawing(cut, surface, z, targets=marked[0], checks=marked[1], depth=_DEPTH)
-    return Panel(f"A cut at the height where most {where}.{note}", draw, 6.6)
+    inside = np.clip(round(z, 1), tiles[:, 2] + margin, tiles[:, 5] - margin)
+    return float(inside[abs(inside - z).argmin()])
 
 
 def _require_scored(one: WithInputs) -> None:

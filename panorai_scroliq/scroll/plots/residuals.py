@@ -222,6 +222,7 @@ def residual_cross_section(
         crosses = ax.scatter(*where, style.BLACK, marker="x", linewidths=0.8, rasterized=True)
         style.legend(ax, [(crosses, f"mostly missing or failed ({lost:,} targets in all)")])
     ax.set_aspect("equal", "datalim")
+    ax.yaxis.set_inverted(True)  # as in a slice of the scan
     low, high = cells.box[:, 2] if z_range is None else (low, high)
     title = f"Cross-section, z from {low:.0f} to {high:.0f}\n{cells.targets.sum():,.0f} targets"
     style.label(ax, title, "x (voxels)", "y (voxels)", grid=False)
