@@ -9,6 +9,7 @@ from cyclopts import Parameter
 from ..core.canonical import canonical_json
 from ..core.errors import InputError
 from ..core.findings import Finding, findings_table
+from ..core.options import choice
 from ..io.paths.files import file_name, require_new
 from ..runs.evaluator import Evaluator
 from ..scroll.checks.declaration import CHECK, SUPPORT
@@ -59,6 +60,8 @@ def _score(
     inputs: Annotated[Paths, _SEPARATION] = None,
     inputs_level: Annotated[int | None, _SEPARATION] = None,
     require: Names = None,
+    allow: Names = None,
+    by: Annotated[Names, Parameter(group="Output")] = None,
     review: ReviewFolder = None,
     report: ReportPage = None,
     archiving: ArchiveFlags = ArchiveFlags(),
@@ -69,9 +72,9 @@ def _score(
     cluster: Cluster = Cluster(),
     **flags: Any,
 ) -> int:
-    """Judge a fit: residuals, control, separation, sheets, layers and windings.
+    """Grade a fit, and judge its residuals, control, separation, sheets, layers, windings, extent.
 
-    Each is pass, fail, undecided or absent. Only a fail exits 1.
+    Each is pass, fail, undecided or absent. A fail exits 1, and so does what is undecided.
 
     Example: `panorai-scroliq scroll score --spec split/spec.json --surface fit --volume-root
     scan.zarr --level 0 --report fit.html`
@@ -85,7 +88,11 @@ def _score(
     inputs_level
         The pyramid level of the inputs' coordinates, if they have no stamp. 0 is base voxels.
     require
-        Exit 1 too if this evidence is undecided or absent: some of those six names, or all.
+        Exit 1 too if this evidence is absent: some of those seven names, or all.
+    allow
+        Exit 0 although this evidence is undecided.
+    by
+        Give the rate beside its control for each winding, band of z, mesh or collection.
     revision
         The fitter's revision, such as a commit.
     config
@@ -93,15 +100,21 @@ def _score(
     checkpoint
         Its checkpoint file, to hash. Without it, the surface files are hashed.
     """
+    from ..report.tables.results import table_of
     from ..runs.flow import Entry, score_and_keep
     from ..scroll.files.fit_inputs import FitInputs
     from ..scroll.files.review import Review, review_folder
     from ..scroll.files.specs import read_nearest_surface_spec
     from ..scroll.judging.commands import checkpoint_identity, read_config
-    from ..scroll.judging.verdict import FitVerdict, gather_evidence, required_evidence
+    from ..scroll.judging.scorecard import rates_by, scorecard_table
+    from ..scroll.judging.verdict import FitVerdict, gather_evidence, named_evidence
 
     folder, terms = review_folder(review, *fit.surface), _prepare(SURFACE, protocol, flags, report)
-    required, settings = required_evidence(require or ()), read_config(config) if config else None
+    rules = named_evidence("require", require or ()), named_evidence("allow", allow or ())
+    places = [
+        choice("--by", name.lower(), ("winding", "z", "mesh", "collection")) for name in by or ()
+    ]
+    settings = read_config(config) if config else None
     if inputs_level is not None and not inputs:
         raise InputError("--inputs-level is the level of --inputs. Give them, or leave it out.")
     with cluster.running("Reading the meshes") as stage:
@@ -123,7 +136,8 @@ def _score(
             return result.assign_attrs(identity, fitter=fitter)
 
         [[run]] = score_and_keep([Entry([terms], [surface, targets], destination)], function=judge)
-        verdict = FitVerdict.of(run, required)
+        verdict = FitVerdict.of(run, *rules)
+        document, breakdowns = verdict.to_dict(), {name: rates_by(run, name) for name in places}
         if folder:
             Review.of_targets(verdict.result, surface).write(folder, surface)
 
@@ -131,10 +145,26 @@ def _score(
     about |= {"config": config and file_name(config), "spec_sha256": run.digests[1]}
     notes = [] if run.record else ["Nothing was kept. Give --archive to keep the run."]
     kept = Finding("run", None, about, notes=notes)
-    table = findings_table([*verdict, kept], output.format == "csv", [verdict.conclusion])
-    output.show([table], verdict.to_dict() | {kept.name: kept.to_dict()})
-    if output.format == "csv":
+    document |= {kept.name: kept.to_dict(), **{f"by_{n}": rows for n, rows in breakdowns.items()}}
+    if output.format == "csv":  # one header
+        lines = {
+            name if key == "value" else f"{name}_{key}": value
+            for name, line in verdict.scorecard.items()
+            for key, value in line.items()
+            if value is not None
+        }
+        rows = [
+            Finding(f"{name} {row[name]}", None, {k: v for k, v in row.items() if k != name})
+            for name, own in breakdowns.items()
+            for row in own
+        ]
+        findings = [Finding("scorecard", None, lines), *rows, *verdict, kept]
+        output.show([findings_table(findings, flat=True)], None)
         tell(verdict.conclusion)
+    else:
+        tables = [table_of(rows, f"By {name}") for name, rows in breakdowns.items()]
+        evidence = findings_table([*verdict, kept], False, [verdict.conclusion])
+        output.show([scorecard_table(verdict.scorecard), *tables, evidence], document)
     if report is not None:
         named = runs_for_report([run], archiving.model or "fit")
         with cluster.running("Reporting"):

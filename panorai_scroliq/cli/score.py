@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from textwrap import wrap
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
 from ..core.errors import InputError, some
-from ..core.table import Table
+from ..core.table import Table, wrapped
 from ..io.paths.files import display_path, require_new
 from ..registry import EVALUATORS
 from ..runs.evaluator import SIDES, Evaluator
@@ -244,8 +243,7 @@ def _tables(model: _Scored, by: Sequence[str], per_sample: bool, in_terminal: bo
         notes = (
             [*table.notes, f"Kept as {len(kept)} runs: {some(kept, 2)}."] if kept else table.notes
         )
-        lines = (wrap(note, 100, subsequent_indent="  ", break_on_hyphens=False) for note in notes)
-        table = replace(table, notes=[line for own in lines for line in own])
+        table = replace(table, notes=wrapped(notes))
     return [*tables, table]
 
 

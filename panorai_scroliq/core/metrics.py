@@ -107,8 +107,13 @@ class Metric:
     """What it is measured on, where a prediction can make that less than was asked of it."""
     of_set: bool = False
     """Whether it exists for a set of samples alone: it is in summaries, and always pooled."""
-    reduces: tuple[Literal["mean", "median", "max"], str] | None = None
-    """For geometry: the reduction and the per-target variable that give it, skipping NaN."""
+    reduces: tuple[Literal["mean", "median", "max", "whole"], str] | None = None
+    """For geometry: the reduction and the per-target variable that give it, skipping NaN. A
+    ``whole`` variable is one exact number for the whole prediction."""
+    needs_control: bool = True
+    """Whether it is ranked only once the run's control has passed, if the run has one."""
+    is_count: bool = False
+    """Whether it is shown without decimals."""
     interval: bool = True
     """Whether a bootstrap is valid for its pooled form. For an extreme, none is."""
     companions: tuple[str, ...] = ()

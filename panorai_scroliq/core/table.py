@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from textwrap import wrap
 from typing import Any
 
 from .canonical import thaw
@@ -44,11 +45,22 @@ class Table:
     spans: Sequence[tuple[str, int]] = ()
     """For HTML and LaTeX: the titles above groups of columns, with their widths."""
 
+    def on_its_side(self, corner: str) -> "Table":
+        """Swap the rows and the columns. ``corner`` heads the former columns."""
+        (_, *columns), *rows = zip(self.columns, *self.rows, strict=True)
+        return Table([corner, *columns], rows, self.title, self.notes)
+
     def numeric_columns(self) -> list[bool]:
         """Tell which columns hold no text, and so are aligned on the right."""
         by_column = ([row[i] for row in self.rows] for i in range(len(self.columns)))
         filled = ([cell for cell in cells if cell != ""] or cells for cells in by_column)
         return [not any(isinstance(cell, str) for cell in cells) for cells in filled]
+
+
+def wrapped(notes: Iterable[str]) -> list[str]:
+    """Break notes into the lines of a terminal."""
+    lines = (wrap(note, 100, subsequent_indent="  ", break_on_hyphens=False) for note in notes)
+    return [line for own in lines for line in own]
 
 
 def json_ready(value: Any) -> Any:

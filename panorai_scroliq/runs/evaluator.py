@@ -125,6 +125,9 @@ class Evaluator:
     """The averaging of its figures, unless the user or the protocol chooses another."""
     headline: str | None = None
     """The metric that plots and rankings show unasked, if not the first."""
+    scorecard: Sequence[Metric] = field(default=(), hash=False)
+    """The figures that lead every table. Those that it does not declare belong to no protocol: a
+    run has them if it was judged whole."""
     axes: Callable[[Any], Mapping[str, Sequence[Any]]] = field(default=lambda _: {})
     """The labels of the axes that its variables add, under the given options."""
     preset: Callable[[Any], Preset | None] = field(default=lambda _: None)
@@ -169,6 +172,14 @@ class Evaluator:
             )
         asked = {*options.metrics, "coverage"}
         return [metric for metric in declared.values() if metric.name in asked]
+
+    def figures(self, options: Options) -> list[Metric]:
+        """List what a run may have: the scorecard, and then the rest of its metrics."""
+        if not self.scorecard:
+            return self.metrics(options)
+        own = {metric.name: metric for metric in self.metrics(options)}
+        unasked = self.declared(options).keys() - own.keys()
+        return list(({m.name: m for m in self.scorecard if m.name not in unasked} | own).values())
 
     def most_telling_first(self, scalars: Iterable[Scalar]) -> list[Scalar]:
         """Put figures in the order to be shown: the headline first, and coverage last."""

@@ -70,7 +70,7 @@ def record_of(run: Run, backend: str, declared: Mapping[str, Any]) -> Evaluation
 
 def _figures(run: Run) -> dict[str, Any]:
     """Return the run's own figures, their pooled forms, and the counts."""
-    scalars = scalars_of(run.metrics)
+    scalars = scalars_of(run.evaluator.metrics(run.options))
     figures = {scalar.name: scalar.of(run.summary.data) for scalar in scalars}
     if poolable := [scalar for scalar in scalars if scalar.pooled_name]:
         pooled = run.averaged("pooled").summary.data

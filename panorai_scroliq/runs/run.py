@@ -45,8 +45,8 @@ class Figures:
 
     @cached_property
     def metrics(self) -> list[Metric]:
-        """The metrics that the options ask for."""
-        return self.evaluator.metrics(self.options)
+        """The metrics that the options ask for, and any of a scorecard."""
+        return self.evaluator.figures(self.options)
 
     @cached_property
     def scalars(self) -> list[Scalar]:
@@ -147,7 +147,7 @@ class Run(Figures, ABC):
     @classmethod
     def compared(cls, evaluator: Evaluator, options: Options) -> list[str]:
         """List the variables that a comparison reads."""
-        metrics = [metric.variable for metric in evaluator.metrics(options)]
+        metrics = [metric.variable for metric in evaluator.figures(options)]
         statistics = [statistic.name for statistic in evaluator.statistics]
         of_inputs = [cls.label, *cls.of_reference, *cls.identifying]
         return [*metrics, *statistics, *of_inputs, "status", NOTICE]

@@ -16,6 +16,7 @@ from .layers import count_layers
 from .pairs import Pairs
 from .windings import pair_windings, winding_offset
 
+_ON_THE_FIT = 1e-3
 _PAIR_NAMES = {
     "reference_windings": "annotated difference in windings, from the pair's first point",
     "predicted_windings": "the fit's difference in windings, unless unscorable or undecided",
@@ -82,8 +83,34 @@ class SheetCounts:
         columns.update(absolute_winding=annotated, winding_offset=self._column(offset))
         return _variables(columns, _LAYER_NAMES | _WINDING_NAMES)
 
+    def of_fit(self) -> dict[str, xr.Variable]:
+        """Return the number of the fit's connected pieces."""
+        pieces = da.from_delayed(dask.delayed(np.float64)(self._hits.pieces), (), float)
+        return {"pieces": xr.Variable((), pieces, {"long_name": "connected pieces of the fit"})}
+
     def _column(self, values: Delayed) -> da.Array:
         return chunked(da.from_delayed(values, self._pairs.first.shape, float))
+
+
+def nearest_sheets_apart(surface: Surface, result: xr.Dataset, pairs: Pairs) -> Delayed | Floats:
+    """Count the windings between the sheets that are nearest to each pair's ends, however far."""
+    if not len(pairs.second) or not result["pair_unscorable"].sum():
+        return result["predicted_windings"].values if len(pairs.second) else pairs.reference
+    # The nearest points lie on the fit. A target beyond max_distance has none, and finds no sheet.
+    targets = result["reference_xyz"].values
+    nearest = np.where(np.isnan(result["xyz"].values), targets, result["xyz"].values)
+    hits = probe(surface, nearest, np.arange(len(nearest)), _ON_THE_FIT)
+    return dask.delayed(_windings_apart)(
+        hits, *(dask.delayed(x, traverse=False) for x in (pairs, targets))
+    )
+
+
+def _windings_apart(hits: Hits, pairs: Pairs, targets: Floats) -> Floats:
+    second, apart = pairs.second, np.full(len(targets), np.nan)
+    first = pairs.first[second]
+    steps = targets[second] - targets[first]
+    apart[second] = pair_windings(hits.nearest[first], hits.nearest[second], steps)
+    return apart
 
 
 def _variables(columns: Columns, long_names: dict[str, str]) -> dict[str, xr.Variable]:
@@ -94,9 +121,5 @@ def _variables(columns: Columns, long_names: dict[str, str]) -> dict[str, xr.Var
 
 
 def _count(hits: Hits, pairs: Pairs) -> dict[str, Floats]:
-    second, points = pairs.second, hits.probes.points
-    first, predicted = pairs.first[second], np.full(len(points), np.nan)
-    steps = points[second] - points[first]
-    predicted[second] = pair_windings(hits.nearest[first], hits.nearest[second], steps)
     layers = {name: values.astype(float) for name, values in count_layers(hits, pairs).items()}
-    return {"predicted_windings": predicted, **layers}
+    return {"predicted_windings": _windings_apart(hits, pairs, hits.probes.points), **layers}

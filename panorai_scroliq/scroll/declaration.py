@@ -24,9 +24,11 @@ LIMITATIONS = (
 SPARSE_PAIRS = "Sheet pairs are sparse evidence of sheet identity, not proof."
 
 UNDECIDED_PAIR = "its ends lie on unconnected, unnumbered surfaces, or the fit folds between them"
-EVIDENCE = ("residuals", "control", "separation", "sheets", "layers", "windings")
+EVIDENCE = ("residuals", "control", "separation", "sheets", "layers", "windings", "extent")
 MIN_DISTANCE = 2.0
 """A target that is nearer than this to the fit's inputs, in voxels, is not held out."""
+MIN_FILLED = 0.5
+"""A fit that fills less of the targets' span is no fit of that part of the scroll."""
 MIN_DROP = 0.1
 """A fit whose rate exceeds the control's by less is not told from chance."""
 
@@ -84,6 +86,44 @@ PAIR_METRICS = (
 _SCORABLE = _of_pairs(
     "coverage", "scorable", "with both ends within tolerance", "higher", coverage=True
 )
+
+
+def _of_fit(name: str, definition: str, better: Better = None, **more: Any) -> Metric:
+    return Metric(
+        name, definition, "", better, reduces=("whole", name), needs_control=False, **more
+    )
+
+
+SCORECARD = (
+    CONTROL_METRICS[1],
+    RESIDUAL_METRICS[0],
+    CONTROL_METRICS[0],
+    RESIDUAL_METRICS[1],
+    _of_pairs(
+        "winding_agreement",
+        "pair_agrees",
+        "whose nearest sheets, at any distance, are the annotated number of windings apart",
+        "higher",
+        needs_control=False,
+        companions=("winding_baseline",),
+    ),
+    _of_pairs(
+        "winding_baseline",
+        "pair_baseline",
+        "that a plain spiral about the fit's axis, with its mean pitch, would get right",
+        needs_control=False,
+    ),
+    _of_fit("sound_area_share", "share of the area that neither crosses nor doubles", "higher"),
+    _of_fit("area_voxels2", "area of the fit", is_count=True),
+    _of_fit("filled_share", "share of the targets' span, in winding, angle and z, with surface"),
+    _of_fit("pieces", "connected pieces of the fit", is_count=True),
+    _of_fit("examined_share", "share of the area in cells of z and angle that some pair spans"),
+    _of_fit(
+        "fitter_satisfied_share", "share of its inputs' points that the fitter calls satisfied"
+    ),
+)
+EXAMINED_CELLS = "examined_cells"
+"""The attr that has, as JSON, the fit's area in each cell, and whether a pair spans it."""
 
 
 _OWN_RULE = OF_VERDICTS | {"may_differ": True}
@@ -177,6 +217,7 @@ SURFACE = Evaluator(
         "Nearly any point is near some winding. Read the rate beside the displaced control's: a "
         f"drop under about {MIN_DROP} means that the fit is not told from chance.",
     ),
+    scorecard=SCORECARD,
     verdicts=lambda: scroll.verdicts_of,
     axes=_axes,
     views=lambda: scroll.FitViews,

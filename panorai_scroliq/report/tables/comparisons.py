@@ -1,5 +1,6 @@
 """A comparison and a sensitivity as tables and as JSON, for commands and reports alike."""
 
+from collections.abc import Collection
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -10,7 +11,7 @@ from ...core.errors import some
 from ...core.findings import shown
 from ...core.metrics import COUNTS
 from ...core.notices import NOTICES
-from ...core.table import Table, cell_text, json_ready, percent
+from ...core.table import Ranked, Table, cell_text, json_ready, percent
 from ...runs.compare.comparison import Comparison
 from ...runs.compare.groups import Comparisons
 from ...runs.evaluator import Evaluator
@@ -53,6 +54,17 @@ def _order(figures: xr.Dataset) -> str:
     return ", ".join(" = ".join(tied.index) for _, tied in level.groupby(level))
 
 
+def _cells(figures: xr.Dataset, whole_numbers: Collection[str]) -> list[Any]:
+    """Return each run's value of one figure, with any interval of its own."""
+    values = figures["value"].values.tolist()
+    if figures["metric"].item() in whole_numbers:
+        return [Ranked(f"{value:.0f}") for value in values]
+    if "half_width" not in figures:
+        return values
+    halves = zip(values, figures["half_width"].values, strict=True)
+    return [Ranked(f"{cell_text(v)} ± {cell_text(half)}") if half > 0 else v for v, half in halves]
+
+
 def cautions(compared: Comparison) -> list[str]:
     """Say, in sentences, what a reader must know before trusting a comparison."""
     comparison, found = compared.data, compared.cautions
@@ -64,9 +76,11 @@ def cautions(compared: Comparison) -> list[str]:
         found.append(f"The protocol ranks runs with a coverage of at least {least:g}.")
     if "control" in comparison and len(chance := names[comparison["control"].values != "pass"]):
         found.append(
-            f"The control of {some(chance, 20)} did not pass, so chance may explain any lead. "
-            "A run whose control failed is not ranked."
+            f"The control of {some(chance, 20)} did not pass: the residuals are not told from "
+            "chance, so no figure that rests on them or on the tolerance is ranked."
         )
+    if "extent" in comparison and len(small := names[comparison["extent"].values == "fail"]):
+        found.append(f"Not ranked, since most of the targets' span is empty: {some(small, 20)}.")
     if left_out := comparison.attrs["left_out"]:
         found.append(f"Left out, since the references do not share them: {left_out:,} {item}(s).")
     drawn = int(comparison["drawn"].max()) if "drawn" in comparison else FEW_UNITS
@@ -83,7 +97,7 @@ def comparison_tables(compared: Comparison) -> list[Table]:
     headings = headings_of(compared)
     by_metric = [comparison.isel(metric=i) for i in range(len(headings))]
     rows = [
-        [text, *one["value"].values.tolist(), _order(one)]
+        [text, *_cells(one, compared.whole_numbers), _order(one)]
         for text, one in zip(headings, by_metric, strict=True)
     ]
     if "coverage" not in comparison["metric"].values:
@@ -98,6 +112,8 @@ def comparison_tables(compared: Comparison) -> list[Table]:
     differences = []
     for name in (name for name in names if name != attrs["baseline"]):
         for text, scalar in zip(headings, compared.scalars, strict=True):
+            if scalar.metric.reduces == ("whole", scalar.name) and not scalar.metric.better:
+                continue  # it describes a fit, and the first table has it
             keys = ("difference", "low", "high", "shared")
             found = (compared.item(key, run=name, metric=scalar.name) for key in keys)
             differences.append([name, text, *found, compared.verdict(name, scalar.name)])

@@ -65,6 +65,7 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "↑": r"$\uparrow$",
         "↓": r"$\downarrow$",
+        "±": r"$\pm$",
         "†": r"$^\dagger$",
         "‡": r"$^\ddagger$",
     }

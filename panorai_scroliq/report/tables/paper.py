@@ -8,7 +8,7 @@ import pandas as pd
 
 from ...core.errors import InputError
 from ...core.options import integer
-from ...core.table import Ranked, Table, as_html, notebook_html
+from ...core.table import Ranked, Table, as_html, notebook_html, wrapped
 from ...io.paths.files import Location
 from ...runs.compare.groups import Groups
 from ...runs.compare.standings import Cell, Standings, standings
@@ -45,6 +45,7 @@ class PaperTable:
             raise InputError("The runs have no metric that ranks them. Name some, with metrics.")
         firsts = [next(iter(own.values())) for own in groups.values()]
         known = {metric.name for run in firsts for metric in run.evaluator.declare(run.options)}
+        known |= {metric.name for run in firsts for metric in run.evaluator.scorecard}
         known |= {name for own in found.values() for name in own.metrics}
         return cls(found, read_quoted(quoted, found, known) if quoted else {}, decimals)
 
@@ -66,16 +67,23 @@ class PaperTable:
             for model in models
         }
 
-    def _written(self, cell: Cell | None) -> Ranked:
+    def _written(self, cell: Cell | None, column: tuple[str, str]) -> Ranked:
         if cell is None:
             return Ranked("-")
-        figure = "n/a" if cell.value != cell.value else f"{cell.value:z.{self._decimals}f}"
+        decimals = (
+            0 if column[1] in self._groups[column[0]].ranked.whole_numbers else self._decimals
+        )
+        figure = "n/a" if cell.value != cell.value else f"{cell.value:z.{decimals}f}"
+        figure += "" if cell.half_width is None else f" ± {cell.half_width:.{decimals}f}"
         marks = (_CLOSE if cell.close else "") + ("" if cell.complete else _INCOMPLETE)
         return Ranked(figure, cell.rank, marks)
 
     def _table(self, *, flat: bool = False) -> Table:
         """Lay it out with a title over each group or, if ``flat``, before each heading."""
-        rows = [[model, *map(self._written, cells)] for model, cells in self._rows().items()]
+        rows = [
+            [model, *map(self._written, cells, self._columns)]
+            for model, cells in self._rows().items()
+        ]
         headings = [
             f"{title}: {text}" if flat else text
             for title, own in self._groups.items()
@@ -94,6 +102,8 @@ class PaperTable:
         yield from {*methods.values()} if alike else (f"{t}: {m}" for t, m in methods.items())
         if any(cell.rank for cell in cells):
             yield legend
+        if any(cell.half_width for cell in cells):
+            yield "± is half the width of a 95% bootstrap interval."
         if any(cell.close for cell in cells):
             units = dict.fromkeys(own.drawn_by for own in self._groups.values() if own.drawn_by)
             drawn = f", drawing each {' or '.join(units)} whole" if units else ""
@@ -153,7 +163,14 @@ class PaperTable:
 
     def __repr__(self) -> str:
         notes = list(self._notes("(1) marks the best, and (2) the second."))
-        return as_text(replace(self._table(flat=True), notes=notes))
+        if not all(own.ranked.evaluator.scorecard for own in self._groups.values()):
+            return as_text(replace(self._table(flat=True), notes=notes))
+        # A scorecard has more figures than fits, so it lies on its side.
+        (title, *others), lines = self._groups, wrapped(notes)
+        table = self._table(flat=bool(others))
+        return as_text(
+            replace(table.on_its_side("figure"), title="" if others else title, notes=lines)
+        )
 
     def _repr_html_(self) -> str:
         return notebook_html(self._table())

@@ -81,10 +81,7 @@ def models_table(runs: Sequence[Run], in_terminal: bool) -> Table:
     ]
     notes += [kept_note(run) for run in runs if run.record and in_terminal]
     table = table_of(rows, tables[0].title, notes)
-    if in_terminal and len(rows) < len(table.columns):  # which is narrower on its side
-        (_, *models), *lines = zip(table.columns, *table.rows, strict=True)
-        return replace(table, columns=["metric", *models], rows=lines)
-    return table
+    return table.on_its_side("metric") if in_terminal and len(rows) < len(table.columns) else table
 
 
 def _method_notes(run: Run) -> list[str]:

@@ -16,7 +16,7 @@ from ...core.options import SampleOptions, choice, distinct_names
 from ...core.protocol import EvaluationProtocol
 from ..evaluator import Evaluator, evaluator_of
 from ..protocols import parse_protocol, protocol_attrs
-from ..run import Figures, Runs
+from ..run import Figures, Run, Runs
 from .bootstrap import Bootstrap
 from .matching import MatchedRuns
 from .resampling import PairedResampling, group_to_draw
@@ -50,6 +50,11 @@ class Comparison(Figures):
         return self.data["run"].values.tolist()
 
     @cached_property
+    def whole_numbers(self) -> set[str]:
+        """The figures that are shown without decimals."""
+        return {scalar.name for scalar in self.scalars if scalar.metric.is_count}
+
+    @cached_property
     def _positions(self) -> dict[str, dict[str, int]]:
         labels = {dim: self.data[dim].values.tolist() for dim in ("run", "metric")}
         return {dim: {label: i for i, label in enumerate(own)} for dim, own in labels.items()}
@@ -78,7 +83,10 @@ class Comparison(Figures):
         leader = run if direction == better else self.data.attrs["baseline"]
         if not self.item("covered", run=leader, metric=metric):
             return "incomplete"
-        if "control" in self.data and self.item("control", run=leader) != "pass":
+        if "extent" in self.data and self.item("extent", run=leader) == "fail":
+            return "incomplete"
+        unshown = "control" in self.data and self.item("control", run=leader) != "pass"
+        if unshown and self.scalars[self._positions["metric"][metric]].metric.needs_control:
             return "may be chance"
         return "better" if leader == run else "worse"
 
@@ -96,7 +104,7 @@ def compare_runs(
     baseline = next(iter(runs)) if baseline is None else _find_baseline(str(baseline), runs)
     drawn = group_to_draw(runs, group)
     matched = MatchedRuns.of(runs, common=common, group=drawn)
-    ranked = rank(matched, chosen_scalars(matched, metrics))
+    ranked = with_own_intervals(rank(matched, chosen_scalars(matched, metrics)), runs, drawn)
     return with_differences(ranked, matched, baseline, drawn, bootstrap)
 
 
@@ -115,9 +123,9 @@ def with_differences(
     others = [name for name in names if name != baseline]
     whole = [name for name in others if covered[name] and matched.runs[name].summary.complete]
     parties = [[name] for name in others if name not in whole]
-    parties += [whole] if whole or not parties else []
+    parties += [whole] if whole else []
     values, difference, half_width, counts, units = np.zeros((5, len(names), len(scalars)))
-    for party in parties:
+    for party in parties or [[baseline]]:
         resampling = PairedResampling(matched, [baseline, *party], drawn, bootstrap, intervals)
         rows = [names.index(name) for name in (baseline, *party)]
         for column, paired in enumerate(resampling.of(scalars, matched.first.how)):
@@ -150,6 +158,22 @@ def with_differences(
     }
     attrs = {"baseline": baseline, "group": drawn, **vars(bootstrap)}
     return ranked.with_data(ranked.data.assign(with_long_names(variables)).assign_attrs(attrs))
+
+
+def own_half_widths(run: Run, scalars: Sequence[Scalar], group: str | None) -> Floats:
+    """Return half the width of the 95% interval of each of a run's figures, or NaN for none."""
+    matched = MatchedRuns.of({run.name: run}, group=group)
+    resampled = PairedResampling(matched, [run.name], group, Bootstrap()).of(scalars, run.how)
+    return np.array([one.half_widths[0] if one.units else np.nan for one in resampled])
+
+
+def with_own_intervals(ranked: Comparison, runs: Runs, group: str | None) -> Comparison:
+    """Add the interval of each figure of a scorecard, unless some rows were left out."""
+    if not ranked.evaluator.scorecard or ranked.data.attrs["left_out"]:
+        return ranked
+    half_widths = [own_half_widths(run, ranked.scalars, group) for run in runs.values()]
+    own = {"half_width": (("run", "metric"), half_widths, "of the 95% interval of the value")}
+    return ranked.with_data(ranked.data.assign(with_long_names(own)))
 
 
 def _find_baseline(given: str, runs: Runs) -> str:
@@ -195,7 +219,10 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
 
     signs = np.array([{"higher": 1, "lower": -1, None: np.nan}[f.metric.better] for f in scalars])
     verdicts = list(matched.verdicts.values())
-    ranked = covered & [[own.get("control") != "fail"] for own in verdicts]
+    # A fit that is mostly absent has few faults, and chance can give any small residual.
+    has_extent = [[own.get("extent") != "fail"] for own in verdicts]
+    beats_chance = np.array([[own.get("control", "pass") == "pass"] for own in verdicts])
+    ranked = covered & has_extent & (beats_chance | [not s.metric.needs_control for s in scalars])
     merit = np.where(ranked, signs * values, np.nan)
     place = np.where(np.isnan(merit), np.nan, 1 + (gap(merit[None], merit[:, None]) > 0).sum(1))
 

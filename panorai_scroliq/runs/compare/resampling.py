@@ -83,7 +83,8 @@ class PairedResampling:
     ) -> None:
         """Take the runs of some names, the first of which is the baseline.
 
-        If ``intervals`` names some figures, the others get none, which saves resampling them.
+        If ``intervals`` names some figures, the others get none, which saves resampling them. A run
+        that is named alone gets the intervals of its own figures.
         """
         self._intervals = intervals
         self._evaluator, self._settings = matched.first.evaluator, settings
@@ -106,7 +107,8 @@ class PairedResampling:
         for scalar in scalars:
             metric = scalar.metric
             if metric.reduces:
-                kind = self._means if metric.reduces[0] == "mean" else self._order_statistics
+                kinds_by_reduction = {"mean": self._means, "whole": self._exact}
+                kind = kinds_by_reduction.get(metric.reduces[0], self._order_statistics)
             else:
                 kind = self._pooled_errors if metric.skips_missing else self._pooled_scores
                 kind = kind if how == "pooled" or metric.of_set else self._means
@@ -123,7 +125,8 @@ class PairedResampling:
 
         def differences(draws: Floats) -> Floats:
             figures = estimator(draws)
-            return (figures - figures[:, :1]).reshape(len(draws), -1)
+            baseline = figures[:, :1] if len(self._runs) > 1 else 0
+            return (figures - baseline).reshape(len(draws), -1)
 
         sizes = np.tile(sizes, len(self._runs))
         half_widths = self._settings.half_widths(differences, sizes, smooth=smooth)
@@ -162,6 +165,12 @@ class PairedResampling:
             return bootstrap.mean_estimator(sums, sizes)
 
         return self._paired(scalars, estimator, totals[:, -1])
+
+    def _exact(self, scalars: list[Scalar]) -> list[Paired]:
+        """Take figures of whole predictions, which no choice of samples moves."""
+        rows = len(self._rows["paired"])
+        values = [np.array([scalar.of(run) for run in self._runs], float) for scalar in scalars]
+        return [Paired(own, np.zeros(len(own)), rows, 0) for own in values]
 
     def _pooled_errors(self, scalars: list[Scalar]) -> list[Paired]:
         return self._pooled(scalars, self._rows["paired"])

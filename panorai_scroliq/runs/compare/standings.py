@@ -7,7 +7,7 @@ from ...core.errors import InputError, some
 from ...core.metrics import Scalar
 from ...core.options import distinct_names
 from ..run import Runs
-from .comparison import Comparison, chosen_scalars, rank, with_differences
+from .comparison import Comparison, chosen_scalars, rank, with_differences, with_own_intervals
 from .groups import Groups
 from .matching import MatchedRuns
 from .resampling import group_to_draw
@@ -25,6 +25,8 @@ class Cell:
     close: bool = False
     """Whether the paired interval cannot tell it from the best."""
     complete: bool = True
+    half_width: float | None = None
+    """Of its own 95% interval, in a scorecard."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ def standings(
             scalars = []
         if scalars:
             ranked = rank(matched, scalars)
+            if ranked.evaluator.scorecard:
+                ranked = with_own_intervals(ranked, runs, group_to_draw(runs, group))
             against = _against_best(ranked, matched, runs, group, common)
             found[title] = _mark(ranked, against, decimals)
     if unknown := [name for name in asked if name not in known]:
@@ -90,7 +94,8 @@ def _short_coverage(matched: MatchedRuns, asked: Sequence[str]) -> list[str]:
 
 def _usual_columns(matched: MatchedRuns) -> list[Scalar]:
     """List the judged figures, the headline first. A coverage that is whole for all is left out."""
-    judged = [s for s in chosen_scalars(matched, None) if s.metric.better and s.label is None]
+    scorecard, scalars = matched.first.evaluator.scorecard, chosen_scalars(matched, None)
+    judged = [s for s in scalars if (s.metric.better or s.metric in scorecard) and s.label is None]
     telling = [s for s in judged if not s.metric.coverage or _is_short(matched, s.name)]
     return matched.first.evaluator.most_telling_first(telling or judged)
 
@@ -130,7 +135,12 @@ def _mark(ranked: Comparison, against: dict[str, Comparison], decimals: int) -> 
             place, close = int(places[name]) if name in places and len(names) > 1 else None, False
             if metric in against and place is not None and place > 1:
                 close = against[metric].verdict(name, metric) in _NOT_SHOWN_WORSE
-            cells[name, metric] = Cell(float(values[name]), place, close, covered)
+            half = (
+                ranked.item("half_width", run=name, metric=metric) if "half_width" in column else 0
+            )
+            cells[name, metric] = Cell(
+                float(values[name]), place, close, covered, half if half > 0 else None
+            )
     drawn = min((int(one.data["drawn"].max()) for one in against.values()), default=None)
     drawn_by = next((one.data.attrs["group"] for one in against.values()), None)
     return Standings(ranked, cells, drawn, drawn_by)

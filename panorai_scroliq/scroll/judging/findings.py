@@ -20,6 +20,7 @@ from ..declaration import (
     EVIDENCE,
     LACKING,
     LAYER_VARIABLES,
+    MIN_FILLED,
     PAIR_METRICS,
     SPARSE_PAIRS,
     UNDECIDED_PAIR,
@@ -38,7 +39,14 @@ def verdicts_of(run: Run) -> list[Finding]:
     if VERDICTS not in run.data.attrs:
         return judge_evidence(run, {})
     stored = parse_json(run.data.attrs[VERDICTS], f"The attr {VERDICTS}")
-    return [Finding.from_dict(name, stored[name]) for name in EVIDENCE]
+    return [
+        Finding.from_dict(name, stored[name]) if name in stored else _absent(name, {})
+        for name in EVIDENCE
+    ]
+
+
+def _absent(name: str, why: Mapping[str, str]) -> Finding:
+    return Finding(name, "absent", {}, why.get(name, "The run does not hold it."))
 
 
 def judge_evidence(run: Run, why_absent: Mapping[str, str]) -> list[Finding]:
@@ -51,11 +59,10 @@ def judge_evidence(run: Run, why_absent: Mapping[str, str]) -> list[Finding]:
         "sheets": ("pair_exact", lambda: sheets_finding(data)),
         "layers": ("doubled", lambda: layers_finding(data)),
         "windings": ("winding_offset", lambda: windings_finding(data)),
+        "extent": ("filled_share", lambda: extent_finding(data)),
     }
     return [
-        judge()
-        if variable in data
-        else Finding(name, "absent", {}, why_absent.get(name, "The run does not hold it."))
+        judge() if variable in data else _absent(name, why_absent)
         for name, (variable, judge) in judges.items()
     ]
 
@@ -233,3 +240,13 @@ def windings_finding(result: xr.Dataset) -> Finding:
         _sentences({failed: wrong}), _sentences({unclear: undecided}), passed
     )
     return Finding("windings", verdict, figures, reason)
+
+
+def extent_finding(result: xr.Dataset) -> Finding:
+    """Judge how much of the targets' span has surface, since residuals look only beside them."""
+    filled = float(result["filled_share"])
+    figures = {"filled_share": filled, "min_filled_share": MIN_FILLED}
+    failed = f"Only {math.floor(100 * filled)}% of the span of the targets has surface."
+    passed = "At least half of the span of the targets has surface."
+    verdict, reason = verdict_on(failed if filled < MIN_FILLED else "", "", passed)
+    return Finding("extent", verdict, figures, reason)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import xarray as xr
@@ -12,6 +13,7 @@ from ...core.findings import VERDICTS, Finding, verdict_table
 from ...core.options import choice, sequence, text, words
 from ...core.table import notebook_html
 from ...mesh.surface import Surface
+from ...report.tables.formats import as_text
 from ...runs.run import Run, as_result
 from ..counts import SheetCounts
 from ..declaration import (
@@ -31,10 +33,12 @@ from ..spec.headers import SPEC
 from ..summary.run import TargetRun
 from ..surfaces import residuals_on
 from .findings import judge_evidence
+from .scorecard import scorecard, scorecard_table, with_scorecard
 
 _WHY_ABSENT = {
     "separation": "It needs the fit's inputs. Give them (--inputs).",
     "layers": f"They are counted for at most {MAX_PAIRED_TARGETS:,} targets.",
+    "extent": f"It is measured for at most {MAX_PAIRED_TARGETS:,} targets.",
     "windings": "No held-out collection has metadata.winding_is_absolute and a wind_a.",
 }
 
@@ -53,15 +57,17 @@ class FitVerdict:
     sheets: Finding
     layers: Finding
     windings: Finding
+    extent: Finding
     required: tuple[str, ...]
+    allowed: tuple[str, ...]
     result: xr.Dataset = field(compare=False)
     """The variables of every target, with the verdicts in its attrs. `Archive.add` takes it."""
 
     @classmethod
-    def of(cls, run: Run, required: tuple[str, ...]) -> "FitVerdict":
+    def of(cls, run: Run, required: tuple[str, ...], allowed: tuple[str, ...]) -> "FitVerdict":
         """Take the findings that a run holds."""
         findings = {finding.name: finding for finding in run.findings}
-        return cls(**findings, required=required, result=run.to_dataset())
+        return cls(**findings, required=required, allowed=allowed, result=run.to_dataset())
 
     def __iter__(self) -> Iterator[Finding]:
         return (getattr(self, name) for name in EVIDENCE)
@@ -84,9 +90,20 @@ class FitVerdict:
         return tuple(one.name for one in self if one.passed is False or one.name in lacking)
 
     @property
+    def undecided(self) -> tuple[str, ...]:
+        """The evidence that is undecided, and not allowed to be."""
+        names = (finding.name for finding in self if finding.verdict == "undecided")
+        return tuple(name for name in names if name not in self.allowed)
+
+    @property
     def passed(self) -> bool:
-        """Whether nothing failed."""
-        return not self.failed
+        """Whether nothing failed, and nothing is undecided unless that is allowed."""
+        return not (self.failed or self.undecided)
+
+    @cached_property
+    def scorecard(self) -> dict[str, dict[str, float | None]]:
+        """Each figure's ``value``, the ``low`` and ``high`` of its interval, and ``chance``."""
+        return scorecard(TargetRun.of(self.result, SURFACE))
 
     @property
     def conclusion(self) -> str:
@@ -94,22 +111,29 @@ class FitVerdict:
         failed = ", ".join(f"{n} (required)" if n in self.not_shown else n for n in self.failed)
         not_shown = ", ".join(f"{name} ({self[name].verdict})" for name in self.not_shown)
         outcome = f"FAILED: {failed}." if failed else "Nothing failed."
+        if self.undecided and not failed:
+            outcome = (
+                f"NOT SHOWN: {', '.join(self.undecided)}. To accept that, use allow (--allow)."
+            )
         return f"{outcome} Not shown: {not_shown or 'nothing'}."
 
     def to_dict(self) -> dict[str, Any]:
         """Return each piece of evidence and the conclusion, as JSON values."""
-        names = {name: list(getattr(self, name)) for name in ("failed", "not_shown", "required")}
+        lists = ("failed", "undecided", "not_shown", "required", "allowed")
+        names = {name: list(getattr(self, name)) for name in lists}
         conclusion = {"passed": self.passed, **names, "notes": [self.conclusion]}
-        return {finding.name: finding.to_dict() for finding in self} | {"conclusion": conclusion}
+        evidence = {finding.name: finding.to_dict() for finding in self}
+        return {"scorecard": self.scorecard, **evidence, "conclusion": conclusion}
 
     def __repr__(self) -> str:
         lines = (
             f"{name:<11} {verdict:<10} {why}" for name, verdict, why in verdict_table(self).rows
         )
-        return "\n".join([*lines, self.conclusion])
+        return "\n".join([as_text(scorecard_table(self.scorecard)), "", *lines, self.conclusion])
 
     def _repr_html_(self) -> str:
-        return notebook_html(verdict_table(self, "", self.conclusion))
+        tables = scorecard_table(self.scorecard), verdict_table(self, "", self.conclusion)
+        return "".join(map(notebook_html, tables))
 
 
 def judge_fit(
@@ -118,6 +142,7 @@ def judge_fit(
     *,
     inputs: Any = None,
     require: Sequence[str] | str = (),
+    allow: Sequence[str] | str = (),
     min_drop: float = MIN_DROP,
     min_distance: float = MIN_DISTANCE,
     control_distance: float | None = None,
@@ -135,6 +160,7 @@ def judge_fit(
     - ``layers``: the segment between targets n windings apart crosses the fit n - 1 times, and no
       target lies on two layers.
     - ``windings``: the fit states the winding that an absolute collection has.
+    - ``extent``: at least half of the targets' span, in winding, angle and z, has surface.
 
     None of it shows readability. The call computes everything, on the active dask scheduler.
 
@@ -149,6 +175,8 @@ def judge_fit(
         by their names; give others as a dict by their ``fit_ids``.
     require : list of str
         The evidence that fails if it is undecided or absent, or ``"all"``.
+    allow : list of str
+        The evidence that may be undecided, or ``"all"``. Otherwise such a fit does not pass.
     min_drop : float
         The least drop from the rate within tolerance to the control's.
     min_distance : float
@@ -159,8 +187,9 @@ def judge_fit(
     Returns
     -------
     FitVerdict
-        Each piece of evidence by name; ``passed``, ``failed`` and ``not_shown``; ``to_dict()``;
-        and ``result``, which has what `surface_residuals` gives, and the layers at each target.
+        The ``scorecard``; each piece of evidence by name; ``passed``, ``failed``, ``undecided``
+        and ``not_shown``; ``to_dict()``; and ``result``, which has what `surface_residuals` gives,
+        the layers at each target, and the scorecard's variables.
 
     Examples
     --------
@@ -173,8 +202,10 @@ def judge_fit(
     ...     wind_a=[0, 2], volume_root="scan.zarr", tolerance_voxels=2, fit_ids=["patch-1"],
     ... )
     >>> verdict = ps.judge_fit(ps.read_surface("fit", volume_root="scan.zarr", level=0), spec)
-    >>> verdict.layers.verdict, verdict.passed, verdict.not_shown
-    ('pass', True, ('control', 'separation', 'windings'))
+    >>> verdict.layers.verdict, verdict.passed, verdict.undecided
+    ('pass', False, ('control',))
+    >>> verdict.scorecard["winding_agreement"]["value"]
+    1.0
     """
     options = SurfaceOptions(
         control_distance=control_distance,
@@ -183,16 +214,18 @@ def judge_fit(
         min_drop=min_drop,
         min_distance=min_distance,
     )
-    required = required_evidence(require)
+    named = named_evidence("require", require), named_evidence("allow", allow)
     result = gather_evidence(surface, spec, options, inputs, rate_any_pairs=True)
-    return FitVerdict.of(TargetRun.of(result, SURFACE), required)
+    return FitVerdict.of(TargetRun.of(result, SURFACE), *named)
 
 
-def required_evidence(require: Sequence[str] | str) -> tuple[str, ...]:
-    """Check the names of the evidence that fails unless it passes."""
-    names = [require] if isinstance(require, str) else sequence("require", require)
-    given = words(text("require", name).lower() for name in names)
-    asked = {choice("require", word, (*EVIDENCE, "all")) for word in given}
+def named_evidence(option: str, given: Sequence[str] | str) -> tuple[str, ...]:
+    """Check the names of the evidence that ``require`` or ``allow`` has."""
+    names = [given] if isinstance(given, str) else sequence(option, given)
+    asked = {
+        choice(option, word, (*EVIDENCE, "all"))
+        for word in words(text(option, name).lower() for name in names)
+    }
     return tuple(name for name in EVIDENCE if asked & {name, "all"})
 
 
@@ -234,12 +267,17 @@ def gather_evidence(
     fits_in_memory = size <= MAX_PAIRED_TARGETS
     if fits_in_memory:
         counts = SheetCounts(surface, result, pairs or Pairs.none(size))
-        result = result.assign((counts.of_pairs() if pairs else {}) | counts.of_layers())
+        result = result.assign(
+            (counts.of_pairs() if pairs else {}) | counts.of_layers() | counts.of_fit()
+        )
     if inputs is not None:
         result = with_separation(result, spec, inputs, input_names)
     result = as_result(result, SURFACE)
     # Coordinates that are too many to hold are matched again if the run is kept.
     result.update((result if fits_in_memory else result.drop_dims("axis")).persist())
+    result = with_scorecard(
+        result, surface, (pairs or Pairs.none(size)) if fits_in_memory else None
+    )
     findings = judge_evidence(TargetRun.of(result, SURFACE), why_absent)
     stored = {finding.name: finding.to_dict() for finding in findings}
     return result.assign_attrs({VERDICTS: json.dumps(stored)})  # in the order that is shown

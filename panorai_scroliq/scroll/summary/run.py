@@ -1,5 +1,6 @@
 """Runs that have a row for each target or pair of a frozen spec. They may not fit in memory."""
 
+import math
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Self
 
@@ -87,7 +88,8 @@ class TargetRun(Run):
         """Reduce the rows out of core, and with exact medians.
 
         ``by`` is the name of a coordinate or variable, or a DataArray, with one label per row. It
-        becomes the summary's dimension, sorted, with any NaN last. The summary also counts each
+        becomes the summary's dimension, sorted, with any NaN last. ``"winding"`` gives whole
+        windings, and ``"z"`` about ten bands, each by its lower edge. The summary also counts each
         boolean variable that a metric averages, such as ``within_tolerance``.
         """
         item = self.evaluator.item
@@ -117,6 +119,10 @@ class TargetRun(Run):
             columns[BY] = by.data if by.chunks else np.asarray(by.data)
         medians = {m.variable for m in self.metrics if m.reduces and m.reduces[0] == "median"}
         groups, found = reduce_rows(self.metrics, columns, _Passes(columns, medians))
+        for metric in self.metrics if by is None else ():
+            if metric.reduces == ("whole", metric.name) and metric.name in data:
+                found[metric.name] = np.atleast_1d(data[metric.name].values)
+                found[f"{metric.name}_samples"] = np.ones(1, np.int64)
         if "id" in columns and self.record is None:  # an archive checked its runs as it kept them
             _require_distinct(columns["id"])
         attrs = {name: {"long_name": text.format(item)} for name, text in _COUNTS.items()}
@@ -128,7 +134,8 @@ class TargetRun(Run):
             name: xr.Variable(dims, values if dims else values[0], attrs.get(name))
             for name, values in found.items()
         }
-        header = data.attrs | {"metrics": [m.name for m in self.metrics if m.name in found]}
+        asked = self.evaluator.metrics(self.options)
+        header = data.attrs | {"metrics": [m.name for m in asked if m.name in found]}
         return xr.Dataset(variables, dict.fromkeys(dims, groups), header)
 
     def load(self) -> Self:
@@ -202,6 +209,10 @@ class _Passes:
 
 def _group_labels(result: xr.Dataset, by: Any, dim: str) -> xr.DataArray:
     """Find what gives each row its group."""
+    if isinstance(by, str) and by == "winding" and by in result:
+        return np.floor(result[by])  # type: ignore[return-value]
+    if isinstance(by, str) and by == "z" and by not in result and "reference_xyz" in result:
+        return _bands(result["reference_xyz"].isel(axis=2, drop=True)).rename(by)
     if isinstance(by, str):
         if by not in result.variables:
             names = [name for name, found in result.variables.items() if found.dims == (dim,)]
@@ -218,6 +229,15 @@ def _group_labels(result: xr.Dataset, by: Any, dim: str) -> xr.DataArray:
             f"{result.sizes[dim]} rows along {dim!r}."
         )
     return by
+
+
+def _bands(z: xr.DataArray) -> xr.DataArray:
+    """Label heights by the lower edges of at most a dozen bands of a round width."""
+    least = max(float(z.max() - z.min()) / 11, 1)
+    width = min(
+        w for w in np.array([1, 2, 5, 10]) * 10 ** math.floor(math.log10(least)) if w >= least
+    )
+    return (z // width * width).astype(np.int64)
 
 
 def _require_distinct(ids: Any) -> None:
