@@ -1,16 +1,18 @@
 """The flags and the output that the scroll commands share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from ..core.findings import Finding, findings_table
-from .shared import PATHS, Output
+from .shared import PATHS, Names, Output, tell
 
 if TYPE_CHECKING:
     from ..mesh.surface import Surface
 
+Allow = Annotated[Names, Parameter(help="Exit 0 although this evidence, or all, is undecided.")]
 ReviewFolder = Annotated[
     str | None, Parameter(help="A new folder for VC3D, with the faults and the faulty meshes.")
 ]
@@ -64,8 +66,13 @@ class MeshFlags(FitFlags):
     """The scan that the meshes lie in."""
 
 
-def show(finding: Finding, output: Output) -> int:
+def show(finding: Finding, output: Output, allow: Sequence[str] | None = None) -> int:
     """Print one finding, and return the exit code."""
+    from ..scroll.judging.verdict import named_evidence
+
+    allowed = named_evidence("--allow", allow or ())
     table = findings_table([finding], flat=output.format == "csv")
     output.show([table], {finding.name: finding.to_dict()})
-    return int(finding.passed is False)
+    if not_shown := finding.verdict == "undecided" and finding.name not in allowed:
+        tell(f"NOT SHOWN: {finding.name}. To accept that, give --allow {finding.name}.")
+    return int(finding.passed is False or not_shown)

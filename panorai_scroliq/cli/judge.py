@@ -14,7 +14,7 @@ from ..io.paths.files import file_name, require_new
 from ..runs.evaluator import Evaluator
 from ..scroll.checks.declaration import CHECK, SUPPORT
 from ..scroll.declaration import SURFACE, SurfaceOptions
-from .fit import FitFlags, MeshFlags, ReviewFolder, show
+from .fit import Allow, FitFlags, MeshFlags, ReviewFolder, show
 from .flags import option_flags, protocol_terms, with_flags
 from .shared import (
     ArchiveFlags,
@@ -60,7 +60,7 @@ def _score(
     inputs: Annotated[Paths, _SEPARATION] = None,
     inputs_level: Annotated[int | None, _SEPARATION] = None,
     require: Names = None,
-    allow: Names = None,
+    allow: Allow = None,
     by: Annotated[Names, Parameter(group="Output")] = None,
     review: ReviewFolder = None,
     report: ReportPage = None,
@@ -89,8 +89,6 @@ def _score(
         The pyramid level of the inputs' coordinates, if they have no stamp. 0 is base voxels.
     require
         Exit 1 too if this evidence is absent: some of those seven names, or all.
-    allow
-        Exit 0 although this evidence is undecided.
     by
         Give the rate beside its control for each winding, band of z, mesh or collection.
     revision

@@ -12,7 +12,7 @@ from ..io.paths.files import require_new, write_new
 from ..report.tables.formats import as_csv
 from ..scroll.declaration import MIN_DISTANCE, SURFACE, SurfaceOptions
 from . import judge
-from .fit import FitFlags, Validity, show
+from .fit import Allow, FitFlags, Validity, show
 from .flags import option_flags, with_flags
 from .shared import PATHS, Cluster, Output, Paths
 
@@ -32,6 +32,7 @@ def separation(
     level: int | None = None,
     min_distance: float = MIN_DISTANCE,
     validity: Validity = "tifxyz",
+    allow: Allow = None,
     out: str | None = None,
     output: Output = Output(),
     cluster: Cluster = Cluster(),
@@ -69,7 +70,7 @@ def separation(
         found = with_separation(targets[["id"]], targets, given.both, names).compute()
         _write_rows(found, ("id", "separation_voxels"), out)
         finding = separation_finding(found, options)
-    return show(finding, output)
+    return show(finding, output, allow)
 
 
 def control(
@@ -80,6 +81,7 @@ def control(
     level: int | None = None,
     validity: Validity = "tifxyz",
     predictions: str | None = None,
+    allow: Allow = None,
     output: Output = Output(),
     cluster: Cluster = Cluster(),
     **flags: Any,
@@ -121,13 +123,14 @@ def control(
             seed=options.control_seed,
         )
         finding = control_finding(result, options)
-    return show(finding, output)
+    return show(finding, output, allow)
 
 
 def sheets(
     *,
     spec: str,
     fit: FitFlags,
+    allow: Allow = None,
     out: str | None = None,
     output: Output = Output(),
     cluster: Cluster = Cluster(),
@@ -165,7 +168,7 @@ def sheets(
         ]
         ends = {axis: ("pair", column) for axis, column in zip("xyz", xyz.T, strict=True)}
         _write_rows(result.assign(ends), (*columns, *ends), out)
-    return show(finding, output)
+    return show(finding, output, allow)
 
 
 def _write_rows(dataset: "xr.Dataset", columns: tuple[str, ...], out: str | None) -> None:

@@ -53,7 +53,7 @@ class Spiral:
         )
 
     def collections(self, count=160):
-        """Radial pairs in one slice, and short runs on one winding. None lies at the tears of `swapped`."""
+        """Radial pairs in one slice, and short runs on one winding, off the tears of `swapped`."""
         rng, found = np.random.default_rng(self.seed), []
         while len(found) < count:
             start, z, radial = (
@@ -101,7 +101,7 @@ class Spiral:
 
 
 def pairs_on(fit, count=300, seed=0):
-    """Annotate a spiral fitter's own meshes: from a vertex to the same row and share of the next winding."""
+    """Pair vertices of a fitter's meshes with the same row and share of the next winding."""
     folders = {int(path.name[1:4]): path for path in Path(fit).glob("meshes/*/w[0-9]*")}
     grids = {
         n: np.stack([tifffile.imread(folders[n] / f"{a}.tif") for a in "xyz"], -1).astype(float)

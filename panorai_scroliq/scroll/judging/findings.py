@@ -27,11 +27,13 @@ from ..declaration import (
     UNNAMED,
     SurfaceOptions,
 )
+from ..spec.headers import LEAST_RATES
 
 MIN_COLLECTIONS = 5
 """With fewer, a spiral that saw no data passes the control too often."""
 _INTERVAL = Bootstrap()
 _ROUNDING = 1e-12
+_OF_TARGETS, _OF_PAIRS = LEAST_RATES
 
 
 def verdicts_of(run: Run) -> list[Finding]:
@@ -77,8 +79,19 @@ def _sentences(counts: Mapping[str, int]) -> str:
     return " ".join(text.format(f"{count:,}") for text, count in counts.items() if count)
 
 
+def _spare(result: xr.Dataset, least_rate: str, count: int) -> int:
+    """Return how many of a count may be wrong, under the least rate that the spec has frozen."""
+    return math.floor(count * (1 - result.attrs.get(least_rate, 1)) + 1e-9)
+
+
+def _passed(result: xr.Dataset, least_rate: str, strictly: str) -> str:
+    """Say why some evidence passes."""
+    least = result.attrs.get(least_rate, 1)
+    return strictly if least == 1 else f"Its faults are within the spec's {least_rate}, {least:g}."
+
+
 def residual_finding(run: Run) -> Finding:
-    """Judge the residuals: every target must be within tolerance."""
+    """Judge the residuals: every target must be within tolerance, or the spec's least rate."""
     summary = run.select(["status", "error_voxels", "within_tolerance"]).summary.data
     names = ["expected", "failed", "within_tolerance", "within_tolerance_rate"]
     names += ["predicted_only_median_error_voxels", "predicted_only_max_error_voxels"]
@@ -86,7 +99,9 @@ def residual_finding(run: Run) -> Finding:
     figures |= {name: summary[name].item() for name in names if name in summary}
     beyond = run.data.sizes["target"] - _sums(run.data, "within_tolerance")[0]
     failed = _sentences({"{} target(s) lie beyond the tolerance.": beyond})
-    verdict, reason = verdict_on(failed, "", "Every target is within tolerance.")
+    failed = failed if beyond > _spare(run.data, _OF_TARGETS, run.data.sizes["target"]) else ""
+    passed = _passed(run.data, _OF_TARGETS, "Every target is within tolerance.")
+    verdict, reason = verdict_on(failed, "", passed)
     note = "A residual says nothing about readability, sheet identity or topology."
     return Finding("residuals", verdict, figures, reason, [note])
 
@@ -170,7 +185,7 @@ def separation_finding(
 
 
 def sheets_finding(result: xr.Dataset) -> Finding:
-    """Judge the sheet pairs: every one must be exact."""
+    """Judge the sheet pairs: every one must be exact, or the spec's least rate."""
     names = [metric.variable for metric in PAIR_METRICS]
     counts = dict(zip((n.removeprefix("pair_") for n in names), _sums(result, *names), strict=True))
     pairs = sum(counts.values())
@@ -180,10 +195,14 @@ def sheets_finding(result: xr.Dataset) -> Finding:
         "{} pair(s) have an end beyond the tolerance.": counts["unscorable"],
     }
     undecided = _sentences({f"For each of {{}} pair(s), {UNDECIDED_PAIR}.": counts["undecided"]})
-    rate, failed = counts["exact"] / max(pairs, 1), _sentences(faults)
+    rate, spare = counts["exact"] / max(pairs, 1), _spare(result, _OF_PAIRS, pairs)
+    failed = _sentences(faults) if sum(faults.values()) > spare else ""
+    undecided = undecided if pairs - counts["exact"] > spare else ""
     if failed:  # rounded down, so that it never says 100%
         failed = f"Only {math.floor(rate * 1000) / 10}% of the sheet pairs are exact. {failed}"
-    verdict, reason = verdict_on(failed, undecided, "Every pair is exact.")
+    verdict, reason = verdict_on(
+        failed, undecided, _passed(result, _OF_PAIRS, "Every pair is exact.")
+    )
     figures = {"pairs": pairs, **counts, "exact_pair_rate": rate}
     return Finding("sheets", verdict, figures, reason, [SPARSE_PAIRS])
 
@@ -208,8 +227,14 @@ def layers_finding(result: xr.Dataset) -> Finding:
     beyond = result.sizes["target"] - _sums(result, "within_tolerance")[0]
     grazing = "At {} target(s), the pair grazes the layers, or the fit folds, tears or closes."
     unclear = {grazing: undecided, "At {} target(s), no layer lies within the tolerance.": beyond}
+    spare_pairs = _spare(result, _OF_PAIRS, pairs) - more - fewer
+    spare_targets = _spare(result, _OF_TARGETS, result.sizes["target"]) - doubled
     passed = "The fit has the annotated layers, each once."
-    verdict, reason = verdict_on(_sentences(faults), _sentences(unclear), passed)
+    verdict, reason = verdict_on(
+        _sentences(faults) if min(spare_pairs, spare_targets) < 0 else "",
+        _sentences(unclear) if undecided > spare_pairs or beyond > spare_targets else "",
+        _passed(result, _OF_PAIRS if more or fewer or undecided else _OF_TARGETS, passed),
+    )
     if verdict == "pass" and not pairs:
         verdict, reason = "absent", "No target lies on two layers, but no pair leads across sheets."
     share = overlapping / result.sizes["target"]
@@ -235,9 +260,11 @@ def windings_finding(result: xr.Dataset) -> Finding:
         f"At {{}} target(s), the fit states another winding. The commonest offset is {commonest}."
     )
     unclear = "At {} target(s), no mesh with a stated winding lies within the tolerance."
-    passed = "The fit states the annotated winding at every target."
+    spare = _spare(result, _OF_TARGETS, targets)
     verdict, reason = verdict_on(
-        _sentences({failed: wrong}), _sentences({unclear: undecided}), passed
+        _sentences({failed: wrong}) if wrong > spare else "",
+        _sentences({unclear: undecided}) if wrong + undecided > spare else "",
+        _passed(result, _OF_TARGETS, "The fit states the annotated winding at every target."),
     )
     return Finding("windings", verdict, figures, reason)
 
