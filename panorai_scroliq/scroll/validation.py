@@ -74,7 +74,7 @@ def full_report(
     return report(provenance(spec, predictions), summary) | {"targets": _list_targets(result)}
 
 
-Running = Callable[[], AbstractContextManager[None]]
+Running = Callable[[], AbstractContextManager[object]]
 """Starts what stores are computed on."""
 
 
