@@ -305,4 +305,5 @@ def join_triangle_meshes(rims: Mapping[str, Rim]) -> Iterator[Seam]:
     kinds, kind = np.unique([mesh[a], mesh[b], same_way], axis=1, return_inverse=True)
     for number, (i, j, flipped) in enumerate(kinds.T):
         cells = faces[a[kind == number]], faces[b[kind == number]]
-        yield Seam((names[i], names[j]), cells, bool(flipped), np.ones(len(cells[0])))
+        middles = corners[a[kind == number], :2].mean(axis=1)
+        yield Seam((names[i], names[j]), cells, bool(flipped), np.ones(len(middles)), middles)

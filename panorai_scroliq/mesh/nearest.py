@@ -6,27 +6,30 @@ So a task holds one block and one pack, however many there are.
 """
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from ..core.metrics import Floats, Indices
+from ..core.metrics import Bools, Floats, Indices
 from ..engine.blocks import BLOCK, chunked
 from ..engine.layers import search_pairs
 from .boxes import build_tree, enclose, morton_codes, touch_tree
-from .surface import GridMesh, SurfacePart, require_voxels
+from .surface import GridMesh, Mesh, Seam, SurfacePart, TriangleMesh, require_voxels
 from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_triangles
+from .turning import Rim
 
 BLOCK_TARGETS = 4 * BLOCK
 BLOCK_POINTS = 20 * BLOCK
 PACK_TRIANGLES = 2**21
 GROUPS_PER_BLOCK = 2**16
+_ON_EDGE = 1e-7  # of a triangle's size
 
 DISTANCE = np.dtype([("squared", "f8"), ("part", "i4")])
 MATCH = np.dtype(
@@ -37,6 +40,7 @@ MATCH = np.dtype(
         ("row", "f8"),
         ("column", "f8"),
         ("winding", "f8"),
+        ("on_open_edge", "?"),
     ]
 )
 
@@ -62,6 +66,13 @@ class _SortedBlock:
     group_size: int
     nodes: Floats
     """The tree of those boxes."""
+
+
+class _Joined(NamedTuple):
+    """Where others continue a part: beside quads of a grid, or at the middles of faces' edges."""
+
+    cells: Indices = np.empty(0, np.int64)
+    middles: Floats = np.empty((0, 3))
 
 
 def packs_of(parts: Sequence[SurfacePart]) -> list[Pack]:
@@ -102,7 +113,7 @@ class NearTiles:
     leaves: Leaves
     parts: NDArray[np.float64]
     """Per part: its number, first vertex, columns, and first column."""
-    windings: Sequence[Floats | None]
+    meshes: Sequence[Mesh]
 
 
 def load_near(pack: Pack, nodes: Floats) -> NearTiles | None:
@@ -110,7 +121,7 @@ def load_near(pack: Pack, nodes: Floats) -> NearTiles | None:
     tiles = [part.outline.tiles for part in pack.parts]
     touched = touch_tree(nodes, np.vstack(tiles))
     each = np.split(touched, np.cumsum([len(own) for own in tiles[:-1]], dtype=int))
-    vertices, leaves, parts, windings, first = [], [], [], [], 0
+    vertices, leaves, parts, meshes, first = [], [], [], [], 0
     for number, part, reached in zip(pack.numbers, pack.parts, each, strict=True):
         if not reached.any():
             continue
@@ -121,16 +132,18 @@ def load_near(pack: Pack, nodes: Floats) -> NearTiles | None:
         vertices.append(mesh.vertices)
         columns = mesh.xyz.shape[1] if isinstance(mesh, GridMesh) else np.nan
         parts.append((number, first, columns, part.first_column))
-        windings.append(mesh.winding if isinstance(mesh, GridMesh) else None)
+        meshes.append(mesh)
         first += len(mesh.vertices)
     if not parts:
         return None
     return NearTiles(
-        np.concatenate(vertices), np.concatenate(leaves), np.array(parts, np.float64), windings
+        np.concatenate(vertices), np.concatenate(leaves), np.array(parts, np.float64), meshes
     )
 
 
-def _search(block: _SortedBlock, pack: Pack, record: np.dtype[Any]) -> tuple[Indices, Any]:
+def _search(
+    block: _SortedBlock, pack: Pack, record: np.dtype[Any], joined: Mapping[int, _Joined]
+) -> tuple[Indices, Any]:
     """Return the points that have a triangle of one pack within reach, and the nearest for each."""
     loaded = load_near(pack, block.nodes)
     if loaded is None:
@@ -156,14 +169,65 @@ def _search(block: _SortedBlock, pack: Pack, record: np.dtype[Any]) -> tuple[Ind
         row = np.floor(index / columns[:, None])
         found["row"] = np.einsum("ij,ij->i", weights, row)
         found["column"] = np.einsum("ij,ij->i", weights, index - row * columns[:, None])
-        found["column"] += first_column
         found["winding"] = np.nan
         counts = np.bincount(owner, minlength=len(loaded.parts))
         rows = np.split(np.argsort(owner), counts.cumsum()[:-1])
-        for own, winding in zip(rows, loaded.windings, strict=True):
-            if winding is not None:
-                found["winding"][own] = interpolate(winding, index[own].astype(int), weights[own])
+        for own, mesh, number in zip(rows, loaded.meshes, loaded.parts[:, 0], strict=True):
+            at, (cells, middles) = index[own].astype(int), joined.get(number, _Joined())
+            if isinstance(mesh, GridMesh):
+                on_edge = _on_grid_edge(mesh, cells, found["row"][own], found["column"][own])
+                if mesh.winding is not None:
+                    found["winding"][own] = interpolate(mesh.winding, at, weights[own])
+            else:
+                on_edge = _on_rim(mesh, middles, at, weights[own])
+            found["on_open_edge"][own] = on_edge
+        found["column"] += first_column
     return hit, found
+
+
+def _on_grid_edge(mesh: GridMesh, joined: Indices, row: Floats, column: Floats) -> Bools:
+    """Tell which places touch a missing quad. Beside a ``joined`` quad, its row goes on."""
+    valid = np.pad(~np.isnan(mesh.xyz[..., 0]), 1)
+    quads = valid[:-1, :-1] & valid[:-1, 1:] & valid[1:, :-1] & valid[1:, 1:]  # from (-1, -1) on
+    at = np.array(np.divmod(joined, mesh.xyz.shape[1])) + 1
+    r, c = at[:, quads[*at]]
+    quads[r, c - 1] = quads[r, c + 1] = True
+    r, c = (np.add.outer([1 - _ON_EDGE, 1 + _ON_EDGE], v).astype(int) for v in (row, column))
+    return ~quads[r[:, None], c].all(axis=(0, 1))
+
+
+def _on_rim(mesh: TriangleMesh, joined: Floats, corners: Indices, weights: Floats) -> Bools:
+    """Tell which places lie on an edge of only one face, whose middle is not among ``joined``."""
+    spanning = weights > _ON_EDGE
+    on_side = spanning.sum(axis=1) < 3
+    spanning, xyz = spanning[on_side, :, None], mesh.vertices[corners[on_side]]
+    # Only the faces around those places matter. A vertex may be written several times.
+    around = np.isin(mesh.vertices[:, 0], xyz[..., 0])[mesh.faces].any(axis=1)
+    edges = Rim.of(TriangleMesh(mesh.vertices, mesh.faces[around])).corners[:, :2]
+    edges = edges[~_among(edges.mean(axis=1), joined)]
+    # A place is known by its vertex, or by the middle of its edge.
+    places = (xyz * spanning).sum(axis=1) / spanning.sum(axis=1)
+    on_side[on_side] = _among(places, np.vstack([edges.reshape(-1, 3), edges.mean(axis=1)]))
+    return on_side
+
+
+def _among(points: Floats, others: Floats) -> Bools:
+    return KDTree(others).query(points, distance_upper_bound=_ON_EDGE)[0] == 0
+
+
+def _joined_parts(parts: Sequence[SurfacePart], seams: Sequence[Seam]) -> dict[int, _Joined]:
+    """Gather the seams by the number of their part. A bridge is continued in every row."""
+    by_name = defaultdict(list)
+    for seam in seams:
+        for name, cells in zip(seam.names, seam.cells, strict=True):
+            by_name[name].append((cells, seam.middles))
+    return {
+        number: _Joined(*map(np.concatenate, zip(*by_name[part.name], strict=True)))
+        if part.beside is None
+        else _Joined(np.arange(part.outline.vertices))
+        for number, part in enumerate(parts)
+        if part.name in by_name
+    }
 
 
 def interpolate(values: Floats, corners: Any, weights: Floats) -> Floats:
@@ -185,7 +249,9 @@ def _merge(block: _SortedBlock, hits: list[tuple[Indices, Any]], record: np.dtyp
     return best.reshape(block.shape)
 
 
-def _search_parts(parts: Sequence[SurfacePart], xyz: Any, record: np.dtype[Any]) -> da.Array:
+def _search_parts(
+    parts: Sequence[SurfacePart], xyz: Any, record: np.dtype[Any], seams: Sequence[Seam] = ()
+) -> da.Array:
     # Blocks are large, because each one reads the meshes that it reaches.
     size = min(BLOCK_TARGETS, BLOCK_POINTS // math.prod(xyz.shape[1:-1]))
     xyz = chunked(xyz).rechunk((size, *xyz.shape[1:]))
@@ -195,14 +261,17 @@ def _search_parts(parts: Sequence[SurfacePart], xyz: Any, record: np.dtype[Any])
         record,
         index=_anchor_tree,
         prepare=_sort_block,
-        search=partial(_search, record=record),
+        search=partial(_search, record=record, joined=_joined_parts(parts, seams)),
         merge=partial(_merge, record=record),
     )
 
 
-def match(parts: Sequence[SurfacePart], xyz: Any) -> da.Array:
-    """Return a ``MATCH`` record for each finite point over (target, axis)."""
-    return _search_parts(parts, xyz, MATCH)
+def match(parts: Sequence[SurfacePart], xyz: Any, seams: Sequence[Seam] = ()) -> da.Array:
+    """Return a ``MATCH`` record for each finite point over (target, axis).
+
+    An edge is open where neither a triangle nor one of the ``seams`` continues the surface.
+    """
+    return _search_parts(parts, xyz, MATCH, seams)
 
 
 def distances(parts: Sequence[SurfacePart], xyz: Any) -> da.Array:

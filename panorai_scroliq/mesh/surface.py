@@ -175,6 +175,8 @@ class Seam:
     """Whether the two grids' normals point to opposite sides of the sheet."""
     weights: Floats
     """For each row, 1 over the number of joins that it ties with."""
+    middles: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    """Between faces: the middle of each edge that they share."""
 
 
 def _identity(mesh: Mesh) -> Mesh:

@@ -52,6 +52,7 @@ def _describe_nearest(
 ) -> Columns:
     found = block["found"]
     columns = {name: found[name].copy() for name in ("xyz", "normal", "row", "column", "winding")}
+    columns["on_open_edge"] = found["on_open_edge"].copy()
     columns["distance"] = np.sqrt(found["squared"])
     # Before 2.2, NumPy garbles long text that is picked by any other type of index.
     columns["mesh"] = np.array(names, TEXT)[found["part"].astype(np.intp)]
@@ -107,8 +108,10 @@ def surface_residuals(
     -------
     xarray.Dataset
         What `point_residuals` gives, and: ``mesh``; ``row`` and ``column`` in its grid (NaN for
-        OBJ); ``winding``, the stated position in the spiral; ``control_within_tolerance``, the
-        share of the draws; ``within_tolerance_drop``; and ``control_error_voxels``, of the first.
+        OBJ); ``winding``, the stated position in the spiral; ``beyond_edge``, true for a miss whose
+        nearest point is on an open edge of the surface, be it of a hole, and not at a seam;
+        ``control_within_tolerance``, the share of the draws; ``within_tolerance_drop``; and
+        ``control_error_voxels``, of the first.
 
     Examples
     --------
@@ -144,7 +147,7 @@ def residuals_on(surface: Surface, spec: xr.Dataset, options: SurfaceOptions) ->
     ids, xyz = targets.columns["id"], targets.columns["xyz"]
     names = [part.name for part in surface.parts]
     describe = partial(_describe_nearest, names, targets.attrs.get("max_distance"))
-    blocks = per_block(describe, {"xyz": xyz, "found": match(surface.parts, xyz)})
+    blocks = per_block(describe, {"xyz": xyz, "found": match(surface.parts, xyz, surface.seams)})
     found = {
         n: column_of(blocks, n, xyz if n == "xyz" else ids) for n in ("xyz", "status", "reason")
     }
@@ -153,6 +156,8 @@ def residuals_on(surface: Surface, spec: xr.Dataset, options: SurfaceOptions) ->
     for name, long_name in _PLACE.items():
         column = column_of(blocks, name, ids, TEXT if name == "mesh" else np.float64)
         result[name] = ("target", column, {"long_name": long_name})
+    beyond = column_of(blocks, "on_open_edge", ids, np.bool_) & ~result["within_tolerance"].data
+    result["beyond_edge"] = ("target", beyond, {"long_name": "missed, and nearest to an open edge"})
     nearest = {
         "xyz": xyz,
         "normal": column_of(blocks, "normal", xyz),

@@ -11,6 +11,7 @@ from panorai_scroliq.demo.spiral import Spiral, write_tifxyz
 from panorai_scroliq.mesh import nearest
 from panorai_scroliq.scroll import displacement
 
+from .gauntlet import write_obj
 from .surface_cases import ROOT, flat, read, spec_of, written
 
 
@@ -127,3 +128,29 @@ def test_real_collections_against_real_patches(real_data, name, figures):
     ).error_voxels.values
     assert (len(error), (error <= 6).sum()) == figures[:2]
     assert (round(error.min(), 4), round(np.median(error), 3)) == figures[2:]
+
+
+@pytest.mark.parametrize("form", ["grid", "bridged", "obj", "two objs"])
+def test_misses_beyond_an_open_edge_are_counted_apart(tmp_path, rng, form):
+    """A roof over [0, 70] x [0, 50], whose ridge is the strip between x = 30 and 40."""
+    grid = flat(50, range(0, 71, 10), range(0, 51, 10))
+    grid[..., 2] -= 0.3 * np.maximum(abs(grid[..., 0] - 35) - 5, 0)
+    if form == "grid":
+        grid[2, 2] = np.nan
+    cuts = {"bridged": [grid[:, :4], grid[:, 4:]], "two objs": [grid[:, :4], grid[:, 3:]]}
+    for number, part in enumerate(cuts.get(form, [grid])):
+        if "obj" in form:
+            write_obj(tmp_path / f"{number}.obj", part)
+        else:
+            write_tifxyz(tmp_path / f"part{number}", part)
+    spec = spec_of(rng.uniform([-20, -20, 45], [90, 70, 80], (1500, 3)))
+    verdict = ps.judge_fit(read(tmp_path), spec, control_draws=1)
+    x, y, _ = verdict.result.xyz.values.round(9).T
+    on_edge = (x % 70 == 0) | (y % 50 == 0)
+    if form == "grid":  # the hole
+        on_edge |= np.maximum(abs(x - 20), abs(y - 20)) == 10
+    expected = on_edge & ~verdict.result.within_tolerance.values
+    assert (~on_edge & (x == 30)).any()
+    np.testing.assert_array_equal(verdict.result.beyond_edge, expected)
+    assert verdict.residuals.figures["beyond_edge"] == expected.sum()
+    assert f"{expected.sum():,} lie beyond an edge" in verdict.residuals.reason

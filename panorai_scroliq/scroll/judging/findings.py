@@ -97,8 +97,11 @@ def residual_finding(run: Run) -> Finding:
     names += ["predicted_only_median_error_voxels", "predicted_only_max_error_voxels"]
     figures = {"tolerance_voxels": summary.attrs["tolerance_voxels"]}
     figures |= {name: summary[name].item() for name in names if name in summary}
-    beyond = run.data.sizes["target"] - _sums(run.data, "within_tolerance")[0]
-    failed = _sentences({"{} target(s) lie beyond the tolerance.": beyond})
+    within, at_edge = _sums(run.data, "within_tolerance", "beyond_edge")
+    figures |= {"beyond_edge": at_edge} if "beyond_edge" in run.data else {}
+    beyond = run.data.sizes["target"] - within
+    edge = "Of those, {} lie beyond an edge of the surface."
+    failed = _sentences({"{} target(s) lie beyond the tolerance.": beyond, edge: at_edge})
     failed = failed if beyond > _spare(run.data, _OF_TARGETS, run.data.sizes["target"]) else ""
     passed = _passed(run.data, _OF_TARGETS, "Every target is within tolerance.")
     verdict, reason = verdict_on(failed, "", passed)
