@@ -52,13 +52,15 @@ def from_tasks(
 def movable_tasks(arrays: Sequence[da.Array]) -> dict[Any, Any]:
     """Return the tasks of some arrays that can run anywhere.
 
-    Left out are results on a cluster, and layers with annotations, which may ask for a GPU.
+    Left out are results on a cluster, its own layers, whose tasks talk to the scheduler, and layers
+    with annotations, which may ask for a GPU.
     """
     graph = HighLevelGraph.merge(*(array.dask for array in arrays))
     graph = optimize_blockwise(graph, [(array.name, 0) for array in arrays])
     tasks: dict[Any, Any] = {}
     for layer in graph.layers.values():
-        tasks.update(() if layer.annotations else layer)
+        if not (layer.annotations or type(layer).__module__.startswith("distributed.")):
+            tasks.update(layer)
     return convert_legacy_graph(tasks, graph.get_all_external_keys())
 
 

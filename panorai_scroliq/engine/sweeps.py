@@ -10,7 +10,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import getitem
 from threading import Lock
 from time import perf_counter
@@ -70,6 +70,8 @@ class _Reader:
     recipes: Sequence[_Recipe | None]
     sources: Sequence[da.Array] = ()
     """The arrays whose graphs hold the shared keys."""
+    roots: Sequence[object] = ()
+    """The first layers of its arrays, held so that no others get their ``id``."""
 
     def part(self, start: int, stop: int) -> "_Reader":
         return _Reader(self.names, self.item_axes, self.may_fail, self.recipes[start:stop])
@@ -152,9 +154,14 @@ def _reader_of(operand: Operand, pairing: Pairing) -> _Reader:
     }
     own = pairing.positions if operand.is_prediction else {}
     positions = [own.get(dim, np.arange(size)) for dim, size in pairing.sizes.items()]
-    token = tokenize({name: a.name for name, a in arrays.items()}, positions, operand.may_fail)
+    # A name is not enough: a persisted array keeps it, and users may give one twice.
+    graphs = [array.dask for array in arrays.values()]
+    roots = [g.layers[name] for g in graphs for name in g.layers if not g.dependencies[name]]
+    names = {name: array.name for name, array in arrays.items()}
+    token = tokenize(names, sorted(map(id, roots)), positions, operand.may_fail)
     if (reader := _READERS.get(token)) is None:
-        reader = _READERS[token] = _make_reader(arrays, positions, operand.may_fail)
+        reader = _make_reader(arrays, positions, operand.may_fail)
+        reader = _READERS[token] = replace(reader, roots=roots)
     return reader
 
 
@@ -252,7 +259,7 @@ class _Threads:
     def __init__(self) -> None:
         self.buffers, self._turn = Buffers(), Lock()
         self.quickest = math.inf
-        """The least time that a job has taken for a sample, in seconds."""
+        """The least time that a job has taken for a sample that is not missing, in seconds."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Threads, ()
@@ -283,8 +290,9 @@ class _Run:
                     result[sample] = job.function(job.labels[sample], *sides)
                     for key in spent:
                         known.pop(key, None)
-                each = (perf_counter() - start) / len(self.jobs)
-                self.threads.quickest = min(self.threads.quickest, each)
+                if all(reader.recipes[sample] for job in self.jobs for reader in job.readers):
+                    each = (perf_counter() - start) / len(self.jobs)
+                    self.threads.quickest = min(self.threads.quickest, each)
         return results
 
     def _spent(self, sample: int) -> list[list[Key]]:

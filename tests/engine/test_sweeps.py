@@ -3,6 +3,7 @@
 import pickle
 import weakref
 from collections import Counter
+from contextlib import nullcontext
 
 import dask
 import dask.array as da
@@ -13,6 +14,7 @@ from distributed import Client
 from PIL import Image
 
 import panorai_scroliq as ps
+from panorai_scroliq.engine import sweeps
 from panorai_scroliq.engine.batches import compute_together
 from panorai_scroliq.engine.buffers import Buffers, empty
 
@@ -111,6 +113,37 @@ def test_a_cluster_takes_persisted_and_annotated_input(cluster):
         np.testing.assert_allclose(result, 1.5 * abs(GUESS - TRUTH).mean((1, 2)), rtol=1e-12)
 
 
+def test_a_cluster_may_shuffle_the_input_between_its_workers(cluster):
+    with Client(cluster) as client:
+        shuffled = da.from_array(GUESS, (-1, 1, -1)).rechunk((1, -1, -1), method="p2p")
+        found = client.compute(mae(labelled(shuffled), labelled(TRUTH)).data).result(60)
+    np.testing.assert_allclose(found, abs(GUESS - TRUTH).mean((1, 2)), rtol=1e-12)
+
+
+def test_arrays_of_one_name_keep_their_own_values():
+    arrays = [da.from_array(values, (1, -1, -1), name="guess") for values in (TRUTH, GUESS)]
+    perfect, other = [mae(labelled(array), labelled(TRUTH)) for array in arrays]
+    assert not perfect.any()
+    np.testing.assert_allclose(other, abs(GUESS - TRUTH).mean((1, 2)), rtol=1e-12)
+
+
+def test_a_persisted_input_is_not_read_again():
+    reads = Counter()
+    prediction, reference = labelled(counted(GUESS, reads, "guess")), labelled(TRUTH)
+    results = [mae(one, reference) for one in (prediction, prediction.persist())]
+    results[1].compute()
+    assert reads.total() == COUNT
+
+
+def test_a_missing_sample_does_not_make_slow_reads_wait_for_each_other(monkeypatch):
+    reads, turns, turn = Counter(), [], sweeps._Threads.turn
+    monkeypatch.setattr(sweeps, "perf_counter", reads.total)  # so that a read takes a second
+    monkeypatch.setattr(sweeps._Threads, "turn", lambda own: turns.append(turn(own)) or turns[-1])
+    prediction = labelled(counted(GUESS[::2], reads, "guess"), LABELS[::2])
+    mae(prediction, labelled(TRUTH)).compute(scheduler="sync")
+    assert set(map(type, turns)) == {nullcontext}
+
+
 @pytest.fixture
 def folders(tmp_path):
     """Files of each type that a kernel takes as it is, or widened, and one that is cut off."""
@@ -162,3 +195,12 @@ def test_memory_is_used_again_only_when_no_view_is_left_and_ends_with_its_buffer
     assert memory() is not None
     del buffers
     assert memory() is None
+
+
+def test_a_little_memory_is_kept_between_calls():
+    small = weakref.ref(empty((512, 1024)).base.base.obj)
+    assert empty((512, 1024)).base.base.obj is small()
+    assert empty((4096, 1024)).flags.owndata
+    held = [empty((n, 1024)) for n in range(100, 120)]
+    del held
+    assert small() is None

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ...core.errors import SampleError, some
+from ...engine.buffers import copied
 from ...io.pictures.picture import Picture
 from ..datasets.presets import dataset_named
 from ..panoramas.files.meaning import Array, Meaning, one_channel, without_palette
@@ -75,7 +76,7 @@ class Classes(Meaning):
         """Convert the labels to int32, and apply any renumbering."""
         if stored.dtype.kind == "f":  # what is invalid may not fit
             stored = np.where(np.abs(stored, dtype=np.float64) <= LABEL_LIMIT, stored, 0)
-        labels, table = stored.astype(np.int32, order="C"), self.reading.labels
+        labels, table = copied(stored, np.int32), self.reading.labels
         if isinstance(table, Mapping):
             classes = np.array(
                 [VOID if label is None else label for label in table.values()], np.int32

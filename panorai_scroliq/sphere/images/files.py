@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...engine.buffers import copied
 from ...io.pictures.picture import Header
 from ..panoramas.files.meaning import Array, Meaning
 
@@ -21,5 +22,5 @@ class Image(Meaning):
     def values(self, stored: Array) -> Array:
         """Apply any scale. Integers without one stay integers."""
         if stored.dtype.kind in "iu" and self.reading.scale is None:
-            return stored.copy()
+            return copied(stored, stored.dtype)
         return super().values(stored)

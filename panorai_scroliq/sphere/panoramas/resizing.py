@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ...core.jit import kernel, pixel_step
 from ...core.metrics import Bools, Floats
+from ...engine.buffers import empty
 from ..geometry.coordinates import GRID_COORDS, grid_coords, north_up
 from ..geometry.grid import Grid
 from .tiles import Mask, as_floats, as_mask
@@ -37,7 +38,7 @@ def resample(
 
     def blend(plane: NDArray[Any]) -> NDArray[Any]:
         neighbours = _neighbours(down, height, False), _neighbours(across, width, target.wraps)
-        blended = np.empty((*plane.shape[:-2], len(down), len(across)))
+        blended = empty((*plane.shape[:-2], len(down), len(across)))
         for channel in np.ndindex(plane.shape[:-2]):
             _blend(as_floats(plane[channel]), as_mask(valid, width), *neighbours, blended[channel])
         return blended

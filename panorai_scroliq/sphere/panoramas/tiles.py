@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...core.errors import SampleError
-from ...engine.buffers import empty
+from ...engine.buffers import copied
 
 Mask = NDArray[np.bool_] | None
 """A mask of None is true everywhere."""
@@ -79,6 +79,9 @@ class Tile:
 
     def require_finite(self) -> str:
         """Raise if a reference pixel is not finite, and return such a fault of the prediction."""
+        sides = self.prediction, self.reference
+        if all(side.dtype.kind != "f" or np.isfinite(side).all() for side in sides):
+            return ""
         self.reject_reference(~np.isfinite(self.reference))
         return self.describe_fault("prediction", ~np.isfinite(self.prediction), self.comparable())
 
@@ -259,15 +262,17 @@ def intersect(first: Mask, second: Mask) -> Mask:
 
 def read_only(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
     """Return a contiguous, read-only view, so that each kernel is compiled for few types."""
-    view = np.ascontiguousarray(array, dtype).view()
+    dtype = dtype or array.dtype
+    view = (
+        array.view() if array.dtype == dtype and array.flags.c_contiguous else copied(array, dtype)
+    )
     view.setflags(write=False)
     return view
 
 
 def scaled(stored: NDArray[Any], factor: float) -> NDArray[np.float64]:
     """Multiply stored numbers by a factor, in float64."""
-    values = empty(stored.shape)
-    values[...] = stored
+    values = copied(stored, np.float64)
     if factor != 1:
         with np.errstate(invalid="ignore", over="ignore"):  # which is reported with its pixel
             values *= factor

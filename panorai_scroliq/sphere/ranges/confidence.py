@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ...core.jit import kernel
 from ...core.metrics import Bools, Floats, Indices, ratio
+from ...engine.buffers import empty
 from ..panoramas.quantiles import SLACK
 from ..panoramas.tiles import Tile, as_floats, read_only
 
@@ -18,7 +19,7 @@ _AHEAD = 256
 def pixel_table(prepared: Tile, weights: Floats) -> Floats:
     """Return the table of a tile's comparable pixels, given the weight of one in each row."""
     kept, confidence = read_only(prepared.masks()[1]), as_floats(prepared.further["confidence"])
-    table = np.empty((np.count_nonzero(kept), 4))
+    table = empty((kept.size, 4))[: np.count_nonzero(kept)]
     p, r, weights = map(read_only, (prepared.prediction, prepared.reference, weights))
     _fill_table(table, confidence, p, r, weights, kept)
     return table

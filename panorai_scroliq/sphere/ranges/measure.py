@@ -187,7 +187,7 @@ class RangeMeasure(Measure[RangeOptions]):
             tiles = [{k: v for k, v in sums.items() if k != _PIXEL_TABLE} for sums in tiles]
         values = dict(self.merge(tiles))
         if tables:
-            figures = confidence_figures(np.concatenate(tables))
+            figures = confidence_figures(np.concatenate(tables) if tables[1:] else tables[0])
             values.update(zip((m.name for m in CONFIDENCE_METRICS), figures, strict=True))
         if fit:
             values["align_scale"], values["align_shift"] = fit
