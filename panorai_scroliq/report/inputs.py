@@ -67,8 +67,8 @@ class WithInputs:
 
     def digests(self, side: str, labels: Sequence[str]) -> Any:
         """Hash some samples of one side."""
-        data, tolerate = self.of(labels)[SIDES.index(side)], side == "prediction"
-        return np.ravel(side_digests(self.run.evaluator, data, side, tolerate=tolerate))
+        data = _select(self.sides[SIDES.index(side)], labels, f"The {side} of {self.subject}")
+        return np.ravel(side_digests(self.run.evaluator, data, side, tolerate=side == "prediction"))
 
     def _require(self, side: str, labels: Sequence[str], same: Any) -> None:
         if not same.all():

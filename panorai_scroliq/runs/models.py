@@ -22,7 +22,10 @@ def model_names(
             f"--model has {some(given)}, and --prediction {len(paths)} path(s). Give one name for "
             "each, in quotes if it has a space."
         )
-    names = given or _differing([_parts(path, reference) for path in paths])
+    parts = [_parts(path, reference) for path in paths]
+    names = given or _differing([list(map(_stem, own)) for own in parts])
+    if not given and repeated(names):  # such as epoch.best and epoch.last
+        names = _differing(parts)
     if len(names) > 1 and (repeated(names) or not all(names)):
         raise InputError(
             f"The predictions {some(map(display_path, paths))} would be called {some(names)}. Give "
@@ -34,11 +37,15 @@ def model_names(
 def _parts(path: str, reference: xr.Dataset) -> list[str]:
     """Return the parts of a path that may name a model."""
     parts = PurePosixPath(display_path(path).replace("\\", "/")).parts
-    names = [_SUFFIX.sub("", part) for part in parts if not set(part) & set("*?[")]
+    names = [part for part in parts if not set(part) & set("*?[")]
     if "dataset" in reference.coords:  # as in net/3d60
         dataset = str(reference["dataset"].values).split("-")[0]
-        names = [name for name in names if name.lower().split("-")[0] != dataset]
-    return [name for name in names if name.strip(" .")]
+        names = [name for name in names if _stem(name).lower().split("-")[0] != dataset]
+    return [name for name in names if _stem(name).strip(" .")]
+
+
+def _stem(part: str) -> str:
+    return _SUFFIX.sub("", part)
 
 
 def _differing(paths: Sequence[Sequence[str]]) -> list[str]:

@@ -10,7 +10,7 @@ import xarray as xr
 from ..core.errors import InputError, some
 from ..core.options import Options, repeated, sample_labels
 from ..core.pairing import spelled_as, unknown_labels
-from ..io.paths.files import Location, StorageOptions, display_path, filesystem
+from ..io.paths.files import Location, StorageOptions, display_path, filesystem, zip_as_folder
 from ..io.paths.readings import locate
 from ..io.paths.splits import Samples, select_samples, split_entries, without_extension
 from ..io.store.datasets import open_dataset
@@ -127,7 +127,7 @@ class Source:
         return store
 
     def _is_file(self) -> bool:
-        system, path = filesystem(self.path)
+        system, path = filesystem(zip_as_folder(self.path))
         return system.isfile(path)
 
     def _open(

@@ -79,6 +79,12 @@ def test_a_fault_is_of_one_model_and_names_it(command, tmp_path):
     assert PATHS[1] in command(*BOTH).err
 
 
+def test_a_report_shows_a_sample_that_one_model_lacks(command, tmp_path):
+    (tmp_path / PATHS[1] / "b.npy").unlink()
+    assert command(*BOTH, "--report", "page.html").code == 1
+    assert "far: missing" in (tmp_path / "page.html").read_text("utf-8")
+
+
 def test_names_are_given_for_all_or_for_none(command):
     assert errors(command(*BOTH, "--model", "A net", "B", "--json")) == {"A net": 0.1, "B": 0.4}
     for flags, cause in [
@@ -96,6 +102,7 @@ def test_names_are_given_for_all_or_for_none(command):
     [
         ("out/net.v1.5", "net.v1.5"),
         ("a.zarr b.zip", "a b"),
+        ("out/epoch.best out/epoch.last", "epoch.best epoch.last"),
         ("runs/a/x/1 runs/b/x/2", "a/1 b/2"),
         ("s3://lab/a/*.npy s3://lab/b/*.npy", "a b"),
         ("/home/me/work/a /data/lab/old/b", "a b"),
@@ -121,3 +128,46 @@ def test_a_zip_is_a_folder(command, tmp_path):
     (tmp_path / "flat.zip").write_bytes(content[:-40])
     ran = command(*both)
     assert (ran.code, "flat.zip is no whole zip file" in ran.err) == (2, True)
+
+
+def test_no_folder_of_a_zip_drops_out():
+    shutil.make_archive("near", "zip", "pred")
+    assert ps.read_panoramas("near.zip").sizes["sample"] == 6
+
+
+def test_a_zip_may_hold_a_store(command):
+    ps.write_store(ps.read_panoramas(PATHS[0]), "net.zarr")
+    shutil.make_archive("net.zarr", "zip", ".", "net.zarr")
+    shutil.make_archive("flat", "zip", "net.zarr")
+    ran = command(*SCORE, "--prediction", "net.zarr.zip", "flat.zip", "--json")
+    assert list(errors(ran).values()) == [0.1, 0.1]
+    np.testing.assert_allclose(ps.read_panoramas("flat.zip").value, 2.1)
+
+
+def test_a_zip_may_hold_features_or_poses():
+    with zipfile.ZipFile("set.zip", "w") as zipped:
+        for label in "ab":
+            with zipped.open(f"{label}.npz", "w") as file:
+                np.savez(file, keypoints=[[3.5, 1.5]])
+    with zipfile.ZipFile("poses.zip", "w") as zipped:
+        for label in "ab":
+            with zipped.open(f"{label}.pose.txt", "w") as file:
+                np.savetxt(file, np.eye(4))
+    for dataset in ps.read_features("set.zip", shape=(4, 8)), ps.read_poses("poses.zip"):
+        assert dataset.sample.values.tolist() == ["a", "b"]
+
+
+def test_a_damaged_member_fails_alone_and_an_unreadable_zip_says_why(command, tmp_path):
+    def score(content):
+        (tmp_path / "net.zip").write_bytes(content)
+        return command(*SCORE, "--prediction", "net.zip", "--json")
+
+    with zipfile.ZipFile("net.zip", "w") as zipped:
+        for label in "abc":
+            zipped.write(f"{PATHS[0]}/{label}.npy", f"{label}.npy")
+    content = (tmp_path / "net.zip").read_bytes()
+    ran = score(content.replace(np.float64(2.1).tobytes(), bytes(8), 1))
+    assert (ran.json["summary"]["failed"], "a.npy is damaged in its zip" in ran.err) == (1, True)
+    flags = content.index(b"PK\1\2") + 8
+    assert "net.zip is encrypted" in score(content[:flags] + b"\1" + content[flags + 1 :]).err
+    assert "net.zip is an empty zip" in score(b"PK\5\6" + bytes(18)).err

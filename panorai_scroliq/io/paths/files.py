@@ -150,9 +150,14 @@ def _open_zip(path: str, stamp: object) -> "AbstractFileSystem":
     import fsspec
 
     try:
-        return fsspec.filesystem("zip", fo=os.fspath(Path(path).expanduser()))
+        system = fsspec.filesystem("zip", fo=os.fspath(Path(path).expanduser()))
     except BadZipFile:
         raise InputError(f"{file_name(path)} is no whole zip file. Copy it again.") from None
+    if not (members := system.zip.infolist()):
+        raise InputError(f"{file_name(path)} is an empty zip file. Pack it again.")
+    if any(member.flag_bits & 1 for member in members):
+        raise InputError(f"{file_name(path)} is encrypted. Unpack it with its password.")
+    return system
 
 
 def zip_as_folder(location: Location, storage_options: StorageOptions = None) -> Location:
@@ -166,7 +171,8 @@ def zip_as_folder(location: Location, storage_options: StorageOptions = None) ->
     outer = location if is_url(location) else Path(location).expanduser().absolute()
     system, _ = filesystem(f"zip://::{outer}", storage_options)
     folder = file_name(location)[: -len(".zip")]  # which compressing a folder puts around it
-    return f"zip://{folder if system.isdir(folder) else ''}::{outer}"
+    top = {name for name in system.ls("", detail=False) if not name.startswith((".", "__MACOSX"))}
+    return f"zip://{folder if top == {folder} else ''}::{outer}"
 
 
 def is_folder(location: Location, storage_options: StorageOptions = None) -> bool:

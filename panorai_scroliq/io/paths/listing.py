@@ -3,14 +3,16 @@
 import os
 import posixpath
 import re
+import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from unicodedata import normalize
+from zipfile import BadZipFile
 
 from ...core.canonical import no_pointer
-from ...core.errors import InputError, some
+from ...core.errors import InputError, SampleError, some
 from ...core.options import compile_pattern
 from ..ambiguity import refuse_ambiguous
 from .files import (
@@ -92,7 +94,10 @@ class File:
                 return no_pointer(stream.read(limit or -1), self.path)
         system, path = filesystem(self.location, storage_options)
         with remote_errors(self.location):
-            return no_pointer(system.cat_file(path, end=limit), self.path)
+            try:
+                return no_pointer(system.cat_file(path, end=limit), self.path)
+            except (BadZipFile, zlib.error):
+                raise SampleError(f"{self.path} is damaged in its zip. Copy that again.") from None
 
 
 def list_files(

@@ -19,6 +19,7 @@ from ..paths.files import (
     is_url,
     join_path,
     write_new,
+    zip_as_folder,
 )
 
 METADATA = "zarr.json"
@@ -46,7 +47,7 @@ class Folder:
             raise InputError(
                 f"The place of a store is a path or a URL, not {path!r:.80}. Give one."
             )
-        location = str(path).removeprefix("file://")
+        location = str(zip_as_folder(str(path).removeprefix("file://"), storage_options))
         if is_url(location):
             return cls(location.rstrip("/"), storage_options and dict(storage_options))
         return cls(Path(location).expanduser().absolute().as_posix())

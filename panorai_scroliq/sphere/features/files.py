@@ -12,7 +12,14 @@ import xarray as xr
 from ...core.errors import InputError, some
 from ...core.metrics import Bools, Floats
 from ...io.ambiguity import AmbiguousError, refuse_ambiguous
-from ...io.paths.files import Location, StorageOptions, filesystem, noting_source, suffix_of
+from ...io.paths.files import (
+    Location,
+    StorageOptions,
+    filesystem,
+    noting_source,
+    suffix_of,
+    zip_as_folder,
+)
 from ...io.paths.listing import ARRAY_SUFFIXES, File, list_files, with_groups
 from ...io.paths.splits import Samples, select_files, select_samples
 from ...io.tables.csv import read_columns
@@ -119,7 +126,7 @@ def read_features(
         all_count=samples is None and not missing_ok,
         storage_options=storage_options,
     )
-    system, path = filesystem(source, storage_options)
+    system, path = filesystem(zip_as_folder(source, storage_options), storage_options)
     with noting_source(source):
         if system.isfile(path):
             ((label, file),) = files.items()

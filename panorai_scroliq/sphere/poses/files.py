@@ -27,6 +27,7 @@ from ...io.paths.files import (
     read_text,
     require_size,
     suffix_of,
+    zip_as_folder,
 )
 from ...io.paths.listing import list_files
 from ...io.paths.splits import Samples, select_samples, split_entries
@@ -248,6 +249,7 @@ def _read_table(
     source: Location, reading: PoseReading, options: StorageOptions
 ) -> tuple[InputTable, PoseReading]:
     """Read a file or a folder as a table, and complete the reading from its format."""
+    source = zip_as_folder(source, options)
     models = (join_path(source, name) for name in ("images.txt", "images.bin"))
     model = next((path for path in models if exists(path, options)), None)
     if model is None and (is_folder(source, options) or file_name(source).endswith(_POSE_FILE)):

@@ -49,7 +49,7 @@ def open_stacked(
 ) -> xr.Dataset | None:
     """Open a store, a netCDF file or a stack as it is stored. Return None for anything else."""
     suffix = suffix_of(source)
-    if not file_size(source, options):
+    if suffix == ".zip" or not file_size(source, options):
         return open_dataset(source, options) if is_store(source, options) else None
     if suffix in (".nc", ".nc4"):
         return _open_netcdf(source, options)
