@@ -122,6 +122,7 @@ VALUES = {
     "voxel_um": 8,
     "tolerance": 9,
     "volume_level": 1,
+    "volume_scale": [2, 2, 2],
     "whole": True,
     "mask": "valid",
     "confidence": "sure",

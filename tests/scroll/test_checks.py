@@ -262,7 +262,7 @@ def test_each_chunk_that_is_reached_is_read_once_and_the_control_is_chance(tmp_p
     ("shape", "cause"),
     [
         ((9, 9), "one slice"),
-        ((1, 1, 99, 99, 99), "channels"),
+        ((1, 2, 99, 99, 99), "channels"),
         ((130, 130, 60), "z, y, x"),
         ((40,) * 3, "level 2"),
     ],

@@ -21,7 +21,9 @@ def pyramid(request, tmp_path):
     levels = {"multiscales": [{"datasets": [{"path": "0"}, {"path": "1"}]}]}
     group = zarr.create_group(tmp_path / "v.zarr", zarr_format=request.param, attributes=levels)
     for level in 0, 1:
-        array = group.create_array(str(level), shape=(40,) * 3, chunks=(10,) * 3, dtype="u1")
+        array = group.create_array(
+            str(level), shape=(40 >> level,) * 3, chunks=(10,) * 3, dtype="u1"
+        )
         array[4 >> level] = 255
     return tmp_path / "v.zarr"
 

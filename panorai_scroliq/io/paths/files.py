@@ -131,17 +131,40 @@ def filesystem(
     options = {"use_listings_cache": False, **(storage_options or {})}
     with remote_errors(location):
         inner, _, outer = split_url(location)
-        if inner.startswith("zip://") and outer and not is_url(zipped := outer[2:]):
-            status = Path(zipped).expanduser().stat()
-            stamp = status.st_ino, status.st_size, status.st_mtime_ns, os.getpid()
-            return _open_zip(zipped, stamp), inner.removeprefix("zip://").strip("/")
+        if inner.startswith("zip://") and outer:
+            return _zip_system(outer[2:], storage_options), inner.removeprefix("zip://").strip("/")
         try:
-            return fsspec.url_to_fs(os.fspath(location), **options)
+            return _url_system(os.fspath(location), options)
         except (ValueError, ImportError) as error:
             raise InputError(
                 f"{display_path(location)} cannot be opened: {describe_error(error)}. "
                 "Check the URL."
             ) from None
+
+
+def _url_system(url: str, options: Mapping[str, Any]) -> tuple["AbstractFileSystem", str]:
+    import fsspec
+
+    if url.startswith("s3://"):
+        from .s3 import s3_filesystem
+
+        return (system := s3_filesystem(options)), system._strip_protocol(url)
+    if url.startswith(("http://", "https://")):
+        from .http import RetryingHTTP
+
+        return RetryingHTTP(**options), url
+    return fsspec.url_to_fs(url, **options)
+
+
+def _zip_system(zipped: str, storage_options: StorageOptions) -> "AbstractFileSystem":
+    import fsspec
+
+    if not is_url(zipped):
+        status = Path(zipped).expanduser().stat()
+        return _open_zip(zipped, (status.st_ino, status.st_size, status.st_mtime_ns, os.getpid()))
+    options = storage_options or {}  # which fsspec lets a chain name by protocol
+    system, path = filesystem(zipped, options.get(zipped.partition("://")[0], options))
+    return fsspec.filesystem("zip", fo=system.open(path))
 
 
 @lru_cache(maxsize=16)

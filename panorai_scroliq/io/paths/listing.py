@@ -277,7 +277,8 @@ def _existing_part(
     head = path
     while True:
         try:
-            details = system.info(head + query)
+            with remote_errors(source):
+                details = system.info(head + query)
         except (FileNotFoundError, NotADirectoryError):
             if not re.search(r"[*?[]", head):
                 raise InputError(

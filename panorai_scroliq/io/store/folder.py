@@ -39,6 +39,8 @@ class Folder:
 
     location: str
     storage_options: StorageOptions = field(default=None, repr=False)
+    root: str = field(default="", repr=False, compare=False)
+    """The store that this folder lies in, unless it is the store itself."""
 
     @classmethod
     def at(cls, path: Location, storage_options: StorageOptions = None) -> Self:
@@ -56,7 +58,9 @@ class Folder:
         return display_path(self.location) if is_url(self.location) else self.location
 
     def __truediv__(self, name: str) -> Self:
-        return replace(self, location=join_path(self.location, name))
+        return replace(
+            self, location=join_path(self.location, name), root=self.root or self.location
+        )
 
     @property
     def absent(self) -> tuple[type[Exception], ...]:
@@ -87,15 +91,34 @@ class Folder:
                 f"{describe_error(error)}. Check the storage, then try again."
             ) from None
 
-    def read(self, key: str) -> bytes | None:
-        """Read a file."""
+    def read(self, key: str, start: int | None = None, end: int | None = None) -> bytes | None:
+        """Read a file or, behind a URL, a range of it."""
         with self._store_errors("read", key), suppress(*self.absent):
             if not is_url(self.location):
                 with open(f"{self.location}/{key}", "rb", buffering=0) as file:  # noqa: PTH123
                     return no_pointer(file.readall(), f"{self}/{key}")
             system, path = self._filesystem(key)
-            return no_pointer(system.cat_file(path), f"{self}/{key}")
+            try:
+                return no_pointer(system.cat_file(path, start=start, end=end), f"{self}/{key}")
+            except PermissionError:
+                if not self._refuses_absent_files():
+                    raise
         return None
+
+    def _refuses_absent_files(self) -> bool:
+        """Tell whether a refusal means absence here, as in a bucket that may not be listed.
+
+        No store has all of these files. So one must be served right now, and none be called absent.
+        """
+        store, served = replace(self, location=self.root or self.location), False
+        for key in METADATA, ".zgroup", ".zarray":
+            system, path = store._filesystem(key)
+            try:
+                with suppress(PermissionError):
+                    served |= bool(system.cat_file(path))
+            except FileNotFoundError:
+                return False
+        return served
 
     def map(self, read: Callable[[Any], _Result], items: Iterable[Any]) -> list[_Result]:
         """Read something for each item. Behind a URL, one request does not wait for another."""

@@ -1,16 +1,21 @@
 """Zarr 2 and 3 stores that other programs wrote."""
 
+import asyncio
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+from zarr.core.buffer import default_buffer_prototype
 from zarr.storage import FsspecStore, LocalStore
 
 from ...core.canonical import no_pointer
 from ...core.errors import StoreError, some
-from ..paths.files import describe_error, is_url
+from ..paths.files import describe_error, filesystem, is_url
 from .folder import METADATA, Folder
 from .manifest import OWN_ATTRS
 
@@ -25,12 +30,46 @@ class _Checkout(LocalStore):
         return content
 
 
+class _Remote(FsspecStore):
+    """A store that is read through `Folder`, which tells an outage from an absent chunk."""
+
+    def __init__(self, folder: Folder) -> None:
+        system, path = filesystem(folder.location, folder.storage_options)
+        super().__init__(
+            AsyncFileSystemWrapper(system, asynchronous=True), True, path, folder.absent
+        )
+        self.folder = folder
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.folder,)
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        if "::" in self.folder.location:  # a zip file, which is opened once and not for each chunk
+            return await super().get(key, prototype, byte_range)
+        start, end = getattr(byte_range, "start", None), getattr(byte_range, "end", None)
+        start = -byte_range.suffix if isinstance(byte_range, SuffixByteRequest) else start
+        content = await asyncio.to_thread(self.folder.read, key, start, end)
+        if content is None:
+            return None
+        return prototype.buffer.from_bytes(content[getattr(byte_range, "offset", 0) :])
+
+    async def exists(self, key: str) -> bool:
+        return await self.get(key, default_buffer_prototype(), RangeByteRequest(0, 1)) is not None
+
+
 def zarr_store(folder: Folder) -> LocalStore | FsspecStore:
     """Return a folder as a read-only store of the zarr library."""
     if not is_url(folder.location):  # as text, a name with "::" would be taken for a URL
         return _Checkout(folder.location, read_only=True)
-    options = dict(folder.storage_options or ())
-    return FsspecStore.from_url(folder.location, options, True, folder.absent)
+    return _Remote(folder)
+
+
+def _lists(folder: Folder) -> bool:
+    """Tell whether a store's arrays can be listed. Plain HTTP and some buckets list nothing."""
+    system, path = filesystem(folder.location, folder.storage_options)
+    with suppress(PermissionError, FileNotFoundError):
+        return bool(system.ls(path, detail=False))
+    return False
 
 
 def open_foreign(folder: Folder) -> xr.Dataset:
@@ -40,7 +79,7 @@ def open_foreign(folder: Folder) -> xr.Dataset:
             warnings.filterwarnings("ignore", "Object at .* is not recognized")  # a .DS_Store
             stored = xr.open_zarr(
                 zarr_store(folder),
-                consolidated=False,  # it goes stale, and then hides arrays
+                consolidated=not _lists(folder),  # it goes stale, and then hides arrays
                 chunks=None,
                 decode_cf=False,
             )
@@ -51,7 +90,8 @@ def open_foreign(folder: Folder) -> xr.Dataset:
         raise StoreError(
             f"{folder} cannot be opened as a dataset ({type(error).__name__}: "
             f"{describe_error(error)}). It must be a zarr group whose arrays name their "
-            "dimensions, as xarray's to_zarr writes it."
+            "dimensions, as xarray's to_zarr writes it, with consolidated metadata if its server "
+            "lists nothing."
         ) from error
     if not dataset.variables:
         inside = [name for name in folder.names() if name != METADATA and name[0] != "."]

@@ -1,19 +1,22 @@
 """The evaluators that need no annotations: a surface's own checks, and its support in a volume."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ... import scroll
 from ...core.metrics import Better, Metric, Share, Statistic, coverage, quotient, ratio
-from ...core.options import Options, integer, number
+from ...core.options import Options, integer, number, sequence
 from ...runs.evaluator import Evaluator, Inputs
 from .. import checks
 from ..declaration import CONTROL_DRAWS, MAX_DRAWS
 
 MAX_REACH = 1000
 """How far from a surface, in voxels, a gap or a sample may be looked for."""
+MIN_VOLUME_SCALE = 1 / 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,13 @@ class CheckOptions(Options):
         self._check("voxel_um", number, 0, 1e6, above=True)
 
 
+def factors_by_axis(name: str, given: Any) -> tuple[float, ...]:
+    """Check one factor, or one for each of z, y and x."""
+    values = (given,) if isinstance(given, Real) else sequence(name, given)
+    values = sequence(name, values * 3 if len(values) == 1 else values, 3)
+    return tuple(number(name, value, MIN_VOLUME_SCALE, 1024) for value in values)
+
+
 @dataclass(frozen=True, kw_only=True)
 class SupportOptions(Options):
     """What counts as sheet in a volume, and how the control is drawn."""
@@ -47,7 +57,10 @@ class SupportOptions(Options):
     tolerance: float
     """How far along the normal to look on each side, in base voxels."""
     volume_level: int = 0
-    """The level of the volume's pyramid. A voxel there is 2 ** level base voxels."""
+    """The level of the volume's pyramid. Each level of a plain array doubles its voxel's size."""
+    volume_scale: Sequence[float] | None = None
+    """How many base voxels a voxel of the volume's first level spans, if the volume does not say:
+    one number, or three for z, y and x."""
     control_draws: int = CONTROL_DRAWS
     """How many displacements, of up to four tolerances, the control averages."""
     control_seed: int = 0
@@ -58,6 +71,7 @@ class SupportOptions(Options):
         self._check("threshold", number)
         self._check("tolerance", number, 0, MAX_REACH / 5, above=True)
         self._check("volume_level", integer, 0, 10)
+        self._check("volume_scale", factors_by_axis)
         self._check("control_draws", integer, 1, MAX_DRAWS)
         self._check("control_seed", integer, 0, 2**53)
         if self.metrics is not None:  # a share is never shown without its control

@@ -39,6 +39,8 @@ PLACES: Details = {
 
 CHUNKS_READ = "volume_chunks"
 """The variable that holds, as JSON, the checksum of each chunk that was read of a volume."""
+PLACEMENT = "placement"
+"""Its key for where the voxels lie, unless they are 2 ** level wide and start at 0."""
 ADDRESS = "volume_address_sha256"
 _OF_DETAILS = {"face", "vertex", "axis", "mesh_name"}
 
@@ -67,20 +69,21 @@ class SurfaceRun(SampleRun):
         return SampleRun.to_dataset(self.with_data(data))
 
     def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> NDArray[np.bool_]:
-        """Also require that the chunks which both runs read of a volume were the same."""
+        """Also require a volume in the same place, and the same chunks where both read."""
         same = super().same_reference(rows, other, other_rows)
         for old, new in (self, other), (other, self):  # a run of 0.1.0 knows only the address
             if CHUNKS_READ not in old.data and "reference_digest" in old.data:
                 same |= new.data.attrs.get(ADDRESS) in old.data["reference_digest"].values
-        if CHUNKS_READ in self.data and CHUNKS_READ in other.data:
-            both = self.values(CHUNKS_READ, rows), other.values(CHUNKS_READ, other_rows)
-            for row, (ours, theirs) in enumerate(
-                zip(*(map(json.loads, x) for x in both), strict=True)
-            ):
-                same[row] &= all(
-                    ours[chunk] == theirs[chunk] for chunk in ours.keys() & theirs.keys()
-                )
+        both = self._chunks_read(rows), other._chunks_read(other_rows)
+        for row, (ours, theirs) in enumerate(zip(*both, strict=True)):
+            shared = ours.keys() & theirs.keys() | {PLACEMENT}
+            same[row] &= all(ours.get(key) == theirs.get(key) for key in shared)
         return same
+
+    def _chunks_read(self, rows: Rows) -> list[dict[str, Any]]:
+        if CHUNKS_READ not in self.data:
+            return [{}] * len(rows)
+        return list(map(json.loads, self.values(CHUNKS_READ, rows)))
 
 
 def checked_surface(surface: Any) -> Surface:

@@ -25,7 +25,7 @@ from ...mesh.measures import Vertices
 from ...mesh.surface import Surface, SurfacePart
 from ..declaration import CONTROL_TOLERANCES
 from .declaration import SUPPORT, SupportOptions
-from .results import CHUNKS_READ, PLACES, in_grid, surface_result
+from .results import CHUNKS_READ, PLACEMENT, PLACES, in_grid, surface_result
 
 TASKS = 64
 _DETAILS = {
@@ -50,7 +50,7 @@ class _Plan:
 
 def support_of(surface: Surface, volume: Any, options: SupportOptions) -> xr.Dataset:
     """Return the lazy result. The volume is what ``open_volume`` gives."""
-    _require_overlap(surface, volume.shape, options.volume_level)
+    _require_overlap(surface, volume, options.volume_level)
     shared = dask.delayed((volume, options), traverse=False)
     meshes = [dask.delayed(part, traverse=False) for part in surface.meshes]
     plan = dask.delayed(_plan)(
@@ -61,33 +61,39 @@ def support_of(surface: Surface, volume: Any, options: SupportOptions) -> xr.Dat
     block = dask.delayed(_gather)(plan, found, absent, shared)
     count = sum(part.outline.corners for part in surface.meshes)
     figures = dask.delayed(_figures)(block)
-    read = da.from_delayed(dask.delayed(_as_json)(checksums), (), meta=np.empty((), object))
+    read = da.from_delayed(dask.delayed(_as_json)(checksums, shared), (), meta=np.empty((), object))
     further = {CHUNKS_READ: xr.Variable((), read, {"long_name": "CRC32C of each chunk read"})}
     return surface_result(SUPPORT, options, surface, figures, [(count, block)], _DETAILS, **further)
 
 
-def _as_json(checksums: Sequence[dict[str, int]]) -> NDArray[np.object_]:
-    return np.array(canonical_json(dict(ChainMap(*checksums))), object)
+def _as_json(checksums: Sequence[dict[str, int]], shared: tuple[Any, SupportOptions]) -> Any:
+    volume, options = shared
+    read: dict[str, Any] = dict(ChainMap(*checksums))
+    if volume.scale != (2**options.volume_level,) * 3 or any(volume.origin):
+        read[PLACEMENT] = {"scale": list(volume.scale), "origin": list(volume.origin)}
+    return np.array(canonical_json(read), object)
 
 
-def _require_overlap(surface: Surface, shape: Sequence[int], level: int) -> None:
+def _require_overlap(surface: Surface, volume: Any, level: int) -> None:
     tiles = np.vstack([part.outline.tiles[:, :6] for part in surface.meshes])
+    low, high = volume.indices(tiles[:, :3]), volume.indices(tiles[:, 3:])
 
-    def meets(sides: Sequence[int], level: int) -> bool:
-        far = (np.array(sides) - 1) * 2**level
-        return bool(((tiles[:, :3] <= far) & (tiles[:, 3:] >= 0)).all(axis=1).any())
+    def meets(shape: Sequence[int], factor: int = 1) -> bool:
+        return bool(((low <= (np.array(shape) - 1) * factor) & (high >= 0)).all(axis=1).any())
 
-    if meets(shape[::-1], level):
+    if meets(shape := volume.shape):
         return
-    causes = ["its axes may be x, y, z, and must be z, y, x"] if meets(shape, level) else []
-    levels = [n for n in range(level + 1, 11) if meets(shape[::-1], n)]
+    causes = ["its axes may be x, y, z, and must be z, y, x"] if meets(shape[::-1]) else []
+    levels = [n for n in range(level + 1, 11) if meets(shape, 2 ** (n - level))]
     causes += [
-        f"it may be of level {n} or above (--volume-level), or --level too high" for n in levels[:1]
+        f"it may be of level {n} or above (--volume-level, or --volume-scale for a pyramid that "
+        "starts coarse), or --level too high"
+        for n in levels[:1]
     ]
     raise InputError(
         f"The surface, from {tiles[:, :3].min(0).round().tolist()} in x, y, z, lies wholly outside "
-        f"the volume of the shape {tuple(shape)} at level {level}: "
-        f"{'; or '.join(causes) or 'it may be of another scan'}."
+        f"the volume of the shape {shape} at level {level}, whose voxels of {volume.scale} start "
+        f"at {volume.origin} in z, y, x: {'; or '.join(causes) or 'it may be of another scan'}."
     )
 
 
@@ -100,8 +106,10 @@ def _vertices(part: SurfacePart, number: int) -> Columns:
 def _plan(meshes: Sequence[Columns], shared: tuple[Any, SupportOptions]) -> _Plan:
     volume, options = shared
     columns = {name: np.concatenate([mesh[name] for mesh in meshes]) for name in meshes[0]}
-    shape, size, scale = np.array(volume.shape), np.array(volume.chunks), 2**options.volume_level
-    starts, normals = columns["xyz"][:, ::-1] / scale, columns.pop("normal")[:, ::-1].copy()
+    shape, size, scale = np.array(volume.shape), np.array(volume.chunks), min(volume.scale)
+    # Steps are counted in the shortest side of a voxel, and along the scan's own normal.
+    normals = np.ascontiguousarray(columns.pop("normal")[:, ::-1] * np.divide(scale, volume.scale))
+    starts = volume.indices(columns["xyz"])
     columns["inside"] = ((starts >= 0) & (starts <= shape - 1)).all(axis=1)
     reach, rng = options.tolerance / scale, np.random.default_rng(options.control_seed)
     shifts = rng.uniform(-1, 1, (len(starts), 1 + options.control_draws))

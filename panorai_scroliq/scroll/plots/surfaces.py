@@ -1,5 +1,6 @@
 """A surface cut at one height, whole or close up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,8 +20,9 @@ from ...mesh.files.stamps import MAX_LEVEL
 from ...mesh.measures import faces_in
 from ...mesh.surface import Surface, SurfacePart
 from ...report.plots import style
+from ..checks.declaration import factors_by_axis
 from ..checks.results import checked_surface
-from ..checks.volumes import open_volume
+from ..checks.volumes import Volume, open_volume
 from ..pairs import NoPairsError, find_pairs
 from .marks import FAULTS, MISCOUNTED, faults_in, kinds_of, mark_targets
 
@@ -39,6 +41,7 @@ def cut(
     checks: xr.Dataset | None = None,
     volume: Any = None,
     volume_level: int = 0,
+    volume_scale: float | Sequence[float] | None = None,
     depth: float = 10,
     ax: Axes | None = None,
 ) -> Axes:
@@ -60,7 +63,7 @@ def cut(
         and a line joins the two ends of a pair that is a winding off.
     checks
         From `surface_checks` or `volume_support`, to colour the sheets where they have a fault.
-    volume, volume_level
+    volume, volume_level, volume_scale
         As in `volume_support`, for the nearest slice as the background.
     ax
         The axes to draw in, if not those of a new figure.
@@ -91,7 +94,9 @@ def cut(
 
     ax = style.axes(ax, (8, 7.5), legend_rows=3)
     if volume is not None:
-        _draw_slice(ax, volume, integer("volume_level", volume_level, 0, MAX_LEVEL), z, low, high)
+        level = integer("volume_level", volume_level, 0, MAX_LEVEL)
+        factors = None if volume_scale is None else factors_by_axis("volume_scale", volume_scale)
+        _draw_slice(ax, open_volume(volume, level, factors), z, low, high)
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
     entries = _draw_sheets(ax, sheets.within(low, high), low, high, checks, volume is not None)
     if targets is not None:
@@ -222,14 +227,15 @@ def _join_pairs(ax: Axes, targets: xr.Dataset, places: Floats, seconds: Bools) -
     ax.add_collection(LineCollection(lines, colors=style.BLACK, linewidths=1, zorder=3.5), False)
 
 
-def _draw_slice(ax: Axes, source: Any, level: int, z: float, low: Floats, high: Floats) -> None:
-    volume, scale = open_volume(source, level), 2**level
-    first, last = (np.clip(end // scale, 0, volume.shape[:0:-1]).astype(int) for end in (low, high))
-    if not 0 <= round(z / scale) < volume.shape[0] or (first >= last).any():
+def _draw_slice(ax: Axes, volume: Volume, z: float, low: Floats, high: Floats) -> None:
+    ends = volume.indices(np.array([[*low, z], [*high, z]]))
+    first, last = np.clip(ends[:, :0:-1], 0, volume.shape[:0:-1]).astype(int)
+    if not 0 <= (plane := round(ends[0, 0])) < volume.shape[0] or (first >= last).any():
         raise InputError(f"{volume.name} does not reach this cut. Check volume_level.")
     step = int((last - first).max()) // _MOST_PIXELS + 1
-    image = volume[round(z / scale), first[1] : last[1] : step, first[0] : last[0] : step]
+    (image,) = volume[plane : plane + 1, first[1] : last[1] : step, first[0] : last[0] : step]
     (left, top), (right, bottom) = (
-        (first + step * (np.array(n) - 0.5)) * scale for n in ((0, 0), image.shape[::-1])
+        (first + step * (np.array(n) - 0.5)) * volume.scale[:0:-1] + volume.origin[:0:-1]
+        for n in ((0, 0), image.shape[::-1])
     )
     ax.imshow(image, cmap="gray", extent=(left, right, bottom, top))

@@ -71,6 +71,7 @@ ANOTHER_VALUE = {
     "threshold": 7,
     "tolerance": 7,
     "volume_level": 1,
+    "volume_scale": 2,
 }
 
 
