@@ -5,6 +5,7 @@ of matplotlib.
 """
 
 from .api.reports import comparison, error_by_latitude, overview, write_report
+from .scroll.plots.rates import examined, rate_by
 from .scroll.plots.residuals import residual_cross_section, residual_curve, residuals_along_z
 from .scroll.plots.surfaces import cut
 from .scroll.plots.unrolling import unrolled
@@ -22,9 +23,11 @@ __all__ = [
     "error_by_confidence",
     "error_by_latitude",
     "error_map",
+    "examined",
     "floor_plan",
     "overview",
     "pose_recall",
+    "rate_by",
     "region_map",
     "residual_cross_section",
     "residual_curve",

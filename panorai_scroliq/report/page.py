@@ -100,6 +100,8 @@ def _page(
     arrows = "↑ means that higher is better, and ↓ that lower is."
     yield element("p", f"Made by panorai-scroliq {__version__}. {arrows}", "note")
     yield from tables
+    for section in sections:
+        yield from section.scorecards()
     yield from _notices(sections)
     for section in sections:
         yield from section.verdicts()

@@ -73,7 +73,7 @@ class Section:
 
     def notices(self) -> Iterator[tuple[str, str]]:
         """Say what a reader must know before the figures, each with its class of style."""
-        if self.complete:
+        if self.complete and not self._first.evaluator.scorecard:  # where it would read as a pass
             admitted = any(run.summary.data["coverage"] < 1 - 1e-9 for run in self.runs.values())
             how_much = "as much as the protocol asks" if admitted else "everything in the reference"
             yield "complete", f"Complete: {how_much} was evaluated."
@@ -82,8 +82,16 @@ class Section:
             doubts = list(views_of(run).doubts(run))
             if failed := [one.name for one in run.findings if one.passed is False]:
                 doubts.append(f"FAILED: {', '.join(failed)}.")
+            if undecided := [one.name for one in run.findings if one.verdict == "undecided"]:
+                doubts.append(f"NOT SHOWN: {', '.join(undecided)}.")
             for doubt in doubts:
                 yield "caution", f"{name}. {doubt}" if len(self.runs) > 1 else doubt
+
+    def scorecards(self) -> Iterator[str]:
+        """Give each run's scorecard, if its evaluator grades it."""
+        for name, run in self.runs.items():
+            if card := views_of(run).scorecard(run):
+                yield as_html(replace(card, title=f"{card.title} of {name}") if name else card)
 
     def verdicts(self) -> Iterator[str]:
         """List each run's verdicts, if its evaluator gives any."""
@@ -128,6 +136,9 @@ class Section:
                 alone = "Not compared, since no other run has this protocol and reference."
                 yield element("p", alone, "caution")
             table = summary_table(self._first.summary)
+            if card := views_of(self._first).scorecard(self._first):  # which stands at the top
+                rest = [row for row in table.rows if row[0] not in {line[0] for line in card.rows}]
+                table = replace(table, rows=rest, title="Beside the scorecard", notes=[])
             yield as_html(replace(table, notes=table.notes[:1]))
             return
         warnings, said = cautions(self.comparison), self._first.cautions  # at the top

@@ -31,6 +31,10 @@ class Views:
     """Whether those show the reference too."""
     pictures_heading = "The worst samples"
 
+    def scorecard(self, run: Run) -> Table | None:
+        """Return the figures that lead a report, if the evaluator grades a run."""
+        return None
+
     def pictures(self, shown: Mapping[str, WithInputs], by: str | None) -> Iterable[str]:
         """Show what runs of one protocol scored, as HTML, once it is checked."""
         return ()

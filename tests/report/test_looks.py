@@ -33,6 +33,9 @@ def plots(tmp_path_factory):
     folder = tmp_path_factory.mktemp("looks")
     write_tifxyz(folder / "fit" / "$x_1$", Spiral().xyz(np.arange(9)[None] / 9, np.c_[[100, 120]]))
     surface = ps.read_surface(folder / "fit", volume_root="scan", level=0)
+    xyz = Spiral().xyz(np.array([1, 2]) / 9, 110)
+    spec = ps.freeze_spec(["a", "b"], xyz, volume_root="scan", tolerance_voxels=2, fit_ids=["p"])
+    judged = ps.judge_fit(surface, spec).result
     np.savetxt(folder / "box.txt", [[x, y] for x in (128, 384, 640, 896) for y in (180, 350)])
     box = ps.read_layouts(folder / "box.txt", shape=(512, 1024))
     normals = [ps.normals_from_range(side) for side in (prediction, reference)]
@@ -40,6 +43,8 @@ def plots(tmp_path_factory):
         "angle_map": (normals, {"sample": "$x_1$"}, ["$x_1$"]),
         "floor_plan": ([box, box], {}, []),
         "unrolled": ([ps.surface_checks(surface), "stretch"], {}, ["$x_1$"]),
+        "rate_by": ([judged, "z"], {}, []),
+        "examined": ([judged], {}, []),
         "cut": ([surface, 110], {}, []),
         "error_map": ((prediction, reference), {"sample": "$x_1$"}, ["$x_1$", "($m$)"]),
         "region_map": (masks, maps, ["$x_1$"]),

@@ -185,4 +185,8 @@ def html_table(groups: Groups, drawn_by: Sequence[str], common: bool) -> str:
         PaperTable(found)._table(),
         next(iter(found.values())).ranked.evaluator.name,
     )
+    if next(iter(found.values())).ranked.evaluator.scorecard:  # more figures than fits
+        if sum(map(len, groups.values())) == 1:
+            return ""  # its own scorecard says more
+        table = PaperTable(found)._table(flat=len(found) > 1).on_its_side("figure")
     return as_html(replace(table, title=title.capitalize(), notes=[" ".join(table.notes)]))

@@ -19,12 +19,16 @@ from ...report.plots.style import BLUE, Panel, drawing
 from ...report.views import Views
 from ...runs.digests import side_digests
 from ...runs.run import Run, Runs
+from ..checks.declaration import CheckOptions
 from ..checks.faces import surface_checks
 from ..checks.results import SurfaceRun, checked_surface
 from ..checks.volumes import address_digest
-from .marks import BEYOND, MISCOUNTED, faults_in, kinds_of
+from ..declaration import EXAMINED_CELLS
+from ..judging.scorecard import scorecard, scorecard_table
+from .marks import BEYOND, faults_in, kinds_of
+from .rates import examined, rate_by
 from .surfaces import Sheets, cut
-from .unrolling import unrolled, unrolled_height
+from .unrolling import MOST_WITH_ROWS, unrolled, unrolled_height
 from .views import TargetViews
 
 _MOST_TARGETS = 10**6
@@ -74,17 +78,38 @@ class _Pictures(Views):
 class FitViews(_Pictures, TargetViews):
     """Held-out targets on the fit."""
 
+    def scorecard(self, run: Run) -> Table:
+        """Give each figure beside its interval and chance."""
+        return scorecard_table(scorecard(run))
+
+    def places(self, run: Run) -> Iterator[Panel]:
+        """Plot where the fit is told from chance and what was examined, before the residuals."""
+        data = run.data
+        if {"control_within_tolerance", "reference_xyz", "winding"} <= {*data}:
+            caption = (
+                "The fit is told from chance where a dot stands well above its bar. Over each band "
+                "is its number of targets."
+            )
+            for by in ("winding", "z") if data["winding"].notnull().any() else ("z",):
+                yield Panel(caption, drawing(rate_by, run, by))
+        if EXAMINED_CELLS in data.attrs:
+            caption = "Where no held-out pair spans a cell, all its windings could slip unseen."
+            yield Panel(caption, drawing(examined, run), 5)
+        yield from super().places(run)
+
     def panels(self, one: WithInputs) -> Iterator[Panel]:
         """Mark the targets, with the fit's own faults."""
         step = one.run.data.sizes["target"] // _MOST_TARGETS + 1
         targets = one.run.data.isel(target=slice(None, None, step)).compute()
         thinned = f" One target in {step:,} is marked." if step > 1 else ""
-        faces = surface_checks(surface := one.sides[0]).compute()
+        surface = one.sides[0]
+        faces = surface_checks(surface, max_gap=CheckOptions.min_gap).compute()  # no gap is shown
         caption = f"Where the fit crosses or doubles itself, and how its targets fared.{thinned}"
-        yield _unrolled(caption, faces, targets=targets)
+        yield from _faults_unrolled(caption, faces, targets)
         kinds, xyz = kinds_of(targets), targets["reference_xyz"].values
+        off = np.nan_to_num(targets.get("wraps_off", 0)).clip(0, 10).astype(int)
         places = {
-            "targets are a winding off": xyz[kinds[MISCOUNTED]],
+            "windings are miscounted": xyz.repeat(off, axis=0),
             **_faulty_places(faces),
             "targets are beyond the tolerance": xyz[kinds[BEYOND]],
             "targets lie": xyz,
@@ -114,17 +139,24 @@ class WholeSurfaceViews(_Pictures):
                     f"The volume has changed since {one.subject} read it. Score again."
                 )
         if "crossing" in (found := found.compute()):
-            yield _unrolled("Where the surface crosses or doubles itself.", found)
-            yield _unrolled("The gap to the next layer.", found, figure="gap_voxels")
+            yield from _faults_unrolled("Where the surface crosses or doubles itself.", found)
+            draw, meshes = drawing(unrolled, found, "gap_voxels"), found.sizes["mesh_name"]
+            yield Panel("The gap to the next layer.", draw, unrolled_height(meshes), 11)
         else:
-            yield _unrolled("Where the volume does not support the surface.", found)
+            yield from _faults_unrolled("Where the volume does not support the surface.", found)
         places = _faulty_places(found) | {"of the surface lies": found["xyz"].values}
         yield from _cuts(one.sides[0], places, checks=found)
 
 
-def _unrolled(caption: str, found: xr.Dataset, **options: Any) -> Panel:
-    height = unrolled_height(found.sizes["mesh_name"])
-    return Panel(caption, drawing(unrolled, found, **options), height, 11)
+def _faults_unrolled(
+    caption: str, found: xr.Dataset, targets: xr.Dataset | None = None
+) -> Iterator[Panel]:
+    """Show in which meshes the faults lie and, where that hides it, at which rows."""
+    meshes, caption = found.sizes["mesh_name"], f"{caption} A paler colour means less of a fault."
+    yield Panel(caption, drawing(unrolled, found, targets=targets), unrolled_height(meshes), 11)
+    if meshes > MOST_WITH_ROWS and (found["row"] >= 0).any():
+        draw = drawing(unrolled, found, targets=targets, overlaid=True)
+        yield Panel("The same by rows, which in a spiral fit run along z.", draw, 5, 11)
 
 
 def _faulty_places(found: xr.Dataset) -> dict[str, Floats]:

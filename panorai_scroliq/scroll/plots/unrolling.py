@@ -24,8 +24,9 @@ from .marks import FAULTS, faults_in, mark_targets
 
 _HEIGHT, _WIDTH = 600, 1000
 """The most pixels, so that each is seen on a screen."""
-_MOST_WITH_ROWS = 60
+MOST_WITH_ROWS = 60
 """In more strips than these, the rows would be mere hatching."""
+_LEAST_OVERLAID_ROWS = 32
 _SOUND = "#dde2e7"
 _FAINTEST = 0.15
 """The opacity of a pixel in which few faces have a fault."""
@@ -37,6 +38,7 @@ def unrolled(
     figure: str | None = None,
     *,
     targets: xr.Dataset | None = None,
+    overlaid: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot a surface's grids one below the other, with their faults or another figure.
@@ -53,6 +55,8 @@ def unrolled(
         Any variable over ``face`` or ``vertex``, such as ``gap_voxels``, in place of the faults.
     targets
         From `surface_residuals` or `judge_fit`. Each is marked at its nearest point.
+    overlaid
+        Lay the meshes over each other and average them, to see at which rows the faults lie.
     ax
         The axes to draw in, if not those of a new figure.
 
@@ -78,9 +82,11 @@ def unrolled(
     of_faults = [name for name in (*FAULTS, "supported", "face_area") if name in names]
     shown = of_faults if figure is None else [choice("figure", figure, names)]
     found = result[[*shown, "mesh", "row", "column"]].compute()
-    strips = _Strips.of(found, result.get_index("mesh_name"))
+    strips = _Strips.of(
+        found, result.get_index("mesh_name"), choice("overlaid", overlaid, (False, True))
+    )
 
-    ax = style.axes(ax, (10, unrolled_height(len(strips.names))))
+    ax = style.axes(ax, (10, unrolled_height(1 if overlaid else len(strips.names))))
     placed: Any = {"aspect": "auto", "interpolation": "nearest", "extent": strips.extent}
     entries: list[style.Entry] = []
     if figure is None:
@@ -117,9 +123,11 @@ class _Strips:
     cells: Indices
     """For each face, the cell that it counts in. One without a grid has the cell after the last."""
     cell_of_pixel: Indices
+    """Over (mesh, row, column)."""
+    overlaid: bool
 
     @classmethod
-    def of(cls, found: xr.Dataset, names: Any) -> Self:
+    def of(cls, found: xr.Dataset, names: Any, overlaid: bool) -> Self:
         if not (gridded := found["row"].values >= 0).any():
             raise InputError("The meshes have no grid to unroll. Use ps.plot.cut, or give tifxyz.")
         mesh, *places = (found[name].values[gridded] for name in ("mesh", "row", "column"))
@@ -130,8 +138,9 @@ class _Strips:
             np.minimum.at(first[axis], strip, place)
             np.maximum.at(last[axis], strip, place)
         size = (last - first + 1).astype(np.int64)
-        rows = _HEIGHT // count if count <= _MOST_WITH_ROWS else 1
-        width = min(_WIDTH, 4 * _HEIGHT * _WIDTH // count + 1)
+        rows = _HEIGHT // count if count <= MOST_WITH_ROWS else 1
+        rows = max(rows, _LEAST_OVERLAID_ROWS) if overlaid else rows
+        width = min(_WIDTH, 4 * _HEIGHT * _WIDTH // (count * rows) + 1)
         pixels = np.minimum(size.max(axis=1), [rows, width])
         own = np.minimum(size, pixels[:, None])  # a cell of a small mesh fills several pixels
         row, column = (
@@ -144,14 +153,14 @@ class _Strips:
             (2 * np.arange(n) + 1) * own[axis, :, None] // (2 * n) for axis, n in enumerate(pixels)
         )
         row = row + pixels[0] * np.arange(count)[:, None]
-        of_pixel = (row[:, :, None] * pixels[1] + column[:, None]).reshape(-1, pixels[1])
-        return cls(names[present], first.T.astype(np.int64), size.T, cells, of_pixel)
+        of_pixel = row[:, :, None] * pixels[1] + column[:, None]
+        return cls(names[present], first.T.astype(np.int64), size.T, cells, of_pixel, overlaid)
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
         """A single mesh keeps its rows and columns. Of several, each is one unit high and wide."""
         if len(self.names) > 1:
-            return 0, 1, len(self.names) - 0.5, -0.5
+            return (0, 1, 1, 0) if self.overlaid else (0, 1, len(self.names) - 0.5, -0.5)
         (top, left), (bottom, right) = self.first[0], self.first[0] + self.size[0]
         return left, right, bottom, top
 
@@ -162,6 +171,7 @@ class _Strips:
             np.bincount(self.cells[known], weights, self.cell_of_pixel.size)[self.cell_of_pixel]
             for weights in (values[known], None)
         )
+        sums, counts = (a.sum(0) if self.overlaid else np.concatenate(a) for a in (sums, counts))
         return sums / np.where(counts, counts, np.nan)
 
     def places(self, targets: xr.Dataset) -> Floats:
@@ -170,7 +180,7 @@ class _Strips:
         places = np.c_[targets["row"].values, targets["column"].values]
         if len(self.names) > 1:
             places = ((places - self.first[strip]) / self.size[strip]).clip(0, 1)
-            places[:, 0] += strip - 0.5
+            places[:, 0] += 0 if self.overlaid else strip - 0.5
         return np.where(strip[:, None] >= 0, places[:, ::-1], np.nan)
 
 
@@ -211,14 +221,20 @@ def _label(ax: Axes, strips: _Strips) -> None:
         title = f"The unrolled surface: {style.short(names[0])}"
         style.label(ax, title, "column", "row", grid=False)
         return
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    across = "share of each mesh's columns"
+    if strips.overlaid:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        title = f"The unrolled surface, with its {count:,} meshes laid over each other"
+        style.label(ax, title, across, "share of each mesh's rows", grid=False)
+        return
     if len(set(last_parts := [name.rpartition("/")[2] for name in names])) == count:
         names = last_parts
     ticks = MaxNLocator(_MOST_NAMES, steps=[1, 2, 5, 10], integer=True).tick_values(0, count - 1)
     named = [int(tick) for tick in ticks if 0 <= tick < count]
     ax.set_yticks(named, [style.short(names[strip]) for strip in named], fontsize="small")
     style.literal(*ax.get_yticklabels())
-    if count <= _MOST_WITH_ROWS:
+    if count <= MOST_WITH_ROWS:
         ax.hlines(np.arange(1, count) - 0.5, 0, 1, style.GREY, linewidth=0.4)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
-    down = "mesh, with its rows " + ("running down" if count <= _MOST_WITH_ROWS else "averaged")
-    style.label(ax, "The unrolled surface", "share of each mesh's columns", down, grid=False)
+    down = "mesh, with its rows " + ("running down" if count <= MOST_WITH_ROWS else "averaged")
+    style.label(ax, "The unrolled surface", across, down, grid=False)
