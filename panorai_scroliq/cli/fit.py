@@ -19,8 +19,8 @@ ReviewFolder = Annotated[
 Validity = Annotated[
     Literal["tifxyz", "vc3d", "spiral"],
     Parameter(
-        help="Which vertices of a mesh are invalid. tifxyz: z is at most 0, or the mask is 0. "
-        "vc3d: z is at most 0, or the mask is under 255. "
+        help="Which vertices of a mesh are invalid. tifxyz: z is at most 0, or the mask is under "
+        "255. vc3d: the same, and a mask that does not fit is skipped. "
         "spiral: all three are -1, or the mask is 0."
     ),
 ]
@@ -42,6 +42,8 @@ class FitFlags:
     """The fitter's umbilicus.json, which states the scroll's centre line. Else it is estimated."""
     axis: Literal["x", "y", "z"] | None = None
     """The direction of the scroll's axis. Else it is estimated from the whole fit."""
+    shared_windings: bool = False
+    """Take the values of winding.tif as the scroll's own numbers, and not as each mesh's count."""
 
     def read(self) -> "Surface":
         """Read the meshes."""
@@ -54,6 +56,7 @@ class FitFlags:
             validity=self.validity,
             umbilicus=self.umbilicus,
             axis=self.axis,
+            shared_windings=self.shared_windings,
         )
 
 

@@ -1,7 +1,8 @@
 """Estimating the scroll's axis from a coarse sketch of each mesh of a fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,7 @@ MAX_BANDS = 24
 """At how many heights the centre line is placed."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Sketch:
     """A few cells that stand for a mesh: the quads of a thinned grid, or a sample of faces."""
 
@@ -57,27 +58,30 @@ class Sketch:
         edges = ((b - a).T @ (b - a) + (c - a).T @ (c - a)) / len(a)
         return cls((a + b + c) / 3, normals, np.zeros_like(a), edges)
 
-    @property
+    @cached_property
     def areas(self) -> Floats:
         """The area of each cell, and never 0."""
         return np.sqrt(row_dots(self.normals, self.normals)) + 1e-30
 
+    @cached_property
     def enclosure(self) -> Floats | None:
-        """Return the sum of ``outer(place, outward normal)``, if the mesh goes round an axis.
+        """The sum of ``outer(place, outward normal)``, if the mesh goes round an axis.
 
         By the divergence theorem, for a tube that is its volume across the axis and 0 along it,
         however the tube is flattened or wrinkled.
         """
-        areas = self.areas
-        places = self.centres - areas @ self.centres / areas.sum()
+        places = self.centres - self.areas @ self.centres / self.areas.sum()
         moment = places.T @ self.normals
-        directions, sizes, _ = np.linalg.svd(moment)
-        across = self.normals @ directions[:, :2]
-        areas = np.hypot(*across.T)
-        closes = np.hypot(*across.sum(axis=0)) < 0.3 * areas.sum()
-        hollow = sizes[1] > 0.02 * areas @ np.sqrt(row_dots(places, places))
-        is_tube = closes and hollow and sizes[2] < sizes[1] / 2 and abs(moment.trace()) > sizes[1]
-        return moment * np.sign(moment.trace()) if is_tube else None
+        plane = np.linalg.svd(moment)[0][:, :2]
+        across, block = self.normals @ plane, plane.T @ moment @ plane
+        areas, volume = np.hypot(*across.T), block.trace() / 2
+        is_tube = (
+            np.hypot(*across.sum(axis=0)) < 0.3 * areas.sum()  # three quarters of a turn
+            and np.linalg.norm(self.normals.sum(axis=0)) < 0.7 * self.areas.sum()  # and no bowl
+            and abs(volume) > 0.02 * areas @ np.sqrt(row_dots(places, places))
+            and np.linalg.norm(block - volume * np.eye(2)) < 0.7 * abs(volume)
+        )
+        return moment * np.sign(volume) if is_tube else None
 
 
 def _spaced(used: Indices, count: float) -> Indices:
@@ -87,23 +91,19 @@ def _spaced(used: Indices, count: float) -> Indices:
 
 def estimate_axis(sketches: Sequence[Sketch], direction: Floats | None = None) -> ScrollAxis:
     """Find the direction, unless it is given, and the centre line. The sense is left open."""
-    enclosures = [sketch.enclosure() for sketch in sketches]
     centres = np.concatenate([sketch.centres for sketch in sketches])
     normals = np.concatenate([sketch.normals for sketch in sketches])
-    tubes = [one for one, moment in zip(sketches, enclosures, strict=True) if moment is not None]
-    is_wound = sum(tube.areas.sum() for tube in tubes) > sum(s.areas.sum() for s in sketches) / 4
-    if direction is None:
-        moment = np.sum([m for m in enclosures if m is not None], axis=0) if is_wound else None
-        direction = _find_direction(centres, normals, moment)
+    tubes = _tubes(sketches)
+    direction = find_direction(sketches) if direction is None else direction
     frame = frame_about(direction)
     centres, normals = centres @ frame.T, (normals @ frame.T)[:, :2]
     low, high = centres[:, 2].min(), centres[:, 2].max()
     cell_height = np.sqrt(np.median([direction @ one.edges @ direction for one in sketches]))
     bands = min((high - low) / (2 * cell_height + 1e-9), len(centres) / 200, MAX_BANDS)
     heights = np.linspace(low, high + 1e-6, max(int(bands), 2))
-    line = _innermost_rings(tubes, frame, heights) if is_wound else np.empty((0, 3))
+    line = _innermost_rings(tubes, frame, heights)
     if len(line) < len(heights) / 2:
-        line = _meeting_of_normals(centres, normals, heights, is_wound)
+        line = _meeting_of_normals(centres, normals, heights, bool(tubes))
     if not len(line):
         return _axis_beside(centres, normals, frame)
     return ScrollAxis(frame, extend_line(line, low - cell_height, high + cell_height), 0, True)
@@ -118,17 +118,28 @@ def extend_line(line: Floats, low: float, high: float) -> Floats:
     return np.vstack([below, line, above])
 
 
-def _find_direction(centres: Floats, normals: Floats, enclosure: Floats | None) -> Floats:
+def _tubes(sketches: Sequence[Sketch]) -> list[Sketch]:
+    """Return the meshes that go round an axis, unless they are only a small part of the fit."""
+    tubes = [sketch for sketch in sketches if sketch.enclosure is not None]
+    areas = [sum(sketch.areas.sum() for sketch in some) for some in (tubes, sketches)]
+    return tubes if areas[0] > areas[1] / 4 else []
+
+
+def find_direction(sketches: Sequence[Sketch]) -> Floats:
     """Return the direction in which the tubes are open, or else the one that the normals avoid."""
-    if enclosure is not None:
-        direction = np.linalg.svd(enclosure)[0][:, 2]
+    if tubes := _tubes(sketches):
+        direction = np.linalg.svd(sum(np.asarray(tube.enclosure) for tube in tubes))[0][:, 2]
     else:
-        spread = normals.T @ (normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-30))
+        spread = np.sum([one.normals.T @ (one.normals / one.areas[:, None]) for one in sketches], 0)
         sizes, directions = np.linalg.eigh(spread)
-        if sizes[1] < 10 * sizes[0] + 0.01 * sizes[2]:  # they avoid no one direction
-            upright = spread[2, 2] <= spread.trace() / 4
-            return np.eye(3)[2 if upright else spread.diagonal().argmin()]
+        # Scrolls are scanned upright, so it takes clear evidence to leave z.
+        is_clear = sizes[1] > 10 * sizes[0] + 0.1 * sizes[2]
+        if not is_clear and spread[2, 2] <= spread.trace() / 4:
+            return np.eye(3)[2]
+        if sizes[1] < 0.001 * sizes[2]:  # any direction within a flat patch will do
+            return frame_about(directions[:, 2])[0]
         direction = directions[:, 0]
+    centres = np.concatenate([sketch.centres for sketch in sketches])
     nearest = np.abs(direction).argmax()
     # Fits are cut along the scan's own axes, and then are no taller along that axis.
     no_taller = np.ptp(centres[:, nearest]) <= 1.05 * np.ptp(centres @ direction)
@@ -209,12 +220,7 @@ def _axis_beside(centres: Floats, normals: Floats, frame: Floats) -> ScrollAxis:
     return ScrollAxis(turn @ frame, np.array([[behind, centres[:, 1].mean(), 0]]))
 
 
-def with_sense(axis: ScrollAxis, sketches: Sequence[Sketch], rises: Sequence[int]) -> ScrollAxis:
-    """Add the sense. ``rises`` are 1 or -1 as positions grow or fall along a grid, or else 0."""
-    votes = np.zeros(len(sketches))
-    for i in np.flatnonzero(rises).tolist():
-        centres, steps = sketches[i].centres, sketches[i].steps
-        swept = axis.cylindrical(centres + steps / 2)[1] - axis.cylindrical(centres - steps / 2)[1]
-        votes[i] = rises[i] * np.sign((swept - np.rint(swept)).sum())
-    agreed = axis.is_known and abs(votes.sum()) > np.count_nonzero(votes) / 2
-    return replace(axis, sense=int(np.sign(votes.sum())) if agreed else 0)
+def column_sense(axis: ScrollAxis, sketch: Sketch) -> int:
+    """Return 1 or -1 as the axis's turns grow or fall along a grid's columns."""
+    ahead, behind = (axis.cylindrical(sketch.centres + sketch.steps / n)[1] for n in (2, -2))
+    return int(np.sign((ahead - behind - np.rint(ahead - behind)).sum()))

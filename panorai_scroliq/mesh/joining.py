@@ -118,7 +118,7 @@ class JoinedGrids(NamedTuple):
 
 def join_grids(grids: Sequence[GridEnds]) -> JoinedGrids:
     """Join windings with consecutive numbers, and then every other end that another continues."""
-    if len(grids) > 1 and any(grid.layout.countdown for grid in grids):
+    if len(grids) > 1 and any(g.layout.countdown and g.layout.numbering > 0 for g in grids):
         # Nothing tells whether they share one count, so only the geometry can compare them.
         grids = [
             replace(grid, layout=WindingLayout(inward=grid.layout.inward), winding=None)
@@ -185,7 +185,9 @@ def _orient_windings(grids: Sequence[GridEnds], pairs: Sequence[tuple[int, int]]
             inward_votes[i] += (1 if outer_of_a == FIRST else -1) / (1 + gap)
             inward_votes[j] += (1 if inner_of_b == LAST else -1) / (1 + gap)
     return [
-        replace(grid, layout=replace(grid.layout, inward=bool(vote > 0))) if vote else grid
+        replace(grid, layout=replace(grid.layout, inward=bool(vote > 0)))
+        if vote and not grid.layout.settled
+        else grid
         for grid, vote in zip(grids, inward_votes, strict=True)
     ]
 

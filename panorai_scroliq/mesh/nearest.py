@@ -21,7 +21,7 @@ from ..core.metrics import Bools, Floats, Indices
 from ..engine.blocks import BLOCK, chunked
 from ..engine.layers import search_pairs
 from .boxes import build_tree, enclose, morton_codes, touch_tree
-from .surface import GridMesh, Mesh, Seam, SurfacePart, TriangleMesh, require_voxels
+from .surface import GridMesh, Mesh, Numbering, Seam, SurfacePart, TriangleMesh, require_voxels
 from .triangles import LEAF_TRIANGLES, Leaves, leaf_boxes, locate, nearest_triangles
 from .turning import Rim
 
@@ -51,6 +51,8 @@ class Pack:
 
     numbers: Indices
     parts: Sequence[SurfacePart]
+    one_mesh: bool = False
+    """Whether the surface has no other mesh, so that windings from its own start compare too."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ def packs_of(parts: Sequence[SurfacePart]) -> list[Pack]:
     sizes = np.array([max(p.outline.triangles, 2 * p.outline.vertices) for p in parts])[order]
     pack_of = (np.cumsum(sizes) - sizes) // PACK_TRIANGLES
     groups = map(np.sort, np.split(order, np.flatnonzero(np.diff(pack_of)) + 1))
-    return [Pack(numbers, [parts[number] for number in numbers]) for numbers in groups]
+    one_mesh = len({part.name for part in parts}) == 1
+    return [Pack(numbers, [parts[number] for number in numbers], one_mesh) for numbers in groups]
 
 
 def _anchor_tree(packs: NDArray[Any]) -> KDTree:
@@ -132,6 +135,8 @@ def load_near(pack: Pack, nodes: Floats) -> NearTiles | None:
         vertices.append(mesh.vertices)
         columns = mesh.xyz.shape[1] if isinstance(mesh, GridMesh) else np.nan
         parts.append((number, first, columns, part.first_column))
+        if isinstance(mesh, GridMesh) and part.numbering < Numbering.NONE and not pack.one_mesh:
+            mesh = GridMesh(mesh.xyz)
         meshes.append(mesh)
         first += len(mesh.vertices)
     if not parts:

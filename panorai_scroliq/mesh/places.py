@@ -36,7 +36,7 @@ from .triangles import (
     to_corners,
     vector_at,
 )
-from .turning import MAX_STEP, Neighbours, Turning, faces_outward, scroll_axis
+from .turning import MAX_STEP, Neighbours, Turning, faces_outward
 
 TASKS = 64
 _LEAVES_AT_ONCE = 2**14
@@ -129,12 +129,7 @@ def probe(surface: Surface, points: Floats | da.Array, ends: Indices, radius: fl
         for side, name in enumerate(seam.names):
             seams[index[name]][number, side] = seam.cells[side]
     seam_meshes = np.array([[index[n] for n in s.names] for s in surface.seams], int).reshape(-1, 2)
-    # Meshes that are joined must count their turns about one axis, so their normals are pooled.
-    graph = coo_array((np.ones(len(seam_meshes)), seam_meshes.T), (len(index),) * 2)
-    count, group = connected_components(graph, directed=False)
-    spreads = np.zeros((count, 3, 3))
-    np.add.at(spreads, group, [own[0].outline.spread for own in parts])
-    jobs = list(zip(parts, seams, spreads[group], strict=True))
+    jobs = [(*job, surface.axis.direction) for job in zip(parts, seams, strict=True)]
     size = len(jobs) // TASKS + 1
     probes = dask.delayed(Probes.of)(points, dask.delayed(ends, traverse=False), radius)
     batches = [
@@ -154,11 +149,11 @@ def _search_batch(
 
 
 def _search_mesh(
-    probes: Probes, parts: Sequence[SurfacePart], seams: SeamCells, spread: Floats
+    probes: Probes, parts: Sequence[SurfacePart], seams: SeamCells, axis: Floats
 ) -> _MeshHits:
     places, crossings = [np.empty(0, PLACE)], [np.empty(0, CROSSING)]
     meshes = [part.load() for part in parts]
-    turning = Turning.of(meshes[0], scroll_axis(spread))
+    turning = Turning.of(meshes[0], axis)
     for part, mesh in zip(parts, meshes, strict=True):
         for near, cells, crossed in _probe_mesh(probes, mesh):
             if part.beside is not None:  # a bridge turns as the quads beside it do

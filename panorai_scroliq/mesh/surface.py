@@ -16,6 +16,8 @@ from .boxes import enclose, morton_codes
 from .triangles import LEAF_TRIANGLES, TILE_LEAVES, Leaves, grid_leaves, leaf_boxes
 
 MAX_COORDINATE = 1e12
+HOW_READ = ("level", "validity", "strict", "axis", "umbilicus", "shared_windings")
+"""The keys of `Surface.reading` that a run keeps, so that its meshes can be read again."""
 
 
 def require_voxels(xyz: Floats, name: str, limit: float = MAX_COORDINATE) -> None:
@@ -63,7 +65,7 @@ class TriangleMesh:
     faces: Indices
     unfolded: Indices | None = None
     """Faces that keep within the file's polygons, where ``faces`` are their fans, which digests
-    hold and which reach beyond a concave one."""
+    hold and which reach beyond a concave one. For a grid, the faces that its mask keeps in full."""
 
     @classmethod
     def of_points(cls, xyz: Floats) -> Self:
@@ -111,8 +113,6 @@ class Outline:
     """How many of the vertices belong to a triangle."""
     tiles: Floats
     """Each tile's box, then one of its vertices, which bounds the distance from above."""
-    spread: Floats
-    """The sum of ``area * outer(normal, normal)``, estimated from a few triangles."""
 
     @classmethod
     def of(cls, mesh: Mesh) -> Self:
@@ -122,19 +122,18 @@ class Outline:
         central = (starts + np.append(starts[1:], len(leaves))) // 2
         anchors = mesh.vertices[leaves[central, 0, 0]]
         tiles = np.hstack([enclose(boxes[:, :3], boxes[:, 3:], starts), anchors])
-        step = len(leaves) // 256 + 1
-        a, b, c = mesh.vertices[leaves[::step, 0].T]
-        normals = np.cross(b - a, c - a)
-        spread = step * normals.T @ (normals / (np.linalg.norm(normals, axis=1)[:, None] + 1e-300))
         used = np.zeros(len(mesh.vertices) + 1, bool)  # and one for the padding, at -1
         used[leaves] = True
         triangles = int(np.count_nonzero(leaves[..., 0] >= 0))
-        return cls(triangles, len(mesh.vertices), int(used[:-1].sum()), tiles, spread)
+        return cls(triangles, len(mesh.vertices), int(used[:-1].sum()), tiles)
 
 
 class Numbering(IntEnum):
     """How much the files of a mesh say about where in the spiral a vertex is."""
 
+    OWN_POSITION = -3
+    OWN_NUMBER = -1
+    """As `POSITION` and `NUMBER`, but counted from a start of the mesh's own."""
     NONE = 0
     NUMBER = 1
     """Only which winding it is, as for a patch that covers part of a turn."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ..core.jit import kernel
 from ..core.metrics import Bools, Floats, Indices
+from .axis import frame_about
 from .surface import GridMesh, Mesh, TriangleMesh
 from .triangles import cross, minus, vector_at
 
@@ -25,16 +26,6 @@ MAX_STEP = 0.45
 """At a sharper fold, nothing tells which way the sheet turned."""
 # A normal near the axis has no useful azimuth. Stricter limits are tried until no loop disagrees.
 _LEAST_SINES = (0.3, 0.7, 0.9)
-
-
-def scroll_axis(spread: Floats) -> Floats:
-    """Estimate the scroll's axis from the spread of a mesh's normals.
-
-    It is z, unless many normals point along z. Then it is the direction that they avoid.
-    """
-    if spread[2, 2] <= np.trace(spread) / 4:
-        return np.array([0.0, 0.0, 1.0])
-    return np.linalg.eigh(spread)[1][:, 0]
 
 
 @dataclass(frozen=True)
@@ -60,9 +51,7 @@ class Turning:
             a, b, c = mesh.vertices[mesh.faces.T]
             normals, centres = np.cross(b - a, c - a) / 2, (a + b + c) / 3
             neighbours = _face_neighbours(mesh)
-        east = np.cross(np.eye(3)[np.abs(axis).argmin()], axis)
-        east /= np.linalg.norm(east)
-        x, y, up = (np.einsum("ij,j->i", normals, v) for v in (east, np.cross(axis, east), axis))
+        x, y, up = (np.einsum("ij,j->i", normals, row) for row in frame_about(axis))
         azimuth, across_squared = np.arctan2(y, x) / (2 * np.pi), x * x + y * y
         for sine in _LEAST_SINES:
             upright = across_squared > sine**2 * (across_squared + up * up)

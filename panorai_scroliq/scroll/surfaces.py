@@ -164,5 +164,6 @@ def residuals_on(surface: Surface, spec: xr.Dataset, options: SurfaceOptions) ->
         "distance": column_of(blocks, "distance", ids, np.float64),
     }
     result = with_surface_control(result, surface, nearest, options)
-    result.attrs |= {f"surface_{name}": value for name, value in surface.reading.items()}
+    how_read = {k: v for k, v in surface.reading.items() if k != "fitter_satisfied_share"}
+    result.attrs |= {f"surface_{name}": value for name, value in how_read.items()}
     return result

@@ -7,6 +7,7 @@ first of these that they both have:
 2. A connected sheet, on which the normal turns once about the scroll's axis for each winding.
 3. A bare winding number, as a patch has.
 
+The values of a ``winding.tif`` count only within their mesh, unless they are declared shared.
 Where none of them decides, the count is NaN. Nothing is guessed.
 """
 
@@ -27,7 +28,7 @@ SEAM_SLACK = {Numbering.NUMBER: 0.02, Numbering.GEOMETRY: 0.2, Numbering.POSITIO
 
 def has_position(places: Places) -> Bools:
     """Tell where the fit states how far round its winding a place is, and not only which it is."""
-    return places["numbering"] > Numbering.NUMBER
+    return abs(places["numbering"]) > Numbering.NUMBER
 
 
 def _near_seam(places: Places) -> Bools:
@@ -45,19 +46,21 @@ def windings_between(a: Places, b: Places, outward: Floats | int = 1) -> tuple[F
 
     ``outward`` is 1 or -1 as the turns of a's sheet grow or fall outward, and NaN if not known.
     """
+    numberings = a["numbering"], b["numbering"]
+    comparable = (a["mesh"] == b["mesh"]) | (np.minimum(*numberings) > Numbering.NONE)
     by_position = b["winding"] - a["winding"]
     by_turns = outward * turns_between(a, b)
     by_number = np.floor(b["winding"]) - np.floor(a["winding"])
-    by_number[_near_seam(a) | _near_seam(b)] = np.nan
+    by_number[~comparable | _near_seam(a) | _near_seam(b)] = np.nan
 
     connected = ~np.isnan(by_turns)
     both_patches = (a["numbering"] == Numbering.NUMBER) & (b["numbering"] == Numbering.NUMBER)
     # Bridged patches of different numbers make no turn to count, and are taken at their word.
     bridged_patches = both_patches & connected & (a["mesh"] != b["mesh"]) & (by_number != 0)
-    stated = (has_position(a) & has_position(b)) | bridged_patches
+    stated = (comparable & has_position(a) & has_position(b)) | bridged_patches
     counts = np.select([stated, connected], [by_position, by_turns], by_number)
 
-    position_from_normals = np.minimum(a["numbering"], b["numbering"]) == Numbering.GEOMETRY
+    position_from_normals = np.minimum(*numberings) == Numbering.GEOMETRY
     return counts, position_from_normals | (connected & ~stated)
 
 
@@ -85,6 +88,8 @@ def pair_windings(a: Places, b: Places, steps: Floats) -> Floats:
 
 def winding_offset(places: Places, annotated: Floats) -> Floats:
     """Return the number of the winding that the fit states, less the annotated one."""
-    slack = np.array([SEAM_SLACK.get(kind, 0) for kind in Numbering])[places["numbering"]]
-    within_annotated = abs(places["winding"] - annotated - 0.5) <= 0.5 + slack
-    return np.where(within_annotated, 0, np.floor(places["winding"]) - annotated)
+    kinds = [places["numbering"] == kind for kind in SEAM_SLACK]
+    slack = np.select(kinds, list(SEAM_SLACK.values()))
+    winding = np.where(places["numbering"] > Numbering.NONE, places["winding"], np.nan)
+    within_annotated = abs(winding - annotated - 0.5) <= 0.5 + slack
+    return np.where(within_annotated, 0, np.floor(winding) - annotated)

@@ -16,6 +16,7 @@ SHAPES = {
     "clockwise": {"sense": -1},
     "flattened": {"squash": 0.25},
     "bent": {"bend": 60},
+    "wrinkled": {"wrinkle": 0.3},
     "off centre": {"drift": 14},
     "tilted": {"tilt": (25, -20, 0), "squash": 0.5},
     "along x": {"tilt": (0, 90, 0), "sense": -1},

@@ -282,7 +282,9 @@ def test_concave_polygons_are_cut_within_their_outline(rng):
         for first in range(min(len(outline), 12)):
             vertices = outline @ np.linalg.qr(rng.normal(size=(3, 3)))[0][:2]
             mesh = decode_obj(obj(vertices, np.roll(range(len(outline)), first)), "mesh")
-            area = trimesh.triangles.area(vertices[mesh.unfolded]).sum()
+            area = trimesh.triangles.area(
+                vertices[mesh.faces if mesh.unfolded is None else mesh.unfolded]
+            ).sum()
             assert area == pytest.approx(shapely.Polygon(outline).area)
     crossed = decode_obj(obj(rng.normal(size=(40, 3)), range(40)), "mesh")
     assert set(crossed.unfolded.ravel()) == set(range(40))

@@ -237,7 +237,9 @@ def test_absolute_windings(tmp_path, form, offset):
             for i, xyz in enumerate(SMALL.xyz(turns, 300).tolist())
         }
     write_stated(tmp_path / "fit", form, 10 + offset)
-    verdict = judged(tmp_path / "fit", split(tmp_path, SMALL, annotations), require="sheets")
+    surface = read(tmp_path / "fit", shared_windings=True)
+    spec = split(tmp_path, SMALL, annotations)
+    verdict = ps.judge_fit(surface, spec, control_draws=1, require="sheets")
     assert verdict.failed == (("windings",) if offset else ())
     assert (verdict.windings.passed, verdict.windings.figures["offset"]) == (not offset, offset)
 

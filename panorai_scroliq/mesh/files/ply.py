@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ...core.errors import InputError
 from ...core.metrics import Indices
 from ..surface import TriangleMesh
-from .polygons import unfold, validate_mesh
+from .polygons import unfold_if_concave, validate_mesh
 
 _END = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(?:\r\n|\r|\n)")
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -65,7 +65,7 @@ def decode_ply(content: bytes, name: str) -> TriangleMesh:
     if len(faces) == len(lengths):
         return TriangleMesh(vertices, faces)
     fans = corners[_fans(lengths.cumsum() - lengths, lengths)]
-    return TriangleMesh(vertices, faces, unfold(vertices, lengths, fans))
+    return TriangleMesh(vertices, faces, unfold_if_concave(vertices, lengths, fans))
 
 
 def _read_header(content: bytes) -> tuple[str, list[_Element], bytes]:

@@ -46,7 +46,7 @@ def decode_obj(content: bytes, name: str) -> TriangleMesh:
     vertices = np.frombuffer(coordinates).reshape(-1, 3)
     validate_mesh(vertices, faces, name, 1)
     polygons = len(faces) > len(lengths)
-    unfolded = unfold(vertices, np.array(lengths), faces) if polygons else None
+    unfolded = unfold_if_concave(vertices, np.array(lengths), faces) if polygons else None
     return TriangleMesh(vertices, faces, unfolded)
 
 
@@ -73,8 +73,14 @@ def _triangulate(polygon: list[int], vertices_so_far: int) -> list[int]:
     return triangles
 
 
+def unfold_if_concave(vertices: Floats, lengths: Indices, fans: Indices) -> Indices | None:
+    """Return faces that keep within the polygons, or None if their fans do."""
+    faces = _unfold(vertices, lengths, fans)
+    return None if np.array_equal(faces, fans) else faces
+
+
 @kernel
-def unfold(vertices: Floats, lengths: Indices, fans: Indices) -> Indices:
+def _unfold(vertices: Floats, lengths: Indices, fans: Indices) -> Indices:
     """Cut each polygon whose fan folds over, such as an L-shaped floor, by clipping its ears."""
     faces, last = fans.copy(), 0
     for length in lengths:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from ...core.errors import InputError
@@ -20,6 +21,8 @@ from ...io.pictures.formats.npy import read_array
 from ...runs.sources import Reference, Source
 from ..comparing import Shape, meshes_dataset
 from ..declaration import MeshReading
+from ..measures import faces_in
+from ..surface import GridMesh, Mesh, TriangleMesh
 from .finding import MAX_MESH_BYTES, OF_OTHER_TYPES, MeshFiles, find_meshes
 from .stamps import SOURCE_KEY, SPACE_KEY, Stamp, read_stamp
 from .surfaces import MeshLoader
@@ -119,8 +122,17 @@ def _read_stamp(files: MeshFiles) -> Stamp:
 def _load(scale: float, label: str, source: tuple[Sequence[MeshFiles], File | None]) -> Shape:
     files, mask = source
     observed = mask and read_array(io.BytesIO(mask.read(files[0].storage_options)), MAX_MESH_BYTES)
-    meshes = [MeshLoader(own, None, "tifxyz", needs_level=False)() for own in files]
-    return Shape.of(meshes, files[0].name, observed, scale)
+    return Shape.of(list(map(_read_mesh, files)), files[0].name, observed, scale)
+
+
+def _read_mesh(files: MeshFiles) -> Mesh:
+    """Read the faces that digests hold, and beside them those that the strict rules score."""
+    mesh, grid, _ = MeshLoader(files, None, "tifxyz", needs_level=False, strict=False).read()
+    if not grid or grid.faint is None:
+        return mesh
+    faces = faces_in(mesh.cut()[0])
+    kept = faces_in(GridMesh(np.where(grid.faint[..., None], np.nan, grid.xyz)).cut()[0])
+    return TriangleMesh(mesh.vertices, faces.astype(np.int64), kept.astype(np.int64))
 
 
 class MeshSource(Source):

@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, get_args
@@ -13,7 +13,7 @@ import numpy as np
 from ...core.canonical import json_sha256
 from ...core.errors import InputError, some
 from ...core.metrics import Floats
-from ...core.options import choice, integer
+from ...core.options import choice, flag, integer
 from ...engine.elements import elementwise
 from ...io.paths.files import (
     Location,
@@ -24,10 +24,11 @@ from ...io.paths.files import (
     public_name,
 )
 from ..axis import ScrollAxis
-from ..centring import SKETCH_CELLS, Sketch, estimate_axis, extend_line, with_sense
+from ..centring import SKETCH_CELLS, Sketch, column_sense, estimate_axis, extend_line
 from ..joining import GridEnds, JoinedGrids, join_grids, join_triangle_meshes
 from ..numbering import WindingLayout
 from ..surface import (
+    HOW_READ,
     GridMesh,
     Mesh,
     Numbering,
@@ -59,6 +60,8 @@ class MeshLoader:
     layout: WindingLayout | None = None
     needs_level: bool = True
     """If not, a mesh without a stamp is taken as it is."""
+    strict: bool = True
+    """If not, as for some stored runs: polygons are cut as fans, and only a mask of 0 drops."""
 
     def __call__(self) -> Mesh:
         """Read it, with its stated windings."""
@@ -75,8 +78,10 @@ class MeshLoader:
             raise InputError(f"{location} has changed since it was read. Read the surface again.")
         if kind := self.files.single:
             mesh = (decode_obj if kind == OBJ else decode_ply)(contents[kind], location)
+            if self.strict and mesh.unfolded is not None:
+                mesh = replace(mesh, faces=mesh.unfolded)
             return replace(mesh, vertices=self._to_base_voxels(mesh.vertices, {})), None, sha256
-        grid = decode_tifxyz(contents, location, self.validity)
+        grid = decode_tifxyz(contents, location, self.validity, self.strict)
         xyz = self._to_base_voxels(grid.xyz, grid.stamp)
         stated = replace(grid.stated, number=self.files.winding)
         if len(stated.ranges) == 1:
@@ -100,6 +105,7 @@ class _Survey:
     stamp: Stamp = field(default_factory=dict)
     dropped_by_z: bool = False
     rim: Rim | None = None
+    depends_on_strict: bool = False
 
     @property
     def name(self) -> str:
@@ -110,21 +116,31 @@ class _Survey:
         return SurfacePart(self.name, loader, self.outline, (layout or WindingLayout()).numbering)
 
 
-def _survey(loader: MeshLoader, with_rim: bool, cells: int) -> _Survey:
+def _survey(
+    loader: MeshLoader, with_rim: bool, cells: int, shared: bool, direction: Floats | None
+) -> _Survey:
     """Read a mesh for the first time. Its rim is needed only to join it to other OBJ or PLY."""
     with noting_source(loader.files.location):
         mesh, grid, sha256 = loader.read()
     loader, outline, ends = replace(loader, sha256=sha256), Outline.of(mesh), None
     sketch = Sketch.of(mesh, cells) if outline.triangles else None
-    if not grid:
-        rim = Rim.of(mesh) if with_rim and isinstance(mesh, TriangleMesh) else None
-        return _Survey(loader, outline, sketch, rim=rim)
-    if outline.triangles:
-        layout = WindingLayout.of(grid.xyz, outline, grid.stated, grid.inward)
+    if isinstance(mesh, TriangleMesh):
+        rim, is_concave = Rim.of(mesh) if with_rim else None, mesh.unfolded is not None
+        return _Survey(loader, outline, sketch, rim=rim, depends_on_strict=is_concave)
+    assert grid
+    if sketch:
+        stated = replace(grid.stated, shared=shared)
+        layout = WindingLayout.of(grid.xyz, sketch, stated, grid.inward, direction)
         placed = GridMesh(grid.xyz, layout.positions(grid.xyz, grid.stated))
         name, folder = loader.files.name, posixpath.dirname(loader.files.location)
         ends = GridEnds.of(placed, name, folder, layout, (grid.inward, grid.rows_reversed))
-    return _Survey(loader, outline, sketch, ends, grid.stamp, grid.dropped_by_z)
+    is_faint = grid.faint is not None
+    return _Survey(loader, outline, sketch, ends, grid.stamp, grid.dropped_by_z, None, is_faint)
+
+
+def _survey_all(loaders: Sequence[MeshLoader], **options: Any) -> list[_Survey]:
+    batches = da.from_array(np.array(loaders), len(loaders) // SURVEY_TASKS + 1, name=False)
+    return list(elementwise(partial(_survey, **options), batches, name="read-meshes").compute())
 
 
 def read_surface(
@@ -135,6 +151,7 @@ def read_surface(
     validity: Validity = "tifxyz",
     umbilicus: Location | None = None,
     axis: Literal["x", "y", "z"] | None = None,
+    shared_windings: bool = False,
     storage_options: StorageOptions = None,
 ) -> Surface:
     r"""Read one mesh, a folder of patches or a spiral fit.
@@ -155,13 +172,16 @@ def read_surface(
         The pyramid level of the coordinates, which are multiplied by ``2 ** level``. It may be
         left out if VC3D stamped every mesh with its level.
     validity
-        With "tifxyz", a vertex is invalid where z ≤ 0 or its mask is 0. With "vc3d", as in that
-        viewer, where z ≤ 0 or its mask is under 255. With "spiral", as in that fitter, where x, y
-        and z are all -1 or its mask is 0.
+        With "tifxyz", a vertex is invalid where z ≤ 0 or its mask is under 255. "vc3d" also skips
+        a mask that does not fit, as that viewer does. With "spiral", as in that fitter, a vertex is
+        invalid where x, y and z are all -1 or its mask is 0.
     umbilicus
         The fitter's ``umbilicus.json``, at the meshes' level. It states the scroll's centre line.
     axis
         The direction of the scroll's axis. What is not stated is estimated from the whole fit.
+    shared_windings
+        Whether the values of every ``winding.tif`` are the scroll's own winding numbers. Otherwise
+        they count only within one mesh, since VC3D counts from each mesh's own seed.
     storage_options
         For fsspec, if the path is a URL.
 
@@ -177,67 +197,121 @@ def read_surface(
     >>> ps.read_surface("sheet.obj", volume_root="scan.zarr", level=0)
     <Surface in 'scan.zarr' (meshes: 1, triangles: 2)>
     """
-    sources = as_locations(path)
     volume_root = public_name("volume_root", volume_root)
-    level = None if level is None else integer("level", level, 0, MAX_LEVEL)
-    validity = choice("validity", validity, get_args(Validity))
-    direction = None if axis is None else np.eye(3)["xyz".index(choice("axis", axis, tuple("xyz")))]
-    if umbilicus is not None and axis not in (None, "z"):
-        raise InputError(f"An umbilicus runs along z, but the axis is {axis}. Give only one.")
-    line = None if umbilicus is None else read_umbilicus(umbilicus, storage_options)
+    how: dict[str, Any] = {
+        "level": None if level is None else integer("level", level, 0, MAX_LEVEL),
+        "validity": choice("validity", validity, get_args(Validity)),
+        "axis": None if axis is None else choice("axis", axis, tuple("xyz")),
+        "shared_windings": flag("shared_windings", shared_windings),
+        "strict": True,
+    }
+    if umbilicus is not None:
+        if axis not in (None, "z"):
+            raise InputError(f"An umbilicus runs along z, but the axis is {axis}. Give only one.")
+        how["umbilicus"] = read_umbilicus(umbilicus, storage_options).tolist()
+    return _read(as_locations(path), volume_root, how, storage_options)
+
+
+def reopen_surface(path: Location, attrs: Mapping[str, Any]) -> Surface:
+    """Read meshes as the run with these attrs read them."""
+    how = {key: attrs.get(f"surface_{key}") for key in HOW_READ}
+    how["validity"] = how["validity"] or "tifxyz"
+    return _read(as_locations(path), attrs.get("volume_root", "undeclared"), how, None)
+
+
+def _read(
+    sources: Sequence[Location],
+    volume_root: str,
+    how: Mapping[str, Any],
+    storage_options: StorageOptions,
+) -> Surface:
+    """Read a surface. ``how`` has the keys of `HOW_READ`."""
+    level, validity, strict = how["level"], how["validity"], bool(how["strict"])
     meshes, skipped = find_meshes(sources, storage_options)
-    loaders = np.array([MeshLoader(files, level, validity) for files in meshes])
-    batches = da.from_array(loaders, len(loaders) // SURVEY_TASKS + 1, name=False)
-    with_rim = sum(bool(files.single) for files in meshes) > 1
-    survey = partial(_survey, with_rim=with_rim, cells=SKETCH_CELLS // max(len(meshes), 1))
-    surveys = list(elementwise(survey, batches, name="read-meshes").compute())
+    survey = partial(
+        _survey_all,
+        with_rim=sum(bool(files.single) for files in meshes) > 1,
+        cells=SKETCH_CELLS // max(len(meshes), 1),
+        shared=bool(how["shared_windings"]),
+    )
+    stated = "z" if how.get("umbilicus") else how["axis"]
+    direction = np.eye(3)["xyz".index(stated)] if stated else None
+    loaders = [MeshLoader(files, level, validity, strict=strict) for files in meshes]
+    surveys = survey(loaders, direction=direction)
     stamp = common_stamp((one.name, one.stamp) for one in surveys)
-    joined = join_grids([one.ends for one in surveys if one.ends])
-    parts = [
-        part
-        for one in surveys
-        if one.outline.triangles
-        for part in (one.part(joined.layouts.get(one.name)), *joined.bridges.get(one.name, ()))
-    ]
-    if empty := [one.name for one in surveys if not one.outline.triangles]:
+    if empty := [one.name for one in surveys if not one.sketch]:
         skipped["have no valid quad"] = empty
-    if not parts:
+    if len(empty) == len(surveys):
         causes = (f"Skipped meshes that {why}: {some(names, 3)}." for why, names in skipped.items())
+        hint = " It keeps a mask only at 255, and 'spiral' wherever it is not 0."
         raise InputError(
             f"No surface is left of {some(map(display_path, sources))}. {' '.join(causes)} Check "
             f"the fit, and the rule of validity, which is {validity!r} (--validity)."
+            + (hint if any(one.depends_on_strict for one in surveys) else "")
         )
+    levels = {one.stamp.get(LEVEL_KEY, level) for one in surveys}
+    level = levels.pop() if len(levels) == 1 else None
+
+    if not how.get("umbilicus"):
+        axis = estimate_axis([one.sketch for one in surveys if one.sketch], direction)
+    elif level is None:
+        raise InputError("The meshes have several levels, so the umbilicus has none. Leave it out.")
+    else:
+        line = to_base_voxels(np.array(how["umbilicus"]), level, "The umbilicus")
+        axis = ScrollAxis(line=extend_line(line, -1e7, 1e7), is_known=True)
+    if astray := [one.loader for one in surveys if _was_measured_about_another(axis, one)]:
+        again = {one.name: one for one in survey(astray, direction=axis.direction)}
+        surveys = [again.get(one.name, one) for one in surveys]
+    joined, sense = _join_in_one_sense(surveys, axis)
+    parts = [
+        part
+        for one in surveys
+        if one.sketch
+        for part in (one.part(joined.layouts.get(one.name)), *joined.bridges.get(one.name, ()))
+    ]
 
     # Without the names, so that the digest does not depend on the folder that was named.
     files = json_sha256([(one.loader.files.winding, one.loader.sha256) for one in surveys])
-    levels = {one.stamp.get(LEVEL_KEY, level) for one in surveys}
-    level = levels.pop() if len(levels) == 1 else None
     reading: dict[str, Any] = {"level": level, "validity": validity, "files_sha256": files}
+    if strict and any(one.depends_on_strict for one in surveys):
+        reading["strict"] = True
     sha256 = _hash_surface(reading | {"volume_root": volume_root}, surveys, joined)
+    reading |= {key: how[key] for key in ("axis", "umbilicus", "shared_windings") if how.get(key)}
     reading["skipped"] = {why: len(names) for why, names in skipped.items()}
     if (satisfied := read_satisfied_share(meshes)) is not None:
         reading["fitter_satisfied_share"] = satisfied
-    sketches = [one.sketch for one in surveys if one.sketch]
-    if line is None:
-        found = estimate_axis(sketches, direction)
-    else:
-        line = to_base_voxels(line, level or 0, "The umbilicus")
-        found = ScrollAxis(line=extend_line(line, -1e7, 1e7), is_known=True)
-    rises = [_rise(one.ends, joined) for one in surveys if one.sketch]
-    seams = (
-        *joined.seams,
-        *join_triangle_meshes({one.name: one.rim for one in surveys if one.rim}),
-    )
-    return Surface(
-        tuple(parts), volume_root, sha256, reading, seams, stamp, with_sense(found, sketches, rises)
-    )
+    rims = {one.name: one.rim for one in surveys if one.rim}
+    seams, axis = (*joined.seams, *join_triangle_meshes(rims)), replace(axis, sense=sense)
+    return Surface(tuple(parts), volume_root, sha256, reading, seams, stamp, axis)
 
 
-def _rise(ends: GridEnds | None, joined: JoinedGrids) -> int:
-    """Return 1 or -1 as a grid's positions grow or fall along its columns, or 0 without any."""
-    if not ends or (layout := joined.layouts[ends.name]).numbering <= Numbering.NUMBER:
-        return 0
-    return -1 if layout.inward else 1
+def _was_measured_about_another(axis: ScrollAxis, one: _Survey) -> bool:
+    """Tell whether a mesh on its own suggested an axis over 25° from the whole fit's."""
+    own = one.ends.layout.direction if one.ends else None
+    return own is not None and bool(abs(own @ axis.direction) < 0.9)
+
+
+def _join_in_one_sense(surveys: Sequence[_Survey], axis: ScrollAxis) -> tuple[JoinedGrids, int]:
+    """Join the grids, and find the sense of most windings. The others are then read in it too."""
+    grids = [(one.ends, one.sketch) for one in surveys if one.ends and one.sketch]
+    joined = join_grids([ends for ends, _ in grids])
+    senses = {
+        ends.name: column_sense(axis, sketch) * (-1 if layout.inward else 1)
+        for ends, sketch in grids
+        if axis.is_known and abs((layout := joined.layouts[ends.name]).numbering) > Numbering.NUMBER
+    }
+    votes = sum(senses.values())
+    sense = int(np.sign(votes)) if abs(votes) > len(senses) / 3 else 0  # two thirds agree
+    if not sense or -sense not in senses.values():
+        return joined, sense
+    settled = []
+    for ends, sketch in grids:
+        layout, own = ends.layout, senses.get(ends.name)
+        if own and layout.number is not None and sketch.enclosure is not None:
+            inward = joined.layouts[ends.name].inward != (own != sense)
+            layout = replace(layout, inward=inward, settled=True)
+        settled.append(replace(ends, layout=layout))
+    return join_grids(settled), sense
 
 
 def _hash_surface(reading: dict[str, Any], surveys: Sequence[_Survey], joined: JoinedGrids) -> str:

@@ -41,10 +41,14 @@ class Tifxyz:
     stamp: Stamp
     dropped_by_z: bool
     """Whether the rule "tifxyz" was applied, and dropped a vertex that "spiral" keeps."""
+    faint: NDArray[np.bool_] | None
+    """Under that rule, the vertices that only a mask of 1 to 254 invalidates, if there are any."""
 
 
-def decode_tifxyz(files: Mapping[str, bytes], folder: str, validity: Validity) -> Tifxyz:
-    """Decode the files of a folder, given by name."""
+def decode_tifxyz(
+    files: Mapping[str, bytes], folder: str, validity: Validity, strict: bool = True
+) -> Tifxyz:
+    """Decode the files of a folder, given by name. Unless ``strict``, faint vertices are kept."""
     if absent := [name for name in REQUIRED_FILES if name not in files]:
         raise InputError(f"{folder} has no {' or '.join(absent)}. Copy the whole tifxyz folder.")
     name = f"{folder}/meta.json"
@@ -69,6 +73,10 @@ def decode_tifxyz(files: Mapping[str, bytes], folder: str, validity: Validity) -
         valid["spiral"] &= mask.all(axis=(1, 3))
         valid["vc3d"] &= mask.min(axis=(1, 3)) >= (1 if mask.dtype == bool else 255)
     valid["tifxyz"] = valid["spiral"] & (z > 0)
+    dropped_by_z = validity == "tifxyz" and bool((valid["spiral"] != valid["tifxyz"]).any())
+    faint = valid["tifxyz"] & ~valid["vc3d"]
+    if strict:
+        valid["tifxyz"] &= ~faint
 
     with np.errstate(invalid="ignore"):  # a signalling NaN is one more invalid vertex
         xyz = np.stack([x, y, z], axis=-1, dtype=np.float64)
@@ -77,10 +85,11 @@ def decode_tifxyz(files: Mapping[str, bytes], folder: str, validity: Validity) -
             if (winding[winding < 0] == -1).all():  # the mark of a hole, as in x, y and z
                 winding[winding < 0] = np.nan
     xyz[~valid[validity]] = np.nan
-    stated = StatedWindings(None, _read_column_ranges(meta, name, x.shape[1]), winding)
+    whole = str(meta.get("source")).startswith("fit_spiral")
+    stated = StatedWindings(None, _read_column_ranges(meta, name, x.shape[1]), winding, whole=whole)
     orientation, stamp = _read_orientation(meta, name), read_stamp(meta, name)
-    dropped_by_z = validity == "tifxyz" and bool((valid["spiral"] != valid["tifxyz"]).any())
-    return Tifxyz(xyz, *orientation, stated, stamp, dropped_by_z)
+    has_faint = validity == "tifxyz" and faint.any()
+    return Tifxyz(xyz, *orientation, stated, stamp, dropped_by_z, faint if has_faint else None)
 
 
 def _read_column_ranges(meta: dict[str, Any], name: str, columns: int) -> list[ColumnRange]:

@@ -19,7 +19,7 @@ from ...core.findings import Finding, verdict_on
 from ...core.metrics import Sums
 from ...core.options import Options
 from ...core.pairing import Pairing
-from ...mesh.surface import GridMesh, Mesh, Surface
+from ...mesh.surface import HOW_READ, GridMesh, Mesh, Surface
 from ...runs.evaluator import Evaluator, Inputs
 from ...runs.results import Outcome, ResultSchema
 from ...runs.run import Rows, Run, as_result
@@ -132,7 +132,7 @@ def surface_result(
         variables[name] = xr.Variable(dims, da.concatenate(parts), {"long_name": long_name})
     coords = {"axis": list(AXES), "mesh_name": surface.names}
     result.attrs |= {"prediction_sha256": surface.sha256, "volume_root": surface.volume_root}
-    for name in ("level", "validity"):  # so that a report can read the meshes again
+    for name in HOW_READ:
         if surface.reading.get(name) is not None:
             result.attrs[f"surface_{name}"] = surface.reading[name]
     return as_result(result.assign(variables | further).assign_coords(coords), evaluator)

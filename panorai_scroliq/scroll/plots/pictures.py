@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from ...core.errors import InputError
 from ...core.metrics import Floats
 from ...core.table import Table, element
-from ...mesh.files.surfaces import read_surface
+from ...mesh.files.surfaces import reopen_surface
 from ...mesh.surface import Surface
 from ...report.inputs import WithInputs, same_figures
 from ...report.plots.style import BLUE, Panel, drawing
@@ -46,12 +46,9 @@ class _Pictures(Views):
     def reader(self, run: Run, reference: str | None) -> Callable[[str], WithInputs]:
         """Read meshes as the run did, and take the reference if that is a volume."""
         attrs, volume = run.data.attrs, [reference] if "reference_digest" in run.data else []
-        reading: Any = {key: attrs.get(f"surface_{key}") for key in ("level", "validity")}
-        reading = {key: value for key, value in reading.items() if value is not None}
 
         def read(path: str) -> WithInputs:
-            scan = attrs.get("volume_root", "undeclared")
-            found = WithInputs(run, [read_surface(path, volume_root=scan, **reading), *volume])
+            found = WithInputs(run, [reopen_surface(path, attrs), *volume])
             _require_scored(found)
             return found
 

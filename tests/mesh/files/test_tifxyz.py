@@ -102,7 +102,7 @@ def test_the_first_page_and_channel_of_a_mask_count():
 def test_the_rules_of_validity():
     grid = np.array([[[-1, -1, -1], [-1, -1, 5], [3, 3, 0], [np.inf, 1, 1], [4, 4, 4]]])
     contents = files(grid) | {"mask.tif": tiff(np.array([[255] * 4 + [128]], np.uint8))}
-    assert valid(contents) == [[False, True, False, False, True]]
+    assert valid(contents) == [[False, True, False, False, False]]
     assert valid(contents, "spiral") == [[False, True, True, False, True]]
     assert valid(contents, "vc3d") == [[False, True, False, False, False]]
 
