@@ -70,6 +70,8 @@ class Sketch:
         By the divergence theorem, for a tube that is its volume across the axis and 0 along it,
         however the tube is flattened or wrinkled.
         """
+        if np.linalg.norm(self.normals.sum(axis=0)) > 0.7 * self.areas.sum():  # a patch or a bowl
+            return None
         places = self.centres - self.areas @ self.centres / self.areas.sum()
         moment = places.T @ self.normals
         plane = np.linalg.svd(moment)[0][:, :2]
@@ -77,7 +79,6 @@ class Sketch:
         areas, volume = np.hypot(*across.T), block.trace() / 2
         is_tube = (
             np.hypot(*across.sum(axis=0)) < 0.3 * areas.sum()  # three quarters of a turn
-            and np.linalg.norm(self.normals.sum(axis=0)) < 0.7 * self.areas.sum()  # and no bowl
             and abs(volume) > 0.02 * areas @ np.sqrt(row_dots(places, places))
             and np.linalg.norm(block - volume * np.eye(2)) < 0.7 * abs(volume)
         )
@@ -85,8 +86,10 @@ class Sketch:
 
 
 def _spaced(used: Indices, count: float) -> Indices:
-    """Return up to ``count`` evenly spaced numbers, from the first that is used to the last."""
-    return np.unique(np.linspace(used[0], used[-1], int(count) + 1).round().astype(int))
+    """Return numbers from the first that is used to the last, in up to ``count`` even steps."""
+    span = int(used[-1] - used[0])
+    steps = min(int(count), span)
+    return used[0] + np.arange(steps + 1) * span // steps
 
 
 def estimate_axis(sketches: Sequence[Sketch], direction: Floats | None = None) -> ScrollAxis:
@@ -167,7 +170,9 @@ def _innermost_rings(tubes: Sequence[Sketch], frame: Floats, heights: Floats) ->
         turns = abs(swept) / (2 * np.pi * (heights[1] - heights[0]))
         turns[[0, -1]] *= 2  # the outer bands are half as tall
         size = (bands * squared) @ areas / area
-        whole = (np.hypot(*(bands @ normals).T) < 0.1 * area) & (turns > 0.6) & (turns < 1.7)
+        lopsided = bands @ normals * (np.sign(swept) / area)[:, None]
+        centroids[:, :2] -= lopsided * np.sqrt(size)[:, None]  # as a circle with a gap needs
+        whole = (np.hypot(*lopsided.T) < 0.1) & (turns > 0.6) & (turns < 1.7)
         better = whole & (size < least)
         line[better], least[better] = centroids[better], size[better]
     line = line[least < np.inf]

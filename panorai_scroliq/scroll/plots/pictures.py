@@ -206,7 +206,13 @@ def _height_of_a_sheet(surface: Surface, z: float) -> float:
 def _require_scored(one: WithInputs) -> None:
     run, (surface, *volume) = one.run, one.sides
     known: Any = run.data.attrs.get("prediction_sha256") or run.data.get("prediction_digest")
-    if checked_surface(surface).sha256 not in np.ravel(known):
+    # Earlier releases bridged some fits otherwise, which the digest holds too.
+    reading, keys = (
+        checked_surface(surface).reading,
+        ("files_sha256", "level", "validity", "strict"),
+    )
+    same_files = all(run.data.attrs.get(f"surface_{key}") == reading.get(key) for key in keys)
+    if surface.sha256 not in np.ravel(known) and not same_files:
         raise InputError(
             f"The surface is not what {one.subject} scored, or was read another way. Give its "
             "meshes as they were then, or score them again."
