@@ -12,9 +12,11 @@ from ...report.plots import style
 FAULTS = {"doubled": "#f5c233", "crossing": style.VERMILION, "unsupported": style.VERMILION}
 """The colour of each fault of a face or a vertex. A later one covers an earlier."""
 RIGHT, BEYOND, MISCOUNTED = "targets", "beyond the tolerance", "a winding or more off"
+UNDECIDED = "pair undecided"
 _LOOKS: dict[str, dict[str, Any]] = {
     RIGHT: {"marker": "o", "facecolors": style.BLUE, "edgecolors": "white"},
     BEYOND: {"marker": "o", "facecolors": "white", "edgecolors": style.BLACK},
+    UNDECIDED: {"marker": "D", "facecolors": style.PURPLE, "edgecolors": style.BLACK},
     MISCOUNTED: {"marker": "X", "facecolors": style.BLACK, "edgecolors": "white"},
 }
 _CELLS = 400
@@ -32,7 +34,10 @@ def kinds_of(targets: xr.Dataset) -> dict[str, Bools]:
     every = np.ones(targets["id"].size, bool)
     miscounted = every & (np.asarray(targets.get("wraps_off", 0)) > 0)
     within = every & np.asarray(targets.get("within_tolerance", True))
-    return {RIGHT: within & ~miscounted, BEYOND: ~within & ~miscounted, MISCOUNTED: miscounted}
+    # Only a pair whose ends are both within the tolerance is miscounted or undecided.
+    undecided = every & (np.asarray(targets.get("pair_undecided", 0)) > 0)
+    right = within & ~miscounted & ~undecided
+    return {RIGHT: right, BEYOND: ~within, UNDECIDED: undecided, MISCOUNTED: miscounted}
 
 
 def mark_targets(ax: Axes, targets: xr.Dataset, places: Floats) -> list[style.Entry]:

@@ -25,7 +25,7 @@ from ..checks.results import SurfaceRun, checked_surface
 from ..checks.volumes import address_digest
 from ..declaration import EXAMINED_CELLS
 from ..judging.scorecard import scorecard, scorecard_table
-from .marks import BEYOND, faults_in, kinds_of
+from .marks import BEYOND, UNDECIDED, faults_in, kinds_of
 from .rates import examined, rate_by
 from .surfaces import Sheets, cut
 from .unrolling import MOST_WITH_ROWS, unrolled, unrolled_height
@@ -109,6 +109,7 @@ class FitViews(_Pictures, TargetViews):
             "windings are miscounted": xyz.repeat(off, axis=0),
             **_faulty_places(faces),
             "targets are beyond the tolerance": xyz[kinds[BEYOND]],
+            "pairs are undecided": xyz[kinds[UNDECIDED]],
             "targets lie": xyz,
         }
         yield from _cuts(surface, places, targets=targets, checks=faces)

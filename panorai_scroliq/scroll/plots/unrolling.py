@@ -30,7 +30,7 @@ _LEAST_OVERLAID_ROWS = 32
 _SOUND = "#dde2e7"
 _FAINTEST = 0.15
 """The opacity of a pixel in which few faces have a fault."""
-_MOST_NAMES = 20
+_MOST_NAMES = 26
 
 
 def unrolled(
@@ -109,7 +109,7 @@ def unrolled(
 
 def unrolled_height(meshes: int) -> float:
     """Return the inches that a plot of so many meshes needs."""
-    return float(np.clip(4.5 + meshes / 25, 5, 9))
+    return float(np.clip(3.5 + meshes / 8, 5, 9))
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,8 @@ def _faults(strips: _Strips, found: xr.Dataset) -> tuple[Floats, list[style.Entr
     """Paint each fault over the sound surface, and leave the holes clear."""
     has_surface = ~np.isnan(strips.means(np.zeros(len(strips.cells))))
     image = np.where(has_surface[..., None], to_rgba(_SOUND), 0.0)
-    entries: list[style.Entry] = [(Patch(color=_SOUND), "sound")]
+    sound = "supported" if "supported" in found else "sound"
+    entries: list[style.Entry] = [(Patch(color=_SOUND), sound)]
     for name, faulty in faults_in(found).items():
         if not faulty.any():
             continue
