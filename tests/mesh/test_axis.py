@@ -101,7 +101,7 @@ def test_the_fitters_own_share_is_quoted_and_changes_no_digest(tmp_path):
     assert "fitter_satisfied_share" not in before.reading
     counts = [{"satisfied_points": n, "total_points": 4} for n in (4, 1)]
     (tmp_path / "satisfied_fitted.json").write_text(json.dumps({"pcls": counts}))
-    for path in tmp_path, folder.parent, folder:
+    for path in tmp_path, folder.parent, folder, folder / "..":
         surface = read(path)
         assert surface.reading == {**before.reading, "fitter_satisfied_share": 5 / 8}
         assert surface.sha256 == before.sha256

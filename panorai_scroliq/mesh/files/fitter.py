@@ -12,6 +12,7 @@ from ...io.paths.files import (
     StorageOptions,
     display_path,
     exists,
+    is_url,
     join_path,
     read_json,
     split_url,
@@ -42,7 +43,10 @@ def read_satisfied_share(meshes: Sequence[MeshFiles]) -> float | None:
 
     It writes ``satisfied_fitted.json`` beside ``meshes/fitted[_tag]/``.
     """
-    folders = {posixpath.dirname(split_url(mesh.location)[0].rstrip("/")) for mesh in meshes}
+    paths = (split_url(mesh.location)[0] for mesh in meshes)
+    folders = {
+        posixpath.dirname(p.rstrip("/") if is_url(p) else posixpath.normpath(p)) for p in paths
+    }
     parent = posixpath.dirname(folder := folders.pop())
     if folders or not FIT_FOLDER.fullmatch(folder) or posixpath.basename(parent) != "meshes":
         return None
