@@ -50,6 +50,8 @@ class GridEnds:
     """From the column before each end to that end."""
     median_step: float
     winding: Floats | None
+    tips: Floats
+    """Over (side, place or step, row, axis): where each row that has a quad ends, ragged or not."""
 
     @classmethod
     def of(
@@ -63,14 +65,18 @@ class GridEnds:
         """Keep the ends of a grid that has a quad. ``declared`` is (inward, rows reversed)."""
         valid = ~np.isnan(mesh.xyz[..., 0])
         edges = valid[1:] & valid[:-1]
-        first, last = np.flatnonzero((edges[:, 1:] & edges[:, :-1]).any(axis=0))[[0, -1]].tolist()
+        quads = edges[:, 1:] & edges[:, :-1]
+        first, last = np.flatnonzero(quads.any(axis=0))[[0, -1]].tolist()
         ends, columns = (first, last + 1), mesh.xyz.shape[1]
         xyz = mesh.xyz[:, ends].swapaxes(0, 1)
         steps = (xyz - mesh.xyz[:, [first + 1, last]].swapaxes(0, 1)).astype(np.float32)
         winding = None if mesh.winding is None else mesh.winding[:, ends].T
         lengths = np.linalg.norm(steps, axis=-1)
         median = float(np.median(lengths[~np.isnan(lengths)]))
-        return cls(name, folder, layout, *declared, columns, ends, xyz, steps, median, winding)
+        tips = _row_tips(mesh.xyz, quads)
+        return cls(
+            name, folder, layout, *declared, columns, ends, xyz, steps, median, winding, tips
+        )
 
     @property
     def rows(self) -> int:
@@ -96,6 +102,16 @@ class GridEnds:
         return np.nan_to_num(np.diff(self.xyz[side], axis=0))[rows.clip(0, self.rows - 2)]
 
 
+def _row_tips(xyz: Floats, quads: Bools) -> Floats:
+    rows, tips = np.flatnonzero(quads.any(axis=1)), []
+    firsts, lasts = quads[rows].argmax(axis=1), quads.shape[1] - quads[rows, ::-1].argmax(axis=1)
+    for ends, inward in (firsts, 1), (lasts, -1):
+        edge, inner = ((xyz[rows, at] + xyz[rows + 1, at]) / 2 for at in (ends, ends + inward))
+        # No bridge spans the strip beyond a ragged end, so its tips reach across.
+        tips.append([edge + (1.25 if np.ptp(ends) else 0) * (edge - inner), edge - inner])
+    return np.array(tips)
+
+
 class _Join(NamedTuple):
     """Rows at one end of a grid, and those of another grid that continue them."""
 
@@ -114,9 +130,11 @@ class JoinedGrids(NamedTuple):
     seams: list[Seam]
     implied_bridges: int | None
     """How many bridges the names and metadata imply, or None if the geometry gave other ones."""
+    continued: set[tuple[str, int]]
+    """The ends, by name and side, most of whose rows go on straight ahead."""
 
 
-def join_grids(grids: Sequence[GridEnds]) -> JoinedGrids:
+def join_grids(grids: Sequence[GridEnds], overlaps: Sequence[Seam] = ()) -> JoinedGrids:
     """Join windings with consecutive numbers, and then every other end that another continues."""
     if len(grids) > 1 and any(g.layout.countdown and g.layout.numbering > 0 for g in grids):
         # Nothing tells whether they share one count, so only the geometry can compare them.
@@ -138,17 +156,29 @@ def join_grids(grids: Sequence[GridEnds]) -> JoinedGrids:
     taken = {end for join in by_number for end in zip(join.grids, join.sides, strict=True)}
     joins = [*by_number, *_join_by_geometry(grids, taken)]
 
-    bridges, seams = defaultdict(list), []
+    bridges, seams, continued = defaultdict(list), [], set()
+    overlapping = {frozenset(seam.names) for seam in overlaps}
     implied = all(_meet_as_files_say(grids[i], grids[j]) for i, j in same_rows)
     for number, join in enumerate(joins):
         a, b = (grids[i] for i in join.grids)
+        if _goes_ahead(a, b, join):
+            continued |= {(a.name, join.sides[0]), (b.name, join.sides[1])}
+        elif {a.name, b.name} in overlapping:  # a bridge would double back
+            continue
         seams.append(_make_seam(a, b, join))
         bridge = _make_bridge(a, b, join)
         if bridge.outline.triangles:
             bridges[a.name].append(bridge)
             implied = implied and number < len(by_number)
     layouts = {grid.name: grid.layout for grid in grids}
-    return JoinedGrids(layouts, bridges, seams, len(same_rows) if implied else None)
+    return JoinedGrids(layouts, bridges, seams, len(same_rows) if implied else None, continued)
+
+
+def _goes_ahead(a: GridEnds, b: GridEnds, join: _Join) -> bool:
+    (side, other), (rows, other_rows) = join.sides, join.rows
+    gap = b.xyz[other, other_rows] - a.xyz[side, rows]
+    ahead = row_dots(gap, a.steps[side, rows] - b.steps[other, other_rows]) >= -_TIE * a.median_step
+    return bool(2 * ahead.sum() > min(a.tips.shape[2], b.tips.shape[2]))
 
 
 def _match_rows(a: GridEnds, side: int, b: GridEnds, other: int) -> tuple[Indices, Floats]:

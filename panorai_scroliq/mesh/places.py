@@ -306,7 +306,9 @@ def _vote_on_shifts(
         smooth = abs(behind - np.rint(behind)) < MAX_STEP
         half_turns = 2 * np.rint(behind) + seam.flipped
         rows = np.array([a + first_piece[i], b + first_piece[j], half_turns]).T[smooth]
-        for key, weight in zip(rows.astype(int).tolist(), seam.weights[smooth], strict=True):
+        keys, key = np.unique(rows.astype(int), axis=0, return_inverse=True)
+        weights = np.bincount(key.ravel(), seam.weights[smooth])
+        for key, weight in zip(keys.tolist(), weights, strict=True):
             votes[tuple(key)] += weight
     return votes
 

@@ -176,6 +176,8 @@ class Seam:
     """For each row, 1 over the number of joins that it ties with."""
     middles: Floats = field(default_factory=lambda: np.empty((0, 3)))
     """Between faces: the middle of each edge that they share."""
+    overlaps: bool = False
+    """Whether the cells lie on each other, as one sheet that is written twice."""
 
 
 def _identity(mesh: Mesh) -> Mesh:

@@ -15,7 +15,7 @@ from scipy.ndimage import map_coordinates
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import write_scroll
-from panorai_scroliq.mesh import nearest
+from panorai_scroliq.mesh import contacts, nearest
 from panorai_scroliq.scroll.checks.faces import soundness
 from panorai_scroliq.scroll.checks.volumes import Volume
 
@@ -58,8 +58,10 @@ def by_place(xyz):
     return np.lexsort(np.round(xyz, 6).T)
 
 
+@pytest.mark.parametrize("tangle", [0, 1000])
 @pytest.mark.parametrize("pack", [40, 2**21])
-def test_faces_agree_with_brute_force(tmp_path, rng, monkeypatch, pack):
+def test_faces_agree_with_brute_force(tmp_path, rng, monkeypatch, pack, tangle):
+    monkeypatch.setattr(contacts, "TANGLE", tangle)
     monkeypatch.setattr(nearest, "PACK_TRIANGLES", pack)
     loose = rng.uniform(100, 130, (40, 1, 3)) + rng.normal(0, 5, (40, 3, 3))
     grid = flat(115, range(100, 131, 6), range(100, 131, 6)) + rng.normal(0, 1, (6, 6, 3))

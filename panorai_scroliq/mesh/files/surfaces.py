@@ -2,7 +2,8 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, get_args
@@ -33,6 +34,7 @@ from ..surface import (
     Mesh,
     Numbering,
     Outline,
+    Seam,
     Surface,
     SurfacePart,
     TriangleMesh,
@@ -41,6 +43,7 @@ from ..surface import (
 from ..turning import Rim
 from .finding import OBJ, MeshFiles, find_meshes
 from .fitter import read_satisfied_share, read_umbilicus
+from .overlaps import OpenMesh, Tips, find_overlaps
 from .ply import decode_ply
 from .polygons import decode_obj
 from .stamps import LEVEL_KEY, MAX_LEVEL, Stamp, common_stamp, level_of
@@ -263,6 +266,9 @@ def _read(
         again = {one.name: one for one in survey(astray, direction=axis.direction)}
         surveys = [again.get(one.name, one) for one in surveys]
     joined, sense = _join_in_one_sense(surveys, axis)
+    edges = list(join_triangle_meshes({one.name: one.rim for one in surveys if one.rim}))
+    if overlaps := find_overlaps(list(_open_meshes(surveys, joined, edges, axis))):
+        joined, sense = _join_in_one_sense(surveys, axis, overlaps)
     parts = [
         part
         for one in surveys
@@ -275,13 +281,13 @@ def _read(
     reading: dict[str, Any] = {"level": level, "validity": validity, "files_sha256": files}
     if strict and any(one.depends_on_strict for one in surveys):
         reading["strict"] = True
-    sha256 = _hash_surface(reading | {"volume_root": volume_root}, surveys, joined)
+    counted = {"overlaps": len(overlaps)} if overlaps else {}
+    sha256 = _hash_surface(reading | counted | {"volume_root": volume_root}, surveys, joined)
     reading |= {key: how[key] for key in ("axis", "umbilicus", "shared_windings") if how.get(key)}
     reading["skipped"] = {why: len(names) for why, names in skipped.items()}
     if (satisfied := read_satisfied_share(meshes)) is not None:
         reading["fitter_satisfied_share"] = satisfied
-    rims = {one.name: one.rim for one in surveys if one.rim}
-    seams, axis = (*joined.seams, *join_triangle_meshes(rims)), replace(axis, sense=sense)
+    seams, axis = (*joined.seams, *edges, *overlaps), replace(axis, sense=sense)
     return Surface(tuple(parts), volume_root, sha256, reading, seams, stamp, axis)
 
 
@@ -291,10 +297,12 @@ def _was_measured_about_another(axis: ScrollAxis, one: _Survey) -> bool:
     return own is not None and bool(abs(own @ axis.direction) < 0.9)
 
 
-def _join_in_one_sense(surveys: Sequence[_Survey], axis: ScrollAxis) -> tuple[JoinedGrids, int]:
+def _join_in_one_sense(
+    surveys: Sequence[_Survey], axis: ScrollAxis, overlaps: Sequence[Seam] = ()
+) -> tuple[JoinedGrids, int]:
     """Join the grids, and find the sense of most windings. The others are then read in it too."""
     grids = [(one.ends, one.sketch) for one in surveys if one.ends and one.sketch]
-    joined = join_grids([ends for ends, _ in grids])
+    joined = join_grids([ends for ends, _ in grids], overlaps)
     senses = {
         ends.name: column_sense(axis, sketch) * (-1 if layout.inward else 1)
         for ends, sketch in grids
@@ -311,7 +319,29 @@ def _join_in_one_sense(surveys: Sequence[_Survey], axis: ScrollAxis) -> tuple[Jo
             inward = joined.layouts[ends.name].inward != (own != sense)
             layout = replace(layout, inward=inward, settled=True)
         settled.append(replace(ends, layout=layout))
-    return join_grids(settled), sense
+    return join_grids(settled, overlaps), sense
+
+
+def _open_meshes(
+    surveys: Sequence[_Survey], joined: JoinedGrids, edges: Sequence[Seam], axis: ScrollAxis
+) -> Iterator[OpenMesh]:
+    """Yield each mesh with the tips that no bridge and no shared edge continues."""
+    shared: dict[str, list[int]] = defaultdict(list)
+    for seam in edges:
+        for name, faces in zip(seam.names, seam.cells, strict=True):
+            shared[name].extend(faces)
+    for one in surveys:
+        if one.ends:
+            sides = [side for side in (0, 1) if (one.name, side) not in joined.continued]
+            tips = Tips(*one.ends.tips[sides].swapaxes(0, 1).reshape(2, -1, 3))
+            per_end = one.ends.tips.shape[2]
+        elif one.rim:
+            tips = Tips.of_rim(one.rim, ~np.isin(one.rim.faces, shared[one.name]), axis.direction)
+            per_end = len(tips.xyz) // 2
+        else:
+            continue
+        if len(tips.xyz):
+            yield OpenMesh(one.part(None), tips, per_end, one.loader.files.winding)
 
 
 def _hash_surface(reading: dict[str, Any], surveys: Sequence[_Survey], joined: JoinedGrids) -> str:

@@ -1,7 +1,8 @@
 """Each face of a surface check_against all the others, one pack of meshes at a time."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -9,21 +10,24 @@ import dask
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
+from numpy.typing import NDArray
 
 from ...core.errors import InputError
-from ...core.metrics import Bools, Floats, Sums
+from ...core.metrics import Bools, Floats, Indices, Sums
 from ...core.options import takes
 from ...core.table import Columns
 from ...mesh.boxes import build_tree
-from ...mesh.contacts import lower_gaps, mark_crossings
+from ...mesh.contacts import Layers, lower_gaps, mark_crossings
 from ...mesh.files.stamps import VOXEL_UM
 from ...mesh.measures import face_areas, faces_in, weighted_median
 from ...mesh.nearest import Pack, load_near, packs_of
 from ...mesh.surface import GridMesh, Mesh, Surface, SurfacePart, concatenate_meshes
-from ...mesh.triangles import Leaves, leaf_boxes
+from ...mesh.triangles import Leaves
 from .declaration import CHECK, CheckOptions
 from .results import PLACES, checked_surface, in_grid, surface_result
 
+Overlaps = Mapping[str, Sequence[tuple[int, Indices]]]
+"""By mesh: the number of each of its ends that overlap, as `Layers` has it, and the cells."""
 _DETAILS = {
     "face_area": ("f8", "area, in square voxels"),
     "crossing": ("?", "whether it passes through another face"),
@@ -40,6 +44,7 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
     A face crosses if it passes through one with which it shares no vertex. Its gap is the distance
     from its centre along its normal to the nearest other layer, on either side. A grid edge's
     stretch is ``length / median length of its direction in that mesh``. Bridges are no faces.
+    Two ends that overlap are one layer.
 
     Parameters
     ----------
@@ -71,7 +76,7 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
         )
     numbers = {name: number for number, name in enumerate(surface.names)}
     packs = packs_of(surface.parts)
-    shared = dask.delayed((packs, numbers, chosen), traverse=False)
+    shared = dask.delayed((packs, _overlaps_by_mesh(surface), numbers, chosen), traverse=False)
     sizes = [sum(p.outline.triangles for p in pack.parts if p.beside is None) for pack in packs]
     blocks = [(size, dask.delayed(_check_pack)(i, shared)) for i, size in enumerate(sizes) if size]
     parts = [dask.delayed(_reduce_pack)(block) for _, block in blocks]
@@ -80,18 +85,18 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
 
 
 def soundness(surface: Surface, min_gap: float = CheckOptions.min_gap) -> Delayed:
-    """Return, lazily, a surface's ``area``, and the ``sound_area`` that neither crosses nor doubles.
+    """Return, lazily, the ``area``, and the ``sound_area`` that neither crosses nor doubles.
 
     They are those of `surface_checks`, but no gap is measured, and nothing is kept of a face.
     """
     packs = packs_of(surface.parts)
-    shared = dask.delayed(packs, traverse=False)
+    shared = dask.delayed((packs, _overlaps_by_mesh(surface)), traverse=False)
     sums = [dask.delayed(_sound_area)(own, shared, min_gap) for own in range(len(packs))]
     return dask.delayed(_add)(sums)
 
 
-def _sound_area(own: int, packs: Sequence[Pack], min_gap: float) -> Sums:
-    meshes, crossing, gaps = _search_pack(own, packs, min_gap)
+def _sound_area(own: int, shared: tuple[Sequence[Pack], Overlaps], min_gap: float) -> Sums:
+    meshes, crossing, gaps = _search_pack(own, *shared, min_gap, every_gap=False)
     areas = [face_areas(mesh.vertices, faces_in(cut)) for _, mesh, cut in meshes]
     area = np.concatenate([[], *areas])
     return {"area": area.sum(), "sound_area": area[~crossing & (gaps >= min_gap)].sum()}
@@ -102,7 +107,7 @@ def _add(sums: Sequence[Sums]) -> dict[str, float]:
 
 
 def _search_pack(
-    own: int, packs: Sequence[Pack], max_gap: float
+    own: int, packs: Sequence[Pack], overlaps: Overlaps, max_gap: float, every_gap: bool = True
 ) -> tuple[list[tuple[SurfacePart, Mesh, Leaves]], Bools, Floats]:
     """Check the faces of one pack against themselves, and against the near tiles of all others.
 
@@ -112,20 +117,26 @@ def _search_pack(
     meshes = [part.load() for part in parts]
     cuts = [mesh.cut()[0] for mesh in meshes]
     vertices, leaves = concatenate_meshes([mesh.vertices for mesh in meshes], cuts)
-    boxes, tiles = leaf_boxes(vertices, leaves), [part.outline.tiles[:, :6] for part in parts]
-    crossing, gaps = np.zeros(leaves.shape[:2], bool), np.full(leaves.shape[:2], np.inf)
+    layers = Layers.of(vertices, leaves, _overlaps_at_vertices(parts, meshes, overlaps))
+    bits, gaps = np.zeros(len(leaves), np.uint8), np.full(leaves.shape[:2], np.inf)
 
-    def check_against(their_vertices: Floats, their_leaves: Leaves, itself: bool) -> None:
-        tree = build_tree(boxes if itself else leaf_boxes(their_vertices, their_leaves))
-        others = their_vertices, their_leaves, *tree
-        mark_crossings(vertices, leaves, boxes, others, itself, crossing)
-        lower_gaps(vertices, leaves, others, itself, max_gap, gaps)
+    def check_against(others: Layers) -> Bools:
+        mark_crossings(layers, others, others is layers, bits)
+        crossing = np.unpackbits(bits[:, None], axis=1, bitorder="little").view(bool)
+        if not every_gap:
+            gaps[crossing] = 0  # which is searched no further
+        lower_gaps(layers, others, others is layers, max_gap, gaps)
+        return crossing
 
-    check_against(vertices, leaves, itself=True)
+    crossing, tiles = check_against(layers), [part.outline.tiles[:, :6] for part in parts]
     reach = build_tree(np.vstack(tiles) + max_gap * np.repeat([-1, 1], 3))[0]
     for other in sorted(range(len(packs)), key=lambda other: abs(other - own))[1:]:
         if near := load_near(packs[other], reach):
-            check_against(near.vertices, near.leaves, itself=False)
+            loaded = np.searchsorted(packs[other].numbers, near.parts[:, 0])
+            ends = _overlaps_at_vertices(
+                [packs[other].parts[i] for i in loaded], near.meshes, overlaps
+            )
+            crossing = check_against(Layers.of(near.vertices, near.leaves, ends))
 
     of_file = [part.beside is None for part in parts]  # a bridge has no faces
     is_face = np.repeat(of_file, list(map(len, cuts)))[:, None] & (leaves[..., 0] >= 0)
@@ -133,9 +144,33 @@ def _search_pack(
     return files, crossing[is_face], gaps[is_face]
 
 
-def _check_pack(own: int, shared: tuple[Sequence[Pack], dict[str, int], CheckOptions]) -> Columns:
-    packs, numbers, options = shared
-    meshes, crossing, gaps = _search_pack(own, packs, options.max_gap)
+def _overlaps_by_mesh(surface: Surface) -> Overlaps:
+    found = defaultdict(list)
+    for number, seam in enumerate(surface.seams, 1):
+        if seam.overlaps:
+            for name, cells, sign in zip(seam.names, seam.cells, (1, -1), strict=True):
+                found[name].append((sign * number, cells))
+    return dict(found)
+
+
+def _overlaps_at_vertices(
+    parts: Sequence[SurfacePart], meshes: Sequence[Mesh], overlaps: Overlaps
+) -> NDArray[np.int32]:
+    found = [np.zeros(len(mesh.vertices), np.int32) for mesh in meshes]
+    for part, mesh, own in zip(parts, meshes, found, strict=True):
+        for end, cells in overlaps.get(part.name, ()) if part.beside is None else ():
+            if isinstance(mesh, GridMesh):
+                own[np.add.outer(cells, [0, 1, mesh.xyz.shape[1], mesh.xyz.shape[1] + 1])] = end
+            else:
+                own[mesh.faces[cells]] = end
+    return np.concatenate(found)
+
+
+def _check_pack(
+    own: int, shared: tuple[Sequence[Pack], Overlaps, dict[str, int], CheckOptions]
+) -> Columns:
+    packs, overlaps, numbers, options = shared
+    meshes, crossing, gaps = _search_pack(own, packs, overlaps, options.max_gap)
     described = [_describe_faces(mesh, cut, numbers[part.name]) for part, mesh, cut in meshes]
     block = {name: np.concatenate([one[name] for one in described]) for name in described[0]}
     block |= {"crossing": crossing, "doubled": gaps < options.min_gap}
