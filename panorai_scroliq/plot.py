@@ -5,9 +5,9 @@ of matplotlib.
 """
 
 from .api.reports import comparison, error_by_latitude, overview, write_report
+from .scroll.plots.cuts import cut
 from .scroll.plots.rates import examined, rate_by
 from .scroll.plots.residuals import residual_cross_section, residual_curve, residuals_along_z
-from .scroll.plots.surfaces import cut
 from .scroll.plots.unrolling import unrolled
 from .sphere.layouts.plots import floor_plan
 from .sphere.normals.plots import angle_map

@@ -25,9 +25,9 @@ from ..checks.results import SurfaceRun, checked_surface
 from ..checks.volumes import address_digest
 from ..declaration import EXAMINED_CELLS
 from ..judging.scorecard import scorecard, scorecard_table
+from .cuts import Sheets, cut
 from .marks import BEYOND, UNDECIDED, faults_in, kinds_of
 from .rates import examined, rate_by
-from .surfaces import Sheets, cut
 from .unrolling import MOST_WITH_ROWS, unrolled, unrolled_height
 from .views import TargetViews
 
