@@ -117,8 +117,8 @@ def test_a_ragged_patch_fills_the_span_of_its_own_targets(tmp_path):
 
 def test_what_is_undecided_exits_1_unless_it_is_allowed(command, tmp_path):
     SPIRAL.write(tmp_path / "fit", "exact")
-    ps.write_points(
-        spec_of(SPIRAL.xyz(np.array([6.2, 7.7]), 1100), 2), few := tmp_path / "few.json"
+    ps.write_store(
+        spec_of(SPIRAL.xyz(np.array([6.2, 7.7]), 1100), 2), few := tmp_path / "few.zarr"
     )
     ran = score(command, few, tmp_path / "fit")
     assert (ran.code, ran.out.splitlines()[-1][:19]) == (1, "NOT SHOWN: control.")

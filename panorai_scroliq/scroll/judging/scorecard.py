@@ -118,7 +118,7 @@ def rates_by(run: Run, by: str) -> list[dict[str, Any]]:
     summary = run.summarize(by).data
     names = ("within_tolerance_rate", "control_rate", "control_drop", "winding_agreement")
     columns = {by: summary[by], "targets": summary["expected"]}
-    columns |= {name: summary[name] for name in names if name in summary}
+    columns |= {name: summary[name].round(12) + 0.0 for name in names if name in summary}
     rows = [
         dict(zip(columns, row, strict=True))
         for row in zip(*(json_ready(column.values) for column in columns.values()), strict=True)
