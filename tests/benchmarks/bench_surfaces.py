@@ -122,9 +122,11 @@ spec = ps.freeze_spec(
 start = time.perf_counter()
 surface = ps.read_surface({fit!r}, volume_root="scan", level=0)
 if {whole}:
-    assert ps.judge_fit(surface, spec, require=["control", "sheets", "layers"]).passed
+    verdict = ps.judge_fit(surface, spec, require=["control", "sheets", "layers"])
+    assert verdict.passed and verdict.scorecard["sound_area_share"]["value"] == 1
 else:
-    ps.summarize(ps.surface_residuals(surface, spec))
+    ps.summarize(ps.surface_residuals(surface, spec, sheets=True))
+    ps.summarize(ps.surface_checks(surface))
 print(time.perf_counter() - start)
 """
 
@@ -142,7 +144,7 @@ def bench_verdict(scratch):
         "fit": str(scratch / "fit"),
     }
     whole, part = (in_new_process(JUDGE.format(whole=one, **given)) for one in (True, False))
-    work = "The verdict on that fit, for a million targets in pairs"
+    work = "The scorecard of that fit, for a million targets in pairs"
     seconds = float(whole.output), float(part.output)
-    yield time_ratio(f"{work}, against its residuals and control alone", *seconds, at_most=2)
+    yield time_ratio(f"{work}, against residuals, pairs and checks apart", *seconds, at_most=1)
     yield Row(work, whole.peak_mb, " MB peak RSS", f"against {part.peak_mb:.0f} MB", at_most=4000)

@@ -100,7 +100,7 @@ def test_a_leak_fails_and_the_targets_that_lie_apart_get_their_own_figures(scrol
 def test_sheets_are_absent_from_a_score_and_refused_alone_without_collections(scroll, tmp_path):
     write_tifxyz(tmp_path / "patch", flat())
     write_points(spec_of([110, 110, 50], 1), "s.json")
-    ran = scroll("score", surface="patch", spec="s.json")
+    ran = scroll("score", "--allow", "control", surface="patch", spec="s.json")
     assert (ran.code, ran.json["sheets"]["passed"]) == (0, None)
     assert "no sheet pair" in ran.json["sheets"]["reason"]
     assert scroll("sheets", surface="patch", spec="s.json").code == 2
@@ -110,7 +110,7 @@ def test_what_is_required_must_be_shown(scroll, tmp_path):
     (tmp_path / "one.csv").write_text("id,x,y,z\nunrelated,1,1,1\n")
     unrelated = ["--inputs", "one.csv", "--inputs-level", 0]
     assert scroll("score", *unrelated).json["separation"]["verdict"] == "undecided"
-    assert scroll("score", *unrelated, "--require", "sheets", "Layers").code == 0
+    assert scroll("score", *unrelated, "--require", "sheets", "Layers", "--allow", "all").code == 0
     ran = scroll("score", *unrelated, "--require", "all")
     assert (ran.code, ran.json["conclusion"]["failed"]) == (1, ["separation", "windings"])
     assert scroll("score", "--require", "sheet").code == 2
@@ -135,6 +135,7 @@ def test_the_control_of_predicted_points(command, tmp_path):
         "--predictions",
         tmp_path / "p.json",
     ]
+    flags += ["--allow", "control"]  # two targets are too few to decide it
     assert [command(*flags, "--distance", distance).code for distance in (24, 5)] == [0, 1]
 
 

@@ -150,7 +150,7 @@ def test_holes_change_nothing_and_a_tear_decides_nothing(tmp_path, name):
     write_tifxyz(tmp_path / "torn" / name, grid)
     verdict = judged(tmp_path / "torn", spec)
     assert (verdict.sheets.verdict, verdict.sheets.figures["undecided"]) == ("undecided", 1)
-    assert (verdict.passed, verdict.sheets.figures["exact_pair_rate"]) == (True, 0.75)
+    assert (verdict.failed, verdict.sheets.figures["exact_pair_rate"]) == ((), 0.75)
     assert judged(tmp_path / "torn", spec, require="sheets").failed == ("sheets",)
 
 
@@ -180,7 +180,7 @@ def test_separate_patches_may_overlap(tmp_path):
     write_tifxyz(tmp_path / "a", flat(50, (0, 10, 20), (0, 10)))
     write_tifxyz(tmp_path / "b", flat(51, (5, 15), (0, 10)))
     verdict = judged(tmp_path, spec_of([[10, 5, 50], [1, 5, 50]], 2, collection=["c"] * 2))
-    assert (verdict.passed, verdict.layers.figures["overlap_share"]) == (True, 0.5)
+    assert (verdict.failed, verdict.layers.figures["overlap_share"]) == ((), 0.5)
 
 
 @pytest.mark.parametrize(
@@ -258,7 +258,7 @@ def test_a_held_out_patch_does_not_pair_across_its_hole(command, tmp_path):
     assert command("scroll", "targets", "--inputs", tmp_path / "patch", *SCAN, *flags).code == 0
     SMALL.write(tmp_path / "fit", "exact", "numbered")
     spec = ps.read_spec(tmp_path / "split" / "spec.json")
-    assert judged(tmp_path / "fit", spec, require="sheets").passed
+    assert judged(tmp_path / "fit", spec, require="sheets", allow="control").passed
     pairs = ps.sheet_pairs(read(tmp_path / "fit"), spec)
     places = [
         [name.split("/")[1:] for name in pairs[end].values] for end in ("first_id", "second_id")
