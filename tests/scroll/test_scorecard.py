@@ -117,9 +117,7 @@ def test_a_ragged_patch_fills_the_span_of_its_own_targets(tmp_path):
 
 def test_what_is_undecided_exits_1_unless_it_is_allowed(command, tmp_path):
     SPIRAL.write(tmp_path / "fit", "exact")
-    ps.write_store(
-        spec_of(SPIRAL.xyz(np.array([6.2, 7.7]), 1100), 2), few := tmp_path / "few.zarr"
-    )
+    ps.write_store(spec_of(SPIRAL.xyz(np.array([6.2, 7.7]), 1100), 2), few := tmp_path / "few.zarr")
     ran = score(command, few, tmp_path / "fit")
     assert (ran.code, ran.out.splitlines()[-1][:19]) == (1, "NOT SHOWN: control.")
     assert score(command, few, tmp_path / "fit", "--allow", "layers").code == 1
@@ -166,3 +164,14 @@ def test_neither_chance_nor_absence_wins_a_rank(command, spec, tmp_path):
     rows = {(row["run"], row["metric"]): row for row in compared["comparisons"][0]["rows"]}
     assert rows["confetti", "winding_agreement"]["verdict"] != "better"
     assert rows["dense", "winding_agreement"]["verdict"] == "worse"
+
+
+def test_separation_sees_inputs_that_are_named_as_windings(command, spec, tmp_path):
+    write_tifxyz(tmp_path / "fitted/w008", SPIRAL.winding("exact", 30))
+    for name in ("fitted/w008_spliced", "other"):
+        write_tifxyz(tmp_path / name, SPIRAL.winding("exact", 8))
+        ran = command(
+            "scroll", "separation", "--spec", spec, "--inputs", tmp_path, "--level", 0, "--json"
+        )
+        assert ran.json["separation"]["smallest_separation_voxels"] < 0.1
+        shutil.rmtree(tmp_path / name)

@@ -67,9 +67,15 @@ class MeshFiles:
 
 
 def find_meshes(
-    sources: Sequence[Location], storage_options: StorageOptions = None, as_fit: bool = True
+    sources: Sequence[Location],
+    storage_options: StorageOptions = None,
+    as_fit: bool = True,
+    as_inputs: bool = False,
 ) -> tuple[list[MeshFiles], dict[str, list[str]]]:
-    """Return the meshes to read, windings first and in order, and those left out, by the reason."""
+    """Return the meshes to read, windings first and in order, and those left out, by the reason.
+
+    ``as_inputs`` takes all but autosaves, since a fitter does, whatever they are called.
+    """
     meshes: list[MeshFiles] = []
     skipped: dict[str, list[str]] = defaultdict(list)
     for source in sources:
@@ -79,9 +85,9 @@ def find_meshes(
         if autosaves := [mesh.name for mesh in found if _AUTOSAVE.fullmatch(mesh.name)]:
             skipped["are VC3D's autosaves"] += autosaves
             found = [mesh for mesh in found if not _AUTOSAVE.fullmatch(mesh.name)]
-        fit = _find_fit_folder(found, source) if as_fit else None
+        fit = _find_fit_folder(found, source) if as_fit and not as_inputs else None
         for mesh in found:
-            if mesh.spliced:
+            if mesh.spliced and not as_inputs:
                 skipped["have the fit's inputs pasted in"].append(mesh.name)
             elif fit and (mesh.winding is None or posixpath.dirname(mesh.location) != fit):
                 skipped["are no windings of the fit"].append(mesh.name)
@@ -90,7 +96,7 @@ def find_meshes(
     if twice := repeated(mesh.name for mesh in meshes):
         raise InputError(f"Several meshes are named {some(twice)}. Give each once, or rename it.")
     places = [(posixpath.dirname(m.location), m.winding) for m in meshes if m.winding is not None]
-    if twice := repeated(places):
+    if not as_inputs and (twice := repeated(places)):
         folder, winding = twice[0]
         raise InputError(
             f"{display_path(folder)} has winding {winding} twice. Keep one fit in each folder."

@@ -215,6 +215,15 @@ def read_surface(
     return _read(as_locations(path), volume_root, how, storage_options)
 
 
+def read_input_meshes(
+    paths: Sequence[Location], volume_root: str, level: int | None, validity: Validity
+) -> Surface:
+    """Read what a fit is given, which may be the windings of an earlier fit."""
+    how = dict.fromkeys(HOW_READ) | {"validity": validity, "strict": True}
+    how["level"] = None if level is None else integer("level", level, 0, MAX_LEVEL)
+    return _read(paths, public_name("volume_root", volume_root), how, None, as_inputs=True)
+
+
 def reopen_surface(path: Location, attrs: Mapping[str, Any]) -> Surface:
     """Read meshes as the run with these attrs read them."""
     how = {key: attrs.get(f"surface_{key}") for key in HOW_READ}
@@ -227,10 +236,11 @@ def _read(
     volume_root: str,
     how: Mapping[str, Any],
     storage_options: StorageOptions,
+    as_inputs: bool = False,
 ) -> Surface:
     """Read a surface. ``how`` has the keys of `HOW_READ`."""
     level, validity, strict = how["level"], how["validity"], bool(how["strict"])
-    meshes, skipped = find_meshes(sources, storage_options)
+    meshes, skipped = find_meshes(sources, storage_options, as_inputs=as_inputs)
     survey = partial(
         _survey_all,
         with_rim=sum(bool(files.single) for files in meshes) > 1,

@@ -16,7 +16,7 @@ from ...core.options import repeated
 from ...io.paths.files import Location, as_locations, is_url, new_file, require_new
 from ...mesh.files.finding import MESH_SUFFIXES, MeshFiles, find_meshes
 from ...mesh.files.stamps import common_stamp
-from ...mesh.files.surfaces import read_surface
+from ...mesh.files.surfaces import read_input_meshes
 from ...mesh.files.tifxyz import Validity
 from ...mesh.surface import Surface
 from .points import (
@@ -70,9 +70,7 @@ class FitInputs:
         points = points_if_any(point_files, read, level)
         patches = None
         if mesh_paths:
-            patches = read_surface(
-                mesh_paths, volume_root=volume_root, level=level, validity=validity
-            )
+            patches = read_input_meshes(mesh_paths, volume_root, level, validity)
         elif points is None:
             raise InputError(f"There is no point or mesh in {some(paths)}. Name what holds some.")
         return cls(as_locations(paths), point_files, fibres, points, mesh_paths, patches)
@@ -80,7 +78,7 @@ class FitInputs:
     @cached_property
     def meshes(self) -> list[MeshFiles]:
         """The files of every mesh, also of those that have no valid quad."""
-        return find_meshes(self.mesh_paths)[0]
+        return find_meshes(self.mesh_paths, as_inputs=True)[0]
 
     @property
     def unfit_for_targets(self) -> dict[str, str]:

@@ -59,7 +59,9 @@ def test_the_spec_keeps_its_scan(command, tmp_path, monkeypatch):
     flags = ["--hold-out", "marks/0", "--tolerance", 1, "--out", "split", "--volume-root", ROOT]
     assert command("scroll", "targets", "--inputs", "marks.json", *flags).code == 0
     score = ["scroll", "score", "--spec", "split/spec.json", "--volume-root", ROOT]
-    same = command(*score, "--surface", "same", "--inputs", "split/fit_inputs", "--json")
+    same = command(
+        *score, "--surface", "same", "--inputs", "split/fit_inputs", "--json", "--allow", "control"
+    )
     assert (same.code, same.json["separation"]["passed"], same.json["run"]["level"]) == (0, True, 2)
     other = command(*score, "--surface", "other")
     assert (other.code, "different scans" in other.err) == (2, True)
