@@ -18,8 +18,8 @@ from .core.errors import ScroliqError as ScroliqError
 from .core.errors import StoreError as StoreError
 from .core.protocol import EvaluationProtocol as EvaluationProtocol
 from .core.record import EvaluationRecord as EvaluationRecord
-from .mesh.comparing import mesh_metrics as mesh_metrics
-from .mesh.comparing import meshes as meshes
+from .mesh.comparison.evaluate import mesh_metrics as mesh_metrics
+from .mesh.comparison.evaluate import meshes as meshes
 from .mesh.files.samples import read_meshes as read_meshes
 from .mesh.files.surfaces import read_surface as read_surface
 from .scroll.checks.faces import surface_checks as surface_checks

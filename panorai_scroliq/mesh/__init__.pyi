@@ -1,3 +1,3 @@
-from .comparing import mesh_metrics as mesh_metrics
-from .comparing import sample_digests as sample_digests
+from .comparison.evaluate import mesh_metrics as mesh_metrics
+from .comparison.evaluate import sample_digests as sample_digests
 from .files.samples import MeshSource as MeshSource

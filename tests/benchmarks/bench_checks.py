@@ -7,7 +7,7 @@ import zarr
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
-from panorai_scroliq.mesh.comparing import Shape
+from panorai_scroliq.mesh.comparison.evaluate import Shape
 
 from .harness import Row, best_times, in_new_process, time_ratio
 

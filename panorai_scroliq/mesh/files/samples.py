@@ -19,7 +19,7 @@ from ...io.paths.readings import as_path
 from ...io.paths.splits import Samples, select_samples
 from ...io.pictures.formats.npy import read_array
 from ...runs.sources import Reference, Source
-from ..comparing import Shape, meshes_dataset
+from ..comparison.evaluate import Shape, meshes_dataset
 from ..declaration import MeshReading
 from ..measures import faces_in
 from ..surface import GridMesh, Mesh, TriangleMesh

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.jit import kernel
-from ..core.metrics import Bools, Floats, Indices
-from .boxes import build_tree, morton_codes, touching
-from .declaration import MeshOptions
-from .measures import Vertices, face_areas, weighted_median
-from .sampling import sample_area
-from .surface import TriangleMesh
-from .triangles import (
+from ...core.jit import kernel
+from ...core.metrics import Bools, Floats, Indices
+from ..boxes import build_tree, morton_codes, touching
+from ..declaration import MeshOptions
+from ..measures import Vertices, face_areas, weighted_median
+from ..surface import TriangleMesh
+from ..triangles import (
     LEAF_TRIANGLES,
     SLACK,
     Leaves,
@@ -26,6 +25,7 @@ from .triangles import (
     row_dots,
     vector_at,
 )
+from .sampling import sample_area
 
 _ROUNDING = 1e-13
 """A point of a face is computed to within this share of the largest coordinate."""

@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from ..core.jit import kernel
-from ..core.metrics import Bools, Floats, Indices
-from .measures import face_areas
-from .surface import TriangleMesh
-from .triangles import Vector, along, cross, dot, minus, vector_at
+from ...core.jit import kernel
+from ...core.metrics import Bools, Floats, Indices
+from ..measures import face_areas
+from ..surface import TriangleMesh
+from ..triangles import Vector, along, cross, dot, minus, vector_at
 
 # Walls and their edges mostly follow the axes or the diagonals. The lattice has the golden slope,
 # so that its rows follow none, and the axes differ in favour, so that rounding never chooses one.

@@ -10,20 +10,20 @@ import dask.array as da
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import on_host
-from ..core.canonical import UNREADABLE, header_bytes
-from ..core.errors import InputError, InputTypeError, SampleError, some
-from ..core.metrics import Bools
-from ..core.options import choice, takes, text
-from ..core.pairing import as_dataset, over_items, pair
-from ..engine.elements import elementwise, elementwise_with
-from ..runs.evaluator import Inputs
-from ..runs.results import OnError, Outcome, ResultSchema
-from ..runs.run import as_result
-from .declaration import EVALUATOR, MeshOptions
+from ...core.arrays import on_host
+from ...core.canonical import UNREADABLE, header_bytes
+from ...core.errors import InputError, InputTypeError, SampleError, some
+from ...core.metrics import Bools
+from ...core.options import choice, takes, text
+from ...core.pairing import as_dataset, over_items, pair
+from ...engine.elements import elementwise, elementwise_with
+from ...runs.evaluator import Inputs
+from ...runs.results import OnError, Outcome, ResultSchema
+from ...runs.run import as_result
+from ..declaration import EVALUATOR, MeshOptions
+from ..measures import faces_in
+from ..surface import GridMesh, Mesh, Surface, TriangleMesh, concatenate_meshes, require_voxels
 from .distances import Distances, IndexedMesh, index_mesh, measure_distances
-from .measures import faces_in
-from .surface import GridMesh, Mesh, Surface, TriangleMesh, concatenate_meshes, require_voxels
 
 OTHER_UNITS = 30
 """Meshes whose sizes differ by this factor are taken to be in different units, unless declared."""

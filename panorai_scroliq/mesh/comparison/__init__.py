@@ -1,0 +1,1 @@
+"""The evaluator of a mesh against a reference mesh."""
