@@ -16,6 +16,8 @@ from .layers import count_layers
 from .pairs import Pairs
 from .windings import pair_windings, winding_offset
 
+PIECES_AT_TARGETS = "pieces_at_targets"
+"""Over how many pieces the targets are spread: 1 / Σ share², so that stray islands count little."""
 _ON_THE_FIT = 1e-3
 _PAIR_NAMES = {
     "reference_windings": "annotated difference in windings, from the pair's first point",
@@ -84,9 +86,13 @@ class SheetCounts:
         return _variables(columns, _LAYER_NAMES | _WINDING_NAMES)
 
     def of_fit(self) -> dict[str, xr.Variable]:
-        """Return the number of the fit's connected pieces."""
+        """Return the number of the fit's connected pieces, and of those that bear the targets."""
         pieces = da.from_delayed(dask.delayed(np.float64)(self._hits.pieces), (), float)
-        return {"pieces": xr.Variable((), pieces, {"long_name": "connected pieces of the fit"})}
+        bearing = da.from_delayed(dask.delayed(_pieces_at_targets)(self._hits), (), float)
+        return {
+            "pieces": xr.Variable((), pieces, {"long_name": "connected pieces of the fit"}),
+            PIECES_AT_TARGETS: xr.Variable((), bearing),
+        }
 
     def _column(self, values: Delayed) -> da.Array:
         return chunked(da.from_delayed(values, self._pairs.first.shape, float))
@@ -111,6 +117,12 @@ def _windings_apart(hits: Hits, pairs: Pairs, targets: Floats) -> Floats:
     steps = targets[second] - targets[first]
     apart[second] = pair_windings(hits.nearest[first], hits.nearest[second], steps)
     return apart
+
+
+def _pieces_at_targets(hits: Hits) -> np.float64:
+    sheets = hits.nearest["sheet"]
+    counts = np.unique(sheets[sheets >= 0], return_counts=True)[1].astype(float)
+    return np.float64(counts.sum() ** 2 / (counts**2).sum() if len(counts) else hits.pieces)
 
 
 def _variables(columns: Columns, long_names: dict[str, str]) -> dict[str, xr.Variable]:

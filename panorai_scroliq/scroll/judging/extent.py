@@ -13,6 +13,7 @@ from typing import Self
 
 import dask
 import numpy as np
+import xarray as xr
 from dask.delayed import Delayed
 
 from ...core.jit import kernel
@@ -22,6 +23,7 @@ from ...mesh.measures import face_areas, faces_in
 from ...mesh.nearest import packs_of
 from ...mesh.surface import GridMesh, Surface, SurfacePart
 from ...mesh.triangles import Leaves
+from ..counts import PIECES_AT_TARGETS
 from ..pairs import Pairs
 
 RAYS = (16, 128)
@@ -148,26 +150,40 @@ def _join(packs: Sequence[tuple[Floats, Floats]], edges: Floats) -> Layers:
     return Layers(ray[order].astype(int), radius[order], winding[order], areas, edges)
 
 
-def filled_share(layers: Layers, targets: Cylindrical, windings: Floats, pairs: Pairs) -> float:
+def filled_share(
+    layers: Layers, targets: Cylindrical, nearest: Floats, result: xr.Dataset, pairs: Pairs
+) -> float:
     """Return the mean over the rays of the layers that they meet, over those that are due.
 
-    ``windings`` are the fit's positions at the targets. Where it states them all, they tell how
-    many layers are due. Otherwise the targets' radii do, in steps of the annotated pitch.
+    ``nearest`` is the radius of the fit's point beside each target. Where the fit states its
+    position at them all, those tell how many layers are due. Otherwise the targets' radii do, in
+    steps of the annotated pitch.
     """
+    pitches, sectors = _pitch_by_sector(targets, pairs, layers.pitch()), _sectors(targets)
+    # A target that is whole windings away from the fit lies on one that the fit lacks.
+    away = np.nan_to_num((targets.radius - nearest) / pitches[sectors])
+    windings = result["winding"].values + np.trunc(away)
     if np.isfinite(windings).all():
         inside = (layers.winding > windings.min() - 1) & (layers.winding < windings.max() + 1)
         met = np.unique(np.c_[layers.ray, _winding_numbers(layers)][inside], axis=0)[:, 0]
-        due = max(math.floor(np.ptp(windings)), 1)
+        due = np.ptp(windings)
     else:
-        pitches = _pitch_by_sector(targets, pairs, layers.pitch())
-        sectors = _sectors(targets)
-        widths = [np.ptp(targets.radius[sectors == s]) / pitches[s] for s in np.unique(sectors)]
-        due = max(math.floor(np.nan_to_num(np.median(widths))), 1)
         margin = np.nan_to_num(np.median(pitches), nan=np.inf)
         low, high = targets.radius.min() - margin, targets.radius.max() + margin
-        met = layers.ray[layers.distinct() & (layers.radius > low) & (layers.radius < high)]
+        inside = layers.distinct() & (layers.radius > low) & (layers.radius < high)
+        met, radii = layers.ray[inside], layers.radius[inside]
+        if not len(met):
+            return 0.0
+        widths = [np.ptp(targets.radius[sectors == s]) / pitches[s] for s in np.unique(sectors)]
+        due, depth = np.median(widths), np.median(np.unique(met, return_counts=True)[1])
+        if result[PIECES_AT_TARGETS] > depth + 1 or np.median(abs(away)) > 0.5:
+            # Few targets in a sector understate the span, but the gaps on a ray show it.
+            due = np.fmax(due, (radii - radii[np.searchsorted(met, met)]).max() / margin)
+        elif result["predicted"].all():
+            # A flattened or wrinkled sheet changes its radius by many pitches within a sector.
+            due = np.fmin(due, depth + np.ptp(np.append(np.trunc(away), 0)))
     counts = np.bincount(met.astype(int), minlength=math.prod(RAYS))
-    return float(np.minimum(counts / due, 1).mean())
+    return float(np.minimum(counts / np.fmax(np.floor(due), 1), 1).mean())
 
 
 def _winding_numbers(layers: Layers) -> Floats:

@@ -14,7 +14,7 @@ from ...report.tables.results import heading
 from ...runs.compare.comparison import own_half_widths
 from ...runs.run import Run
 from ..checks.faces import soundness
-from ..counts import nearest_sheets_apart
+from ..counts import PIECES_AT_TARGETS, nearest_sheets_apart
 from ..declaration import EXAMINED_CELLS, SCORECARD
 from ..pairs import Pairs
 from .extent import Cylindrical, cast_rays, examined_cells, filled_share, spiral_agreement
@@ -44,9 +44,11 @@ def with_scorecard(result: xr.Dataset, surface: Surface, pairs: Pairs | None) ->
         if _is_one_patch(result, pairs, surface):
             figures["filled_share"] = float(result["within_tolerance"].mean())
         else:
-            figures["filled_share"] = filled_share(layers, targets, result["winding"].values, pairs)
+            xyz = result["xyz"].fillna(result["reference_xyz"]).values
+            nearest = Cylindrical.of(surface.axis, xyz)
+            figures["filled_share"] = filled_share(layers, targets, nearest.radius, result, pairs)
         figures["examined_share"], cells = examined_cells(layers, targets, pairs)
-        result = result.assign_attrs({EXAMINED_CELLS: cells})
+        result = result.drop_vars(PIECES_AT_TARGETS).assign_attrs({EXAMINED_CELLS: cells})
         columns = {"pair_agrees": abs(apart - pairs.reference) < 0.5}
         if surface.axis.is_known and (pitch := layers.pitch()) > 0:
             columns["pair_baseline"] = spiral_agreement(targets, pairs, pitch)
