@@ -107,6 +107,56 @@ def test_filled_share_follows_the_holes(spec, tmp_path, name, kept):
     assert verdict.extent.passed == (kept > 0.5)
 
 
+@pytest.mark.parametrize("name", ["w{:03d}", RENAMED])
+@pytest.mark.parametrize("kept", [(8, 9), (5, 9, 12)])
+def test_a_fit_of_a_few_of_the_windings_has_no_extent(spec, tmp_path, name, kept):
+    for number in kept:
+        write_tifxyz(tmp_path / name.format(number), SPIRAL.winding("exact", number))
+    assert judged(tmp_path, spec).extent.verdict == "fail"
+
+
+def test_unnumbered_scraps_at_few_targets_do_not_fill_their_span(tmp_path):
+    turns = SPIRAL.first + 0.1 + np.arange(8) * 1.1
+    for number, at in enumerate(turns):
+        grid = SPIRAL.xyz(*np.meshgrid(at + np.linspace(-0.05, 0.05, 9), [1000, 1200, 1400]))
+        write_tifxyz(tmp_path / RENAMED.format(number), grid)
+    whole = SPIRAL.xyz(*np.meshgrid(np.linspace(2, 4, 200), [1000, 1200, 1400]))
+    write_tifxyz(tmp_path / "core", whole)
+    targets = SPIRAL.xyz(
+        np.append(turns, [2.5, 3.5]), np.append(np.arange(1050, 1370, 40), [1200] * 2)
+    )
+    spec = spec_of(targets, 2, collection=[*"abcdefghii"], wind_a=[0] * 9 + [1])
+    verdict = ps.judge_fit(read(tmp_path), spec, control_draws=1)
+    assert (verdict.residuals.verdict, verdict.extent.verdict) == ("pass", "fail")
+
+
+def test_three_flattened_unnumbered_windings_fill_their_span(tmp_path):
+    def flattened(turns, z):
+        return SPIRAL.xyz(turns, z) * [1, 0.3, 1]
+
+    for number in range(40, 43):
+        grid = flattened(*np.meshgrid(number + np.arange(200) / 200, [1000, 1200, 1400]))
+        write_tifxyz(tmp_path / RENAMED.format(number), grid)
+    targets = flattened(40 + np.arange(0, 600, 3) / 200, np.tile([1050, 1350], 100))
+    verdict = ps.judge_fit(read(tmp_path), spec_of(targets, 2), control_draws=1)
+    assert verdict.extent.figures["filled_share"] > 0.9
+
+
+def test_a_run_without_a_scorecard_does_not_hide_that_of_the_others(spec, tmp_path):
+    results = {}
+    for case in ("exact", "swapped"):
+        SPIRAL.write(tmp_path / case, case)
+        results[case] = judged(tmp_path / case, spec).result
+    earlier = results["exact"].drop_vars(["pair_agrees", "pair_baseline", "sound_area_share"])
+    alone, beside = (
+        ps.compare(runs, baseline="exact").sel(metric=["winding_agreement", "sound_area_share"])
+        for runs in (results, {"earlier": earlier, **results})
+    )
+    for name in ("value", "place", "difference", "low"):
+        np.testing.assert_allclose(beside[name].sel(run=list(results)), alone[name])
+        assert beside[name].sel(run="earlier").isnull().all()
+
+
 def test_a_ragged_patch_fills_the_span_of_its_own_targets(tmp_path):
     grid = flat(xs=range(100, 300, 10), ys=range(100, 300, 10))
     grid[2:, 2:] = np.nan

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from ...core.errors import some
@@ -58,7 +59,7 @@ def _cells(figures: xr.Dataset, whole_numbers: Collection[str]) -> list[Any]:
     """Return each run's value of one figure, with any interval of its own."""
     values = figures["value"].values.tolist()
     if figures["metric"].item() in whole_numbers:
-        return [Ranked(f"{value:.0f}") for value in values]
+        return [value if np.isnan(value) else Ranked(f"{value:.0f}") for value in values]
     if "half_width" not in figures:
         return values
     halves = zip(values, figures["half_width"].values, strict=True)
@@ -84,7 +85,7 @@ def cautions(compared: Comparison) -> list[str]:
     if left_out := comparison.attrs["left_out"]:
         found.append(f"Left out, since the references do not share them: {left_out:,} {item}(s).")
     drawn = int(comparison["drawn"].max()) if "drawn" in comparison else FEW_UNITS
-    if len(names) > 1 and drawn < FEW_UNITS:
+    if len(names) > 1 and 0 < drawn < FEW_UNITS:
         what = "group" if comparison.attrs["group"] else item
         found.append(f"Only {drawn} {what}(s) to draw from: the intervals are unreliable.")
     return found

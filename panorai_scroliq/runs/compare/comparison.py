@@ -120,6 +120,8 @@ def with_differences(
     names, scalars = ranked.names, ranked.scalars
     # A run that lacks something is paired alone, or it would take that from the others' pairs too.
     covered = ranked.data["covered"].all("metric").to_series()
+    for name, run in matched.runs.items():
+        covered[name] &= all(one.is_in(run.data) for one in scalars)
     others = [name for name in names if name != baseline]
     whole = [name for name in others if covered[name] and matched.runs[name].summary.complete]
     parties = [[name] for name in others if name not in whole]
@@ -185,9 +187,13 @@ def _find_baseline(given: str, runs: Runs) -> str:
 
 
 def chosen_scalars(matched: MatchedRuns, metrics: Sequence[str] | None) -> list[Scalar]:
-    """List the figures that every run has, or those of them that are asked for."""
-    runs = matched.runs.values()
-    scalars = [one for one in matched.first.scalars if all(one.is_in(run.data) for run in runs)]
+    """List the figures that every run has, or some run's scorecard, or those that are asked for."""
+    runs, scorecard = matched.runs.values(), matched.first.evaluator.scorecard
+    scalars = [
+        one
+        for one in scalars_of(matched.first.metrics)
+        if (any if one.metric in scorecard else all)(one.is_in(run.data) for run in runs)
+    ]
     if metrics is None:
         return scalars
     asked = list(distinct_names("metrics", metrics))

@@ -278,6 +278,8 @@ def _side_by_side(estimators: Sequence[Estimator]) -> Estimator:
 
 
 def _column(scalar: Scalar, run: xr.Dataset) -> Any:
+    if not scalar.is_in(run):
+        return np.broadcast_to(np.nan, run["status"].shape)
     return run[scalar.metric.variable].data if scalar.metric.reduces else scalar.of(run)
 
 

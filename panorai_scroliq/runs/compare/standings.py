@@ -141,6 +141,7 @@ def _mark(ranked: Comparison, against: dict[str, Comparison], decimals: int) -> 
             cells[name, metric] = Cell(
                 float(values[name]), place, close, covered, half if half > 0 else None
             )
-    drawn = min((int(one.data["drawn"].max()) for one in against.values()), default=None)
+    units = (int(one.data["drawn"].max()) for one in against.values())
+    drawn = min(filter(None, units), default=None)  # a figure of a whole fit draws nothing
     drawn_by = next((one.data.attrs["group"] for one in against.values()), None)
     return Standings(ranked, cells, drawn, drawn_by)
