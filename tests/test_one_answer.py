@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import json
+import re
 import shutil
 from dataclasses import replace
 from functools import partial
@@ -65,7 +66,9 @@ def test_a_run_has_one_figure_and_one_name_everywhere(scene, command, tmp_path):
     assert command("report", place, "--out", tmp_path / "page.html").code in (0, 1)
     page = (tmp_path / "page.html").read_text("utf-8")
     assert all(f"Where to look in {html.escape(model)}<" in page for model in printed)
-    assert all(page.count(f">{cell_text(figure)}<") >= 2 for figure in printed.values())
+    assert all(
+        len(re.findall(f">{cell_text(figure)}[< ]", page)) >= 2 for figure in printed.values()
+    )
     if scene.evaluator.how == "pooled":
         means = [float(ps.summarize(run, "mean")[metric]) for run in opened]
         assert means != pytest.approx(list(printed.values()), abs=1e-4)

@@ -19,6 +19,7 @@ def test_the_demo_shows_both_fields_and_leaves_its_evidence(demo_run):
         "FAIL",
         "FAIL",
         "absent",
+        "pass",
     ]
     assert ps.Archive(folder / "results.zarr").verify() == ["planar", "spherical"]
     assert (folder / "demo.png").read_bytes().startswith(b"\x89PNG")

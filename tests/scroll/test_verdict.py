@@ -64,6 +64,7 @@ def spec(tmp_path_factory):
     return split(tmp_path_factory.mktemp("small"), SMALL)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("fit", FITS)
 def test_the_gauntlet(command, gauntlet, tmp_path, fit, form):

@@ -123,7 +123,7 @@ class FitVerdict:
         names = {name: list(getattr(self, name)) for name in lists}
         conclusion = {"passed": self.passed, **names, "notes": [self.conclusion]}
         evidence = {finding.name: finding.to_dict() for finding in self}
-        return {"scorecard": self.scorecard, **evidence, "conclusion": conclusion}
+        return {**evidence, "scorecard": self.scorecard, "conclusion": conclusion}
 
     def __repr__(self) -> str:
         lines = (
