@@ -53,6 +53,7 @@ def mask(scene, rng, _):
     return whole.assign(valid=whole.valid.copy(data=valid))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("damage", [remove, fail, mask])
 def test_leaving_out_raises_no_bounded_score_and_wins_no_rank(scene, damage, tmp_path):
     def score(prediction):

@@ -183,6 +183,7 @@ def changes_or_refuses(work, **changes):
         return True
 
 
+@pytest.mark.thorough
 def test_every_option_changes_something_or_is_refused(scene):
     evaluator, sides = scene.evaluator, [scene.data["worse"], scene.reference]
     if "translation" in getattr(sides[0], "data_vars", ()):
