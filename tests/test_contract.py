@@ -44,6 +44,7 @@ def test_numpy_dask_and_a_worker_agree(scene, cluster):
         xr.testing.assert_allclose(summary(), scene.summary(), rtol=1e-10)
 
 
+@pytest.mark.thorough
 def test_runs_are_archived_compared_and_reported(scene, tmp_path, command):
     archive = ps.Archive(tmp_path / "runs.zarr")
     for model in ("good", "worse"):

@@ -50,6 +50,7 @@ def run_console_examples(page, capsys):
 
 
 @pages_with("console")
+@pytest.mark.thorough
 def test_console_examples_run(page, demo_run, tmp_path, monkeypatch, capsys):
     shutil.copytree(demo_run[0], tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)

@@ -37,6 +37,7 @@ def keep(scene, side, archive, command):
     return name, figures[scene.headline]
 
 
+@pytest.mark.thorough
 def test_a_run_has_one_figure_and_one_name_everywhere(scene, command, tmp_path):
     place, metric = tmp_path / "runs.zarr", scene.headline
     archive, kept = ps.Archive(place), {side: keep(scene, side, place, command) for side in MODELS}
@@ -89,6 +90,7 @@ def test_a_run_keeps_the_averaging_that_it_was_scored_with(scene, command, tmp_p
 
 
 @pytest.mark.parametrize("scene", ["range", "surface", "check", "support"], indirect=True)
+@pytest.mark.thorough
 def test_a_command_prints_the_same_with_an_archive_and_under_its_frozen_options(
     scene, command, tmp_path
 ):
@@ -137,6 +139,7 @@ def test_undecided_pairs_stay_in_every_denominator(scene):
         assert compared.value.values.tolist() == compared.paired_value.values.tolist() == [0.5] * 2
 
 
+@pytest.mark.thorough
 def test_a_volume_is_known_by_what_was_read_of_it(command, tmp_path):
     large = replace(CASES["support"], write=partial(write_supported_fit, spiral=SPIRAL))
     paths, place = write_case(large, tmp_path), tmp_path / "runs.zarr"

@@ -77,6 +77,7 @@ def test_an_upgrade_during_a_run_leaves_no_old_code_for_the_next(program):
 
 
 @pytest.mark.parametrize(("suffix", "size"), [("nbi", 0), ("nbi", 40), ("nbc", 100)])
+@pytest.mark.thorough
 def test_a_damaged_cache_is_written_again(program, suffix, size):
     for file in program.folder.rglob(f"*.{suffix}"):
         os.truncate(file, size)
@@ -85,11 +86,13 @@ def test_a_damaged_cache_is_written_again(program, suffix, size):
 
 @pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
 @pytest.mark.parametrize("room", [0, 3000], ids=["nothing fits", "the index fits"])
+@pytest.mark.thorough
 def test_a_full_disk_stops_nothing_and_leaves_no_stale_entry(program, room):
     program.edit("outer", "x * ", "2 * x * ")
     assert [program.run(FILL_DISK.format(room)), program.run()] == ["90 compiled", "90 compiled"]
 
 
+@pytest.mark.thorough
 def test_every_kernel_has_the_same_hash_in_each_process():
     """Otherwise it would be compiled at every start, and nothing would say so."""
     first, second = (

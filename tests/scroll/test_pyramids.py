@@ -102,6 +102,7 @@ CASES = {  # the levels, the last one's true scale and origin, the metadata and 
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.thorough
 def test_a_sheet_is_where_the_pyramid_says(tmp_path, case):
     levels, truth, metadata, options = CASES[case]
     path = write(tmp_path / "v.zarr", levels, truth, **metadata)

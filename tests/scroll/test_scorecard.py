@@ -46,6 +46,7 @@ def judged(folder, spec):
 
 @pytest.mark.parametrize("name", ["w{:03d}", RENAMED])
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.thorough
 def test_the_cases_of_real_fits(command, capsys, spec, tmp_path, case, name):
     if case == "trimmed":
         spec = split(tmp_path, "--z-range", "1030", "1370")
