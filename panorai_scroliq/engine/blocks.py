@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.table import Columns
-from .elements import boxed, map_blocks, meta
+from .elements import boxed, map_blocks, meta, task_name
 
 BLOCK = 2**18
 """The rows in a block. The content digest depends on it, so it can never change."""
@@ -60,9 +60,8 @@ def per_block(function: Callable[[Columns, int], Any], columns: Columns) -> Any:
         _INDEX: (da.arange(count, chunks=1), "t"),
         **{name: (chunked(column), "ta"[: column.ndim]) for name, column in columns.items()},
     }
-    name = getattr(function, "func", function).__name__.strip("_")
     layout = {"adjust_chunks": {"t": 1}, "align_arrays": False, "concatenate": True}
-    return map_blocks(_call_on_block, arrays, "t", token=name, **layout)
+    return map_blocks(_call_on_block, arrays, "t", token=task_name(function), **layout)
 
 
 def total(function: Callable[[Columns, int], Any], columns: Columns) -> Any:

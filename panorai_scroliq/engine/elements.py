@@ -32,6 +32,11 @@ def meta(ndim: int, dtype: DTypeLike = object) -> NDArray[Any]:
     return np.empty((0,) * ndim, dtype)
 
 
+def task_name(function: Callable[..., Any]) -> str:
+    """Name tasks after their function, which may be private or a ``partial``."""
+    return getattr(function, "func", function).__name__.strip("_")
+
+
 def boxed(value: object) -> NDArray[np.object_]:
     """Return an array whose one element is the value."""
     return np.fromiter([value], object)

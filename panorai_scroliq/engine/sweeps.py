@@ -28,7 +28,7 @@ from numpy.typing import NDArray
 from ..core.errors import SampleError
 from ..core.pairing import Pairing
 from .buffers import Buffers
-from .elements import batched, meta
+from .elements import batched, meta, task_name
 from .internals import catch_sample_errors, movable_tasks
 from .marks import Mark
 
@@ -118,14 +118,12 @@ def sweep(function: Callable[..., Any], pairing: Pairing, *operands: Operand) ->
     # Longer tasks cost dask less, and more tasks keep more workers busy.
     length = min(2 ** max(math.isqrt(len(labels)).bit_length() - 2, 0), 64)
     needs = [
-        frozenset().union(*(recipe.shared for recipe in recipes if recipe))
-        if any(recipe and recipe.shared for recipe in recipes)
-        else _NOTHING
+        _NOTHING.union(*(recipe.shared for recipe in recipes if recipe)) or _NOTHING
         for recipes in zip(*(reader.recipes for reader in readers), strict=True)
     ]
     # A task ends where it would need other shared chunks, since it holds them all at once.
     starts = [i for i in range(len(labels)) if i % length == 0 or needs[i] != needs[i - 1]]
-    name, jobs = f"{_name_of(function)}-{uuid.uuid4().hex}", {}
+    name, jobs = f"{task_name(function)}-{uuid.uuid4().hex}", {}
     for number, (start, stop) in enumerate(zip(starts, [*starts[1:], len(labels)], strict=True)):
         parts = [reader.part(start, stop) for reader in readers]
         jobs[name, number] = _Job(function, start, labels[start:stop], parts, needs[start])
@@ -133,10 +131,6 @@ def sweep(function: Callable[..., Any], pairing: Pairing, *operands: Operand) ->
     graph = HighLevelGraph.from_collections(name, _Sweeps(jobs, readers), sources)
     chunks = tuple(len(job.labels) for job in jobs.values())
     return batched(da.Array(graph, name, (chunks,), meta=meta(1)), -1).reshape(shape)
-
-
-def _name_of(function: Callable[..., Any]) -> str:
-    return getattr(function, "func", function).__name__.strip("_")
 
 
 _NOTHING: frozenset[Key] = frozenset()

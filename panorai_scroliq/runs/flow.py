@@ -177,9 +177,10 @@ def score_and_keep(
                 require_groups(run.data, by)
         finished = iter(write_runs(runs) if keeps else _compute([run for run, _ in runs]))
         by_entry = [[next(finished) for _ in (*entry.terms, *entry.unkept)] for entry in entries]
-        for entry, own in zip(entries, by_entry, strict=True):
-            for terms, run in zip(() if keeps else entry.terms, own, strict=False):
-                terms.pins.require_of(run)
+        if not keeps:  # an archive checks the pins before it writes
+            for entry, own in zip(entries, by_entry, strict=True):
+                for terms, run in zip(entry.terms, own, strict=False):
+                    terms.pins.require_of(run)
         return by_entry
 
     # Hashing takes longer than scoring, so it is left out where nothing would use the digests.

@@ -49,6 +49,10 @@ class Cylindrical:
         """Place points."""
         return cls(*axis.cylindrical(xyz))
 
+    def turned_from(self, others: Indices) -> Floats:
+        """Return the turns to each point from another of them, the shorter way round."""
+        return (self.turns - self.turns[others] + 0.5) % 1 - 0.5
+
 
 @dataclass(frozen=True)
 class Layers:
@@ -214,7 +218,7 @@ def spiral_agreement(targets: Cylindrical, pairs: Pairs, pitch: float) -> Floats
     Its sheets lie at ``radius = pitch * (n + turns + phase)``. Two points that are d windings
     apart by that measure have nearest sheets n apart for the share ``1 - |d - n|`` of the phases.
     """
-    turned = (targets.turns - targets.turns[pairs.first] + 0.5) % 1 - 0.5
+    turned = targets.turned_from(pairs.first)
     apart = (targets.radius - targets.radius[pairs.first]) / pitch - turned
     return np.maximum(1 - abs(apart - np.rint(pairs.reference)), 0)
 
@@ -223,7 +227,7 @@ def examined_cells(layers: Layers, targets: Cylindrical, pairs: Pairs) -> tuple[
     """Return the share of the area in the cells that some pair spans, and the cells as JSON."""
     second, examined = pairs.second, np.zeros(math.prod(CELLS), bool)
     heights, turns = targets.height[pairs.first[second]], targets.turns[pairs.first[second]]
-    rise, turned = targets.height[second] - heights, (targets.turns[second] - turns + 0.5) % 1 - 0.5
+    rise, turned = targets.height[second] - heights, targets.turned_from(pairs.first)[second]
     for share in np.linspace(0, 1, 2 * max(CELLS) + 1):
         on_the_way = heights + share * rise
         within = (on_the_way >= layers.heights[0]) & (on_the_way <= layers.heights[-1])
