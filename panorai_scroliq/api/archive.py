@@ -21,11 +21,12 @@ from ..runs.archive.checkpoints import checkpoint_files
 from ..runs.archive.identity import validate_name
 from ..runs.archive.layout import archive_exists, entries_of, is_finished, read_run
 from ..runs.archive.writing import Destination, write_runs
-from ..runs.run import Duplicates, Run, as_run
+from ..runs.run import Duplicates, Run, Tags, as_run
 from ..runs.stacks import stack
 
 _ABOUT = ("time", "evaluator", "protocol_id", "fingerprint", "algorithm_id", "how", *COUNTS)
 _MOST_SHOWN = 60
+TAG = "tag_"
 
 Listings = dict[str, dict[str, Any]]
 """The attrs of the root of each run, by its name."""
@@ -67,6 +68,7 @@ class Archive:
         *,
         name: str | None = None,
         label: str | None = None,
+        tags: Tags | None = None,
         duplicates: Duplicates = "refuse",
         **record_fields: Any,
     ) -> str:
@@ -86,6 +88,9 @@ class Archive:
             default is the label, then a hash of the protocol and the inputs.
         label
             How the default name begins. It and the ``algorithm_id`` stand in for each other.
+        tags
+            Numbers or text that tell runs of one model apart, such as ``{"seed": 1}``. They join
+            those in the result's attr ``tags``. Runs that differ in them are two runs.
         duplicates
             As in `summarize`, for a list of batches.
         **record_fields
@@ -94,7 +99,9 @@ class Archive:
         run = as_run(result, KNOWN, duplicates)
         if record_fields.get("algorithm_id") is None and label is not None:
             record_fields["algorithm_id"] = run.algorithm_id or text("label", label)
-        destination = Destination(self._folder, name, label, record_fields)
+        destination = Destination(
+            self._folder, name, label, record_fields, {} if tags is None else tags
+        )
         if isinstance(result, Sequence):  # small batches would each be a checkpoint
             run = run.load()
         (kept,) = write_runs([(run, destination)])
@@ -103,7 +110,8 @@ class Archive:
     def runs(self) -> pd.DataFrame:
         """List the finished runs, oldest first, with their counts and their own figures.
 
-        A run whose metadata is damaged is left out, with a warning.
+        A tag ``seed`` is the column ``tag_seed``. A run whose metadata is damaged is left out,
+        with a warning.
         """
         return listing_table(listings(self))
 
@@ -249,7 +257,9 @@ def listing_table(listed: Listings) -> pd.DataFrame:
     columns = dict.fromkeys([*_ABOUT, *(column for name in sorted(rows) for column in rows[name])])
     table = pd.DataFrame(rows.values(), pd.Index(list(rows), name="run"), list(columns))
     metrics = table[table.columns[len(_ABOUT) :]].astype(float)
-    return table[list(_ABOUT)].join(metrics).copy()  # as one block, however many metrics
+    tags = pd.DataFrame([one.get("tags", {}) for one in listed.values()], table.index, dtype=object)
+    about = table[list(_ABOUT)].join(tags.sort_index(axis="columns").add_prefix(TAG))
+    return about.join(metrics).copy()  # as one block, however many metrics
 
 
 def unlisted(archive: Archive) -> list[str]:

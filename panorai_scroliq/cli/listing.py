@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..api.archive import Archive, Listings, listing_table, open_run
+from ..api.archive import TAG, Archive, Listings, listing_table, open_run
 from ..core import findings
 from ..core.metrics import COUNTS
 from ..core.notices import NOTICES, notices_in
@@ -52,9 +52,19 @@ def _short_tables(archive: Archive, runs: pd.DataFrame, verdicts: pd.DataFrame) 
     # Beside verdicts, a count called "failed" would be read as theirs. The coverage says as much.
     judged = runs.index[0] in verdicts.index
     counts = () if judged else COUNTS
+    tags = [
+        " ".join(f"{name.removeprefix(TAG)}={value}" for name, value in own.dropna().items())
+        for _, own in runs.filter(regex=f"^{TAG}").iterrows()
+    ]
     yield _table(
-        runs.rename(columns={"algorithm_id": "model"}),
-        ["model", "time", *counts, *dict.fromkeys([*shown[:_METRICS_SHOWN], "coverage"])],
+        runs.rename(columns={"algorithm_id": "model"}).assign(tags=tags),
+        [
+            "model",
+            *["tags"] * any(tags),
+            "time",
+            *counts,
+            *dict.fromkeys([*shown[:_METRICS_SHOWN], "coverage"]),
+        ],
         title="{evaluator}, protocol {protocol_id} ({fingerprint:.10})".format(**first),
         notes=notes,
     )

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter, Token
 
 from ..core.errors import InputError, import_extra, some
-from ..core.options import integer, words
+from ..core.options import integer, repeated, words
 from ..core.table import Table, json_ready, printable
 from ..io.paths.files import describe_error, display_path, is_url
 from ..report.tables.formats import as_csv, as_latex, as_markdown, for_terminal
@@ -123,6 +124,8 @@ class ArchiveFlags:
     ] = None
     """The name of the model or fitter in every table. For score, give one for each prediction. By
     default it is that of the folder or, among several, the parts of their paths that differ."""
+    tag: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    """What tells the run from others of its model, such as seed=1 step=20."""
 
     @property
     def model(self) -> str | None:
@@ -137,11 +140,24 @@ class ArchiveFlags:
         from ..runs.archive.writing import Destination
 
         if self.archive is None:
-            if self.run is not None:
-                raise InputError("--run names a run in an archive. Give --archive too.")
+            if self.run is not None or self.tag:
+                verb = "--tag marks" if self.tag else "--run names"
+                raise InputError(f"{verb} a run in an archive. Give --archive too.")
             return None
         declared["algorithm_id"] = model or self.model
-        return Destination(Folder.at(self.archive), self.run, record_fields=declared)
+        return Destination(Folder.at(self.archive), self.run, None, declared, _tags(self.tag or ()))
+
+
+def _tags(given: Sequence[str]) -> dict[str, Any]:
+    """Read NAME=VALUE. A value that is written as a number is one."""
+    pairs = [one.partition("=") for own in given for one in re.split(r"[ ,]+(?=[\w.-]+=)", own)]
+    if twice := repeated(name for name, _, _ in pairs):
+        raise InputError(f"--tag has {some(twice)} twice. Give each tag one value.")
+    tags: dict[str, Any] = {}
+    for name, _, value in pairs:
+        number = re.fullmatch(r"[-+]?(?:(\d+)|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)", value)
+        tags[name] = value if not number else int(value) if number[1] else float(value)
+    return tags
 
 
 @Parameter(name="*", group="Cluster")

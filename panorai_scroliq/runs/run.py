@@ -5,9 +5,10 @@ stamps it where it goes out. In between, nothing parses attrs again.
 """
 
 import json
+import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, get_args
@@ -32,6 +33,7 @@ UNDECLARED = "undeclared"
 """What a record holds in place of a name that is neither given nor known."""
 Duplicates = Literal["refuse", "first"]
 Rows = NDArray[np.intp]
+Tags = Mapping[str, int | float | str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +172,11 @@ class Run(Figures, ABC):
         return self.algorithm_id or (None if label == self.evaluator.name else label)
 
     @property
+    def tags(self) -> Tags:
+        """What tells it from other runs of its model, such as a seed or a step."""
+        return checked_tags(self.data.attrs.get("tags", {}))
+
+    @property
     def dataset_name(self) -> str:
         """The public dataset that it is of, and the split if it has all of that. Or nothing."""
         names = ("dataset", "split") if self._has_whole_split() else ("dataset",)
@@ -297,6 +304,24 @@ Runs = dict[str, Run]
 def averaged(runs: Runs, how: str | None) -> Runs:
     """Put runs under another averaging, if one is given."""
     return {name: run.averaged(how) for name, run in runs.items()}
+
+
+def checked_tags(given: Any) -> Tags:
+    """Return tags as plain values, in the order of their names."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"tags must be a dict, such as {{'seed': 1}}, not {given!r:.80}.")
+    tags = {name: v.tolist() if hasattr(v, "tolist") else v for name, v in given.items()}
+    for name, value in tags.items():
+        is_number = type(value) is int or (type(value) is float and math.isfinite(value))
+        is_text = isinstance(value, str) and value.strip()
+        if not (
+            isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name) and (is_number or is_text)
+        ):
+            raise InputError(
+                f"{name!r:.40}={value!r:.40} is no tag. Name it with one word, and give it a "
+                "finite number or text, as in seed=1."
+            )
+    return dict(sorted(tags.items()))
 
 
 def label_in(name: str) -> str | None:

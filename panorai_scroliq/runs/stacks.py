@@ -1,5 +1,6 @@
 """Several runs as users give them, and as one dataset along ``run``."""
 
+import json
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -80,6 +81,8 @@ def _unstack(stacked: Run) -> Iterator[tuple[str, Run]]:
         run = stacked.with_data(data.isel({dim: position}, drop=True))
         if VERDICTS in data.coords:
             run.data.attrs = data.attrs | {VERDICTS: data[VERDICTS].values[position]}
+        if "tags" in data.coords and data["tags"].dims == (dim,):
+            run.data.attrs = run.data.attrs | {"tags": json.loads(data["tags"].values[position])}
         if "algorithm_id" in data.coords and data["algorithm_id"].dims == (dim,):
             run = replace(
                 run, name=name, algorithm_id=data["algorithm_id"].values[position] or None
@@ -119,6 +122,8 @@ def stack(runs: Runs) -> xr.Dataset:
     stacked.attrs, coords = {}, {"run": list(runs)}
     if any(run.algorithm_id for run in runs.values()):
         coords["algorithm_id"] = [run.algorithm_id or "" for run in runs.values()]
+    if any(run.tags != first.tags for run in runs.values()):
+        coords["tags"] = [json.dumps(run.tags) for run in runs.values()]
     for key in first.data.attrs:
         values: list[Any] = [part.attrs.get(key) for part in parts]
         if key != "time" and values.count(values[0]) == len(values):

@@ -16,7 +16,7 @@ from ...io.store.manifest import Store, json_attrs
 from ..digests import DIGESTS
 from ..protocols import protocol_attrs
 from ..records import RECORD_FIELDS, backend_of, record_of
-from ..run import Run
+from ..run import Run, Tags, checked_tags
 from ..terms import Terms
 from .checkpoints import Checkpoints, compute_resuming, discard_checkpoints
 from .identity import (
@@ -39,6 +39,7 @@ class Destination:
     label: str | None = None
     """How a default name begins, if not with the ``algorithm_id``."""
     record_fields: Mapping[str, Any] = field(default_factory=dict)
+    tags: Tags = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.record_fields if name not in RECORD_FIELDS]:
@@ -46,6 +47,7 @@ class Destination:
                 f"A record has no field {some(unknown)}. Use {', '.join(RECORD_FIELDS)}."
             )
         freeze(self.record_fields, "The record's fields")
+        checked_tags(self.tags)
         if self.name is not None:
             validate_name(self.name)
         for name, value in (
@@ -97,7 +99,11 @@ class _RunWriter:
 
     def __init__(self, destination: Destination, run: Run) -> None:
         run.require_one_model()
-        attrs = {name: value for name, value in run.data.attrs.items() if name != "time"}
+        attrs = {
+            name: value for name, value in run.data.attrs.items() if name not in ("time", "tags")
+        }
+        if tags := checked_tags({**run.tags, **destination.tags}):
+            attrs["tags"] = tags
         data = run.data.copy()
         data.attrs = json_attrs(attrs | protocol_attrs(run.protocol), "result")
         self.destination, self.backend, self.run = destination, backend_of(run), run.with_data(data)
