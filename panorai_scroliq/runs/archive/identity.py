@@ -29,7 +29,7 @@ _PARTS = {
     "prediction": "the prediction",
     "reference": "the reference",
     "package_version": "the version of panorai-scroliq",
-    "result": "the result's tags, labels, variables or attrs, or in what was read",
+    "result": "the result's labels, tags, variables or attrs, or in what was read",
 }
 # These follow from the rest, or say how equal content was read.
 _INCIDENTAL = {NOTICE, NOTICES, VERDICTS, "prediction_reading", "reference_reading"}
