@@ -5,6 +5,7 @@ from .api.figures import compare as compare
 from .api.figures import sensitivity as sensitivity
 from .api.figures import summarize as summarize
 from .api.figures import table as table
+from .api.planes import as_scored as as_scored
 from .api.protocols import evaluate as evaluate
 from .api.protocols import freeze_protocol as freeze_protocol
 from .api.protocols import make_record as make_record

@@ -135,6 +135,7 @@ EVALUATOR = Evaluator(
     subject="semantic classes",
     example="--classes 13 --ignore 255",
     inputs=Panoramas(
+        set_up=lambda: classes.set_up,
         meaning=lambda: classes.Classes,
         holds="labels",
         reading_fields=("colors", "labels", "dataset", *READING_FIELDS),

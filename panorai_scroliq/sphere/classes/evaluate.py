@@ -1,5 +1,6 @@
 """Class metrics of labelled panoramas, from a confusion matrix of areas."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.declaration import PALETTE
 from ..panoramas.measure import Measure
-from ..panoramas.scoring import score, validate_sides
+from ..panoramas.scoring import SetUp, score, validate_sides
 from ..panoramas.tiles import Sample, StepResult, Tile, as_mask, intersect, read_only
 from .declaration import EVALUATOR, MAX_CLASSES, ClassOptions
 from .kernels import label_pairs
@@ -55,12 +56,16 @@ def class_metrics(
     >>> float(result.miou), result.iou.values.tolist()
     (0.75, [0.5, 1.0])
     """
-    chosen = ClassOptions.from_dict(options)
-    predicted, truth = validate_sides(EVALUATOR, prediction, reference, chosen)
-    if chosen.strict:
+    return score(*set_up(prediction, reference, ClassOptions.from_dict(options)), on_error)
+
+
+def set_up(prediction: Any, reference: Any, options: ClassOptions) -> SetUp:
+    """See `Panoramas.set_up`."""
+    predicted, truth = validate_sides(EVALUATOR, prediction, reference, options)
+    if options.strict:
         palettes = (side.dataset.attrs.get(PALETTE, "") for side in (truth, predicted))
-        _require_one_palette(" ".join(palettes), chosen)
-    return score(ClassMeasure(chosen, truth.grid), predicted, truth, on_error)
+        _require_one_palette(" ".join(palettes), options)
+    return ClassMeasure(options, truth.grid), predicted, truth
 
 
 def _require_one_palette(entries: str, options: Any) -> None:
@@ -88,6 +93,12 @@ class ClassMeasure(Measure[ClassOptions]):
     def plan(self, sample: Sample) -> Any:
         """Count each tile's pairs of labels."""
         return sample.gather(self._sums, self.merge)
+
+    def as_scored(self, tile: Tile, fit: Any = None) -> Tile:
+        """Mark the reference's ignored labels invalid, and widen both, so that none wraps."""
+        valid = intersect(tile.reference_valid, ~np.isin(tile.reference, self.options.ignore or ()))
+        predicted, true = (side.astype(np.int64) for side in (tile.prediction, tile.reference))
+        return replace(tile, prediction=predicted, reference=true, reference_valid=valid)
 
     def _sums(self, tile: Tile) -> StepResult:
         """Count a tile's pairs of labels, and pick the confusion matrix out of the counts.

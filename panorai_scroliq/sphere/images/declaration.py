@@ -98,6 +98,7 @@ EVALUATOR = Evaluator(
     subject="images, by PSNR and SSIM",
     example="--data-range 255",
     inputs=Panoramas(
+        set_up=lambda: images.set_up,
         meaning=lambda: images.Image,
         doubt=lambda: images.doubt,
         own_dims=("channel",),

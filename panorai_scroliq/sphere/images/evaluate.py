@@ -13,7 +13,7 @@ from ...core.options import takes
 from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.measure import Measure
-from ..panoramas.scoring import require_same_units, score, validate_sides
+from ..panoramas.scoring import SetUp, require_same_units, score, validate_sides
 from ..panoramas.sides import Side
 from ..panoramas.tiles import (
     RowWindow,
@@ -71,9 +71,13 @@ def image_metrics(
     >>> round(float(result.ws_psnr), 3)
     36.474
     """
-    chosen = ImageOptions.from_dict(options)
-    predicted, truth = image_sides(prediction, reference, chosen)
-    return score(ImageMeasure(chosen, truth.grid), predicted, truth, on_error)
+    return score(*set_up(prediction, reference, ImageOptions.from_dict(options)), on_error)
+
+
+def set_up(prediction: Any, reference: Any, options: ImageOptions) -> SetUp:
+    """See `Panoramas.set_up`."""
+    predicted, truth = image_sides(prediction, reference, options)
+    return ImageMeasure(options, truth.grid), predicted, truth
 
 
 def image_sides(prediction: Any, reference: Any, options: ImageOptions) -> tuple[Side, Side]:
@@ -137,6 +141,14 @@ class ImageMeasure(Measure[ImageOptions]):
         """Score bands of rows, each with a halo of half a window."""
         halo = RADIUS if self._with_ws_ssim or self._with_plain_ssim else 0
         return sample.windows(_finite_planes, side_by_side, [(self._sums, halo)], self.merge)
+
+    def as_scored(self, tile: Tile, fit: Any = None) -> Tile:
+        """Reduce both sides to their luma, if that is compared."""
+        if self.options.luma:
+            sides = map(as_floats, (tile.prediction, tile.reference))
+            predicted, true = (luma(side, self.options.data_range) for side in sides)
+            tile = replace(tile, prediction=predicted, reference=true)
+        return super().as_scored(tile)
 
     def _sums(self, window: RowWindow) -> Sums:
         span, given = self.options.data_range, tuple(map(as_floats, window.planes[:2]))

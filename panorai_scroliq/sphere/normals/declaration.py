@@ -87,6 +87,7 @@ EVALUATOR = Evaluator(
     subject="surface normals",
     example="--reference-encoding rgb",
     inputs=Panoramas(
+        set_up=lambda: normals.set_up,
         meaning=lambda: normals.Normals,
         doubt=lambda: normals.doubt,
         reading=NormalReading,

@@ -18,7 +18,7 @@ from ..panoramas.dataset import PanoramaData, erp, refuse_grid
 from ..panoramas.declaration import Panoramas
 from ..panoramas.measure import Measure
 from ..panoramas.quantiles import SLACK, first_reaching, merge_equal_values
-from ..panoramas.scoring import score, validate_sides
+from ..panoramas.scoring import SetUp, score, validate_sides
 from ..panoramas.sides import Side
 from ..panoramas.tiles import Sample, StepResult, Tile, as_floats, read_only
 from .declaration import EVALUATOR, MEDIAN, SUMS, WITHIN, NormalOptions
@@ -65,9 +65,13 @@ def normal_metrics(
     >>> round(float(ps.normal_metrics(*sides).mean_angle_deg), 3)
     18.435
     """
-    chosen = NormalOptions.from_dict(options)
-    predicted, truth = normal_sides(prediction, reference, chosen)
-    return score(NormalMeasure(chosen, truth.grid), predicted, truth, on_error)
+    return score(*set_up(prediction, reference, NormalOptions.from_dict(options)), on_error)
+
+
+def set_up(prediction: Any, reference: Any, options: NormalOptions) -> SetUp:
+    """See `Panoramas.set_up`."""
+    predicted, truth = normal_sides(prediction, reference, options)
+    return NormalMeasure(options, truth.grid), predicted, truth
 
 
 def normal_sides(prediction: Any, reference: Any, options: NormalOptions) -> tuple[Side, Side]:

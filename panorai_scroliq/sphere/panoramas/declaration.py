@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ...runs.sources import Source
     from .files.meaning import Meaning
     from .glimpses import Glimpse
+    from .scoring import SetUp
 
 MAX_LAT_BINS = 16384
 MAX_SIDE = 2**17
@@ -74,6 +75,8 @@ class Panoramas(Inputs):
 
     meaning: Lazy["type[Meaning]"]
     """What turns a file's pixels into values."""
+    set_up: "Lazy[Callable[[Any, Any, Any], SetUp]] | None" = None
+    """``set_up(prediction, reference, options)`` checks both, and returns the measure with them."""
     holds: Literal["numbers", "labels", "mask"] = "numbers"
     own_dims: tuple[str, ...] = ()
     """The axes that one sample's value has before its rows and columns, such as ``channel``."""

@@ -1,7 +1,7 @@
 """`Measure`, the base class through which an evaluator turns tiles into statistics."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any, ClassVar, Generic, TypeVar, cast
@@ -14,8 +14,8 @@ from ...core.metrics import Statistic, Sums, pool
 from ...runs.evaluator import Evaluator
 from ..geometry.arrays import as_array, require_dtype
 from ..geometry.grid import TIE_DEG, Grid, row_solid_angles
-from .declaration import PanoramaOptions
-from .tiles import Sample, Tile, WholeSample
+from .declaration import PanoramaOptions, Panoramas
+from .tiles import Sample, Tile, WholeSample, scaled
 
 OptionsType = TypeVar("OptionsType", bound=PanoramaOptions)
 
@@ -40,6 +40,17 @@ class Measure(Generic[OptionsType]):
     def prepare(self, sample: Sample) -> tuple[Sample, Any]:
         """Return the sample as it is compared, and its statistics. Plots draw that sample."""
         return sample, self.plan(sample)
+
+    def stages(self, sample: Sample) -> tuple[Sample, Any, Sequence[Any]]:
+        """Run the plan. Return a sample, its statistics, and what `as_scored` needs for a tile."""
+        return sample, self.plan(sample), ()
+
+    def as_scored(self, tile: Tile, fit: Any = None) -> Tile:
+        """Return a tile with the very values and masks that are compared."""
+        if cast(Panoramas, self.evaluator.inputs).holds != "numbers":
+            return tile
+        prediction, reference = map(scaled, (tile.prediction, tile.reference), tile.factors)
+        return replace(tile, prediction=prediction, reference=reference, factors=(1.0, 1.0))
 
     def statistics(self) -> Sequence[Statistic]:
         """List the statistics that the result keeps."""

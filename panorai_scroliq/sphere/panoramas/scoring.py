@@ -54,7 +54,9 @@ from .glimpses import Glimpse
 from .measure import Measure
 from .sides import PIXEL_DIMS, Side
 from .split import SplitSamples
-from .tiles import StepResult, Tile, WholeSample, sample_error
+from .tiles import Step, StepResult, Tile, WholeSample, sample_error
+
+SetUp = tuple[Measure[Any], Side, Side]
 
 
 def validate_sides(
@@ -135,12 +137,8 @@ def measure_samples(
     measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError
 ) -> xr.Dataset:
     """Pair the samples by label, and return a Dataset of each one's statistics and metrics."""
-    choice("on_error", on_error, ("raise", "record"))
-    options = measure.options
-    if options.max_abs_lat is not None and not measure.kept_rows().any():
-        raise InputError(f"No row of {measure.grid} is within max_abs_lat. Widen it.")
-    pairing = pair(prediction.dataset, reference.dataset, PIXEL_DIMS)
-    outcomes = _run_plan(measure, prediction, reference, pairing, on_error)
+    options, pairing = measure.options, pair(prediction.dataset, reference.dataset, PIXEL_DIMS)
+    outcomes = run_plan(measure, prediction, reference, pairing, on_error)
     schema = ResultSchema(
         measure.evaluator,
         options,
@@ -152,26 +150,36 @@ def measure_samples(
     return schema.from_outcomes(outcomes, pairing)
 
 
-def _run_plan(
-    measure: Measure[Any], prediction: Side, reference: Side, pairing: Pairing, on_error: OnError
+def run_plan(
+    measure: Measure[Any],
+    prediction: Side,
+    reference: Side,
+    pairing: Pairing,
+    on_error: OnError,
+    then: Step | None = None,
 ) -> Any:
-    """Return an array with the `Outcome` of each sample, which is lazy if an input is."""
+    """Return an array with the `Outcome` of each sample, which is lazy if an input is.
+
+    With ``then``, return the lazy tiles of ``then(tile, outcome, *fit)`` instead, and their tiling.
+    """
+    choice("on_error", on_error, ("raise", "record"))
+    if measure.options.max_abs_lat is not None and not measure.kept_rows().any():
+        raise InputError(f"No row of {measure.grid} is within max_abs_lat. Widen it.")
     inputs = cast(Panoramas, measure.evaluator.inputs)
     channels = inputs.own_dims
     further, prefix = measure.further_planes(), REFERENCE_PREFIX
     of_reference = [name.removeprefix(prefix) for name in further if name.startswith(prefix)]
     predicted = prediction.arrays(pairing, channels, further)
     truth = reference.arrays(pairing, channels, of_reference)
-    lazy = any(isinstance(array, da.Array) for array in (*predicted.values(), *truth.values()))
+    arrays = *predicted.values(), *truth.values()
+    lazy = bool(then) or any(isinstance(array, da.Array) for array in arrays)
 
     resize = prediction.grid.shape != measure.grid.shape
     if resize:  # the prediction stays whole, and each tile resamples its share of it
         tiling = find_tiling(measure.grid, truth.values())
         predicted_tiling = find_tiling(prediction.grid)
     else:
-        tiling = predicted_tiling = find_tiling(
-            measure.grid, [*truth.values(), *predicted.values()]
-        )
+        tiling = predicted_tiling = find_tiling(measure.grid, arrays)
     to_tile = partial(make_tile, measure, resize)
     doubt = inputs.doubt() if inputs.doubt and measure.options.strict else None
     scoring = Scoring(measure.options, prediction.declared, reference.declared)
@@ -179,7 +187,7 @@ def _run_plan(
     to_outcome = partial(_make_outcome, on_error, doubt, scoring)
     threads = 0 if lazy else dask.config.get("num_workers", None) or CPU_COUNT
     run = partial(_run_on_one_tile, measure, to_tile, to_glimpse, to_outcome, threads)
-    if lazy and all(len(sizes) == 1 for sizes in tiling):
+    if lazy and not then and all(len(sizes) == 1 for sizes in tiling):
         factors: Any = None, None
         if measure.scales and not resize:
             stored = as_stored(predicted["value"]), as_stored(truth["value"])
@@ -195,11 +203,16 @@ def _run_plan(
     if not lazy:
         return drop_tile_axes(elementwise_with(run, pieces, places))
     tiles = elementwise_with(to_tile, pieces, places)
-    found = [measure.plan(SplitSamples.from_tiles(tiles, tiling[0]))]
+    sample: Any = SplitSamples.from_tiles(tiles, tiling[0])
+    sample, scored, fit = measure.stages(sample)
+    found = [scored]
     if to_glimpse:
         glimpses = collect(elementwise(to_glimpse, tiles, name="glimpse"), 2)
         found.append(elementwise(Glimpse.joined, glimpses, name="merge"))
-    return drop_tile_axes(elementwise_with(to_outcome, found, places[..., :1, :1]))
+    outcomes = elementwise_with(to_outcome, found, places[..., :1, :1])
+    if not then:
+        return drop_tile_axes(outcomes)
+    return sample.then(then, elementwise(StepResult, outcomes), *fit).tiles(), tiling
 
 
 def _score_sample(

@@ -29,6 +29,10 @@ class SplitSamples:
         unread = [tiles]
         return cls(lambda after: unread.pop() if unread else reread(tiles, after), heights)
 
+    def tiles(self) -> da.Array:
+        """Return the tiles themselves."""
+        return self._read(None)
+
     def then(self, change: Step, *given: da.Array) -> "SplitSamples":
         """See `tiles.Sample.then`."""
 

@@ -351,6 +351,7 @@ EVALUATOR = Evaluator(
     subject="radial range, with its edges, normals and points",
     example="--reference-encoding structured3d --max-range 10",
     inputs=Panoramas(
+        set_up=lambda: ranges.set_up,
         meaning=lambda: ranges.Range,
         doubt=lambda: ranges.doubt,
         reading_fields=("encoding", "scale", "units", "confidence", "dataset", *READING_FIELDS),

@@ -9,7 +9,7 @@ from ...core.errors import InputError
 from ...core.options import takes
 from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
-from ..panoramas.scoring import require_same_units, score, validate_sides
+from ..panoramas.scoring import SetUp, require_same_units, score, validate_sides
 from ..panoramas.sides import Side
 from .declaration import CONFIDENCE_METRICS, EVALUATOR, UNSCALED, RangeOptions
 from .doubts import refuse_inverse_units
@@ -42,6 +42,12 @@ def range_measure(options: RangeOptions, prediction: Side, reference: Side) -> R
                 f"{units!r}. Scale it to metres, and declare the units 'm'."
             )
     return ScriptMeasure(options, reference.grid, prediction.units)
+
+
+def set_up(prediction: Any, reference: Any, options: RangeOptions) -> SetUp:
+    """See `Panoramas.set_up`."""
+    sides = range_sides(prediction, reference, options)
+    return range_measure(options, *sides), *sides
 
 
 @takes(RangeOptions)

@@ -103,13 +103,21 @@ class RangeMeasure(Measure[RangeOptions]):
         return ("confidence",) if self.options.asks_for(CONFIDENCE_METRICS) else ()
 
     def plan(self, sample: Sample) -> Any:
+        """See `stages`."""
+        return self.stages(sample)[1]
+
+    def stages(self, sample: Sample) -> tuple[Sample, Any, Sequence[Any]]:
         """Fit any alignment, sum the errors, and then add the statistics of any shape metric."""
         sample, fit = self.preparation.fit(sample)
         sums = self.sum_errors(sample, fit)
         if self._shape_measure is None:
-            return sums
+            return sample, sums, fit
         shape_sums = self._shape_measure.plan(sample.then(self._prepare_for_shape, sums, *fit))
-        return sample.combine(operator.or_, sums, shape_sums)
+        return sample, sample.combine(operator.or_, sums, shape_sums), fit
+
+    def as_scored(self, tile: Tile, fit: ScaleShift | None = None) -> Tile:
+        """Apply the caps, the alignment and the clipping."""
+        return self.preparation.apply(tile, fit)
 
     def prepare(self, sample: Sample) -> tuple[Sample, Any]:
         """Apply the caps, the alignment and the clipping."""

@@ -155,6 +155,7 @@ EVALUATOR = Evaluator(
     subject="binary masks and their boundaries",
     example="--boundary-tolerance-deg 2",
     inputs=Panoramas(
+        set_up=lambda: regions.set_up,
         meaning=lambda: regions.Region,
         holds="mask",
         reading_fields=("threshold", *READING_FIELDS),

@@ -7,8 +7,8 @@ import xarray as xr
 from ...core.options import takes
 from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
-from ..panoramas.scoring import score_with
-from .declaration import RegionOptions
+from ..panoramas.scoring import SetUp, score, validate_sides
+from .declaration import EVALUATOR, RegionOptions
 from .measure import RegionMeasure
 
 
@@ -47,4 +47,10 @@ def region_metrics(
     >>> round(float(result.iou), 4), float(result.boundary_f1)
     (0.978, 1.0)
     """
-    return score_with(RegionMeasure, prediction, reference, on_error, options)
+    return score(*set_up(prediction, reference, RegionOptions.from_dict(options)), on_error)
+
+
+def set_up(prediction: Any, reference: Any, options: RegionOptions) -> SetUp:
+    """See `Panoramas.set_up`."""
+    predicted, truth = validate_sides(EVALUATOR, prediction, reference, options)
+    return RegionMeasure(options, truth.grid), predicted, truth

@@ -137,6 +137,11 @@ class ScriptMeasure(RangeMeasure):
             return sample.gather(self._score_by_maxima, self._merge_by_maxima, peaks)
         return sample.gather(self._score_with_negatives, self._merge_with_negatives, *fit)
 
+    def as_scored(self, tile: Tile, fit: ScaleShift | None = None) -> Tile:
+        """Replace the zeros too, if the script does."""
+        tile = self._replace_zeros(tile) if self.script.zero_prediction else tile
+        return super().as_scored(tile, fit)
+
     def _replace_zeros(self, tile: Tile) -> Tile:
         if not (zeros := tile.prediction == 0).any():
             return tile

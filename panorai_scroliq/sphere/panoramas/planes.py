@@ -1,0 +1,72 @@
+"""The planes that a measure compares, as labelled arrays."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ...core.pairing import pair
+from ...engine.elements import meta
+from ...runs.results import OnError, Outcome
+from ..geometry.coordinates import grid_coords
+from .measure import Measure
+from .scoring import run_plan
+from .sides import PIXEL_DIMS, Side
+from .tiles import Tile
+
+_NAMES = ("prediction", "reference", "supported", "comparable")
+
+
+def scored_planes(
+    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError
+) -> xr.Dataset:
+    """Return what ``ps.as_scored`` documents."""
+    pairing, grid = pair(prediction.dataset, reference.dataset, PIXEL_DIMS), measure.grid
+    finish = partial(_finished, measure)
+    tiles, tiling = run_plan(measure, prediction, reference, pairing, on_error, finish)
+    # One pixel shows the type and the channels of what is compared.
+    channels = reference.dataset.sizes.get("channel")
+    pixel = np.zeros((channels, 1, 1) if channels else (1, 1), reference.declared.dtype)
+    like = measure.as_scored(Tile(pixel, pixel)).reference
+    planes = {}
+    for name in _NAMES:
+        own, dtype = (like.shape[:-2], like.dtype) if name in _NAMES[:2] else ((), bool)
+        data = tiles.map_blocks(
+            partial(_block, name, own),
+            chunks=(*tiles.chunks[:-2], *tiling, *((size,) for size in own)),
+            new_axis=[tiles.ndim] * len(own),
+            meta=meta(tiles.ndim + len(own), dtype),
+        )
+        attrs = {"units": reference.units} if reference.units and dtype is not bool else {}
+        planes[name] = xr.Variable(
+            (*pairing.dims, "lat", "lon", *["channel"] * len(own)), data, attrs
+        )
+    weight = "lat", measure.weights(slice(0, grid.height))
+    coords = {**pairing.coords, "supported": planes.pop("supported"), "weight": weight}
+    if "channel" in reference.dataset.indexes and like.shape == pixel.shape:
+        coords["channel"] = reference.dataset.variables["channel"]
+    found = xr.Dataset(planes, coords).assign_coords(grid_coords(grid))
+    is_lazy = any(dask.is_dask_collection(side.dataset) for side in (prediction, reference))
+    return found if is_lazy else found.compute(scheduler="synchronous")
+
+
+def _finished(measure: Measure[Any], tile: Tile, outcome: Outcome, *fit: Any) -> Tile:
+    """Return a tile as it is scored. A missing or failed sample has no prediction."""
+    tile = measure.as_scored(tile, *fit)
+    if outcome.status == "ok":
+        return tile
+    blank = np.full_like(tile.reference, np.nan if tile.reference.dtype.kind == "f" else 0)
+    return replace(tile, prediction=blank, prediction_valid=np.zeros(blank.shape[-2:], bool))
+
+
+def _block(name: str, channels: tuple[int, ...], tiles: NDArray[Any]) -> NDArray[Any]:
+    """Stack one plane of the tiles of several samples, with any channels last."""
+    found = []
+    for tile in tiles.flat:
+        plane = (tile.prediction, tile.reference, *tile.masks())[_NAMES.index(name)]
+        found.append(np.moveaxis(plane, 0, -1) if channels else plane.reshape(plane.shape[-2:]))
+    return np.stack(found).reshape(tiles.shape[:-2] + found[0].shape)
