@@ -85,7 +85,7 @@ def sample_digests(
 
 
 def digests_in_other_dtypes(inputs: Panoramas, reference: Any) -> Iterator[xr.DataArray]:
-    """Yield the digests that a reference has in each other usual dtype that holds its values."""
+    """Yield a reference's digests in each other usual dtype that holds its values, named by it."""
     dataset = Side.from_input(reference, "reference", inputs).dataset
     value, ignored = (
         dataset["value"],
@@ -96,7 +96,8 @@ def digests_in_other_dtypes(inputs: Panoramas, reference: Any) -> Iterator[xr.Da
             cast = value.astype(dtype)
             lossless = dtype != value.dtype and ((cast == value) | ignored).all()
             if lossless:
-                yield sample_digests(inputs, dataset.assign(value=cast), "reference", False)
+                digests = sample_digests(inputs, dataset.assign(value=cast), "reference", False)
+                yield digests.rename(dtype)
 
 
 def _hash_sample(

@@ -137,17 +137,35 @@ def measure_samples(
     measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError
 ) -> xr.Dataset:
     """Pair the samples by label, and return a Dataset of each one's statistics and metrics."""
-    options, pairing = measure.options, pair(prediction.dataset, reference.dataset, PIXEL_DIMS)
+    pairing = pair(prediction.dataset, reference.dataset, PIXEL_DIMS)
     outcomes = run_plan(measure, prediction, reference, pairing, on_error)
-    schema = ResultSchema(
+    return schema_of(measure, reference).from_outcomes(outcomes, pairing)
+
+
+def schema_of(measure: Measure[Any], reference: Side) -> ResultSchema:
+    """Describe the variables of a measure's result."""
+    return ResultSchema(
         measure.evaluator,
-        options,
-        measure.evaluator.metrics(options),
+        measure.options,
+        measure.evaluator.metrics(measure.options),
         measure.statistics(),
-        measure.coords() | _band_coords(options.lat_bins),
+        measure.coords() | _band_coords(measure.options.lat_bins),
         reference.units,
     )
-    return schema.from_outcomes(outcomes, pairing)
+
+
+def sample_steps(
+    measure: Measure[Any], prediction: Side, reference: Side, on_error: OnError, lazy: bool
+) -> tuple[Any, Any, Any, Callable[..., Outcome]]:
+    """Return what makes a tile, a glimpse and an outcome, and all three for a whole sample."""
+    inputs = cast(Panoramas, measure.evaluator.inputs)
+    to_tile = partial(make_tile, measure, prediction.grid.shape != measure.grid.shape)
+    doubt = inputs.doubt() if inputs.doubt and measure.options.strict else None
+    scoring = Scoring(measure.options, prediction.declared, reference.declared)
+    to_glimpse = partial(Glimpse.of_tile, measure.grid) if doubt else None
+    steps = to_tile, to_glimpse, partial(_make_outcome, on_error, doubt, scoring)
+    threads = 0 if lazy else dask.config.get("num_workers", None) or CPU_COUNT
+    return *steps, partial(_run_on_one_tile, measure, *steps, threads)
 
 
 def run_plan(
@@ -165,8 +183,7 @@ def run_plan(
     choice("on_error", on_error, ("raise", "record"))
     if measure.options.max_abs_lat is not None and not measure.kept_rows().any():
         raise InputError(f"No row of {measure.grid} is within max_abs_lat. Widen it.")
-    inputs = cast(Panoramas, measure.evaluator.inputs)
-    channels = inputs.own_dims
+    channels = cast(Panoramas, measure.evaluator.inputs).own_dims
     further, prefix = measure.further_planes(), REFERENCE_PREFIX
     of_reference = [name.removeprefix(prefix) for name in further if name.startswith(prefix)]
     predicted = prediction.arrays(pairing, channels, further)
@@ -180,13 +197,9 @@ def run_plan(
         predicted_tiling = find_tiling(prediction.grid)
     else:
         tiling = predicted_tiling = find_tiling(measure.grid, arrays)
-    to_tile = partial(make_tile, measure, resize)
-    doubt = inputs.doubt() if inputs.doubt and measure.options.strict else None
-    scoring = Scoring(measure.options, prediction.declared, reference.declared)
-    to_glimpse = partial(Glimpse.of_tile, measure.grid) if doubt else None
-    to_outcome = partial(_make_outcome, on_error, doubt, scoring)
-    threads = 0 if lazy else dask.config.get("num_workers", None) or CPU_COUNT
-    run = partial(_run_on_one_tile, measure, to_tile, to_glimpse, to_outcome, threads)
+    to_tile, to_glimpse, to_outcome, run = sample_steps(
+        measure, prediction, reference, on_error, lazy
+    )
     if lazy and not then and all(len(sizes) == 1 for sizes in tiling):
         factors: Any = None, None
         if measure.scales and not resize:
