@@ -4,7 +4,7 @@ A plot takes ``ax=None`` and returns its matplotlib axes. None shows a window or
 of matplotlib.
 """
 
-from .api.reports import comparison, error_by_latitude, overview, write_report
+from .api.reports import comparison, error_by_latitude, overview, progress, write_report
 from .scroll.plots.cuts import cut
 from .scroll.plots.rates import examined, rate_by
 from .scroll.plots.residuals import residual_cross_section, residual_curve, residuals_along_z
@@ -27,6 +27,7 @@ __all__ = [
     "floor_plan",
     "overview",
     "pose_recall",
+    "progress",
     "rate_by",
     "region_map",
     "residual_cross_section",

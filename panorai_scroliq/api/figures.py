@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,12 @@ from ..registry import KNOWN
 from ..report.tables.paper import PaperTable
 from ..runs.compare.bootstrap import Bootstrap
 from ..runs.compare.comparison import chosen_scalars, compare_runs, rank
-from ..runs.compare.groups import Groups, across_protocols, group_runs
+from ..runs.compare.groups import across_protocols, as_table, group_runs, require_rivals
 from ..runs.compare.matching import MatchedRuns
+from ..runs.compare.parts import parts_of, stack_parts
+from ..runs.compare.repeats import as_rows, require_pooled, row_names
 from ..runs.labels import scored_labels, with_portable_attrs
-from ..runs.run import Duplicates, as_run, averaged
+from ..runs.run import Duplicates, Runs, as_run, averaged
 from ..runs.stacks import named_runs
 from .archive import Archive, listings, open_to_compare
 from .stored_runs import open_runs
@@ -93,6 +96,8 @@ def compare(
     how: Averaging | None = None,
     group: str | None = None,
     metrics: Sequence[str] | None = None,
+    over: str | Sequence[str] | None = None,
+    by: str | None = None,
     common: bool = False,
     confidence: float = 0.95,
     resamples: int = 2000,
@@ -122,6 +127,10 @@ def compare(
         draws singly.
     metrics
         The metrics to compare, if not all. A class's is named like ``iou[3]``.
+    over
+        As in `table`. It adds ``std`` and the number of ``repeats``, and widens the intervals.
+    by
+        As in `table`. The result gains that dimension, and holds only the parts.
     common
         Whether to take the samples that the references share, as when a test set grew.
     confidence, resamples, seed
@@ -154,16 +163,32 @@ def compare(
     >>> round(float(mae.difference), 9), bool(mae.high < 0), int(mae.place)
     (-0.5, True, 1)
     """
-    compared = compare_runs(
+    compare_these = partial(
+        compare_runs,
         bootstrap=Bootstrap(confidence, resamples, seed),
         group=[] if group is None else [text("group", group)],
         common=choice("common", common, (False, True)),
-        runs=averaged(named_runs(runs, KNOWN, duplicates), how),
         baseline=baseline,
         metrics=metrics,
     )
-    warn_of(compared.notices)
-    return compared.data
+    named, tags = averaged(named_runs(runs, KNOWN, duplicates), how), tag_names(over)
+    names = {name: name for name in named}
+    if tags:
+        names = row_names(named, {name: run.model or name for name, run in named.items()}, tags)
+        require_pooled(named, names, tags)
+        require_rivals({"": as_rows(named, names, tags)})
+    if by is None:
+        compared = compare_these(as_rows(named, names, tags))
+        warn_of(compared.notices)
+        return compared.data
+    _, *parts = parts_of(named, text("by", by), common).items()
+    found = {label: compare_these(as_rows(own, names, tags)).data for label, own in parts}
+    return stack_parts(found, next(iter(named.values())), by)
+
+
+def tag_names(over: str | Sequence[str] | None) -> Sequence[str]:
+    """Take the name of a tag, several, or none."""
+    return distinct_names("over", words([over]) if isinstance(over, str) else over) if over else ()
 
 
 def sensitivity(
@@ -231,6 +256,9 @@ def table(
     runs: Any,
     *,
     metrics: Sequence[str] | None = None,
+    over: str | Sequence[str] | None = None,
+    by: str | None = None,
+    sort: str | None = None,
     decimals: int = 4,
     quoted: Location | None = None,
     how: Averaging | None = None,
@@ -249,6 +277,14 @@ def table(
         what `compare` takes; or a mapping of each group's title to such runs.
     metrics
         The columns, in this order and in their own units. By default, all that are judged.
+    over
+        A tag, such as ``"seed"``, or several. A model's runs that differ in those alone are one
+        row: the mean ± the standard deviation. † then takes in both the runs and the samples.
+    by
+        A coordinate, as in `summarize`. Each part of the test set gets columns of its own, with
+        intervals, and by default only of the headline.
+    sort
+        The metric that orders the rows: the best first, and the unranked last.
     decimals
         How many are shown. Figures that print alike share their rank.
     quoted
@@ -280,12 +316,19 @@ def table(
     <BLANKLINE>
     """
     drawn_by = [] if group is None else words([text("group", group)])
-    return PaperTable.of(_grouped(runs, how), metrics, drawn_by, decimals, quoted)
-
-
-def _grouped(runs: Any, how: Averaging | None) -> Groups:
+    tags, by = tag_names(over), None if by is None else text("by", by)
     if type(runs) is dict and runs and all(type(own) is dict for own in runs.values()):
-        return {str(title): averaged(named_runs(own, KNOWN), how) for title, own in runs.items()}
+        groups = {str(title): averaged(named_runs(own, KNOWN), how) for title, own in runs.items()}
+        named = (item for own in groups.values() for item in own.items())
+        models = {name: (run.model if run.tags else None) or name for name, run in named}
+        groups = as_table(groups, models, tags, by)
+    else:
+        groups = group_runs(given_runs(runs, how), over=tags, by=by)
+    return PaperTable.of(groups, metrics, drawn_by, decimals, quoted, sort)
+
+
+def given_runs(runs: Any, how: Averaging | None) -> Runs:
+    """Take an archive, the paths of archives or of stores, or what `compare` takes."""
     if isinstance(runs, Archive):
         listed = listings(runs)
         runs = [open_to_compare(runs, name, listed) for name in listed]
@@ -293,4 +336,4 @@ def _grouped(runs: Any, how: Averaging | None) -> Groups:
         runs = open_runs([str(runs)]).runs
     elif isinstance(runs, list | tuple) and runs and isinstance(runs[0], str | os.PathLike):
         runs = open_runs(list(map(str, runs))).runs
-    return group_runs(averaged(named_runs(runs, KNOWN), how))
+    return averaged(named_runs(runs, KNOWN), how)

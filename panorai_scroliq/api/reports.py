@@ -16,6 +16,7 @@ from ..io.paths.files import Location, StorageOptions
 from ..registry import EVALUATORS, KNOWN, panorama_kinds
 from ..report.page import write_page
 from ..report.plots.intervals import interval_plot
+from ..report.plots.progress import progress_plot
 from ..report.plots.samples import latitude_profile
 from ..report.tables.comparisons import comparison_tables, sensitivity_table
 from ..report.tables.formats import as_text
@@ -26,6 +27,7 @@ from ..runs.evaluator import evaluator_of
 from ..runs.labels import unstamp
 from ..runs.run import Figures, Runs, Summary, averaged
 from ..runs.stacks import RUN_DIMS, Results, one_or_more_runs
+from .figures import given_runs, tag_names
 
 MAX_WORST = 1000
 
@@ -117,6 +119,8 @@ def _is_comparison(data: object) -> bool:
 
 
 def _require_dims(data: xr.Dataset, *dims: str) -> xr.Dataset:
+    if (by := data.attrs.get("by")) in data.dims:
+        raise InputError(f"This is of several parts. Select one, as in .isel({by}=0).")
     if absent := [dim for dim in dims if dim not in data.dims]:
         raise InputError(
             f"This has lost its dimension {absent[0]!r}. "
@@ -254,6 +258,49 @@ def error_by_latitude(
     return latitude_profile(averaged(runs, how), metric, ax)
 
 
+def progress(
+    runs: Any,
+    tag: str = "step",
+    metric: str | None = None,
+    *,
+    over: str | Sequence[str] | None = "seed",
+    how: Averaging | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot a metric over a tag, such as the step: a line for each model, with its seeds as a band.
+
+    The band is the mean ± the standard deviation. A point is hollow if a run is incomplete, or a
+    seed absent. A run without the tag is a level line, and a scroll fit's control is dotted.
+
+    Parameters
+    ----------
+    runs
+        An `Archive` or its path, a list of its runs, or a mapping of models to lists of results
+        with ``attrs["tags"]``.
+    tag
+        The tag along the horizontal axis.
+    metric
+        By default the headline, or a scroll fit's rate within the tolerance.
+    over
+        The tags that the band is over. Runs that differ in any other get a line each.
+    how
+        The averaging, if not the runs' own, as in `summarize`.
+    ax
+        The axes to draw in, if not those of a new figure.
+
+    Examples
+    --------
+    >>> truth = ps.erp(np.ones((2, 4)), units="m")
+    >>> steps = [
+    ...     ps.range_metrics(truth.value + 1 / step, truth).assign_attrs(tags={"step": step})
+    ...     for step in (1, 2, 4)
+    ... ]
+    >>> ps.plot.progress({"net": steps}, "step", "mae").lines[0].get_ydata().tolist()
+    [1.0, 0.5, 0.25]
+    """
+    return progress_plot(given_runs(runs, how), text("tag", tag), metric, tag_names(over), ax)
+
+
 def comparison(compared: xr.Dataset, metric: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Plot each run's difference from the baseline in one metric, with its interval.
 
@@ -278,4 +325,4 @@ def comparison(compared: xr.Dataset, metric: str | None = None, *, ax: Axes | No
     """
     if not _is_comparison(compared) or not {"run", "metric"} <= set(compared.dims):
         raise InputError("This is no whole comparison. Give what ps.compare returned.")
-    return interval_plot(Comparison.of(compared, KNOWN), metric, ax)
+    return interval_plot(Comparison.of(_require_dims(compared), KNOWN), metric, ax)

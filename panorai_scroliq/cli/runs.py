@@ -78,6 +78,22 @@ def verify(path: str, /, *, cluster: Cluster = Cluster(), output: Output = Outpu
     return int(bool(found["unlisted"]))
 
 
+Over = Annotated[
+    Names,
+    Parameter(
+        help="Tags, such as seed. A model's runs that differ in those alone are one row: the mean "
+        "± the standard deviation."
+    ),
+]
+By = Annotated[
+    str | None,
+    Parameter(
+        help="Also give each part of the test set: by a coordinate of the samples, lat_bin or "
+        "range_bin, or a scroll's winding, z or collection."
+    ),
+]
+
+
 @Parameter(name="*", group="Comparing")
 @dataclass(frozen=True, kw_only=True)
 class Comparing:
@@ -104,6 +120,8 @@ def compare(
     *runs: str,
     comparing: Comparing = Comparing(),
     metrics: Names = None,
+    over: Over = None,
+    by: By = None,
     confidence: float = 0.95,
     resamples: int = 2000,
     seed: int = 0,
@@ -133,7 +151,7 @@ def compare(
     from ..api.stored_runs import open_runs
     from ..report.tables import comparisons as views
     from ..runs.compare.bootstrap import Bootstrap
-    from ..runs.compare.groups import Comparisons, group_runs
+    from ..runs.compare.groups import Comparisons, group_runs, require_rivals
     from ..runs.compare.matching import require_comparable
     from ..runs.run import averaged
 
@@ -143,9 +161,13 @@ def compare(
         named = averaged(opened.runs, comparing.how)
         if len(named) < 2:
             raise InputError(f"There is only the run {some(named)}. Give at least two.")
-        groups = group_runs(named, common=common)
-        alone = [run.name for own in groups.values() if len(own) == 1 for run in own.values()]
-        if alone and (opened.chosen or len(alone) == len(groups)):  # which says what differs
+        groups = group_runs(named, common=common, over=over or (), by=by)
+        require_rivals(groups)
+        singles = (run.name for own in groups.values() if len(own) == 1 for run in own.values())
+        alone = list(dict.fromkeys(singles))
+        if alone and (
+            opened.chosen or max(map(len, groups.values())) == 1
+        ):  # which says what differs
             require_comparable({alone[0]: named[alone[0]]} | named, common)
         found = Comparisons.of(groups, **comparing.settings, metrics=metrics, bootstrap=bootstrap)
     comparisons = found.comparisons.values()
@@ -167,6 +189,9 @@ def compare(
 def table(
     *runs: str,
     metrics: Names = None,
+    over: Over = None,
+    by: By = None,
+    sort: str | None = None,
     decimals: int = 4,
     quoted: str | None = None,
     how: Literal["mean", "pooled"] | None = None,
@@ -184,6 +209,8 @@ def table(
         Archives, each perhaps followed by the names or models of some runs; or result stores.
     metrics
         The columns, in their order.
+    sort
+        The metric that orders the rows: the best first, and the unranked last.
     decimals
         How many to show.
     quoted
@@ -199,8 +226,8 @@ def table(
     from ..runs.run import averaged
 
     with cluster.running("Comparing"):
-        groups = group_runs(averaged(open_runs(runs).runs, how))
-        found = PaperTable.of(groups, metrics, group or (), decimals, quoted)
+        groups = group_runs(averaged(open_runs(runs).runs, how), over=over or (), by=by)
+        found = PaperTable.of(groups, metrics, group or (), decimals, quoted, sort)
     document = found.to_dict()
     if output.format == "json":
         output.show([], document)

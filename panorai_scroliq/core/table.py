@@ -28,7 +28,9 @@ class Ranked:
 
     def written(self, escape: Callable[[str], str], best: str, second: str) -> str:
         """Write it, with a format for each of the first two ranks."""
-        return {1: best, 2: second}.get(self.rank or 0, "%s") % self.figure + escape(self.marks)
+        return {1: best, 2: second}.get(self.rank or 0, "%s") % escape(self.figure) + escape(
+            self.marks
+        )
 
     def __str__(self) -> str:
         return self.written(str, "%s (1)", "%s (2)")

@@ -116,6 +116,8 @@ class Run(Figures, ABC):
     algorithm_id: str | None = None
     record: EvaluationRecord | None = None
     """Its record, if it comes straight from an archive."""
+    repeats: tuple["Run", ...] = ()
+    """Further runs of its model, such as other seeds, with which it shares a row of a table."""
 
     label: ClassVar[str]
     """The variable that names a row."""
@@ -259,6 +261,10 @@ class Run(Figures, ABC):
     @abstractmethod
     def summarize(self, by: Any = None) -> Summary:
         """Reduce the rows to the figures of the set, or of each group."""
+
+    @abstractmethod
+    def labels_by(self, by: str) -> NDArray[Any]:
+        """Return the group that each row has in a summary by a coordinate."""
 
     @abstractmethod
     def load(self) -> Self:

@@ -17,7 +17,7 @@ from .digests import DIGESTS, set_digest, side_digests
 from .evaluator import Evaluator
 from .labels import add_derived_statistics, values_over
 from .run import Duplicates, Rows, Run, Summary, row_labels, with_rows
-from .summary import summarize_samples
+from .summary import require_groups, summarize_samples
 
 STATUSES = ("ok", "missing", "failed")
 _AREA_ROUNDING = 1e-12
@@ -93,6 +93,11 @@ class SampleRun(Run):
     def summarize(self, by: Any = None) -> Summary:
         """See `Run.summarize`."""
         return Summary(summarize_samples(self, by), self.evaluator, self.options)
+
+    def labels_by(self, by: str) -> NDArray[Any]:
+        """See `Run.labels_by`."""
+        require_groups(self.data, [by])
+        return self.data[by].values
 
     def load(self) -> Self:
         """See `Run.load`."""

@@ -13,6 +13,7 @@ from ..core.findings import VERDICTS
 from ..core.notices import NOTICE, NOTICES
 from ..core.options import repeated, sequence
 from .compare.matching import require_comparable
+from .compare.repeats import differing_tags, tag_text
 from .evaluator import Evaluator
 from .run import Duplicates, Run, Runs, as_run, with_rows
 
@@ -26,7 +27,9 @@ def named_runs(given: Any, among: Collection[Evaluator], duplicates: Duplicates 
     if isinstance(given, xr.Dataset):
         pairs = list(_unstack(as_run(given, among, duplicates)))
     elif isinstance(given, Mapping):
-        pairs = [(str(name), as_run(own, among, duplicates)) for name, own in given.items()]
+        pairs = [
+            p for name, own in given.items() for p in _of_model(str(name), own, among, duplicates)
+        ]
     else:
         listed = (as_run(own, among, duplicates) for own in sequence("runs", given))
         pairs = [(_own_name(run), run) for run in listed]
@@ -41,6 +44,23 @@ def named_runs(given: Any, among: Collection[Evaluator], duplicates: Duplicates 
         run.require_one_model()
         runs[name] = run.with_data(with_rows(run.data, run.evaluator.item))
     return runs
+
+
+def _of_model(
+    name: str, given: Any, among: Collection[Evaluator], duplicates: Duplicates
+) -> list[tuple[str, Run]]:
+    """Take a model's result, or a list: of its batches or, where their tags differ, of its runs."""
+    runs = (
+        [as_run(own, among, duplicates) for own in given] if isinstance(given, list | tuple) else []
+    )
+    if not (tags := differing_tags(runs)):
+        return [
+            (name, runs[0].join(runs, duplicates) if runs else as_run(given, among, duplicates))
+        ]
+    names = [f"{name} {tag_text(run, tags)}".strip() for run in runs]
+    return [
+        (n, replace(run, name=n, algorithm_id=name)) for n, run in zip(names, runs, strict=True)
+    ]
 
 
 def one_or_more_runs(given: Results, among: Collection[Evaluator]) -> Runs:

@@ -52,6 +52,11 @@ def plots(tmp_path_factory):
         "error_by_confidence": ((prediction, reference), {}, ["($m$)"]),
         "error_by_latitude": ([scored], {}, NAMES),
         "comparison": ([ps.compare(scored, resamples=100)], {}, NAMES),
+        "progress": (
+            [{n: run.assign_attrs(tags={"step": "$x_1$"}) for n, run in scored.items()}],
+            {},
+            NAMES,
+        ),
         "pose_recall": ([dict.fromkeys(RUNS, poses([1, 3], 3))], {}, NAMES),
         "residual_curve": ([dict.fromkeys(RUNS, scroll)], {}, NAMES),
         "residuals_along_z": ([scroll], {}, []),

@@ -1,8 +1,8 @@
 """A comparison and a sensitivity as tables and as JSON, for commands and reports alike."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import Any
 
 import numpy as np
@@ -60,10 +60,35 @@ def _cells(figures: xr.Dataset, whole_numbers: Collection[str]) -> list[Any]:
     values = figures["value"].values.tolist()
     if figures["metric"].item() in whole_numbers:
         return [value if np.isnan(value) else Ranked(f"{value:.0f}") for value in values]
-    if "half_width" not in figures:
+    spread = figures.get("std", figures.get("half_width"))
+    if spread is None:
         return values
-    halves = zip(values, figures["half_width"].values, strict=True)
-    return [Ranked(f"{cell_text(v)} ± {cell_text(half)}") if half > 0 else v for v, half in halves]
+    halves = zip(values, spread.values, strict=True)
+    return [
+        Ranked(f"{cell_text(v)} ± {cell_text(half)}")
+        if half > 0 or (half == 0 and "std" in figures)
+        else v
+        for v, half in halves
+    ]
+
+
+def spread_note(comparisons: Iterable[Comparison]) -> str:
+    """Say what ± is where rows are means over runs, and of how many. Else return nothing."""
+    pooled = [one.data for one in comparisons if "over" in one.data.attrs]
+    if not pooled:
+        return ""
+    counts: dict[str, set[int]] = {}
+    for name, count in (item for data in pooled for item in data["repeats"].to_series().items()):
+        counts.setdefault(name, set()).add(count)
+    words = {name: " or ".join(map(str, sorted(own))) for name, own in counts.items()}
+    how_many = ", ".join(f"{name} {count}" for name, count in words.items())
+    if len(alike := set(words.values())) == 1:
+        how_many = f"{alike.pop()} each"
+    over = max((data.attrs["over"] for data in pooled), key=len)
+    return (
+        f"Mean ± standard deviation over {over} (runs: {how_many}). "
+        "Intervals take in both the runs and the test set."
+    )
 
 
 def cautions(compared: Comparison) -> list[str]:
@@ -108,6 +133,8 @@ def comparison_tables(compared: Comparison) -> list[Table]:
     title = f"{protocol.evaluator}, protocol {protocol.protocol_id} ({protocol.fingerprint[:10]})"
     title += f", on {attrs['dataset']}" if "dataset" in attrs else ""
     notes = [method(compared.evaluator, comparison, sentence=True), *cautions(compared)]
+    if "over" in attrs:
+        notes.insert(1, spread_note([compared]))
     figures = Table(["metric", *names, "best first"], rows, title, notes)
 
     differences = []
@@ -124,10 +151,36 @@ def comparison_tables(compared: Comparison) -> list[Table]:
     note = (
         f"On the {item}s for which both runs have the figure. Low to high is a "
         f"{attrs['confidence'] * 100:g}% paired bootstrap interval that draws {drawn} (seed "
-        f"{attrs['seed']})."
+        f"{attrs['seed']})"
+        + (f", widened by the spread over {attrs['over']}." if "over" in attrs else ".")
     )
     columns = ["run", "metric", "difference", "low", "high", f"{item}s", "verdict"]
     return [figures, Table(columns, differences, f"Differences from {attrs['baseline']}", [note])]
+
+
+def breakdown_table(parts: Sequence[Comparison]) -> Table:
+    """Return the figures in each part of the test set, with their differences from the baseline."""
+    attrs, item, rows = parts[0].data.attrs, parts[0].evaluator.item, dict[str, list[Any]]()
+    for one in parts:
+        part = one.data.attrs["part"].removeprefix(f"{attrs['by']} ")
+        for index, (text, scalar) in enumerate(zip(headings_of(one), one.scalars, strict=True)):
+            values = _cells(one.data.isel(metric=index), one.whole_numbers)
+            for name, value in zip(one.names, values, strict=True):
+                keys = ("difference", "low", "high", "shared")
+                found = [one.item(key, run=name, metric=scalar.name) for key in keys]
+                found.append(one.verdict(name, scalar.name))
+                found = [""] * 5 if name == attrs["baseline"] else found
+                rows.setdefault(scalar.name, []).append([text, part, name, value, *found])
+    columns = ["metric", attrs["by"], "run", "value", "difference", "low", "high", f"{item}s"]
+    notes = ["Differences are as above, within each part."]
+    if any("half_width" in one.data for one in parts):
+        notes.append("± is half the width of a 95% bootstrap interval.")
+    if few := [one.data.attrs["part"] for one in parts if 0 < one.data["drawn"].max() < FEW_UNITS]:
+        notes.append(
+            f"Under {FEW_UNITS} to draw from, so the intervals are unreliable: {some(few)}."
+        )
+    by_metric = [row for own in rows.values() for row in own]
+    return Table([*columns, "verdict"], by_metric, f"By {attrs['by']}", notes)
 
 
 def comparison_rows(compared: Comparison) -> list[dict[str, Any]]:
@@ -188,7 +241,12 @@ def sensitivity_document(sensitivity: xr.Dataset) -> dict[str, Any]:
 def all_tables(found: Comparisons, flat: bool) -> list[Table]:
     """Return every table or, if ``flat``, the one table that programs read."""
     if not flat:
-        tables = [table for one in found.comparisons.values() for table in comparison_tables(one)]
+        tables = []
+        for are_parts, own in groupby(found.comparisons.values(), lambda c: "part" in c.data.attrs):
+            if are_parts:
+                tables.append(breakdown_table(list(own)))
+            else:
+                tables += [table for one in own for table in comparison_tables(one)]
         return [*tables, *(sensitivity_table(*one) for one in found.sensitivities)]
     rows = [
         {"protocol": protocol, **{n: comparison.data.attrs[n] for n in ("how", "baseline")}, **row}

@@ -11,8 +11,8 @@ from ...core.options import integer
 from ...core.table import Ranked, Table, as_html, notebook_html, wrapped
 from ...io.paths.files import Location
 from ...runs.compare.groups import Groups
-from ...runs.compare.standings import Cell, Standings, standings
-from .comparisons import FEW_UNITS, cautions, headings_of, shortfalls
+from ...runs.compare.standings import Cell, Standings, best_first, standings
+from .comparisons import FEW_UNITS, cautions, headings_of, shortfalls, spread_note
 from .formats import as_csv, as_latex, as_markdown, as_text
 from .quoted import Quoted, read_quoted
 from .results import method
@@ -28,6 +28,8 @@ class PaperTable:
     _groups: Mapping[str, Standings]
     _quoted: Quoted = field(default_factory=dict)
     _decimals: int = 4
+    _order: Sequence[str] = ()
+    """The models, if they are sorted."""
 
     @classmethod
     def of(
@@ -37,17 +39,23 @@ class PaperTable:
         drawn_by: Sequence[str],
         decimals: int,
         quoted: Location | None,
+        sort: str | None = None,
     ) -> Self:
         """Rank the runs of each group, and read any published figures."""
         integer("decimals", decimals, 0, 12)
-        found = standings(groups, metrics, drawn_by, decimals)
+        found = standings(groups, metrics, drawn_by, decimals, sort=sort)
         if not found:
             raise InputError("The runs have no metric that ranks them. Name some, with metrics.")
         firsts = [next(iter(own.values())) for own in groups.values()]
         known = {metric.name for run in firsts for metric in run.evaluator.declare(run.options)}
         known |= {metric.name for run in firsts for metric in run.evaluator.scorecard}
         known |= {name for own in found.values() for name in own.metrics}
-        return cls(found, read_quoted(quoted, found, known) if quoted else {}, decimals)
+        order = () if sort is None else best_first(found.values(), sort)
+        return cls(found, read_quoted(quoted, found, known) if quoted else {}, decimals, order)
+
+    @property
+    def _is_breakdown(self) -> bool:
+        return any("by" in own.ranked.data.attrs for own in self._groups.values())
 
     @property
     def _columns(self) -> list[tuple[str, str]]:
@@ -64,7 +72,7 @@ class PaperTable:
         models = dict.fromkeys(model for own in self._groups.values() for model, _ in own.cells)
         return quoted | {
             model: [self._groups[title].cells.get((model, name)) for title, name in self._columns]
-            for model in models
+            for model in self._order or models
         }
 
     def _written(self, cell: Cell | None, column: tuple[str, str]) -> Ranked:
@@ -74,7 +82,8 @@ class PaperTable:
             0 if column[1] in self._groups[column[0]].ranked.whole_numbers else self._decimals
         )
         figure = "n/a" if cell.value != cell.value else f"{cell.value:z.{decimals}f}"
-        figure += "" if cell.half_width is None else f" ± {cell.half_width:.{decimals}f}"
+        spread = cell.half_width if cell.std is None else cell.std
+        figure += "" if spread is None else f" ± {spread:.{decimals}f}"
         marks = (_CLOSE if cell.close else "") + ("" if cell.complete else _INCOMPLETE)
         return Ranked(figure, cell.rank, marks)
 
@@ -102,6 +111,8 @@ class PaperTable:
         yield from {*methods.values()} if alike else (f"{t}: {m}" for t, m in methods.items())
         if any(cell.rank for cell in cells):
             yield legend
+        if note := spread_note(own.ranked for own in self._groups.values()):
+            yield note
         if any(cell.half_width for cell in cells):
             yield "± is half the width of a 95% bootstrap interval."
         if any(cell.close for cell in cells):
@@ -129,26 +140,33 @@ class PaperTable:
         """Write a pipe table, and the notes below it."""
         return as_markdown(self._table(flat=True))
 
+    def _digits(self) -> dict[tuple[str, str], list[Any]]:
+        """Return each column's figures, and beside them what stands after their ±."""
+        columns, rows = {}, self._rows().values()
+        for (title, metric), *cells in zip(self._columns, *rows, strict=True):
+            pooled = "over" in self._groups[title].ranked.data.attrs
+            further = ["std", "repeats"] if pooled else ["half_width"] if self._is_breakdown else []
+            for part in ("value", *further):
+                name = metric if part == "value" else f"{metric} {part}"
+                columns[title, name] = [cell and getattr(cell, part) for cell in cells]
+        return columns
+
     def to_dataframe(self) -> pd.DataFrame:
         """Return every digit, by model and (group, metric). ``attrs["notes"]`` has the notes."""
-        rows = self._rows()
-        frame = pd.DataFrame(
-            [[cell and cell.value for cell in cells] for cells in rows.values()],
-            pd.Index(list(rows), name="model"),
-            pd.MultiIndex.from_tuples(self._columns, names=["group", "metric"]),
-            dtype=float,
-        )
+        columns = self._digits()
+        frame = pd.DataFrame(columns, pd.Index(list(self._rows()), name="model"), dtype=float)
+        frame.columns.names = ["group", "metric"]
         frame.attrs["notes"] = list(self._notes())
         return frame
 
     def to_csv(self) -> str:
         """Write every digit. A last column names the groups in which a model is incomplete."""
-        lines = []
-        for model, cells in self._rows().items():
+        lines, columns = [], self._digits()
+        for (model, cells), *digits in zip(self._rows().items(), *columns.values(), strict=True):
             placed = zip(self._columns, cells, strict=True)
             short = dict.fromkeys(title for (title, _), one in placed if one and not one.complete)
-            lines.append([model, *(cell and cell.value for cell in cells), "; ".join(short)])
-        names = [f"{title}: {metric}" for title, metric in self._columns]
+            lines.append([model, *digits, "; ".join(short)])
+        names = [f"{title}: {metric}" for title, metric in columns]
         return as_csv(Table(["model", *names, "incomplete"], lines))
 
     def to_dict(self) -> dict[str, Any]:
@@ -163,9 +181,10 @@ class PaperTable:
 
     def __repr__(self) -> str:
         notes = list(self._notes("(1) marks the best, and (2) the second."))
-        if not all(own.ranked.evaluator.scorecard for own in self._groups.values()):
+        has_scorecards = all(own.ranked.evaluator.scorecard for own in self._groups.values())
+        if not (has_scorecards or self._is_breakdown):
             return as_text(replace(self._table(flat=True), notes=notes))
-        # A scorecard has more figures than fits, so it lies on its side.
+        # These have more figures than fits, so they lie on their side.
         (title, *others), lines = self._groups, wrapped(notes)
         table = self._table(flat=bool(others))
         return as_text(

@@ -19,6 +19,7 @@ from ..protocols import parse_protocol, protocol_attrs
 from ..run import Figures, Run, Runs
 from .bootstrap import Bootstrap
 from .matching import MatchedRuns
+from .repeats import differing_tags, spread_half_widths
 from .resampling import PairedResampling, group_to_draw
 
 NOISE, NOISE_AT_ZERO = 1e-6, 1e-8
@@ -104,7 +105,7 @@ def compare_runs(
     baseline = next(iter(runs)) if baseline is None else _find_baseline(str(baseline), runs)
     drawn = group_to_draw(runs, group)
     matched = MatchedRuns.of(runs, common=common, group=drawn)
-    ranked = with_own_intervals(rank(matched, chosen_scalars(matched, metrics)), runs, drawn)
+    ranked = with_own_intervals(rank(matched, chosen_scalars(matched, metrics)), runs, group)
     return with_differences(ranked, matched, baseline, drawn, bootstrap)
 
 
@@ -120,10 +121,11 @@ def with_differences(
     names, scalars = ranked.names, ranked.scalars
     # A run that lacks something is paired alone, or it would take that from the others' pairs too.
     covered = ranked.data["covered"].all("metric").to_series()
-    for name, run in matched.runs.items():
-        covered[name] &= all(one.is_in(run.data) for one in scalars)
+    runs = matched.runs.values()
+    has_all = [run.summary.complete and all(s.is_in(run.data) for s in scalars) for run in runs]
+    covered &= matched.merged(has_all, np.all)
     others = [name for name in names if name != baseline]
-    whole = [name for name in others if covered[name] and matched.runs[name].summary.complete]
+    whole = [name for name in others if covered[name]]
     parties = [[name] for name in others if name not in whole]
     parties += [whole] if whole else []
     values, difference, half_width, counts, units = np.zeros((5, len(names), len(scalars)))
@@ -138,6 +140,11 @@ def with_differences(
                 paired.samples,
                 paired.units,
             )
+    if "std" in ranked.data:
+        std, repeats = ranked.data["std"].values, ranked.data["repeats"].values
+        spread, base = spread_half_widths(std, repeats, bootstrap.confidence), names.index(baseline)
+        rest = np.arange(len(names)) != base
+        half_width[rest] = np.sqrt(half_width**2 + spread**2 + spread[base] ** 2)[rest]
     half_width[gap(values + half_width, values) == 0] = 0
 
     dims, item, counts = ("run", "metric"), matched.first.evaluator.item, counts.astype(int)
@@ -169,11 +176,13 @@ def own_half_widths(run: Run, scalars: Sequence[Scalar], group: str | None) -> F
     return np.array([one.half_widths[0] if one.units else np.nan for one in resampled])
 
 
-def with_own_intervals(ranked: Comparison, runs: Runs, group: str | None) -> Comparison:
-    """Add the interval of each figure of a scorecard, unless some rows were left out."""
-    if not ranked.evaluator.scorecard or ranked.data.attrs["left_out"]:
+def with_own_intervals(ranked: Comparison, runs: Runs, group: Sequence[str]) -> Comparison:
+    """Add each figure's interval in a scorecard or a breakdown, unless ± is for a deviation."""
+    attrs = ranked.data.attrs
+    if not (ranked.evaluator.scorecard or "by" in attrs) or attrs["left_out"] or "over" in attrs:
         return ranked
-    half_widths = [own_half_widths(run, ranked.scalars, group) for run in runs.values()]
+    drawn = group_to_draw(runs, group)
+    half_widths = [own_half_widths(run, ranked.scalars, drawn) for run in runs.values()]
     own = {"half_width": (("run", "metric"), half_widths, "of the 95% interval of the value")}
     return ranked.with_data(ranked.data.assign(with_long_names(own)))
 
@@ -214,7 +223,10 @@ def gap(own: Any, other: Any) -> NDArray[np.float64]:
 
 
 def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
-    """Return each run's own figures, its completeness and its place."""
+    """Return each run's own figures, its completeness and its place.
+
+    A run with repeats has the mean of their figures, and is as complete as the least of them.
+    """
     first, summaries = matched.first, [run.summary for run in matched.runs.values()]
     values = np.array([[scalar.of(one.data) for scalar in scalars] for one in summaries], float)
     coverage = np.array([one.data.variables["coverage"].values for one in summaries], float)
@@ -225,26 +237,34 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
 
     signs = np.array([{"higher": 1, "lower": -1, None: np.nan}[f.metric.better] for f in scalars])
     verdicts = list(matched.verdicts.values())
+    members, each, values = matched.members, values, matched.merged(values, np.mean)
     # A fit that is mostly absent has few faults, and chance can give any small residual.
     has_extent = [[own.get("extent") != "fail"] for own in verdicts]
     beats_chance = np.array([[own.get("control", "pass") == "pass"] for own in verdicts])
     ranked = covered & has_extent & (beats_chance | [not s.metric.needs_control for s in scalars])
-    merit = np.where(ranked, signs * values, np.nan)
+    merit = np.where(matched.merged(ranked, np.all), signs * values, np.nan)
     place = np.where(np.isnan(merit), np.nan, 1 + (gap(merit[None], merit[:, None]) > 0).sum(1))
 
     dims, item = ("run", "metric"), first.evaluator.item
-    variables = {
+    counted = {n: matched.merged([own[n] for own in counts], np.sum) for n in COUNTS}
+    complete, covered = matched.merged(complete, np.all), matched.merged(covered, np.all)
+    judged = {n: matched.merged([own[n] for own in verdicts], _worst) for n in verdicts[0]}
+    variables: dict[str, Any] = {
         "value": (dims, values, "the run's own summary"),
         "place": (dims, place, "rank among the complete runs, from 1"),
-        **{n: ("run", [own[n] for own in counts], f"{n} {item}s") for n in COUNTS},
+        **{n: ("run", counted[n], f"{n} {item}s") for n in COUNTS},
         "complete": ("run", complete, "whether it left out nothing, or as little as is admitted"),
         "covered": (dims, covered, "whether the same holds for what one metric is measured on"),
-        "coverage": ("run", coverage, "share that was scored"),
-        "unequal_coverage": ("run", less, "whether another run scored more"),
-        **{n: ("run", [own[n] for own in verdicts], f"verdict on the {n}") for n in verdicts[0]},
+        "coverage": ("run", matched.merged(coverage, np.mean), "share that was scored"),
+        "unequal_coverage": (
+            "run",
+            matched.merged(less, np.any),
+            "whether another run scored more",
+        ),
+        **{n: ("run", own, f"verdict on the {n}") for n, own in judged.items()},
     }
     described = [metric_attrs(scalar.metric, first.units) for scalar in scalars]
-    coords: dict[str, Any] = {"run": list(matched.runs), "metric": [f.name for f in scalars]}
+    coords: dict[str, Any] = {"run": list(members), "metric": [f.name for f in scalars]}
     for name, attr in (("definition", "long_name"), ("units", "units"), ("better", "better")):
         coords[name] = ("metric", [own.get(attr, "") for own in described])
     attrs: dict[str, Any] = {
@@ -254,6 +274,12 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
         "how": first.how,
         "left_out": matched.left_out,
     }
+    attrs |= {name: first.data.attrs[name] for name in ("by", "part") if name in first.data.attrs}
+    if len(members) < len(runs):
+        tags = (differing_tags(matched.runs[name] for name in own) for own in members.values())
+        attrs["over"] = " and ".join(sorted({tag for own in tags for tag in own}))
+        variables["std"] = dims, matched.merged(each, _deviation), "of the runs behind the value"
+        variables["repeats"] = "run", list(map(len, members.values())), "runs behind the value"
     if first.dataset_name:
         attrs["dataset"] = first.dataset_name
     if verdicts[0]:
@@ -262,6 +288,14 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
     attrs |= notices_attr(f"{name}: {line}" for name, one in named for line in one.notices)
     data = xr.Dataset(with_long_names(variables), coords, attrs)
     return Comparison(data, first.evaluator, first.options, first.protocol)
+
+
+def _deviation(values: Floats, axis: int) -> Floats:
+    return values.std(axis, ddof=1) if len(values) > 1 else np.full(values.shape[1:], np.nan)
+
+
+def _worst(verdicts: Sequence[str], axis: int) -> str:
+    return max(verdicts, key=lambda one: (one == "fail", one == "undecided", one != "pass"))
 
 
 def with_long_names(variables: dict[str, Any]) -> dict[str, xr.Variable]:

@@ -15,18 +15,27 @@ from ..evaluator import Evaluator
 from ..run import Run, Runs
 from .comparison import Comparison, compare_runs, with_long_names
 from .matching import IncomparableError, require_comparable
+from .parts import parts_of
+from .repeats import as_rows, require_pooled, row_names
 
 Groups = dict[str, Runs]
 """Comparable runs, by the title of their group and the name of their model."""
 _KEPT = ("value", "place", *COUNTS, "complete", "coverage", "unequal_coverage")
 
 
-def group_runs(runs: Runs, *, common: bool = False) -> Groups:
+def group_runs(
+    runs: Runs, *, common: bool = False, over: Sequence[str] = (), by: str | None = None
+) -> Groups:
     """Sort runs into groups of one protocol and one reference, and name each by its model.
 
-    Every command and table takes its names from here. Where a group has two runs of one model,
-    those keep their own names.
+    Every command and table takes its names from here.
     """
+    groups = comparable_groups(runs, common)
+    return as_table(groups, models_of(list(groups.values())), over, by, common)
+
+
+def comparable_groups(runs: Runs, common: bool = False) -> Groups:
+    """Sort runs into groups with a title each, in which they keep their own names."""
     groups: list[Runs] = []
     for name, run in runs.items():
         if group := next((own for own in groups if _belongs(name, run, own, common)), None):
@@ -35,7 +44,7 @@ def group_runs(runs: Runs, *, common: bool = False) -> Groups:
             groups.append({name: run})
     firsts = [next(iter(own.values())) for own in groups]
     mixed = len({first.evaluator.name for first in firsts}) > 1
-    titles, models = [_title(first, mixed) for first in firsts], _models(groups)
+    titles = [_title(first, mixed) for first in firsts]
     grouped: Groups = {}
     for title, first, own in zip(titles, firsts, groups, strict=True):
         if titles.count(title) > 1:
@@ -44,11 +53,42 @@ def group_runs(runs: Runs, *, common: bool = False) -> Groups:
             title += f", {first.how}"
         if title in grouped:
             title += f" ({len(grouped) + 1})"
-        shown = [models[name] for name in own]
-        while twice := repeated(shown):  # a run's own name may be another's model
-            shown = [name if was in twice else was for name, was in zip(own, shown, strict=True)]
-        grouped[title] = dict(zip(shown, own.values(), strict=True))
+        grouped[title] = own
     return grouped
+
+
+def as_table(
+    groups: Groups,
+    models: Mapping[str, str],
+    over: Sequence[str],
+    by: str | None,
+    common: bool = False,
+) -> Groups:
+    """Name the rows of groups, with one for the runs that differ only in the tags ``over``.
+
+    With ``by``, each group is followed by its parts.
+    """
+    runs = {name: run for own in groups.values() for name, run in own.items()}
+    names = row_names(runs, models, over)
+    require_pooled(runs, names, over)
+    if by is not None:
+        groups = {
+            title
+            if label is None
+            else f"{title}, {next(iter(part.values())).data.attrs['part']}": part
+            for title, own in groups.items()
+            for label, part in parts_of(own, by, common).items()
+        }
+    return {title: as_rows(own, names, over) for title, own in groups.items()}
+
+
+def require_rivals(groups: Groups) -> None:
+    """Refuse to compare runs that are all repeats of one."""
+    rows = {row: run for own in groups.values() for row, run in own.items()}
+    if len(rows) == 1 and next(iter(rows.values())).repeats:
+        raise InputError(
+            f"The runs are all one row, {some(rows)}. Give another model's too, or ask for a table."
+        )
 
 
 def _title(run: Run, with_evaluator: bool) -> str:
@@ -69,7 +109,7 @@ def _belongs(name: str, run: Run, group: Runs, common: bool) -> bool:
     return True
 
 
-def _models(groups: list[Runs]) -> dict[str, str]:
+def models_of(groups: list[Runs]) -> dict[str, str]:
     """Name each run's model. One that has none is called as the first run with its predictions."""
     models: dict[str, str] = {}
     first_with: dict[str, str] = {}
@@ -106,9 +146,8 @@ class Comparisons:
         groups = {title: own for title, own in groups.items() if len(own) > 1}
         if baseline is not None and groups:
             shown = [item for own in groups.values() for item in own.items()]
-            models = {run.name: model for model, run in shown} | {
-                model: model for model, _ in shown
-            }
+            models = {one.name: row for row, run in shown for one in (run, *run.repeats)}
+            models |= {row: row for row, _ in shown}
             baseline = models[choice("baseline", baseline, list(models))]
         comparisons = {
             title: compare_runs(
@@ -121,7 +160,8 @@ class Comparisons:
         }
         by_evaluator: dict[str, dict[str, Comparison]] = {}
         for title, comparison in comparisons.items():
-            by_evaluator.setdefault(comparison.evaluator.name, {})[title] = comparison
+            if "part" not in comparison.data.attrs:
+                by_evaluator.setdefault(comparison.evaluator.name, {})[title] = comparison
         sensitivities = [
             (across_protocols(own), next(iter(own.values())).evaluator)
             for own in by_evaluator.values()

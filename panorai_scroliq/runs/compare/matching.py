@@ -1,11 +1,12 @@
 """Refusing runs that cannot be compared, and lining up the rows of those that can."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ...core.canonical import thaw
 from ...core.errors import InputError, some
@@ -35,6 +36,8 @@ class MatchedRuns:
     """How many rows some run has, and not all share."""
     verdicts: dict[str, dict[str, str]]
     """Each run's verdict on each piece of evidence, if its evaluator gives any."""
+    members: dict[str, list[str]]
+    """The names that were given, each with those of its run and of that run's repeats."""
 
     @property
     def first(self) -> Run:
@@ -44,6 +47,13 @@ class MatchedRuns:
     @classmethod
     def of(cls, runs: Runs, *, common: bool = False, group: str | None = None) -> Self:
         """Check and order the runs. What is compared is computed, unless it is too large."""
+        each = {
+            name: {f"{name} ({one.name})": one for one in (run, *run.repeats)}
+            if run.repeats
+            else {name: run}
+            for name, run in runs.items()
+        }
+        runs = {name: run for own in each.values() for name, run in own.items()}
         _require_same_terms(runs, common)  # before anything is computed
         verdicts: dict[str, dict[str, str]] = {
             name: {finding.name: finding.verdict or "" for finding in run.findings}
@@ -56,12 +66,20 @@ class MatchedRuns:
         rows, left_out = require_comparable(runs, common)
         if rows is not None:
             runs = {name: _take(run, rows[name]) for name, run in runs.items()}
-        return cls(runs, left_out, verdicts)
+        return cls(runs, left_out, verdicts, {name: list(own) for name, own in each.items()})
 
     def among(self, names: Collection[str]) -> Self:
         """Keep some of the runs, with the rows that they have."""
-        runs = {name: self.runs[name] for name in names}
-        return replace(self, runs=runs, verdicts={name: self.verdicts[name] for name in names})
+        members = {name: self.members[name] for name in names}
+        runs = {name: self.runs[name] for own in members.values() for name in own}
+        verdicts = {name: self.verdicts[name] for name in runs}
+        return replace(self, runs=runs, verdicts=verdicts, members=members)
+
+    def merged(self, values: Any, reduce: Callable[..., Any]) -> NDArray[Any]:
+        """Reduce what each run has, along the first axis, to one for each name."""
+        ends = np.cumsum([len(own) for own in self.members.values()])
+        with np.errstate(invalid="ignore"):
+            return np.array([reduce(own, axis=0) for own in np.split(np.array(values), ends[:-1])])
 
 
 def _take(run: Run, rows: Rows) -> Run:

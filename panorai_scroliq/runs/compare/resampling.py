@@ -1,7 +1,7 @@
 """The figures of some runs on the samples that they share, and the intervals between them."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -84,11 +84,13 @@ class PairedResampling:
         """Take the runs of some names, the first of which is the baseline.
 
         If ``intervals`` names some figures, the others get none, which saves resampling them. A run
-        that is named alone gets the intervals of its own figures.
+        that is named alone gets the intervals of its own figures. A run with repeats stands for
+        the mean of their figures.
         """
         self._intervals = intervals
         self._evaluator, self._settings = matched.first.evaluator, settings
-        self._first, self._runs = matched.first, [matched.runs[name].data for name in names]
+        self._first, self._named = matched.first, matched.among(names)
+        self._runs = [run.data for run in self._named.runs.values()]
         paired: Any = np.stack([run.variables["status"].data == "ok" for run in self._runs]).all(
             axis=0
         )
@@ -114,30 +116,33 @@ class PairedResampling:
                 kind = kind if how == "pooled" or metric.of_set else self._means
             kinds.setdefault(kind, []).append(scalar)
         found = {
-            scalar.name: paired
+            scalar.name: replace(paired, values=self._named.merged(paired.values, np.mean))
             for kind, members in kinds.items()
             for scalar, paired in zip(members, kind(members), strict=True)
         }
         return [found[scalar.name] for scalar in scalars]
 
     def _half_widths(self, estimator: Estimator, sizes: Floats, smooth: bool) -> Floats:
-        """Take an estimator over (resample, run, figure), and return a row for each run."""
+        """Take an estimator over (resample, run, figure), and return a row for each name."""
+        names = len(self._named.members)
 
         def differences(draws: Floats) -> Floats:
             figures = estimator(draws)
-            baseline = figures[:, :1] if len(self._runs) > 1 else 0
+            if names < len(self._runs):
+                figures = self._named.merged(figures.swapaxes(0, 1), np.mean).swapaxes(0, 1)
+            baseline = figures[:, :1] if names > 1 else 0
             return (figures - baseline).reshape(len(draws), -1)
 
-        sizes = np.tile(sizes, len(self._runs))
+        sizes = np.tile(sizes, names)
         half_widths = self._settings.half_widths(differences, sizes, smooth=smooth)
-        return half_widths.reshape(len(self._runs), -1)
+        return half_widths.reshape(names, -1)
 
     def _paired(
         self, scalars: list[Scalar], estimator: Callable[[Bools], Estimator], sizes: Floats
     ) -> list[Paired]:
         """Estimate figures. ``estimator(chosen)`` is over (resample, run, chosen figure)."""
         (values,) = estimator(np.ones(len(scalars), bool))(np.ones((1, len(sizes))))
-        half_widths = np.full(values.shape, np.nan)
+        half_widths = np.full((len(self._named.members), len(scalars)), np.nan)
         wanted = np.array([self._intervals is None or s.name in self._intervals for s in scalars])
         if wanted.any():
             half_widths[:, wanted] = self._half_widths(estimator(wanted), sizes[:, wanted], True)
@@ -170,7 +175,7 @@ class PairedResampling:
         """Take figures of whole predictions, which no choice of samples moves."""
         rows = len(self._rows["paired"])
         values = [np.array([scalar.of(run) for run in self._runs], float) for scalar in scalars]
-        return [Paired(own, np.zeros(len(own)), rows, 0) for own in values]
+        return [Paired(own, np.zeros(len(self._named.members)), rows, 0) for own in values]
 
     def _pooled_errors(self, scalars: list[Scalar]) -> list[Paired]:
         return self._pooled(scalars, self._rows["paired"])
@@ -183,7 +188,7 @@ class PairedResampling:
         drawn, units = np.unique(self._units.of(self._rows, 0)[paired], return_inverse=True)
         if not len(drawn):
             undefined = np.full(len(self._runs), np.nan)
-            return [Paired(undefined, undefined, 0, 0)] * len(scalars)
+            return [Paired(undefined, undefined[: len(self._named.members)], 0, 0)] * len(scalars)
 
         def estimator(chosen: Bools) -> Estimator:
             own = list(compress(scalars, chosen))
@@ -241,7 +246,7 @@ class PairedResampling:
                 summaries[name] = [self._first.with_data(data).summary.data for data in paired]
             values = np.array([scalar.of(summary) for summary in summaries[name]])
             samples = int(summaries[name][0][f"{scalar.name}_samples"])
-            half_widths, units = np.full(len(values), np.nan), 0
+            half_widths, units = np.full(len(self._named.members), np.nan), 0
             if reduction == "median" and samples:  # no bootstrap is valid for an extreme
                 histograms = self._total(
                     partial(_histograms, self._units, values),

@@ -1,7 +1,10 @@
 """Models by rows and datasets by groups of columns: the figures of a paper's table, with ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
 
 from ...core.errors import InputError, some
 from ...core.metrics import Scalar
@@ -26,7 +29,11 @@ class Cell:
     """Whether the paired interval cannot tell it from the best."""
     complete: bool = True
     half_width: float | None = None
-    """Of its own 95% interval, in a scorecard."""
+    """Of its own 95% interval, in a scorecard or a breakdown."""
+    std: float | None = None
+    """The standard deviation of the runs that it is the mean of."""
+    repeats: int = 1
+    """The number of those runs."""
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,9 @@ def standings(
     group: Sequence[str],
     decimals: int = 4,
     common: bool = False,
+    sort: str | None = None,
 ) -> dict[str, Standings]:
-    """Rank the runs of each group in those of the metrics that it has."""
+    """Rank the runs of each group in those of the metrics that it has, and in that of ``sort``."""
     asked, found = distinct_names("metrics", metrics) if metrics else (), {}
     known: list[str] = []
     for title, runs in groups.items():
@@ -67,16 +75,27 @@ def standings(
             scalars = chosen_scalars(matched, [*own, *_short_coverage(matched, own)])
         else:
             scalars = []
+        if sort in names and sort not in (scalar.name for scalar in scalars):
+            scalars += chosen_scalars(matched, [str(sort)])[:1]
         if scalars:
-            ranked = rank(matched, scalars)
-            if ranked.evaluator.scorecard:
-                ranked = with_own_intervals(ranked, runs, group_to_draw(runs, group))
+            ranked = with_own_intervals(rank(matched, scalars), runs, group)
             against = _against_best(ranked, matched, runs, group, common)
             found[title] = _mark(ranked, against, decimals)
-    if unknown := [name for name in asked if name not in known]:
+    if unknown := [name for name in (*asked, sort) if name is not None and name not in known]:
         choices = some(dict.fromkeys(known), 30)
         raise InputError(f"No run has the metric {some(unknown)}. Choose from {choices}.")
     return found
+
+
+def best_first(groups: Iterable[Standings], metric: str) -> list[str]:
+    """Order the models by their places in the first group, then the next. The unranked are last."""
+    ranked = [own.ranked for own in groups]
+    judged = dict.fromkeys(s.name for one in ranked for s in one.scalars if s.metric.better)
+    if metric not in judged:
+        raise InputError(f"{metric!r} ranks nothing. Sort by one of {some(judged, 30)}.")
+    places = pd.concat([one.data["place"].to_pandas() for one in ranked], axis=1, sort=False)
+    keys = places[[metric]].to_numpy().T[::-1]
+    return places.index[np.lexsort(keys)].tolist()
 
 
 def _is_short(matched: MatchedRuns, coverage: str) -> bool:
@@ -97,7 +116,10 @@ def _usual_columns(matched: MatchedRuns) -> list[Scalar]:
     scorecard, scalars = matched.first.evaluator.scorecard, chosen_scalars(matched, None)
     judged = [s for s in scalars if (s.metric.better or s.metric in scorecard) and s.label is None]
     telling = [s for s in judged if not s.metric.coverage or _is_short(matched, s.name)]
-    return matched.first.evaluator.most_telling_first(telling or judged)
+    usual = matched.first.evaluator.most_telling_first(telling or judged)
+    if "by" in matched.first.data.attrs and usual:  # which has these columns for every part
+        return chosen_scalars(matched, [usual[0].name, *_short_coverage(matched, [usual[0].name])])
+    return usual
 
 
 def _against_best(
@@ -110,7 +132,9 @@ def _against_best(
         return {}
     runs = {name: run for name, run in runs.items() if ranked.item("complete", run=name)}
     drawn = group_to_draw(runs, group)
-    if matched.left_out or (drawn and any(drawn not in matched.runs[n].data for n in runs)):
+    if matched.left_out or (
+        drawn and any(drawn not in run.data for run in matched.among(runs).runs.values())
+    ):
         matched = MatchedRuns.of(runs, common=common, group=drawn)
     matched = matched.among(runs)
     ranked = rank(matched, chosen_scalars(matched, list(places.columns)))
@@ -135,12 +159,12 @@ def _mark(ranked: Comparison, against: dict[str, Comparison], decimals: int) -> 
             place, close = int(places[name]) if name in places and len(names) > 1 else None, False
             if metric in against and place is not None and place > 1:
                 close = against[metric].verdict(name, metric) in _NOT_SHOWN_WORSE
-            half = (
-                ranked.item("half_width", run=name, metric=metric) if "half_width" in column else 0
-            )
-            cells[name, metric] = Cell(
-                float(values[name]), place, close, covered, half if half > 0 else None
-            )
+            further = (n for n in ("half_width", "std", "repeats") if n in column)
+            known = {n: ranked.item(n, run=name, metric=metric) for n in further}
+            known = {
+                n: value for n, value in known.items() if value > 0 or (n, value) == ("std", 0)
+            }
+            cells[name, metric] = Cell(float(values[name]), place, close, covered, **known)
     units = (int(one.data["drawn"].max()) for one in against.values())
     drawn = min(filter(None, units), default=None)  # a figure of a whole fit draws nothing
     drawn_by = next((one.data.attrs["group"] for one in against.values()), None)

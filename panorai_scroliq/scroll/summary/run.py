@@ -138,6 +138,11 @@ class TargetRun(Run):
         header = data.attrs | {"metrics": [m.name for m in asked if m.name in found]}
         return xr.Dataset(variables, dict.fromkeys(dims, groups), header)
 
+    def labels_by(self, by: str) -> NDArray[Any]:
+        """See `Run.labels_by`."""
+        labels = _group_labels(self.data, by, self.evaluator.item).values
+        return labels.astype(object) if labels.dtype.kind == "T" else labels
+
     def load(self) -> Self:
         """See `Run.load`."""
         fits = self.data.sizes[self.evaluator.item] <= ROWS_IN_MEMORY

@@ -1,11 +1,13 @@
 """How often the 95% interval covers a known difference. Run with -s to see the rates."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
 import panorai_scroliq as ps
 from panorai_scroliq.runs.compare import bootstrap
+from panorai_scroliq.runs.compare.repeats import spread_half_widths
 
 from ..scenes import frozen, labels
 
@@ -91,3 +93,22 @@ def test_a_pooled_rmse_of_ten_buildings_from_end_to_end(request, rng):
     )
     assert_covers(request, grouped.difference - 1, grouped.high - grouped.difference, 0.9, 0.995)
     assert ((single.low <= 1) & (single.high >= 1)).mean() < 0.85
+
+
+@pytest.mark.parametrize("seeds", [(2, 2), (3, 3), (2, 5), (1, 3)])
+@pytest.mark.parametrize("of_samples", [0.3, 10])
+@pytest.mark.thorough
+def test_seeds(request, rng, seeds, of_samples):
+    """Each run has its own offset and its own noise. The first model varies more, unless alone."""
+    samples, spreads = 20, (3 if seeds[0] > 1 else 1, 1)
+    runs = [
+        spread * rng.normal(size=(count, 1, TRIALS))
+        + of_samples * rng.normal(size=(samples, TRIALS))
+        + 0.3 * of_samples * rng.normal(size=(count, samples, TRIALS))
+        for count, spread in zip(seeds, spreads, strict=True)
+    ]
+    sums, sizes = runs[0].mean(0) - runs[1].mean(0), np.ones((samples, TRIALS))
+    std = np.array([pd.DataFrame(own.mean(1)).std() for own in runs])
+    squares = (spread_half_widths(std, np.array(seeds), 0.95) ** 2).sum(0)
+    squares += SETTINGS.half_widths(bootstrap.mean_estimator(sums, sizes), sizes) ** 2
+    assert_covers(request, sums.mean(0), np.sqrt(squares), least=0.94, most=0.999)
