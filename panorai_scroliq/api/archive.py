@@ -1,13 +1,15 @@
 """A zarr hierarchy with one immutable group for each run."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from ..core.errors import StoreError, some
+from ..core.errors import InputError, StoreError, some
 from ..core.metrics import COUNTS, scalars_of
 from ..core.notices import warn_of
 from ..core.options import distinct_names, text
@@ -17,11 +19,12 @@ from ..io.paths.files import Location, StorageOptions
 from ..io.store.folder import MANIFEST_GROUP, METADATA, DamageError, Folder
 from ..io.store.manifest import Store, read_group
 from ..registry import EVALUATORS, KNOWN
+from ..runs.archive.amendments import Amendment, Amendments, amend
 from ..runs.archive.checkpoints import checkpoint_files
-from ..runs.archive.identity import validate_name
+from ..runs.archive.identity import name_prefix, validate_name
 from ..runs.archive.layout import archive_exists, entries_of, is_finished, read_run
 from ..runs.archive.writing import Destination, write_runs
-from ..runs.run import Duplicates, Run, Tags, as_run
+from ..runs.run import Duplicates, Run, Tags, as_run, label_in
 from ..runs.stacks import stack
 
 _ABOUT = ("time", "evaluator", "protocol_id", "fingerprint", "algorithm_id", "how", *COUNTS)
@@ -29,7 +32,7 @@ _MOST_SHOWN = 60
 TAG = "tag_"
 
 Listings = dict[str, dict[str, Any]]
-"""The attrs of the root of each run, by its name."""
+"""The attrs of the root of each run as they are amended, and its ``folder``, by its name."""
 
 
 class Archive:
@@ -69,6 +72,7 @@ class Archive:
         name: str | None = None,
         label: str | None = None,
         tags: Tags | None = None,
+        title: str | None = None,
         duplicates: Duplicates = "refuse",
         **record_fields: Any,
     ) -> str:
@@ -91,6 +95,9 @@ class Archive:
         tags
             Numbers or text that tell runs of one model apart, such as ``{"seed": 1}``. They join
             those in the result's attr ``tags``. Runs that differ in them are two runs.
+        title
+            What tables call its dataset, if not the result's attr ``title``. Adding a run again
+            with another title changes only that.
         duplicates
             As in `summarize`, for a list of batches.
         **record_fields
@@ -99,9 +106,8 @@ class Archive:
         run = as_run(result, KNOWN, duplicates)
         if record_fields.get("algorithm_id") is None and label is not None:
             record_fields["algorithm_id"] = run.algorithm_id or text("label", label)
-        destination = Destination(
-            self._folder, name, label, record_fields, {} if tags is None else tags
-        )
+        tags = {} if tags is None else tags
+        destination = Destination(self._folder, name, label, record_fields, tags, title)
         if isinstance(result, Sequence):  # small batches would each be a checkpoint
             run = run.load()
         (kept,) = write_runs([(run, destination)])
@@ -129,7 +135,73 @@ class Archive:
 
     def record(self, name: str) -> EvaluationRecord:
         """Return a run's record."""
-        return EvaluationRecord.from_json(self._run_store(name).attrs()["record"])
+        store = self._run_store(Amendments.of(self._folder).folder(name))
+        return EvaluationRecord.from_json(store.attrs()["record"])
+
+    def rename(self, old: str, new: str) -> list[str]:
+        """Rename a run, or a model or a title in all its runs, and return the names of those runs.
+
+        A default name stands for its model, so either follows the other. Nothing that is stored
+        changes: a run keeps its folder and its record, and no other run can take its first name.
+        """
+
+        def decide(amendments: Amendments) -> Amendment:
+            listed, changes = _roots(self, amendments), Amendment()
+            titled = [own["folder"] for own in listed.values() if own.get("title") == old]
+            if titled and not runs_named(old, listed):
+                title = text("The new title", new)
+                return {own: {"run": amendments.attrs(own)["run"], "title": title} for own in titled}
+            taken = {*self._names(), *listed, *self.unfinished()}
+            for name in _require_runs(self, [old], listed):
+                folder, label, model = (
+                    amendments.folder(name),
+                    label_in(name),
+                    model_of(listed[name]),
+                )
+                if name == old:
+                    renamed = validate_name(new)
+                    model = label_in(new) or new if label or model == old else model
+                else:
+                    prefix, model = name_prefix(text("The new name", new)), new
+                    renamed = prefix + name.removeprefix(label) if label and prefix else name
+                if renamed in taken - {name, folder}:
+                    raise StoreError(
+                        f"{self._folder} has or had a run {renamed!r}. Choose another name. Runs "
+                        "of one model differ in their endings, as in net-0123456789."
+                    )
+                taken.add(renamed)
+                changes[folder] = {"run": renamed}
+                if model != model_of(listed[name]):
+                    changes[folder]["algorithm_id"] = model
+            return changes
+
+        return [own["run"] for own in amend(self._folder, decide).values()]
+
+    def withdraw(self, *names: str) -> list[str]:
+        """Take runs, or all those of models, out of listings and tables, and return their names.
+
+        Nothing is deleted: each still opens by its name, and is verified.
+        """
+        return self._set_withdrawn(names, True)
+
+    def restore(self, *names: str) -> list[str]:
+        """List withdrawn runs again, and return their names."""
+        return self._set_withdrawn(names, False)
+
+    def withdrawn(self) -> list[str]:
+        """Name the runs that are withdrawn."""
+        runs = Amendments.of(self._folder).runs
+        return sorted(
+            own.get("run", folder) for folder, own in runs.items() if own.get("withdrawn")
+        )
+
+    def _set_withdrawn(self, given: Sequence[str], withdrawn: bool) -> list[str]:
+        amendments = Amendments.of(self._folder)
+        names = _require_runs(self, given, _roots(self, amendments))
+        amend(
+            self._folder, lambda _: {amendments.folder(n): {"withdrawn": withdrawn} for n in names}
+        )
+        return names
 
     def verify(self) -> list[str]:
         """Read every chunk of every finished run, and return their names.
@@ -159,7 +231,8 @@ class Archive:
         if faults:
             heading = f"{len(faults)} of the {len(finished)} runs of {self._folder} are damaged."
             raise StoreError("\n".join([heading, *faults]))
-        return finished
+        (amendments := Amendments.of(self._folder)).verify()
+        return [amendments.attrs(folder)["run"] for folder in finished]
 
     def unfinished(self) -> list[str]:
         """List the runs whose writers were stopped, or are still at work."""
@@ -199,8 +272,13 @@ class Archive:
             raise DamageError(f"{folder} has no {MANIFEST_GROUP}. Restore it from a copy.")
         if name in self.unfinished():
             raise StoreError(f"{folder} is unfinished. Add its result again, which resumes it.")
-        raise StoreError(
-            f"{self._folder} has no run {name!r}. It has {some(self._names(), 10) or 'none'}."
+        raise self._no_such_run(name)
+
+    def _no_such_run(self, name: Any) -> StoreError:
+        amendments = Amendments.of(self._folder)
+        names = [amendments.attrs(folder)["run"] for folder in self._names()]
+        return StoreError(
+            f"{self._folder} has no run {name!r}. It has {some(names, 10) or 'none'}."
         )
 
     def _run_store(self, name: str) -> Store:
@@ -225,15 +303,47 @@ class Archive:
 
 def open_run(archive: Archive, name: str) -> Run:
     """Open a run lazily, with its record."""
-    return read_run(archive._run_store(name), KNOWN)
+    amendments = Amendments.of(archive._folder)
+    return amendments.applied(read_run(archive._run_store(amendments.folder(name)), KNOWN))
 
 
 def open_to_compare(archive: Archive, name: str, listed: Listings) -> Run:
     """Open a run, and read what a comparison needs of it."""
-    return read_run(archive._run_store(name), KNOWN, listed.get(name), to_compare=True)
+    if name not in listed:  # withdrawn, or called by its first name
+        return open_run(archive, name)
+    root = dict(listed[name])
+    store = archive._run_store(root.pop("folder"))
+    return replace(read_run(store, KNOWN, root, to_compare=True), name=name)
+
+
+def model_of(attrs: Mapping[str, Any]) -> str:
+    """Return the model of a listed run."""
+    return attrs.get("algorithm_id") or json.loads(attrs["record"])["algorithm_id"]
+
+
+def runs_named(given: str, listed: Listings) -> list[str]:
+    """Take a run's name, or a label or a model, which stands for every run that has it."""
+    if given in listed:
+        return [given]
+    return [name for name, attrs in listed.items() if given in (label_in(name), model_of(attrs))]
+
+
+def _require_runs(archive: Archive, given: Sequence[str], listed: Listings) -> list[str]:
+    if not given:
+        raise InputError("No run is named. Give names of runs or of models.")
+    found = {name: runs_named(text("A run's name", name), listed) for name in given}
+    if unknown := [name for name in given if not found[name]]:
+        raise archive._no_such_run(unknown[0])
+    return list(dict.fromkeys(name for own in found.values() for name in own))
 
 
 def listings(archive: Archive) -> Listings:
+    """Return the attrs of each finished run that is not withdrawn."""
+    found = _roots(archive, Amendments.of(archive._folder))
+    return {name: attrs for name, attrs in found.items() if not attrs.pop("withdrawn", False)}
+
+
+def _roots(archive: Archive, amendments: Amendments) -> Listings:
     """Return the attrs of each finished run, oldest first, and warn of those that are damaged."""
 
     def read(name: str) -> dict[str, Any] | DamageError:
@@ -247,7 +357,8 @@ def listings(archive: Archive) -> Listings:
         if isinstance(attrs, DamageError):
             warn_of([str(attrs)])
         elif "record" in attrs:
-            found[name] = attrs
+            attrs |= {**amendments.attrs(name), "folder": name}
+            found[attrs["run"]] = attrs
     return dict(sorted(found.items(), key=lambda item: pd.Timestamp(item[1]["time"])))
 
 
@@ -259,6 +370,8 @@ def listing_table(listed: Listings) -> pd.DataFrame:
     metrics = table[table.columns[len(_ABOUT) :]].astype(float)
     tags = pd.DataFrame([one.get("tags", {}) for one in listed.values()], table.index, dtype=object)
     about = table[list(_ABOUT)].join(tags.sort_index(axis="columns").add_prefix(TAG))
+    if any(titles := [one.get("title", "") for one in listed.values()]):
+        about["title"] = titles
     return about.join(metrics).copy()  # as one block, however many metrics
 
 
@@ -295,7 +408,7 @@ def _row(attrs: Mapping[str, Any]) -> dict[str, Any]:
         "evaluator": protocol.evaluator,
         "protocol_id": protocol.protocol_id,
         "fingerprint": protocol.fingerprint,
-        "algorithm_id": record.algorithm_id,
+        "algorithm_id": model_of(attrs),
         "how": how,
         **figures,
     }

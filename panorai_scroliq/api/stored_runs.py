@@ -1,7 +1,6 @@
 """Opening and verifying what commands are given: archives, some of their runs, or stores."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -13,10 +12,10 @@ from ..io.store.folder import Folder, is_store
 from ..io.store.manifest import Store
 from ..registry import KNOWN
 from ..runs.archive.layout import is_archive
-from ..runs.run import Run, Runs, as_run, label_in
+from ..runs.run import Run, Runs, as_run
 from ..runs.stacks import named_runs
 from ..scroll.spec.digest import verify
-from .archive import Archive, Listings, listings, open_to_compare, unlisted
+from .archive import Archive, Listings, listings, open_to_compare, runs_named, unlisted
 
 
 @dataclass(frozen=True)
@@ -40,26 +39,22 @@ def open_runs(sources: Sequence[str]) -> StoredRuns:
 
 def _open_archives(sources: Sequence[str]) -> StoredRuns:
     chosen: dict[str, list[str]] = {}
-    models: dict[str, dict[str, str]] = {}
     listed: dict[str, Listings] = {}
     path = ""
     for given in sources:
-        named = _runs_named(given, models[path]) if path else []
+        named = runs_named(given, listed[path]) if path else []
         if named or (path and not is_archive(Folder.at(given))):
             chosen[path] += named or [given]  # which the archive refuses, with the names it has
         else:
             path = given
             chosen.setdefault(path, [])
             listed[path] = listings(Archive(path))
-            models[path] = {
-                name: json.loads(attrs["record"])["algorithm_id"]
-                for name, attrs in listed[path].items()
-            }
-    if empty := [path for path in chosen if not (chosen[path] or models[path])]:
+    if empty := [path for path in chosen if not (chosen[path] or listed[path])]:
         raise InputError(
-            f"{display_path(empty[0])} has no finished run. Add some, with score --archive."
+            f"{display_path(empty[0])} has no finished run that is not withdrawn. Add some, with "
+            "score --archive."
         )
-    places = [(path, name) for path in chosen for name in chosen[path] or models[path]]
+    places = [(path, name) for path in chosen for name in chosen[path] or listed[path]]
     if twice := repeated(places):
         raise InputError(f"The run {twice[0][1]!r} is given twice. Name each once.")
     in_several, runs = repeated(name for _, name in places), {}
@@ -67,13 +62,6 @@ def _open_archives(sources: Sequence[str]) -> StoredRuns:
         shown = f"{_short_names(list(chosen))[path]}: {name}" if name in in_several else name
         runs[shown] = replace(open_to_compare(Archive(path), name, listed[path]), name=shown)
     return StoredRuns(named_runs(runs, KNOWN), any(chosen.values()))
-
-
-def _runs_named(given: str, models: Mapping[str, str]) -> list[str]:
-    """Take a run's name, or a label or a model, which stands for every run that has it."""
-    if given in models:
-        return [given]
-    return [name for name, model in models.items() if given in (label_in(name), model)]
 
 
 def _short_names(paths: Sequence[str]) -> dict[str, str]:

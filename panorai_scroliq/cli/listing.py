@@ -56,15 +56,11 @@ def _short_tables(archive: Archive, runs: pd.DataFrame, verdicts: pd.DataFrame) 
         " ".join(f"{name.removeprefix(TAG)}={value}" for name, value in own.dropna().items())
         for _, own in runs.filter(regex=f"^{TAG}").iterrows()
     ]
+    runs = runs.assign(model=runs["algorithm_id"], tags=tags, title=runs.get("title", ""))
+    about = ["model", *(name for name in ("title", "tags") if runs[name].any()), "time"]
     yield _table(
-        runs.rename(columns={"algorithm_id": "model"}).assign(tags=tags),
-        [
-            "model",
-            *["tags"] * any(tags),
-            "time",
-            *counts,
-            *dict.fromkeys([*shown[:_METRICS_SHOWN], "coverage"]),
-        ],
+        runs,
+        [*about, *counts, *dict.fromkeys([*shown[:_METRICS_SHOWN], "coverage"])],
         title="{evaluator}, protocol {protocol_id} ({fingerprint:.10})".format(**first),
         notes=notes,
     )

@@ -17,6 +17,9 @@ def runs(
     archive: str,
     /,
     *,
+    rename: tuple[str, str] | None = None,
+    withdraw: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    restore: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     clean: Annotated[bool, Parameter(show_default=False)] = False,
     output: Output = Output(),
 ) -> int:
@@ -28,6 +31,12 @@ def runs(
     ----------
     archive
         A folder or a URL.
+    rename
+        OLD NEW: give a run, a model or a title another name, in every listing and table.
+    withdraw
+        Take these runs, or those of these models, out of listings and tables. Nothing is deleted.
+    restore
+        List these withdrawn runs again.
     clean
         First delete the unfinished runs, which then cannot resume. Use it when no writer is at
         work.
@@ -36,13 +45,24 @@ def runs(
     from .listing import run_tables
 
     opened = Archive(archive)
-    listed = listings(opened)
+    if sum(map(bool, (rename, withdraw, restore))) > 1:
+        raise InputError("Give one of --rename, --withdraw and --restore at a time.")
+    if rename:
+        tell(f"Renamed {rename[0]!r}. See {some(opened.rename(*rename), 20)}.")
+    if withdraw:
+        opened.withdraw(*withdraw)
+    if restore:
+        tell(f"Restored {some(opened.restore(*restore), 20)}.")
+    listed, withdrawn = listings(opened), opened.withdrawn()
     if not (listed or is_store(archive)):
         raise StoreError(f"There is no archive at {display_path(archive)}. Check the path.")
     removed = opened.clean() if clean else []
     unfinished = opened.unfinished()
     rows, tables = run_tables(opened, listed, by_protocol=output.format != "csv")
-    output.show(tables, {"runs": rows, "unfinished": unfinished, "removed": removed})
+    document = {"runs": rows, "unfinished": unfinished, "removed": removed}
+    output.show(tables, document | ({"withdrawn": withdrawn} if withdrawn else {}))
+    if withdrawn:
+        tell(f"Withdrawn: {some(withdrawn, 20)}. --restore lists a run again.")
     if clean:
         tell(f"Removed {some(removed, 20)}." if removed else "There was no unfinished run.")
     for row in rows:

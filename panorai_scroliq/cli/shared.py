@@ -126,6 +126,8 @@ class ArchiveFlags:
     default it is that of the folder or, among several, the parts of their paths that differ."""
     tag: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
     """What tells the run from others of its model, such as seed=1 step=20."""
+    title: str | None = None
+    """The name of your dataset in every table."""
 
     @property
     def model(self) -> str | None:
@@ -140,12 +142,14 @@ class ArchiveFlags:
         from ..runs.archive.writing import Destination
 
         if self.archive is None:
-            if self.run is not None or self.tag:
-                verb = "--tag marks" if self.tag else "--run names"
-                raise InputError(f"{verb} a run in an archive. Give --archive too.")
+            if idle := [
+                flag for flag in ("run", "tag", "title") if getattr(self, flag) is not None
+            ]:
+                raise InputError(f"--{idle[0]} is for a run in an archive. Give --archive too.")
             return None
         declared["algorithm_id"] = model or self.model
-        return Destination(Folder.at(self.archive), self.run, None, declared, _tags(self.tag or ()))
+        tags = _tags(self.tag or ())
+        return Destination(Folder.at(self.archive), self.run, None, declared, tags, self.title)
 
 
 def _tags(given: Sequence[str]) -> dict[str, Any]:

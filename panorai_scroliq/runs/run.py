@@ -180,7 +180,9 @@ class Run(Figures, ABC):
 
     @property
     def dataset_name(self) -> str:
-        """The public dataset that it is of, and the split if it has all of that. Or nothing."""
+        """Its title, or its public dataset and the split if it has all of that. Or nothing."""
+        if title := self.data.attrs.get("title"):
+            return str(title)
         names = ("dataset", "split") if self._has_whole_split() else ("dataset",)
         named = (self.data[name] for name in names if name in self.data.coords)
         return " ".join(str(name.values) for name in named if not name.ndim)

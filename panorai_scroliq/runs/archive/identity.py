@@ -31,8 +31,8 @@ _PARTS = {
     "package_version": "the version of panorai-scroliq",
     "result": "the result's labels, tags, variables or attrs, or in what was read",
 }
-# These follow from the rest, or say how equal content was read.
-_INCIDENTAL = {NOTICE, NOTICES, VERDICTS, "prediction_reading", "reference_reading"}
+# These follow from the rest, or say what equal content is called and how it was read.
+_INCIDENTAL = {NOTICE, NOTICES, VERDICTS, "title", "prediction_reading", "reference_reading"}
 
 
 def identity_before_reading(run: Run) -> Identity:

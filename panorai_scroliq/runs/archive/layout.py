@@ -12,6 +12,7 @@ from ..evaluator import Evaluator
 from ..run import Run, as_run, run_class
 
 ARCHIVE_ATTR = "panorai_scroliq_archive"
+AMENDMENTS = "_amendments"
 
 
 def create_archive(folder: Folder) -> None:
@@ -35,7 +36,7 @@ def entries_of(folder: Folder) -> list[str] | None:
     # Listed first: another writer creates the root before its run.
     names = [name for name in folder.names() if not name.startswith(".")]
     if is_archive(folder):
-        return [name for name in names if name != METADATA]
+        return [name for name in names if name not in (METADATA, AMENDMENTS)]
     if names:
         raise StoreError(
             f"{folder} is no archive: it holds {some(names)}. "

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.canonical import freeze, json_sha256
 from ...core.errors import InputError, StoreError, some
-from ...core.notices import notices_attr
+from ...core.notices import notices_attr, warn_of
 from ...core.options import text
 from ...engine.batches import Batches
 from ...io.store.datasets import chunk_lengths
@@ -18,6 +18,7 @@ from ..protocols import protocol_attrs
 from ..records import RECORD_FIELDS, backend_of, record_of
 from ..run import Run, Tags, checked_tags
 from ..terms import Terms
+from .amendments import Amendments, amend
 from .checkpoints import Checkpoints, compute_resuming, discard_checkpoints
 from .identity import (
     Identity,
@@ -40,6 +41,7 @@ class Destination:
     """How a default name begins, if not with the ``algorithm_id``."""
     record_fields: Mapping[str, Any] = field(default_factory=dict)
     tags: Tags = field(default_factory=dict)
+    title: str | None = None
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.record_fields if name not in RECORD_FIELDS]:
@@ -52,6 +54,7 @@ class Destination:
             validate_name(self.name)
         for name, value in (
             ("label", self.label),
+            ("title", self.title),
             ("algorithm_id", self.record_fields.get("algorithm_id")),
         ):
             if value is not None:
@@ -104,6 +107,7 @@ class _RunWriter:
         }
         if tags := checked_tags({**run.tags, **destination.tags}):
             attrs["tags"] = tags
+        attrs |= {"title": destination.title} if destination.title else {}
         data = run.data.copy()
         data.attrs = json_attrs(attrs | protocol_attrs(run.protocol), "result")
         self.destination, self.backend, self.run = destination, backend_of(run), run.with_data(data)
@@ -111,6 +115,7 @@ class _RunWriter:
         if run.evaluator.per_sample and not self.in_batches:
             self.run = self.run.load()  # there is nothing to resume, and its values may identify it
         self.identity = identity_before_reading(self.run)
+        self.amendments = Amendments.of(destination.archive)
         self.checkpoint_name = destination.name_of(self.run, self.identity)
         """What its checkpoints are named after, since its own name may need the inputs' hashes."""
 
@@ -124,15 +129,19 @@ class _RunWriter:
         if not self._may_be_stored():
             return True
         identity = self.identity | identity_of_inputs(self.run)
-        folder = self.destination.archive / self.destination.name_of(self.run, identity)
+        folder = self._folder(identity)
         if self.destination.name:
             _open_same_run(folder, identity)
         return not is_finished(folder)
 
+    def _folder(self, identity: Identity) -> Folder:
+        name = self.destination.name_of(self.run, identity)
+        return self.destination.archive / self.amendments.folder(name)
+
     def _may_be_stored(self) -> bool:
         archive, prefix = self.destination.archive, self.destination.prefix(self.run)
         if self.destination.name:
-            folder = archive / self.destination.name
+            folder = self._folder(self.identity)
             return bool(folder.read(MANIFEST) or set(folder.names()) - {MANIFEST_GROUP})
         rivals = (name for name in archive.names() if name.rpartition("-")[0] == prefix)
         return any(self._has_first_sample_of(archive / name) for name in rivals)
@@ -159,7 +168,7 @@ class _RunWriter:
         Chunks appear whole and are never replaced, so several writers of one run do no harm.
         """
         archive, identity = self.destination.archive, self.identity | identity_of_inputs(self.run)
-        folder = archive / self.destination.name_of(self.run, identity)
+        folder = self._folder(identity)
         create_archive(archive)
         store = Store.plan(self.run.data, folder, self._chunks(), run=identity)
         is_new = not set(folder.names()) - {MANIFEST_GROUP} and store.claim()
@@ -197,10 +206,20 @@ class _RunWriter:
         kept = read_run(store, [self.run.evaluator])
         record: Any = kept.record
         declared = {k: v for k, v in self.destination.record_fields.items() if v is not None}
+        amended = self.amendments.attrs(kept.name)
+        declared = {k: v for k, v in declared.items() if amended.get(k) != v}
         if differing := [k for k, v in declared.items() if replace(record, **{k: v}) != record]:
             raise StoreError(
                 f"The run {store.folder} exists with another {some(differing)}, and nothing is "
                 "overwritten. Choose another name."
+            )
+        title = self.run.data.attrs.get("title")
+        if title and title != amended.get("title", kept.data.attrs.get("title")):
+            amend(self.destination.archive, lambda _: {kept.name: {"title": title}})
+        kept = Amendments.of(self.destination.archive).applied(kept)
+        if amended.get("withdrawn"):
+            warn_of(
+                [f"The run {kept.name!r} is withdrawn. To list it, restore it (runs --restore)."]
             )
         names: Any = {"name": kept.name, "algorithm_id": kept.algorithm_id, "record": record}
         return self._read_back(replace(self.run, data=kept.data, **names))
@@ -220,7 +239,7 @@ def _open_same_run(folder: Folder, identity: Identity) -> Store:
         if is_finished(folder):
             raise StoreError(
                 f"The run {folder} exists, and nothing is overwritten. This one differs in "
-                f"{changed}. Choose another name."
+                f"{changed}. Choose another name: a run keeps its first, even if it is withdrawn."
             )
         raise StoreError(
             f"The unfinished run {folder} cannot be resumed: {changed} changed since it began. "

@@ -42,7 +42,7 @@ def comparable_groups(runs: Runs, common: bool = False) -> Groups:
             group[name] = run
         else:
             groups.append({name: run})
-    firsts = [next(iter(own.values())) for own in groups]
+    firsts = [max(own.values(), key=lambda run: "title" in run.data.attrs) for own in groups]
     mixed = len({first.evaluator.name for first in firsts}) > 1
     titles = [_title(first, mixed) for first in firsts]
     grouped: Groups = {}
