@@ -53,6 +53,8 @@ from .sphere.normals.evaluate import normal_metrics as normal_metrics
 from .sphere.normals.evaluate import normals_from_range as normals_from_range
 from .sphere.panoramas.dataset import erp as erp
 from .sphere.panoramas.dataset import solid_angle as solid_angle
+from .sphere.panoramas.own.metric import pixel_metric as pixel_metric
+from .sphere.panoramas.own.metric import sample_metric as sample_metric
 from .sphere.poses.dataset import poses as poses
 from .sphere.poses.dataset import relative_poses as relative_poses
 from .sphere.poses.evaluate import pose_auc as pose_auc

@@ -83,6 +83,7 @@ def evaluate(
     reference: Any = None,
     *,
     on_error: OnError = "raise",
+    metrics: Sequence[Any] = (),
 ) -> xr.Dataset:
     """Score a prediction exactly as a protocol says.
 
@@ -97,6 +98,8 @@ def evaluate(
         What the evaluator's function takes: datasets, or predictions or a surface and their spec.
     on_error
         With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
+    metrics
+        The own metrics of a protocol that was read from a file, which keeps only their hashes.
 
     Returns
     -------
@@ -114,7 +117,7 @@ def evaluate(
     >>> result.rmse.values.round(9).tolist(), result.status.values.tolist()
     ([2.0, nan], ['ok', 'missing'])
     """
-    terms = Terms.of_protocol(protocol, KNOWN)
+    terms = Terms.of_protocol(protocol, KNOWN).with_functions(metrics)
     choice("on_error", on_error, get_args(OnError))
     reference = with_spelling(reference, terms.pins.samples)
     sides = terms.evaluator.inputs.arguments(prediction, reference)

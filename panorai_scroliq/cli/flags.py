@@ -2,9 +2,11 @@
 
 import dataclasses
 import inspect
+import runpy
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from cyclopts import Parameter
@@ -17,6 +19,7 @@ from ..io.paths.files import display_path, is_url, read_bytes
 from ..registry import EVALUATORS
 from ..runs.evaluator import SIDES, Evaluator
 from ..sphere.datasets.presets import dataset_named
+from ..sphere.panoramas.own.metric import OwnMetric
 
 if TYPE_CHECKING:
     from ..runs.sources import Source
@@ -63,7 +66,9 @@ class Flags:
     def given(self, flags: Mapping[str, Any]) -> dict[str, Any]:
         """Pick this group's values out of a command's keywords."""
         return {
-            field.name: _converted(value, field.type, self.prefix + field.name)
+            field.name: _metrics(value)
+            if field.name == "metrics"
+            else _converted(value, field.type, self.prefix + field.name)
             for field in self._fields
             if (value := flags.get(self.prefix + field.name)) is not None
         }
@@ -94,7 +99,40 @@ def _metric_choices(evaluator: Evaluator) -> str:
     fields = dataclasses.fields(evaluator.options)
     required: Any = {field.name: 1 for field in fields if field.default is dataclasses.MISSING}
     names = ", ".join(metric.name for metric in evaluator.declare(evaluator.options(**required)))
-    return f" Choices: {names}."
+    own = ", or FILE.py:NAME for your own" if "own_metrics" in evaluator.options.names() else ""
+    return f" Choices: {names}{own}."
+
+
+def _metrics(tokens: Sequence[str]) -> list[Any]:
+    """Read ``--metrics``. It alone runs a file, and only one that the user has typed."""
+    found: list[Any] = []
+    for token in tokens:
+        for word in [token] if Path(token.rpartition(":")[0]).is_file() else words([token]):
+            found.append(_own_metric(word) if ":" in word or word.endswith(".py") else word)
+    return found
+
+
+def _own_metric(word: str) -> OwnMetric:
+    path, _, name = word.rpartition(":")
+    if not (path.endswith(".py") and (file := Path(path).expanduser().absolute()).is_file()):
+        raise InputError(f"--metrics {word} names no local Python file. Write FILE.py:NAME.")
+    defined = _defined_in(file, file.read_bytes())
+    own = {key: one for key, one in defined.items() if isinstance(one, OwnMetric)}
+    if name not in own:
+        raise InputError(
+            f"{path} has no metric {name!r}. Declare it with @ps.pixel_metric or @ps.sample_metric"
+            + (f", or choose from {some(own, 20)}." if own else ".")
+        )
+    return own[name]
+
+
+@cache
+def _defined_in(file: Path, _content: bytes) -> dict[str, Any]:
+    """Run a file once, under a name that workers will not try to import."""
+    try:
+        return runpy.run_path(str(file))
+    except Exception as error:
+        raise InputError(f"{file} raised {type(error).__name__}: {error}") from error
 
 
 def reading_flags(evaluator: Evaluator, side: str) -> Flags:
@@ -179,6 +217,9 @@ def protocol_terms(
     """Read the files of ``--protocol``, beside which no option may be given."""
     from ..runs.terms import Terms
 
+    metrics = options.get("metrics", ())
+    if any(map(callable, metrics)):  # which a protocol keeps only the hashes of
+        options = {name: value for name, value in options.items() if name != "metrics"}
     if paths and options:
         raise InputError(
             f"A protocol fixes every option, so {some(options)} cannot be given beside it. "
@@ -197,7 +238,7 @@ def protocol_terms(
                 f"`{(other and other.command) or f'score {protocol.evaluator}'}`, or give one for "
                 f"{evaluator.name!r}."
             )
-        found.append(Terms.of_protocol(protocol, [evaluator]))
+        found.append(Terms.of_protocol(protocol, [evaluator]).with_functions(metrics))
     return found
 
 

@@ -107,6 +107,8 @@ class Metric:
     """What it is measured on, where a prediction can make that less than was asked of it."""
     of_set: bool = False
     """Whether it exists for a set of samples alone: it is in summaries, and always pooled."""
+    always_mean: bool = False
+    """Whether a set's figure is the mean of its samples' under any averaging."""
     reduces: tuple[Literal["mean", "median", "max", "whole"], str] | None = None
     """For geometry: the reduction and the per-target variable that give it, skipping NaN. A
     ``whole`` variable is one exact number for the whole prediction."""

@@ -15,6 +15,7 @@ import numpy as np
 from .arrays import on_host
 from .canonical import Frozen, thaw
 from .errors import InputError, InputTypeError, some
+from .metrics import Metric, Statistic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 HIDDEN = {"hidden": True}
@@ -101,7 +102,20 @@ class Options(Choices):
     """The metrics to compute, if not the usual ones."""
 
     def __post_init__(self) -> None:
-        self._check("metrics", distinct_names)
+        self._check("metrics", _metric_names)
+
+    def added(self) -> tuple[list[Metric], list[Statistic]]:
+        """Return the user's own metrics, and their statistics."""
+        return [], []
+
+    def with_functions(self, metrics: Any) -> Self:
+        """Check the metrics that are given beside a protocol, and take their functions."""
+        if others := [one for one in metrics if one not in (self.metrics or ())]:
+            raise InputError(
+                f"A protocol fixes every option, so the metric {some(others)} cannot be given "
+                "beside it. Leave it out, or freeze another protocol."
+            )
+        return self
 
     def limitations(self) -> Iterable[str]:
         """Say what figures under these options do not show."""
@@ -254,6 +268,16 @@ def distinct_names(name: str, values: Any) -> tuple[str, ...]:
     if twice := repeated(names):
         raise InputError(f"{name} repeats {some(twice)}. Give each name once.")
     return names
+
+
+def _metric_names(name: str, values: Any) -> tuple[str, ...]:
+    values = sequence(name, values)
+    if functions := [getattr(v, "name", getattr(v, "__name__", v)) for v in values if callable(v)]:
+        raise InputTypeError(
+            f"{name} has the function {some(functions)}. Evaluators of panoramas take one that is "
+            'declared with @ps.pixel_metric(better="lower") or @ps.sample_metric, and others none.'
+        )
+    return distinct_names(name, values)
 
 
 def words(tokens: Iterable[str]) -> list[str]:

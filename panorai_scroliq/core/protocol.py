@@ -51,6 +51,8 @@ class EvaluationProtocol(Document):
     """
 
     _kind: ClassVar[str] = "protocol"
+    _functions: ClassVar[Sequence[Any]] = ()
+    """The own metrics that it was frozen with. Its JSON has only their hashes."""
 
     protocol_id: str
     version: int

@@ -57,7 +57,9 @@ class WithInputs:
             return
         run = self.run.with_data(_select(self.run.data, labels, self.subject))
         if DIGESTS[0] not in run.data:
-            options = run.options.keywords()
+            own = {metric.name for metric in run.options.added()[0]}  # whose code is not at hand
+            built_in = [metric.name for metric in run.metrics if metric.name not in own]
+            options = run.options.keywords() | ({"metrics": built_in} if own else {})
             again = run.evaluator.score(*self.of(labels), on_error="record", **options)
             self._require("prediction or reference", labels, same_figures(run, again.compute()))
             return
@@ -80,7 +82,7 @@ class WithInputs:
 
 def same_figures(run: Run, again: xr.Dataset) -> Any:
     """Tell for each sample whether scoring it again gave the run's figures."""
-    scalars = [one for one in run.scalars if not one.metric.of_set]
+    scalars = [one for one in run.scalars if not one.metric.of_set and one.is_in(again)]
     return np.all(
         [np.isclose(np.ravel(s.of(again)), s.of(run.data), equal_nan=True) for s in scalars], 0
     )

@@ -9,12 +9,13 @@ import pkgutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..core.attrs import plain_attrs
 from ..core.errors import InputError, some
 from ..core.findings import Finding
-from ..core.metrics import Averaging, Metric, Scalar, Statistic
+from ..core.metrics import BIN_EDGES, COUNTS, Averaging, Metric, Scalar, Statistic
 from ..core.options import Choices, Options, Reading, SampleOptions
 
 if TYPE_CHECKING:
@@ -38,6 +39,10 @@ Trial = Callable[["Evaluator", Any, Any], "xr.Dataset"]
 PINNED = "pinned_content"
 """The attr of a reference that passed its trial when it was frozen, and is not doubted again."""
 SIDES = ("prediction", "reference")
+_RESERVED = (
+    *("sample", "lat", "lon", "channel", "status", "reason", "notice", "scored_as"),
+    *("prediction_digest", "reference_digest", "run", "model", "metric", "protocol", "group"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,7 +163,31 @@ class Evaluator:
         metrics = self.declare(options)
         if isinstance(options, SampleOptions) and not options.strict:
             metrics = [m if m.worst is None else replace(m, worst=None) for m in metrics]
-        return {metric.name: metric for metric in metrics}
+        own, statistics = options.added()
+        if own:
+            self._require_free_names(options, metrics, own, statistics)
+        return {metric.name: metric for metric in (*metrics, *own)}
+
+    def _require_free_names(
+        self, options: Options, built_in: Sequence[Metric], own: list[Metric], sums: list[Statistic]
+    ) -> None:
+        """Refuse an own metric whose name a result, a summary, a record or a table needs."""
+        variables: list[Metric | Statistic] = [*built_in, *self.statistics, *sums]
+        names, dims = [one.name for one in variables], [d for one in variables for d in one.dims]
+        taken = {*names, *dims, *_RESERVED, *COUNTS, *BIN_EDGES, *chain(*BIN_EDGES.values())}
+        taken |= {f"{dim}_{suffix}" for dim in dims for suffix in ("name", "number")}
+        for one in (*built_in, *own):
+            taken |= {f"pooled_{one.name}", f"{one.name}_samples"}
+        for name in (metric.name for metric in own):
+            if name in taken or name not in (options.metrics or ()):
+                raise InputError(
+                    f"An own metric cannot be named {name!r}, which the {self.name} evaluator "
+                    "uses. Rename the function, or give it a name=."
+                )
+
+    def statistics_under(self, options: Options) -> list[Statistic]:
+        """List the statistics that a result may have, with those of own metrics."""
+        return [*self.statistics, *options.added()[1]]
 
     def metrics(self, options: Options) -> list[Metric]:
         """Select the metrics that the options ask for. Coverage is never left out."""

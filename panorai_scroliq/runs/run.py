@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import InputError, some
 from ..core.findings import Finding
-from ..core.metrics import COUNTS, Averaging, Metric, Scalar, scalars_of
+from ..core.metrics import COUNTS, Averaging, Metric, Scalar, Statistic, scalars_of
 from ..core.notices import NOTICE, notices_of
 from ..core.options import Options, choice
 from ..core.protocol import EvaluationProtocol
@@ -54,6 +54,11 @@ class Figures:
     def scalars(self) -> list[Scalar]:
         """Those metrics as single numbers, as far as the data has what they are made from."""
         return [scalar for scalar in scalars_of(self.metrics) if scalar.is_in(self.data)]
+
+    @property
+    def statistics(self) -> list[Statistic]:
+        """The statistics that it may have."""
+        return self.evaluator.statistics_under(self.options)
 
     @property
     def how(self) -> Averaging:
@@ -152,7 +157,7 @@ class Run(Figures, ABC):
     def compared(cls, evaluator: Evaluator, options: Options) -> list[str]:
         """List the variables that a comparison reads."""
         metrics = [metric.variable for metric in evaluator.figures(options)]
-        statistics = [statistic.name for statistic in evaluator.statistics]
+        statistics = [statistic.name for statistic in evaluator.statistics_under(options)]
         of_inputs = [cls.label, *cls.of_reference, *cls.identifying]
         return [*metrics, *statistics, *of_inputs, "status", NOTICE]
 

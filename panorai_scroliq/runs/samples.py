@@ -47,7 +47,7 @@ class SampleRun(Run):
                 "reference."
             )
         bins = bins_in(data.dims)
-        statistics = [s for s in self.evaluator.statistics if s.name in data]
+        statistics = [s for s in self.statistics if s.name in data]
         sums = {
             s.name: values_over(data, s.name, (*bins, *status.dims, *s.dims)) for s in statistics
         }
@@ -158,8 +158,8 @@ class SampleRun(Run):
             parts = totals(share.part)
             wholes = totals(share.whole) if share.whole else parts.max()
             covered, slack = ratio(parts, wholes, 1.0), share.slack
-        is_mean = rivals[0].how == "mean" and not (metric.of_set or metric.dims)
-        if is_mean and metric.better and not slack:
+        is_mean = rivals[0].how == "mean" or metric.always_mean
+        if is_mean and not (metric.of_set or metric.dims) and metric.better and not slack:
             # A sample whose figure is undefined drops out of the mean, as a missing one would.
             defined = ~np.isnan(stacked(metric.name))
             asked = defined.any(axis=0) & (stacked("status") == "ok")

@@ -23,7 +23,7 @@ from ..core.metrics import (
 )
 from ..core.notices import NOTICE, notices_attr, notices_of
 from ..core.options import repeated, sequence
-from .evaluator import Evaluator
+from .digests import DIGESTS
 from .labels import values_over
 from .run import Run, with_rows
 
@@ -41,18 +41,29 @@ def summarize_samples(run: Run, by: Any) -> xr.Dataset:
     data = with_rows(data)
     require_groups(data, by)
     groups = [name for name in by if name not in BIN_EDGES]
-    needed = [m.name for m in run.metrics] + [s.name for s in run.evaluator.statistics]
-    data = run.with_data(data.set_coords(groups)).select([*needed, "status", NOTICE]).load().data
+    data, metrics = data.set_coords(groups), run.metrics
+    metrics = [
+        *metrics,
+        *(
+            _as_metric(data, name)
+            for name in assigned(run.with_data(data))
+            if _is_figure(data[name])
+        ),
+    ]
+    needed = [m.name for m in metrics] + [s.name for s in run.statistics]
+    data = run.with_data(data).select([*needed, "status", NOTICE]).load().data
     _require_one_set(data, by)
     for dim in bins_in(by):
         data["status"] = data.status.expand_dims({dim: data.sizes[dim]}, axis=-1)
     try:
-        summary = _reduce(data, run.evaluator, run.metrics, run.how, groups)
+        summary = _reduce(data, run.statistics, metrics, run.how, groups)
     except KeyError as name:  # which statistics a formula needs shows only when it runs
         raise InputError(f"The result lacks the statistic {name}. Pass it whole.") from None
     lacks_samples = (
         summary.variables["evaluated"].values < summary.variables["expected"].values
     ).any()
+    for metric in metrics[len(run.metrics) :]:
+        summary.variables[metric.name].attrs = data.variables[metric.name].attrs
     for metric in run.metrics:
         attrs = metric_attrs(metric, run.units)
         if metric.skips_missing and lacks_samples:
@@ -60,6 +71,24 @@ def summarize_samples(run: Run, by: Any) -> xr.Dataset:
         summary.variables[metric.name].attrs = attrs
     summary.attrs = data.attrs | {"how": run.how} | notices_attr(notices_of(data))
     return summary
+
+
+def assigned(run: Run) -> list[str]:
+    """Name the variables that a user has added to a result of samples."""
+    if run.evaluator.run:  # whose class has variables of its own
+        return []
+    native = {*run.compared(run.evaluator, run.options), *DIGESTS, "reason"}
+    return [str(name) for name in run.data.data_vars if name not in native]
+
+
+def _is_figure(variable: xr.DataArray) -> bool:
+    is_free = variable.name not in COUNTS and not str(variable.name).endswith("_samples")
+    return is_free and variable.dtype.kind in "biuf" and not bins_in(variable.dims)
+
+
+def _as_metric(data: xr.Dataset, name: str) -> Metric:
+    dims = tuple(str(dim) for dim in data[name].dims if dim not in data["status"].dims)
+    return Metric(name, name, "", None, dims=dims, always_mean=True)
 
 
 def _require_one_set(result: xr.Dataset, by: Sequence[Hashable]) -> None:
@@ -105,7 +134,7 @@ def require_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
 
 def _reduce(
     result: xr.Dataset,
-    evaluator: Evaluator,
+    statistics: Sequence[Statistic],
     metrics: Sequence[Metric],
     how: str,
     groups: Sequence[Hashable],
@@ -118,7 +147,7 @@ def _reduce(
         bins = [] if by_bin else bins_in(result.variables[name].dims)
         return values_over(result, name, (*bins, "sample", *others, *own_dims))
 
-    statistics = [s for s in evaluator.statistics if s.name in result]
+    statistics = [s for s in statistics if s.name in result]
     per_sample = {s.name: values_of(s.name, s.dims) for s in statistics}
     if bins_in(result.dims) and not by_bin:
         per_sample = pool(statistics, per_sample)
@@ -130,7 +159,8 @@ def _reduce(
             each[metric.name] = values_of(metric.name, metric.dims)
         else:
             evaluated = (status == "ok")[(..., *[None] * len(metric.dims))]
-            own = metric.formula(per_sample) if metric.formula else metric.blank
+            shape = status.shape + tuple(result.sizes[dim] for dim in metric.dims)
+            own = metric.formula(per_sample) if metric.formula else np.full(shape, np.nan)
             each[metric.name] = np.where(evaluated, own, metric.blank)
             if RANGE_BIN_DIM in others:  # a small room has nothing far away to cover
                 each[metric.name][per_sample["supported_area"] == 0] = np.nan
@@ -186,7 +216,7 @@ def _figures(
         count = (~np.isnan(each[metric.name])).sum(0)
         if metric.of_set and metric.formula:
             figure = metric.formula(pooled)
-        elif how == "mean":
+        elif how == "mean" or metric.always_mean:
             figure = ratio(np.nansum(each[metric.name], 0), count)
         elif metric.formula:
             evaluated = ok[(..., *[None] * len(metric.dims))].any(0)

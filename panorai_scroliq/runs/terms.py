@@ -8,7 +8,7 @@ from ..core.canonical import thaw
 from ..core.document import INTERFACE
 from ..core.errors import InputError, InputTypeError, some
 from ..core.metrics import Averaging
-from ..core.options import Options, choice
+from ..core.options import Options, choice, sequence
 from ..core.protocol import EvaluationProtocol
 from .evaluator import Evaluator, Preset
 from .pins import PINS, Pins
@@ -30,6 +30,10 @@ class Terms:
     def preset(self) -> Preset | None:
         """The published script that the options follow, if any."""
         return self.evaluator.preset(self.options)
+
+    def with_functions(self, metrics: Any) -> Self:
+        """Take the own metrics that are given beside a protocol, if they are its own."""
+        return replace(self, options=self.options.with_functions(sequence("metrics", metrics)))
 
     @classmethod
     def of_options(cls, evaluator: Evaluator, given: Mapping[str, Any]) -> Self:
@@ -67,7 +71,7 @@ class Terms:
             raise refusal(f"has the unknown option {some(unknown)}")
         if absent := [name for name in required if name not in parameters]:
             raise refusal(f"does not state {some(absent)}")
-        options = evaluator.options_of(parameters)
+        options = evaluator.options_of(parameters).with_functions(protocol._functions)
         ours = protocol_for(evaluator, options)
         if parameters[EMPTY_VALUES] != ours.parameters[EMPTY_VALUES]:
             raise refusal(f"has other {EMPTY_VALUES} than {thaw(ours.parameters[EMPTY_VALUES])}")
@@ -91,12 +95,15 @@ def freeze(
 ) -> EvaluationProtocol:
     """Do what ``ps.freeze_protocol`` documents."""
     chosen = evaluator.options.from_dict(options)
+    given = options["metrics"] if chosen.added()[0] else ()
     protocol = protocol_for(evaluator, chosen, protocol_id, version)
     pins = Pins.of(evaluator, split=split, samples=samples, reference_reading=reference_reading)
     held = {} if _averaging(evaluator, how) is None else {"how": how}
     if reference is not None:
         pins = pins.with_reference(reference, chosen)
-    return replace(protocol, parameters={**protocol.parameters, **pins.to_dict(), **held})
+    protocol = replace(protocol, parameters={**protocol.parameters, **pins.to_dict(), **held})
+    protocol._set(_functions=[one for one in given if callable(one)])
+    return protocol
 
 
 def _averaging(evaluator: Evaluator, how: str | None) -> Averaging | None:

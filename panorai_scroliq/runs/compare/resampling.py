@@ -113,7 +113,8 @@ class PairedResampling:
                 kind = kinds_by_reduction.get(metric.reduces[0], self._order_statistics)
             else:
                 kind = self._pooled_errors if metric.skips_missing else self._pooled_scores
-                kind = kind if how == "pooled" or metric.of_set else self._means
+                is_pooled = metric.of_set or (how == "pooled" and not metric.always_mean)
+                kind = kind if is_pooled else self._means
             kinds.setdefault(kind, []).append(scalar)
         found = {
             scalar.name: replace(paired, values=self._named.merged(paired.values, np.mean))
@@ -205,7 +206,7 @@ class PairedResampling:
     def _pooler(
         self, run: xr.Dataset, scalars: list[Scalar], rows: Bools, units: NDArray[np.intp]
     ) -> Estimator:
-        statistics = [s for s in self._evaluator.statistics if s.name in run]
+        statistics = [s for s in self._first.statistics if s.name in run]
         parts = {
             s.name: run.variables[s.name].transpose(self._evaluator.item, ..., *s.dims).values[rows]
             for s in statistics

@@ -1,16 +1,17 @@
 """What the declarations of all evaluators of panoramas share: options, inputs and limitations."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from ...core.errors import InputError
-from ...core.metrics import Statistic, Sums, coverage
-from ...core.options import SampleOptions, choice, grid_shape, integer, number, sequence
+from ...core.errors import InputError, some
+from ...core.metrics import Metric, Statistic, Sums, coverage
+from ...core.options import HIDDEN, SampleOptions, choice, grid_shape, integer, number, sequence
 from ...runs.evaluator import Digests, EquivalentDigests, Inputs, Lazy, Trial
 from .. import panoramas
 from .files.reading import PanoramaReading
+from .own.metric import OwnMetric
 
 if TYPE_CHECKING:
     from ...runs.sources import Source
@@ -111,13 +112,57 @@ class PanoramaOptions(SampleOptions):
     resize_reference: tuple[int, int] | None = None
     """Bring the reference to this height and width first, as OpenCV's nearest does."""
 
+    own_metrics: Sequence[OwnMetric] = field(default=(), metadata=HIDDEN)
+    """Those of ``metrics`` that are functions. The JSON has each one's `stored` under its name."""
+
     def __post_init__(self) -> None:
+        self._take_own_metrics()
         super().__post_init__()
         choice("weighting", self.weighting, ("solid_angle", "pixel"))
         choice("resize", self.resize, (None, "nearest", "bilinear"))
         self._check("max_abs_lat", number, 0, 90)
         self._check("lat_bins", _band_edges)
         self._check("resize_reference", grid_shape, 1, MAX_SIDE)
+
+    def _take_own_metrics(self) -> None:
+        """Leave only names in ``metrics``, and keep just the own metrics that it names."""
+        own: Any = self.own_metrics
+        if isinstance(own, Mapping):
+            own = [OwnMetric.from_stored(*item) for item in own.items()]
+        if not all(isinstance(one, OwnMetric) for one in sequence("own_metrics", own)):
+            raise InputError("own_metrics is damaged. Give functions in metrics.")
+        given = () if self.metrics is None else sequence("metrics", self.metrics)
+        names = [one.name if isinstance(one, OwnMetric) else one for one in given]
+        kept = {one.name: one.hashed() for one in (*own, *given) if isinstance(one, OwnMetric)}
+        self._set(
+            metrics=None if self.metrics is None else names,
+            own_metrics=tuple(kept[name] for name in sorted(kept) if name in names),
+        )
+
+    def added(self) -> tuple[list[Metric], list[Statistic]]:
+        """See `Options.added`."""
+        statistics = [one.statistic for one in self.own_metrics if one.kind == "pixel"]
+        return [one.metric for one in self.own_metrics], statistics
+
+    def with_functions(self, metrics: Any) -> Self:
+        """See `Options.with_functions`."""
+        given = [one.hashed() for one in metrics if isinstance(one, OwnMetric)]
+        super().with_functions([one.name if isinstance(one, OwnMetric) else one for one in metrics])
+        if edited := [one.name for one in given if one not in self.own_metrics]:
+            raise InputError(
+                f"The metric {some(edited)} is not the one that the protocol froze: its source, or "
+                "a value or a helper that it reads, has changed. Undo that, or freeze another."
+            )
+        return replace(self, own_metrics=(*self.own_metrics, *given)) if given else self
+
+    def to_dict(self) -> dict[str, Any]:
+        """Write own metrics without their code."""
+        own = {one.name: one.stored() for one in self.own_metrics}
+        return super().to_dict() | ({"own_metrics": own} if own else {})
+
+    def keywords(self) -> dict[str, Any]:
+        """Pass own metrics on with their code."""
+        return super().keywords() | ({"own_metrics": self.own_metrics} if self.own_metrics else {})
 
     @classmethod
     def from_dict(cls, given: Mapping[str, Any]) -> Self:

@@ -15,6 +15,7 @@ from ...runs.evaluator import Evaluator
 from ..geometry.arrays import as_array, require_dtype
 from ..geometry.grid import TIE_DEG, Grid, row_solid_angles
 from .declaration import PanoramaOptions, Panoramas
+from .own.plan import OwnPlan
 from .tiles import Sample, Tile, WholeSample, scaled
 
 OptionsType = TypeVar("OptionsType", bound=PanoramaOptions)
@@ -51,6 +52,14 @@ class Measure(Generic[OptionsType]):
             return tile
         prediction, reference = map(scaled, (tile.prediction, tile.reference), tile.factors)
         return replace(tile, prediction=prediction, reference=reference, factors=(1.0, 1.0))
+
+    def bin_masks(self, tile: Tile, fit: Any = None) -> list[Any]:
+        """Return the pixels of each bin, if statistics are kept by bins that are not bands."""
+        return []
+
+    def score(self, sample: Sample) -> Any:
+        """Run the plan, and then any own metrics."""
+        return OwnPlan(self).run(sample) if self.options.own_metrics else self.plan(sample)
 
     def statistics(self) -> Sequence[Statistic]:
         """List the statistics that the result keeps."""
@@ -109,7 +118,7 @@ class Measure(Generic[OptionsType]):
 
     def score_item(self, tile: Tile) -> dict[str, Any]:
         """Return the statistics and the metrics of one whole sample, or raise its fault."""
-        result = self.plan(WholeSample(tile))
+        result = self.score(WholeSample(tile))
         if result.fault:
             raise SampleError(result.fault)
         sums, metrics = result.value, self.evaluator.metrics(self.options)

@@ -52,6 +52,7 @@ from .dataset import NOT_2_TO_1, refuse_grid
 from .declaration import FOR_METRICS, Doubt, PanoramaOptions, Panoramas, Scoring
 from .glimpses import Glimpse
 from .measure import Measure
+from .own.plan import OwnPlan
 from .sides import PIXEL_DIMS, Side
 from .split import SplitSamples
 from .tiles import Step, StepResult, Tile, WholeSample, sample_error
@@ -138,17 +139,20 @@ def measure_samples(
 ) -> xr.Dataset:
     """Pair the samples by label, and return a Dataset of each one's statistics and metrics."""
     pairing = pair(prediction.dataset, reference.dataset, PIXEL_DIMS)
-    outcomes = run_plan(measure, prediction, reference, pairing, on_error)
-    return schema_of(measure, reference).from_outcomes(outcomes, pairing)
+    schema = schema_of(measure, reference)
+    return schema.from_outcomes(
+        run_plan(measure, prediction, reference, pairing, on_error), pairing
+    )
 
 
 def schema_of(measure: Measure[Any], reference: Side) -> ResultSchema:
     """Describe the variables of a measure's result."""
+    OwnPlan(measure)  # which refuses a metric without its function, before anything is read
     return ResultSchema(
         measure.evaluator,
         measure.options,
         measure.evaluator.metrics(measure.options),
-        measure.statistics(),
+        (*measure.statistics(), *measure.options.added()[1]),
         measure.coords() | _band_coords(measure.options.lat_bins),
         reference.units,
     )
@@ -217,7 +221,7 @@ def run_plan(
         return drop_tile_axes(elementwise_with(run, pieces, places))
     tiles = elementwise_with(to_tile, pieces, places)
     sample: Any = SplitSamples.from_tiles(tiles, tiling[0])
-    sample, scored, fit = measure.stages(sample)
+    sample, scored, fit = measure.stages(sample) if then else (sample, measure.score(sample), ())
     found = [scored]
     if to_glimpse:
         glimpses = collect(elementwise(to_glimpse, tiles, name="glimpse"), 2)
@@ -255,7 +259,7 @@ def _run_on_one_tile(
     place: Place,
 ) -> Outcome:
     tile = to_tile(predicted, truth, place)
-    result = measure.plan(WholeSample(tile, threads))
+    result = measure.score(WholeSample(tile, threads))
     return to_outcome(result, to_glimpse(tile), place) if to_glimpse else to_outcome(result, place)
 
 

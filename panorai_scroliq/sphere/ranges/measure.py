@@ -119,6 +119,10 @@ class RangeMeasure(Measure[RangeOptions]):
         """Apply the caps, the alignment and the clipping."""
         return self.preparation.apply(tile, fit)
 
+    def bin_masks(self, tile: Tile, fit: ScaleShift | None = None) -> list[Any]:
+        """Return the pixels of each of the ``range_bins``."""
+        return [one.apply(tile, fit).supported() for one in self.bin_preparations]
+
     def prepare(self, sample: Sample) -> tuple[Sample, Any]:
         """Apply the caps, the alignment and the clipping."""
         sample, fit = self.preparation.fit(sample)

@@ -47,7 +47,9 @@ def paper_protocol(name: str, **changes: Any) -> EvaluationProtocol:
     unpinned = {key: value for key, value in protocol.parameters.items() if key not in PINS}
     if unpinned == dict(own.parameters) or protocol.protocol_id.lower() != paper.name:
         return protocol
-    return dataclasses.replace(protocol, protocol_id=f"{paper.name}-changed")
+    changed = dataclasses.replace(protocol, protocol_id=f"{paper.name}-changed")
+    changed._set(_functions=protocol._functions)
+    return changed
 
 
 def applicable(all_terms: Sequence[Terms], prediction_units: str | None) -> list[Terms]:
