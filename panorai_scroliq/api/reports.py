@@ -137,6 +137,7 @@ def write_report(
     how: Averaging | None = None,
     baseline: str | None = None,
     group: str | None = None,
+    over: str | Sequence[str] | None = None,
     common: bool = False,
     worst_by: str | None = None,
     records: Mapping[str, EvaluationRecord] | None = None,
@@ -158,7 +159,7 @@ def write_report(
         A file or a URL that does not exist yet.
     title
         The page's heading.
-    how, baseline, group, common
+    how, baseline, group, over, common
         As in `compare`.
     worst_by
         The metric that ranks the worst samples of the runs that have it, if not the headline.
@@ -195,6 +196,7 @@ def write_report(
         title=title,
         baseline=baseline,
         group=[] if group is None else words([text("group", group)]),
+        over=tag_names(over),
         common=common,
         worst_by=worst_by,
         plots=plots,
@@ -269,8 +271,8 @@ def progress(
 ) -> Axes:
     """Plot a metric over a tag, such as the step: a line for each model, with its seeds as a band.
 
-    The band is the mean ± the standard deviation. A point is hollow if a run is incomplete, or a
-    seed absent. A run without the tag is a level line, and a scroll fit's control is dotted.
+    The band is the mean ± the standard deviation. A point is hollow if a table would not rank it,
+    or a seed is absent. A run without the tag is a level line, and a fit's control is dotted.
 
     Parameters
     ----------

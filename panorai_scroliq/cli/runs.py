@@ -264,6 +264,7 @@ def report(
     *runs: str,
     out: str = "report.html",
     title: str = "Evaluation report",
+    over: Over = None,
     worst_by: str | None = None,
     prediction: Annotated[Paths, _PICTURES, Parameter(alias="--surface")] = None,
     reference: Annotated[Paths, _PICTURES] = None,
@@ -304,5 +305,13 @@ def report(
         named = averaged(open_runs(runs).runs, comparing.how)
         inputs = find_inputs(named, prediction or (), reference or (), ignore_case)
         return int(
-            not write_page(out, named, inputs, title=title, worst_by=worst_by, **comparing.settings)
+            not write_page(
+                out,
+                named,
+                inputs,
+                title=title,
+                over=over or (),
+                worst_by=worst_by,
+                **comparing.settings,
+            )
         )

@@ -34,6 +34,7 @@ def write_page(
     title: str = "Evaluation report",
     baseline: str | None = None,
     group: Sequence[str] = (),
+    over: Sequence[str] = (),
     common: bool = False,
     worst_by: str | None = None,
     plots: Mapping[str, Callable[[Axes], Any]] | None = None,
@@ -52,7 +53,9 @@ def write_page(
             "baseline and group are for a comparison, and no two of these runs share a protocol. "
             "Leave them out, or give more runs."
         )
-    found = Comparisons.of(groups, baseline=baseline, group=group, common=common)
+    rows = group_runs(runs, common=common, over=over) if over else groups
+    rivals = {protocol: own if len(own) > 1 else groups[protocol] for protocol, own in rows.items()}
+    found = Comparisons.of(rivals, baseline=baseline, group=group, common=common)
     # A group that lacks the metric goes by its headline. If all lack it, each refuses it.
     having = [
         name
@@ -74,7 +77,9 @@ def write_page(
         for protocol, own in groups.items()
     ]
     tables = (
-        html_table({s.protocol: s.runs for s in sections if s.evaluator == name}, group, common)
+        html_table(
+            {s.protocol: rows[s.protocol] for s in sections if s.evaluator == name}, group, common
+        )
         for name in dict.fromkeys(section.evaluator for section in sections)
     )
     further = [Panel(caption, draw, 4.2) for caption, draw in (plots or {}).items()]

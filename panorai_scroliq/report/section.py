@@ -127,6 +127,10 @@ class Section:
         method = definitions_table(self._first), protocol_table(self._first.protocol)
         yield "How it was measured", "".join(map(as_html, method))
         compared = [] if self.comparison is None else [OF_A_COMPARISON]
+        if self.comparison is not None and "over" in self.comparison.data.attrs:
+            compared = [
+                OF_A_COMPARISON.replace("alone, not another training run or", "and runs, not")
+            ]
         sentences = [*views.limitations(self._first), *compared, OF_ALL]
         yield "Limitations", f"<ul>{''.join(element('li', line) for line in sentences)}</ul>"
 

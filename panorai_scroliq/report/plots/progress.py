@@ -11,13 +11,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from ...core.errors import InputError, some
+from ...core.errors import InputError
 from ...core.metrics import Scalar
 from ...core.options import choice
 from ...runs.compare.comparison import chosen_scalars, rank
 from ...runs.compare.groups import comparable_groups, models_of
 from ...runs.compare.matching import MatchedRuns
 from ...runs.compare.repeats import as_rows, require_tags, row_names
+from ...runs.compare.standings import leading
 from ...runs.run import Run, Runs
 from ..runs import axis_name, require_alike
 from . import style
@@ -43,7 +44,7 @@ def progress_plot(
             line = ax.axhline(mean.iloc[0], **look)
             if std.iloc[0] > 0:
                 ax.axhspan(*(mean - std), *(mean + std), color=colour, alpha=0.15, linewidth=0)
-            name += "" if points["whole"].all() else ", incomplete"
+            name += "" if points["whole"].all() else ", not ranked"
         else:
             (line,) = ax.plot(x, mean, **look)
             ax.fill_between(x, mean - std, mean + std, color=colour, alpha=0.15, linewidth=1)
@@ -59,7 +60,7 @@ def progress_plot(
         entries.append((Line2D([], [], ls=":", marker=".", **grey), f"by chance: {chance[0].name}"))
     if not every["whole"].all():
         hollow = Line2D([], [], ls="", marker="o", mfc="white", **grey)
-        entries.append((hollow, "incomplete, or fewer runs"))
+        entries.append((hollow, "not ranked, or fewer runs"))
     if all(isinstance(run.tags.get(tag, 0), int) for run in runs.values()):
         ax.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=True))
     style.literal(*ax.get_xticklabels())
@@ -73,10 +74,7 @@ def progress_plot(
 def _scalars(run: Run, metric: str | None) -> tuple[Scalar, list[Scalar]]:
     """Find the figure, and what chance gets of it: a companion that is neither good nor bad."""
     scalars = {scalar.name: scalar for scalar in run.evaluator.most_telling_first(run.scalars)}
-    if metric is None:
-        metric = min(
-            scalars, key=lambda n: (not scalars[n].metric.companions, not scalars[n].metric.better)
-        )
+    metric = leading(list(scalars.values())).name if metric is None else metric
     scalar = scalars[choice("metric", metric, list(scalars))]
     companions = (scalars[name] for name in scalar.metric.companions if name in scalars)
     return scalar, [one for one in companions if not one.metric.better][:1]
@@ -111,12 +109,12 @@ def _lines(
 def _point(run: Run, scalars: Sequence[Scalar]) -> dict[str, Any]:
     matched = MatchedRuns.of({run.name: run})
     if scalars[0].name not in (scalar.name for scalar in chosen_scalars(matched, None)):
-        raise InputError(f"The run {some([run.name])} lacks {scalars[0].name}. Leave it out.")
+        raise InputError(f"The run {run.name!r} lacks {scalars[0].name}. Leave it out.")
     figures = rank(matched, scalars).data.isel(run=0)
     return {
         "value": figures["value"].values[0],
         "chance": figures["value"].values[-1],
         "std": figures["std"].values[0] if run.repeats else np.nan,
-        "whole": figures["covered"].values[0],
+        "whole": figures["place" if scalars[0].metric.better else "covered"].values[0] == 1,
         "repeats": 1 + len(run.repeats),
     }

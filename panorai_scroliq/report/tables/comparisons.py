@@ -44,6 +44,8 @@ def shortfalls(compared: Comparison) -> dict[str, str]:
             found[name] = f"coverage {percent(of_run('coverage'))}"
         elif short := [metric for metric in metrics if not of_run("covered", metric=metric)]:
             found[name] = f"which leaves out some of what {', '.join(short)} is measured on"
+        if name in found and "incomplete_runs" in compared.data:
+            found[name] += f" (see {of_run('incomplete_runs')})"
     return found
 
 

@@ -119,12 +119,19 @@ class PaperTable:
             units = dict.fromkeys(own.drawn_by for own in self._groups.values() if own.drawn_by)
             drawn = f", drawing each {' or '.join(units)} whole" if units else ""
             yield f"{_CLOSE} A 95% paired bootstrap interval cannot tell it from the best{drawn}."
+        of_the_whole: set[str] = set()  # which its parts do not repeat
         for title, own in self._groups.items():
-            ranked = own.ranked.data
-            for name, lack in shortfalls(own.ranked).items():
+            ranked, lacks = own.ranked.data, shortfalls(own.ranked)
+            if "part" in ranked.attrs:
+                lacks = {name: lack for name, lack in lacks.items() if name not in of_the_whole}
+            else:
+                of_the_whole = set(lacks)
+            for name, lack in lacks.items():
                 yield f"{_INCOMPLETE} Incomplete, and not ranked: {name} on {title}, {lack}."
             whole = own.ranked.with_data(ranked.isel(run=ranked["covered"].all("metric").values))
-            yield from (f"{title}: {line}" for line in cautions(whole))
+            yield from (
+                f"{title}: {line}" for line in cautions(whole) if "part" not in ranked.attrs
+            )
             if own.drawn is not None and own.drawn < FEW_UNITS:
                 so = "the intervals are unreliable" if own.drawn > 1 else "there is no interval"
                 yield f"{title}: only {own.drawn} to draw from, so {so}."

@@ -247,6 +247,7 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
 
     dims, item = ("run", "metric"), first.evaluator.item
     counted = {n: matched.merged([own[n] for own in counts], np.sum) for n in COUNTS}
+    short = {name for name, own in zip(matched.runs, covered, strict=True) if not own.all()}
     complete, covered = matched.merged(complete, np.all), matched.merged(covered, np.all)
     judged = {n: matched.merged([own[n] for own in verdicts], _worst) for n in verdicts[0]}
     variables: dict[str, Any] = {
@@ -279,6 +280,10 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
         tags = (differing_tags(matched.runs[name] for name in own) for own in members.values())
         attrs["over"] = " and ".join(sorted({tag for own in tags for tag in own}))
         variables["std"] = dims, matched.merged(each, _deviation), "of the runs behind the value"
+        lacking = [
+            some(matched.runs[n].name for n in own if n in short) for own in members.values()
+        ]
+        variables["incomplete_runs"] = "run", lacking, "which of those left something out"
         variables["repeats"] = "run", list(map(len, members.values())), "runs behind the value"
     if first.dataset_name:
         attrs["dataset"] = first.dataset_name
@@ -309,6 +314,7 @@ def with_long_names(variables: dict[str, Any]) -> dict[str, xr.Variable]:
 def _complete(matched: MatchedRuns, coverage: Floats) -> Bools:
     """Tell which runs may be ranked, each by itself and beside its rivals."""
     complete = np.array([run.complete for run in matched.runs.values()])
+    complete &= [run.data.attrs.get("complete_in_all", True) for run in matched.runs.values()]
     options = matched.first.options
     if not isinstance(options, SampleOptions):
         return complete

@@ -22,9 +22,14 @@ MAX_PARTS = 200
 def parts_of(runs: Runs, by: str, common: bool = False) -> dict[Any, Runs]:
     """Cut comparable runs by a coordinate. Return the whole, under None, and each label's part.
 
-    All get the attr ``by``, and a part gets ``part``, which is its label in words.
+    All get the attr ``by``, and a part gets ``part``, which is its label in words. What a run
+    leaves out of one part costs it its rank in all.
     """
-    runs = {name: run.with_data(run.data.assign_attrs(by=by)).load() for name, run in runs.items()}
+    runs = {name: run.load() for name, run in runs.items()}
+    runs = {
+        name: run.with_data(run.data.assign_attrs(by=by, complete_in_all=run.complete))
+        for name, run in runs.items()
+    }
     return {None: runs} | (_bins(runs, by) if by in BIN_EDGES else _groups(runs, by, common))
 
 

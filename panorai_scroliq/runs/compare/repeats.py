@@ -32,7 +32,8 @@ def require_tags(runs: Runs, names: Iterable[str]) -> None:
         raise InputError(
             f"No run has the tag {some(unknown)}. "
             + (f"Choose from {some(known, 20)}, or give" if known else "Give")
-            + f" it to the runs, with --tag {unknown[0]}=1 or tags={{{unknown[0]!r}: 1}}."
+            + f" it to the runs, with --tag {unknown[0]}=1 or "
+            f".assign_attrs(tags={{{unknown[0]!r}: 1}})."
         )
 
 

@@ -111,6 +111,11 @@ def _short_coverage(matched: MatchedRuns, asked: Sequence[str]) -> list[str]:
     return ["coverage"] if "coverage" not in asked and _is_short(matched, "coverage") else []
 
 
+def leading(scalars: Sequence[Scalar]) -> Scalar:
+    """Choose the one figure to show: the first that has a control beside it, or that is judged."""
+    return min(scalars, key=lambda one: (not one.metric.companions, not one.metric.better))
+
+
 def _usual_columns(matched: MatchedRuns) -> list[Scalar]:
     """List the judged figures, the headline first. A coverage that is whole for all is left out."""
     scorecard, scalars = matched.first.evaluator.scorecard, chosen_scalars(matched, None)
@@ -118,7 +123,8 @@ def _usual_columns(matched: MatchedRuns) -> list[Scalar]:
     telling = [s for s in judged if not s.metric.coverage or _is_short(matched, s.name)]
     usual = matched.first.evaluator.most_telling_first(telling or judged)
     if "by" in matched.first.data.attrs and usual:  # which has these columns for every part
-        return chosen_scalars(matched, [usual[0].name, *_short_coverage(matched, [usual[0].name])])
+        name = leading(usual).name
+        return chosen_scalars(matched, [name, *_short_coverage(matched, [name])])
     return usual
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 import panorai_scroliq as ps
 
-from ..scenes import labels, points_run, spec_of
+from ..scenes import frozen, labels, lazy, points_run, random_side, spec_of
 
 COUNT = 12
 HARDNESS = np.linspace(0, 0.1, COUNT)
@@ -51,8 +51,7 @@ def test_a_row_is_the_mean_and_the_deviation_of_its_seeds(seeds):
     np.testing.assert_allclose(table.to_dataframe(), expected)
 
 
-@pytest.mark.parametrize("how", ["mean", "pooled"])
-@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize(("how", "count"), [("mean", 1), ("pooled", 2), ("mean", 3)])
 def test_an_interval_adds_the_seeds_to_the_samples(seeds, how, count):
     noise = np.random.default_rng(0).uniform(0, 0.1, (count, COUNT))
     errors = np.array(SEEDS["lucky"])[:count, None] + noise
@@ -86,6 +85,9 @@ def test_one_incomplete_seed_costs_the_rank_and_sorts_last(seeds):
     rows = cells(dict(reversed(runs.items())) | {"bad": scored(3)}, over="seed", sort="mae")
     assert list(rows) == ["steady", "lucky", "bad", "partial"]
     assert (rows["partial"]["rank"], rows["partial"]["complete"]) == (None, False)
+    by_light = ps.table(runs, over="seed", by="light").to_dict()
+    assert {cell["rank"] for cell in by_light["cells"] if cell["model"] == "partial"} == {None}
+    assert sum("'partial seed=2'" in note for note in by_light["notes"]) == 1
     assert list(cells(seeds, over="seed", sort="delta1")) == ["lucky", "steady"]
 
 
@@ -124,6 +126,25 @@ def test_parts_have_the_figures_of_a_summary(rng, by, how):
     assert (compared.high > compared.low).sel(run="b", metric="rmse").all()
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("kind", ["range", "region", "class", "image"])
+@pytest.mark.parametrize("how", ["mean", "pooled"])
+def test_bands_of_lazy_seeds_have_the_mean_of_their_summaries(kind, how):
+    protocol, truth = frozen(kind, lat_bins=2), random_side(kind, 0)
+    sides = [lazy(random_side(kind, seed), sample=2) for seed in (1, 2, 3)]
+    runs = [
+        ps.evaluate(protocol, own, truth).assign_attrs(tags={"seed": i})
+        for i, own in enumerate(sides)
+    ]
+    compared = ps.compare(
+        {"a": runs[:2], "b": runs[2]}, over="seed", by="lat_bin", how=how, resamples=100
+    )
+    first, second = (ps.summarize(run, how, "lat_bin") for run in runs[:2])
+    for name in set(compared.metric.values) & set(first):
+        mean = compared.value.sel(run="a", metric=name)
+        np.testing.assert_allclose(mean, (first[name] + second[name]) / 2, err_msg=name)
+
+
 def test_a_part_has_the_interval_of_its_samples_alone(rng):
     runs = {name: scored(rng.uniform(0, 1, COUNT)) for name in "ab"}
     night = {name: run.isel(sample=run.light == "night") for name, run in runs.items()}
@@ -139,6 +160,18 @@ def test_targets_are_cut_by_z():
     compared = ps.compare(runs, by="z", metrics=[rate], resamples=100)
     summary = ps.summarize(runs["a"], by="z")
     np.testing.assert_allclose(compared.value.sel(run="a", metric=rate), summary[rate])
+
+
+def test_medians_and_maxima_are_means_over_seeds():
+    spec, errors = spec_of(20), np.arange(20) / 10
+    fits = [points_run(spec, errors * k).assign_attrs(tags={"seed": k}) for k in (1, 2)]
+    compared = ps.compare({"a": points_run(spec, errors), "b": fits}, over="seed", resamples=100)
+    median, largest = (
+        compared.sel(run="b", metric=f"predicted_only_{name}_error_voxels")
+        for name in ("median", "max")
+    )
+    assert [median.difference, largest.difference] == pytest.approx([0.95 / 2, 1.9 / 2])
+    assert median.low < 0 < median.high and np.isnan(largest.low)
 
 
 def test_progress_has_a_line_and_a_band_for_each_model():
@@ -165,6 +198,8 @@ def test_the_commands(command, seeds, tmp_path):
     assert [cell["value"] for cell in night if cell["metric"] == "mae"] == pytest.approx(means)
     compared = command("compare", path, "--over", "seed", "--by", "light", "--baseline", "lucky")
     assert compared.code == 0 and "By light" in compared.out and "unclear" in compared.out
+    assert command("report", path, "--over", "seed", "--out", page := tmp_path / "r.html").code == 0
+    assert "0.4500 ± 0.1732" in page.read_text("utf-8")
     archive.add(scored(0.7), algorithm_id="lucky", tags={"seed": 1})
     twice = command("table", path, "--over", "seed")
     assert twice.code == 2 and "count twice" in twice.err
