@@ -96,7 +96,7 @@ def _in_bin(run: Run, by: str, label: int) -> Run:
     data = run.data.sel({by: label})
     words = " to ".join(f"{data[e].item():g}{'°' if by == BIN_DIM else ''}" for e in BIN_EDGES[by])
     data.attrs = {n: v for n, v in data.attrs.items() if n != f"{by}s"} | {"part": f"{by} {words}"}
-    statistics = (s for s in run.evaluator.statistics if s.name in data)
+    statistics = (s for s in run.statistics if s.name in data)
     sums = {s.name: data[s.name].transpose("sample", *s.dims).values for s in statistics}
     for metric in (metric for metric in run.metrics if not metric.of_set):
         values = np.full(data[metric.name].transpose("sample", ...).shape, np.nan)

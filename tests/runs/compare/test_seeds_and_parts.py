@@ -21,6 +21,11 @@ TRUTH = ps.erp(np.ones((COUNT, 2, 4)), samples=labels(COUNT), units="m").assign_
 SEEDS = {"steady": [0.30, 0.31, 0.32], "lucky": [0.2, 0.5, 0.5]}
 
 
+@ps.pixel_metric(better="lower")
+def too_near(prediction, reference):
+    return prediction < 0.9 * reference
+
+
 def scored(errors, count=COUNT, **tags):
     prediction = TRUTH.value + np.reshape(errors + HARDNESS, (-1, 1, 1))
     result = ps.range_metrics(prediction[:count], TRUTH, metrics=["mae", "delta1"])
@@ -114,7 +119,7 @@ def test_parts_have_the_figures_of_a_summary(rng, by, how):
     bins = {"lat_bin": {"lat_bins": 2}, "range_bin": {"range_bins": [2]}}.get(by, {})
     noisy = [truth.value * rng.uniform(0.7, 1.4, (COUNT, 2, 4)) for _ in "ab"]
     runs = {
-        name: ps.range_metrics(own, truth, metrics=["rmse", "delta1"], **bins)
+        name: ps.range_metrics(own, truth, metrics=["rmse", "delta1", too_near], **bins)
         for name, own in zip("ab", (noisy[0], noisy[1][:-1]), strict=True)
     }
     runs["b"] = runs["b"].isel(sample=slice(None, None, -1))
