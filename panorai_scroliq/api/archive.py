@@ -150,7 +150,9 @@ class Archive:
             titled = [own["folder"] for own in listed.values() if own.get("title") == old]
             if titled and not runs_named(old, listed):
                 title = text("The new title", new)
-                return {own: {"run": amendments.attrs(own)["run"], "title": title} for own in titled}
+                return {
+                    own: {"run": amendments.attrs(own)["run"], "title": title} for own in titled
+                }
             taken = {*self._names(), *listed, *self.unfinished()}
             for name in _require_runs(self, [old], listed):
                 folder, label, model = (

@@ -47,9 +47,9 @@ class Measure(Generic[OptionsType]):
         return sample, self.plan(sample), ()
 
     def as_scored(self, tile: Tile, fit: Any = None) -> Tile:
-        """Return a tile with the very values and masks that are compared."""
+        """Return a tile with the masks, and new arrays of the very values, that are compared."""
         if cast(Panoramas, self.evaluator.inputs).holds != "numbers":
-            return tile
+            return replace(tile, prediction=tile.prediction.copy(), reference=tile.reference.copy())
         prediction, reference = map(scaled, (tile.prediction, tile.reference), tile.factors)
         return replace(tile, prediction=prediction, reference=reference, factors=(1.0, 1.0))
 

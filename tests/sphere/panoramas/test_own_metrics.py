@@ -94,6 +94,14 @@ def test_a_pixel_metric_pools_and_splits_as_a_built_in_one(by, chunks):
             assert summary.largest.isnull().all() == bool(parts)
 
 
+def test_a_panorama_of_several_strips(rng):
+    p, r = rng.uniform(1, 9, (2, 1, 260, 520))
+    valid = np.arange(260)[:, None] > np.full(520, 130)
+    both = [ps.erp(np.where(valid, x, np.nan), valid=valid[None], samples=["a"]) for x in (p, r)]
+    result = ps.range_metrics(*both, metrics=["mae", gap], lat_bins=3)
+    np.testing.assert_allclose(result.gap_sum, result.absolute_error)
+
+
 def failing(prediction, reference):
     raise KeyError("oops")
 
@@ -105,6 +113,7 @@ def failing(prediction, reference):
         (ps.pixel_metric, lambda p, r: p.sum(), r"mine returned the shape \(\)"),
         (ps.pixel_metric, lambda p, r: None, "mine returned None"),
         (ps.pixel_metric, lambda p, r: p / p.sum(), "mine gives a pixel a value that depends"),
+        (ps.pixel_metric, lambda p, r: np.gradient(p), "depends on other pixels"),
         (ps.pixel_metric, lambda p, r: np.where(p > 3, np.nan, p), "mine is NaN in row 0"),
         (ps.sample_metric, lambda p, r, c: p, "mine returned the shape"),
         (ps.sample_metric, lambda p, r, c: "1", "mine returned '1'"),
@@ -195,6 +204,13 @@ def test_a_protocols_file_needs_the_very_function_again(tmp_path):
         ps.evaluate(loaded, *ONE, metrics=[from_file(tmp_path, FILE.replace("0.9", "0.8"))])
     with pytest.raises(ps.InputError, match="'gap' cannot be given"):
         ps.evaluate(loaded, *ONE, metrics=[too_near, gap])
+
+
+def test_a_metric_that_calls_another_pickles():
+    twice = ps.pixel_metric("lower", name="twice")(lambda p, r: 2 * gap(p, r))
+    result = ps.range_metrics(*ONE, metrics=[pickle.loads(pickle.dumps(twice))])
+    assert result.twice == pytest.approx(2)
+    assert result.attrs["own_metrics"] == frozen(twice).to_dict()["parameters"]["own_metrics"]
 
 
 def test_an_archive_compares_without_the_code(tmp_path):

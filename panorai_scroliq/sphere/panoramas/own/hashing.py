@@ -3,6 +3,7 @@
 import dis
 import hashlib
 import inspect
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -22,6 +23,13 @@ _SOURCES: WeakKeyDictionary[FunctionType, Any] = WeakKeyDictionary()
 def function_sha256(function: Any) -> str:
     """Hash a function, a ``partial``, a method or a callable object, the same in any process."""
     return json_sha256(_of_callable(function, ()))
+
+
+def is_users(module: Mapping[str, Any]) -> bool:
+    """Tell by a module's variables whether it is a script or a notebook, and not installed."""
+    package = str(module.get("__name__")).partition(".")[0]
+    is_library = package in sys.stdlib_module_names or package == __name__.partition(".")[0]
+    return not is_library and "-packages" not in str(module.get("__file__"))
 
 
 def _of_callable(function: Any, path: tuple[Any, ...]) -> Any:
@@ -66,8 +74,8 @@ def _plain(value: Any, path: tuple[Any, ...]) -> Any:
         return _of_settings(value, path)
     inner = inspect.unwrap(value)
     homes = [outer.__globals__ for outer in path if isinstance(outer, FunctionType)]
-    is_helper = any(getattr(inner, "__globals__", None) is home for home in homes)
-    if is_helper or isinstance(inner, partial):
+    home = getattr(inner, "__globals__", None)
+    if isinstance(inner, partial) or (home and (is_users(home) or any(home is h for h in homes))):
         return _of_callable(value, path)
     return getattr(inner, "__name__", None)  # a library's, whose source changes with its version
 

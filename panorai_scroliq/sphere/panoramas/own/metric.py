@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from ....core.errors import InputError, InputTypeError
 from ....core.metrics import Better, Metric, Statistic, quotient
 from ....core.options import HIDDEN, Choices, choice, hex_digest, number, text
-from .hashing import function_sha256
+from .hashing import function_sha256, is_users
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,8 +88,9 @@ class OwnMetric(Choices):
 
         if not callable(self.code):
             return {name: getattr(self, name) for name in self.names()}
-        module = sys.modules.get(getattr(self.code, "__module__", ""))
-        is_loose = module and "-packages" not in (getattr(module, "__file__", None) or "-packages")
+        name = getattr(getattr(self.code, "func", self.code), "__module__", "")
+        module, known = sys.modules.get(name), cloudpickle.list_registry_pickle_by_value()
+        is_loose = module and name not in known and is_users(vars(module))
         if is_loose:
             cloudpickle.register_pickle_by_value(module)
         try:
@@ -97,7 +98,7 @@ class OwnMetric(Choices):
         except Exception as error:
             raise InputError(
                 f"The metric {self.name} cannot be sent to another process ({error}). "
-                "Create what it names inside the function."
+                "Create that object inside the function."
             ) from error
         finally:
             if is_loose:
@@ -127,7 +128,7 @@ def pixel_metric(
 ) -> Callable[[Callable[..., Any]], OwnMetric]:
     """Declare ``function(prediction, reference)`` as a metric: its weighted mean over the pixels.
 
-    The function gets any number of comparable pixels as `as_scored` gives them, in arrays of the
+    The function gets comparable pixels as `as_scored` gives them, some repeated, in arrays of the
     shape (pixels,) or (pixels, channels). It returns a number or a boolean for each pixel, or for
     each channel of each, which must depend on that pixel alone. NaN fails the sample.
 

@@ -20,8 +20,8 @@ from .metric import OwnMetric
 if TYPE_CHECKING:
     from ..measure import Measure
 
-_PROBED = 16
-"""How many pixels of a tile are given to a pixel metric again, on their own."""
+_PROBED = 37
+"""About how many pixels of a tile are given to a pixel metric again, on their own."""
 
 
 @dataclass(frozen=True)
@@ -49,43 +49,39 @@ class OwnPlan:
 
     def _of_tile(self, tile: Tile, scored: Sums, *fit: Any) -> StepResult:
         """Return the sums of the pixel metrics, and the planes if a sample metric needs them."""
-        metrics, is_scored = self._of_kind("pixel"), bool(np.any(scored["comparable_area"]))
-        if tile.fault or not is_scored:
+        if tile.fault or not np.any(scored["comparable_area"]):
             return StepResult(None)
         sums: dict[str, Any] = {}
         fault, planes = "", None
-        if metrics:
-            unprobed = {one.name for one in metrics}
-            strips = [self._of_strip(strip, fit, metrics, unprobed) for strip in tile.strips()]
-            lines = np.concatenate(strips, axis=-1) * self.measure.weights(tile.rows)
-            for one, line in zip(metrics, lines, strict=True):
-                add_up = partial(_add_rows, one.statistic.name, line)
-                sums |= self.measure.sum_by_band(tile.rows, add_up)
-                if len(rows := np.nonzero(np.isnan(line))[-1]):
-                    fault = fault or _undefined(one, f" in row {tile.top + rows.min()}")
+        for one in self._of_kind("pixel"):
+            line = self._sum_by_row(one, tile, fit) * self.measure.weights(tile.rows)
+            add_up = partial(_add_rows, one.statistic.name, line)
+            sums |= self.measure.sum_by_band(tile.rows, add_up)
+            if len(rows := np.nonzero(np.isnan(line))[-1]):
+                fault = fault or _undefined(one, f" in row {tile.top + rows.min()}")
         if self._of_kind("sample"):
             whole = self.measure.as_scored(tile, *fit)
             planes = whole.prediction, whole.reference, whole.masks()[1]
         return StepResult((tile.name, tile.top, sums, planes), fault)
 
-    def _of_strip(
-        self, strip: Tile, fit: Sequence[Any], metrics: list[OwnMetric], unprobed: set[str]
-    ) -> Floats:
-        """Return sums over (metric, row), or over (metric, bin, row)."""
-        planes, bins = self.measure.as_scored(strip, *fit), self.measure.bin_masks(strip, *fit)
-        comparable = planes.masks()[1]
-        masks = [comparable & mask for mask in bins] or [read_only(comparable)]
-        sums = np.zeros((len(metrics), len(masks), len(comparable)))
-        for place, mask in enumerate(masks):
-            for line, one in zip(sums[:, place], metrics if mask.any() else (), strict=False):
-                pixels = partial(_pixels, planes, read_only(mask))
-                values = _of_pixels(one, strip.name, *pixels())
-                if one.name in unprobed:
-                    unprobed.remove(one.name)
-                    few = (side[:_PROBED] for side in pixels())
-                    _require_local(one, values[:_PROBED], _of_pixels(one, strip.name, *few))
-                _sum_rows(values, read_only(mask), line)
-        return sums if bins else sums[:, 0]
+    def _sum_by_row(self, metric: OwnMetric, tile: Tile, fit: Sequence[Any]) -> Floats:
+        """Return a pixel metric's sums over (row), or over (bin, row)."""
+        sums, probed = [], False
+        for strip in tile.strips():
+            planes, bins = self.measure.as_scored(strip, *fit), self.measure.bin_masks(strip, *fit)
+            comparable = planes.masks()[1]
+            values = read_only(np.zeros(comparable.size, bool))
+            if comparable.any():
+                sides = _pixels(planes, comparable)
+                some = slice(None, None, comparable.size // _PROBED + 2)
+                few = [] if probed else [side[some].copy() for side in sides]
+                values, probed = _of_pixels(metric, tile.name, *sides), True
+                if few:
+                    _require_local(metric, values[some], _of_pixels(metric, tile.name, *few))
+            masks = [comparable & mask for mask in bins] or [comparable]
+            lines = [_sum_rows(values.reshape(mask.shape), read_only(mask)) for mask in masks]
+            sums.append(lines if bins else lines[0])
+        return np.concatenate(sums, axis=-1)
 
     def _of_sample(self, tiles: list[Any], *_: Any) -> StepResult:
         if any(tile is None for tile in tiles):
@@ -123,12 +119,17 @@ def _undefined(metric: OwnMetric, where: str = "") -> str:
     return f"The metric {metric.name} is NaN{where}. Make it return a number there."
 
 
-def _pixels(tile: Tile, mask: Bools) -> list[NDArray[Any]]:
-    """Copy the pixels under a mask from both sides, with any channels last."""
-    return [
-        side[mask] if side.ndim == 2 else np.array([channel[mask] for channel in side]).T
-        for side in (tile.prediction, tile.reference)
-    ]
+def _pixels(tile: Tile, comparable: Bools) -> list[NDArray[Any]]:
+    """List the pixels of both sides, with any channels last. This writes into the tile.
+
+    A comparable pixel stands in for all others, which is quicker than taking those out.
+    """
+    sides = [side.reshape(*side.shape[:-2], -1) for side in (tile.prediction, tile.reference)]
+    if not comparable.all():
+        first, others = comparable.argmax(), ~comparable.ravel()
+        for side in sides:
+            np.copyto(side, side[..., first, None].copy(), where=others)
+    return [side.T for side in sides]
 
 
 def _numbers(metric: OwnMetric, sample: str, *planes: NDArray[Any]) -> NDArray[Any]:
@@ -170,14 +171,12 @@ def _require_local(metric: OwnMetric, among_others: NDArray[Any], alone: NDArray
 
 
 @summing_kernel
-def _sum_rows(values: NDArray[Any], mask: Bools, sums: Floats) -> None:
-    """Add up, for each row of a mask, the values of its pixels."""
-    start = 0
+def _sum_rows(values: NDArray[Any], mask: Bools) -> Floats:
+    sums = np.empty(len(mask))
     for row in range(len(mask)):
-        count, total, line = 0, 0.0, mask[row]
+        line, counts, total = values[row], mask[row], 0.0
         for column in range(len(line)):
-            count += line[column]
-        own = values[start : start + count]
-        for pixel in range(count):
-            total += own[pixel]
-        sums[row], start = total, start + count
+            value = np.float64(line[column])
+            total += value if counts[column] else 0.0
+        sums[row] = total
+    return sums
