@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import App, Parameter
 
 from ..core.errors import InputError, some
-from ..core.table import Table, wrapped
+from ..core.table import Table, printable, wrapped
 from ..io.paths.files import display_path, require_new
 from ..registry import EVALUATORS
-from ..runs.evaluator import SIDES, Evaluator
+from ..runs.evaluator import SIDES, Evaluator, Fault
 from .flags import evaluator_command, option_flags, options_of, protocol_terms, source_of
 from .shared import (
     PATHS,
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
     from ..runs.flow import Entry
     from ..runs.run import Run
+    from ..runs.sources import Source
     from ..runs.terms import Terms
 
 DEFAULT_LAT_BINS = 6
@@ -64,13 +65,14 @@ def _score(
     *,
     evaluator: Evaluator,
     prediction: Annotated[list[str], PATHS],
-    reference: str,
+    reference: str | None = None,
     dataset: str | None = None,
     split: str | None = None,
     samples: str | None = None,
     ignore_case: Annotated[bool, Parameter(show_default=False)] = False,
     protocol: Paths = None,
     paper: Names = None,
+    dry_run: Annotated[bool, Parameter(show_default=False)] = False,
     how: Annotated[Literal["mean", "pooled"] | None, _OUTPUT] = None,
     by: Annotated[Names, _OUTPUT] = None,
     per_sample: Annotated[bool, _OUTPUT, Parameter(show_default=False)] = False,
@@ -91,6 +93,7 @@ def _score(
         which share one read of the reference.
     reference
         The same for the reference. Each of its samples counts, whether it is predicted or not.
+        Required.
     dataset
         The public dataset that the reference is, as it was downloaded. `datasets` lists them.
     split
@@ -104,6 +107,9 @@ def _score(
     paper
         Score as a paper's script does: one or more of the presets that `papers` lists, or all.
         An option beside it changes the script.
+    dry_run
+        Only check that the prediction has every sample that --protocol pins, and list all faults.
+        No reference is read, and nothing is written.
     how
         The mean of the samples' metrics, or the metric of all pixels or items pooled. The default
         is what the protocol holds, or else the mean, and pooled for classes.
@@ -123,13 +129,18 @@ def _score(
     if "lat_bin" in (by or ()) and "lat_bins" in evaluator.options.names() and not protocol:
         options.setdefault("lat_bins", DEFAULT_LAT_BINS)
     all_terms = _terms(evaluator, protocol or (), paper or (), options, how)
+    predictions = [source_of(evaluator, "prediction", path, flags) for path in prediction]
+    if dry_run:
+        with cluster.running("Checking"):
+            return _check(all_terms, predictions, output)
+    if reference is None:
+        raise InputError("There is no --reference. Give the one to score against.")
     if archiving.run and len(all_terms) * len(prediction) > 1:
         raise InputError(
             "--run names one run, and each protocol and prediction makes its own. Leave it out."
         )
     if report is not None:
         require_new(report)
-    predictions = [source_of(evaluator, "prediction", path, flags) for path in prediction]
     source = source_of(evaluator, "reference", reference, flags)
 
     scored: dict[str | None, _Scored] = defaultdict(_Scored)
@@ -166,6 +177,29 @@ def _score(
         with cluster.running("Reporting"):
             write_page(report, named, inputs)
     return int(not all(run.passed for own in scored.values() for run in own.runs))
+
+
+def _check(all_terms: "Sequence[Terms]", predictions: "Sequence[Source]", output: Output) -> int:
+    """Print the faults that a dry run finds, and return the exit code that scoring would have."""
+    terms, *others = all_terms
+    pins, find = terms.pins, terms.evaluator.inputs.dry_run
+    if others or not (find and pins.samples):
+        raise InputError(
+            "--dry-run needs one --protocol that pins its samples, as freeze --reference writes."
+        )
+    labels, columns = list(pins.samples), ["prediction", *Fault._fields]
+    found = {display_path(one.path): find()(terms, one, labels) for one in predictions}
+    rows = [[path, *fault] for path, faults in found.items() for fault in faults]
+    if output.format == "table":
+        for path, status, sample, reason in rows:
+            print(printable(f"{path}, {status}: {f'{sample}. ' if sample else ''}{reason}".strip()))
+    else:
+        output.show([Table(columns, rows)], [dict(zip(columns, row, strict=True)) for row in rows])
+    for path, faults in found.items():
+        tell(f"{path}: {len(faults):,} fault(s) in {len(labels):,} samples.")
+    unknown = "" if pins.reference_grid else "The protocol holds no size, so that is unchecked. "
+    tell(f"{unknown}Only the reference can show that values are in other units or axes than meant.")
+    return max((2 if status == "refused" else 1 for _, status, *_ in rows), default=0)
 
 
 def _terms(
@@ -250,5 +284,6 @@ def _tables(model: _Scored, by: Sequence[str], per_sample: bool, in_terminal: bo
 for one in EVALUATORS.values():
     if one.inputs.source and not one.command:
         # A protocol names its split under any evaluator, but only a dataset's selects samples.
-        idle = () if "dataset" in one.flags else ("split",)
+        idle: tuple[str, ...] = () if "dataset" in one.flags else ("split",)
+        idle += () if one.inputs.dry_run else ("dry_run",)
         app.command(evaluator_command(_score, one, SIDES, *idle), name=one.name)

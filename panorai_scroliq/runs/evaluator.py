@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from ..core.attrs import plain_attrs
 from ..core.errors import InputError, some
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from .run import Run
     from .sources import Source
+    from .terms import Terms
 
 T = TypeVar("T")
 Lazy = Callable[[], T]
@@ -35,7 +36,10 @@ Those of a prediction may come in the order of its ``reference``, unless that is
 EquivalentDigests = Callable[[Any, Any], Iterator["xr.DataArray"]]
 """``function(inputs, reference)`` yields the other digests that equal content can have."""
 Trial = Callable[["Evaluator", Any, Any], "xr.Dataset"]
-"""``function(evaluator, reference, options)`` raises now, or when its result is computed."""
+"""``function(evaluator, reference, options)`` raises now, or when its result is computed.
+
+The attrs of that result are further pins.
+"""
 PINNED = "pinned_content"
 """The attr of a reference that passed its trial when it was frozen, and is not doubted again."""
 SIDES = ("prediction", "reference")
@@ -43,6 +47,14 @@ _RESERVED = (
     *("sample", "lat", "lon", "channel", "status", "reason", "notice", "scored_as"),
     *("prediction_digest", "reference_digest", "run", "model", "metric", "protocol", "group"),
 )
+
+
+class Fault(NamedTuple):
+    """A sample that is missing or failed, or a whole prediction that is refused."""
+
+    status: str
+    sample: str
+    reason: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +83,8 @@ class Inputs:
     """What is tried before a reference is refused as other than the pinned one."""
     trial: Lazy[Trial] | None = None
     """What a reference must pass before a protocol pins it."""
+    dry_run: Lazy[Callable[["Terms", "Source", Sequence[str]], list[Fault]]] | None = None
+    """What finds the faults of a prediction of these samples without its reference."""
     shared_attrs: tuple[str, ...] = ("units",)
     """The attrs that a result takes from its reference. Comparable runs agree in them."""
 

@@ -8,13 +8,13 @@ from typing import Any, Self
 import xarray as xr
 
 from ..core.errors import InputError, InputTypeError, some
-from ..core.options import Options, distinct_names, hex_digest, sequence, text
+from ..core.options import Options, distinct_names, hex_digest, integer, number, sequence, text
 from ..io.paths.readings import OTHER_FILES
 from .digests import set_digest
 from .evaluator import Evaluator
 from .run import Run, run_class
 
-SPLIT_PINS = ("split", "samples", "reference_digest")
+SPLIT_PINS = ("split", "samples", "reference_digest", "reference_grid")
 PINS = (*SPLIT_PINS, "reference_reading")
 
 
@@ -31,6 +31,8 @@ class Pins:
     samples: Collection[str] | None = None
     reference_digest: str | None = None
     reference_reading: Mapping[str, Any] | None = None
+    reference_grid: Mapping[str, Any] | None = None
+    """The shape, edges and units of its panoramas, which the digest holds too, but unreadably."""
 
     @classmethod
     def of(cls, evaluator: Evaluator, **given: Any) -> Self:
@@ -40,6 +42,7 @@ class Pins:
             "samples": _sorted_labels,
             "reference_digest": hex_digest,
             "reference_reading": partial(_reading, evaluator),
+            "reference_grid": _grid,
         }
         pins = {name: checks[name](name, v) for name, v in given.items() if v is not None}
         idle = pins.keys() & {"samples", "reference_reading"}
@@ -148,6 +151,16 @@ def _sorted_labels(name: str, given: Any) -> tuple[str, ...]:
     given = given.values if isinstance(given, xr.DataArray) else given
     labels = sequence(name, given.tolist() if hasattr(given, "tolist") else given)
     return tuple(sorted(distinct_names(name, map(str, labels))))
+
+
+def _grid(name: str, given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping) or len(sequence(name, given.get("shape"))) not in (2, 3):
+        raise InputError(f"{name} must have a shape, edges and units. Freeze the protocol again.")
+    return {
+        "shape": [integer(name, side, 1) for side in given["shape"]],
+        "edges": [number(name, edge) for edge in sequence(name, given.get("edges"), 4)],
+        "units": text(name, given["units"]) if given.get("units") else None,
+    }
 
 
 def _reading(evaluator: Evaluator, name: str, given: Any) -> dict[str, Any]:

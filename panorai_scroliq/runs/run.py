@@ -295,7 +295,7 @@ class Run(Figures, ABC):
     @classmethod
     @abstractmethod
     def pins_of(cls, evaluator: Evaluator, reference: Any, options: Any) -> dict[str, Any]:
-        """Read a reference, and return its ``reference_digest`` and any ``samples``."""
+        """Read a reference, and return its ``reference_digest`` and any other pins."""
 
     def has_rows_of(self, other: Self, common: bool) -> bool:
         """Tell whether another run is known to have the same rows, without loading their labels."""

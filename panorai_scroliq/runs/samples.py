@@ -177,12 +177,12 @@ class SampleRun(Run):
     @classmethod
     def pins_of(cls, evaluator: Evaluator, reference: Any, options: Any) -> dict[str, Any]:
         """See `Run.pins_of`."""
-        digests = side_digests(evaluator, reference, "reference")
+        digests, pins = side_digests(evaluator, reference, "reference"), {}
         if evaluator.inputs.trial and options.strict:
             tried = evaluator.inputs.trial()(evaluator, reference, options)
             both = [with_rows(digests.to_dataset(name="digest")), with_rows(tried)]
-            digests = compute_together(both)[0]["digest"]
-        return {"samples": row_labels(digests), "reference_digest": set_digest(digests)}
+            digests, pins = compute_together(both)[0]["digest"], tried.attrs
+        return pins | {"samples": row_labels(digests), "reference_digest": set_digest(digests)}
 
     def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> NDArray[np.bool_]:
         """Compare digests or, without those, what the runs have measured of their references."""

@@ -27,6 +27,7 @@ def test_the_same_call_freezes_the_same_protocol_but_for_the_rules(evaluator, va
     assert old.fingerprint == pinned("protocols")[f"{evaluator}-{variant}"]["fingerprint"]
     new = release.freeze(evaluator, variant).to_dict()
     new["parameters"].pop("rules", None)
+    new["parameters"].pop("reference_grid", None)  # which comes only with the rules
     assert new == old.to_dict()
 
 

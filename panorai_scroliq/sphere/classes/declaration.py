@@ -138,6 +138,7 @@ EVALUATOR = Evaluator(
         set_up=lambda: classes.set_up,
         meaning=lambda: classes.Classes,
         holds="labels",
+        ordinary=lambda options: min({*options.classes} - {*(options.ignore or ())}, default=0),
         reading_fields=("colors", "labels", "dataset", *READING_FIELDS),
     ),
     how="pooled",

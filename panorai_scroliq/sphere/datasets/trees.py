@@ -68,6 +68,17 @@ class Tree:
             )
         return cls(dataset, layout, root, dict(sorted(files.items())))
 
+    @classmethod
+    def of_labels(cls, dataset: PublicDataset, kind: str, labels: Sequence[str]) -> Self:
+        """Make a tree without files, which can still tell the sample that a name stands for."""
+        fields, files = re.findall(r"{(\w+)}", dataset.label), {}
+        for label in labels:
+            hits = (hit.groupdict() for name in dataset.names if (hit := re.search(name, label)))
+            split = dict(zip(fields, label.partition("_")[::2], strict=True))
+            groups = next((hit for hit in hits if all(map(hit.get, fields))), split)
+            files[label] = File(label, label, groups, "")
+        return cls(dataset, dataset.kind(kind), "", files)
+
     @cached_property
     def _index(self) -> Mapping[tuple[str, str], set[str]]:
         """The labels of the samples that have each (field, value)."""

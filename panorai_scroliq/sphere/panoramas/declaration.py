@@ -32,6 +32,8 @@ COMPARABLE_ONLY = (
 )
 PALETTE = "palette"
 """The attr that lists the colour of each index of palette files, as in ``#804080=0``."""
+STAND_IN = "stand_in"
+"""The attr of the constant reference of a dry run, whose values tell nothing."""
 
 READING_FIELDS = ("invalid", "pattern", "lat_range", "key", "mask")
 """The fields of `PanoramaReading` that apply to every evaluator."""
@@ -85,7 +87,10 @@ class Panoramas(Inputs):
     """Further variables of numbers by pixel, which enter the digest where a side has them."""
     doubt: Lazy[Doubt] | None = None
     """What looks at each sample, and refuses the run where its values are ambiguous."""
+    ordinary: Callable[[Any], float] = field(default=lambda _: 1)
+    """A value of the reference that is scored under the given options."""
     trial: Lazy[Trial] | None = lambda: panoramas.try_reference
+    dry_run: Lazy[Any] | None = lambda: panoramas.dry_run
     source: Lazy["type[Source]"] | None = lambda: panoramas.PanoramaSource
     reading: type[PanoramaReading] = PanoramaReading
     digests: Lazy[Digests] | None = lambda: panoramas.sample_digests

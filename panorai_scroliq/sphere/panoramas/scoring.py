@@ -49,7 +49,7 @@ from .cutting import (
     stored_piece,
 )
 from .dataset import NOT_2_TO_1, refuse_grid
-from .declaration import FOR_METRICS, Doubt, PanoramaOptions, Panoramas, Scoring
+from .declaration import FOR_METRICS, STAND_IN, Doubt, PanoramaOptions, Panoramas, Scoring
 from .glimpses import Glimpse
 from .measure import Measure
 from .own.plan import OwnPlan
@@ -104,12 +104,15 @@ def try_reference(evaluator: Evaluator, reference: Any, options: Any) -> xr.Data
     """Score a prediction that covers nothing, so that only the reference can be refused."""
     truth = Side.from_input(reference, "reference", cast(Panoramas, evaluator.inputs))
     _require_latitudes(truth, truth, options)
+    outline = truth.outline()
     truth = truth.subsample(*options.resize_reference) if options.resize_reference else truth
     nothing = truth.dataset.assign(valid=False)
     idle = [option.name for option in fields(options) if FOR_METRICS in option.metadata]
     keywords = {name: value for name, value in options.keywords().items() if name not in idle}
     keywords |= {"metrics": ["coverage"], "resize": None}
-    return evaluator.score(nothing, reference, on_error="record", **keywords)[["status"]]
+    tried = evaluator.score(nothing, reference, on_error="record", **keywords)[["status"]]
+    tried.attrs = {"reference_grid": outline}
+    return tried
 
 
 def require_same_units(prediction: Side, reference: Side) -> None:
@@ -164,7 +167,8 @@ def sample_steps(
     """Return what makes a tile, a glimpse and an outcome, and all three for a whole sample."""
     inputs = cast(Panoramas, measure.evaluator.inputs)
     to_tile = partial(make_tile, measure, prediction.grid.shape != measure.grid.shape)
-    doubt = inputs.doubt() if inputs.doubt and measure.options.strict else None
+    doubts = measure.options.strict and STAND_IN not in reference.dataset.attrs
+    doubt = inputs.doubt() if inputs.doubt and doubts else None
     scoring = Scoring(measure.options, prediction.declared, reference.declared)
     to_glimpse = partial(Glimpse.of_tile, measure.grid) if doubt else None
     steps = to_tile, to_glimpse, partial(_make_outcome, on_error, doubt, scoring)

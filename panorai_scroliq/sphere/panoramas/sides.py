@@ -56,6 +56,17 @@ class Side:
                 require_dtype(upright.variables[key], f"The {name}'s {key}", kind)
         return cls(upright, grid, _read_declarations(dataset, name))
 
+    def outline(self) -> dict[str, Any]:
+        """Return what a prediction must fit: the shape with any channels, edges and units."""
+        height, width, *edges = vars(self.grid).values()
+        sizes = self.dataset["value"].sizes
+        shape = [height, width, *([sizes["channel"]] if "channel" in sizes else [])]
+        return {
+            "shape": shape,
+            "edges": [round(edge, 5) + 0.0 for edge in edges],
+            "units": self.units,
+        }
+
     def subsample(self, height: int, width: int) -> "Side":
         """Resize by taking the pixels that OpenCV's nearest takes: ``floor(i * old / new)``."""
         grid = replace(self.grid, height=height, width=width)

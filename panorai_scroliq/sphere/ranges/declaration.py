@@ -342,6 +342,11 @@ def _axes(options: RangeOptions) -> dict[str, Sequence[float]]:
     return axes | ({shape.FSCORE_DIM: options.fscore_thresholds} if with_clouds else {})
 
 
+def _within_caps(options: RangeOptions) -> float:
+    low = options.min_range or 0
+    return (low + (options.max_range or low + 2)) / 2
+
+
 EVALUATOR = Evaluator(
     "range",
     RangeOptions,
@@ -354,6 +359,7 @@ EVALUATOR = Evaluator(
         set_up=lambda: ranges.set_up,
         meaning=lambda: ranges.Range,
         doubt=lambda: ranges.doubt,
+        ordinary=_within_caps,
         reading_fields=("encoding", "scale", "units", "confidence", "dataset", *READING_FIELDS),
     ),
     headline="abs_rel",

@@ -284,7 +284,7 @@ def test_a_record_never_claims_what_the_result_is_not():
 @given(data=st.data())
 def test_any_parameter_of_any_value_is_taken_or_refused(evaluator, data):
     document = frozen(evaluator).to_dict()
-    pins = ["split", "samples", "reference_digest", "reference_reading"]
+    pins = ["split", "samples", "reference_digest", "reference_reading", "reference_grid"]
     name = data.draw(st.sampled_from([*document["parameters"], *pins]))
     keywords = st.sampled_from(["invalid", "colors", "pattern", "shape", "lat_range", "format"])
     document["parameters"][name] = data.draw(JSON | st.dictionaries(keywords, JSON, max_size=2))

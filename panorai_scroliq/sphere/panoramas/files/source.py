@@ -12,6 +12,9 @@ from ....io.paths.splits import Samples
 from ....io.store.datasets import open_dataset
 from ....io.store.folder import is_store
 from ....runs.sources import Reference, Source
+from ...datasets.presets import dataset_named
+from ...datasets.trees import Tree
+from ..declaration import STAND_IN
 from .opening import Selection, list_tree, open_panoramas
 from .stored import read_stored
 
@@ -38,13 +41,16 @@ class PanoramaSource(Source):
         dataset, root = reference.dataset, reference.source.path
         public = dataset.attrs.get("reading", {}).get("dataset")
         shape: Any = dataset.sizes.get("lat"), dataset.sizes.get("lon")
+        tree = None
+        if public and STAND_IN in dataset.attrs:
+            tree = Tree.of_labels(dataset_named(public), self.evaluator.name, reference.labels)
+        elif public and not is_store(root):
+            tree = list_tree(public, self.evaluator.name, root)
         return Selection(
             samples,
             missing_ok=True,
             ordered=self.listed,
-            tree=list_tree(public, self.evaluator.name, root)
-            if public and not is_store(root)
-            else None,
+            tree=tree,
             shape=tuple(reference.options.get("resize_reference") or shape),
             resize=reference.options.get("resize"),
         )
