@@ -42,8 +42,8 @@ def as_scored(
         ``prediction`` and ``reference`` (float64, labels or masks, with any ``channel`` last), and
         the mask ``comparable``, outside which they may hold anything. The coordinates ``weight``
         and ``supported`` are each row's weight of a pixel, and where the reference counts. Nothing
-        is comparable in a missing or failed sample. It is lazy if an input is. A preset's own
-        means, as of a script that counts masked pixels, are not in the planes.
+        is comparable in a missing or failed sample. It is lazy if an input is. Where a paper's
+        script fills and counts what it masks, so do the planes.
 
     Examples
     --------

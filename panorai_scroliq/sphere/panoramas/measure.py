@@ -57,6 +57,10 @@ class Measure(Generic[OptionsType]):
         """Return the pixels of each bin, if statistics are kept by bins that are not bands."""
         return []
 
+    def comparable_share(self, sums: Sums) -> Any:
+        """Return ``comparable_area`` over the area that `as_scored` marks as comparable."""
+        return 1.0
+
     def score(self, sample: Sample) -> Any:
         """Run the plan, and then any own metrics."""
         return OwnPlan(self).run(sample) if self.options.own_metrics else self.plan(sample)

@@ -100,9 +100,9 @@ def test_coverage():
     np.testing.assert_allclose(areas[0] / areas[1], result.coverage)
 
 
-@pytest.mark.parametrize("paper", ["unifuse", "hohonet"])
+@pytest.mark.parametrize("paper", ["unifuse", "hohonet", "panoformer"])
 def test_under_a_paper(paper):
-    both, protocol = sides(ranges), ps.paper_protocol(paper)
+    both, protocol = sides(ranges), ps.paper_protocol(paper, metrics=["mae"])
     found = mean(ps.as_scored(*both, protocol), lambda p, r: abs(p - r))
     np.testing.assert_allclose(found, ps.evaluate(protocol, *both).mae)
 

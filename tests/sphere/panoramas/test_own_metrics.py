@@ -10,6 +10,7 @@ import pytest
 from distributed import Client
 
 import panorai_scroliq as ps
+from panorai_scroliq.sphere.ranges.papers.presets import papers
 
 from .test_as_scored import CASES, LAYOUTS, mean, ranges, sides
 
@@ -92,6 +93,14 @@ def test_a_pixel_metric_pools_and_splits_as_a_built_in_one(by, chunks):
             summary = ps.summarize(result, how, parts)
             np.testing.assert_allclose(summary.gap, summary.mae)
             assert summary.largest.isnull().all() == bool(parts)
+
+
+@pytest.mark.thorough
+def test_under_every_preset():
+    both = sides(ranges)
+    for name in papers():
+        result = ps.evaluate(ps.paper_protocol(name, metrics=["mae", gap]), *both)
+        np.testing.assert_allclose(result.gap, result.mae, err_msg=name)
 
 
 def test_a_panorama_of_several_strips(rng):

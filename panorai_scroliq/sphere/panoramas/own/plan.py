@@ -83,11 +83,12 @@ class OwnPlan:
             sums.append(lines if bins else lines[0])
         return np.concatenate(sums, axis=-1)
 
-    def _of_sample(self, tiles: list[Any], *_: Any) -> StepResult:
+    def _of_sample(self, tiles: list[Any], scored: Sums, *_: Any) -> StepResult:
         if any(tile is None for tile in tiles):
             blank = {one.statistic.name: 0.0 for one in self._of_kind("pixel")}
             return StepResult(blank | {one.name: np.nan for one in self._of_kind("sample")})
-        found = {name: sum(tile[2][name] for tile in tiles) for name in tiles[0][2]}
+        share = self.measure.comparable_share(scored)
+        found = {name: share * sum(tile[2][name] for tile in tiles) for name in tiles[0][2]}
         for one in self._of_kind("sample"):
             bands = groupby(tiles, key=lambda tile: tile[1])
             joined = (side_by_side([tile[3] for tile in band]) for _, band in bands)

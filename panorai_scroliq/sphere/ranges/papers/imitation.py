@@ -138,9 +138,20 @@ class ScriptMeasure(RangeMeasure):
         return sample.gather(self._score_with_negatives, self._merge_with_negatives, *fit)
 
     def as_scored(self, tile: Tile, fit: ScaleShift | None = None) -> Tile:
-        """Replace the zeros too, if the script does."""
+        """Also replace the zeros, and fill what is outside the mask, if the script does."""
         tile = self._replace_zeros(tile) if self.script.zero_prediction else tile
-        return super().as_scored(tile, fit)
+        tile = super().as_scored(tile, fit)
+        if not self.script.fill:
+            return tile
+        supported, comparable = tile.masks()
+        tile.prediction[~supported] = tile.reference[~supported] = self.script.fill
+        valid = comparable | ~supported
+        return replace(tile, support=None, reference_valid=None, prediction_valid=valid)
+
+    def comparable_share(self, sums: Sums) -> Any:
+        """See `Measure.comparable_share`."""
+        area = sums["comparable_area"]
+        return ratio(area, area + self._filled_area(sums), 1.0)
 
     def _replace_zeros(self, tile: Tile) -> Tile:
         if not (zeros := tile.prediction == 0).any():
