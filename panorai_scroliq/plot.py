@@ -1,9 +1,10 @@
 """Plots, overviews and reports.
 
-A plot takes ``ax=None`` and returns its matplotlib axes. None shows a window or changes a setting
-of matplotlib.
+A plot takes ``ax=None`` and returns its matplotlib axes. `gallery` returns a figure. None shows a
+window or changes a setting of matplotlib.
 """
 
+from .api.gallery import gallery
 from .api.reports import comparison, error_by_latitude, overview, progress, write_report
 from .scroll.plots.cuts import cut
 from .scroll.plots.rates import examined, rate_by
@@ -25,6 +26,7 @@ __all__ = [
     "error_map",
     "examined",
     "floor_plan",
+    "gallery",
     "overview",
     "pose_recall",
     "progress",

@@ -1,19 +1,16 @@
 """The planes of panoramas as they are scored."""
 
-from typing import Any, cast
+from typing import Any
 
 import xarray as xr
 
-from ..core.errors import InputError, some
 from ..core.pairing import as_dataset
 from ..core.protocol import EvaluationProtocol
 from ..registry import KNOWN, evaluator_named, panorama_evaluator
-from ..runs.evaluator import PINNED
 from ..runs.results import OnError
 from ..runs.terms import Terms
 from ..sphere.panoramas.dataset import PanoramaData
-from ..sphere.panoramas.declaration import Panoramas
-from ..sphere.panoramas.planes import scored_planes
+from ..sphere.panoramas.planes import frozen_terms, scored_planes, set_up, settled
 
 
 def as_scored(
@@ -53,15 +50,8 @@ def as_scored(
     ([[2.0, 18.0]], [[True, False]])
     """
     terms = terms_for(reference, protocol, options)
-    set_up = cast(Panoramas, panorama_evaluator(terms.evaluator.name).inputs).set_up
-    if set_up is None:
-        raise InputError(f"The {terms.evaluator.name} evaluator declares no set_up. Add one.")
-    terms.pins.require_reading(reference)
-    if terms.pins.reference_digest:
-        reference = as_dataset(reference, "reference", "value", "ps.erp").assign_attrs(
-            {PINNED: True}
-        )
-    return scored_planes(*set_up()(prediction, reference, terms.options), on_error)
+    evaluator, reference = panorama_evaluator(terms.evaluator.name), settled(terms, reference)
+    return scored_planes(*set_up(evaluator, prediction, reference, terms.options), on_error)
 
 
 def terms_for(reference: Any, protocol: Any, options: dict[str, Any]) -> Terms:
@@ -77,9 +67,4 @@ def terms_for(reference: Any, protocol: Any, options: dict[str, Any]) -> Terms:
         protocol = next((name for name, holds in signs.items() if holds), "range")
     if isinstance(protocol, str):
         return Terms.of_options(evaluator_named(protocol), options)
-    if options:
-        raise InputError(
-            f"A protocol fixes every option, so {some(options)} cannot be given beside it. "
-            "Leave it out, or freeze another protocol."
-        )
-    return Terms.of_protocol(protocol, KNOWN)
+    return frozen_terms(protocol, options, KNOWN)

@@ -28,6 +28,7 @@ from ..runs.labels import unstamp
 from ..runs.run import Figures, Runs, Summary, averaged
 from ..runs.stacks import RUN_DIMS, Results, one_or_more_runs
 from .figures import given_runs, tag_names
+from .gallery import photographs
 
 MAX_WORST = 1000
 
@@ -143,6 +144,7 @@ def write_report(
     records: Mapping[str, EvaluationRecord] | None = None,
     plots: Mapping[str, Callable[[Axes], Any]] | None = None,
     inputs: Mapping[str, Sequence[Any]] | Sequence[Any] | None = None,
+    images: xr.Dataset | xr.DataArray | Location | None = None,
     storage_options: StorageOptions = None,
 ) -> bool:
     """Write one HTML page that needs no other file, no script and no network.
@@ -172,6 +174,8 @@ def write_report(
         given, by the run's name, as in ``{"net": (prediction, reference)}``. One run, or one
         result over ``model``, needs no name. What is shown is checked against the run's digests,
         or else scored again.
+    images
+        The photographs to show beside those, as in `gallery`.
     storage_options
         What fsspec needs for a URL.
 
@@ -189,10 +193,11 @@ def write_report(
     """
     named = averaged(one_or_more_runs(runs, KNOWN), how)
     named = {name: replace(run, record=(records or {}).get(name)) for name, run in named.items()}
+    given = {} if inputs is None else _inputs_by_run(inputs, named)
     return write_page(
         named,
         path,
-        {} if inputs is None else _inputs_by_run(inputs, named),
+        given,
         title=title,
         baseline=baseline,
         group=[] if group is None else words([text("group", group)]),
@@ -200,6 +205,7 @@ def write_report(
         common=common,
         worst_by=worst_by,
         plots=plots,
+        images=photographs(images, (sides[-1] for sides in given.values())),
         storage_options=storage_options,
     )
 

@@ -268,6 +268,8 @@ def report(
     worst_by: str | None = None,
     prediction: Annotated[Paths, _PICTURES, Parameter(alias="--surface")] = None,
     reference: Annotated[Paths, _PICTURES] = None,
+    images: Annotated[str | None, _PICTURES] = None,
+    images_pattern: Annotated[str | None, _PICTURES] = None,
     ignore_case: Annotated[bool, Parameter(group="Pictures", show_default=False)] = False,
     comparing: Comparing = Comparing(),
     cluster: Cluster = Cluster(),
@@ -293,9 +295,14 @@ def report(
         The predictions or the fits that were scored, in any order. Digests tell whose each is.
     reference
         Their references. Both sides are read as the runs read them.
+    images
+        The photographs: a folder, a store, or the tree of the reference's public dataset.
+    images_pattern
+        A regular expression whose groups label them, such as '(.*)_rgb'.
     ignore_case
         Pair labels that differ in letter case.
     """
+    from ..api.gallery import photographs
     from ..api.stored_runs import open_runs
     from ..report.reopening import find_inputs
     from ..runs.run import averaged
@@ -304,14 +311,6 @@ def report(
     with cluster.running("Reporting"):
         named = averaged(open_runs(runs).runs, comparing.how)
         inputs = find_inputs(named, prediction or (), reference or (), ignore_case)
-        return int(
-            not write_page(
-                out,
-                named,
-                inputs,
-                title=title,
-                over=over or (),
-                worst_by=worst_by,
-                **comparing.settings,
-            )
-        )
+        shown = photographs(images, (sides[-1] for sides in inputs.values()), images_pattern)
+        about = {"title": title, "worst_by": worst_by, "over": over or (), "images": shown}
+        return int(not write_page(out, named, inputs, **about, **comparing.settings))

@@ -26,19 +26,25 @@ class WithInputs:
 
     run: Run
     sides: Sequence[Any]
+    images: Any = None
+    """The photographs of some samples, which were not scored."""
 
     @property
     def subject(self) -> str:
         """What an error calls the run."""
         return f"the run {self.run.name!r}" if self.run.name else "the result"
 
+    def row(self, label: str) -> xr.Dataset:
+        """Return a sample's part of the result."""
+        return select(self.run.data, [label], self.subject)
+
     def status(self, label: str) -> str:
         """Say how a sample fared."""
-        return _select(self.run.data, [label], self.subject)["status"].item()
+        return self.row(label)["status"].item()
 
     def caption(self, model: str, label: str, by: str | None) -> str:
         """Name the model, with a sample's figure and coverage, or else with why it has none."""
-        row, scalar = _select(self.run.data, [label], self.subject), sample_scalar(self.run, by)
+        row, scalar = self.row(label), sample_scalar(self.run, by)
         if (status := self.status(label)) == "ok":
             figure = f"{scalar.name} {cell_text(scalar.of(row)[0])}"
             said = f"{figure}, coverage {percent(row['coverage'].item())}"
@@ -49,13 +55,13 @@ class WithInputs:
     def of(self, labels: Sequence[str]) -> list[Any]:
         """Select samples on each side."""
         named = zip(self.sides, SIDES, strict=False)
-        return [_select(data, labels, f"The {side} of {self.subject}") for data, side in named]
+        return [select(data, labels, f"The {side} of {self.subject}") for data, side in named]
 
     def require_scored(self, labels: Sequence[str]) -> None:
         """Refuse other content than was scored: by its digests, or else by scoring it again."""
         if not labels:
             return
-        run = self.run.with_data(_select(self.run.data, labels, self.subject))
+        run = self.run.with_data(select(self.run.data, labels, self.subject))
         if DIGESTS[0] not in run.data:
             own = {metric.name for metric in run.options.added()[0]}  # whose code is not at hand
             built_in = [metric.name for metric in run.metrics if metric.name not in own]
@@ -69,7 +75,7 @@ class WithInputs:
 
     def digests(self, side: str, labels: Sequence[str]) -> Any:
         """Hash some samples of one side."""
-        data = _select(self.sides[SIDES.index(side)], labels, f"The {side} of {self.subject}")
+        data = select(self.sides[SIDES.index(side)], labels, f"The {side} of {self.subject}")
         return np.ravel(side_digests(self.run.evaluator, data, side, tolerate=side == "prediction"))
 
     def _require(self, side: str, labels: Sequence[str], same: Any) -> None:
@@ -88,13 +94,13 @@ def same_figures(run: Run, again: xr.Dataset) -> Any:
     )
 
 
-def _select(data: Any, labels: Sequence[str], name: str) -> Any:
+def select(data: Any, labels: Sequence[str], name: str) -> Any:
     """Select samples by their labels as text."""
     if not isinstance(data, xr.Dataset | xr.DataArray):
         raise InputError(f"{name} is {data!r:.60}. Give the dataset that was scored.")
     rows = {label: row for row, label in enumerate(row_labels(data))}
     if absent := [label for label in labels if label not in rows]:
-        raise InputError(f"{name} has no sample {some(absent)}. Give all that was scored.")
+        raise InputError(f"{name} has no sample {some(absent)}. It has {some(rows)}.")
     return with_rows(data).isel(sample=[rows[label] for label in labels])
 
 

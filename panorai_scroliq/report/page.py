@@ -7,13 +7,14 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from .. import __version__
-from ..core.errors import InputError
+from ..core.errors import InputError, some
 from ..core.notices import warn_of
 from ..core.options import text
 from ..core.table import as_html, element, escape
 from ..io.paths.files import Location, StorageOptions, require_new, write_new
 from ..runs.compare.groups import Comparisons, group_runs
-from ..runs.run import Runs
+from ..runs.run import Runs, row_labels
+from ..runs.sources import with_spelling
 from .inputs import WithInputs
 from .plots.style import Panel, grid_html
 from .section import Passage, Section
@@ -38,6 +39,7 @@ def write_page(
     common: bool = False,
     worst_by: str | None = None,
     plots: Mapping[str, Callable[[Axes], Any]] | None = None,
+    images: Any = None,
     storage_options: StorageOptions = None,
 ) -> bool:
     """Write the page that ``ps.plot.write_report`` documents, and tell whether all is complete."""
@@ -45,6 +47,22 @@ def write_page(
     require_new(path, storage_options)
     if len(runs) > MAX_RUNS:
         raise InputError(f"A report takes {MAX_RUNS} runs, and these are {len(runs)}. Name some.")
+    if images is not None:
+        labels = [
+            label
+            for name in inputs
+            if runs[name].evaluator.per_sample
+            for label in runs[name].labels
+        ]
+        if not labels:
+            raise InputError(
+                "Images show beside a run's inputs. Give its prediction and reference too."
+            )
+        if set(labels).isdisjoint(own := row_labels(images := with_spelling(images, labels))):
+            raise InputError(
+                f"The images are of {some(own)}, and the runs of {some(labels)}. Label them alike, "
+                "with a pattern (--images-pattern) such as '(.*)_rgb'."
+            )
     digests = len(runs) > 1 or bool(inputs)
     runs = {name: load_for_views(run, digests=digests) for name, run in runs.items()}
     groups = group_runs(runs, common=common)
@@ -67,7 +85,7 @@ def write_page(
             protocol,
             own,
             {
-                model: WithInputs(run, inputs[run.name])
+                model: WithInputs(run, inputs[run.name], images)
                 for model, run in own.items()
                 if run.name in inputs and views_of(run).pictured
             },

@@ -64,7 +64,9 @@ def plots(tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("name", sorted(set(ps.plot.__all__) - {"overview", "write_report"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(ps.plot.__all__) - {"gallery", "overview", "write_report"})
+)
 def test_a_plot_keeps_text_as_text_and_fits_its_figure(plots, name):
     arguments, options, names = plots[name]
     pyplot.figure()  # the first figure chooses a backend

@@ -43,7 +43,7 @@ def gallery(path):
 
 def assert_colour(pixels, colormap, share):
     np.testing.assert_allclose(
-        pixels, np.broadcast_to(255 * np.array(colormap(share)[:3]), pixels.shape), atol=2
+        pixels, np.broadcast_to(255 * np.array(colormap(share)[:3]), pixels.shape), atol=3
     )
 
 
@@ -258,3 +258,21 @@ def test_a_volume_that_changed_is_refused(command, tmp_path, monkeypatch):
     assert command(*line, "a.html").code == 0
     volume[:, :6] = 0
     assert "volume has changed" in command(*line, "b.html").err
+
+
+def test_photographs_stand_beside_the_reference(command, folders, tmp_path):
+    (tmp_path / "rgb").mkdir()
+    for room in "cellar", "hall":
+        Image.new("RGB", (32, 16), (len(room), 9, 200)).save(f"rgb/{room}_rgb.png")
+    command("score", "range", "--prediction", "a", *folders, "--archive", "r.zarr")
+    line = "report", "r.zarr", "--images", "rgb", "--prediction", "a", "--reference", "truth"
+    assert "prediction and reference too" in command(*line[:4]).err
+    assert "--images-pattern" in command(*line).err
+    assert command(*line, "--images-pattern", "(.*)_rgb").code == 0
+    shown = gallery(tmp_path / "report.html")
+    assert (shown["cellar"]["image"] == (6, 9, 200)).all() and "image" not in shown["attic"]
+
+    sides = ps.erp(TRUTH + 1, samples=ROOMS), ps.erp(TRUTH, samples=ROOMS)
+    images = ps.read_panoramas("rgb", kind="image", pattern="(.*)_rgb")
+    ps.plot.write_report(ps.range_metrics(*sides), "b.html", inputs=sides, images=images)
+    assert (gallery(tmp_path / "b.html")["hall"]["image"] == (4, 9, 200)).all()

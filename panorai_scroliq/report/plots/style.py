@@ -46,10 +46,10 @@ def axes(ax: Axes | None, size: tuple[float, float] = (7, 4.2), legend_rows: int
     return ax
 
 
-def short(name: object) -> str:
+def short(name: object, longest: int = LONGEST_NAME) -> str:
     """Fit a user's name in a label, keeping both of its ends."""
-    text, half = printable(str(name)), LONGEST_NAME // 2
-    return text if len(text) <= LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
+    text, half = printable(str(name)), longest // 2
+    return text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def literal(*texts: Text) -> None:

@@ -1,7 +1,6 @@
-"""What the report shows of classes."""
+"""What galleries and reports show of classes."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,14 +14,12 @@ from ...report.plots.samples import share_bars
 from ...report.plots.style import Panel, drawing, short
 from ...runs.run import Run, Runs
 from ..panoramas.plots.cells import Painted
-from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
-from ..panoramas.scoring import validate_sides
-from ..panoramas.tiles import Tile, intersect
-from .evaluate import ClassMeasure
+from ..panoramas.plots.gallery import Look, PanoramaViews
+from ..panoramas.tiles import Tile
 
 _MOST_BARS = 120
-# Without its greys and its light blue, which stand for pixels that do not count.
-_COLOURS = np.array(colormaps["tab20"](np.r_[0:14:2, 16:20:2, 3:14:2, 17, 19]))[:, :3]
+# Without its greys and its blues, which stand for pixels that do not count.
+_COLOURS = np.array(colormaps["tab20"](np.r_[18, 2:14:2, 16, 3:14:2, 17, 19]))[:, :3]
 
 
 class ClassViews(PanoramaViews):
@@ -40,16 +37,11 @@ class ClassViews(PanoramaViews):
             caption = "A class that occurs on neither side has no IoU."
             yield Panel(caption, draw, 1.8 + (0.1 + 0.15 * len(runs)) * len(rows))
 
-    def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
-        """See `PanoramaViews.scoring`."""
-        predicted, truth = validate_sides(ClassMeasure.evaluator, prediction, reference, options)
-        return ClassMeasure(options, truth.grid), predicted, truth
-
     def look(self, run: Run, scalar: Scalar) -> Look:
         """Give each class a colour, and name them if none repeats."""
         options: Any = run.options
-        classes = np.setdiff1d(options.classes, ignore := list(options.ignore or ()))
-        paint, error = partial(_painted, classes, ignore), "share with another label"
+        classes = np.setdiff1d(options.classes, list(options.ignore or ()))
+        paint, error = partial(_painted, classes), "share with another label"
         if len(classes) > len(_COLOURS):
             return Look(paint, error, most=1, note=f"Colours repeat after {len(_COLOURS)} classes.")
         names = run.data.coords.get("label_name", run.data["label"]).sel(label=classes).values
@@ -57,12 +49,11 @@ class ClassViews(PanoramaViews):
         return Look(paint, error, most=1, keys=keys)
 
 
-def _painted(classes: NDArray[Any], ignore: list[int], strip: Tile) -> Painted:
+def _painted(classes: NDArray[Any], strip: Tile) -> Painted:
     def colours(labels: NDArray[Any]) -> NDArray[Any]:  # an ignored label is black
         return _COLOURS.T[:, np.searchsorted(classes, labels) % len(_COLOURS)] * np.isin(
             labels, classes
         )
 
-    valid = intersect(strip.reference_valid, ~np.isin(strip.reference, ignore))
     wrong, sides = strip.prediction != strip.reference, (strip.prediction, strip.reference)
-    return Painted(replace(strip, reference_valid=valid), wrong, *map(colours, sides))
+    return Painted(strip, wrong, *map(colours, sides))

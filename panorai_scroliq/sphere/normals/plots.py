@@ -5,32 +5,27 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ...core.metrics import Scalar, ratio
-from ...core.options import number, takes
-from ...report.plots import style
+from ...core.metrics import Scalar
+from ...core.options import takes
+from ...core.protocol import EvaluationProtocol
 from ...runs.run import Run
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.plots import maps
-from ..panoramas.plots.cells import CELLS, COMPARABLE, Cells, Painted
-from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
+from ..panoramas.plots.cells import CELLS, Cells, Painted
+from ..panoramas.plots.gallery import Look, PanoramaViews
 from ..panoramas.tiles import Tile
-from .declaration import NormalOptions
-from .evaluate import NormalMeasure, angles_in, normal_sides
+from .declaration import EVALUATOR, NormalOptions
+from .evaluate import angles_in
 
 
 def _painted(strip: Tile) -> Painted:
-    sides = strip.prediction.astype(float), strip.reference.astype(float)
+    sides = strip.prediction, strip.reference
     colours = (0.5 + 0.5 * side / np.linalg.norm(side, axis=0) for side in sides)
     return Painted(strip, angles_in(strip), *colours)
 
 
 class NormalViews(PanoramaViews):
     """Directions as colours."""
-
-    def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
-        """See `PanoramaViews.scoring`."""
-        predicted, truth = normal_sides(prediction, reference, options)
-        return NormalMeasure(options, truth.grid), predicted, truth
 
     def look(self, run: Run, scalar: Scalar) -> Look:
         """See `PanoramaViews.look`."""
@@ -43,8 +38,10 @@ def angle_map(
     reference: PanoramaData,
     *,
     sample: Any = None,
+    protocol: EvaluationProtocol | None = None,
     projection: maps.Projection = "erp",
     vmax: float = 45,
+    bare: bool = False,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
@@ -54,7 +51,7 @@ def angle_map(
     ----------
     prediction, reference, **options
         What `normal_metrics` takes.
-    sample, projection, vmax, ax
+    sample, protocol, projection, vmax, bare, ax
         As in `error_map`. ``vmax`` is in degrees.
 
     Examples
@@ -64,21 +61,11 @@ def angle_map(
     >>> round(float(ps.plot.angle_map(*sides).images[0].get_array().max()), 3)
     18.435
     """
-    maps.check_projection(projection)
-    vmax = number("vmax", vmax, 0, above=True)
-    chosen = maps.whole_sphere(NormalOptions.from_dict(options))
-    predicted, truth = normal_sides(*maps.one_sample(prediction, reference, sample), chosen)
-    measure = Cells(chosen, grid := truth.grid, NormalMeasure(chosen, grid), _painted)
-    result = maps.measured_alone(measure, predicted, truth)
-    state = maps.main_state(layers := result[CELLS.name].values)
-    angles = ratio(layers[-1], layers[COMPARABLE] * (state == COMPARABLE))
-    ax = style.axes(ax, maps.MAP_SIZE)
-    image = maps.draw(ax, angles, grid, projection, cmap=maps.ERRORS, vmin=0, vmax=vmax)
-    maps.draw_codes(ax, state, maps.STATES, grid, projection)
-    beside = ax.inset_axes((1.02, 0, 0.025, 1))
-    ax.figure.colorbar(image, cax=beside, extend="max", label="angle (degrees)")
-    maps.frame(
-        ax, grid, projection, maps.map_title(result, maps.metric_text(result, "mean_angle_deg"))
-    )
-    style.legend(ax, maps.legend_keys(maps.STATES, layers), columns=3)
-    return ax
+    sides = maps.one_sample(prediction, reference, sample)
+    measure, predicted, truth = maps.set_up_map(EVALUATOR, sides, protocol, options)
+    cells = Cells(measure.options, truth.grid, measure, _painted)
+    layers = (result := maps.measured_alone(cells, predicted, truth))[CELLS.name].values
+    canvas = maps.Canvas.of(ax, truth.grid, projection, bare)
+    canvas.draw_errors(layers, "angle (degrees)", vmax)
+    figure = maps.metric_text(result, "mean_angle_deg")
+    return canvas.finish(result, figure, maps.legend_keys(maps.STATES, layers))

@@ -38,10 +38,6 @@ class Measure(Generic[OptionsType]):
         """Return a sample's statistics, by the steps of `Sample`."""
         raise NotImplementedError
 
-    def prepare(self, sample: Sample) -> tuple[Sample, Any]:
-        """Return the sample as it is compared, and its statistics. Plots draw that sample."""
-        return sample, self.plan(sample)
-
     def stages(self, sample: Sample) -> tuple[Sample, Any, Sequence[Any]]:
         """Run the plan. Return a sample, its statistics, and what `as_scored` needs for a tile."""
         return sample, self.plan(sample), ()

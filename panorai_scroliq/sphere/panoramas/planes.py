@@ -1,24 +1,53 @@
 """The planes that a measure compares, as labelled arrays."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import dask
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from ...core.pairing import pair
+from ...core.errors import InputError, some
+from ...core.pairing import as_dataset, pair
 from ...engine.elements import meta
+from ...runs.evaluator import PINNED, Evaluator
 from ...runs.results import OnError, Outcome
+from ...runs.terms import Terms
 from ..geometry.coordinates import grid_coords
+from .declaration import Panoramas
 from .measure import Measure
-from .scoring import run_plan
+from .scoring import SetUp, run_plan
 from .sides import PIXEL_DIMS, Side
 from .tiles import Tile
 
 _NAMES = ("prediction", "reference", "supported", "comparable")
+
+
+def frozen_terms(protocol: Any, options: Mapping[str, Any], among: Collection[Evaluator]) -> Terms:
+    """Read a protocol, and refuse options beside it."""
+    if options:
+        raise InputError(
+            f"A protocol fixes every option, so {some(options)} cannot be given beside it. "
+            "Leave it out, or freeze another protocol."
+        )
+    return Terms.of_protocol(protocol, among)
+
+
+def settled(terms: Terms, reference: Any) -> xr.Dataset:
+    """Check how a reference was read. One whose content is pinned is not doubted again."""
+    terms.pins.require_reading(reference)
+    reference = as_dataset(reference, "reference", "value", "ps.erp")
+    return reference.assign_attrs({PINNED: True}) if terms.pins.reference_digest else reference
+
+
+def set_up(evaluator: Evaluator, prediction: Any, reference: Any, options: Any) -> SetUp:
+    """Return the measure and the checked sides, as the evaluator's function makes them."""
+    if (own := cast(Panoramas, evaluator.inputs).set_up) is None:
+        raise InputError(f"The {evaluator.name} evaluator declares no set_up. Add one.")
+    return own()(prediction, reference, options)
 
 
 def scored_planes(

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -122,12 +122,6 @@ class RangeMeasure(Measure[RangeOptions]):
     def bin_masks(self, tile: Tile, fit: ScaleShift | None = None) -> list[Any]:
         """Return the pixels of each of the ``range_bins``."""
         return [one.apply(tile, fit).supported() for one in self.bin_preparations]
-
-    def prepare(self, sample: Sample) -> tuple[Sample, Any]:
-        """Apply the caps, the alignment and the clipping."""
-        sample, fit = self.preparation.fit(sample)
-        sums = self.sum_errors(sample.then(partial(replace, further={})), fit)
-        return sample.then(self.preparation.apply, *fit), sums
 
     def _prepare_for_shape(self, tile: Tile, _: Sums, fit: ScaleShift | None = None) -> Tile:
         """Prepare a tile. It takes the sums only to run after them, so that no tile is held."""

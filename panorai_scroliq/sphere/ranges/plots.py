@@ -10,21 +10,21 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from ...core.errors import InputError
-from ...core.metrics import Scalar, Statistic, Sums, ratio
-from ...core.options import choice, number, takes
+from ...core.metrics import Scalar, Statistic, Sums
+from ...core.options import choice, takes
+from ...core.protocol import EvaluationProtocol
 from ...core.table import percent
 from ...report.plots import style
 from ...runs.run import Run
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.plots import maps
-from ..panoramas.plots.cells import CELLS, COMPARABLE, ERROR, Beside, Cells, Painted
-from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
-from ..panoramas.plots.maps import MAP_SIZE, STATES, Projection
+from ..panoramas.plots.cells import CELLS, Beside, Cells, Painted
+from ..panoramas.plots.gallery import Look, PanoramaViews
+from ..panoramas.plots.maps import STATES, Projection
 from ..panoramas.scoring import measure_samples
-from ..panoramas.tiles import StepResult, Tile, intersect
+from ..panoramas.tiles import Sample, StepResult, Tile, intersect
 from .confidence import confidence_fault, pixel_table
-from .declaration import RangeOptions
-from .evaluate import range_measure, range_sides
+from .declaration import EVALUATOR, RangeOptions
 
 Groups = NDArray[np.float64]
 """Three lines over groups of pixels: mean confidence, weight, and weighted sum of errors."""
@@ -47,11 +47,6 @@ def _painted(relative: bool, strip: Tile) -> Painted:
 class RangeViews(PanoramaViews):
     """Ranges as they were compared: after any resizing, caps, alignment and clipping."""
 
-    def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
-        """See `PanoramaViews.scoring`."""
-        sides = range_sides(prediction, reference, options)
-        return range_measure(options, *sides), *sides
-
     def look(self, run: Run, scalar: Scalar) -> Look:
         """Show the absolute error where the samples are ranked by a length, else the relative."""
         unit = f" ({run.units})" if run.units else ""
@@ -66,9 +61,11 @@ def error_map(
     reference: PanoramaData,
     *,
     sample: Any = None,
+    protocol: EvaluationProtocol | None = None,
     relative: bool = False,
     projection: Projection = "erp",
     vmax: float | None = None,
+    bare: bool = False,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
@@ -84,6 +81,8 @@ def error_map(
         What `range_metrics` takes.
     sample
         The label of the sample to show, if there are several.
+    protocol
+        A protocol of range, in place of the options.
     relative
         Show ``|p - r| / r``, whose mean is ``abs_rel``, and not ``|p - r|``, whose mean is ``mae``.
     projection
@@ -91,6 +90,8 @@ def error_map(
         its true share of the sphere.
     vmax
         The error that gets the darkest colour. By default 1% of the area lies above it.
+    bare
+        Draw the pixels alone, with no title, axes, scale or legend. They fill a new figure.
     ax
         The axes to draw in, if not those of a new figure.
     **options
@@ -104,38 +105,20 @@ def error_map(
     >>> ax.get_title("left")
     'mae 0.5 m, coverage 100.0%'
     """
-    maps.check_projection(projection)
-    vmax = None if vmax is None else number("vmax", vmax, 0, above=True)
-    chosen = maps.whole_sphere(RangeOptions.from_dict(options))
-    predicted, truth = range_sides(*maps.one_sample(prediction, reference, sample), chosen)
-    grid, relative = truth.grid, choice("relative", relative, (False, True))
-    measure = Cells(
-        chosen, grid, range_measure(chosen, predicted, truth), partial(_painted, relative)
+    sides, relative = (
+        maps.one_sample(prediction, reference, sample),
+        choice("relative", relative, (False, True)),
     )
-    result = maps.measured_alone(measure, predicted, truth)
-    layers = result[CELLS.name].values
-    state = maps.main_state(layers)
-    error = ratio(layers[ERROR], layers[COMPARABLE] * (state == COMPARABLE))
-    shown = np.isfinite(error)
-    if vmax is None and shown.any():
-        weights = layers[COMPARABLE][shown]
-        usual = np.quantile(error[shown], maps.SHOWN_AREA, weights=weights, method="inverted_cdf")
-        vmax = float(usual or error[shown].max())
-
-    ax = style.axes(ax, MAP_SIZE)
-    image = maps.draw(ax, error, grid, projection, cmap=maps.ERRORS, vmin=0, vmax=vmax or 1)
-    maps.draw_codes(ax, state, STATES, grid, projection)
+    measure, predicted, truth = maps.set_up_map(EVALUATOR, sides, protocol, options)
+    cells = Cells(measure.options, truth.grid, measure, partial(_painted, relative))
+    layers = (result := maps.measured_alone(cells, predicted, truth))[CELLS.name].values
     unit = "" if relative or not truth.units else style.short(truth.units)
-    name = _RELATIVE if relative else "absolute error"
-    beyond = "max" if (error > (vmax or 1)).any() else "neither"
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)), extend=beyond)
-    style.literal(bar.ax.set_ylabel(name + (f" ({unit})" if unit else "")))
-    metric = "abs_rel" if relative else "mae"
-    figures = [f"{maps.metric_text(result, metric)} {unit}".strip()]
-    figures += [f"after {chosen.align} alignment"] if chosen.align else []
-    maps.frame(ax, grid, projection, maps.map_title(result, " ".join(figures)))
-    style.legend(ax, maps.legend_keys(STATES, layers), columns=3)
-    return ax
+    name = _RELATIVE if relative else "absolute error" + (f" ({unit})" if unit else "")
+    figures = [f"{maps.metric_text(result, 'abs_rel' if relative else 'mae')} {unit}".strip()]
+    figures += [f"after {measure.options.align} alignment"] if measure.options.align else []
+    canvas = maps.Canvas.of(ax, truth.grid, projection, bare)
+    canvas.draw_errors(layers, name, vmax)
+    return canvas.finish(result, " ".join(figures), maps.legend_keys(STATES, layers))
 
 
 def _regrouped(groups: Groups, count: int) -> Groups:
@@ -156,6 +139,10 @@ def _regrouped(groups: Groups, count: int) -> Groups:
     return np.array([first + above / weight, weight, error])
 
 
+def _renamed(old: str, new: str, tile: Tile) -> Tile:
+    return replace(tile, further={new if k == old else k: v for k, v in tile.further.items()})
+
+
 @dataclass(frozen=True)
 class _ConfidenceGroups(Beside):
     """Unlike the ranks of `range_metrics`, these groups never need a whole sample at once."""
@@ -169,9 +156,14 @@ class _ConfidenceGroups(Beside):
     def further_planes(self) -> Sequence[str]:
         return ("confidence",)
 
+    def plan(self, sample: Sample) -> Any:
+        # Under its own name, the scoring would rank all of it.
+        return super().plan(sample.then(partial(_renamed, "confidence", "unranked")))
+
     def of_tile(self, prepared: Tile, scored: Sums) -> Groups | StepResult:
-        if "confidence" not in prepared.further:  # a missing sample
+        if "unranked" not in prepared.further:  # a missing sample
             return np.empty((3, 0))
+        prepared = _renamed("unranked", "confidence", prepared)
         if fault := confidence_fault(prepared):
             return StepResult(np.empty((3, 0)), fault)
         with np.errstate(all="ignore"):  # bad values were reported by the pass that scored them
@@ -188,7 +180,12 @@ class _ConfidenceGroups(Beside):
 
 @takes(RangeOptions)
 def error_by_confidence(
-    prediction: PanoramaData, reference: PanoramaData, *, ax: Axes | None = None, **options: Any
+    prediction: PanoramaData,
+    reference: PanoramaData,
+    *,
+    protocol: EvaluationProtocol | None = None,
+    ax: Axes | None = None,
+    **options: Any,
 ) -> Axes:
     """Plot the mean range error against the prediction's confidence, over all given samples.
 
@@ -199,8 +196,8 @@ def error_by_confidence(
     ----------
     prediction, reference, **options
         What `range_metrics` takes. The prediction needs a ``confidence``.
-    ax
-        The axes to draw in, if not those of a new figure.
+    protocol, ax
+        As in `error_map`.
 
     Examples
     --------
@@ -209,14 +206,15 @@ def error_by_confidence(
     >>> ax.lines[0].get_xydata().round(9).tolist()
     [[0.2, 3.0], [0.9, 0.5]]
     """
-    chosen = maps.whole_sphere(RangeOptions.from_dict(options))
-    predicted, truth = range_sides(prediction, reference, chosen)
+    scoring, predicted, truth = maps.set_up_map(
+        EVALUATOR, (prediction, reference), protocol, options
+    )
     if "confidence" not in predicted.dataset:
         raise InputError("The prediction has no confidence. Give it, as ps.erp(..., confidence=).")
     own = predicted.dataset.sizes.keys() - truth.dataset.dims
     if models := [dim for dim in own if predicted.dataset.sizes[dim] > 1]:
         raise InputError(f"The prediction has several along {models[0]!r}. Select one.")
-    measure = _ConfidenceGroups(chosen, truth.grid, range_measure(chosen, predicted, truth))
+    measure = _ConfidenceGroups(scoring.options, truth.grid, scoring)
     result = measure_samples(measure, predicted, truth, "raise")
     result = result[[_GROUPS.name, "supported_area"]].compute()
     groups = result[_GROUPS.name].transpose("line", ...).values.reshape(3, -1)

@@ -10,6 +10,7 @@ from scipy.ndimage import maximum_filter
 
 from ...core.metrics import Scalar, Statistic, Sums
 from ...core.options import takes
+from ...core.protocol import EvaluationProtocol
 from ...report.plots import style
 from ...runs.run import Run
 from ..geometry.boundaries import boundary, unpack
@@ -17,11 +18,10 @@ from ..geometry.grid import Grid
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.plots import cells, maps
 from ..panoramas.plots.cells import CELLS, COMPARABLE, CellSums, Painted
-from ..panoramas.plots.gallery import Look, PanoramaViews, Scoring
-from ..panoramas.plots.maps import MAP_SIZE, STATES, Keys, Projection
-from ..panoramas.scoring import validate_sides
+from ..panoramas.plots.gallery import Look, PanoramaViews
+from ..panoramas.plots.maps import STATES, Keys, Projection
 from ..panoramas.tiles import STRIP_PIXELS, RowWindow, Sample, Tile
-from .declaration import RegionOptions
+from .declaration import EVALUATOR, RegionOptions
 from .measure import RegionMeasure
 
 BOUNDARIES = Statistic("boundaries", "weight of each side's boundary", ("side", *CELLS.dims[1:]))
@@ -109,7 +109,9 @@ def region_map(
     reference: PanoramaData,
     *,
     sample: Any = None,
+    protocol: EvaluationProtocol | None = None,
     projection: Projection = "erp",
+    bare: bool = False,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
@@ -121,7 +123,7 @@ def region_map(
     ----------
     prediction, reference, **options
         What `region_metrics` takes.
-    sample, projection, ax
+    sample, protocol, projection, bare, ax
         As in `error_map`.
 
     Examples
@@ -130,20 +132,18 @@ def region_map(
     >>> ps.plot.region_map(ps.erp(np.roll(west, 1, axis=1)), ps.erp(west)).get_title("left")
     'iou 0.6, coverage 100.0%'
     """
-    result, grid = _regions(prediction, reference, sample, projection, options)
+    result, grid = _regions(prediction, reference, sample, protocol, options)
     layers = result[CELLS.name].values
     state, areas = maps.main_state(layers), layers[BOTH:]
     part = COMPARABLE + np.argmax([layers[COMPARABLE] - areas.sum(0), *areas], axis=0)
 
-    ax, codes = style.axes(ax, MAP_SIZE), np.where(state == COMPARABLE, part, state)
-    maps.draw_codes(ax, codes, {**STATES, **_NEITHER, **_AREA_KEYS}, grid, projection)
-    maps.frame(ax, grid, projection, maps.map_title(result, maps.metric_text(result, "iou")))
-    style.legend(
-        ax,
-        _in_two_rows(maps.legend_keys(_AREA_KEYS, layers), maps.legend_keys(STATES, layers)),
-        columns=3,
+    canvas, codes = (
+        maps.Canvas.of(ax, grid, projection, bare),
+        np.where(state == COMPARABLE, part, state),
     )
-    return ax
+    canvas.draw_codes(codes, {**STATES, **_NEITHER, **_AREA_KEYS})
+    keys = _in_two_rows(maps.legend_keys(_AREA_KEYS, layers), maps.legend_keys(STATES, layers))
+    return canvas.finish(result, maps.metric_text(result, "iou"), keys)
 
 
 @takes(RegionOptions)
@@ -152,7 +152,9 @@ def boundary_map(
     reference: PanoramaData,
     *,
     sample: Any = None,
+    protocol: EvaluationProtocol | None = None,
     projection: Projection = "erp",
+    bare: bool = False,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
@@ -164,7 +166,7 @@ def boundary_map(
     ----------
     prediction, reference, **options
         What `region_metrics` takes.
-    sample, projection, ax
+    sample, protocol, projection, bare, ax
         As in `error_map`.
 
     Examples
@@ -173,7 +175,7 @@ def boundary_map(
     >>> ps.plot.boundary_map(west, west).get_title("left")
     'boundary_f1 1 within 1°, coverage 100.0%'
     """
-    result, grid = _regions(prediction, reference, sample, projection, options)
+    result, grid = _regions(prediction, reference, sample, protocol, options)
     layers, edges = result[CELLS.name].values, result[BOUNDARIES.name].values > 0
     thickness = edges.shape[-1] // _CELLS_PER_LINE + 1
     of_prediction, of_reference = maximum_filter(edges, thickness, axes=(1, 2))
@@ -183,26 +185,21 @@ def boundary_map(
         maps.main_state(layers),
     )
 
-    ax = style.axes(ax, MAP_SIZE)
-    maps.draw_codes(ax, codes, {**STATES, **_NEITHER, **_BOUNDARY_KEYS}, grid, projection)
+    canvas = maps.Canvas.of(ax, grid, projection, bare)
+    canvas.draw_codes(codes, {**STATES, **_NEITHER, **_BOUNDARY_KEYS})
     figure = f"{maps.metric_text(result, 'boundary_f1')} within {result.boundary_tolerance_deg:g}°"
-    maps.frame(ax, grid, projection, maps.map_title(result, figure))
-    style.legend(
-        ax,
-        _in_two_rows(maps.legend_keys(_BOUNDARY_KEYS), maps.legend_keys(STATES, layers)),
-        columns=3,
-    )
-    return ax
+    keys = _in_two_rows(maps.legend_keys(_BOUNDARY_KEYS), maps.legend_keys(STATES, layers))
+    return canvas.finish(result, figure, keys)
 
 
 def _regions(
-    prediction: Any, reference: Any, sample: Any, projection: Any, options: Mapping[str, Any]
+    prediction: Any, reference: Any, sample: Any, protocol: Any, options: Mapping[str, Any]
 ) -> tuple[xr.Dataset, Grid]:
-    maps.check_projection(projection)
-    chosen = maps.whole_sphere(RegionOptions.from_dict(options))
-    selected = maps.one_sample(prediction, reference, sample)
-    predicted, truth = validate_sides(RegionCells.evaluator, *selected, chosen)
-    return maps.measured_alone(RegionCells(chosen, truth.grid), predicted, truth), truth.grid
+    sides = maps.one_sample(prediction, reference, sample)
+    measure, predicted, truth = maps.set_up_map(EVALUATOR, sides, protocol, options)
+    return maps.measured_alone(
+        RegionCells(measure.options, truth.grid), predicted, truth
+    ), truth.grid
 
 
 def _in_two_rows(upper: list[style.Entry], lower: list[style.Entry]) -> list[style.Entry]:
@@ -211,11 +208,6 @@ def _in_two_rows(upper: list[style.Entry], lower: list[style.Entry]) -> list[sty
 
 class RegionViews(PanoramaViews):
     """Regions in black on white."""
-
-    def scoring(self, prediction: Any, reference: Any, options: Any) -> Scoring:
-        """See `PanoramaViews.scoring`."""
-        predicted, truth = validate_sides(RegionMeasure.evaluator, prediction, reference, options)
-        return RegionMeasure(options, truth.grid), predicted, truth
 
     def look(self, run: Run, scalar: Scalar) -> Look:
         """See `PanoramaViews.look`."""

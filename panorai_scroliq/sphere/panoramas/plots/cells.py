@@ -100,9 +100,11 @@ class Beside(Measure[Any]):
         return self.scoring.evaluator
 
     def plan(self, sample: Sample) -> Any:
-        """Score the sample, and then read it again as it was prepared."""
-        prepared, scored = self.scoring.prepare(sample)
-        return prepared.gather(self.of_tile, self.of_sample, scored)
+        """Score the sample, and then read it again as it was scored."""
+        sample, scored, fit = self.scoring.stages(sample)
+        return sample.then(self.scoring.as_scored, *fit).gather(
+            self.of_tile, self.of_sample, scored
+        )
 
     def of_tile(self, prepared: Tile, scored: Sums) -> Any:
         """Reduce one tile."""

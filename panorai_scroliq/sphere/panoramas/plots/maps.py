@@ -1,8 +1,8 @@
 """What maps of one panorama share: the choice of the sample, projections, colours and legends."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, Literal, get_args
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, cast, get_args
 
 import matplotlib
 import numpy as np
@@ -15,16 +15,19 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from ....core.errors import InputError, some
-from ....core.options import choice
+from ....core.metrics import Floats, ratio
+from ....core.options import Options, choice, number
 from ....core.table import percent
 from ....report.plots import style
+from ....runs.evaluator import Evaluator
+from ....runs.terms import Terms
 from ...geometry.grid import Grid
 from ..dataset import PanoramaData
-from ..declaration import PanoramaOptions
 from ..measure import Measure
-from ..scoring import measure_samples
+from ..planes import frozen_terms, set_up, settled
+from ..scoring import SetUp, measure_samples
 from ..sides import Side
-from .cells import COMPARABLE, INVALID, MISSING, UNSUPPORTED
+from .cells import COMPARABLE, ERROR, INVALID, MISSING, UNSUPPORTED
 
 Keys = Mapping[int, tuple[str, str]]
 """The colour and the words for each code of a cell."""
@@ -46,11 +49,12 @@ def main_state(layers: NDArray[np.float64]) -> NDArray[np.intp]:
     return COMPARABLE - layers[COMPARABLE::-1].argmax(axis=0)
 
 
-def draw_codes(ax: Axes, codes: NDArray[Any], keys: Keys, grid: Grid, projection: str) -> None:
-    """Colour each cell by its code. A code without a key is clear."""
-    colours = [keys[code][0] if code in keys else "none" for code in range(max(keys) + 1)]
-    shown = np.where(np.isin(codes, list(keys)), codes, np.nan)
-    draw(ax, shown, grid, projection, cmap=ListedColormap(colours), vmin=-0.5, vmax=max(keys) + 0.5)
+def usual(values: Floats, weights: Floats, share: float = SHOWN_AREA) -> float:
+    """Return the value that a share of the weight does not exceed."""
+    if not len(values):
+        return 0.0
+    found = np.quantile(values, share, weights=weights, method="inverted_cdf")
+    return float(found or (values.max() if share > 0.5 else 0))
 
 
 def legend_keys(keys: Keys, layers: NDArray[np.float64] | None = None) -> list[style.Entry]:
@@ -69,16 +73,25 @@ def metric_text(result: xr.Dataset, metric: str) -> str:
     return f"{metric} {'undefined' if np.isnan(value) else format(value, '.4g')}"
 
 
-def map_title(result: xr.Dataset, figure: str) -> str:
-    """Name the sample, with a figure and its coverage."""
-    name = f"{style.short(result['sample'].item())}: " if "sample" in result.coords else ""
-    return f"{name}{figure}, coverage {percent(result['coverage'].item())}"
-
-
-def whole_sphere(options: PanoramaOptions) -> Any:
+def whole_sphere(options: Options) -> Any:
     """Drop the options that choose among results, and change no pixel."""
     idle: Any = {"metrics", "lat_bins", "range_bins"}.intersection(options.names())
     return replace(options, **dict.fromkeys(idle))  # type: ignore[arg-type]
+
+
+def set_up_map(
+    evaluator: Evaluator, sides: Sequence[Any], protocol: Any, options: Mapping[str, Any]
+) -> SetUp:
+    """Check two sides as they are scored under a protocol, or else under some options."""
+    if protocol is None:
+        terms = Terms.of_options(evaluator, options)
+    elif (other := getattr(protocol, "evaluator", evaluator.name)) != evaluator.name:
+        raise InputError(
+            f"This plot is of {evaluator.name}, and the protocol of {other:.80}. Give another."
+        )
+    else:
+        terms = frozen_terms(protocol, options, [evaluator])
+    return set_up(evaluator, sides[0], settled(terms, sides[1]), whole_sphere(terms.options))
 
 
 def one_sample(prediction: Any, reference: Any, sample: Any) -> tuple[Any, Any]:
@@ -122,18 +135,69 @@ _MOLLWEIDE_PIXELS = (600, 1200)
 _FLATTEST = 0.3
 
 
-def check_projection(projection: Any) -> None:
-    """Refuse a projection that there is not."""
-    choice("projection", projection, get_args(Projection))
+@dataclass(frozen=True)
+class Canvas:
+    """Where and how a map is drawn. A bare one has the pixels alone."""
 
+    ax: Axes
+    grid: Grid
+    projection: Projection
+    bare: bool
 
-def draw(ax: Axes, cells: NDArray[Any], grid: Grid, projection: str, **colours: Any) -> AxesImage:
-    """Draw a value for each cell. NaN is clear."""
-    extent: Any = np.round([grid.west, grid.east, grid.south, grid.north], 9)
-    if projection != "erp":
-        cells, extent = _mollweide(cells, grid), (-2, 2, -1, 1)
-    # No blending, which would invent colours between a value and a state.
-    return ax.imshow(cells, extent=extent, origin="upper", interpolation="nearest", **colours)
+    @classmethod
+    def of(cls, ax: Axes | None, grid: Grid, projection: Projection, bare: bool) -> "Canvas":
+        """Take the given axes, or make a figure, which a bare map fills."""
+        choice("projection", projection, get_args(Projection))
+        if not choice("bare", bare, (False, True)) or ax is not None:
+            return cls(style.axes(ax, MAP_SIZE), grid, projection, bare)
+        shape = (grid.north - grid.south) / (grid.east - grid.west) if projection == "erp" else 0.5
+        ax = style.axes(None, (MAP_SIZE[0] / max(shape, 1), MAP_SIZE[0] * min(shape, 1)))
+        ax.set_position((0, 0, 1, 1))
+        cast(Any, ax.figure).set_layout_engine("none")
+        return cls(ax, grid, projection, bare)
+
+    def draw(self, cells: NDArray[Any], **colours: Any) -> AxesImage:
+        """Draw a value for each cell. NaN is clear."""
+        grid = self.grid
+        extent: Any = np.round([grid.west, grid.east, grid.south, grid.north], 9)
+        if self.projection != "erp":
+            cells, extent = _mollweide(cells, grid), (-2, 2, -1, 1)
+        # No blending, which would invent colours between a value and a state.
+        return self.ax.imshow(
+            cells, extent=extent, origin="upper", interpolation="nearest", **colours
+        )
+
+    def draw_codes(self, codes: NDArray[Any], keys: Keys) -> None:
+        """Colour each cell by its code. A code without a key is clear."""
+        colours = [keys[code][0] if code in keys else "none" for code in range(max(keys) + 1)]
+        shown = np.where(np.isin(codes, list(keys)), codes, np.nan)
+        self.draw(shown, cmap=ListedColormap(colours), vmin=-0.5, vmax=max(keys) + 0.5)
+
+    def draw_errors(self, layers: Floats, name: str, vmax: float | None) -> None:
+        """Draw each cell's mean error or its state, beside a scale."""
+        state = main_state(layers)
+        error = ratio(layers[ERROR], layers[COMPARABLE] * (state == COMPARABLE))
+        if vmax is None:
+            vmax = usual(error[shown := np.isfinite(error)], layers[COMPARABLE][shown]) or 1
+        image = self.draw(error, cmap=ERRORS, vmin=0, vmax=number("vmax", vmax, 0, above=True))
+        self.draw_codes(state, STATES)
+        if not self.bare:
+            beside = self.ax.inset_axes((1.02, 0, 0.025, 1))
+            self.ax.figure.colorbar(
+                image, beside, extend="max" if (error > vmax).any() else "neither"
+            )
+            style.literal(beside.set_ylabel(name))
+
+    def finish(self, result: xr.Dataset, figure: str, keys: Sequence[style.Entry]) -> Axes:
+        """Add the axes, a legend, and a title with the sample's name, a figure and its coverage."""
+        if self.bare:
+            self.ax.set_axis_off()
+            return self.ax
+        name = f"{style.short(result['sample'].item())}: " if "sample" in result.coords else ""
+        title = f"{name}{figure}, coverage {percent(result['coverage'].item())}"
+        _frame(self.ax, self.grid, self.projection, title)
+        style.legend(self.ax, keys, columns=3)
+        return self.ax
 
 
 def _mollweide(cells: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
@@ -151,7 +215,7 @@ def _mollweide(cells: NDArray[Any], grid: Grid) -> NDArray[np.float64]:
     return np.where(inside, cells[row, column], np.nan)
 
 
-def frame(ax: Axes, grid: Grid, projection: str, title: str) -> None:
+def _frame(ax: Axes, grid: Grid, projection: str, title: str) -> None:
     """Add the title, and the scales of longitude and latitude."""
     if projection == "erp":
         shape = (grid.north - grid.south) / (grid.east - grid.west)
