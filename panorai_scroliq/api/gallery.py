@@ -1,6 +1,6 @@
 """The figure of a paper that shows some samples, and the photographs that it and a report take."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any, cast
@@ -39,7 +39,7 @@ def gallery(
     samples: Sequence[Any] | Mapping[Any, str] | None = None,
     images: PanoramaData | Location | None = None,
     protocol: EvaluationProtocol | str | None = None,
-    metric: str | None = None,
+    metric: str | Callable[..., Any] | None = None,
     limits: tuple[float, float] | None = None,
     vmax: float | None = None,
     width: float = 7.0,
@@ -63,7 +63,7 @@ def gallery(
     images
         The photographs, of any size: a dataset with the same labels, or a folder of them.
     metric
-        The figure in each error's corner, if not the headline. The error of range is relative,
+        The figure in each error's corner, if not the headline: a name or your own function. The error of range is relative,
         unless this is a length such as ``rmse``.
     limits, vmax
         The ends of the scale of range, and the end of that of errors. By default 1% of the area
@@ -99,8 +99,12 @@ def gallery(
     if (images := photographs(images, [reference])) is not None:
         images = select(with_spelling(images, labels), labels, "The dataset of images")
     truth = select(reference, labels, "The reference")
-    chosen = maps.whole_sphere(terms.options)
-    chosen = replace(chosen, metrics=terms.options.metrics if metric is None else [metric])
+    idle = {
+        "coverage",
+        *(own.name for own in terms.options.added()[0]),
+    }  # which may lack their code
+    usual = [name for name in terms.options.metrics or () if name not in idle] or None
+    chosen = maps.whole_sphere(terms.options, usual if metric is None else [metric])
     shown = {}
     for model, prediction in models.items():
         prediction = with_spelling(with_rows(prediction), labels).assign_attrs({MODEL: model})

@@ -137,6 +137,21 @@ def test_other_evaluators_and_a_photograph_of_a_band():
     assert (panels(ps.plot.gallery(band, band, images=ps.erp(sky)))["0: image"] == 255).all()
 
 
+@ps.pixel_metric(better="lower")
+def too_far(prediction, reference):
+    return prediction > reference
+
+
+def test_an_own_metric_is_printed_if_asked_and_else_needs_no_code():
+    sides = ps.erp([[1.5, 1.0]]), ps.erp([[1.0, 1.0]])
+    frozen = ps.freeze_protocol("range", protocol_id="x", metrics=[too_far], lat_bins=2)
+    protocol = ps.EvaluationProtocol.from_json(frozen.to_json())
+    for metric, figure in (None, "0.250"), (too_far, "0.500"):
+        drawn = ps.plot.gallery(*sides, protocol=protocol, metric=metric)
+        assert list(remarks(drawn).values()) == [figure]
+    assert "mae 0.25" in ps.plot.error_map(*sides, protocol=protocol).get_title("left")
+
+
 def test_refusals(rng):
     prediction, reference = panoramas(rng, (2, 4, 8), samples=["a", "b"])
     protocol = ps.freeze_protocol("range", protocol_id="x")

@@ -5,7 +5,7 @@ A `Gallery` holds their pictures and scales. The report sets it as HTML, and `pr
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
@@ -130,8 +130,7 @@ def _row(shown: Mapping[str, WithInputs], label: str, look: Look, width: int) ->
     for model, one in shown.items():
         if one.status(label) != "ok":
             continue
-        options = maps.whole_sphere(one.run.options)
-        options = replace(options, metrics=["coverage"])  # a picture shows no metric
+        options = maps.whole_sphere(one.run.options, ["coverage"])  # a picture shows no metric
         prediction, reference = one.of([label])
         reference = reference.assign_attrs({PINNED: True})  # the run has settled it
         measure, *sides = set_up(one.run.evaluator, prediction, reference, options)

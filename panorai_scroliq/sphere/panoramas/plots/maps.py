@@ -73,10 +73,10 @@ def metric_text(result: xr.Dataset, metric: str) -> str:
     return f"{metric} {'undefined' if np.isnan(value) else format(value, '.4g')}"
 
 
-def whole_sphere(options: Options) -> Any:
-    """Drop the options that choose among results, and change no pixel."""
-    idle: Any = {"metrics", "lat_bins", "range_bins"}.intersection(options.names())
-    return replace(options, **dict.fromkeys(idle))  # type: ignore[arg-type]
+def whole_sphere(options: Options, metrics: Sequence[Any] | None = None) -> Any:
+    """Drop the bins and choose other metrics, which changes no pixel."""
+    bins: Any = dict.fromkeys({"lat_bins", "range_bins"}.intersection(options.names()))
+    return replace(options, metrics=metrics, **bins)
 
 
 def set_up_map(
