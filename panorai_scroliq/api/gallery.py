@@ -63,8 +63,8 @@ def gallery(
     images
         The photographs, of any size: a dataset with the same labels, or a folder of them.
     metric
-        The figure in each error's corner, if not the headline: a name or your own function. The error of range is relative,
-        unless this is a length such as ``rmse``.
+        The figure in each error's corner, if not the headline: a name or your own function.
+        The error of range is relative, unless this is a length such as ``rmse``.
     limits, vmax
         The ends of the scale of range, and the end of that of errors. By default 1% of the area
         lies beyond each.
