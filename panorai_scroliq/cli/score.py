@@ -196,7 +196,7 @@ def _check(all_terms: "Sequence[Terms]", predictions: "Sequence[Source]", output
     else:
         output.show([Table(columns, rows)], [dict(zip(columns, row, strict=True)) for row in rows])
     for path, faults in found.items():
-        tell(f"{path}: {len(faults):,} fault(s) in {len(labels):,} samples.")
+        tell(f"{path}: {len(faults):,} fault(s). The protocol pins {len(labels):,} samples.")
     unknown = "" if pins.reference_grid else "The protocol holds no size, so that is unchecked. "
     tell(f"{unknown}Only the reference can show that values are in other units or axes than meant.")
     return max((2 if status == "refused" else 1 for _, status, *_ in rows), default=0)

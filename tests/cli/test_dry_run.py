@@ -103,6 +103,19 @@ def test_every_evaluator_of_panoramas_has_one(command, name, tmp_path):
     assert both_ways(command, name, "good") == (1, ["missing attic", "failed cellar"])
 
 
+def test_an_entrant_needs_no_code_of_the_organiser(command):
+    @ps.pixel_metric(better="lower")
+    def too_near(prediction, reference):
+        return prediction < reference
+
+    save(Path("entry/a.npy"), np.ones((4, 8)))
+    truth = ps.read_panoramas("entry")
+    ps.freeze_protocol("range", protocol_id="cup", reference=truth, metrics=[too_near]).save("p")
+    assert (
+        command("score", "range", "--protocol", "p", "--prediction", "entry", "--dry-run").code == 0
+    )
+
+
 def test_what_a_protocol_does_not_pin_is_not_passed_in_silence(command):
     freeze(command, entry=(8, 16))
     line = ["score", "range", "--prediction", "entry", "--dry-run"]

@@ -23,7 +23,10 @@ _ANY_GRID = {"shape": (512, 1024), "edges": (90, -90, -180, 180), "units": None}
 
 def dry_run(terms: Terms, source: Source, labels: Sequence[str]) -> list[Fault]:
     """List what scoring would refuse of a prediction, and its missing and failed samples."""
-    pinned, source, options = terms.pins.reference_grid, source.under(terms.options), terms.options
+    pinned, source = terms.pins.reference_grid, source.under(terms.options)
+    theirs = {metric.name for metric in terms.options.added()[0]}  # an entrant may lack their code
+    built_in = [name for name in terms.options.metrics or () if name not in theirs]
+    options = replace(cast(Any, terms.options), metrics=built_in)
     try:
         with as_declared(source.rules == 1):
             truth = _stand_in(terms, labels, pinned or _ANY_GRID)
@@ -32,7 +35,7 @@ def dry_run(terms: Terms, source: Source, labels: Sequence[str]) -> list[Fault]:
     except InputError as refusal:
         return [Fault("refused", "", str(refusal))]
     # A refusal hides the faults after it, so the next attempt gives way to the prediction.
-    as_it_is = replace(cast(Any, options), resize_reference=None)
+    as_it_is = replace(options, resize_reference=None)
     attempts = [(pinned or own, options), ({**own, "units": (pinned or own)["units"]}, as_it_is)]
     faults = []
     for grid, chosen in [*attempts, (own, as_it_is)]:
