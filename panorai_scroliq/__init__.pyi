@@ -1,6 +1,7 @@
 from . import evaluation as evaluation
 from . import plot as plot
 from .api.archive import Archive as Archive
+from .api.citing import protocol_of as protocol_of
 from .api.figures import compare as compare
 from .api.figures import sensitivity as sensitivity
 from .api.figures import summarize as summarize

@@ -192,7 +192,7 @@ def test_the_content_of_masks_decides_and_no_path_does(masked, command):
         assert command("score", "range", *reference, *model, "--archive", "runs.zarr").code == 0
     assert len(fingerprints) == 1
     assert {cell["group"] for cell in command("table", "runs.zarr", "--json").json["cells"]} == {
-        "ad-hoc"
+        "range"
     }
 
     score = "score", "range", "--protocol", "0.json", "--reference", "truth", "--prediction", "a"

@@ -13,6 +13,7 @@ from ..core.errors import InputError, StoreError, some
 from ..core.metrics import COUNTS, scalars_of
 from ..core.notices import warn_of
 from ..core.options import distinct_names, text
+from ..core.protocol import AD_HOC
 from ..core.record import EvaluationRecord
 from ..core.table import Table, notebook_html
 from ..io.paths.files import Location, StorageOptions
@@ -24,10 +25,20 @@ from ..runs.archive.checkpoints import checkpoint_files
 from ..runs.archive.identity import name_prefix, validate_name
 from ..runs.archive.layout import archive_exists, entries_of, is_finished, read_run
 from ..runs.archive.writing import Destination, write_runs
+from ..runs.citing.signatures import signature_of, with_averaging
 from ..runs.run import Duplicates, Run, Tags, as_run, label_in
 from ..runs.stacks import stack
 
-_ABOUT = ("time", "evaluator", "protocol_id", "fingerprint", "algorithm_id", "how", *COUNTS)
+_ABOUT = (
+    "time",
+    "evaluator",
+    "protocol_id",
+    "fingerprint",
+    "signature",
+    "algorithm_id",
+    "how",
+    *COUNTS,
+)
 _MOST_SHOWN = 60
 TAG = "tag_"
 
@@ -295,7 +306,7 @@ class Archive:
     def _repr_html_(self) -> str:
         runs = self.runs()
         shown = runs.drop(columns=runs.filter(regex=r"^pooled_|\[").columns)
-        shown["fingerprint"] = [fingerprint[:10] for fingerprint in runs["fingerprint"]]
+        shown = shown.drop(columns="fingerprint").replace({"protocol_id": {AD_HOC: ""}})
         shown["time"] = [f"{time:%Y-%m-%d %H:%M} UTC" for time in runs["time"]]
         title = f"Archive {self._folder}: {len(runs)} finished, {len(self.unfinished())} unfinished"
         rows = shown.astype(object).where(shown.notna(), "").reset_index().to_numpy().tolist()
@@ -410,6 +421,7 @@ def _row(attrs: Mapping[str, Any]) -> dict[str, Any]:
         "evaluator": protocol.evaluator,
         "protocol_id": protocol.protocol_id,
         "fingerprint": protocol.fingerprint,
+        "signature": signature_of(with_averaging(protocol, evaluator, how), evaluator),
         "algorithm_id": model_of(attrs),
         "how": how,
         **figures,

@@ -78,7 +78,7 @@ def freeze_protocol(
 
 
 def evaluate(
-    protocol: EvaluationProtocol,
+    protocol: EvaluationProtocol | str,
     prediction: Any,
     reference: Any = None,
     *,
@@ -93,7 +93,7 @@ def evaluate(
     Parameters
     ----------
     protocol
-        From `freeze_protocol`, or from ``EvaluationProtocol.load``.
+        From `freeze_protocol` or ``EvaluationProtocol.load``, or a signature.
     prediction, reference
         What the evaluator's function takes: datasets, or predictions or a surface and their spec.
     on_error
@@ -117,7 +117,7 @@ def evaluate(
     >>> result.rmse.values.round(9).tolist(), result.status.values.tolist()
     ([2.0, nan], ['ok', 'missing'])
     """
-    terms = Terms.of_protocol(protocol, KNOWN).with_functions(metrics)
+    terms = Terms.of_protocol(protocol, KNOWN, reference, metrics)
     choice("on_error", on_error, get_args(OnError))
     reference = with_spelling(reference, terms.pins.samples)
     sides = terms.evaluator.inputs.arguments(prediction, reference)
@@ -155,8 +155,8 @@ def make_record(
     Parameters
     ----------
     result
-        Of one model, from `evaluate` or from a function such as `range_metrics`, which gets the
-        protocol "ad-hoc". A lazy one is computed.
+        Of one model, from `evaluate` or from a function such as `range_metrics`.
+        A lazy one is computed.
     algorithm_id, algorithm_config
         What made the prediction, and its settings as JSON.
     artifact_sha256
@@ -174,8 +174,8 @@ def make_record(
     --------
     >>> result = ps.range_metrics(ps.erp(np.full((4, 8), 3.0)), ps.erp(np.ones((4, 8))))
     >>> record = ps.make_record(result, algorithm_id="net")
-    >>> round(record.metrics["rmse"], 9), record.metrics["evaluated"], record.protocol.protocol_id
-    (2.0, 1, 'ad-hoc')
+    >>> round(record.metrics["rmse"], 9), record.metrics["evaluated"], record.protocol.signature
+    (2.0, 1, 'range')
     """
     declared = {name: value for name, value in locals().items() if name in RECORD_FIELDS}
     run = as_run(result, KNOWN, duplicates)

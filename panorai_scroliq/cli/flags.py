@@ -16,7 +16,7 @@ from ..core.errors import InputError, some
 from ..core.options import words
 from ..core.protocol import EvaluationProtocol
 from ..io.paths.files import display_path, is_url, read_bytes
-from ..registry import EVALUATORS
+from ..registry import EVALUATORS, KNOWN
 from ..runs.evaluator import SIDES, Evaluator
 from ..sphere.datasets.presets import dataset_named
 from ..sphere.panoramas.own.metric import OwnMetric
@@ -214,7 +214,8 @@ def evaluator_command(
 def protocol_terms(
     evaluator: Evaluator, paths: Sequence[str], options: Mapping[str, Any]
 ) -> "list[Terms]":
-    """Read the files of ``--protocol``, beside which no option may be given."""
+    """Read the files or signatures of ``--protocol``, beside which no option may be given."""
+    from ..runs.citing.signatures import is_signature
     from ..runs.terms import Terms
 
     metrics = options.get("metrics", ())
@@ -227,7 +228,10 @@ def protocol_terms(
         )
     found = []
     for path in paths:
-        if is_url(path):
+        signed = Terms.of_signature(path, KNOWN, metrics) if is_signature(path) else None
+        if signed and signed.protocol:
+            protocol = signed.protocol
+        elif is_url(path):
             protocol = EvaluationProtocol.from_json(read_bytes(path))
         else:
             protocol = EvaluationProtocol.load(path)
@@ -238,7 +242,7 @@ def protocol_terms(
                 f"`{(other and other.command) or f'score {protocol.evaluator}'}`, or give one for "
                 f"{evaluator.name!r}."
             )
-        found.append(Terms.of_protocol(protocol, [evaluator]).with_functions(metrics))
+        found.append(signed or Terms.of_protocol(protocol, [evaluator], metrics=metrics))
     return found
 
 

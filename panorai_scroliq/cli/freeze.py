@@ -85,6 +85,7 @@ def _freeze(
     elif samples or selection_flags(evaluator).given(flags).keys() - choices.keys():
         raise InputError("A split selects among the reference's samples. Give --reference too.")
     write_new(out, protocol.to_json().encode())
+    tell(f"{protocol.describe()}\nSignature: {protocol.signature}")
     tell(f"Wrote {display_path(out)}. Commit it, or its fingerprint:")
     print(protocol.fingerprint)
     return 0

@@ -1,6 +1,7 @@
 """``scroll score``, ``scroll check`` and ``scroll support``, which make runs of a fit."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -35,7 +36,8 @@ if TYPE_CHECKING:
 
 _SEPARATION, _RUN = Parameter(group="Separation"), Parameter(group="Run")
 ProtocolFile = Annotated[
-    str | None, Parameter(group="Options", help="A frozen protocol, in place of the options.")
+    str | None,
+    Parameter(group="Options", help="A frozen protocol or a signature, in place of the options."),
 ]
 
 
@@ -99,6 +101,7 @@ def _score(
         Its checkpoint file, to hash. Without it, the surface files are hashed.
     """
     from ..report.tables.results import table_of
+    from ..runs.citing.signatures import signed
     from ..runs.flow import Entry, score_and_keep
     from ..scroll.files.fit_inputs import FitInputs
     from ..scroll.files.review import Review, review_folder
@@ -118,6 +121,7 @@ def _score(
     with cluster.running("Reading the meshes") as stage:
         targets, surface = read_nearest_surface_spec(spec), fit.read()
         stage("Scoring")
+        terms = terms.checked(targets)
         terms.pins.require_digest(targets.attrs["spec_sha256"])
         declared = {"revision": revision, "config": settings, "level": surface.reading["level"]}
         destination = archiving.destination(algorithm_config=declared)
@@ -127,9 +131,13 @@ def _score(
             found = FitInputs.read(inputs, fit.volume_root, inputs_level, fit.validity)
             given = found.both, found.named_like(targets.attrs["fit_ids"])
 
+        is_frozen = bool(terms.protocol and terms.protocol.is_named)
+
         def judge(*_: Any, **__: Any) -> "xr.Dataset":
             options = cast(SurfaceOptions, terms.options)
-            result = gather_evidence(surface, targets, options, *given, rate_any_pairs=not protocol)
+            result = gather_evidence(
+                surface, targets, options, *given, rate_any_pairs=not is_frozen
+            )
             fitter = canonical_json({"name": archiving.model, **declared})
             return result.assign_attrs(identity, fitter=fitter)
 
@@ -141,6 +149,7 @@ def _score(
 
     about = {"name": run.name or None, "fitter": archiving.model, **declared, **identity}
     about |= {"config": config and file_name(config), "spec_sha256": run.digests[1]}
+    about |= {"signature": signed(run)} if output.format in ("json", "csv") else {}
     notes = [] if run.record else ["Nothing was kept. Give --archive to keep the run."]
     kept = Finding("run", None, about, notes=notes)
     document |= {kept.name: kept.to_dict(), **{f"by_{n}": rows for n, rows in breakdowns.items()}}
@@ -162,7 +171,8 @@ def _score(
     else:
         tables = [table_of(rows, f"By {name}") for name, rows in breakdowns.items()]
         evidence = findings_table([*verdict, kept], False, [verdict.conclusion])
-        output.show([scorecard_table(verdict.scorecard), *tables, evidence], document)
+        card = replace(scorecard_table(verdict.scorecard), signatures={"": signed(run)})
+        output.show([card, *tables, evidence], document)
     if report is not None:
         named = runs_for_report([run], archiving.model or "fit")
         with cluster.running("Reporting"):

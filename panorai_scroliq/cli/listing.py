@@ -9,8 +9,10 @@ from ..api.archive import TAG, Archive, Listings, listing_table, open_run
 from ..core import findings
 from ..core.metrics import COUNTS
 from ..core.notices import NOTICES, notices_in
+from ..core.protocol import AD_HOC
 from ..core.table import Table
 from ..registry import EVALUATORS
+from ..runs.citing.signatures import signed
 
 _METRICS_SHOWN = 5
 _AVERAGINGS = {"mean": "Means over the samples.", "pooled": "Pooled over the samples."}
@@ -47,8 +49,10 @@ def _short_tables(archive: Archive, runs: pd.DataFrame, verdicts: pd.DataFrame) 
     first, metrics = runs.iloc[0], runs.select_dtypes(float).dropna(axis="columns", how="all")
     shown = [name for name in metrics if not name.startswith("pooled_") and "[" not in name]
     notes = [_AVERAGINGS[first["how"]]] if any("pooled_" in name for name in metrics) else []
+    signatures, named = {}, ", protocol {protocol_id} ({fingerprint:.10})".format(**first)
     if first["evaluator"] in EVALUATORS:
-        notes += open_run(archive, runs.index[0]).cautions
+        run = open_run(archive, runs.index[0])
+        notes, signatures = notes + run.cautions, {"": signed(run)}
     # Beside verdicts, a count called "failed" would be read as theirs. The coverage says as much.
     judged = runs.index[0] in verdicts.index
     counts = () if judged else COUNTS
@@ -61,8 +65,9 @@ def _short_tables(archive: Archive, runs: pd.DataFrame, verdicts: pd.DataFrame) 
     yield _table(
         runs,
         [*about, *counts, *dict.fromkeys([*shown[:_METRICS_SHOWN], "coverage"])],
-        title="{evaluator}, protocol {protocol_id} ({fingerprint:.10})".format(**first),
+        title=first["evaluator"] + named * (first["protocol_id"] != AD_HOC),
         notes=notes,
+        signatures=signatures,
     )
     if judged:
         own = runs[verdicts.columns].dropna(axis="columns")

@@ -33,7 +33,7 @@ def papers(name: str | None = None, /, *, output: Output = Output()) -> int:
     steps = list(enumerate(paper.steps(), 1))
     notes = [*paper.notes, f"Source: {paper.source}"]
     tables = [
-        Table(["step", "on the prediction p and the reference r, in metres"], steps, paper.name),
+        Table(["step", "what is done"], steps, paper.name),
         Table(["metric", "the script's name"], list(paper.columns.items()), notes=notes),
     ]
     output.show(tables, _document(paper))

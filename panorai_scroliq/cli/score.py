@@ -103,7 +103,7 @@ def _score(
     ignore_case
         Pair labels that differ in letter case.
     protocol
-        A frozen protocol, in place of the options. Several give several tables.
+        A frozen protocol or a signature, in place of the options. Several give several tables.
     paper
         Score as a paper's script does: one or more of the presets that `papers` lists, or all.
         An option beside it changes the script.
@@ -262,7 +262,7 @@ def _tables(model: _Scored, by: Sequence[str], per_sample: bool, in_terminal: bo
     for run in (*plain, *(run for run in runs if run.preset)):
         if not run.summary.data["expected"].dims:
             name = run.protocol.protocol_id if run.preset else SOLID_ANGLE
-            rows[run] = f"{name} {run.protocol.fingerprint[:10]}" if name in rows.values() else name
+            rows[run] = f"{name} ({len(rows) + 1})" if name in rows.values() else name
     rows, tables = rows if len(rows) > 1 else {}, []
     for run in (*plain, *runs):
         own = score_tables(run, by, per_sample, in_terminal)

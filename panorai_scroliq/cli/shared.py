@@ -39,6 +39,9 @@ def _paths(_: Any, tokens: Sequence[Token]) -> list[str]:
     """Part paths at commas too, unless the comma belongs to a name."""
     paths: list[str] = []
     for given in (token.value for token in tokens):
+        if "|" in given:  # a signature
+            paths.append(given)
+            continue
         parts = given.split(",")
         known = [is_url(part) or Path(part).expanduser().exists() for part in parts]
         # In one URL a comma may be part of a name, and only a second scheme shows that it is not.

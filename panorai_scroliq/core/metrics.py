@@ -4,8 +4,9 @@ Statistics add; a metric is a small function of their sums. Results, summaries, 
 plots and the reference page all read these declarations.
 """
 
-from collections.abc import Callable, Container, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -120,6 +121,13 @@ class Metric:
     """Whether a bootstrap is valid for its pooled form. For an extreme, none is."""
     companions: tuple[str, ...] = ()
     """The metrics that it cannot be read without, and that a comparison shows beside it."""
+    heading: str = field(default="", compare=False)
+    """What papers call it, such as AbsRel or δ₁, if that is not its name in words."""
+
+    @property
+    def in_words(self) -> str:
+        """What a sentence calls it."""
+        return self.heading or re.sub("_deg$|_voxels2?$", "", self.name).replace("_", " ")
 
     @property
     def blank(self) -> float:
@@ -152,6 +160,11 @@ def ratio(numerator: Any, denominator: Any, empty: Any = np.nan) -> Any:
 def quotient(part: str, whole: str, empty: float = np.nan) -> Callable[[Sums], Any]:
     """Return the formula of a metric that is one statistic over another."""
     return lambda sums: ratio(sums[part], sums[whole], empty)
+
+
+def headed(metrics: Iterable[Metric], **headings: str) -> tuple[Metric, ...]:
+    """Give some metrics, by their names, the headings that papers use."""
+    return tuple(replace(m, heading=headings.get(m.name, m.heading)) for m in metrics)
 
 
 def coverage(definition: str, part: str, whole: str, empty: float = 0.0) -> Metric:
@@ -210,6 +223,12 @@ class Scalar:
     def name(self) -> str:
         """What a record or a comparison calls it."""
         return self.metric.name if self.label is None else f"{self.metric.name}[{self.label}]"
+
+    @property
+    def heading(self) -> str:
+        """What a paper's table calls it."""
+        text = self.metric.heading or self.metric.in_words.capitalize()
+        return text if self.label is None else f"{text} {self.label}"
 
     @property
     def pooled_name(self) -> str | None:

@@ -6,7 +6,7 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -70,6 +70,8 @@ class Choices(Frozen):
     def from_dict(cls, given: Mapping[str, Any]) -> Self:
         """Build the choices from a mapping, and refuse unknown or missing names."""
         names = cls.names()
+        if not isinstance(given, Mapping):
+            raise InputTypeError(f"Give each {cls._noun} with its name, not {given!r:.80}.")
         if unknown := [name for name in given if name not in names]:
             known = ", ".join(cls.offered())
             raise InputError(f"Unknown {cls._noun} {some(unknown)}. Use {known}.")
@@ -121,6 +123,10 @@ class Options(Choices):
         """Say what figures under these options do not show."""
         return ()
 
+    def steps(self, unit: str) -> Iterator[str]:
+        """Say in order what is done, each in words that follow "we". ``unit`` follows a length."""
+        yield from ()
+
     @classmethod
     def from_stored(cls, stored: Mapping[Any, Any]) -> Self:
         """Pick the options out of a result's attrs or a protocol's parameters."""
@@ -155,6 +161,13 @@ class SampleOptions(Options):
         """Whether the rules of this release apply, which refuse what is ambiguous."""
         return self.rules > 1
 
+    def steps(self, unit: str) -> Iterator[str]:
+        """Say which runs are ranked, and which rules apply."""
+        if self.min_coverage is not None:
+            yield f"rank the methods whose coverage is at least {digits(self.min_coverage)}"
+        if not self.strict:
+            yield "leave samples without a prediction out of every mean"
+
     def coverage_to_rank(self) -> tuple[float | None, float | None]:
         """Return the least coverage of a ranked run, and how far a rival's may lie above it.
 
@@ -172,6 +185,17 @@ class Reading(Choices):
     def pinned(self) -> dict[str, Any]:
         """Return what a protocol keeps: only what is declared, since files may tell the rest."""
         return {name: value for name, value in self.to_dict().items() if value is not None}
+
+    def with_dataset_defaults(self, kind: str) -> Self:
+        """Fill in the fields that a named dataset fixes."""
+        return self
+
+    def steps(self) -> Iterator[str]:
+        """Say how the reference is read, as `Options.steps` does."""
+        said = {name: v for name, v in self.pinned().items() if name != "pattern"}
+        for name, value in said.items():
+            shown = digits(value, " × " if name == "shape" else " to ").replace("_", "-")
+            yield f"read the reference with the {name.replace('_', ' ')} {shown}"
 
 
 def takes(options: type[Options]) -> Callable[[Function], Function]:
@@ -283,6 +307,20 @@ def _metric_names(name: str, values: Any) -> tuple[str, ...]:
 def words(tokens: Iterable[str]) -> list[str]:
     """Read a list of names or numbers as users type it: parted by spaces, commas or both."""
     return [word for token in tokens for word in token.replace(",", " ").split()]
+
+
+def listed(items: Iterable[str]) -> str:
+    """Join the items of a sentence, as in "a, b and c"."""
+    *most, last = [*items] or [""]
+    closing = ", and " if any(" and " in item for item in (*most, last)) else " and "
+    return closing.join([", ".join(most), last]) if most else last
+
+
+def digits(value: Any, between: str | None = None) -> str:
+    """Write a number, or some, for a sentence: with every digit, and none in excess."""
+    if not isinstance(value, list | tuple):
+        return str(value).removesuffix(".0")
+    return between.join(map(digits, value)) if between else listed(map(digits, value))
 
 
 def repeated(values: Iterable[Any]) -> list[Any]:

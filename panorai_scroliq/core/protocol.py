@@ -76,6 +76,66 @@ class EvaluationProtocol(Document):
         """The SHA-256 of ``to_json()``, in hex."""
         return hashlib.sha256(self.to_json().encode()).hexdigest()
 
+    @property
+    def is_named(self) -> bool:
+        """Whether it has a name, and does not only spell out the options of a result."""
+        return self.protocol_id != AD_HOC
+
+    @property
+    def signature(self) -> str:
+        """One line with all that differs from the defaults, for `from_signature`.
+
+        Examples
+        --------
+        >>> ps.freeze_protocol("range", protocol_id="ours", max_range=10, align="median").signature
+        'range|max_range:10|align:median'
+        >>> ps.paper_protocol("unifuse").signature
+        'unifuse'
+        """
+        from ..api.citing import signature
+
+        return signature(self)
+
+    @classmethod
+    def from_signature(
+        cls,
+        signature: str,
+        *,
+        samples: Any = None,
+        reference: Any = None,
+        metrics: Sequence[Any] = (),
+    ) -> "EvaluationProtocol":
+        """Return the protocol of a signature, which may be pasted from under a table.
+
+        Parameters
+        ----------
+        signature
+            With or without its release. Only a preset's holds the protocol's name.
+        samples, reference, metrics
+            What its short hashes stand for. They are checked, and pinned. A reference brings its
+            samples.
+
+        Examples
+        --------
+        >>> ps.EvaluationProtocol.from_signature("range|max_range:10").parameters["max_range"]
+        10.0
+        """
+        from ..api.citing import from_signature
+
+        return from_signature(signature, samples, reference, metrics)
+
+    def describe(self) -> str:
+        """Say how it scores, in the words of a paper's section on methods.
+
+        Examples
+        --------
+        >>> print(ps.freeze_protocol("class", protocol_id="ours", classes=13).describe())
+        We score the 13 classes from 0 to 12 and weight pixels by solid angle. We report mIoU, ...
+        """
+        from ..api.citing import sentence
+
+        return sentence(self)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write indented JSON to a local file that does not exist yet."""
         target = _local(path)
@@ -108,12 +168,14 @@ class EvaluationProtocol(Document):
 
 def protocol_table(protocol: EvaluationProtocol) -> Table:
     """List the protocol's identity and every parameter."""
-    identity = {"evaluator": protocol.evaluator, "fingerprint": protocol.fingerprint}
+    identity = {name: getattr(protocol, name) for name in ("evaluator", "signature", "fingerprint")}
     title = f"Protocol {protocol.protocol_id}, version {protocol.version}"
+    title = title if protocol.is_named else "Protocol"
     parameters = dict(sorted({"metrics": protocol.metric_names, **protocol.parameters}.items()))
     unset = [name for name, value in parameters.items() if value is None or value == ()]
     given = {name: value for name, value in parameters.items() if name not in unset}
-    return facts_table(title, identity | given, *[f"Not set: {', '.join(unset)}."] * bool(unset))
+    notes = [f"Not set: {', '.join(unset)}."] * bool(unset)
+    return facts_table(title, identity | given, *notes, protocol.describe())
 
 
 def _local(path: str | os.PathLike[str]) -> Path:

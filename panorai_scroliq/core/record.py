@@ -123,9 +123,11 @@ class EvaluationRecord(Document):
         return super().from_dict(fields)
 
     def _repr_html_(self) -> str:
+        named = f"{self.protocol.protocol_id}, version {self.protocol.version}"
         about = {
             "status": "; ".join((self.status, *self.reasons)),
-            "protocol": f"{self.protocol.protocol_id}, version {self.protocol.version}",
+            **({"protocol": named} if self.protocol.is_named else {}),
+            "signature": self.protocol.signature,
             "fingerprint": self.protocol.fingerprint,
             "input": self.input_id,
             "reference": self.reference_id,

@@ -4,9 +4,9 @@ import html
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from textwrap import wrap
-from typing import Any
+from typing import Any, Self
 
 from .canonical import thaw
 
@@ -36,6 +36,27 @@ class Ranked:
         return self.written(str, "%s (1)", "%s (2)")
 
 
+class Heading(str):
+    """A figure's name as users type it, and as LaTeX and Markdown ``typeset`` it."""
+
+    typeset: str
+
+    @classmethod
+    def of(cls, plain: str, typeset: str) -> Self:
+        """Make one of its two forms."""
+        heading = cls(plain)
+        heading.typeset = typeset
+        return heading
+
+    def under(self, title: str) -> Self:
+        """Put the title of its group before it."""
+        return self.of(f"{title}: {self}", f"{title}: {self.typeset}")
+
+
+class Aside(str):
+    """A note for the author and not for a paper's readers. In LaTeX it is a comment."""
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows of text, numbers and ``None``, with a title above and notes below."""
@@ -46,17 +67,34 @@ class Table:
     notes: Sequence[str] = ()
     spans: Sequence[tuple[str, int]] = ()
     """For HTML and LaTeX: the titles above groups of columns, with their widths."""
+    signatures: Mapping[str, str] = field(default_factory=dict)
+    """How the figures were scored, by the title of each group, or under "" for all."""
+
+    def signature_lines(self) -> list[tuple[str, str]]:
+        """Return what stands last under the table: a label and a signature for each way."""
+        lines = self.signatures.items()
+        return [(f"Signature of {title}:" if title else "Signature:", own) for title, own in lines]
+
+    def footer(self) -> list[str]:
+        """Return the notes and the signatures as lines of text."""
+        return [*self.notes, *map(" ".join, self.signature_lines())]
 
     def on_its_side(self, corner: str) -> "Table":
         """Swap the rows and the columns. ``corner`` heads the former columns."""
         (_, *columns), *rows = zip(self.columns, *self.rows, strict=True)
-        return Table([corner, *columns], rows, self.title, self.notes)
+        return Table([corner, *columns], rows, self.title, self.notes, (), self.signatures)
 
     def numeric_columns(self) -> list[bool]:
         """Tell which columns hold no text, and so are aligned on the right."""
         by_column = ([row[i] for row in self.rows] for i in range(len(self.columns)))
         filled = ([cell for cell in cells if cell != ""] or cells for cells in by_column)
         return [not any(isinstance(cell, str) for cell in cells) for cells in filled]
+
+
+def once_if_alike(signatures: Mapping[str, str]) -> Mapping[str, str]:
+    """Take the signatures of all of a table's groups, and keep each once."""
+    titles = {own: [t for t in signatures if signatures[t] == own] for own in signatures.values()}
+    return {", ".join(of) if len(titles) > 1 else "": own for own, of in titles.items()}
 
 
 def wrapped(notes: Iterable[str]) -> list[str]:
@@ -141,7 +179,7 @@ def as_html(table: Table) -> str:
     head = f"<thead>{spans and f'<tr>{spans}</tr>'}{row('th', table.columns)}</thead>"
     head = head if any(table.columns) else ""
     body = "\n".join(row("td", cells) for cells in table.rows)
-    notes = "".join(element("p", note, "note") for note in table.notes)
+    notes = "".join(element("p", note, "note") for note in table.footer())
     return (
         f'{title}<div style="overflow-x:auto"><table style="margin-left:0;table-layout:auto">'
         f"{head}<tbody>{body}</tbody></table></div>{notes}\n"

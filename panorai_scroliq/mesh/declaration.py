@@ -1,11 +1,12 @@
 """The options, statistics and metrics of one mesh against another."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .. import mesh
 from ..core.metrics import Metric, Statistic, Sums, adds, coverage, quotient, ratio, score
-from ..core.options import HIDDEN, SampleOptions, choice, flag, integer, number, text
+from ..core.options import HIDDEN, SampleOptions, choice, digits, flag, integer, number, text
 from ..io.paths.readings import ReadingWithPaths
 from ..runs.evaluator import Evaluator, Inputs
 
@@ -38,6 +39,15 @@ class MeshOptions(SampleOptions):
             "Distances are taken at the vertices, so a large triangle is judged by its corners."
         )
         return [] if self.area_points else [at_vertices]
+
+    def steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        points = f"about {self.area_points:,} points of each mesh"
+        weights = "by area" if self.weighting == "area" else "equally"
+        yield f"measure distances at {points if self.area_points else 'the vertices'}"
+        yield f"weight them {weights}"
+        yield f"match points within {digits(self.threshold)}{unit}"
+        yield from super().steps(unit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +112,7 @@ METRICS = (
     _distance("chamfer", "mean of the two means", lambda s: (_accuracy(s) + _completeness(s)) / 2),
     score("precision", "share of the prediction within the threshold", _precision, _MISSED),
     score("recall", "share of the reference within the threshold", _recall, _MISSED),
-    score("fscore", "harmonic mean of precision and recall", _fscore, _MISSED),
+    score("fscore", "harmonic mean of precision and recall", _fscore, _MISSED, heading="F-score"),
     score(
         "normal_consistency",
         "mean |cosine| of the prediction's normal and the nearest reference face's",

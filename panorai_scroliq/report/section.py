@@ -8,6 +8,7 @@ from ..core.errors import some
 from ..core.findings import verdict_table
 from ..core.protocol import protocol_table
 from ..core.table import Table, as_html, element, facts_table
+from ..runs.citing.signatures import stated_protocol
 from ..runs.compare.comparison import Comparison
 from ..runs.run import Run, Runs
 from .inputs import WithInputs
@@ -56,6 +57,8 @@ class Section:
     @property
     def subject(self) -> str:
         """The evaluator and the protocol."""
+        if self.protocol.split()[0] == self.evaluator:  # neither has a name
+            return self.protocol[0].upper() + self.protocol[1:]
         linking = "on" if self._first.dataset_name else "protocol"
         return f"{self.evaluator.capitalize()}, {linking} {self.protocol}"
 
@@ -124,7 +127,7 @@ class Section:
                 heading = element("summary", "Where this run came from")
                 found.append(f"<details>{heading}{as_html(provenance)}</details>")
             yield f"Where to look in {name}" if name else "Where to look", "".join(found)
-        method = definitions_table(self._first), protocol_table(self._first.protocol)
+        method = definitions_table(self._first), protocol_table(stated_protocol(self._first))
         yield "How it was measured", "".join(map(as_html, method))
         compared = [] if self.comparison is None else [OF_A_COMPARISON]
         if self.comparison is not None and "over" in self.comparison.data.attrs:

@@ -103,6 +103,18 @@ class Preset(Protocol):
         """What ``--paper`` calls it."""
 
     @property
+    def title(self) -> str:
+        """What a sentence calls it."""
+
+    @property
+    def units(self) -> str:
+        """The units of its lengths, if it has any."""
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Its options and averaging, as `freeze_protocol` takes them."""
+
+    @property
     def columns(self) -> Mapping[str, str]:
         """The script's own name for each of our metrics."""
 
@@ -151,6 +163,8 @@ class Evaluator:
     """The labels of the axes that its variables add, under the given options."""
     preset: Callable[[Any], Preset | None] = field(default=lambda _: None)
     """The published script that the given options follow, if any."""
+    presets: Lazy[Mapping[str, Preset]] = field(default=dict)
+    """All such scripts, by the names with which their signatures begin."""
     tallies: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The attrs in which a result may count something of its inputs, with their captions."""
     limitations: Sequence[str] = ()

@@ -22,7 +22,7 @@ from ..io.ambiguity import as_declared
 from ..io.paths.files import noting_source
 from .archive.writing import Destination, write_runs
 from .digests import side_digests, with_digests
-from .evaluator import PINNED
+from .evaluator import PINNED, Evaluator
 from .pins import PINS, OtherContentError, Pins
 from .protocols import protocol_attrs
 from .results import OnError
@@ -68,7 +68,7 @@ def open_inputs(
                     reference = _open_reference(truth, model, samples, thaw(reader_settings))
                 with noting_source(model.path) if len(models) > 1 else nullcontext():
                     pairs.append([model.as_prediction(reference), reference.dataset])
-        yield [terms for terms, _ in group], pairs
+        yield [terms.checked(pairs[0][-1]) for terms, _ in group], pairs
 
 
 def _open_reference(
@@ -132,7 +132,8 @@ def score_lazily(
         sides = [*sides[:-1], sides[-1].assign_attrs({PINNED: True})]
     result = (function or evaluator.score)(*sides, on_error=on_error, **terms.options.keywords())
     run = run_class(evaluator).of(result, evaluator)
-    attrs: dict[str, Any] = protocol_attrs(terms.protocol or _ad_hoc_protocol(run, sides[-1]))
+    protocol = terms.protocol or run.protocol
+    attrs: dict[str, Any] = protocol_attrs(_with_reading(protocol, evaluator, sides[-1]))
     if terms.how:
         attrs["how"] = terms.how
     for side, data in zip(evaluator.inputs.sides, sides, strict=True):
@@ -142,11 +143,15 @@ def score_lazily(
     return run.with_data(data.assign_attrs(attrs))
 
 
-def _ad_hoc_protocol(run: Run, reference: Any) -> EvaluationProtocol:
-    """Spell out the options that a run was scored with, and how its reference was read."""
+def _with_reading(
+    protocol: EvaluationProtocol, evaluator: Evaluator, reference: Any
+) -> EvaluationProtocol:
+    """Add how the reference was read to a protocol that only spells out a run's options."""
+    if protocol.is_named:
+        return protocol
     reading = getattr(reference, "attrs", {}).get("reading")
-    pins = Pins.of(run.evaluator, reference_reading=reading)
-    return replace(run.protocol, parameters={**run.protocol.parameters, **pins.to_dict()})
+    pins = Pins.of(evaluator, reference_reading=reading)
+    return replace(protocol, parameters={**pins.to_dict(), **protocol.parameters})
 
 
 def score_and_keep(
@@ -183,6 +188,7 @@ def score_and_keep(
                     terms.pins.require_of(run)
         return by_entry
 
+    entries = [replace(e, terms=[t.checked(e.sides[-1]) for t in e.terms]) for e in entries]
     # Hashing takes longer than scoring, so it is left out where nothing would use the digests.
     keeps = any(entry.destination for entry in entries)
     pinned = [t.pins for entry in entries for t in entry.terms if t.pins.reference_digest]

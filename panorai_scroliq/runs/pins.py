@@ -10,9 +10,10 @@ import xarray as xr
 from ..core.errors import InputError, InputTypeError, some
 from ..core.options import Options, distinct_names, hex_digest, integer, number, sequence, text
 from ..io.paths.readings import OTHER_FILES
+from .citing.syntax import HASH_DIGITS, samples_hash
 from .digests import set_digest
 from .evaluator import Evaluator
-from .run import Run, run_class
+from .run import Run, row_labels, run_class
 
 SPLIT_PINS = ("split", "samples", "reference_digest", "reference_grid")
 PINS = (*SPLIT_PINS, "reference_reading")
@@ -69,6 +70,40 @@ class Pins:
             found["samples"] = _sorted_labels("The reference's samples", found["samples"])
         return replace(self, **found, reference_reading=reading or self.reference_reading)
 
+    def matching(
+        self, hashes: Mapping[str, str], options: Options, reference: Any, samples: Any
+    ) -> Self:
+        """Pin the samples and the reference, which must have the short hashes of a signature."""
+
+        def refusal(part: str, cause: str) -> OtherContentError:
+            flags = "samples= or reference= (--samples)" if part == "samples" else "reference="
+            return OtherContentError(
+                f"The signature's part '{part}:{hashes[part]:.80}' stands for the {part} that it "
+                f"was scored on, and {cause}. Give the same again, as {flags}. To score others "
+                "in the same way, delete that part."
+            )
+
+        pins = self
+        if "samples" in hashes:
+            if samples is None and not hasattr(reference, "dims"):
+                raise refusal("samples", "none were given")
+            labels = _sorted_labels(
+                "samples", row_labels(reference) if samples is None else samples
+            )
+            if (found := samples_hash(labels)) != hashes["samples"].lower():
+                raise refusal("samples", f"these are {found}")
+            pins = replace(pins, samples=labels)
+        if short := hashes.get("reference", "").lower():
+            if reference is None:
+                raise refusal("reference", "none was given")
+            own = run_class(self.evaluator).pins_of(self.evaluator, reference, options)
+            if (digest := own["reference_digest"])[:HASH_DIGITS] != short:
+                other = refusal("reference", f"this one is {digest[:HASH_DIGITS]}")
+                equal = replace(pins, reference_digest=short).equivalent_digests(reference, other)
+                digest = set_digest(equal)
+            pins = replace(pins, reference_digest=digest, reference_grid=own.get("reference_grid"))
+        return pins
+
     def require_labels(self, labels: Sequence[str], side: str) -> None:
         """Refuse another split than is pinned."""
         if self.samples is None or sorted(labels) == list(self.samples):
@@ -114,7 +149,7 @@ class Pins:
         inputs = self.evaluator.inputs
         others = inputs.equivalent_digests()(inputs, reference) if inputs.equivalent_digests else ()
         for digests in others:
-            if set_digest(digests) == self.reference_digest:
+            if self.reference_digest in (digest := set_digest(digests), digest[:HASH_DIGITS]):
                 return digests
         if (reading := self._reading_of(reference)) is not None:
             self._require_reading(reading)  # the likeliest cause, and the easiest to mend

@@ -25,6 +25,7 @@ from ..core.notices import NOTICE, notices_of
 from ..core.options import Options, choice
 from ..core.protocol import EvaluationProtocol
 from ..core.record import EvaluationRecord
+from ..core.table import Aside
 from .evaluator import Evaluator, Preset, evaluator_of
 from .labels import stamp, unstamp
 from .protocols import protocol_in
@@ -84,7 +85,7 @@ class Figures:
     def cautions(self) -> list[str]:
         """What must stand beside the figures of that script."""
         preset = self.preset
-        return [f"{preset.name}: {preset.caution}"] if preset and preset.caution else []
+        return [Aside(f"{preset.name}: {preset.caution}")] if preset and preset.caution else []
 
     def with_data(self, data: xr.Dataset) -> Self:
         """Return the same with some of its data, or with more."""

@@ -1,15 +1,16 @@
 """The terms of a scoring, which a protocol freezes: evaluator, options, averaging and pins."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, get_args
 
 from ..core.canonical import thaw
 from ..core.document import INTERFACE
 from ..core.errors import InputError, InputTypeError, some
 from ..core.metrics import Averaging
-from ..core.options import Options, choice, sequence
-from ..core.protocol import EvaluationProtocol
+from ..core.options import Options, choice, sequence, text
+from ..core.protocol import AD_HOC, EvaluationProtocol
+from .citing.signatures import Signature
 from .evaluator import Evaluator, Preset
 from .pins import PINS, Pins
 from .protocols import EMPTY_VALUES, protocol_for
@@ -25,6 +26,8 @@ class Terms:
     how: Averaging | None = None
     protocol: EvaluationProtocol | None = None
     """The protocol that they were read from. Without one, the run's is "ad-hoc"."""
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    """What a signature says of the samples and the reference, until `checked` has seen them."""
 
     @property
     def preset(self) -> Preset | None:
@@ -43,18 +46,50 @@ class Terms:
         return cls(evaluator, options, Pins(evaluator))
 
     @classmethod
-    def of_protocol(cls, protocol: EvaluationProtocol, among: Collection[Evaluator]) -> Self:
-        """Read what a protocol asks for, and refuse one that this release cannot run exactly."""
+    def of_signature(cls, signature: str, among: Collection[Evaluator], metrics: Any = ()) -> Self:
+        """Read a signature with its own metrics. Its other hashes are still to be `checked`."""
+        said = Signature.parse(
+            text("The signature", signature), among, sequence("metrics", metrics)
+        )
+        if said.preset:
+            protocol = freeze_preset(said.evaluator, said.preset, **said.keywords)
+        else:
+            protocol = freeze(said.evaluator, protocol_id=AD_HOC, **said.keywords)
+        return replace(cls.of_protocol(protocol, among, metrics=metrics), hashes=said.hashes)
+
+    def checked(self, reference: Any = None, samples: Any = None) -> Self:
+        """Pin what the hashes of a signature stand for, and refuse anything else."""
+        if not (self.hashes and self.protocol):
+            return self
+        pins = self.pins.matching(self.hashes, self.options, reference, samples)
+        protocol = _edited(self.protocol, parameters={**self.protocol.parameters, **pins.to_dict()})
+        return replace(self, pins=pins, protocol=protocol, hashes={})
+
+    @classmethod
+    def of_protocol(
+        cls,
+        protocol: EvaluationProtocol | str,
+        among: Collection[Evaluator],
+        reference: Any = None,
+        metrics: Any = (),
+    ) -> Self:
+        """Read what a protocol asks for, and refuse one that this release cannot run exactly.
+
+        A signature may stand for it, with the ``reference`` and own ``metrics`` of which it has hashes.
+        """
+        if isinstance(protocol, str):
+            return cls.of_signature(protocol, among, metrics).checked(reference)
         if not isinstance(protocol, EvaluationProtocol):
             raise InputTypeError(
                 f"The protocol is a {type(protocol).__name__}. Make one with ps.freeze_protocol, "
-                "or read a file with ps.EvaluationProtocol.load."
+                "read a file with ps.EvaluationProtocol.load, or give a signature."
             )
 
         def refusal(cause: str) -> InputError:
+            name = f"{protocol.protocol_id!r} " if protocol.is_named else ""
             return InputError(
-                f"The protocol {protocol.protocol_id!r} {cause}. Run it with the release that "
-                "froze it, or freeze a new one."
+                f"The protocol {name}{cause}. Run it with the release that froze it, or freeze a "
+                "new one."
             )
 
         evaluators = {evaluator.name: evaluator for evaluator in among}
@@ -78,7 +113,8 @@ class Terms:
         if differing := set(protocol.metric_names) ^ set(ours.metric_names):
             raise refusal(f"and its options disagree on the metric_names {some(sorted(differing))}")
         pins = Pins.of(evaluator, **{name: parameters.get(name) for name in PINS})
-        return cls(evaluator, options, pins, _averaging(evaluator, parameters.get("how")), protocol)
+        how = _averaging(evaluator, parameters.get("how"))
+        return cls(evaluator, options, pins, how, protocol).with_functions(metrics)
 
 
 def freeze(
@@ -104,6 +140,22 @@ def freeze(
     protocol = replace(protocol, parameters={**protocol.parameters, **pins.to_dict(), **held})
     protocol._set(_functions=[one for one in given if callable(one)])
     return protocol
+
+
+def freeze_preset(evaluator: Evaluator, preset: Preset, **changes: Any) -> EvaluationProtocol:
+    """Freeze a preset, which keeps its name only while its figures stay the script's."""
+    own = freeze(evaluator, protocol_id=preset.name, **preset.keywords)
+    protocol = freeze(evaluator, **{"protocol_id": preset.name, **preset.keywords, **changes})
+    unpinned = {key: value for key, value in protocol.parameters.items() if key not in PINS}
+    if unpinned == dict(own.parameters) or protocol.protocol_id.lower() != preset.name:
+        return protocol
+    return _edited(protocol, protocol_id=f"{preset.name}-changed")
+
+
+def _edited(protocol: EvaluationProtocol, **changes: Any) -> EvaluationProtocol:
+    edited = replace(protocol, **changes)
+    edited._set(_functions=protocol._functions)
+    return edited
 
 
 def _averaging(evaluator: Evaluator, how: str | None) -> Averaging | None:

@@ -1,13 +1,13 @@
 """The evaluators of held-out targets: predicted points, a surface, and its sheet pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from .. import scroll
 from ..core.arrays import AXES
 from ..core.metrics import Better, Metric
-from ..core.options import OF_VERDICTS, Options, choice, integer, number
+from ..core.options import OF_VERDICTS, Options, choice, digits, integer, number
 from ..runs.evaluator import Evaluator, Inputs
 
 FIT_INPUT_CHECK = (
@@ -47,7 +47,14 @@ def _rate(
 def _residual(reduction: Literal["median", "max"], which: str) -> Metric:
     name = f"predicted_only_{reduction}_error_voxels"
     definition = f"{which} residual of the targets that have a prediction"
-    return Metric(name, definition, "voxels", "lower", reduces=(reduction, "error_voxels"))
+    return Metric(
+        name,
+        definition,
+        "voxels",
+        "lower",
+        reduces=(reduction, "error_voxels"),
+        heading=f"{which.capitalize()} residual",
+    )
 
 
 def _of_pairs(name: str, variable: str, which: str, better: Better = None, **more: Any) -> Metric:
@@ -114,7 +121,7 @@ SCORECARD = (
         needs_control=False,
     ),
     _of_fit("sound_area_share", "share of the area that neither crosses nor doubles", "higher"),
-    _of_fit("area_voxels2", "area of the fit", is_count=True),
+    _of_fit("area_voxels2", "area of the fit", is_count=True, heading="Area (voxels²)"),
     _of_fit("filled_share", "share of the targets' span, in winding, angle and z, with surface"),
     _of_fit("pieces", "connected pieces of the fit", is_count=True),
     _of_fit("examined_share", "share of the area in cells of z and angle that some pair spans"),
@@ -168,6 +175,19 @@ class SurfaceOptions(Options):
     def limitations(self) -> list[str]:
         """Say what sheet pairs do not show."""
         return [SPARSE_PAIRS] if self.sheets else []
+
+    def steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        yield "measure each held-out target's distance to the nearest surface"
+        reach = self.control_distance and f"{digits(self.control_distance)} voxels"
+        yield (
+            f"estimate chance from {self.control_draws} random displacements of up to "
+            f"{reach or f'{CONTROL_TOLERANCES} tolerances'} (seed {self.control_seed})"
+        )
+        yield f"require a rate at least {digits(self.min_drop)} above chance"
+        yield f"require targets at least {digits(self.min_distance)} voxels from the fit's inputs"
+        if self.sheets:
+            yield "count the windings between annotated pairs"
 
 
 def _declare_surface(options: SurfaceOptions) -> tuple[Metric, ...]:

@@ -97,7 +97,8 @@ def test_every_evaluator_has_a_section(tmp_path, rng):
         assert not ps.plot.write_report(runs, tmp_path / "a.html")
     page = read(tmp_path / "a.html")
     for name in runs:
-        assert f"{name.capitalize()}, protocol ad-hoc" in page.text
+        assert f"Signature: {name}" in page.text
+    assert "ad-hoc" not in page.text
     assert "drop is 0.000: this tolerance cannot tell the fit from chance." in page.text
     assert "Only 50.0% of the sheet pairs are exact" in page.text
     assert "1 target(s) lie nearer than 2 voxels" in page.text

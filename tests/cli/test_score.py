@@ -57,9 +57,9 @@ def test_every_table_states_its_method_and_coverage(folders, command, form):
         "coverage",
         "0.2000",
         "3 of 3",
-        "=10",
+        "range:10|",
     ):
-        assert words in out
+        assert words in out.lower()
 
 
 def test_missing_and_faulty_predictions_are_named_and_exit_1(folders, command):

@@ -35,11 +35,11 @@ def table(groups, tmp_path):
 
 
 def test_ranks_and_marks(table):
-    assert table.to_latex().splitlines()[5:-2] == [
+    assert table.to_latex().splitlines()[5:-3] == [
         r" & \multicolumn{2}{c}{rooms} & \multicolumn{1}{c}{yards} \\",
         r"\cmidrule(lr){2-3} \cmidrule(lr){4-4}",
-        r"Model & mae (m) $\downarrow$, of the evaluated & coverage $\uparrow$ & "
-        r"mae (m) $\downarrow$ \\",
+        r"Model & MAE (m) $\downarrow$, of the evaluated & Coverage $\uparrow$ & "
+        r"MAE (m) $\downarrow$ \\",
         r"\midrule",
         r"Old {[}3{]} (quoted) & 0.25 & - & - \\",
         r"\midrule",

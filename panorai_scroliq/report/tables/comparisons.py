@@ -12,7 +12,8 @@ from ...core.errors import some
 from ...core.findings import shown
 from ...core.metrics import COUNTS
 from ...core.notices import NOTICES
-from ...core.table import Ranked, Table, cell_text, json_ready, percent
+from ...core.table import Aside, Heading, Ranked, Table, cell_text, json_ready, percent
+from ...runs.citing.signatures import signed
 from ...runs.compare.comparison import Comparison
 from ...runs.compare.groups import Comparisons
 from ...runs.evaluator import Evaluator
@@ -21,13 +22,18 @@ from .results import heading, method, table_of
 FEW_UNITS = 10
 
 
-def headings_of(compared: Comparison) -> list[str]:
+def headings_of(compared: Comparison) -> list[Heading]:
     """Write the heading of each metric of a comparison."""
     data = compared.data
     lacks_samples = bool((data["evaluated"] < data["expected"]).any())
     return [
         heading(
-            s.name, unit, s.metric.better, compared.preset, lacks_samples and s.metric.skips_missing
+            s.name,
+            s.heading,
+            unit,
+            s.metric.better,
+            compared.preset,
+            lacks_samples and s.metric.skips_missing,
         )
         for s, unit in zip(compared.scalars, data["units"].values.tolist(), strict=True)
     ]
@@ -114,7 +120,7 @@ def cautions(compared: Comparison) -> list[str]:
     drawn = int(comparison["drawn"].max()) if "drawn" in comparison else FEW_UNITS
     if len(names) > 1 and 0 < drawn < FEW_UNITS:
         what = "group" if comparison.attrs["group"] else item
-        found.append(f"Only {drawn} {what}(s) to draw from: the intervals are unreliable.")
+        found.append(Aside(f"Only {drawn} {what}(s) to draw from: the intervals are unreliable."))
     return found
 
 
@@ -132,12 +138,13 @@ def comparison_tables(compared: Comparison) -> list[Table]:
         rows.append(["coverage", *comparison["coverage"].values.tolist(), ""])
     rows += [[f"{count} {item}s", *comparison[count].values.tolist(), ""] for count in COUNTS]
     rows += [[n, *map(shown, comparison[n].values.tolist()), ""] for n in attrs.get("evidence", ())]
-    title = f"{protocol.evaluator}, protocol {protocol.protocol_id} ({protocol.fingerprint[:10]})"
+    title = protocol.evaluator + f", protocol {protocol.protocol_id}" * protocol.is_named
     title += f", on {attrs['dataset']}" if "dataset" in attrs else ""
     notes = [method(compared.evaluator, comparison, sentence=True), *cautions(compared)]
     if "over" in attrs:
         notes.insert(1, spread_note([compared]))
-    figures = Table(["metric", *names, "best first"], rows, title, notes)
+    table = partial(Table, signatures={"": signed(compared)})
+    figures = table(["metric", *names, "best first"], rows, title, notes)
 
     differences = []
     for name in (name for name in names if name != attrs["baseline"]):
@@ -157,7 +164,7 @@ def comparison_tables(compared: Comparison) -> list[Table]:
         + (f", widened by the spread over {attrs['over']}." if "over" in attrs else ".")
     )
     columns = ["run", "metric", "difference", "low", "high", f"{item}s", "verdict"]
-    return [figures, Table(columns, differences, f"Differences from {attrs['baseline']}", [note])]
+    return [figures, table(columns, differences, f"Differences from {attrs['baseline']}", [note])]
 
 
 def breakdown_table(parts: Sequence[Comparison]) -> Table:
@@ -179,23 +186,26 @@ def breakdown_table(parts: Sequence[Comparison]) -> Table:
         notes.append("± is half the width of a 95% bootstrap interval.")
     if few := [one.data.attrs["part"] for one in parts if 0 < one.data["drawn"].max() < FEW_UNITS]:
         notes.append(
-            f"Under {FEW_UNITS} to draw from, so the intervals are unreliable: {some(few)}."
+            Aside(f"Under {FEW_UNITS} to draw from, so the intervals are unreliable: {some(few)}.")
         )
     by_metric = [row for own in rows.values() for row in own]
-    return Table([*columns, "verdict"], by_metric, f"By {attrs['by']}", notes)
+    return Table(
+        [*columns, "verdict"], by_metric, f"By {attrs['by']}", notes, (), {"": signed(parts[0])}
+    )
 
 
 def comparison_rows(compared: Comparison) -> list[dict[str, Any]]:
     """Return one flat row for each run and metric, for programs."""
     frame = compared.data.drop_vars("definition").to_dataframe(["run", "metric"]).reset_index()
     frame["verdict"] = list(map(compared.verdict, frame["run"], frame["metric"]))
-    return json_ready(frame.to_dict("records"))
+    return json_ready(frame.assign(signature=signed(compared)).to_dict("records"))
 
 
 def comparison_document(compared: Comparison) -> dict[str, Any]:
     """Return a comparison as JSON: its settings, cautions and rows."""
     return compared.data.attrs | {
         "protocol": compared.protocol.to_dict(),
+        "signature": signed(compared),
         "cautions": cautions(compared),
         NOTICES: compared.notices,
         "rows": comparison_rows(compared),
@@ -212,7 +222,7 @@ def sensitivity_table(sensitivity: xr.Dataset, evaluator: Evaluator) -> Table:
     rows, notes = [], [method(evaluator, sensitivity, sentence=True)]
     for name in sensitivity["metric"].values.tolist():
         one = sensitivity.sel(metric=name)
-        text = heading(name, one["units"].item(), one["better"].item())
+        text = heading(name, one["heading"].item(), one["units"].item(), one["better"].item())
         pairs = _flipped_pairs(one)
         for protocol in one["protocol"].values.tolist():
             under = one.sel(protocol=protocol)
@@ -227,7 +237,8 @@ def sensitivity_table(sensitivity: xr.Dataset, evaluator: Evaluator) -> Table:
         notes.append("A run that is incomplete or absent under a protocol is not ranked there.")
     notes += sensitivity.attrs.get("cautions", [])
     columns = ["metric", "protocol", *sensitivity["run"].values.tolist(), "best first", "order"]
-    return Table(columns, rows, f"{sensitivity.attrs['evaluator']}, across protocols", notes)
+    title, signatures = f"{evaluator.name}, across protocols", sensitivity["signature"]
+    return Table(columns, rows, title, notes, signatures=signatures.to_series().to_dict())
 
 
 def sensitivity_document(sensitivity: xr.Dataset) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from ...core.table import Ranked, Table, cell_text, csv_cell, printable
+from ...core.table import Aside, Heading, Ranked, Table, cell_text, csv_cell, printable
 
 
 def as_text(table: Table) -> str:
     """Write a table in aligned columns."""
-    lines = [cell_text(table.title), *_aligned(table), *map(cell_text, table.notes)]
+    lines = [cell_text(table.title), *_aligned(table), *map(cell_text, table.footer())]
     return "\n".join(filter(None, lines))
 
 
@@ -37,11 +37,15 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
+def _typeset(value: Any) -> str:
+    return cell_text(value.typeset if isinstance(value, Heading) else value)
+
+
 def markdown_text(value: Any) -> str:
     """Write a cell so that it is no markup. An underscore inside a word is none."""
     if isinstance(value, Ranked):
         return value.written(markdown_text, "**%s**", "<u>%s</u>")
-    return re.sub(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", cell_text(value))
+    return re.sub(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _typeset(value))
 
 
 def as_markdown(table: Table) -> str:
@@ -50,7 +54,9 @@ def as_markdown(table: Table) -> str:
     rule = f"| {' | '.join('---:' if right else '---' for right in table.numeric_columns())} |"
     header, *rows = (f"| {' | '.join(map(escape, row))} |" for row in (table.columns, *table.rows))
     title = [f"**{escape(table.title)}**"] if table.title else []
-    return "\n\n".join([*title, "\n".join([header, rule, *rows]), *map(escape, table.notes)]) + "\n"
+    signatures = (f"{escape(label)} `{own}`" for label, own in table.signature_lines())
+    body = "\n".join([header, rule, *rows])
+    return "\n\n".join([*title, body, *map(escape, table.notes), *signatures]) + "\n"
 
 
 _LATEX = str.maketrans(
@@ -68,7 +74,16 @@ _LATEX = str.maketrans(
         "±": r"$\pm$",
         "†": r"$^\dagger$",
         "‡": r"$^\ddagger$",
+        "δ": r"$\delta$",
+        "°": r"$^\circ$",
+        "²": "$^2$",
+        "×": r"$\times$",
     }
+    | {digit: f"$_{k}$" for k, digit in enumerate("₀₁₂₃")}
+)
+# A typewriter font has these as they are, so that a signature can be copied from the PDF.
+_LATEX_SIGNATURE = str.maketrans(
+    {"_": r"\string_", "%": r"\%", "#": r"\#"} | {c: rf"{c}\allowbreak " for c in "|,"}
 )
 
 
@@ -76,7 +91,7 @@ def latex_text(value: Any) -> str:
     """Write a cell so that it is no command."""
     if isinstance(value, Ranked):
         return value.written(latex_text, r"\textbf{%s}", r"\underline{%s}")
-    return cell_text(value).translate(_LATEX)
+    return _typeset(value).translate(_LATEX).replace("delta$$_", "delta_")
 
 
 def as_latex(table: Table, rule_before: int = 0) -> str:
@@ -88,7 +103,14 @@ def as_latex(table: Table, rule_before: int = 0) -> str:
     header, *rows = (
         " & ".join(map(latex_text, row)) + r" \\" for row in (table.columns, *table.rows)
     )
-    caption = latex_text(" ".join(filter(None, [table.title and f"{table.title}.", *table.notes])))
+    kept = [note for note in table.notes if not isinstance(note, Aside)]
+    caption = latex_text(" ".join([f"{table.title}."] * bool(table.title) + kept))
+    comments = [f"% {cell_text(note)}" for note in table.notes if isinstance(note, Aside)]
+    signatures = (
+        rf"\par\smallskip{{\scriptsize {latex_text(label)} "
+        rf"\texttt{{{own.translate(_LATEX_SIGNATURE)}}}\par}}"
+        for label, own in table.signature_lines()
+    )
     top = middle = bottom = r"\hline"
     if table.spans:
         top, middle, bottom = (
@@ -98,9 +120,9 @@ def as_latex(table: Table, rule_before: int = 0) -> str:
         )
     if rule_before:
         rows.insert(rule_before, middle)
-    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
+    lines = [r"\begin{table}", *comments, r"\centering", rf"\caption{{{caption}}}"]
     lines += [rf"\begin{{tabular}}{{{layout}}}", top, header, middle, *rows, bottom]
-    return "\n".join([*lines, r"\end{tabular}", r"\end{table}", ""])
+    return "\n".join([*lines, r"\end{tabular}", *signatures, r"\end{table}", ""])
 
 
 def _latex_spans(table: Table) -> tuple[str, str]:
@@ -117,4 +139,4 @@ def for_terminal(table: Table) -> str:
     header, *rows = _aligned(table)
     rule = "─" * max(map(cell_len, [header, *rows]))
     title = [printable(table.title)] if table.title else []
-    return "\n".join([*title, header, rule, *rows, *map(printable, table.notes), ""])
+    return "\n".join([*title, header, rule, *rows, *map(printable, table.footer()), ""])

@@ -8,8 +8,18 @@ import pandas as pd
 
 from ...core.errors import InputError
 from ...core.options import integer
-from ...core.table import Ranked, Table, as_html, notebook_html, wrapped
+from ...core.table import (
+    Aside,
+    Heading,
+    Ranked,
+    Table,
+    as_html,
+    notebook_html,
+    once_if_alike,
+    wrapped,
+)
 from ...io.paths.files import Location
+from ...runs.citing.signatures import signed
 from ...runs.compare.groups import Groups
 from ...runs.compare.standings import Cell, Standings, best_first, standings
 from .comparisons import FEW_UNITS, cautions, headings_of, shortfalls, spread_note
@@ -94,12 +104,18 @@ class PaperTable:
             for model, cells in self._rows().items()
         ]
         headings = [
-            f"{title}: {text}" if flat else text
+            text.under(title) if flat else text
             for title, own in self._groups.items()
             for text in headings_of(own.ranked)
         ]
         spans = [("", 1), *((title, len(own.metrics)) for title, own in self._groups.items())]
-        return Table(["model", *headings], rows, "", list(self._notes()), () if flat else spans)
+        notes, signatures = list(self._notes()), once_if_alike(self._signatures)
+        columns = [Heading.of("model", "Model"), *headings]
+        return Table(columns, rows, "", notes, () if flat else spans, signatures)
+
+    @property
+    def _signatures(self) -> dict[str, str]:
+        return {title: signed(own.ranked) for title, own in self._groups.items()}
 
     def _notes(self, legend: str = "The best is bold, and the second underlined.") -> Iterator[str]:
         cells = [cell for own in self._groups.values() for cell in own.cells.values()]
@@ -130,22 +146,24 @@ class PaperTable:
                 yield f"{_INCOMPLETE} Incomplete, and not ranked: {name} on {title}, {lack}."
             whole = own.ranked.with_data(ranked.isel(run=ranked["covered"].all("metric").values))
             yield from (
-                f"{title}: {line}" for line in cautions(whole) if "part" not in ranked.attrs
+                type(line)(f"{title}: {line}")
+                for line in cautions(whole)
+                if "part" not in ranked.attrs
             )
             if own.drawn is not None and own.drawn < FEW_UNITS:
                 so = "the intervals are unreliable" if own.drawn > 1 else "there is no interval"
-                yield f"{title}: only {own.drawn} to draw from, so {so}."
+                yield Aside(f"{title}: only {own.drawn} to draw from, so {so}.")
         if self._quoted:
             yield "Quoted figures were not measured here, and are not ranked."
 
     def to_latex(self) -> str:
         """Write a ``table`` environment for the package booktabs, with the notes as its caption."""
-        table, quoted = self._table(), {model for model, _, _ in self._quoted}
-        return as_latex(replace(table, columns=["Model", *table.columns[1:]]), len(quoted))
+        return as_latex(self._table(), len({model for model, _, _ in self._quoted}))
 
     def to_markdown(self) -> str:
         """Write a pipe table, and the notes below it."""
-        return as_markdown(self._table(flat=True))
+        title, *others = self._groups
+        return as_markdown(replace(self._table(flat=bool(others)), title="" if others else title))
 
     def _digits(self) -> dict[tuple[str, str], list[Any]]:
         """Return each column's figures, and beside them what stands after their ±."""
@@ -159,22 +177,23 @@ class PaperTable:
         return columns
 
     def to_dataframe(self) -> pd.DataFrame:
-        """Return every digit, by model and (group, metric). ``attrs["notes"]`` has the notes."""
+        """Return every digit, by model and (group, metric). ``attrs`` has notes and signatures."""
         columns = self._digits()
         frame = pd.DataFrame(columns, pd.Index(list(self._rows()), name="model"), dtype=float)
         frame.columns.names = ["group", "metric"]
-        frame.attrs["notes"] = list(self._notes())
+        frame.attrs = {"notes": list(self._notes()), "signatures": self._signatures}
         return frame
 
     def to_csv(self) -> str:
-        """Write every digit. A last column names the groups in which a model is incomplete."""
-        lines, columns = [], self._digits()
+        """Write every digit. Last come the groups where a model is incomplete, and signatures."""
+        lines, columns, signatures = [], self._digits(), once_if_alike(self._signatures)
         for (model, cells), *digits in zip(self._rows().items(), *columns.values(), strict=True):
             placed = zip(self._columns, cells, strict=True)
             short = dict.fromkeys(title for (title, _), one in placed if one and not one.complete)
-            lines.append([model, *digits, "; ".join(short)])
+            lines.append([model, *digits, "; ".join(short), *signatures.values()])
         names = [f"{title}: {metric}" for title, metric in columns]
-        return as_csv(Table(["model", *names, "incomplete"], lines))
+        signing = [f"{title}: signature".removeprefix(": ") for title in signatures]
+        return as_csv(Table(["model", *names, "incomplete", *signing], lines))
 
     def to_dict(self) -> dict[str, Any]:
         """Return each cell with its marks, and the notes."""
@@ -184,7 +203,7 @@ class PaperTable:
             for (title, metric), cell in zip(self._columns, own, strict=True)
             if cell
         ]
-        return {"cells": cells, "notes": list(self._notes())}
+        return {"cells": cells, "notes": list(self._notes()), "signatures": self._signatures}
 
     def __repr__(self) -> str:
         notes = list(self._notes("(1) marks the best, and (2) the second."))

@@ -1,6 +1,7 @@
 """Runs and summaries as rows for programs, and as tables for people."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import xarray as xr
@@ -8,7 +9,8 @@ import xarray as xr
 from ...core.errors import InputError, some
 from ...core.metrics import BIN_DIM, BIN_EDGES, COUNTS, Scalar, bins_in
 from ...core.notices import NOTICE, notices_of
-from ...core.table import Table
+from ...core.table import Aside, Heading, Table
+from ...runs.citing.signatures import signed
 from ...runs.evaluator import Evaluator, Preset
 from ...runs.run import Figures, Run, Summary
 
@@ -73,23 +75,33 @@ def sample_rows(run: Run) -> list[Row]:
 
 
 def heading(
-    name: str, unit: str, better: str | None, preset: Preset | None = None, partial: bool = False
-) -> str:
+    name: str,
+    typeset: str,
+    unit: str,
+    better: str | None,
+    preset: Preset | None = None,
+    short: bool = False,
+) -> Heading:
     """Write a figure's name with its unit, the way in which it is better, and a script's name.
 
-    A ``partial`` figure leaves out the samples that are missing or failed, and says so.
+    A ``short`` figure leaves out the samples that are missing or failed, and says so.
     """
+    arrow = _ARROWS.get(better or "", "")
     own = preset.columns.get(name, name) if preset else name
     text = f"{name} ({unit})" if unit and not name.endswith(f"_{unit}") else name
-    text += _ARROWS.get(better or "", "") + (f" [{own}]" if own != name else "")
-    return f"{text}, of the evaluated" if partial else text
+    text += arrow + (f" [{own}]" if own != name else "")
+    typeset += (f" ({unit.replace('degree', '°')})" if unit else "") + arrow
+    of = ", of the evaluated" * short
+    return Heading.of(text + of, typeset + of)
 
 
 def _headings(figures: Figures, lacks_samples: bool = False) -> dict[str, str]:
-    headings = {}
-    for name, metric in ((scalar.name, scalar.metric) for scalar in figures.scalars):
-        unit, partial = metric.unit_in(figures.units), lacks_samples and metric.skips_missing
-        headings[name] = heading(name, unit, metric.better, figures.preset, partial)
+    headings: dict[str, str] = {}
+    for scalar, metric in ((scalar, scalar.metric) for scalar in figures.scalars):
+        unit, short = metric.unit_in(figures.units), lacks_samples and metric.skips_missing
+        headings[scalar.name] = heading(
+            scalar.name, scalar.heading, unit, metric.better, figures.preset, short
+        )
     return headings
 
 
@@ -134,13 +146,15 @@ def summary_table(summary: Summary, *, wide: bool = False, lacks_samples: bool =
         _headings(summary, lacks_samples or not summary.complete),
     )
     title = f"{summary.evaluator.name}: {method(summary.evaluator, summary.data)}"
-    notes = [completeness(summary), *summary.cautions]
+    counts = completeness(summary)
+    notes = [Aside(counts) if summary.complete else counts, *summary.cautions]
+    table = partial(Table, title=title, notes=notes, signatures={"": signed(summary)})
     groups = [str(dim) for dim in summary.data["expected"].dims]
     if not (wide or groups):
         (row,) = rows
         lines = [[text, row[name], row[f"{name}_samples"]] for name, text in headings.items()]
         counted = "samples" if summary.evaluator.per_sample else "count"
-        return Table(["metric", "value", counted], lines, title, notes)
+        return table(["metric", "value", counted], lines)
     for dim in bins_in(groups):
         for row in rows:
             row[dim] = " to ".join(
@@ -148,7 +162,7 @@ def summary_table(summary: Summary, *, wide: bool = False, lacks_samples: bool =
             )
     names = [*groups, *headings, "evaluated", "expected"]
     lines = [[row[name] for name in names] for row in rows]
-    return Table([headings.get(name, name) for name in names], lines, title, notes)
+    return table([headings.get(name, name) for name in names], lines)
 
 
 def sample_table(run: Run) -> Table:
@@ -160,4 +174,5 @@ def sample_table(run: Run) -> Table:
     lines = [[row[name] for name in names] for row in rows]
     title = f"{run.evaluator.name}: each {run.evaluator.item}"
     notes = [f"{row[names[0]]}: {row['reason']}" for row in rows if row["reason"]]
-    return Table([headings.get(name, name) for name in names], lines, title, notes)
+    columns = [headings.get(name, name) for name in names]
+    return Table(columns, lines, title, notes, signatures={"": signed(run)})

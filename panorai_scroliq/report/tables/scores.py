@@ -1,15 +1,14 @@
 """What ``score`` prints of a run."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...core.canonical import thaw
 from ...core.notices import NOTICES
-from ...core.protocol import AD_HOC
-from ...core.table import Table
-from ...runs.run import Figures, Run
+from ...core.table import Aside, Table, once_if_alike
+from ...runs.citing.signatures import signed
+from ...runs.run import Run
 from .results import Row, sample_rows, sample_table, summary_rows, summary_table, table_of
 
 NAMED_FAULTS = 5
@@ -22,6 +21,7 @@ def score_document(run: Run, by: Sequence[str], per_sample: bool) -> dict[str, A
         "evaluator": run.evaluator.name,
         "protocol": run.protocol.to_dict(),
         "protocol_fingerprint": run.protocol.fingerprint,
+        "signature": signed(run),
         "run": run.name if run.record else None,
         "model": run.model,
         "units": run.units,
@@ -43,12 +43,12 @@ def score_document(run: Run, by: Sequence[str], per_sample: bool) -> dict[str, A
 
 def score_rows(run: Run, by: Sequence[str], per_sample: bool) -> list[Row]:
     """Return the finest rows that were asked for: samples, groups or the summary."""
-    name = run.protocol.protocol_id
-    named = {} if name == AD_HOC else {"protocol": name}
+    named = {"protocol": run.protocol.protocol_id} if run.protocol.is_named else {}
     rows = (
         sample_rows(run) if per_sample else summary_rows(run.summarize(by) if by else run.summary)
     )
     noted = {"note": run.preset.caution} if run.preset else {}
+    noted["signature"] = signed(run)
     return [named | row | noted for row in rows]
 
 
@@ -76,11 +76,12 @@ def models_table(runs: Sequence[Run], in_terminal: bool) -> Table:
         for note in (*table.notes, *_method_notes(run)):
             models_by_note[note].append(str(run.model))
     notes = [
-        note if len(models) == len(runs) else f"{', '.join(models)}: {note}"
+        note if len(models) == len(runs) else type(note)(f"{', '.join(models)}: {note}")
         for note, models in models_by_note.items()
     ]
     notes += [kept_note(run) for run in runs if run.record and in_terminal]
-    table = table_of(rows, tables[0].title, notes)
+    signatures = once_if_alike({str(run.model): signed(run) for run in runs})
+    table = replace(table_of(rows, tables[0].title, notes), signatures=signatures)
     return table.on_its_side("metric") if in_terminal and len(rows) < len(table.columns) else table
 
 
@@ -90,11 +91,9 @@ def _method_notes(run: Run) -> list[str]:
         notes.append(f"{errata:,} more sample(s) are among the dataset's errata, and left out.")
     counted = ((text, run.data.attrs.get(name)) for name, text in run.evaluator.tallies.items())
     notes += [f"{text}: {count:,}." for text, count in counted if count]
-    if options := options_text(run, {}):
-        notes.append(f"Options: {options}.")
-    if protocol.protocol_id != AD_HOC:
+    if protocol.is_named:
         name = f"{protocol.protocol_id}, version {protocol.version}"
-        notes.append(f"Protocol {name} ({protocol.fingerprint[:10]}).")
+        notes.append(Aside(f"Protocol {name} ({protocol.fingerprint[:10]})."))
     return notes
 
 
@@ -106,14 +105,6 @@ def kept_note(run: Run) -> str:
     """Say under which names a run was kept."""
     model = f", of the model {run.model}" if run.model not in (None, run.name) else ""
     return f"Kept as the run {run.name}{model}."
-
-
-def options_text(figures: Figures, usual: Mapping[str, Any]) -> str:
-    """List the options that are on, since figures under other options do not compare."""
-    names = [n for n in figures.options.offered() if n not in ("metrics", "weighting", "lat_bins")]
-    values = {name: figures.data.attrs.get(name) for name in names}
-    on = {n: v for n, v in values.items() if v is not None and v is not False and v != []}
-    return ", ".join(f"{n}={v}" for n, v in on.items() if v != thaw(usual.get(n)))
 
 
 def fault_lines(runs: Sequence[Run]) -> list[str]:

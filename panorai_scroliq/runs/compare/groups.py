@@ -10,7 +10,7 @@ import xarray as xr
 from ...core.errors import InputError, some
 from ...core.metrics import COUNTS
 from ...core.options import choice, repeated
-from ...core.protocol import AD_HOC
+from ..citing.signatures import signature_of, signed
 from ..evaluator import Evaluator
 from ..run import Run, Runs
 from .comparison import Comparison, compare_runs, with_long_names
@@ -47,8 +47,8 @@ def comparable_groups(runs: Runs, common: bool = False) -> Groups:
     titles = [_title(first, mixed) for first in firsts]
     grouped: Groups = {}
     for title, first, own in zip(titles, firsts, groups, strict=True):
-        if titles.count(title) > 1:
-            title += f" {first.protocol.fingerprint[:10]}"
+        alike = [other for other, its in zip(firsts, titles, strict=True) if its == title]
+        title = " ".join([title, *_telling_parts(first, alike)])
         if len({other.how for other in firsts if other.protocol == first.protocol}) > 1:
             title += f", {first.how}"
         if title in grouped:
@@ -93,11 +93,17 @@ def require_rivals(groups: Groups) -> None:
 
 def _title(run: Run, with_evaluator: bool) -> str:
     words = [run.dataset_name]
-    if run.dataset_name and with_evaluator:
+    if with_evaluator if run.dataset_name else not run.protocol.is_named:
         words.append(run.evaluator.name)
-    if not run.dataset_name or run.protocol.protocol_id != AD_HOC:
+    if run.protocol.is_named:
         words.append(run.protocol.protocol_id)
     return " ".join(words).strip()
+
+
+def _telling_parts(run: Run, alike: Sequence[Run]) -> list[str]:
+    """List the parts of a run's signature that not all the runs of its title have."""
+    own, *others = (signature_of(r.protocol, r.evaluator).split("|") for r in (run, *alike))
+    return [p for p in own if p != run.evaluator.name and not all(p in other for other in others)]
 
 
 def _belongs(name: str, run: Run, group: Runs, common: bool) -> bool:
@@ -180,6 +186,11 @@ def across_protocols(rankings: Mapping[str, Comparison]) -> xr.Dataset:
     fingerprints = [one.protocol.fingerprint for one in rankings.values()]
     table = _stack_rankings([one.data[list(_KEPT)] for one in rankings.values()])
     table = table.assign_coords(protocol=list(rankings), fingerprint=("protocol", fingerprints))
+    headings = {one.name: one.heading for own in rankings.values() for one in own.scalars}
+    table = table.assign_coords(
+        signature=("protocol", list(map(signed, rankings.values()))),
+        heading=("metric", [headings[name] for name in table["metric"].values.tolist()]),
+    )
     place = table["place"].transpose("protocol", "metric", "run").values
     lead = place[..., None] - place[..., None, :]
     flipped = (lead < 0).any(axis=0) & (lead > 0).any(axis=0)

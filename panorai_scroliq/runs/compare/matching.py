@@ -108,6 +108,7 @@ def _terms(run: Run, common: bool) -> dict[str, Any]:
     """List what comparable runs agree in. An option that a protocol leaves out has its default."""
     terms = run.protocol.to_dict()
     parameters = terms.pop("parameters")
+    terms["protocol_id"] = run.protocol.protocol_id if run.protocol.is_named else None
     parameters.pop("reference_reading", None)  # the reference's content decides, not its files
     terms |= thaw(run.options.implied_values()) | parameters
     for option in fields(run.options):

@@ -1,6 +1,6 @@
 """The evaluators that need no annotations: a surface's own checks, and its support in a volume."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import scroll
 from ...core.metrics import Better, Metric, Share, Statistic, coverage, quotient, ratio
-from ...core.options import Options, integer, number, sequence
+from ...core.options import Options, digits, integer, number, sequence
 from ...runs.evaluator import Evaluator, Inputs
 from .. import checks
 from ..declaration import CONTROL_DRAWS, MAX_DRAWS
@@ -37,6 +37,13 @@ class CheckOptions(Options):
         self._check("min_gap", number, 0)
         self._check("max_gap", number, self.min_gap, MAX_REACH)
         self._check("voxel_um", number, 0, 1e6, above=True)
+
+    def steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        yield f"look for another layer up to {digits(self.max_gap)} voxels from each face"
+        yield f"count a face as doubled if one is nearer than {digits(self.min_gap)} voxels"
+        if self.voxel_um:
+            yield f"take a voxel to be {digits(self.voxel_um)} µm wide"
 
 
 def factors_by_axis(name: str, given: Any) -> tuple[float, ...]:
@@ -77,6 +84,19 @@ class SupportOptions(Options):
         if self.metrics is not None:  # a share is never shown without its control
             self._set(metrics=tuple(dict.fromkeys([*self.metrics, "control_share"])))
 
+    def steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        if self.volume_scale:
+            yield f"take a voxel of the volume to span {digits(self.volume_scale, ' × ')} voxels"
+        yield (
+            f"count a point as supported if level {self.volume_level} of the volume exceeds "
+            f"{digits(self.threshold)} within {digits(self.tolerance)} voxels along its normal"
+        )
+        yield (
+            f"estimate chance from {self.control_draws} random displacements "
+            f"(seed {self.control_seed})"
+        )
+
 
 _BESIDE_RIVALS = Share("area", None, slack=0.05)
 """Cutting away a surface's faults must win no rank, and only a rival's area shows the cut."""
@@ -96,13 +116,14 @@ def _total(name: str, definition: str, better: Better, statistic: str, **more: A
 _AREA = Statistic("area", "valid area, in square voxels")
 _STRETCH = "percentile of a grid edge's length over the median of its direction"
 CHECK_METRICS = (
-    _total("area_voxels2", "valid area", "higher", "area"),
+    _total("area_voxels2", "valid area", "higher", "area", heading="Area (voxels²)"),
     Metric(
         "area_cm2",
         "valid area, where the voxel's size is known",
         "",
         "higher",
         lambda sums: ratio(sums["metric_area"], np.sign(sums["metric_area"])),
+        heading="Area (cm²)",
     ),
     _total(
         "crossing_faces",

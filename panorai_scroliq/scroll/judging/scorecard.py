@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...core.metrics import Scalar
 from ...core.table import Ranked, Table, cell_text, json_ready
 from ...mesh.surface import Surface
 from ...report.tables.results import heading
@@ -102,7 +103,8 @@ def scorecard_table(lines: dict[str, dict[str, float | None]]) -> Table:
         ends = " to ".join(cell_text(line[end]) for end in ("low", "high"))
         interval = "" if line["low"] is None else Ranked(ends)
         chance = "" if line["chance"] is None else line["chance"]
-        title = heading(name, metrics[name].unit, metrics[name].better)
+        metric = metrics[name]
+        title = heading(name, Scalar(metric).heading, metric.unit, metric.better)
         rows.append([title, line["value"], interval, chance])
     notes = ["Intervals draw whole collections. Chance is the control's, or a plain spiral's."]
     if "examined_share" in lines:

@@ -1,6 +1,6 @@
 """The options, statistics and metrics of semantic classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.errors import InputError, some
 from ...core.metrics import Share, Statistic, Sums, adds, ratio, score
-from ...core.options import integer, repeated, sequence
+from ...core.options import digits, integer, repeated, sequence
 from ...runs.evaluator import Evaluator
 from .. import classes
 from ..panoramas.declaration import (
@@ -46,6 +46,16 @@ class ClassOptions(LabelOptions):
         ignore: Any = [self.ignore] if isinstance(self.ignore, Integral) else self.ignore
         ignored = () if ignore is None else _labels("ignore", ignore)
         self._set(classes=labels, ignore=tuple(sorted(ignored)) or None)
+
+    def own_steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        labels: Any = self.classes
+        if len(labels) > 2 and labels == tuple(range(labels[0], labels[-1] + 1)):
+            yield f"score the {len(labels)} classes from {labels[0]} to {labels[-1]}"
+        else:
+            yield f"score the class{'es' * (len(labels) > 1)} {digits(labels)}"
+        if self.ignore:
+            yield f"ignore reference pixels labelled {digits(self.ignore, ' or ')}"
 
 
 def _labels(name: str, values: Any) -> tuple[int, ...]:
@@ -110,8 +120,9 @@ METRICS = (
         _mean_iou,
         _MISSED,
         share=_LABELLED,
+        heading="mIoU",
     ),
-    score("accuracy", "share with the right label", _accuracy, _MISSED),
+    score("accuracy", "share with the right label", _accuracy, _MISSED, heading="aAcc"),
     COVERAGE,
     score(
         "mean_accuracy",
@@ -119,11 +130,18 @@ METRICS = (
         _mean_accuracy,
         _MISSED,
         default=False,
+        heading="mAcc",
     ),
 )
 
 _IOU = score(
-    "iou", "intersection / union of one class", _iou, _MISSED, dims=("label",), share=_LABELLED
+    "iou",
+    "intersection / union of one class",
+    _iou,
+    _MISSED,
+    dims=("label",),
+    share=_LABELLED,
+    heading="IoU",
 )
 
 EVALUATOR = Evaluator(

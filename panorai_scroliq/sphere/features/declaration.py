@@ -1,6 +1,6 @@
 """The options, statistics and metrics of the feature evaluator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.errors import InputError
 from ...core.metrics import Metric, Statistic, Sums, adds, coverage, quotient, ratio, score
-from ...core.options import Reading, SampleOptions, choice, compile_pattern, number
+from ...core.options import Reading, SampleOptions, choice, compile_pattern, digits, number
 from ...runs.evaluator import Evaluator
 from .. import features
 from ..geometry.grid import Grid
@@ -40,6 +40,11 @@ class FeatureOptions(SampleOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("threshold_deg", number, 0, 180)
+
+    def steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        yield f"match features one to one within {digits(self.threshold_deg)}°"
+        yield from super().steps(unit)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,13 @@
 """The options, statistics and metrics of image quality."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...core.metrics import Metric, Share, Statistic, Sums, quotient
-from ...core.options import flag, number
+from ...core.options import digits, flag, number
 from ...runs.evaluator import Evaluator
 from .. import images
 from ..panoramas.declaration import (
@@ -36,6 +37,11 @@ class ImageOptions(PanoramaOptions):
         self._check("data_range", number, 0, 1e30, above=True)
         self._check("luma", flag)
 
+    def own_steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        what = "the luma (BT.601)" if self.luma else "all channels"
+        yield f"compare {what} with a data range of {digits(self.data_range)}"
+
 
 # In the order in which the kernels write them. An area is in steradians, or in pixels.
 ERROR_STATISTICS = (
@@ -63,8 +69,11 @@ def _declare(options: ImageOptions) -> list[Metric]:
         with np.errstate(divide="ignore"):
             return 20 * np.log10(options.data_range) - 10 * np.log10(_mse(sums))
 
+    ws = "WS-" if options.weighting == "solid_angle" else ""
     return [
-        Metric("ws_psnr", "10 log10(data_range² / ws_mse)", "dB", "higher", psnr),
+        Metric(
+            "ws_psnr", "10 log10(data_range² / ws_mse)", "dB", "higher", psnr, heading=f"{ws}PSNR"
+        ),
         Metric(
             "ws_ssim",
             "mean SSIM of 11x11 Gaussian windows (σ 1.5)",
@@ -73,8 +82,9 @@ def _declare(options: ImageOptions) -> list[Metric]:
             _ssim,
             worst=-1.0,
             share=Share("window_area", None),
+            heading=f"{ws}SSIM",
         ),
-        Metric("ws_mse", "mean (p - r)²", "", "lower", _mse),
+        Metric("ws_mse", "mean (p - r)²", "", "lower", _mse, heading=f"{ws}MSE"),
         COVERAGE,
         Metric(
             "ssim",
@@ -85,6 +95,7 @@ def _declare(options: ImageOptions) -> list[Metric]:
             default=False,
             worst=-1.0,
             share=Share("plain_windows", None),
+            heading="SSIM (7×7)",
         ),
     ]
 

@@ -1,5 +1,6 @@
 """The options, statistics and metrics of room layouts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from ...core.metrics import (
     Sums,
     adds,
     coverage,
+    headed,
     quotient,
     ratio,
     score,
@@ -20,12 +22,14 @@ from ...core.options import (
     SampleOptions,
     choice,
     compile_pattern,
+    digits,
     grid_shape,
     number,
     text,
 )
 from ...runs.evaluator import Evaluator
 from .. import layouts
+from ..panoramas.declaration import WEIGHTINGS
 from ..vectors.declaration import Variables, Vectors
 
 VARIABLES: Variables = {"lonlat": ("corner", "height", "angle"), "valid": ("corner",), "fault": ()}
@@ -51,6 +55,13 @@ class LayoutOptions(SampleOptions):
         self._check("shape", grid_shape, 2, MAX_SIDE)
         self._check("threshold_deg", number, 0, 180)
         choice("weighting", self.weighting, ("solid_angle", "pixel"))
+
+    def steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        yield f"match corners within {digits(self.threshold_deg)}°"
+        yield f"draw the layouts on {self.shape[1]} × {self.shape[0]} pixels"
+        yield WEIGHTINGS[self.weighting]
+        yield from super().steps(unit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,24 +115,31 @@ def _of_rooms(name: str, definition: str, better: Better, worst: float) -> Metri
     return Metric(name, definition, "", better, mean, worst=worst, missed=missed)
 
 
-METRICS = (
-    _of_rooms(
-        "iou_2d", "intersection / union of the floors, for cameras at one height", "higher", 0.0
+METRICS = headed(
+    (
+        _of_rooms(
+            "iou_2d", "intersection / union of the floors, for cameras at one height", "higher", 0.0
+        ),
+        _of_rooms("iou_3d", "the same for prisms of each room's mean height", "higher", 0.0),
+        Metric(
+            "corner_error_deg",
+            "mean great circle under the best cyclic pairing, for equal counts",
+            "degree",
+            "lower",
+            quotient("paired_sum_deg", "paired_count"),
+            share=Share("paired_count", "compared_count"),
+        ),
+        score("corner_f1", "2 matched / (predicted + reference corners)", _f1, adds()),
+        _of_rooms("pixel_error", "share that differs in ceiling, wall or floor", "lower", 1.0),
+        coverage(
+            "share of the reference corners in an evaluated room",
+            "compared_count",
+            "reference_count",
+        ),
     ),
-    _of_rooms("iou_3d", "the same for prisms of each room's mean height", "higher", 0.0),
-    Metric(
-        "corner_error_deg",
-        "mean great circle under the best cyclic pairing, for equal counts",
-        "degree",
-        "lower",
-        quotient("paired_sum_deg", "paired_count"),
-        share=Share("paired_count", "compared_count"),
-    ),
-    score("corner_f1", "2 matched / (predicted + reference corners)", _f1, adds()),
-    _of_rooms("pixel_error", "share that differs in ceiling, wall or floor", "lower", 1.0),
-    coverage(
-        "share of the reference corners in an evaluated room", "compared_count", "reference_count"
-    ),
+    iou_2d="2D IoU",
+    iou_3d="3D IoU",
+    corner_f1="Corner F1",
 )
 INPUTS = Vectors(
     variables=VARIABLES,

@@ -68,10 +68,16 @@ def _declare(options: NormalOptions) -> list[Metric]:
     mean, missed = quotient("angle_sum", "comparable_area"), adds(comparable_area="supported_area")
     return [
         Metric("mean_angle_deg", f"mean of {_ANGLE}", "degree", "lower", mean),
-        Metric("rmse_angle_deg", "√ mean of its square", "degree", "lower", _rmse),
+        Metric("rmse_angle_deg", "√ mean of its square", "degree", "lower", _rmse, heading="RMSE"),
         MEDIAN,
         *(
-            score(f"within_{t:g}", f"share under {t:g}°", partial(_within, position), missed)
+            score(
+                f"within_{t:g}",
+                f"share under {t:g}°",
+                partial(_within, position),
+                missed,
+                heading=f"δ < {t:g}°",
+            )
             for position, t in enumerate(options.angle_thresholds)
         ),
         COVERAGE,

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from ...core.errors import InputError, some
 from ...core.metrics import Metric, Statistic, Sums, coverage
-from ...core.options import HIDDEN, SampleOptions, choice, grid_shape, integer, number, sequence
+from ...core.options import (
+    HIDDEN,
+    SampleOptions,
+    choice,
+    digits,
+    grid_shape,
+    integer,
+    number,
+    sequence,
+)
 from ...runs.evaluator import Digests, EquivalentDigests, Inputs, Lazy, Trial
 from .. import panoramas
 from .files.reading import PanoramaReading
@@ -30,6 +39,7 @@ COVERAGE = coverage("comparable area / supported area", "comparable_area", "supp
 COMPARABLE_ONLY = (
     "Figures are of the pixels that both sides mark valid, so read each beside its coverage."
 )
+WEIGHTINGS = {"solid_angle": "weight pixels by solid angle", "pixel": "weight all pixels equally"}
 PALETTE = "palette"
 """The attr that lists the colour of each index of palette files, as in ``#804080=0``."""
 STAND_IN = "stand_in"
@@ -192,6 +202,26 @@ class PanoramaOptions(SampleOptions):
         """Whether any figure depends on where on the sphere a row lies."""
         by_row = self.max_abs_lat is not None or self.lat_bins is not None
         return self.weighting != "pixel" or by_row
+
+    def steps(self, unit: str) -> Iterator[str]:
+        """Put resampling and rows before an evaluator's own steps, and the weights after."""
+        if size := self.resize_reference:
+            yield f"resize the reference to {size[1]} × {size[0]} pixels by nearest neighbour"
+        if self.resize:
+            method = "nearest neighbour" if self.resize == "nearest" else "bilinear interpolation"
+            yield f"resize each prediction to its reference by {method}"
+        if self.max_abs_lat is not None:
+            yield f"keep the rows within {digits(self.max_abs_lat)}° of the equator"
+        yield from self.own_steps(unit)
+        yield WEIGHTINGS[self.weighting]
+        if isinstance(self.lat_bins, tuple):
+            edges = digits(self.lat_bins[1:-1] or self.lat_bins)
+            yield f"break the figures down by latitude at {edges} degrees"
+        yield from super().steps(unit)
+
+    def own_steps(self, unit: str) -> Iterator[str]:
+        """Say what the evaluator's own options do."""
+        yield from ()
 
     def limitations(self) -> Iterator[str]:
         """Say what the weighting, the rows and the resampling hide."""

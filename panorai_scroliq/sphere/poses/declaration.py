@@ -1,6 +1,6 @@
 """The options, statistics and metrics of the pose evaluator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, get_args
@@ -15,6 +15,7 @@ from ...core.options import (
     Reading,
     SampleOptions,
     choice,
+    digits,
     flag,
     integer,
     number,
@@ -101,6 +102,19 @@ class PoseOptions(SampleOptions):
             return LEAST_SPAN, RIVAL_LEAD
         return super().coverage_to_rank()
 
+    def steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        if self.time_tolerance is not None:
+            frames = "each listed frame" if self.listed_frames else "each predicted frame"
+            yield f"pair {frames} with the nearest in time within {digits(self.time_tolerance)} s"
+        if self.pairs_step:
+            yield f"take the relative poses of frames {self.pairs_step} apart"
+        form = f"as {self.compare_as.replace('_', '-')}" if self.compare_as else "as stored"
+        yield f"compare the poses {form}"
+        sign = "up to their sign" if self.translation_sign_invariant else "with their sign"
+        yield f"compare the directions of translation {sign}"
+        yield from super().steps(unit)
+
 
 @dataclass(frozen=True, kw_only=True)
 class PoseReading(Reading):
@@ -160,7 +174,9 @@ def _auc_metric(position: int, threshold: float) -> Metric:
     degrees = np.format_float_positional(threshold, trim="-")
     definition = f"area under the recall curve of the pose error up to {degrees}°, from 0 to 1"
     area = partial(auc, threshold=threshold, position=position)
-    return Metric(f"auc_{degrees}", definition, "", "higher", area, of_set=True)
+    return Metric(
+        f"auc_{degrees}", definition, "", "higher", area, of_set=True, heading=f"AUC@{degrees}°"
+    )
 
 
 def _mean_angle(name: str, definition: str, total: str, count: str = "compared_count") -> Metric:

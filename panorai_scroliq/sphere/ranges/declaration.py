@@ -8,10 +8,22 @@ from typing import Any, Literal
 import numpy as np
 
 from ...core.errors import InputError
-from ...core.metrics import Metric, Share, Statistic, Sums, adds, coverage, quotient, ratio, score
+from ...core.metrics import (
+    Metric,
+    Share,
+    Statistic,
+    Sums,
+    adds,
+    coverage,
+    headed,
+    quotient,
+    ratio,
+    score,
+)
 from ...core.options import (
     HIDDEN,
     choice,
+    digits,
     integer,
     metric_thresholds,
     number,
@@ -31,6 +43,7 @@ from ..panoramas.declaration import (
 )
 from .papers.script import Script
 from .shape import declaration as shape
+from .steps import range_steps
 
 THRESHOLD_DIM = "delta_threshold"
 UNSCALED = ("relative", "disparity")
@@ -175,6 +188,10 @@ class RangeOptions(PanoramaOptions):
             return f"The script of {self.script.paper} clamps in metres before it aligns."
         return ""
 
+    def own_steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        return range_steps(self, unit)
+
     def limitations(self) -> Iterator[str]:
         """Add what an alignment hides."""
         if self.align:
@@ -247,20 +264,35 @@ _FAILS_DELTAS = adds(relative_area="supported_area")
 
 def _delta(k: int) -> Metric:
     share = quotient(f"delta{k}_area", "relative_area")
-    return score(f"delta{k}", f"share with max(p/r, r/p) < {1.25**k}", share, _FAILS_DELTAS)
+    return score(
+        f"delta{k}",
+        f"share with max(p/r, r/p) < {1.25**k}",
+        share,
+        _FAILS_DELTAS,
+        heading=f"δ{'₀₁₂₃'[k]}",
+    )
 
 
 _MAE, _MSE = (quotient(f"{kind}_error", "comparable_area") for kind in ("absolute", "squared"))
 _SQ_REL = quotient("squared_relative_error", "relative_area")
-CORE_METRICS = (
-    COVERAGE,
-    Metric("mae", "mean |p - r|", "{units}", "lower", _MAE),
-    Metric("rmse", "√ mean (p - r)²", "{units}", "lower", lambda s: np.sqrt(_MSE(s))),
-    Metric("abs_rel", "mean |p - r| / r", "", "lower", quotient("relative_error", "relative_area")),
-    *map(_delta, (1, 2, 3)),
-    _coverage("relative_coverage", "relative_area"),
-    _optional("sq_rel", "mean (p - r)² / r", "{units}", _SQ_REL),
-    _optional("mse", "mean (p - r)²", "{units}²", _MSE),
+CORE_METRICS = headed(
+    (
+        COVERAGE,
+        Metric("mae", "mean |p - r|", "{units}", "lower", _MAE),
+        Metric("rmse", "√ mean (p - r)²", "{units}", "lower", lambda s: np.sqrt(_MSE(s))),
+        Metric(
+            "abs_rel", "mean |p - r| / r", "", "lower", quotient("relative_error", "relative_area")
+        ),
+        *map(_delta, (1, 2, 3)),
+        _coverage("relative_coverage", "relative_area"),
+        _optional("sq_rel", "mean (p - r)² / r", "{units}", _SQ_REL),
+        _optional("mse", "mean (p - r)²", "{units}²", _MSE),
+    ),
+    mae="MAE",
+    rmse="RMSE",
+    abs_rel="AbsRel",
+    sq_rel="SqRel",
+    mse="MSE",
 )
 
 
@@ -281,19 +313,30 @@ def _silog(sums: Sums) -> Any:
 _SILOG = _optional("silog", "100 × the population deviation of ln(p/r)", "", _silog)
 # A few predictions of 0, which have no logarithm, are usual. Many would be a way to leave out.
 _LOGGED = Share("log_area", "relative_area", slack=1e-3)
-LOG_METRICS = (
-    *(replace(metric, share=_LOGGED) for metric in (*_log_means("log_area"), _SILOG)),
-    _coverage("log_coverage", "log_area", default=False),
-)
-CONFIDENCE_METRICS = (
-    _optional("confidence_error_spearman", "rank correlation of confidence and |p - r|", ""),
-    _optional("top_confidence_quartile_mae", "mae of the most confident quarter", "{units}"),
-    replace(
-        _optional(
-            "bottom_confidence_quartile_mae", "mae of the least confident quarter", "{units}"
-        ),
-        better=None,
+LOG_METRICS = headed(
+    (
+        *(replace(metric, share=_LOGGED) for metric in (*_log_means("log_area"), _SILOG)),
+        _coverage("log_coverage", "log_area", default=False),
     ),
+    rmse_log="RMSE (log)",
+    rmse_log10="RMSE (log10)",
+    log10="log10",
+    silog="SILog",
+)
+CONFIDENCE_METRICS = headed(
+    (
+        _optional("confidence_error_spearman", "rank correlation of confidence and |p - r|", ""),
+        _optional("top_confidence_quartile_mae", "mae of the most confident quarter", "{units}"),
+        replace(
+            _optional(
+                "bottom_confidence_quartile_mae", "mae of the least confident quarter", "{units}"
+            ),
+            better=None,
+        ),
+    ),
+    confidence_error_spearman="Spearman (confidence, error)",
+    top_confidence_quartile_mae="MAE (most confident 25%)",
+    bottom_confidence_quartile_mae="MAE (least confident 25%)",
 )
 
 
@@ -304,7 +347,13 @@ def _metrics_of_options(options: RangeOptions) -> list[Metric]:
         return lambda sums: ratio(sums["delta_area"][..., position], sums["relative_area"])
 
     metrics = [
-        score(f"delta_{t}", f"share with max(p/r, r/p) < {t}", share(position), _FAILS_DELTAS)
+        score(
+            f"delta_{t}",
+            f"share with max(p/r, r/p) < {t}",
+            share(position),
+            _FAILS_DELTAS,
+            heading=f"δ < {digits(t)}",
+        )
         for position, t in enumerate(options.delta_thresholds)
     ]
     if options.align and not (options.script and options.script.median_after_fit):
@@ -366,6 +415,7 @@ EVALUATOR = Evaluator(
     flags=("paper", "dataset"),
     axes=_axes,
     preset=lambda options: ranges.paper_of(options),
+    presets=lambda: ranges.published(),
     limitations=(COMPARABLE_ONLY,),
     views=lambda: ranges.RangeViews,
 )

@@ -1,6 +1,6 @@
 """The options, statistics and metrics of binary regions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -15,11 +15,12 @@ from ...core.metrics import (
     Sums,
     adds,
     coverage,
+    headed,
     quotient,
     ratio,
     score,
 )
-from ...core.options import number
+from ...core.options import digits, number
 from ...runs.evaluator import Evaluator
 from .. import regions
 from ..panoramas.declaration import (
@@ -48,6 +49,11 @@ class RegionOptions(LabelOptions):
     def needs_latitudes(self) -> bool:
         """Boundaries need them too."""
         return super().needs_latitudes or self.computes("boundary_")
+
+    def own_steps(self, unit: str) -> Iterator[str]:
+        """See `Options.steps`."""
+        if self.computes("boundary_"):
+            yield f"match boundaries within {digits(self.boundary_tolerance_deg)}°"
 
 
 # In the order in which the kernels write them. An area is in steradians, or in pixels.
@@ -110,40 +116,47 @@ def _dice(sums: Sums) -> Any:
 
 _overlap = partial(quotient, "intersection_area")
 
-AREA_METRICS = (
-    _score("iou", "intersection / union", _overlap("union_area", 1.0)),
-    _score(
-        "dice",
-        "2 × intersection / (prediction + reference)",
-        _dice,
-        adds(reference_area="region_area"),
+AREA_METRICS = headed(
+    (
+        _score("iou", "intersection / union", _overlap("union_area", 1.0)),
+        _score(
+            "dice",
+            "2 × intersection / (prediction + reference)",
+            _dice,
+            adds(reference_area="region_area"),
+        ),
+        _score("precision", "intersection / prediction", _overlap("prediction_area", 1.0)),
+        _score("recall", "intersection / reference", _overlap("reference_area", 1.0)),
+        replace(
+            coverage("comparable area / support", "comparable_area", "supported_area"),
+            share=Share("comparable_area", "valid_area"),
+        ),
     ),
-    _score("precision", "intersection / prediction", _overlap("prediction_area", 1.0)),
-    _score("recall", "intersection / reference", _overlap("reference_area", 1.0)),
-    replace(
-        coverage("comparable area / support", "comparable_area", "supported_area"),
-        share=Share("comparable_area", "valid_area"),
-    ),
+    iou="IoU",
+    dice="Dice",
 )
-BOUNDARY_METRICS = (
-    _score(
-        "boundary_precision",
-        "share of the predicted boundary within the tolerance of the reference's",
-        lambda s: _matched_share(s, "prediction", "reference"),
-        _MISSED_OUTLINE,
+BOUNDARY_METRICS = headed(
+    (
+        _score(
+            "boundary_precision",
+            "share of the predicted boundary within the tolerance of the reference's",
+            lambda s: _matched_share(s, "prediction", "reference"),
+            _MISSED_OUTLINE,
+        ),
+        _score(
+            "boundary_recall",
+            "share of the reference boundary within the tolerance of the prediction's",
+            lambda s: _matched_share(s, "reference", "prediction"),
+            _MISSED_OUTLINE,
+        ),
+        _score(
+            "boundary_f1",
+            "harmonic mean of boundary precision and recall",
+            _boundary_f1,
+            _MISSED_OUTLINE,
+        ),
     ),
-    _score(
-        "boundary_recall",
-        "share of the reference boundary within the tolerance of the prediction's",
-        lambda s: _matched_share(s, "reference", "prediction"),
-        _MISSED_OUTLINE,
-    ),
-    _score(
-        "boundary_f1",
-        "harmonic mean of boundary precision and recall",
-        _boundary_f1,
-        _MISSED_OUTLINE,
-    ),
+    boundary_f1="Boundary F1",
 )
 
 EVALUATOR = Evaluator(

@@ -1,7 +1,7 @@
 """The inputs of evaluators whose samples are a few arrays each."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ...runs.evaluator import Digests, Inputs, Lazy
@@ -20,7 +20,7 @@ Variables = Mapping[str, tuple[str, ...]]
 class Vectors(Inputs):
     """Datasets whose variables hold numbers, and perhaps ``valid`` and ``fault``."""
 
-    variables: Variables
+    variables: Variables = field(hash=False)
     builder: str
     """The public function that labels arrays as such a dataset, for messages."""
     reader: Lazy[Callable[..., "xr.Dataset"]]

@@ -106,7 +106,7 @@ def test_one_table_leads_with_the_solid_angle(command, hard_files):
     ran = command(*hard_files, "--paper", "all")
     lines = ran.out.splitlines()
     assert (ran.code, ran.err) == (0, "")
-    assert max(map(len, lines)) <= 105
+    assert max(len(line) for line in lines if not line.startswith("Signature")) <= 105
     rows = {line[:25].strip(): line[25:].split() for line in lines[3:25]}
     assert list(rows) == ["solid angle", *EXPECTED]
     p, r = hard()
@@ -147,7 +147,7 @@ def test_an_unknown_preset_is_refused_with_the_nearest_names(typed, meant, comma
 def test_papers_lists_the_presets_and_shows_one(command):
     assert [entry["name"] for entry in command("papers", "--json").json] == list(EXPECTED)
     shown = command("papers", "DA2").out
-    assert "0.001 < r < 5" in shown
+    assert "above 0.001 and below 5 m" in shown
     assert EXPECTED["da2"]["source"]["commit"] in shown
 
 
@@ -267,7 +267,7 @@ def test_a_relative_prediction_is_refused_unless_its_scale_is_idle(name):
 def test_changes_show_in_the_table_of_several_presets(command, hard_files):
     ran = command(*hard_files, "--paper", "pano3d", "dap", "--delta-thresholds", 1.02)
     assert ran.code == 0, ran.err
-    assert "delta_thresholds=[1.02, 1.05, 1.1]" in ran.out
+    assert "pano3d|delta_thresholds:1.02,1.05,1.1" in ran.out
     ran = command(*hard_files, "--paper", "hohonet", "dap", "--max-range", 4)
-    assert "Changed in every row: max_range=4.0." in ran.out
+    assert "Signature of dap-changed: dap|max_range:4 " in ran.out
     assert ps.paper_protocol("dap", protocol_id="dap", max_range=4).protocol_id == "dap-changed"

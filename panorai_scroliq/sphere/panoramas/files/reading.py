@@ -4,12 +4,21 @@ import dataclasses
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 from ....core.canonical import FrozenMapping
 from ....core.errors import InputError, InputTypeError
-from ....core.options import HIDDEN, choice, compile_pattern, integer, number, sequence, text
+from ....core.options import (
+    HIDDEN,
+    choice,
+    compile_pattern,
+    digits,
+    integer,
+    number,
+    sequence,
+    text,
+)
 from ....io.paths.files import read_json
 from ....io.paths.readings import OTHER_FILES, ReadingWithPaths
 from ...datasets.presets import dataset_named
@@ -37,6 +46,19 @@ ENCODINGS = {
     "structured3d": Encoding("uint16", 1 / 1000, invalid=0),
     "3d60": Encoding("float", 1.0, invalid=0, invalid_from=1e6),
 }
+
+_STEPS = {
+    "dataset": "use the reference of {} as it is distributed",
+    "encoding": "decode the reference in the {} format",
+    "invalid": "treat a stored reference of {} as missing",
+    "scale": "multiply the stored reference by {}",
+    "axes": "read the reference's channels as the axes {}",
+    "lat_range": "place the panoramas between the latitudes {}",
+    "threshold": "take a stored reference above {} as inside",
+    "colors": "map the reference's colours to classes by a fixed table",
+    "mask": "apply the reference's validity masks",
+}
+_OF_A_DATASET = ("encoding", "scale", "colors")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -131,6 +153,17 @@ class PanoramaReading(ReadingWithPaths):
     def pinned(self) -> dict[str, Any]:
         """Return every field, since a picture tells none of them itself, and no path."""
         return self.to_dict() | dict.fromkeys(self.paths, OTHER_FILES)
+
+    def steps(self) -> Iterator[str]:
+        """Say what changes the reference's values. What only finds its files is left out."""
+        own = self.to_dict()
+        for name, words in _STEPS.items():
+            if own.get(name) not in (None, []) and not (self.dataset and name in _OF_A_DATASET):
+                yield words.format(digits(own[name], " and " if name == "lat_range" else " or "))
+        if self.labels == REDUCE_ZERO:
+            yield "take its label 0 as void and lower the others by 1"
+        elif self.labels:
+            yield "map its labels to classes by a fixed table"
 
     @property
     def factor(self) -> float | None:

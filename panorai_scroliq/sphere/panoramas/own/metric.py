@@ -65,6 +65,7 @@ class OwnMetric(Choices):
         """Its declaration."""
         definition = f"own {self.kind} metric {(self.sha256 or '')[:8]}"
         metric = Metric(self.name, definition, "", self.better, default=False, worst=self.worst)
+        metric = replace(metric, heading=self.name)
         if self.kind == "pixel":
             return replace(metric, formula=quotient(self.statistic.name, "comparable_area"))
         return replace(metric, rests_on="comparable_area", always_mean=True)

@@ -11,7 +11,6 @@ from typing import Any
 from ....core.errors import InputError, some
 from ....core.options import text
 from ..declaration import RangeOptions
-from .script import Script
 
 COLUMNS = (
     "abs_rel",
@@ -30,6 +29,7 @@ class Paper:
     """One preset. ``papers.toml`` explains the fields."""
 
     name: str
+    title: str
     repository: str
     commit: str
     file: str
@@ -38,6 +38,7 @@ class Paper:
     columns: Mapping[str, str]
     caution: str = ""
     note: str = ""
+    units: str = "m"
 
     @property
     def source(self) -> str:
@@ -65,47 +66,15 @@ class Paper:
         return mask if latitude is None else f"{mask}, |latitude| ≤ {latitude}°"
 
     def steps(self) -> Iterator[str]:
-        """Say what is done with the prediction p and the reference r, in order."""
-        options, script = self.options, Script.from_dict(self.keywords["script"])
-        middle = "the mean" if script.midpoint_median else "the lower"
-        median = f"Multiply p by median(r) / median(p), taking {middle} of two middle values."
-        yield f"Keep the pixels with {self.mask}."
-        if script.floor:
-            yield f"Raise p and r to at least {script.floor:g}."
-        if script.far_reference:
-            yield f"Where p > {script.far_reference:g}, set r to {script.far_reference:g}."
-        if script.reference_peak:
-            yield f"Multiply r by {script.reference_peak:g} / max(r)."
-        if options.get("align") == "affine":
-            yield "Fit a scale and a shift of p to r, by least squares."
-        if script.median_after_fit:
-            yield "Fit a scale and a shift of the disparity, or of 1/p, to 1/r, by least squares."
-            yield f"Invert the fit, to at most {script.median_after_fit:g}, and to 0 if it is ≤ 0."
-        if script.median_after_fit or options.get("align") == "median":
-            yield median
-        if script.ceiling:
-            yield f"Lower p to at most {script.ceiling:g}."
-        if script.reference_floor:
-            yield f"Raise r to at least {script.reference_floor:g}."
-        for option, side in (("clip", "p"), ("clip_reference", "r")):
-            if option in options:
-                yield f"Clamp {side} to {options[option]}."
-        if script.by_maxima:
-            yield "Take the deltas."
-        if script.fill:
-            yield f"Count each pixel that was not kept, with p = r = {script.fill:g}."
-        if script.by_maxima:
-            yield "For the relative and log errors, divide p and r each by its own maximum."
-        if script.zero_prediction:
-            yield f"Where p = 0, set p to {script.zero_prediction:g}."
-        if script.root_offset:
-            yield f"Add {script.root_offset:g} to the mean squared error."
-        if options["weighting"] != "pixel":
-            yield "Weigh each pixel by the cosine of its latitude."
+        """Say what is done, in order."""
+        options = self.keywords
+        how = options.pop("how")
+        for step in RangeOptions.from_dict(options).steps(f" {self.units}"):
+            yield f"{step[0].upper()}{step[1:]}."
         yield {
             "mean": "Take the mean of the images' figures.",
             "pooled": "Weigh each image's means by its kept pixels, and take roots last.",
-        }[options["how"]]
+        }[how]
 
 
 @cache
@@ -119,6 +88,9 @@ def papers() -> Mapping[str, Paper]:
         merged = {key: base[key] | entry.get(key, {}) for key in usual}
         found[name] = Paper(**base | entry | merged | {"name": name})
     return found
+
+
+published = papers  # for the declaration, to which "papers" is this package
 
 
 def paper_named(name: str) -> Paper:

@@ -1,6 +1,5 @@
 """The presets of papers as protocols, and scoring under several of them."""
 
-import dataclasses
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -8,8 +7,7 @@ from typing import Any, cast
 from ....core.errors import InputError, InputWarning
 from ....core.options import sequence
 from ....core.protocol import EvaluationProtocol
-from ....runs.pins import PINS
-from ....runs.terms import Terms, freeze
+from ....runs.terms import Terms, freeze_preset
 from ..declaration import EVALUATOR, RangeOptions
 from .presets import COLUMNS, paper_named, papers
 
@@ -38,18 +36,10 @@ def paper_protocol(name: str, **changes: Any) -> EvaluationProtocol:
     (0.5, 'hohonet-changed')
     """
     paper = paper_named(name)
-    own = freeze(EVALUATOR, protocol_id=paper.name, **paper.keywords)
-    keywords: dict[str, Any] = {"protocol_id": paper.name, **paper.keywords, **changes}
     if "delta_thresholds" in changes:  # the script's own are among its columns
         further = sequence("delta_thresholds", changes["delta_thresholds"])
-        keywords["delta_thresholds"] = [*own.parameters["delta_thresholds"], *further]
-    protocol = freeze(EVALUATOR, **keywords)
-    unpinned = {key: value for key, value in protocol.parameters.items() if key not in PINS}
-    if unpinned == dict(own.parameters) or protocol.protocol_id.lower() != paper.name:
-        return protocol
-    changed = dataclasses.replace(protocol, protocol_id=f"{paper.name}-changed")
-    changed._set(_functions=protocol._functions)
-    return changed
+        changes["delta_thresholds"] = [*paper.options.get("delta_thresholds", ()), *further]
+    return freeze_preset(EVALUATOR, paper, **changes)
 
 
 def applicable(all_terms: Sequence[Terms], prediction_units: str | None) -> list[Terms]:

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from operator import attrgetter
 
-from ....core.table import Table, cell_text
-from ....report.tables.scores import options_text
+from ....core.table import Aside, Heading, Table, cell_text
+from ....runs.citing.signatures import signed
+from ....runs.citing.syntax import versioned
 from ....runs.evaluator import Preset
 from ....runs.run import Summary
 from .presets import COLUMNS
-from .protocols import paper_protocol
 
 SOLID_ANGLE = "solid angle"
 """The name of the row that no script changed."""
@@ -37,7 +37,12 @@ def paper_table(summaries: Mapping[str, Summary]) -> Table:
 
     first = next(iter(summaries.values()))
     title = f"range of {first.counts['expected']:,} samples, as each paper's script scores it"
-    notes = [_method(summaries), *_changes(summaries)]
+    signatures = {n: signed(one) for n, one in summaries.items() if signed(one) != versioned(n)}
+    notes = [_method(summaries)]
+    if len(signatures) < len(summaries):
+        notes.append(versioned("A preset's name is its signature") + ".")
+    if any(papers[name] for name in signatures):
+        notes.append(Aside("The notes are of the scripts as published, without the changes."))
     if lacking["evaluated"]:
         notes.append("Errors are of the evaluated samples. In the deltas, the others count as 0.")
     for name, own in figures.items():
@@ -52,8 +57,10 @@ def paper_table(summaries: Mapping[str, Summary]) -> Table:
             if paper and text_of(paper):
                 alike[text_of(paper)].append(name)
         lines = [f"- {', '.join(names)}: {line}" for line, names in alike.items()]
-        notes += [heading, *lines] if lines else []
-    return Table(["preset", *columns, *further], rows, title, notes)
+        notes += map(Aside, [heading, *lines]) if lines else []
+    typeset = {one.name: one.heading for summary in summaries.values() for one in summary.scalars}
+    headings = [Heading.of(metric, typeset[metric]) for metric in columns]
+    return Table(["preset", *headings, *further], rows, title, notes, signatures=signatures)
 
 
 def _figures(summary: Summary) -> dict[str, float]:
@@ -73,21 +80,6 @@ def _method(summaries: Mapping[str, Summary]) -> str:
         + having("weighting", "solid_angle", "By solid angle instead")
         + having("how", "pooled", "Pooled instead")
     )
-
-
-def _changes(summaries: Mapping[str, Summary]) -> list[str]:
-    """Name the options in which rows differ from their scripts, or from the defaults."""
-    alike = defaultdict(list)
-    for name, summary in summaries.items():
-        paper = summary.preset
-        published = paper_protocol(paper.name).parameters if paper else {}
-        alike[options_text(summary, published)].append(name)
-    return [
-        f"Changed in {'every row' if len(alike) == 1 else ', '.join(names)}: {options}. "
-        "The notes are of the scripts as published."
-        for options, names in alike.items()
-        if options
-    ]
 
 
 def _names(paper: Preset) -> str:

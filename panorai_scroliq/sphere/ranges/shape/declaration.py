@@ -48,6 +48,7 @@ EDGE_METRICS = tuple(
         name=metric.name.replace("boundary", "edge"),
         definition=metric.definition.replace("boundary", "edge"),
         formula=partial(_of_edges, metric.formula),
+        heading=metric.heading.replace("Boundary", "Edge"),
         default=False,
         missed=None,
     )
@@ -104,6 +105,7 @@ def cloud_metrics(thresholds: Sequence[float]) -> list[Metric]:
                 partial(_fscore, position),
                 adds(comparable_area="supported_area"),
                 default=False,
+                heading=f"F-score@{t:g}",
             )
             for position, t in enumerate(thresholds)
         ),

@@ -1,0 +1,1 @@
+"""How a paper states a protocol: by its signature, and in a sentence."""
