@@ -75,7 +75,7 @@ class Terms:
     ) -> Self:
         """Read what a protocol asks for, and refuse one that this release cannot run exactly.
 
-        A signature may stand for it, with the ``reference`` and own ``metrics`` of which it has hashes.
+        A signature may stand for it, with the ``reference`` and ``metrics`` that it has hashes of.
         """
         if isinstance(protocol, str):
             return cls.of_signature(protocol, among, metrics).checked(reference)

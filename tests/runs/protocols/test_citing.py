@@ -43,6 +43,7 @@ def changes(name, seed, count):
     """Change one option at a time. Give its name, and the protocols before and after."""
     rng, evaluator, options = random.Random(seed), EVALUATORS[name], dict(CASES[name].options)
     kinds = {field.name: field.type for field in dataclasses.fields(evaluator.options)}
+    kinds.pop("own_metrics", None)  # which are functions
     kinds["how"] = Literal["mean", "pooled"] | None
     before = frozen(name, options)
     for option in rng.choices(list(kinds), k=count):
@@ -66,7 +67,7 @@ def test_the_signature_of_any_options_gives_back_their_protocol(name):
     for option, _, protocol in changes(name, 1, 8 * len(EVALUATORS[name].options.names())):
         assert from_signature(protocol.signature + VERSION) == protocol, protocol.signature
         changed.add(option)
-    assert len(changed) > 0.7 * len(EVALUATORS[name].options.names())
+    assert len(changed) > 0.6 * len(EVALUATORS[name].options.names())
 
 
 @pytest.mark.thorough
