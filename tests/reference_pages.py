@@ -101,7 +101,9 @@ def paper_sections(_):
             f"[{paper.repository}, {paper.file}]({paper.source})",
             "",
         ]
-        lines += [*(f"{number}. {step}" for number, step in enumerate(paper.steps(), 1)), ""]
+        usual = "Weight all pixels equally.", "Take the mean of the images' figures."
+        steps = [step for step in paper.steps() if step not in usual]
+        lines += [*(f"{number}. {step}" for number, step in enumerate(steps, 1)), ""]
         lines += [line for text in (f"Its {columns}.", *paper.notes) for line in (text, "")]
     return "\n".join(lines)
 

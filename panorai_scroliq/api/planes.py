@@ -6,7 +6,7 @@ import xarray as xr
 
 from ..core.pairing import as_dataset
 from ..core.protocol import EvaluationProtocol
-from ..registry import KNOWN, evaluator_named, panorama_evaluator
+from ..registry import EVALUATORS, KNOWN, evaluator_named, panorama_evaluator
 from ..runs.results import OnError
 from ..runs.terms import Terms
 from ..sphere.panoramas.dataset import PanoramaData
@@ -65,6 +65,6 @@ def terms_for(reference: Any, protocol: Any, options: dict[str, Any]) -> Terms:
             "normal": "channel" in value.dims,
         }
         protocol = next((name for name, holds in signs.items() if holds), "range")
-    if isinstance(protocol, str):
+    if isinstance(protocol, str) and protocol in EVALUATORS:
         return Terms.of_options(evaluator_named(protocol), options)
-    return frozen_terms(protocol, options, KNOWN)
+    return frozen_terms(protocol, options, KNOWN, reference)

@@ -227,7 +227,9 @@ class Scalar:
     @property
     def heading(self) -> str:
         """What a paper's table calls it."""
-        text = self.metric.heading or self.metric.in_words.capitalize()
+        text = self.metric.in_words
+        if not self.metric.heading or re.match("[a-z]+ ", text):  # words, unlike mIoU
+            text = text[0].upper() + text[1:]
         return text if self.label is None else f"{text} {self.label}"
 
     @property

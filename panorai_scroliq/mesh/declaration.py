@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .. import mesh
-from ..core.metrics import Metric, Statistic, Sums, adds, coverage, quotient, ratio, score
+from ..core.metrics import Metric, Statistic, Sums, adds, coverage, headed, quotient, ratio, score
 from ..core.options import HIDDEN, SampleOptions, choice, digits, flag, integer, number, text
 from ..io.paths.readings import ReadingWithPaths
 from ..runs.evaluator import Evaluator, Inputs
@@ -104,22 +104,34 @@ _OUT, _BACK = (
     "distance from the reference to the prediction",
 )
 _MISSED = adds(predicted_weight="reference_weight", normal_weight="reference_weight")
-METRICS = (
-    _distance("accuracy_mean", f"mean {_OUT}", _accuracy),
-    _distance("accuracy_median", f"median {_OUT}"),
-    _distance("completeness_mean_distance", f"mean {_BACK}", _completeness),
-    _distance("completeness_median_distance", f"median {_BACK}"),
-    _distance("chamfer", "mean of the two means", lambda s: (_accuracy(s) + _completeness(s)) / 2),
-    score("precision", "share of the prediction within the threshold", _precision, _MISSED),
-    score("recall", "share of the reference within the threshold", _recall, _MISSED),
-    score("fscore", "harmonic mean of precision and recall", _fscore, _MISSED, heading="F-score"),
-    score(
-        "normal_consistency",
-        "mean |cosine| of the prediction's normal and the nearest reference face's",
-        quotient("normal_sum", "normal_weight"),
-        _MISSED,
+METRICS = headed(
+    (
+        _distance("accuracy_mean", f"mean {_OUT}", _accuracy),
+        _distance("accuracy_median", f"median {_OUT}"),
+        _distance("completeness_mean_distance", f"mean {_BACK}", _completeness),
+        _distance("completeness_median_distance", f"median {_BACK}"),
+        _distance(
+            "chamfer", "mean of the two means", lambda s: (_accuracy(s) + _completeness(s)) / 2
+        ),
+        score("precision", "share of the prediction within the threshold", _precision, _MISSED),
+        score("recall", "share of the reference within the threshold", _recall, _MISSED),
+        score("fscore", "harmonic mean of precision and recall", _fscore, _MISSED),
+        score(
+            "normal_consistency",
+            "mean |cosine| of the prediction's normal and the nearest reference face's",
+            quotient("normal_sum", "normal_weight"),
+            _MISSED,
+        ),
+        coverage(
+            "share of the reference that has a prediction", "compared_weight", "reference_weight"
+        ),
     ),
-    coverage("share of the reference that has a prediction", "compared_weight", "reference_weight"),
+    accuracy_mean="mean accuracy",
+    accuracy_median="median accuracy",
+    completeness_mean_distance="mean completeness",
+    completeness_median_distance="median completeness",
+    chamfer="Chamfer distance",
+    fscore="F-score",
 )
 EVALUATOR = Evaluator(
     "mesh",

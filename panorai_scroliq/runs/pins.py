@@ -178,7 +178,7 @@ class Pins:
         if cause:
             raise InputError(
                 f"The protocol reads the reference with {declared}, and this one {cause}. "
-                "Read it with exactly those keywords."
+                "Read it with exactly those keywords. From a signature, you may delete them."
             )
 
 

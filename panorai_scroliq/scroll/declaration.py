@@ -53,7 +53,7 @@ def _residual(reduction: Literal["median", "max"], which: str) -> Metric:
         "voxels",
         "lower",
         reduces=(reduction, "error_voxels"),
-        heading=f"{which.capitalize()} residual",
+        heading=f"{which} residual",
     )
 
 
@@ -121,7 +121,7 @@ SCORECARD = (
         needs_control=False,
     ),
     _of_fit("sound_area_share", "share of the area that neither crosses nor doubles", "higher"),
-    _of_fit("area_voxels2", "area of the fit", is_count=True, heading="Area (voxels²)"),
+    _of_fit("area_voxels2", "area of the fit", is_count=True, heading="area (voxels²)"),
     _of_fit("filled_share", "share of the targets' span, in winding, angle and z, with surface"),
     _of_fit("pieces", "connected pieces of the fit", is_count=True),
     _of_fit("examined_share", "share of the area in cells of z and angle that some pair spans"),

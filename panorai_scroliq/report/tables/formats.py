@@ -104,7 +104,7 @@ def as_latex(table: Table, rule_before: int = 0) -> str:
         " & ".join(map(latex_text, row)) + r" \\" for row in (table.columns, *table.rows)
     )
     kept = [note for note in table.notes if not isinstance(note, Aside)]
-    caption = latex_text(" ".join([f"{table.title}."] * bool(table.title) + kept))
+    caption = latex_text(" ".join([f"{_typeset(table.title)}."] * bool(table.title) + kept))
     comments = [f"% {cell_text(note)}" for note in table.notes if isinstance(note, Aside)]
     signatures = (
         rf"\par\smallskip{{\scriptsize {latex_text(label)} "

@@ -146,7 +146,7 @@ def summary_table(summary: Summary, *, wide: bool = False, lacks_samples: bool =
         _headings(summary, lacks_samples or not summary.complete),
     )
     title = f"{summary.evaluator.name}: {method(summary.evaluator, summary.data)}"
-    counts = completeness(summary)
+    title, counts = Heading.of(title, title[0].upper() + title[1:]), completeness(summary)
     notes = [Aside(counts) if summary.complete else counts, *summary.cautions]
     table = partial(Table, title=title, notes=notes, signatures={"": signed(summary)})
     groups = [str(dim) for dim in summary.data["expected"].dims]

@@ -29,6 +29,7 @@ def describe(terms: Terms) -> str:
     averaged = _AVERAGED[terms.how or evaluator.how] if evaluator.per_sample else "over"
     reported = [m for m in evaluator.metrics(options) if m.better or m.heading or not m.rests_on]
     apart = {m.name: " (always a mean)" for m in reported if m.always_mean and "pooled" in averaged}
+    apart |= {m.name: f" for each {m.dims[0]}" for m in reported if m.dims}
     metrics = listed(
         metric.in_words + apart.get(metric.name, "")
         for metric in sorted(reported, key=lambda m: m.coverage)

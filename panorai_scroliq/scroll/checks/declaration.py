@@ -116,14 +116,14 @@ def _total(name: str, definition: str, better: Better, statistic: str, **more: A
 _AREA = Statistic("area", "valid area, in square voxels")
 _STRETCH = "percentile of a grid edge's length over the median of its direction"
 CHECK_METRICS = (
-    _total("area_voxels2", "valid area", "higher", "area", heading="Area (voxels²)"),
+    _total("area_voxels2", "valid area", "higher", "area", heading="area (voxels²)"),
     Metric(
         "area_cm2",
         "valid area, where the voxel's size is known",
         "",
         "higher",
         lambda sums: ratio(sums["metric_area"], np.sign(sums["metric_area"])),
-        heading="Area (cm²)",
+        heading="area (cm²)",
     ),
     _total(
         "crossing_faces",

@@ -122,7 +122,7 @@ METRICS = (
         share=_LABELLED,
         heading="mIoU",
     ),
-    score("accuracy", "share with the right label", _accuracy, _MISSED, heading="aAcc"),
+    score("accuracy", "share with the right label", _accuracy, _MISSED, heading="pixel accuracy"),
     COVERAGE,
     score(
         "mean_accuracy",

@@ -139,7 +139,7 @@ METRICS = headed(
     ),
     iou_2d="2D IoU",
     iou_3d="3D IoU",
-    corner_f1="Corner F1",
+    corner_f1="corner F1",
 )
 INPUTS = Vectors(
     variables=VARIABLES,

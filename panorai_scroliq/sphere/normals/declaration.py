@@ -52,7 +52,12 @@ SUMS = (
 WITHIN = Statistic("within_area", "area with an angle under a threshold", (THRESHOLD_DIM,))
 _ANGLE = "atan2(|p × r|, p · r)"
 MEDIAN = Metric(
-    "median_angle_deg", "lower weighted median of it", "degree", "lower", rests_on="comparable_area"
+    "median_angle_deg",
+    "lower weighted median of it",
+    "degree",
+    "lower",
+    rests_on="comparable_area",
+    heading="median error",
 )
 
 
@@ -67,7 +72,9 @@ def _within(position: int, sums: Sums) -> Any:
 def _declare(options: NormalOptions) -> list[Metric]:
     mean, missed = quotient("angle_sum", "comparable_area"), adds(comparable_area="supported_area")
     return [
-        Metric("mean_angle_deg", f"mean of {_ANGLE}", "degree", "lower", mean),
+        Metric(
+            "mean_angle_deg", f"mean of {_ANGLE}", "degree", "lower", mean, heading="mean error"
+        ),
         Metric("rmse_angle_deg", "√ mean of its square", "degree", "lower", _rmse, heading="RMSE"),
         MEDIAN,
         *(

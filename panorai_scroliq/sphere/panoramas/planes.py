@@ -26,14 +26,19 @@ from .tiles import Tile
 _NAMES = ("prediction", "reference", "supported", "comparable")
 
 
-def frozen_terms(protocol: Any, options: Mapping[str, Any], among: Collection[Evaluator]) -> Terms:
-    """Read a protocol, and refuse options beside it."""
+def frozen_terms(
+    protocol: Any, options: Mapping[str, Any], among: Collection[Evaluator], reference: Any = None
+) -> Terms:
+    """Read a protocol or a signature, and refuse options beside it other than its own metrics."""
+    metrics = options.get("metrics") or ()
+    if any(map(callable, metrics)):
+        options = {name: value for name, value in options.items() if name != "metrics"}
     if options:
         raise InputError(
             f"A protocol fixes every option, so {some(options)} cannot be given beside it. "
             "Leave it out, or freeze another protocol."
         )
-    return Terms.of_protocol(protocol, among)
+    return Terms.of_protocol(protocol, among, reference, metrics)
 
 
 def settled(terms: Terms, reference: Any) -> xr.Dataset:

@@ -110,7 +110,7 @@ class PoseOptions(SampleOptions):
         if self.pairs_step:
             yield f"take the relative poses of frames {self.pairs_step} apart"
         form = f"as {self.compare_as.replace('_', '-')}" if self.compare_as else "as stored"
-        yield f"compare the poses {form}"
+        yield f"take the poses {form}"
         sign = "up to their sign" if self.translation_sign_invariant else "with their sign"
         yield f"compare the directions of translation {sign}"
         yield from super().steps(unit)

@@ -156,7 +156,7 @@ BOUNDARY_METRICS = headed(
             _MISSED_OUTLINE,
         ),
     ),
-    boundary_f1="Boundary F1",
+    boundary_f1="boundary F1",
 )
 
 EVALUATOR = Evaluator(

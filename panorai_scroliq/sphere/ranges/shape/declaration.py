@@ -48,7 +48,7 @@ EDGE_METRICS = tuple(
         name=metric.name.replace("boundary", "edge"),
         definition=metric.definition.replace("boundary", "edge"),
         formula=partial(_of_edges, metric.formula),
-        heading=metric.heading.replace("Boundary", "Edge"),
+        heading=metric.heading.replace("boundary", "edge"),
         default=False,
         missed=None,
     )
