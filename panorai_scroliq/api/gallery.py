@@ -155,6 +155,8 @@ def _by_model(predictions: Any) -> dict[str, xr.Dataset]:
 
 def _names(samples: Any, reference: xr.Dataset) -> dict[str, str]:
     """Return what to print beside each label."""
+    if reference.sizes.get("sample", 1) > 1 and "sample" not in reference.coords:
+        raise InputError("The reference's samples have no labels. Give ps.erp(..., samples=).")
     if samples is None:
         is_named = "sample" in reference.coords
         return {label: label * is_named for label in row_labels(reference)[:PICTURED]}

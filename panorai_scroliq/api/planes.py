@@ -67,4 +67,4 @@ def terms_for(reference: Any, protocol: Any, options: dict[str, Any]) -> Terms:
         protocol = next((name for name, holds in signs.items() if holds), "range")
     if isinstance(protocol, str) and protocol in EVALUATORS:
         return Terms.of_options(evaluator_named(protocol), options)
-    return frozen_terms(protocol, options, KNOWN, reference)
+    return frozen_terms(protocol, options, KNOWN)

@@ -85,7 +85,10 @@ def test_it_reads_only_its_samples_and_shares_its_scales():
     stack = da.ones((3, 4, 8), chunks=(1, 4, 8)).map_blocks(read, meta=np.empty((0, 0, 0)))
     reference = ps.erp(stack, samples=ROOMS)
     models = reference.value * xr.DataArray([1.1, 1.4], {"model": ["a", "b"]})
-    drawn = panels(ps.plot.gallery(models, reference, samples=["yard", "attic"], images=reference))
+    whole = ps.erp(np.ones((3, 4, 8)) * [[[1]], [[2]], [[3]]], samples=ROOMS)
+    pinned = ps.freeze_protocol("range", protocol_id="x", reference=whole)
+    given = {"images": reference, "protocol": pinned.signature}
+    drawn = panels(ps.plot.gallery(models, reference, samples=["yard", "attic"], **given))
     for name, colour in [
         ("attic: reference", colormaps["magma_r"](0.0)),
         ("attic: b", colormaps["magma_r"](0.2)),

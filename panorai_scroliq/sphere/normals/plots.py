@@ -38,7 +38,7 @@ def angle_map(
     reference: PanoramaData,
     *,
     sample: Any = None,
-    protocol: EvaluationProtocol | None = None,
+    protocol: EvaluationProtocol | str | None = None,
     projection: maps.Projection = "erp",
     vmax: float = 45,
     bare: bool = False,

@@ -26,9 +26,7 @@ from .tiles import Tile
 _NAMES = ("prediction", "reference", "supported", "comparable")
 
 
-def frozen_terms(
-    protocol: Any, options: Mapping[str, Any], among: Collection[Evaluator], reference: Any = None
-) -> Terms:
+def frozen_terms(protocol: Any, options: Mapping[str, Any], among: Collection[Evaluator]) -> Terms:
     """Read a protocol or a signature, and refuse options beside it other than its own metrics."""
     metrics = options.get("metrics") or ()
     if any(map(callable, metrics)):
@@ -38,14 +36,17 @@ def frozen_terms(
             f"A protocol fixes every option, so {some(options)} cannot be given beside it. "
             "Leave it out, or freeze another protocol."
         )
-    return Terms.of_protocol(protocol, among, reference, metrics)
+    if isinstance(protocol, str):  # any part of its samples will do, so no hash can be checked
+        return Terms.of_signature(protocol, among, metrics)
+    return Terms.of_protocol(protocol, among, metrics=metrics)
 
 
 def settled(terms: Terms, reference: Any) -> xr.Dataset:
     """Check how a reference was read. One whose content is pinned is not doubted again."""
     terms.pins.require_reading(reference)
     reference = as_dataset(reference, "reference", "value", "ps.erp")
-    return reference.assign_attrs({PINNED: True}) if terms.pins.reference_digest else reference
+    is_pinned = terms.pins.reference_digest or "reference" in terms.hashes
+    return reference.assign_attrs({PINNED: True}) if is_pinned else reference
 
 
 def set_up(evaluator: Evaluator, prediction: Any, reference: Any, options: Any) -> SetUp:

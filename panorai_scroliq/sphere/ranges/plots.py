@@ -61,7 +61,7 @@ def error_map(
     reference: PanoramaData,
     *,
     sample: Any = None,
-    protocol: EvaluationProtocol | None = None,
+    protocol: EvaluationProtocol | str | None = None,
     relative: bool = False,
     projection: Projection = "erp",
     vmax: float | None = None,
@@ -82,7 +82,7 @@ def error_map(
     sample
         The label of the sample to show, if there are several.
     protocol
-        A protocol of range, in place of the options.
+        A protocol of range or its signature, in place of the options.
     relative
         Show ``|p - r| / r``, whose mean is ``abs_rel``, and not ``|p - r|``, whose mean is ``mae``.
     projection
@@ -183,7 +183,7 @@ def error_by_confidence(
     prediction: PanoramaData,
     reference: PanoramaData,
     *,
-    protocol: EvaluationProtocol | None = None,
+    protocol: EvaluationProtocol | str | None = None,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:

@@ -147,7 +147,7 @@ def _legend(gallery: Gallery, scalar: Scalar, lacking: bool) -> Iterator[tuple[A
     for row in gallery.rows.values():
         found.update(code for _, error in row.models.values() for code in np.unique(error.state))
     states = dict(_STATES[code] for code in sorted(found - {COMPARABLE}))
-    entries += [*look.keys.items(), *states.items(), (None, f"numbers: {scalar.name}")]
+    entries += [*look.keys.items(), *states.items(), (None, f"numbers: {scalar.heading}")]
     for mark, words in entries:
         room = _BAR + 0.07 if isinstance(mark, Scale) else (_KEY + 0.04) * bool(mark)
         yield mark, words, _length(words) + room
@@ -193,12 +193,15 @@ def printed(
     headings = {slot: _fitted(name, panel - _GAP, _LARGE, 2) for slot, name in words.items()}
     top = _LINE * max(map(len, headings.values())) + _GAP
 
-    legend: list[list[tuple[Any, str, float]]] = [[]]
+    legend: list[list[tuple[Any, str, float]]] = []
     lacking = any(len(row.models) < len(shown) for row in gallery.rows.values())
     for entry in _legend(gallery, scalar, lacking):
-        if legend[-1] and sum(e[2] + _SPACE for e in legend[-1]) + entry[2] > layout.width - _SPACE:
-            legend.append([])
-        legend[-1].append(entry)
+        room = layout.width - 2 * _GAP - entry[2]
+        fitting = [line for line in legend if sum(e[2] + _SPACE for e in line) <= room]
+        if fitting:
+            fitting[0].append(entry)
+        else:
+            legend.append([entry])
     depths = [_LINE + 0.11 * any(isinstance(e[0], Scale) for e in line) for line in legend]
     bottom = top + pitch * (len(gallery.rows) - 1) + block + 2 * _GAP
     size = layout.width, bottom + sum(depths)
