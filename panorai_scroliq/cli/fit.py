@@ -1,8 +1,8 @@
 """The flags and the output that the scroll commands share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -69,13 +69,18 @@ class MeshFlags(FitFlags):
     """The scan that the meshes lie in."""
 
 
-def show(finding: Finding, output: Output, allow: Sequence[str] | None = None) -> int:
-    """Print one finding, and return the exit code."""
+def show(
+    finding: Finding, output: Output, allow: Sequence[str] | None = None, signature: str = ""
+) -> int:
+    """Print one finding with the signature of its run, if any, and return the exit code."""
     from ..scroll.judging.verdict import named_evidence
 
     allowed = named_evidence("--allow", allow or ())
     table = findings_table([finding], flat=output.format == "csv")
-    output.show([table], {finding.name: finding.to_dict()})
+    document: dict[str, Any] = {finding.name: finding.to_dict()}
+    if signature:
+        table, document["signature"] = replace(table, signatures={"": signature}), signature
+    output.show([table], document)
     if not_shown := finding.verdict == "undecided" and finding.name not in allowed:
         tell(f"NOT SHOWN: {finding.name}. To accept that, give --allow {finding.name}.")
     return int(finding.passed is False or not_shown)

@@ -197,6 +197,7 @@ def _judge_alone(
 ) -> int:
     """Judge a surface without annotations: by itself, or against a volume."""
     from ..report.tables.scores import kept_note
+    from ..runs.citing.signatures import signed
     from ..runs.flow import Entry, score_and_keep
     from ..scroll.checks.results import SurfaceRun
     from ..scroll.files.review import Review, review_folder
@@ -218,7 +219,7 @@ def _judge_alone(
         if folder:
             review_of = Review.of_check if evaluator is CHECK else Review.of_support
             review_of(cast(SurfaceRun, run).to_dataset()).write(folder, sides[0])
-    code = show(run.findings[0], output)
+    code = show(run.findings[0], output, signature=signed(run))
     if report is not None:
         named = runs_for_report([run], archiving.model or "fit")
         with cluster.running("Reporting"):

@@ -238,8 +238,8 @@ def test_each_format_signs_its_table_so_that_it_can_be_pasted():
 
 @pytest.mark.thorough
 def test_commands_take_a_signature_back(scene, command):
-    if scene.evaluator.name == "sheets":
-        pytest.skip("it has no command")
+    if scene.evaluator.name in ("sheets", "layout"):
+        pytest.skip("it has no command, or one with an option")
     scene.run_command(command, "good", protocol=scene.protocol.signature)
     wrong = scene.protocol.signature.partition("|reference:")[0] + "|reference:00000000"
     refusal = scene.run_command(command, "good", protocol=wrong, codes=(2,))
