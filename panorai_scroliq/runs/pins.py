@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
 import xarray as xr
@@ -83,25 +83,30 @@ class Pins:
                 "in the same way, delete that part."
             )
 
+        @cache
+        def read() -> dict[str, Any]:
+            return run_class(self.evaluator).pins_of(self.evaluator, reference, options)
+
         pins = self
         if "samples" in hashes:
-            if samples is None and not hasattr(reference, "dims"):
+            if samples is None and reference is None:
                 raise refusal("samples", "none were given")
-            labels = _sorted_labels(
-                "samples", row_labels(reference) if samples is None else samples
-            )
+            if samples is None:  # a volume has no labels of its own
+                samples = row_labels(reference) if hasattr(reference, "dims") else read()["samples"]
+            labels = _sorted_labels("samples", samples)
             if (found := samples_hash(labels)) != hashes["samples"].lower():
                 raise refusal("samples", f"these are {found}")
             pins = replace(pins, samples=labels)
         if short := hashes.get("reference", "").lower():
             if reference is None:
                 raise refusal("reference", "none was given")
-            own = run_class(self.evaluator).pins_of(self.evaluator, reference, options)
-            if (digest := own["reference_digest"])[:HASH_DIGITS] != short:
+            if (digest := read()["reference_digest"])[:HASH_DIGITS] != short:
                 other = refusal("reference", f"this one is {digest[:HASH_DIGITS]}")
                 equal = replace(pins, reference_digest=short).equivalent_digests(reference, other)
                 digest = set_digest(equal)
-            pins = replace(pins, reference_digest=digest, reference_grid=own.get("reference_grid"))
+            pins = replace(
+                pins, reference_digest=digest, reference_grid=read().get("reference_grid")
+            )
         return pins
 
     def require_labels(self, labels: Sequence[str], side: str) -> None:
