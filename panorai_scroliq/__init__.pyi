@@ -12,6 +12,7 @@ from .api.protocols import freeze_protocol as freeze_protocol
 from .api.protocols import make_record as make_record
 from .api.readers import read_dataset as read_dataset
 from .api.readers import read_panoramas as read_panoramas
+from .api.scorer import Scorer as Scorer
 from .api.stores import open_store as open_store
 from .api.stores import write_store as write_store
 from .core.errors import InputError as InputError

@@ -122,7 +122,7 @@ class Pins:
         raise InputError(
             f"The protocol pins {len(self.samples):,} samples, and the {side} is another split: it "
             f"{' and '.join(causes) or 'repeats some'}. Select exactly the protocol's samples, or "
-            "freeze a new version of it."
+            "freeze a new version of it. To score the split in batches, use ps.Scorer."
         )
 
     def require_reading(self, reference: Any) -> None:
@@ -132,6 +132,11 @@ class Pins:
 
     def require_digest(self, found: str | None) -> None:
         """Refuse other content than is pinned."""
+        if self.reference_digest and found is None:
+            raise InputError(
+                "The protocol pins the content of its reference, and the result has no digest of "
+                "all of it. Score every sample of the split, and pass the result whole."
+            )
         if self.reference_digest not in (None, found):
             raise OtherContentError(
                 f"The protocol pins a reference with the digest {self.reference_digest}, and this "

@@ -9,7 +9,7 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -90,6 +90,10 @@ class Figures:
     def with_data(self, data: xr.Dataset) -> Self:
         """Return the same with some of its data, or with more."""
         return replace(self, data=data)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is cached, since formulas may be lambdas."""
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
 
 class Summary(Figures):

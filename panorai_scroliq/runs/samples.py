@@ -80,7 +80,11 @@ class SampleRun(Run):
         labels = self.data.indexes.get("sample")
         if labels is None or labels.is_unique:
             return self
-        run, firsts = self.load(), ~labels.duplicated()
+        run = self.load()
+        # A batch that was scored against the whole reference lacks the samples of the others.
+        absent = (run.data["status"] == "missing").transpose("sample", ...).values
+        order = np.argsort(absent.reshape(len(labels), -1).all(axis=1), kind="stable")
+        firsts = ~labels[order].duplicated()[np.argsort(order)]
         originals = np.flatnonzero(firsts)[labels[firsts].get_indexer(labels)]
         same = run._same_reference_statistics(np.arange(len(labels)), run, originals)
         if not same.all():
@@ -89,6 +93,17 @@ class SampleRun(Run):
                 "so it is no padding. Give each sample its own label."
             )
         return run.with_data(run.data.isel(sample=firsts))
+
+    def with_missing(self, labels: Sequence[str]) -> Self:
+        """Add samples of which nothing was seen. Each weighs what the others do on average."""
+        data = self.data.drop_vars([n for n, c in self.data.coords.items() if "sample" in c.dims])
+        rows = data.isel(sample=[0] * len(labels)).copy(deep=True)
+        rows["status"].values[:], rows["reason"].values[:] = "missing", ""
+        for statistic in (s for s in self.evaluator.statistics if s.name in data):
+            usual = data[statistic.name].values.mean(axis=0)
+            rows[statistic.name].values[:] = usual if statistic.of_reference else 0
+        joined = xr.concat([data, rows], "sample", data_vars="minimal")
+        return self.with_data(joined.assign_coords(sample=[*self.labels, *labels])).restore()
 
     def summarize(self, by: Any = None) -> Summary:
         """See `Run.summarize`."""
@@ -184,12 +199,16 @@ class SampleRun(Run):
             digests, pins = compute_together(both)[0]["digest"], tried.attrs
         return pins | {"samples": row_labels(digests), "reference_digest": set_digest(digests)}
 
-    def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> NDArray[np.bool_]:
+    def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> Any:
         """Compare digests or, without those, what the runs have measured of their references."""
         name = "reference_digest"
         if name in self.data and name in other.data:
             return np.equal(self.values(name, rows), other.values(name, other_rows))
-        return self._same_reference_statistics(rows, other, other_rows)
+        same = self._same_reference_statistics(rows, other, other_rows)
+        if "samples" in self.protocol.parameters:  # see `with_missing`
+            same |= self.values("status", rows) == "missing"
+            same |= other.values("status", other_rows) == "missing"
+        return same
 
     def _same_reference_statistics(self, rows: Rows, other: Run, other_rows: Rows) -> Any:
         same = np.ones(len(rows), bool)
