@@ -33,7 +33,7 @@ def as_batch(inputs: Panoramas, side: str, value: Any, **planes: Any) -> Arrays:
     for name, given in planes.items():
         if given is None:
             continue
-        plane = np.asarray(as_array(given, name))
+        plane: Any = np.asarray(as_array(given, name))
         if plane.ndim == 4 or (plane.ndim == 3 and plane.shape[1:] != shape[1:]):
             plane = _channels_first(plane)
         if plane.ndim == 3 and value.ndim == 4 and plane.shape == value.shape[1:] != shape:
@@ -76,7 +76,7 @@ def labelled(arrays: Arrays, samples: Sequence[Any], **declared: Any) -> xr.Data
     """Label one side of a batch."""
     value, planes = arrays["value"], {n: a for n, a in arrays.items() if n != "value"}
     dims = ("sample", *["channel"] * (value.ndim - 3), "lat", "lon")
-    return erp(value, samples=samples, dims=dims, **planes, **declared)
+    return erp(value, samples=samples, dims=dims, **declared | planes)
 
 
 def form_of(*sides: Arrays) -> tuple[Any, ...]:
