@@ -4,7 +4,6 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -30,8 +29,8 @@ from .planes import terms_for
 _MOST_OUTCOMES, _MOST_PARTS = 1024, 32
 """How many are kept as Python objects, before they are joined into columns."""
 
-Digests = dict[tuple[str | None, Any], dict[str, str]]
-"""The digest of each sample's reference, for each of the units and dtypes that it may stand for."""
+Digests = dict[Any, dict[str, str]]
+"""The digest of each sample's reference, for each dtype that holds its values."""
 
 
 class Scorer:
@@ -43,15 +42,16 @@ class Scorer:
     Parameters
     ----------
     protocol
-        An evaluator's name, such as ``"range"``, or a protocol. If that pins its samples, batches
-        are parts of the split, and a sample that never came is missing.
+        An evaluator's name, such as ``"range"``, a protocol or a signature. If that pins its
+        samples, batches are parts of the split, and one that never came is missing.
     units, prediction_units, lat_range
         As in `erp`, for bare arrays. The prediction has the reference's units, unless it is in
         ``"relative"`` or ``"disparity"``.
     how
         As in `summarize`.
     **options
-        Those of the evaluator's function, such as `range_metrics`.
+        Those of the evaluator's function, such as `range_metrics`. Beside a protocol, only its
+        own ``metrics``.
 
     Examples
     --------
@@ -80,7 +80,12 @@ class Scorer:
                 f"The {terms.evaluator.name} evaluator scores a whole spec, and no batches. Score "
                 "each checkpoint with ps.evaluate, and draw them with ps.plot.progress."
             )
-        units = units or (terms.pins.reference_reading or {}).get("units")
+        if terms.hashes:
+            raise InputError(
+                "The signature pins samples or a reference, which no single batch shows. Pass "
+                "ps.EvaluationProtocol.from_signature(signature, samples=..., reference=...)."
+            )
+        units = units or (terms.pins.reference_grid or {}).get("units")
         band = {} if lat_range is None else {"lat_range": lat_range}
         self._declared = {"units": prediction_units or units, **band}, {"units": units, **band}
         self._how, self._split = how or terms.how, frozenset(terms.pins.samples or ())
@@ -266,16 +271,12 @@ class Scorer:
             self._join()
 
     def _hash(self, reference: Any, labels: list[Any]) -> Digests:
-        """Hash a batch as each reference that it may be a part of. Its pixels will be gone."""
-        evaluator, found = self._terms.evaluator, {}
-        others, stated = evaluator.inputs.equivalent_digests, reference.attrs.get("units")
-        for units in [stated] if stated or not others else [None, "m"]:
-            side = reference.assign_attrs(units=units) if units else reference
-            own = side_digests(evaluator, side, "reference")
-            for digests in (own, *(others()(evaluator.inputs, side) if others else ())):
-                values = np.ravel(digests.values).tolist()
-                found[units, digests.name] = dict(zip(map(str, labels), values, strict=True))
-        return found
+        """Hash a batch in each dtype that it may have been frozen in. Its pixels will be gone."""
+        evaluator, names = self._terms.evaluator, list(map(str, labels))
+        found = [side_digests(evaluator, reference, "reference")]
+        if others := evaluator.inputs.equivalent_digests:
+            found += others()(evaluator.inputs, reference)
+        return {one.name: dict(zip(names, np.ravel(one).tolist(), strict=True)) for one in found}
 
     def _tabulate(self) -> None:
         """Turn the outcomes into a part, with a column for each statistic."""
@@ -359,12 +360,11 @@ def _add_digests(digests: Digests, more: Digests) -> None:
 
 def _with_pinned_digests(run: Run, found: Digests, pinned: str) -> Run:
     """Add the digests of the reference that is pinned, or refuse the one that came."""
-    for (units, _), by_label in found.items():
+    for by_label in found.values():
         values = np.array([by_label.get(label, "") for label in run.labels], object)
         digests = xr.DataArray(values, {"sample": run.data["sample"].values}, "sample")
         if set_digest(digests) == pinned:
-            data = run.data.assign(reference_digest=digests.variable)
-            return replace(run, data=data.assign_attrs(units=units) if units else data)
+            return run.with_data(run.data.assign(reference_digest=digests.variable))
     raise InputError(
         "The protocol pins the content of its reference, and the batches had other values, masks "
         "or units. Give them exactly as they were frozen. If your loader rounds or resizes them, "

@@ -99,7 +99,7 @@ class SampleRun(Run):
         data = self.data.drop_vars([n for n, c in self.data.coords.items() if "sample" in c.dims])
         rows = data.isel(sample=[0] * len(labels)).copy(deep=True)
         rows["status"].values[:], rows["reason"].values[:] = "missing", ""
-        for statistic in (s for s in self.evaluator.statistics if s.name in data):
+        for statistic in (s for s in self.statistics if s.name in data):
             usual = data[statistic.name].values.mean(axis=0)
             rows[statistic.name].values[:] = usual if statistic.of_reference else 0
         joined = xr.concat([data, rows], "sample", data_vars="minimal")

@@ -126,6 +126,23 @@ def test_scorers_pickle_and_merge(named):
         merged.merge(fed(max_range=5))
 
 
+@ps.pixel_metric(better="lower")
+def too_near(prediction, reference):
+    return prediction < 0.9 * reference
+
+
+def test_an_own_metric_is_scored_pickled_and_missed_as_any_other():
+    protocol = ps.freeze_protocol("range", protocol_id="p", samples=NAMES, metrics=[too_near])
+    stored = ps.EvaluationProtocol.from_json(protocol.to_json())
+    scorer = pickle.loads(pickle.dumps(fed(range(4), stored, metrics=[too_near], units="m")))
+    assert scorer.compute()["too_near"] == np.inf
+    weights, near = brute_force.weights((8, 16)) * (TRUTH > 0), 0.9 * TRUTH.astype(float) > GUESS
+    expected = np.average(near, (1, 2), weights).mean()
+    assert fed([4, 5, 6], scorer=scorer).compute()["too_near"] == pytest.approx(expected)
+    with pytest.raises(ps.InputError, match="from_signature"):
+        ps.Scorer(protocol.signature, metrics=[too_near])
+
+
 def test_it_holds_no_pixels_and_joins_what_it_keeps(monkeypatch):
     monkeypatch.setattr(module, "_MOST_OUTCOMES", 2)
     monkeypatch.setattr(module, "_MOST_PARTS", 1)
