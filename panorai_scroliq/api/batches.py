@@ -4,7 +4,8 @@ Labelling a batch takes longer than scoring a small one. So only the first batch
 labelled, which checks all that can be checked without a pixel, and later ones reuse its plan.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
@@ -20,7 +21,8 @@ from ..sphere.geometry.arrays import as_array
 from ..sphere.panoramas.cutting import Place
 from ..sphere.panoramas.dataset import erp
 from ..sphere.panoramas.declaration import Panoramas
-from ..sphere.panoramas.scoring import sample_steps, schema_of
+from ..sphere.panoramas.scoring import sample_steps, schema_of, thread_count
+from ..sphere.panoramas.tiles import BAND_PIXELS, STRIP_PIXELS
 
 Arrays = dict[str, NDArray[Any]]
 """One side of a batch: its ``value`` and any other plane, with samples first and columns last."""
@@ -90,8 +92,7 @@ class Plan:
 
     score_sample: Callable[..., Outcome]
     schema: ResultSchema
-    rows: slice
-    columns: slice
+    extent: tuple[slice, slice]
 
     @classmethod
     def of(cls, evaluator: Evaluator, options: Any, sides: Sequence[xr.Dataset]) -> Self | None:
@@ -104,17 +105,18 @@ class Plan:
             return None
         run = sample_steps(measure, checked[0], checked[1], "record", lazy=False)[-1]
         rows, columns = (slice(0, size) for size in measure.grid.shape)
-        return cls(run, schema_of(measure, checked[1]), rows, columns)
+        return cls(run, schema_of(measure, checked[1]), (rows, columns))
 
     def score(self, predicted: Arrays, truth: Arrays, labels: Sequence[Any]) -> list[Outcome]:
         """Return each sample's statistics."""
 
-        def piece(side: Mapping[str, Any], i: int) -> dict[str, Any]:
-            return {name: array[i] for name, array in side.items()}
+        def score_one(i: int) -> Outcome:
+            place = Place(describe_item(None, [("sample", labels[i])]), True, *self.extent)
+            pieces = ({n: array[i] for n, array in side.items()} for side in (predicted, truth))
+            return self.score_sample(*pieces, place)
 
-        names = (describe_item(None, [("sample", label)]) for label in labels)
-        places = (Place(name, True, self.rows, self.columns) for name in names)
-        return [
-            self.score_sample(piece(predicted, i), piece(truth, i), place)
-            for i, place in enumerate(places)
-        ]
+        # A small sample is mostly Python, and a large one is cut into bands for threads already.
+        if len(labels) < 2 or not STRIP_PIXELS < truth["value"][0].size <= BAND_PIXELS:
+            return list(map(score_one, range(len(labels))))
+        with ThreadPoolExecutor(thread_count()) as pool:
+            return list(pool.map(score_one, range(len(labels))))

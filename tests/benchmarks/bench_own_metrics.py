@@ -24,8 +24,7 @@ def bench_own_pixel_metric(scratch):
     valid[:40] = valid[200:300, 100:400] = False
     sides = [ps.erp(p, valid=valid, samples=range(8), units="m") for p in planes]
     score = partial(ps.range_metrics, *sides, max_range=10)
-    # The first is so cheap that writing out the planes takes longer, so it has no target.
-    for function, target in (too_near, None), (log_gap, 2):
+    for function in too_near, log_gap:
         with dask.config.set(num_workers=1):
             with_it, without, alone = best_times(
                 partial(score, metrics=["mae", ps.pixel_metric("lower")(function)]),
@@ -34,4 +33,4 @@ def bench_own_pixel_metric(scratch):
                 repeat=9,
             )
         work = f"The own pixel metric {function.__name__}, against its function alone"
-        yield time_ratio(work, with_it - without, alone, at_most=target)
+        yield time_ratio(work, with_it - without, alone, at_most=2)

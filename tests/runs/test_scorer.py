@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import panorai_scroliq as ps
+from panorai_scroliq.api import batches
 from panorai_scroliq.api import scorer as module
 from tests.cases import CASES, SAMPLES, Scene
 from tests.sphere import brute_force
@@ -40,7 +41,8 @@ def by_numpy(rows=range(7)):
 
 
 @pytest.mark.parametrize(("size", "named"), [(1, True), (3, False), (7, True)])
-def test_batches_give_the_figures_of_plain_numpy_as_floats(size, named):
+def test_batches_give_the_figures_of_plain_numpy_as_floats(size, named, monkeypatch):
+    monkeypatch.setattr(batches, "STRIP_PIXELS", 0)  # so that threads share a batch
     scorer = fed(size=size, named=named)
     figures = scorer.compute()
     brute_force.assert_close(figures, by_numpy())

@@ -172,8 +172,12 @@ def sample_steps(
     scoring = Scoring(measure.options, prediction.declared, reference.declared)
     to_glimpse = partial(Glimpse.of_tile, measure.grid) if doubt else None
     steps = to_tile, to_glimpse, partial(_make_outcome, on_error, doubt, scoring)
-    threads = 0 if lazy else dask.config.get("num_workers", None) or CPU_COUNT
-    return *steps, partial(_run_on_one_tile, measure, *steps, threads)
+    return *steps, partial(_run_on_one_tile, measure, *steps, 0 if lazy else thread_count())
+
+
+def thread_count() -> int:
+    """Return how many threads may score input that is in memory: as many as dask would use."""
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def run_plan(
