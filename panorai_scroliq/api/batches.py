@@ -77,8 +77,9 @@ def _with_axes(value: NDArray[Any], has_channels: bool, side: str) -> NDArray[An
 def labelled(arrays: Arrays, samples: Sequence[Any], **declared: Any) -> xr.Dataset:
     """Label one side of a batch."""
     value, planes = arrays["value"], {n: a for n, a in arrays.items() if n != "value"}
+    declared.update(planes)
     dims = ("sample", *["channel"] * (value.ndim - 3), "lat", "lon")
-    return erp(value, samples=samples, dims=dims, **declared | planes)
+    return erp(value, samples=samples, dims=dims, **declared)
 
 
 def form_of(*sides: Arrays) -> tuple[Any, ...]:
