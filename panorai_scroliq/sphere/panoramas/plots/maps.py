@@ -90,7 +90,7 @@ def set_up_map(
             f"This plot is of {evaluator.name}, and the protocol of {other:.80}. Give another."
         )
     else:
-        terms = frozen_terms(protocol, options, [evaluator], sides[1])
+        terms = frozen_terms(protocol, options, [evaluator])
     return set_up(evaluator, sides[0], settled(terms, sides[1]), whole_sphere(terms.options))
 
 
