@@ -1,5 +1,6 @@
 """The signature and the sentence of a protocol, which need the list of evaluators."""
 
+from copy import copy
 from typing import Any, cast
 
 import xarray as xr
@@ -35,12 +36,16 @@ def protocol_of(result: xr.Dataset) -> EvaluationProtocol:
     """
     evaluator = evaluator_of(result, KNOWN)
     if "metric" in result.dims and "protocol" in result.attrs:  # a comparison
-        options = evaluator.options_of(parse_protocol(result.attrs["protocol"]).parameters)
-        return stated_protocol(Figures(result, evaluator, options))
-    if "protocol" in result.dims:
+        parameters = parse_protocol(result.attrs["protocol"]).parameters
+        data, options = result, evaluator.options_of(parameters)
+    elif "protocol" in result.dims:
         raise InputError("These figures are of several protocols. Pass one of their runs.")
-    data, options = unstamp(result, evaluator)
-    return stated_protocol(Figures(data, evaluator, options))
+    else:
+        data, options = unstamp(result, evaluator)
+    figures = Figures(data, evaluator, options)
+    protocol = copy(stated_protocol(figures))  # runs in other units may share the cached one
+    protocol._set(_units=figures.units)
+    return protocol
 
 
 def signature(protocol: EvaluationProtocol) -> str:

@@ -185,7 +185,8 @@ def _check(all_terms: "Sequence[Terms]", predictions: "Sequence[Source]", output
     pins, find = terms.pins, terms.evaluator.inputs.dry_run
     if others or not (find and pins.samples):
         raise InputError(
-            "--dry-run needs one --protocol that pins its samples, as freeze --reference writes."
+            "--dry-run needs one --protocol that pins its samples: the file that freeze "
+            "--reference writes. A signature does not list them."
         )
     labels, columns = list(pins.samples), ["prediction", *Fault._fields]
     found = {display_path(one.path): find()(terms, one, labels) for one in predictions}

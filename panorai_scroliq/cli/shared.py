@@ -156,13 +156,15 @@ class ArchiveFlags:
 
 
 def _tags(given: Sequence[str]) -> dict[str, Any]:
-    """Read NAME=VALUE. A value that is written as a number is one."""
+    """Read NAME=VALUE. What is written as a number is one, but not a commit such as 12345e6."""
     pairs = [one.partition("=") for own in given for one in re.split(r"[ ,]+(?=[\w.-]+=)", own)]
     if twice := repeated(name for name, _, _ in pairs):
         raise InputError(f"--tag has {some(twice)} twice. Give each tag one value.")
     tags: dict[str, Any] = {}
     for name, _, value in pairs:
-        number = re.fullmatch(r"[-+]?(?:(\d+)|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)", value)
+        number = re.fullmatch(
+            r"(?!\d{4,}e\d)[-+]?(?:(\d+)|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)", value
+        )
         tags[name] = value if not number else int(value) if number[1] else float(value)
     return tags
 

@@ -53,6 +53,8 @@ class EvaluationProtocol(Document):
     _kind: ClassVar[str] = "protocol"
     _functions: ClassVar[Sequence[Any]] = ()
     """The own metrics that it was frozen with. Its JSON has only their hashes."""
+    _units: ClassVar[str | None] = None
+    """Those of the result that it was taken from, for its sentence."""
 
     protocol_id: str
     version: int

@@ -117,7 +117,7 @@ def require_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
     if twice := repeated(by):
         raise InputError(f"by repeats {some(twice)}. Give each name once.")
     for dim in set(bins_in(by)).difference(result.dims):
-        example = "6" if dim == BIN_DIM else "[2, 5]"
+        example = "6 (--lat-bins 6)" if dim == BIN_DIM else "[2, 5] (--range-bins 2 5)"
         raise InputError(
             f"The result has no {_BINS[dim]}s. Score, or freeze, with {dim}s={example}."
         )
@@ -126,7 +126,8 @@ def require_groups(result: xr.Dataset, by: Sequence[Hashable]) -> None:
             known = [key for key, coord in result.coords.items() if coord.dims == ("sample",)]
             raise InputError(
                 f"by={name!r} is not a coordinate of sample. Choose from {some(known, 20)}, or "
-                f"add it with .assign_coords({name}=('sample', values))."
+                f"add it with .assign_coords({name}=('sample', values)), or as a group "
+                f"(?P<{name}>...) of --reference-pattern."
             )
         if result[name].isnull().any():
             raise InputError(f"Some samples have no {name}, and would drop out. Give each one.")

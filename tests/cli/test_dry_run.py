@@ -70,6 +70,14 @@ def test_every_faulty_sample_is_named(command, flags):
     assert (code, faults[:3]) == (1, ["missing b", "failed c", "failed d"])
 
 
+@pytest.mark.parametrize("flags", ["", "--max-range 200"])
+def test_undeclared_millimetres_are_refused_as_in_scoring(command, flags):
+    freeze(command, *flags.split())
+    assert both_ways(command, "range", "entry") == (0, [])
+    np.save("entry/c.npy", np.full((4, 8), 3600.0))
+    assert both_ways(command, "range", "entry") == (2, ["refused"])
+
+
 def test_a_refusal_hides_no_other_fault(command):
     freeze(command, entry=(8, 16))
     spoil((8, 16))

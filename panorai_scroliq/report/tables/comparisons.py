@@ -136,7 +136,8 @@ def comparison_tables(compared: Comparison) -> list[Table]:
     ]
     if "coverage" not in comparison["metric"].values:
         rows.append(["coverage", *comparison["coverage"].values.tolist(), ""])
-    rows += [[f"{count} {item}s", *comparison[count].values.tolist(), ""] for count in COUNTS]
+    counted = f"{item}s of all runs" if "over" in attrs else f"{item}s"
+    rows += [[f"{count} {counted}", *comparison[count].values.tolist(), ""] for count in COUNTS]
     rows += [[n, *map(shown, comparison[n].values.tolist()), ""] for n in attrs.get("evidence", ())]
     title = protocol.evaluator + f", protocol {protocol.protocol_id}" * protocol.is_named
     title += f", on {attrs['dataset']}" if "dataset" in attrs else ""

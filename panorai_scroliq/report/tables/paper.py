@@ -130,7 +130,8 @@ class PaperTable:
         if note := spread_note(own.ranked for own in self._groups.values()):
             yield note
         if any(cell.half_width for cell in cells):
-            yield "± is half the width of a 95% bootstrap interval."
+            where = "In the other columns, " if note else ""
+            yield f"{where}± is half the width of a 95% bootstrap interval."
         if any(cell.close for cell in cells):
             units = dict.fromkeys(own.drawn_by for own in self._groups.values() if own.drawn_by)
             drawn = f", drawing each {' or '.join(units)} whole" if units else ""
@@ -146,7 +147,7 @@ class PaperTable:
                 yield f"{_INCOMPLETE} Incomplete, and not ranked: {name} on {title}, {lack}."
             whole = own.ranked.with_data(ranked.isel(run=ranked["covered"].all("metric").values))
             yield from (
-                type(line)(f"{title}: {line}")
+                type(line)(f"{title}: {line.removeprefix(f'{title}: ')}")
                 for line in cautions(whole)
                 if "part" not in ranked.attrs
             )

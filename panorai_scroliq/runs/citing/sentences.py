@@ -14,7 +14,11 @@ def describe(terms: Terms) -> str:
     """Say what is done to the inputs, and then what is reported of which samples."""
     evaluator, options, pins, preset = terms.evaluator, terms.options, terms.pins, terms.preset
     reading = evaluator.reading(pins.reference_reading or {})
-    units = preset.units if preset else getattr(reading, "units", None)
+    units = (
+        (preset.units if preset else getattr(reading, "units", None))
+        or (pins.reference_grid or {}).get("units")
+        or (terms.protocol and terms.protocol._units)
+    )
     steps = [*reading.steps(), *options.steps(f" {units}" if units else "")]
     opening = "We"
     if preset and terms.protocol:

@@ -12,9 +12,9 @@ from ...core.errors import InputError
 HASH_DIGITS = 8
 _WORDS = {"none": None, "true": True, "false": False}
 _MARKUP = re.compile(r"\\(?:string|allowbreak|texttt|par)|[\\{}`\s]")
-_FRAME = re.compile(
-    r"(?:[^|]*?signature[^|]*?:\s)?(.*?)(?:\(panorai-\s*scroliq\s[^|]*)?", re.I | re.S
-)
+# A title may hold colons and bars, so the words before a signature end where its head follows.
+_LEAD_IN = r"[^|]*?signature.*?:\s+(?=[^\s|]*\s*(?:\||\(panorai|$))"
+_FRAME = re.compile(rf"(?:{_LEAD_IN})?(.*?)(?:\(panorai-\s*scroliq\s[^|]*)?", re.I | re.S)
 
 
 def versioned(signature: str) -> str:

@@ -275,7 +275,7 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
         "how": first.how,
         "left_out": matched.left_out,
     }
-    attrs |= {name: first.data.attrs[name] for name in ("by", "part") if name in first.data.attrs}
+    attrs |= {n: first.data.attrs[n] for n in ("units", "by", "part") if n in first.data.attrs}
     if len(members) < len(runs):
         tags = (differing_tags(matched.runs[name] for name in own) for own in members.values())
         attrs["over"] = " and ".join(sorted({tag for own in tags for tag in own}))

@@ -14,7 +14,7 @@ from ..citing.signatures import signature_of, signed
 from ..evaluator import Evaluator
 from ..run import Run, Runs
 from .comparison import Comparison, compare_runs, with_long_names
-from .matching import IncomparableError, require_comparable
+from .matching import IncomparableError, has_own_name, require_comparable
 from .parts import parts_of
 from .repeats import as_rows, require_pooled, row_names
 
@@ -42,7 +42,10 @@ def comparable_groups(runs: Runs, common: bool = False) -> Groups:
             group[name] = run
         else:
             groups.append({name: run})
-    firsts = [max(own.values(), key=lambda run: "title" in run.data.attrs) for own in groups]
+    firsts = [
+        max(own.values(), key=lambda run: ("title" in run.data.attrs, has_own_name(run)))
+        for own in groups
+    ]
     mixed = len({first.evaluator.name for first in firsts}) > 1
     titles = [_title(first, mixed) for first in firsts]
     grouped: Groups = {}
@@ -107,7 +110,7 @@ def _telling_parts(run: Run, alike: Sequence[Run]) -> list[str]:
 
 
 def _belongs(name: str, run: Run, group: Runs, common: bool) -> bool:
-    first = next(iter(group))
+    first = max(group, key=lambda own: has_own_name(group[own]))
     try:
         require_comparable({first: group[first], name: run}, common)
     except IncomparableError:

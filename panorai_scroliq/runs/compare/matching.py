@@ -18,8 +18,9 @@ from ..run import Rows, Run, Runs, with_rows
 SharedRows = dict[str, Rows]
 """For each run, the positions of the rows that all share, in the order of their labels."""
 
+_OF_THE_NAME = ("protocol_id", "version")
 # A test set that grew has other pins, and so another version or name.
-_OF_THE_SPLIT = (*SPLIT_PINS, "protocol_id", "version")
+_OF_THE_SPLIT = (*SPLIT_PINS, *_OF_THE_NAME)
 USE_COMMON = "To compare on what they share, pass common=True (--common)."
 
 
@@ -108,7 +109,6 @@ def _terms(run: Run, common: bool) -> dict[str, Any]:
     """List what comparable runs agree in. An option that a protocol leaves out has its default."""
     terms = run.protocol.to_dict()
     parameters = terms.pop("parameters")
-    terms["protocol_id"] = run.protocol.protocol_id if run.protocol.is_named else None
     parameters.pop("reference_reading", None)  # the reference's content decides, not its files
     terms |= thaw(run.options.implied_values()) | parameters
     for option in fields(run.options):
@@ -119,10 +119,21 @@ def _terms(run: Run, common: bool) -> dict[str, Any]:
     return {name: value for name, value in terms.items() if not (common and name in _OF_THE_SPLIT)}
 
 
+def has_own_name(run: Run) -> bool:
+    """Tell whether a user named a run's protocol. One from a signature has at most a preset's."""
+    name = run.protocol.protocol_id.removesuffix("-changed")
+    return run.protocol.is_named and not (run.preset and name == run.preset.name)
+
+
 def _require_same_terms(runs: Runs, common: bool) -> None:
-    (first, own), *others = ((name, _terms(run, common)) for name, run in runs.items())
-    for name, other in others:
+    """Set each run against one that is named, if any is. A run without a name agrees with any."""
+    terms = {name: _terms(run, common) for name, run in runs.items()}
+    first = max(runs, key=lambda name: has_own_name(runs[name]))
+    own = terms.pop(first)
+    for name, other in terms.items():
         differing = [key for key in {**own, **other} if own.get(key) != other.get(key)]
+        if not has_own_name(runs[name]):
+            differing = [key for key in differing if key not in _OF_THE_NAME]
         if "evaluator" in differing:
             differing = ["evaluator"]
         elif "metrics" in differing:  # these follow from it, and it may from another option

@@ -14,6 +14,7 @@ from ...core.options import (
     digits,
     grid_shape,
     integer,
+    listed,
     number,
     sequence,
 )
@@ -43,7 +44,7 @@ WEIGHTINGS = {"solid_angle": "weight pixels by solid angle", "pixel": "weight al
 PALETTE = "palette"
 """The attr that lists the colour of each index of palette files, as in ``#804080=0``."""
 STAND_IN = "stand_in"
-"""The attr of the constant reference of a dry run, whose values tell nothing."""
+"""The attr of the constant reference of a dry run: whether it is "typical" or "arbitrary"."""
 
 READING_FIELDS = ("invalid", "pattern", "lat_range", "key", "mask")
 """The fields of `PanoramaReading` that apply to every evaluator."""
@@ -215,8 +216,8 @@ class PanoramaOptions(SampleOptions):
         yield from self.own_steps(unit)
         yield WEIGHTINGS[self.weighting]
         if isinstance(self.lat_bins, tuple):
-            edges = digits(self.lat_bins[1:-1] or self.lat_bins)
-            yield f"break the figures down by latitude at {edges} degrees"
+            edges = listed(f"{digits(edge)}°" for edge in self.lat_bins[1:-1] or self.lat_bins)
+            yield f"break the figures down by latitude at {edges}"
         yield from super().steps(unit)
 
     def own_steps(self, unit: str) -> Iterator[str]:

@@ -167,7 +167,7 @@ def sample_steps(
     """Return what makes a tile, a glimpse and an outcome, and all three for a whole sample."""
     inputs = cast(Panoramas, measure.evaluator.inputs)
     to_tile = partial(make_tile, measure, prediction.grid.shape != measure.grid.shape)
-    doubts = measure.options.strict and STAND_IN not in reference.dataset.attrs
+    doubts = measure.options.strict and reference.dataset.attrs.get(STAND_IN) != "arbitrary"
     doubt = inputs.doubt() if inputs.doubt and doubts else None
     scoring = Scoring(measure.options, prediction.declared, reference.declared)
     to_glimpse = partial(Glimpse.of_tile, measure.grid) if doubt else None

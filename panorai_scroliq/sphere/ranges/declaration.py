@@ -392,8 +392,10 @@ def _axes(options: RangeOptions) -> dict[str, Sequence[float]]:
 
 
 def _within_caps(options: RangeOptions) -> float:
+    """Return 3, which in metres is within a small factor of most scenes, if the caps allow it."""
     low = options.min_range or 0
-    return (low + (options.max_range or low + 2)) / 2
+    high = options.max_range or low + 6
+    return 3.0 if low < 3 < high else (low + high) / 2
 
 
 EVALUATOR = Evaluator(

@@ -40,11 +40,12 @@ def test_the_commands_tag_title_rename_withdraw_and_restore(command, place, tmp_
     write_folders(tmp_path, 2)
     score = ["score", "range", "--prediction", tmp_path / "prediction", "--metrics", "mae"]
     score += ["--reference", tmp_path / "reference", "--archive", place]
-    assert command(*score, "--tag", "seed=1", "lr=1e-4,loss=l1").code == 0
+    assert command(*score, "--tag", "seed=1", "lr=1e-4,loss=l1", "git=12345e6").code == 0
     assert "twice" in command(*score, "--tag", "seed=1", "seed=2").err
     assert "Give --archive" in command(*score[:-2], "--title", "Ours").err
     assert command(*score, "--model", "other", "--title", "Our rooms").code == 0
-    assert "loss=l1 lr=0.0001 seed=1" in command("runs", place, "--rename", "prediction", "A").out
+    renamed = command("runs", place, "--rename", "prediction", "A").out
+    assert "git=12345e6 loss=l1 lr=0.0001 seed=1" in renamed
     shown = command("table", place, "--format", "markdown").out
     assert ("Our rooms" in shown, "| A " in shown, "prediction" in shown) == (True, True, False)
 

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import random
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, get_args, get_origin
 
 import numpy as np
@@ -161,6 +162,38 @@ def test_the_sentence():
     foreign = ps.EvaluationProtocol("depth", 1, "my-script", ["mae"], {"cap": 10})
     assert foreign.signature == "my-script|metrics:mae|cap:10"
     assert foreign.describe() == "We report mae, as computed by my-script with cap set to 10."
+
+
+def test_the_sentence_has_the_units_that_the_protocol_or_the_result_knows():
+    for units in ("mm", "m"):
+        truth = ps.erp(np.ones((2, 2, 4)), samples=["a", "b"], units=units)
+        result = ps.evaluate("range|max_range:10", truth, truth)
+        figures = result, ps.summarize(result), ps.compare({"x": result, "y": result})
+        pinned = frozen("range", {"max_range": 10, "reference": truth})
+        for protocol in (pinned, *map(ps.protocol_of, figures)):
+            assert f"at most 10 {units} and" in protocol.describe()
+
+
+@pytest.mark.parametrize("preset", [None, "unifuse"])
+def test_a_run_from_a_signature_compares_with_those_of_its_protocol(preset, tmp_path):
+    truth = ps.erp(np.ones((2, 2, 4)), samples=["a", "b"], units="m")
+    freeze = partial(ps.paper_protocol, preset) if preset else partial(ps.freeze_protocol, "range")
+    cup, other = (freeze(protocol_id=name, version=2, reference=truth) for name in ("cup", "other"))
+    protocols = {"signed": cup.signature, "named": cup, "apart": other}
+    runs = {name: ps.evaluate(one, truth, truth) for name, one in protocols.items()}
+    cells = ps.table(runs, metrics=["mae"]).to_dict()["cells"]
+    assert sorted(cell["group"] for cell in cells) == ["cup", "cup", "other"]
+    with pytest.raises(InputError, match="protocol_id is cup against other"):
+        ps.compare(runs)
+    archive = ps.Archive(tmp_path / "runs.zarr")
+    names = [archive.add(runs[name], label=name) for name in ("signed", "named")]
+    assert ps.compare(archive.stack(names)).sizes["run"] == 2
+
+
+@pytest.mark.parametrize("title", ["S3D: test", "a|b", "a, b"])
+@pytest.mark.parametrize("signature", ["range|max_range:10", "unifuse"])
+def test_a_title_before_a_signature_is_passed_over(title, signature):
+    assert from_signature(f"Signature of {title}: {signature}{VERSION}").signature == signature
 
 
 @pytest.mark.parametrize(

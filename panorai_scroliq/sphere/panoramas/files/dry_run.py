@@ -67,7 +67,8 @@ def _stand_in(terms: Terms, labels: Sequence[str], grid: Mapping[str, Any]) -> x
         (len(labels), *shape), inputs.ordinary(terms.options), dtype=dtype, chunks=(1, *shape)
     )
     dims = ("sample", "lat", "lon", "channel")[: value.ndim]
-    attrs = {PINNED: True, STAND_IN: True, "reading": terms.pins.reference_reading or {}}
+    constant = "typical" if grid["units"] == "m" else "arbitrary"
+    attrs = {PINNED: True, STAND_IN: constant, "reading": terms.pins.reference_reading or {}}
     attrs |= {"units": grid["units"]} if grid["units"] else {}
     coords = grid_coords(Grid(*shape[:2], *grid["edges"]))
     return xr.Dataset({"value": (dims, value)}, coords, attrs).assign_coords(sample=list(labels))
