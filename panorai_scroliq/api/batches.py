@@ -7,13 +7,17 @@ labelled, which checks all that can be checked without a pixel, and later ones r
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from os import PathLike, fsdecode
 from typing import Any, Self, cast
+from zlib import crc32
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from ..core.errors import InputError
+from ..core.arrays import on_host
+from ..core.errors import InputError, InputTypeError
+from ..core.options import sequence
 from ..core.pairing import describe_item
 from ..runs.evaluator import Evaluator
 from ..runs.results import Outcome, ResultSchema
@@ -38,10 +42,12 @@ def as_batch(inputs: Panoramas, side: str, value: Any, **planes: Any) -> Arrays:
         plane: Any = np.asarray(as_array(given, name))
         if plane.ndim == 4 or (plane.ndim == 3 and plane.shape[1:] != shape[1:]):
             plane = _channels_first(plane)
-        if plane.ndim == 3 and value.ndim == 4 and plane.shape == value.shape[1:] != shape:
-            plane = plane[None] if len(value) == 1 else plane
-        if plane.ndim == 4:
-            plane = plane.all(axis=1) if plane.dtype == bool and plane.shape[1] > 1 else plane[:, 0]
+        if plane.shape == value.shape[1:] and value.ndim == 4 and len(value) == 1:
+            plane = plane[None]
+        if plane.ndim == 4 and plane.shape[1] == 1:
+            plane = plane[:, 0]
+        elif plane.ndim == 4 and plane.dtype == bool:  # a pixel needs all its channels
+            plane = plane.all(axis=1)
         if plane.shape not in (shape, shape[1:], (1, *shape[1:]), ()):
             raise InputError(
                 f"{name} has the shape {np.shape(given)}, and the {side} is {len(value)} "
@@ -82,9 +88,27 @@ def labelled(arrays: Arrays, samples: Sequence[Any], **declared: Any) -> xr.Data
     return erp(value, samples=samples, dims=dims, **declared)
 
 
+def sample_names(samples: Any, count: int) -> list[Any]:
+    """Return names as a loader gives them, such as tensors or paths, as integers or as text."""
+    samples = on_host([samples] if isinstance(samples, str | bytes | int | PathLike) else samples)
+    given = samples.ravel().tolist() if hasattr(samples, "ravel") else samples
+    names = [x.item() if hasattr(x, "item") else x for x in sequence("samples", given, count)]
+    names = [fsdecode(x) if isinstance(x, bytes | PathLike) else x for x in names]
+    if odd := [name for name in names if not isinstance(name, str | int | float)]:
+        raise InputTypeError(f"samples has {odd[0]!r:.60}. Name each by one text or number.")
+    return names
+
+
+def spot_checks(truth: Arrays, names: Sequence[Any]) -> list[tuple[str, int]]:
+    """Hash some pixels of each reference, which tells padding from two samples of one name."""
+    height, width = truth["value"].shape[-2:]
+    spots = truth["value"][..., :: height // 16 + 1, :: width // 16 + 1].astype("f4", order="C")
+    return [(str(name), crc32(own)) for name, own in zip(names, spots, strict=True)]
+
+
 def form_of(*sides: Arrays) -> tuple[Any, ...]:
     """Return all that decides how a batch is scored, which its length does not."""
-    return tuple((*[(name, a.shape[1:], a.dtype) for name, a in side.items()],) for side in sides)
+    return tuple(tuple((n, a.shape[1:], a.dtype) for n, a in side.items()) for side in sides)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def as_scored(
         What the evaluator's function takes. Any part of a protocol's samples will do.
     protocol
         A protocol, or an evaluator's name. Without one, masks are regions, ``classes`` means
-        classes, ``data_range`` images, other channels normals, and the rest is range.
+        classes, ``data_range`` or bytes images, other channels normals, and the rest is range.
     on_error, **options
         As in `range_metrics`. A protocol fixes the options.
 
@@ -58,11 +58,12 @@ def terms_for(reference: Any, protocol: Any, options: dict[str, Any]) -> Terms:
     """Return a protocol's terms, or those of some options for what a reference holds."""
     if protocol is None:
         value = as_dataset(reference, "reference", "value", "ps.erp")["value"]
+        has_channels = "channel" in value.dims
         signs = {
             "class": "classes" in options,
-            "image": "data_range" in options,
+            "image": "data_range" in options or (has_channels and value.dtype.kind == "u"),
             "region": value.dtype == bool,
-            "normal": "channel" in value.dims,
+            "normal": has_channels,
         }
         protocol = next((name for name, holds in signs.items() if holds), "range")
     if isinstance(protocol, str) and protocol in EVALUATORS:

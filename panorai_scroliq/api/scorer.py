@@ -3,16 +3,15 @@
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any, Self, cast
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, cast, get_args
 
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import on_host
 from ..core.errors import InputError, InputTypeError, some
 from ..core.metrics import Averaging, Scalar
-from ..core.options import repeated, sequence
+from ..core.options import choice, repeated
 from ..core.pairing import Pairing, spelled_as
 from ..core.protocol import EvaluationProtocol
 from ..registry import KNOWN
@@ -23,7 +22,7 @@ from ..runs.results import Outcome
 from ..runs.run import Run, as_run, with_rows
 from ..runs.samples import SampleRun
 from ..sphere.panoramas.declaration import Panoramas
-from .batches import Plan, as_batch, form_of, labelled
+from .batches import Plan, as_batch, form_of, labelled, sample_names, spot_checks
 from .planes import terms_for
 
 _MOST_OUTCOMES, _MOST_PARTS = 1024, 32
@@ -77,7 +76,7 @@ class Scorer:
         self._terms = terms = terms_for(None, protocol, options)
         if not terms.evaluator.per_sample:
             raise InputError(
-                f"The {terms.evaluator.name} evaluator scores a whole spec, and no batches. Score "
+                f"The {terms.evaluator.name} evaluator scores a whole fit, and no batches. Score "
                 "each checkpoint with ps.evaluate, and draw them with ps.plot.progress."
             )
         if terms.hashes:
@@ -88,7 +87,8 @@ class Scorer:
         units = units or (terms.pins.reference_grid or {}).get("units")
         band = {} if lat_range is None else {"lat_range": lat_range}
         self._declared = {"units": prediction_units or units, **band}, {"units": units, **band}
-        self._how, self._split = how or terms.how, frozenset(terms.pins.samples or ())
+        self._how = choice("how", how, get_args(Averaging)) if how else terms.how
+        self._split = frozenset(terms.pins.samples or ())
         self._plans: dict[Any, Plan | None] = {}
         self.reset()
 
@@ -99,6 +99,7 @@ class Scorer:
         self._labels: list[Any] = []
         self._plan: Plan | None = None
         self._digests: Digests = defaultdict(dict)
+        self._spots: dict[str, int] = {}
         self._count, self._named = 0, False
         self._reported: Run | None = None
         self._whole: Run | None = None
@@ -150,6 +151,7 @@ class Scorer:
                 "Give one for each, along the first axis."
             )
         labels = self._checked_labels(samples, count)
+        spots = {} if samples is None else _agreeing(self._spots, spot_checks(truth, labels))
         plan = self._plans.get(form)
         if plan and not self._terms.pins.reference_digest:
             outcomes = plan.score(predicted, truth, labels)
@@ -167,6 +169,7 @@ class Scorer:
             self._keep(self._score(*sides), sides[1], labels if samples is not None else None)
             if form not in self._plans:
                 self._plans[form] = Plan.of(self._terms.evaluator, self._terms.options, sides)
+        self._spots |= spots
         self._count, self._named, self._whole = self._count + count, samples is not None, None
         return None
 
@@ -179,6 +182,7 @@ class Scorer:
             )
         if other._count and other is not self:
             self._require_alike(other._named)
+            self._spots |= _agreeing(self._spots, other._spots.items())
             self._tabulate()
             other._tabulate()
             self._parts += other._parts
@@ -222,9 +226,7 @@ class Scorer:
         self._require_alike(samples is not None)
         if samples is None:
             return list(range(self._count, self._count + count))
-        samples = on_host([samples] if isinstance(samples, str) else samples)
-        given = samples.ravel().tolist() if hasattr(samples, "ravel") else samples
-        labels = [x.item() if hasattr(x, "item") else x for x in sequence("samples", given, count)]
+        labels = sample_names(samples, count)
         if self._split and not self._split.issuperset(map(str, labels)):
             labels = spelled_as(labels, self._split)
             if unknown := [label for label in labels if str(label) not in self._split]:
@@ -298,23 +300,25 @@ class Scorer:
     def _gather(self) -> Run:
         """Join the samples of all ranks, as one run under the protocol."""
         self._join()
-        ranks = _all_ranks(([part.data for part in self._parts], dict(self._digests)))
-        parts = [as_run(data, KNOWN) for own, _ in ranks for data in own]
+        own = [part.data for part in self._parts], dict(self._digests), self._spots
+        rows_of_ranks, digests_of_ranks, spots = zip(*_all_ranks(own), strict=True)
+        _agreeing({}, (item for of_rank in spots for item in of_rank.items()))
+        parts = [as_run(data, KNOWN) for rows in rows_of_ranks for data in rows]
         if not parts:
             raise InputError("The scorer has no sample yet. Call update first.")
         run: Run = SampleRun.join(cast(Any, parts), "first")
         data, terms = run.data, self._terms
         if "sample" not in data.coords:
             data = data.assign_coords(sample=np.arange(data.sizes["sample"]))
-        elif len(ranks) > 1 or self._split:  # so that no figure depends on who scored what
+        elif len(rows_of_ranks) > 1 or self._split:  # so that no figure depends on who scored what
             data = data.isel(sample=np.argsort(run.labels))
         run = run.with_data(data.assign_attrs(protocol_attrs(terms.protocol or run.protocol)))
         if absent := sorted(self._split.difference(run.labels)):
             run = cast(SampleRun, run).with_missing(absent)
         elif terms.pins.reference_digest:
             digests: Digests = defaultdict(dict)
-            for _, own in ranks:
-                _add_digests(digests, own)
+            for of_rank in digests_of_ranks:
+                _add_digests(digests, of_rank)
             run = _with_pinned_digests(run, digests, terms.pins.reference_digest)
         return run.averaged(self._how)
 
@@ -351,6 +355,18 @@ def _refuse_new_epoch(reported: Run, part: Run) -> None:
                 f"The samples {some(np.array(part.labels)[again].tolist())} came again after "
                 "compute(), with other figures. Call reset() before each epoch."
             )
+
+
+def _agreeing(known: dict[str, int], spots: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """Return spot checks by name. Refuse a name with two references, of which one would be lost."""
+    found: dict[str, int] = {}
+    for name, spot in spots:
+        if spot != found.setdefault(name, known.get(name, spot)):
+            raise InputError(
+                f"The sample {name!r} repeats with another reference, so it is no padding. Give "
+                "each sample its own name, or call reset() before each epoch."
+            )
+    return found
 
 
 def _add_digests(digests: Digests, more: Digests) -> None:

@@ -2,6 +2,7 @@ import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -92,9 +93,31 @@ def test_padding_counts_once_and_another_reference_under_its_name_is_refused():
     scorer = fed([0, 0, 1, 2, 3, 4, 5, 6, 0, 1, 2, 2])
     brute_force.assert_close(scorer.compute(), by_numpy())
     scorer.reset()
-    scorer.update(GUESS[:2], TRUTH[:2], valid=TRUTH[:2] > 0, samples=["a", "a"])
-    with pytest.raises(ps.InputError, match="'a' repeats with another reference"):
-        scorer.compute()
+    # Both have all their pixels, so that no statistic tells them apart.
+    whole, other = TRUTH[:2] % 5 + 1, ps.Scorer("range", max_range=10, units="m")
+    scorer.update(GUESS[0], whole[0], samples="a")
+    other.update(GUESS[1], whole[1], samples="a")
+    for clash in (
+        lambda: scorer.update(GUESS[:2], whole, samples=["b", "b"]),
+        lambda: scorer.update(GUESS[1], whole[1], samples="a"),
+        lambda: scorer.merge(other),
+    ):
+        with pytest.raises(ps.InputError, match="repeats with another reference"):
+            clash()
+    assert scorer.result().sample.values.tolist() == ["a"]
+
+
+def test_names_are_taken_as_a_loader_gives_them():
+    scorer = ps.Scorer("range", units="m")
+    for name in (Path("a"), b"a", np.array([b"b"]), "b"):
+        scorer.update(GUESS[0], TRUTH[0] + 1, samples=name)
+    assert scorer.result().sample.values.tolist() == ["a", "b"]
+    with pytest.raises(TypeError, match="one text or number"):
+        scorer.update(GUESS[0], TRUTH[0] + 1, samples=[("house", 1)])
+    with pytest.raises(ps.InputError, match="how must be"):
+        ps.Scorer("range", how="median")
+    with pytest.raises(TypeError, match="metrics must be a list"):
+        ps.Scorer("unifuse", metrics=ps.pixel_metric("lower")(np.subtract))
 
 
 def test_a_second_epoch_needs_a_reset():
@@ -225,7 +248,7 @@ def test_a_refused_batch_changes_nothing(given, message):
 def test_nothing_to_score_is_refused():
     with pytest.raises(ps.InputError, match="no sample yet"):
         ps.Scorer("range").compute()
-    with pytest.raises(ps.InputError, match="whole spec"):
+    with pytest.raises(ps.InputError, match="whole fit"):
         ps.Scorer("surface")
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
+from ...core.options import sequence
 from ...core.pairing import as_dataset, pair
 from ...engine.elements import meta
 from ...runs.evaluator import PINNED, Evaluator
@@ -28,7 +29,7 @@ _NAMES = ("prediction", "reference", "supported", "comparable")
 
 def frozen_terms(protocol: Any, options: Mapping[str, Any], among: Collection[Evaluator]) -> Terms:
     """Read a protocol or a signature, and refuse options beside it other than its own metrics."""
-    metrics = options.get("metrics") or ()
+    metrics = sequence("metrics", options.get("metrics") or ())
     if any(map(callable, metrics)):
         options = {name: value for name, value in options.items() if name != "metrics"}
     if options:
