@@ -30,6 +30,18 @@ def test_the_declaration_is_whole(scene):
     assert pickle.loads(pickle.dumps(evaluator)) is evaluator
 
 
+def test_an_assigned_variable_gets_its_mean_or_is_refused(scene):
+    result = scene.result(change=xr.Dataset.compute).compute()
+    assert as_run(result, KNOWN).assigned == []
+    counted = result.status.copy(data=np.arange(result.status.size).reshape(result.status.shape))
+    assert ps.summarize(result.assign(mine=counted)).mine == counted.mean()
+    unfit = [{"mine": result.status}, {"failed": counted}]
+    unfit += [{"mine": result[name]} for name in ("face_area", "vertex_area") if name in result]
+    for variables in unfit:
+        with pytest.raises(ps.InputError, match="cannot be summarised"):
+            ps.summarize(result.assign(variables))
+
+
 @pytest.mark.thorough
 def test_numpy_dask_and_a_worker_agree(scene, cluster):
     def in_chunks(data):

@@ -24,7 +24,6 @@ from ..runs.compare.repeats import as_rows, require_pooled, row_names
 from ..runs.labels import scored_labels, with_portable_attrs
 from ..runs.run import Duplicates, Runs, as_run, averaged
 from ..runs.stacks import named_runs
-from ..runs.summary import assigned
 from .archive import Archive, listings, open_to_compare
 from .stored_runs import open_runs
 
@@ -41,7 +40,7 @@ def summarize(
     A missing or failed sample counts at the worst value of every score that has one, such as a
     delta or an IoU, and of coverage. Pooled, its whole reference counts as missed. An error
     without a bound is of the evaluated samples. Scroll results give the figures of their report,
-    with an exact median. A variable that you assign to the samples gets its mean, without NaN.
+    with an exact median. A variable that you assign gets its mean, without NaN.
 
     Parameters
     ----------
@@ -75,10 +74,12 @@ def summarize(
     batches: Any = [result] if isinstance(result, xr.Dataset) else sequence("result", result)
     run = as_run(batches, KNOWN, duplicates)
     summary = run.averaged(how).summarize(by)
-    if left := [n for n in assigned(run) if n not in summary.data.variables or n in COUNTS]:
+    taken = {*COUNTS, *(metric.name for metric in run.metrics)}
+    if left := [n for n in run.assigned if n not in summary.data.variables or n in taken]:
         raise InputError(
-            f"The variable {some(left)} cannot be summarised, which takes a number for each sample "
-            f"under a free name. Make it a label, with .set_coords({left[0]!r}), or drop it."
+            f"The variable {some(left)} cannot be summarised, which takes a number for each "
+            f"{run.evaluator.item} under a free name. Make it a label, with "
+            f".set_coords({left[0]!r}), or drop it."
         )
     warn_of(summary.notices)
     figures = summary.data

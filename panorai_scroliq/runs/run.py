@@ -135,6 +135,8 @@ class Run(Figures, ABC):
     """The variables that describe the reference, and so are equal in comparable runs."""
     identifying: ClassVar[tuple[str, ...]] = ()
     """The variables that tell, besides the digests, what was read of the inputs."""
+    native: ClassVar[tuple[str, ...]]
+    """The variables that it may have, besides those that are `compared`."""
     incidental: ClassVar[tuple[str, ...]] = ()
     """The attrs that may differ between two scorings of the same run."""
     listed: ClassVar[tuple[str, ...]] = ()
@@ -208,6 +210,12 @@ class Run(Figures, ABC):
     def labels(self) -> list[str]:
         """The rows' labels as text, or their positions if there are none."""
         return row_labels(self.data, self.evaluator.item, self.label)
+
+    @property
+    def assigned(self) -> list[str]:
+        """The variables that a user has added."""
+        own = {*self.compared(self.evaluator, self.options), *self.native}
+        return [str(name) for name in self.data.data_vars if name not in own]
 
     @property
     def is_lazy(self) -> bool:

@@ -31,6 +31,7 @@ class SampleRun(Run):
 
     label = "sample"
     of_reference = ("reference_digest",)
+    native = (*DIGESTS, "reason")
 
     def restore(self) -> Self:
         """See `Run.restore`."""

@@ -23,7 +23,6 @@ from ..core.metrics import (
 )
 from ..core.notices import NOTICE, notices_attr, notices_of
 from ..core.options import repeated, sequence
-from .digests import DIGESTS
 from .labels import values_over
 from .run import Run, with_rows
 
@@ -42,14 +41,8 @@ def summarize_samples(run: Run, by: Any) -> xr.Dataset:
     require_groups(data, by)
     groups = [name for name in by if name not in BIN_EDGES]
     data, metrics = data.set_coords(groups), run.metrics
-    metrics = [
-        *metrics,
-        *(
-            _as_metric(data, name)
-            for name in assigned(run.with_data(data))
-            if _is_figure(data[name])
-        ),
-    ]
+    assigned = [n for n in run.assigned if n in data.data_vars and is_figure(data[n])]
+    metrics = [*metrics, *(_as_metric(data, name) for name in assigned)]
     needed = [m.name for m in metrics] + [s.name for s in run.statistics]
     data = run.with_data(data).select([*needed, "status", NOTICE]).load().data
     _require_one_set(data, by)
@@ -73,15 +66,8 @@ def summarize_samples(run: Run, by: Any) -> xr.Dataset:
     return summary
 
 
-def assigned(run: Run) -> list[str]:
-    """Name the variables that a user has added to a result of samples."""
-    if run.evaluator.run:  # whose class has variables of its own
-        return []
-    native = {*run.compared(run.evaluator, run.options), *DIGESTS, "reason"}
-    return [str(name) for name in run.data.data_vars if name not in native]
-
-
-def _is_figure(variable: xr.DataArray) -> bool:
+def is_figure(variable: xr.DataArray) -> bool:
+    """Tell whether a variable that a user assigned has a mean, and a free name for it."""
     is_free = variable.name not in COUNTS and not str(variable.name).endswith("_samples")
     return is_free and variable.dtype.kind in "biuf" and not bins_in(variable.dims)
 

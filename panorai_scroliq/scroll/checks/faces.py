@@ -24,17 +24,10 @@ from ...mesh.nearest import Pack, load_near, packs_of
 from ...mesh.surface import GridMesh, Mesh, Surface, SurfacePart, concatenate_meshes
 from ...mesh.triangles import Leaves
 from .declaration import CHECK, CheckOptions
-from .results import PLACES, checked_surface, in_grid, surface_result
+from .results import OF_FACES, checked_surface, in_grid, surface_result
 
 Overlaps = Mapping[str, Sequence[tuple[int, Indices]]]
 """By mesh: the number of each of its ends that overlap, as `Layers` has it, and the cells."""
-_DETAILS = {
-    "face_area": ("f8", "area, in square voxels"),
-    "crossing": ("?", "whether it passes through another face"),
-    "gap_voxels": ("f8", "distance along the normal to another layer, or NaN beyond max_gap"),
-    "doubled": ("?", "whether that is under min_gap"),
-    "stretch": ("f4", "of its two grid edges, the stretch that is further from 1"),
-}
 
 
 @takes(CheckOptions)
@@ -81,7 +74,7 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
     blocks = [(size, dask.delayed(_check_pack)(i, shared)) for i, size in enumerate(sizes) if size]
     parts = [dask.delayed(_reduce_pack)(block) for _, block in blocks]
     figures = dask.delayed(_combine_packs)(parts, chosen.voxel_um or stamped or 0)
-    return surface_result(CHECK, chosen, surface, figures, blocks, _DETAILS | dict(PLACES))
+    return surface_result(CHECK, chosen, surface, figures, blocks, OF_FACES)
 
 
 def soundness(surface: Surface, min_gap: float = CheckOptions.min_gap) -> Delayed:
@@ -175,7 +168,7 @@ def _check_pack(
     block = {name: np.concatenate([one[name] for one in described]) for name in described[0]}
     block |= {"crossing": crossing, "doubled": gaps < options.min_gap}
     block["gap_voxels"] = np.where(gaps < np.inf, gaps, np.nan)
-    kinds = _DETAILS | dict(PLACES) | {"edges": ("f4", "")}
+    kinds = OF_FACES | {"edges": ("f4", "")}
     return {name: values.astype(kinds[name][0], copy=False) for name, values in block.items()}
 
 

@@ -35,7 +35,21 @@ PLACES: Details = {
     "row": ("i4", "row in the mesh's grid, or -1 if it has none"),
     "column": ("i4", "column in the mesh's grid, or -1"),
 }
-
+OF_FACES = {
+    "face_area": ("f8", "area, in square voxels"),
+    "crossing": ("?", "whether it passes through another face"),
+    "gap_voxels": ("f8", "distance along the normal to another layer, or NaN beyond max_gap"),
+    "doubled": ("?", "whether that is under min_gap"),
+    "stretch": ("f4", "of its two grid edges, the stretch that is further from 1"),
+    **PLACES,
+}
+OF_VERTICES = {
+    "vertex_area": ("f8", "a third of the area of its triangles, in square voxels"),
+    "inside": ("?", "whether it lies inside the volume"),
+    "supported": ("?", "whether a sample within the tolerance is above the threshold"),
+    "control": ("f8", "the share of its displaced copies that are supported"),
+    **PLACES,
+}
 
 CHUNKS_READ = "volume_chunks"
 """The variable that holds, as JSON, the checksum of each chunk that was read of a volume."""
@@ -67,6 +81,12 @@ class SurfaceRun(SampleRun):
         """Put the details back."""
         data = self.data if self.details is None else self.data.merge(self.details)
         return SampleRun.to_dataset(self.with_data(data))
+
+    @property
+    def assigned(self) -> list[str]:
+        """Also name those that a user has added to the details."""
+        details = map(str, self.details or ())
+        return super().assigned + [n for n in details if n not in {*OF_FACES, *OF_VERTICES}]
 
     def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> NDArray[np.bool_]:
         """Also require a volume in the same place, and the same chunks where both read."""

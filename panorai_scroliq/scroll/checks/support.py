@@ -25,16 +25,9 @@ from ...mesh.measures import Vertices
 from ...mesh.surface import Surface, SurfacePart
 from ..declaration import CONTROL_TOLERANCES
 from .declaration import SUPPORT, SupportOptions
-from .results import CHUNKS_READ, PLACEMENT, PLACES, in_grid, surface_result
+from .results import CHUNKS_READ, OF_VERTICES, PLACEMENT, in_grid, surface_result
 
 TASKS = 64
-_DETAILS = {
-    "vertex_area": ("f8", "a third of the area of its triangles, in square voxels"),
-    "inside": ("?", "whether it lies inside the volume"),
-    "supported": ("?", "whether a sample within the tolerance is above the threshold"),
-    "control": ("f8", "the share of its displaced copies that are supported"),
-    **PLACES,
-}
 
 
 @dataclass(frozen=True)
@@ -63,7 +56,9 @@ def support_of(surface: Surface, volume: Any, options: SupportOptions) -> xr.Dat
     figures = dask.delayed(_figures)(block)
     read = da.from_delayed(dask.delayed(_as_json)(checksums, shared), (), meta=np.empty((), object))
     further = {CHUNKS_READ: xr.Variable((), read, {"long_name": "CRC32C of each chunk read"})}
-    return surface_result(SUPPORT, options, surface, figures, [(count, block)], _DETAILS, **further)
+    return surface_result(
+        SUPPORT, options, surface, figures, [(count, block)], OF_VERTICES, **further
+    )
 
 
 def _as_json(checksums: Sequence[dict[str, int]], shared: tuple[Any, SupportOptions]) -> Any:

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, InputTypeError, some
-from ...core.metrics import metric_attrs
+from ...core.metrics import Metric, metric_attrs
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, computed, per_block
 from ...engine.marks import Mark
@@ -18,6 +18,7 @@ from ...runs.compare.matching import USE_COMMON, IncomparableError
 from ...runs.evaluator import Evaluator
 from ...runs.results import STATUS_DTYPE
 from ...runs.run import Duplicates, Rows, Run, Summary
+from ...runs.summary import is_figure
 from ..declaration import PAIR_METRICS
 from ..spec.checks import check_unique
 from ..spec.columns import arrow_text
@@ -42,6 +43,15 @@ class TargetRun(Run):
 
     label = "id"
     of_reference = ("id", *_FROZEN, *SPEC.optional_columns)
+    native = (
+        *("reason", "xyz", "offset", "error_voxels", "predicted", "within_tolerance"),
+        *("mesh", "row", "column", "winding", "beyond_edge", "pieces", "pieces_at_targets"),
+        *("control_error_voxels", "control_within_tolerance", "within_tolerance_drop"),
+        *("within_tolerance_rate", "control_rate", "control_drop", "pair_agrees", "pair_baseline"),
+        *("first_id", "second_id", "scorable", "outcome", "predicted_windings", "wraps_off"),
+        *("extra_layers", "layers_undecided", "doubled", "overlapping"),
+        *("absolute_winding", "winding_offset", *_OUTCOMES),
+    )
     listed = ("error_voxels", "within_tolerance")
     provenance = ("spec_sha256", "prediction_sha256")
 
@@ -117,8 +127,14 @@ class TargetRun(Run):
         }
         if by is not None:
             columns[BY] = by.data if by.chunks else np.asarray(by.data)
+        taken = {metric.name for metric in self.metrics} | {None if by is None else by.name}
+        assigned = [
+            Metric(name, name, "", None, reduces=("mean", name))
+            for name in self.assigned
+            if name in columns and name not in taken and is_figure(data[name])
+        ]
         medians = {m.variable for m in self.metrics if m.reduces and m.reduces[0] == "median"}
-        groups, found = reduce_rows(self.metrics, columns, _Passes(columns, medians))
+        groups, found = reduce_rows([*self.metrics, *assigned], columns, _Passes(columns, medians))
         for metric in self.metrics if by is None else ():
             if metric.reduces == ("whole", metric.name) and metric.name in data:
                 found[metric.name] = np.atleast_1d(data[metric.name].values)
