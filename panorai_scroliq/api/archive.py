@@ -290,8 +290,10 @@ class Archive:
     def _no_such_run(self, name: Any) -> StoreError:
         amendments = Amendments.of(self._folder)
         names = [amendments.attrs(folder)["run"] for folder in self._names()]
+        withdrawn = some(self.withdrawn())
         return StoreError(
             f"{self._folder} has no run {name!r}. It has {some(names, 10) or 'none'}."
+            + (withdrawn and f" A model's name omits the withdrawn {withdrawn} (runs --restore).")
         )
 
     def _run_store(self, name: str) -> Store:

@@ -199,7 +199,7 @@ def _check(all_terms: "Sequence[Terms]", predictions: "Sequence[Source]", output
     for path, faults in found.items():
         tell(f"{path}: {len(faults):,} fault(s). The protocol pins {len(labels):,} samples.")
     unknown = "" if pins.reference_grid else "The protocol holds no size, so that is unchecked. "
-    tell(f"{unknown}Only the reference can show that values are in other units or axes than meant.")
+    tell(f"{unknown}A constant stood in for the reference, so wrong units or axes may pass.")
     return max((2 if status == "refused" else 1 for _, status, *_ in rows), default=0)
 
 

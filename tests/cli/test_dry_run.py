@@ -74,8 +74,12 @@ def test_every_faulty_sample_is_named(command, flags):
 def test_undeclared_millimetres_are_refused_as_in_scoring(command, flags):
     freeze(command, *flags.split())
     assert both_ways(command, "range", "entry") == (0, [])
-    np.save("entry/c.npy", np.full((4, 8), 3600.0))
-    assert both_ways(command, "range", "entry") == (2, ["refused"])
+    for label in "abcde":
+        np.save(f"entry/{label}.npy", np.full((4, 8), 3600.0))
+    line = ["score", "range", "--protocol", "p.json", "--prediction", "entry"]
+    dry, real = command(*line, "--dry-run"), command(*line, "--reference", "reference")
+    assert (dry.code, real.code) == (2, 2)
+    assert dry.out.count("about 1000 times") == real.err.count("about 1000 times") == 1
 
 
 def test_a_refusal_hides_no_other_fault(command):

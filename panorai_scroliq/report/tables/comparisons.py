@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from itertools import combinations, groupby
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ...core.errors import some
 from ...core.findings import shown
 from ...core.metrics import COUNTS
 from ...core.notices import NOTICES
+from ...core.options import listed
 from ...core.table import Aside, Heading, Ranked, Table, cell_text, json_ready, percent
 from ...runs.citing.signatures import signed
 from ...runs.compare.comparison import Comparison
@@ -89,14 +91,19 @@ def spread_note(comparisons: Iterable[Comparison]) -> str:
     for name, count in (item for data in pooled for item in data["repeats"].to_series().items()):
         counts.setdefault(name, set()).add(count)
     words = {name: " or ".join(map(str, sorted(own))) for name, own in counts.items()}
-    how_many = ", ".join(f"{name} {count}" for name, count in words.items())
-    if len(alike := set(words.values())) == 1:
-        how_many = f"{alike.pop()} each"
+    usual = mode(words.values())
+    others = listed(f"{count} for {name}" for name, count in words.items() if count != usual)
+    how_many = f"{usual} each{others and f', but {others}'}"
     over = max((data.attrs["over"] for data in pooled), key=len)
     return (
         f"Mean ± standard deviation over {over} (runs: {how_many}). "
         "Intervals take in both the runs and the test set."
     )
+
+
+def small_parts_note(parts: Iterable[str]) -> Aside:
+    """Name the parts of a breakdown that have too few units."""
+    return Aside(f"Under {FEW_UNITS} to draw from, so the intervals are unreliable: {some(parts)}.")
 
 
 def cautions(compared: Comparison) -> list[str]:
@@ -186,9 +193,7 @@ def breakdown_table(parts: Sequence[Comparison]) -> Table:
     if any("half_width" in one.data for one in parts):
         notes.append("± is half the width of a 95% bootstrap interval.")
     if few := [one.data.attrs["part"] for one in parts if 0 < one.data["drawn"].max() < FEW_UNITS]:
-        notes.append(
-            Aside(f"Under {FEW_UNITS} to draw from, so the intervals are unreliable: {some(few)}.")
-        )
+        notes.append(small_parts_note(few))
     by_metric = [row for own in rows.values() for row in own]
     return Table(
         [*columns, "verdict"], by_metric, f"By {attrs['by']}", notes, (), {"": signed(parts[0])}

@@ -22,7 +22,7 @@ from ...io.paths.files import Location
 from ...runs.citing.signatures import signed
 from ...runs.compare.groups import Groups
 from ...runs.compare.standings import Cell, Standings, best_first, standings
-from .comparisons import FEW_UNITS, cautions, headings_of, shortfalls, spread_note
+from .comparisons import FEW_UNITS, cautions, headings_of, shortfalls, small_parts_note, spread_note
 from .formats import as_csv, as_latex, as_markdown, as_text
 from .quoted import Quoted, read_quoted
 from .results import method
@@ -137,6 +137,7 @@ class PaperTable:
             drawn = f", drawing each {' or '.join(units)} whole" if units else ""
             yield f"{_CLOSE} A 95% paired bootstrap interval cannot tell it from the best{drawn}."
         of_the_whole: set[str] = set()  # which its parts do not repeat
+        small_parts = []
         for title, own in self._groups.items():
             ranked, lacks = own.ranked.data, shortfalls(own.ranked)
             if "part" in ranked.attrs:
@@ -151,9 +152,15 @@ class PaperTable:
                 for line in cautions(whole)
                 if "part" not in ranked.attrs
             )
-            if own.drawn is not None and own.drawn < FEW_UNITS:
+            if own.drawn is None or own.drawn >= FEW_UNITS:
+                continue
+            if "part" in ranked.attrs:
+                small_parts.append(title)
+            else:
                 so = "the intervals are unreliable" if own.drawn > 1 else "there is no interval"
                 yield Aside(f"{title}: only {own.drawn} to draw from, so {so}.")
+        if small_parts:
+            yield small_parts_note(small_parts)
         if self._quoted:
             yield "Quoted figures were not measured here, and are not ranked."
 

@@ -51,6 +51,7 @@ def test_the_commands_tag_title_rename_withdraw_and_restore(command, place, tmp_
 
     assert "Withdrawn: 'other-" in command("runs", place, "--withdraw", "other").err
     assert "other" not in command("table", place).out
+    assert "the withdrawn 'other-" in command("table", place, "other").err
     assert "is withdrawn" in command(*score, "--model", "other").err
     assert len(command("runs", place, "--restore", "other", "--json").json["runs"]) == 2
     assert command("runs", place, "--withdraw", "nobody").code == 2

@@ -208,3 +208,18 @@ def test_the_commands(command, seeds, tmp_path):
     archive.add(scored(0.7), algorithm_id="lucky", tags={"seed": 1})
     twice = command("table", path, "--over", "seed")
     assert twice.code == 2 and "count twice" in twice.err
+
+
+def test_the_notes_count_unequal_runs_and_name_small_parts_once():
+    truth = ps.erp(np.ones((4, 2, 4)), samples=list("abcd"), units="m")
+    truth = truth.assign_coords(floor=("sample", [1, 1, 2, 2]))
+    runs = {
+        model: [
+            ps.range_metrics(truth.value + error + seed, truth).assign_attrs(tags={"seed": seed})
+            for seed in range(count)
+        ]
+        for model, error, count in (("a", 1, 2), ("b", 2, 2), ("c", 3, 1))
+    }
+    notes = " ".join(ps.table(runs, over="seed", by="floor").to_dict()["notes"])
+    assert "(runs: 2 each, but 1 for c)" in notes
+    assert notes.count("to draw from") == 2

@@ -67,7 +67,9 @@ def _stand_in(terms: Terms, labels: Sequence[str], grid: Mapping[str, Any]) -> x
         (len(labels), *shape), inputs.ordinary(terms.options), dtype=dtype, chunks=(1, *shape)
     )
     dims = ("sample", "lat", "lon", "channel")[: value.ndim]
-    constant = "typical" if grid["units"] == "m" else "arbitrary"
+    # Only against the pinned grid, so that later attempts do not repeat the refusal.
+    is_typical = grid is terms.pins.reference_grid and grid["units"] == "m"
+    constant = "typical" if is_typical else "arbitrary"
     attrs = {PINNED: True, STAND_IN: constant, "reading": terms.pins.reference_reading or {}}
     attrs |= {"units": grid["units"]} if grid["units"] else {}
     coords = grid_coords(Grid(*shape[:2], *grid["edges"]))
