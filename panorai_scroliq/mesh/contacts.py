@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..core.jit import kernel, pixel_step, trailing_zeros
-from ..core.metrics import Floats, Indices
+from ..core.metrics import Bools, Floats, Indices
 from .boxes import MAX_DEPTH, build_tree, touching
 from .triangles import (
     LEAF_TRIANGLES,
@@ -26,6 +26,8 @@ TOUCH = 1e-9
 """A triangle that reaches through another by less than this share of its size only touches it."""
 TANGLE = 30
 """In a tangle, a point of the surface lies in the boxes of so many leaves."""
+WITHIN, BETWEEN, MASKED = range(3)
+"""The kinds of crossing: within one mesh, between two, and with a face in an overlap mask."""
 
 
 class Layers(NamedTuple):
@@ -40,13 +42,32 @@ class Layers(NamedTuple):
     order: Indices
     overlaps: NDArray[np.int32]
     """For each vertex: n and -n on the two ends that the nth overlap joins, and else 0."""
+    owners: Indices
+    """For each leaf: the number of its mesh."""
+    masked: NDArray[np.uint8]
+    """For each leaf: a bit for each triangle whose corners are all in an overlap mask."""
 
     @classmethod
-    def of(cls, vertices: Floats, leaves: Leaves, overlaps: NDArray[np.int32]) -> Self:
-        """Bound the triangles, and build the tree of the leaves."""
-        boxes = leaf_boxes(vertices, leaves)
-        small = _triangle_boxes(vertices, leaves)
-        return cls(vertices, leaves, boxes, small, *_tree_like(boxes, boxes), overlaps)
+    def of(
+        cls,
+        vertices: Floats,
+        leaves: Leaves,
+        overlaps: NDArray[np.int32],
+        owners: Indices,
+        in_mask: Bools,
+    ) -> Self:
+        """Bound the triangles, and build the tree of the leaves. ``in_mask`` is by vertex."""
+        boxes, small = leaf_boxes(vertices, leaves), _triangle_boxes(vertices, leaves)
+        masked = np.zeros(len(leaves), np.uint8)
+        if in_mask.any():
+            inside = np.append(in_mask, False)[leaves].all(axis=2)
+            masked = np.packbits(inside, axis=1, bitorder="little").ravel()
+        tree = _tree_like(boxes, boxes)
+        return cls(vertices, leaves, boxes, small, *tree, overlaps, owners, masked)
+
+    def unmasked(self) -> Self:
+        """Leave the overlap masks out."""
+        return self._replace(masked=np.zeros_like(self.masked))
 
 
 def _tree_like(boxes: Floats, typical: Floats) -> tuple[Floats, Indices]:
@@ -174,9 +195,10 @@ def _in_box(boxes: NDArray[np.float32], leaf: int, low: Vector, high: Vector) ->
 
 @kernel
 def mark_crossings(own: Layers, their: Layers, itself: bool, crossing: NDArray[np.uint8]) -> None:
-    """Set a bit, by leaf and slot, for the triangles that pass through one of ``their``."""
-    vertices, leaves, boxes, small, _, _, overlaps = own
-    their_vertices, their_leaves, their_boxes, their_small, nodes, order, their_overlaps = their
+    """Set a bit, by leaf, kind and slot, for the triangles that pass through one of ``their``."""
+    vertices, leaves, boxes, small, _, _, overlaps, owners, masked = own
+    their_vertices, their_leaves, their_boxes, their_small, nodes, order = their[:6]
+    their_overlaps, their_owners, their_masked = their[6:]
     found = np.empty(len(order), np.int64)
     for leaf in range(len(leaves)):
         for at in range(touching(nodes, boxes, leaf, found)):
@@ -184,14 +206,16 @@ def mark_crossings(own: Layers, their: Layers, itself: bool, crossing: NDArray[n
             if itself and other < leaf:
                 continue
             box = their_boxes[other]
+            plain = WITHIN if owners[leaf] == their_owners[other] else BETWEEN
             slots = _in_box(small, leaf, (box[0], box[1], box[2]), (box[3], box[4], box[5]))
             while slots:
                 slot, slots = trailing_zeros(slots), slots & (slots - 1)
                 low = small[leaf, 0, slot], small[leaf, 1, slot], small[leaf, 2, slot]
                 high = small[leaf, 3, slot], small[leaf, 4, slot], small[leaf, 5, slot]
                 near = _in_box(their_small, other, low, high)
-                if crossing[leaf] >> slot & 1:  # in a tangle, most pairs can tell nothing new
-                    near &= 255 - int(crossing[other]) if itself else 0
+                excused = 255 if masked[leaf] >> slot & 1 else int(their_masked[other])
+                if crossing[leaf, plain] >> slot & 1:  # in a tangle, most pairs tell nothing new
+                    near &= excused | (255 - int(crossing[other, plain]) if itself else 0)
                 if not near:
                     continue
                 a = _triangle(vertices, leaves, leaf, slot)
@@ -206,9 +230,10 @@ def mark_crossings(own: Layers, their: Layers, itself: bool, crossing: NDArray[n
                         continue
                     end = _overlap_of(overlaps, leaves, leaf, slot)
                     if not end or end != -_overlap_of(their_overlaps, their_leaves, other, its):
-                        crossing[leaf] |= 1 << slot
+                        kind = MASKED if excused >> its & 1 else plain
+                        crossing[leaf, kind] |= 1 << slot
                         if itself:
-                            crossing[other] |= 1 << its
+                            crossing[other, kind] |= 1 << its
 
 
 @pixel_step
@@ -240,7 +265,9 @@ def _gap_to(t: Triangle, start: Vector, normal: Vector) -> float:
 def _is_other_layer(
     own: Layers, leaf: int, slot: int, their: Layers, other: int, its: int, itself: bool
 ) -> bool:
-    """Tell whether a triangle is no neighbour, and no end that overlaps this one. A copy counts."""
+    """Tell whether a triangle is no neighbour, and not meant to overlap this one. A copy counts."""
+    if (own.masked[leaf] >> slot | their.masked[other] >> its) & 1:
+        return False
     end = _overlap_of(own.overlaps, own.leaves, leaf, slot)
     if end and end == -_overlap_of(their.overlaps, their.leaves, other, its):
         return False

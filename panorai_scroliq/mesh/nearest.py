@@ -8,7 +8,7 @@ So a task holds one block and one pack, however many there are.
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -136,7 +136,7 @@ def load_near(pack: Pack, nodes: Floats) -> NearTiles | None:
         columns = mesh.xyz.shape[1] if isinstance(mesh, GridMesh) else np.nan
         parts.append((number, first, columns, part.first_column))
         if isinstance(mesh, GridMesh) and part.numbering < Numbering.NONE and not pack.one_mesh:
-            mesh = GridMesh(mesh.xyz)
+            mesh = replace(mesh, winding=None)
         meshes.append(mesh)
         first += len(mesh.vertices)
     if not parts:

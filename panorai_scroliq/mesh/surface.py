@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.metrics import Floats, Indices
+from ..core.metrics import Bools, Floats, Indices
 from .axis import ScrollAxis
 from .boxes import enclose, morton_codes
 from .triangles import LEAF_TRIANGLES, TILE_LEAVES, Leaves, grid_leaves, leaf_boxes
@@ -42,6 +42,8 @@ class GridMesh:
     xyz: Floats
     winding: Floats | None = None
     """Each vertex's position in the spiral, if the files state one. It grows outward."""
+    in_mask: Bools | None = field(default=None, kw_only=True)
+    """The vertices at which ``overlap_mask.tif`` says that overlap is intended."""
 
     @property
     def vertices(self) -> Floats:

@@ -120,7 +120,13 @@ SCORECARD = (
         "that a plain spiral about the fit's axis, with its mean pitch, would get right",
         needs_control=False,
     ),
-    _of_fit("sound_area_share", "share of the area that neither crosses nor doubles", "higher"),
+    _of_fit(
+        "sound_area_share",
+        "share of the area that neither crosses nor doubles",
+        "higher",
+        companions=("excused_area_share",),
+    ),
+    _of_fit("excused_area_share", "share that is sound only by an overlap mask", heading="excused"),
     _of_fit("area_voxels2", "area of the fit", is_count=True, heading="area (voxels²)"),
     _of_fit("filled_share", "share of the targets' span, in winding, angle and z, with surface"),
     _of_fit("pieces", "connected pieces of the fit", is_count=True),
@@ -129,6 +135,8 @@ SCORECARD = (
         "fitter_satisfied_share", "share of its inputs' points that the fitter calls satisfied"
     ),
 )
+MAX_EXCUSED = 0.05
+"""A surface with more of its area excused by overlap masks gets no rank for being sound."""
 EXAMINED_CELLS = "examined_cells"
 """The attr that has, as JSON, the fit's area in each cell, and whether a pair spans it."""
 

@@ -92,8 +92,71 @@ def test_faces_agree_with_brute_force(tmp_path, rng, monkeypatch, pack, tangle):
     assert {name: float(found[name]) for name in expected} == pytest.approx(
         {name: float(value) for name, value in expected.items()}
     )
-    sound = {"area": areas.sum(), "sound_area": expected["sound_area"]}
+    sound = {"area": areas.sum(), "sound_area": expected["sound_area"], "excused_area": 0}
     assert soundness(read(tmp_path)).compute() == pytest.approx(sound)
+
+
+@pytest.mark.parametrize("pack", [40, 2**21])
+def test_kinds_of_crossing_agree_with_brute_force(tmp_path, rng, monkeypatch, pack):
+    monkeypatch.setattr(nearest, "PACK_TRIANGLES", pack)
+    triangles, masked = [], []
+    for name in "abc":
+        grid = flat(115, range(100, 119, 6), range(100, 125, 6)) + rng.normal(0, 4, 3)
+        grid = (grid + rng.normal(0, 3.5, grid.shape)).astype("f4").astype(float)
+        write_tifxyz(tmp_path / name, grid)
+        mask = np.zeros(grid.shape, "u1")
+        if name == "b":
+            mask[:, :3] = 255
+            tifffile.imwrite(tmp_path / name / "overlap_mask.tif", mask[..., 0])
+        triangles.extend(grid_triangles(grid))
+        masked.extend(grid_triangles(mask).all(axis=(1, 2)))
+    triangles, masked = np.array(triangles), np.array(masked)
+    mesh = np.arange(len(triangles)) // (len(triangles) // 3)
+    crosses, near = np.zeros((2, len(mesh), len(mesh)), bool)
+    for i, j in combinations(range(len(mesh)), 2):
+        crossing, gaps = brute_force(triangles[[i, j]], 2)
+        crosses[[i, j], [j, i]] = crossing
+        if mesh[i] != mesh[j] or {*map(tuple, triangles[i])}.isdisjoint(map(tuple, triangles[j])):
+            near[[i, j], [j, i]] = gaps < 2
+    meant, same = masked[:, None] | masked, mesh[:, None] == mesh
+    faulty = ((crosses | near) & ~meant).any(axis=1)
+    expected = {
+        "self_crossing": (crosses & same & ~meant).any(axis=1),
+        "between_crossing": (crosses & ~same & ~meant).any(axis=1),
+        "overlap_crossing": (crosses & meant).any(axis=1),
+        "doubled": (near & ~meant).any(axis=1),
+        "excused": (crosses | near).any(axis=1) & ~faulty,
+    }
+    found = ps.surface_checks(read(tmp_path)).compute()
+    ours, theirs = by_place(found.xyz.values), by_place(triangles.mean(axis=1))
+    for name, faces in expected.items():
+        assert faces.any(), name
+        np.testing.assert_array_equal(found[name][ours], faces[theirs], name)
+    areas = trimesh.triangles.area(triangles)
+    sums = {"sound_area": areas[~faulty].sum(), "excused_area": areas[expected["excused"]].sum()}
+    assert soundness(read(tmp_path)).compute() == pytest.approx(sums | {"area": areas.sum()})
+    assert float(found.excused_area) == pytest.approx(sums["excused_area"])
+
+
+def test_an_overlap_mask_fails_nothing_and_wins_no_rank(command, tmp_path):
+    grid = flat(50, range(10, 60, 5), range(10, 60, 5))
+    for fit, lift in ("apart", 9), ("masked", 0):
+        write_tifxyz(tmp_path / fit / "a", grid)
+        write_tifxyz(tmp_path / fit / "b", grid + (lift + (grid[..., :1] - 33) / 9) * [0, 0, 1])
+    check = ("scroll", "check", "--level", 0, "--json", "--surface")
+    assert command(*check, tmp_path / "masked").code == 1
+    mask = tmp_path / "masked" / "b" / "overlap_mask.tif"
+    tifffile.imwrite(mask, np.full((3, 3), 255, "u1"))
+    assert "overlap_mask.tif has the size (3, 3)" in command(*check, tmp_path / "masked").err
+    tifffile.imwrite(mask, np.full(grid.shape[:2], 255, "u1"))
+    for fit in "apart", "masked":
+        ran = command(*check, tmp_path / fit, "--archive", tmp_path / "runs", "--model", fit)
+        assert ran.code == 0
+    assert ran.json["check"]["overlap_crossing_faces"] == 36
+    assert ran.json["check"]["excused_area_share"] > 0.5
+    cells = command("table", tmp_path / "runs", "--json").json["cells"]
+    ranked = {c["model"] for c in cells if c["rank"] and c["metric"] == "doubled_area_share"}
+    assert ranked == {"apart"}
 
 
 def test_crossings_are_those_of_libigl(tmp_path, rng):

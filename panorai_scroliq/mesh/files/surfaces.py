@@ -47,7 +47,7 @@ from .overlaps import OpenMesh, Tips, find_overlaps
 from .ply import decode_ply
 from .polygons import decode_obj
 from .stamps import LEVEL_KEY, MAX_LEVEL, Stamp, common_stamp, level_of
-from .tifxyz import Tifxyz, Validity, decode_tifxyz
+from .tifxyz import OVERLAP_MASK, Tifxyz, Validity, decode_tifxyz
 
 SURVEY_TASKS = 64
 
@@ -64,18 +64,21 @@ class MeshLoader:
     needs_level: bool = True
     """If not, a mesh without a stamp is taken as it is."""
     strict: bool = True
-    """If not, as for some stored runs: polygons are cut as fans, and only a mask of 0 drops."""
+    """If not, as for some stored runs: polygons are cut as fans, only a mask of 0 drops, and no
+    overlap mask is read."""
 
     def __call__(self) -> Mesh:
         """Read it, with its stated windings."""
         mesh, grid, _ = self.read()
-        if grid and self.layout:
-            return GridMesh(grid.xyz, self.layout.positions(grid.xyz, grid.stated))
+        if isinstance(mesh, GridMesh) and grid and self.layout:
+            return replace(mesh, winding=self.layout.positions(grid.xyz, grid.stated))
         return mesh
 
     def read(self) -> tuple[Mesh, Tifxyz | None, str]:
         """Return the mesh, what else its folder holds, and the digest of its files."""
         contents, location = self.files.read(), self.files.name
+        if not self.strict:
+            contents.pop(OVERLAP_MASK, None)
         sha256 = json_sha256({name: hashlib.sha256(b).hexdigest() for name, b in contents.items()})
         if self.sha256 not in (None, sha256):
             raise InputError(f"{location} has changed since it was read. Read the surface again.")
@@ -89,7 +92,7 @@ class MeshLoader:
         stated = replace(grid.stated, number=self.files.winding)
         if len(stated.ranges) == 1:
             stated = replace(stated, number=stated.ranges[0].number, ranges=())
-        return GridMesh(xyz), replace(grid, xyz=xyz, stated=stated), sha256
+        return GridMesh(xyz, in_mask=grid.in_mask), replace(grid, xyz=xyz, stated=stated), sha256
 
     def _to_base_voxels(self, xyz: Floats, stamp: Stamp) -> Floats:
         name = self.files.name
@@ -137,7 +140,7 @@ def _survey(
         placed = GridMesh(grid.xyz, layout.positions(grid.xyz, grid.stated))
         name, folder = loader.files.name, posixpath.dirname(loader.files.location)
         ends = GridEnds.of(placed, name, folder, layout, (grid.inward, grid.rows_reversed))
-    is_faint = grid.faint is not None
+    is_faint = grid.faint is not None or grid.in_mask is not None
     return _Survey(loader, outline, sketch, ends, grid.stamp, grid.dropped_by_z, None, is_faint)
 
 

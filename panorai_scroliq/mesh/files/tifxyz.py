@@ -6,7 +6,7 @@ are never read.
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -24,7 +24,8 @@ from .stamps import Stamp, read_stamp
 Validity = Literal["tifxyz", "vc3d", "spiral"]
 
 REQUIRED_FILES = ("meta.json", "x.tif", "y.tif", "z.tif")
-FILES = (*REQUIRED_FILES, "mask.tif", "winding.tif")
+OVERLAP_MASK = "overlap_mask.tif"
+FILES = (*REQUIRED_FILES, "mask.tif", "winding.tif", OVERLAP_MASK)
 MAX_VERTICES = 200_000_000
 MAX_MASK_VALUES = 2_000_000_000
 
@@ -43,6 +44,8 @@ class Tifxyz:
     """Whether the rule "tifxyz" was applied, and dropped a vertex that "spiral" keeps."""
     faint: NDArray[np.bool_] | None
     """Under that rule, the vertices that only a mask of 1 to 254 invalidates, if there are any."""
+    in_mask: NDArray[np.bool_] | None = field(kw_only=True)
+    """Where its overlap mask is above 0, as the tracer reads it."""
 
 
 def decode_tifxyz(
@@ -72,6 +75,14 @@ def decode_tifxyz(
     if mask is not None:
         valid["spiral"] &= mask.all(axis=(1, 3))
         valid["vc3d"] &= mask.min(axis=(1, 3)) >= (1 if mask.dtype == bool else 255)
+    in_mask = None
+    if OVERLAP_MASK in files:
+        marks = _decode_tiff(files[OVERLAP_MASK], f"{folder}/{OVERLAP_MASK}", MAX_MASK_VALUES)
+        if (in_mask := marks[..., 0] > 0).shape != x.shape:
+            raise InputError(
+                f"{folder}/{OVERLAP_MASK} has the size {in_mask.shape}, and the grid {x.shape}. "
+                "Make it again for this grid, or remove it."
+            )
     valid["tifxyz"] = valid["spiral"] & (z > 0)
     dropped_by_z = validity == "tifxyz" and bool((valid["spiral"] != valid["tifxyz"]).any())
     faint = valid["tifxyz"] & ~valid["vc3d"]
@@ -89,7 +100,15 @@ def decode_tifxyz(
     stated = StatedWindings(None, _read_column_ranges(meta, name, x.shape[1]), winding, whole=whole)
     orientation, stamp = _read_orientation(meta, name), read_stamp(meta, name)
     has_faint = validity == "tifxyz" and faint.any()
-    return Tifxyz(xyz, *orientation, stated, stamp, dropped_by_z, faint if has_faint else None)
+    return Tifxyz(
+        xyz,
+        *orientation,
+        stated,
+        stamp,
+        dropped_by_z,
+        faint if has_faint else None,
+        in_mask=in_mask,
+    )
 
 
 def _read_column_ranges(meta: dict[str, Any], name: str, columns: int) -> list[ColumnRange]:

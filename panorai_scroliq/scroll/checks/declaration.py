@@ -1,7 +1,7 @@
 """The evaluators that need no annotations: a surface's own checks, and its support in a volume."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -17,6 +17,12 @@ from ..declaration import CONTROL_DRAWS, MAX_DRAWS
 MAX_REACH = 1000
 """How far from a surface, in voxels, a gap or a sample may be looked for."""
 MIN_VOLUME_SCALE = 1 / 16
+CROSSINGS = {
+    "self_crossing": "a face of the same mesh",
+    "between_crossing": "a face of another mesh",
+    "overlap_crossing": "a face, where an overlap mask holds one of the two",
+}
+"""The kinds of crossing, in the search's order, by what a face passes through."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +139,18 @@ CHECK_METRICS = (
         share=_BESIDE_RIVALS,
     ),
     _share("crossing_area_share", "their share of the area", "lower", "crossing_area"),
+    *(
+        _total(
+            f"{kind}_faces",
+            f"triangles that pass through {what}",
+            None if kind == "overlap_crossing" else "lower",
+            f"{kind}_count",
+            share=_BESIDE_RIVALS,
+            default=False,
+            heading=f"{kind.replace('_', '-')} faces",
+        )
+        for kind, what in CROSSINGS.items()
+    ),
     Metric("median_gap_voxels", "median by area of the gaps that there are", "voxels", None),
     _share(
         "doubled_area_share", "share of the area with a gap under min_gap", "lower", "doubled_area"
@@ -146,7 +164,10 @@ CHECK_METRICS = (
     ),
     Metric("stretch_p05", f"5th {_STRETCH}", "", None),
     Metric("stretch_p95", f"95th {_STRETCH}", "", None),
-    coverage("share of the area that was checked, which is all", "area", "area"),
+    replace(
+        coverage("share of the area that no overlap mask excuses", "area", "area"),
+        formula=lambda sums: ratio(sums["area"] - sums.get("excused_area", 0), sums["area"], 0.0),
+    ),
 )
 CHECK = Evaluator(
     "check",
@@ -159,6 +180,11 @@ CHECK = Evaluator(
         Statistic("crossing_area", "their area"),
         Statistic("doubled_area", "area with a gap under min_gap"),
         Statistic("sound_area", "area that neither crosses nor doubles"),
+        Statistic("excused_area", "area that is sound only by an overlap mask"),
+        *(
+            Statistic(f"{k}_count", f"triangles through {v}", counts=True)
+            for k, v in CROSSINGS.items()
+        ),
     ),
     function=lambda: checks.surface_checks,
     inputs=Inputs(sides=("prediction",), digests=lambda: checks.surface_digest),

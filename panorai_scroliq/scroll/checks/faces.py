@@ -4,30 +4,39 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
 import xarray as xr
 from dask.delayed import Delayed
-from numpy.typing import NDArray
 
 from ...core.errors import InputError
 from ...core.metrics import Bools, Floats, Indices, Sums
 from ...core.options import takes
 from ...core.table import Columns
 from ...mesh.boxes import build_tree
-from ...mesh.contacts import Layers, lower_gaps, mark_crossings
+from ...mesh.contacts import BETWEEN, MASKED, WITHIN, Layers, lower_gaps, mark_crossings
 from ...mesh.files.stamps import VOXEL_UM
 from ...mesh.measures import face_areas, faces_in, weighted_median
 from ...mesh.nearest import Pack, load_near, packs_of
 from ...mesh.surface import GridMesh, Mesh, Surface, SurfacePart, concatenate_meshes
 from ...mesh.triangles import Leaves
-from .declaration import CHECK, CheckOptions
+from .declaration import CHECK, CROSSINGS, CheckOptions
 from .results import OF_FACES, checked_surface, in_grid, surface_result
 
 Overlaps = Mapping[str, Sequence[tuple[int, Indices]]]
 """By mesh: the number of each of its ends that overlap, as `Layers` has it, and the cells."""
+
+
+class _Search(NamedTuple):
+    """What each pack's task needs of the whole surface."""
+
+    packs: Sequence[Pack]
+    overlaps: Overlaps
+    numbers: Mapping[str, int]
+    """Of each mesh. Those of one number count as one mesh."""
+    options: CheckOptions
 
 
 @takes(CheckOptions)
@@ -37,7 +46,8 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
     A face crosses if it passes through one with which it shares no vertex. Its gap is the distance
     from its centre along its normal to the nearest other layer, on either side. A grid edge's
     stretch is ``length / median length of its direction in that mesh``. Bridges are no faces.
-    Two ends that overlap are one layer.
+    Two ends that overlap are one layer. Two faces of which one is in an ``overlap_mask.tif``
+    neither cross nor double each other, and a face that only this saves is ``excused``.
 
     Parameters
     ----------
@@ -51,7 +61,8 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
     -------
     xarray.Dataset
         Lazy. The figures by area, and over ``face``: ``face_area``, ``crossing``, ``gap_voxels``,
-        ``doubled``, ``stretch``, ``xyz``, ``mesh``, ``row`` and ``column``.
+        ``self_crossing``, ``between_crossing``, ``overlap_crossing``, ``doubled``, ``excused``,
+        ``stretch``, ``xyz``, ``mesh``, ``row`` and ``column``.
 
     Examples
     --------
@@ -69,7 +80,9 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
         )
     numbers = {name: number for number, name in enumerate(surface.names)}
     packs = packs_of(surface.parts)
-    shared = dask.delayed((packs, _overlaps_by_mesh(surface), numbers, chosen), traverse=False)
+    shared = dask.delayed(
+        _Search(packs, _overlaps_by_mesh(surface), numbers, chosen), traverse=False
+    )
     sizes = [sum(p.outline.triangles for p in pack.parts if p.beside is None) for pack in packs]
     blocks = [(size, dask.delayed(_check_pack)(i, shared)) for i, size in enumerate(sizes) if size]
     parts = [dask.delayed(_reduce_pack)(block) for _, block in blocks]
@@ -77,22 +90,26 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
     return surface_result(CHECK, chosen, surface, figures, blocks, OF_FACES)
 
 
-def soundness(surface: Surface, min_gap: float = CheckOptions.min_gap) -> Delayed:
-    """Return, lazily, the ``area``, and the ``sound_area`` that neither crosses nor doubles.
+def soundness(surface: Surface) -> Delayed:
+    """Return, lazily, the ``area``, the ``sound_area`` and the ``excused_area``.
 
     They are those of `surface_checks`, but no gap is measured, and nothing is kept of a face.
     """
-    packs = packs_of(surface.parts)
-    shared = dask.delayed((packs, _overlaps_by_mesh(surface)), traverse=False)
-    sums = [dask.delayed(_sound_area)(own, shared, min_gap) for own in range(len(packs))]
-    return dask.delayed(_add)(sums)
+    packs, options = packs_of(surface.parts), CheckOptions(max_gap=CheckOptions.min_gap)
+    search = _Search(packs, _overlaps_by_mesh(surface), dict.fromkeys(surface.names, 0), options)
+    shared = dask.delayed(search, traverse=False)
+    return dask.delayed(_add)([dask.delayed(_sound_area)(i, shared) for i in range(len(packs))])
 
 
-def _sound_area(own: int, shared: tuple[Sequence[Pack], Overlaps], min_gap: float) -> Sums:
-    meshes, crossing, gaps = _search_pack(own, *shared, min_gap, every_gap=False)
+def _sound_area(own: int, search: _Search) -> Sums:
+    meshes, found = _search_pack(own, search, every_gap=False)
     areas = [face_areas(mesh.vertices, faces_in(cut)) for _, mesh, cut in meshes]
-    area = np.concatenate([[], *areas])
-    return {"area": area.sum(), "sound_area": area[~crossing & (gaps >= min_gap)].sum()}
+    return _areas(np.concatenate([[], *areas]), found)
+
+
+def _areas(areas: Floats, found: Columns) -> dict[str, Any]:
+    sound = areas[~found["crossing"] & ~found["doubled"]].sum()
+    return {"area": areas.sum(), "sound_area": sound, "excused_area": areas[found["excused"]].sum()}
 
 
 def _add(sums: Sequence[Sums]) -> dict[str, float]:
@@ -100,41 +117,55 @@ def _add(sums: Sequence[Sums]) -> dict[str, float]:
 
 
 def _search_pack(
-    own: int, packs: Sequence[Pack], overlaps: Overlaps, max_gap: float, every_gap: bool = True
-) -> tuple[list[tuple[SurfacePart, Mesh, Leaves]], Bools, Floats]:
+    own: int, search: _Search, every_gap: bool = True
+) -> tuple[list[tuple[SurfacePart, Mesh, Leaves]], Columns]:
     """Check the faces of one pack against themselves, and against the near tiles of all others.
 
-    Return its meshes with their leaves, and for each face whether it crosses, and its gap.
+    Return its meshes with their leaves, and each face's faults and gap.
     """
+    packs, min_gap, max_gap = search.packs, search.options.min_gap, search.options.max_gap
     parts = packs[own].parts
     meshes = [part.load() for part in parts]
     cuts = [mesh.cut()[0] for mesh in meshes]
     vertices, leaves = concatenate_meshes([mesh.vertices for mesh in meshes], cuts)
-    layers = Layers.of(vertices, leaves, _overlaps_at_vertices(parts, meshes, overlaps))
-    bits, gaps = np.zeros(len(leaves), np.uint8), np.full(leaves.shape[:2], np.inf)
+    layers = _layers(search, parts, meshes, vertices, leaves)
+    bits, gaps = np.zeros((len(leaves), 3), np.uint8), np.full(leaves.shape[:2], np.inf)
+    doubled = np.zeros(gaps.shape, bool)
 
-    def check_against(others: Layers) -> Bools:
-        mark_crossings(layers, others, others is layers, bits)
-        crossing = np.unpackbits(bits[:, None], axis=1, bitorder="little").view(bool)
-        if not every_gap:
-            gaps[crossing] = 0  # which is searched no further
-        lower_gaps(layers, others, others is layers, max_gap, gaps)
-        return crossing
+    def unpacked(*kinds: int) -> Bools:
+        either = np.bitwise_or.reduce(bits[:, kinds], axis=1, keepdims=True)
+        return np.unpackbits(either, axis=1, bitorder="little").view(bool)
 
-    crossing, tiles = check_against(layers), [part.outline.tiles[:, :6] for part in parts]
-    reach = build_tree(np.vstack(tiles) + max_gap * np.repeat([-1, 1], 3))[0]
+    def check_against(others: Layers) -> None:
+        mark_crossings(layers, others, itself := others is layers, bits)
+        if not every_gap:  # which are searched no further
+            crossing = unpacked(WITHIN, BETWEEN)
+            gaps[crossing], doubled[crossing] = 0, True
+        were_excused = ((gaps < min_gap) & ~doubled).any()
+        lower_gaps(layers.unmasked(), others.unmasked(), itself, max_gap, gaps)
+        near = (gaps < min_gap) & ~doubled
+        if were_excused or layers.masked.any() or others.masked.any():
+            lower_gaps(layers, others, itself, min_gap, counted := np.where(near, np.inf, 0))
+            near &= counted < min_gap
+        doubled[near] = True
+
+    check_against(layers)
+    tiles = np.vstack([part.outline.tiles[:, :6] for part in parts])
+    reach = build_tree(tiles + max_gap * np.repeat([-1, 1], 3))[0]
     for other in sorted(range(len(packs)), key=lambda other: abs(other - own))[1:]:
         if near := load_near(packs[other], reach):
-            loaded = np.searchsorted(packs[other].numbers, near.parts[:, 0])
-            ends = _overlaps_at_vertices(
-                [packs[other].parts[i] for i in loaded], near.meshes, overlaps
-            )
-            crossing = check_against(Layers.of(near.vertices, near.leaves, ends))
+            numbers = np.searchsorted(packs[other].numbers, near.parts[:, 0])
+            loaded = [packs[other].parts[i] for i in numbers]
+            check_against(_layers(search, loaded, near.meshes, near.vertices, near.leaves))
 
+    found = {"gap_voxels": np.where(gaps < np.inf, gaps, np.nan), "doubled": doubled}
+    found |= {name: unpacked(kind) for kind, name in enumerate(CROSSINGS)}
+    found["crossing"] = unpacked(WITHIN, BETWEEN)
+    found["excused"] = (unpacked(MASKED) | (gaps < min_gap)) & ~found["crossing"] & ~doubled
     of_file = [part.beside is None for part in parts]  # a bridge has no faces
     is_face = np.repeat(of_file, list(map(len, cuts)))[:, None] & (leaves[..., 0] >= 0)
     files = list(compress(zip(parts, meshes, cuts, strict=True), of_file))
-    return files, crossing[is_face], gaps[is_face]
+    return files, {name: values[is_face] for name, values in found.items()}
 
 
 def _overlaps_by_mesh(surface: Surface) -> Overlaps:
@@ -146,28 +177,35 @@ def _overlaps_by_mesh(surface: Surface) -> Overlaps:
     return dict(found)
 
 
-def _overlaps_at_vertices(
-    parts: Sequence[SurfacePart], meshes: Sequence[Mesh], overlaps: Overlaps
-) -> NDArray[np.int32]:
-    found = [np.zeros(len(mesh.vertices), np.int32) for mesh in meshes]
-    for part, mesh, own in zip(parts, meshes, found, strict=True):
-        for end, cells in overlaps.get(part.name, ()) if part.beside is None else ():
+def _layers(
+    search: _Search,
+    parts: Sequence[SurfacePart],
+    meshes: Sequence[Mesh],
+    vertices: Floats,
+    leaves: Leaves,
+) -> Layers:
+    """Note whose the leaves of joined meshes are, and where their vertices are meant to overlap."""
+    firsts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
+    ends, in_mask = np.zeros(len(vertices), np.int32), np.zeros(len(vertices), bool)
+    for part, mesh, first in zip(parts, meshes, firsts, strict=False):
+        if isinstance(mesh, GridMesh) and mesh.in_mask is not None:
+            in_mask[first : first + mesh.in_mask.size] = mesh.in_mask.ravel()
+        for end, cells in search.overlaps.get(part.name, ()) if part.beside is None else ():
             if isinstance(mesh, GridMesh):
-                own[np.add.outer(cells, [0, 1, mesh.xyz.shape[1], mesh.xyz.shape[1] + 1])] = end
+                corners = np.add.outer(cells, [0, 1, mesh.xyz.shape[1], mesh.xyz.shape[1] + 1])
             else:
-                own[mesh.faces[cells]] = end
-    return np.concatenate(found)
+                corners = mesh.faces[cells]
+            ends[first + corners] = end
+    numbers = np.array([search.numbers[part.name] for part in parts])
+    owners = numbers[np.searchsorted(firsts, leaves[:, 0, 0], "right") - 1]
+    return Layers.of(vertices, leaves, ends, owners, in_mask)
 
 
-def _check_pack(
-    own: int, shared: tuple[Sequence[Pack], Overlaps, dict[str, int], CheckOptions]
-) -> Columns:
-    packs, overlaps, numbers, options = shared
-    meshes, crossing, gaps = _search_pack(own, packs, overlaps, options.max_gap)
-    described = [_describe_faces(mesh, cut, numbers[part.name]) for part, mesh, cut in meshes]
+def _check_pack(own: int, search: _Search) -> Columns:
+    meshes, found = _search_pack(own, search)
+    described = [_describe_faces(mesh, cut, search.numbers[p.name]) for p, mesh, cut in meshes]
     block = {name: np.concatenate([one[name] for one in described]) for name in described[0]}
-    block |= {"crossing": crossing, "doubled": gaps < options.min_gap}
-    block["gap_voxels"] = np.where(gaps < np.inf, gaps, np.nan)
+    block |= found
     kinds = OF_FACES | {"edges": ("f4", "")}
     return {name: values.astype(kinds[name][0], copy=False) for name, values in block.items()}
 
@@ -198,8 +236,8 @@ def _reduce_pack(block: Columns) -> tuple[Sums, tuple[Floats, Floats], Floats]:
     """Keep of a pack's faces only the sums, the gaps with their areas, and the edges' stretch."""
     areas, known = block["face_area"], ~np.isnan(block["gap_voxels"])
     sums = {f"{name}_area": areas @ block[name] for name in ("crossing", "doubled")}
-    sums |= {"area": areas.sum(), "crossing_count": block["crossing"].sum(dtype=float)}
-    sums["sound_area"] = areas[~block["crossing"] & ~block["doubled"]].sum()
+    sums |= {f"{name}_count": block[name].sum(dtype=float) for name in ("crossing", *CROSSINGS)}
+    sums |= _areas(areas, block)
     return sums, (block["gap_voxels"][known], areas[known]), block["edges"]
 
 

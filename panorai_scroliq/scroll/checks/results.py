@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ...core.arrays import AXES
 from ...core.errors import InputError, InputTypeError
 from ...core.findings import Finding, verdict_on
-from ...core.metrics import Sums
+from ...core.metrics import Scalar, Sums
 from ...core.options import Options
 from ...core.pairing import Pairing
 from ...mesh.surface import HOW_READ, GridMesh, Mesh, Surface
@@ -24,8 +24,8 @@ from ...runs.evaluator import Evaluator, Inputs
 from ...runs.results import Outcome, ResultSchema
 from ...runs.run import Rows, Run, as_result
 from ...runs.samples import SampleRun
-from ..declaration import MIN_DROP
-from .declaration import CHECK, SUPPORT
+from ..declaration import MAX_EXCUSED, MIN_DROP
+from .declaration import CHECK, CROSSINGS, SUPPORT
 
 Details = Mapping[str, tuple[str, str]]
 """The dtype and the meaning of each variable of the faces or vertices."""
@@ -38,6 +38,8 @@ PLACES: Details = {
 OF_FACES = {
     "face_area": ("f8", "area, in square voxels"),
     "crossing": ("?", "whether it passes through another face"),
+    **{kind: ("?", f"whether it passes through {what}") for kind, what in CROSSINGS.items()},
+    "excused": ("?", "whether only an overlap mask keeps it from crossing or being doubled"),
     "gap_voxels": ("f8", "distance along the normal to another layer, or NaN beyond max_gap"),
     "doubled": ("?", "whether that is under min_gap"),
     "stretch": ("f4", "of its two grid edges, the stretch that is further from 1"),
@@ -87,6 +89,13 @@ class SurfaceRun(SampleRun):
         """Also name those that a user has added to the details."""
         details = map(str, self.details or ())
         return super().assigned + [n for n in details if n not in {*OF_FACES, *OF_VERTICES}]
+
+    @classmethod
+    def cover(cls, scalar: Scalar, rivals: Sequence[Self]) -> list[bool]:
+        """Also give no rank to a surface of which overlap masks excuse much."""
+        excused = (run.data.get("excused_area", 0) / run.data.get("area", 1) for run in rivals)
+        both = zip(super().cover(scalar, rivals), excused, strict=True)
+        return [covers and not np.any(share > MAX_EXCUSED) for covers, share in both]
 
     def same_reference(self, rows: Rows, other: Self, other_rows: Rows) -> NDArray[np.bool_]:
         """Also require a volume in the same place, and the same chunks where both read."""
@@ -176,16 +185,30 @@ def _figures(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
 def check_findings(run: Run) -> list[Finding]:
     """Judge a surface's own checks: no face may cross or be doubled."""
     (figures, sums), faults = _figures(run), []
+    kinds = {
+        f"{kind}_faces": sums[f"{kind}_count"] for kind in CROSSINGS if f"{kind}_count" in sums
+    }
     if sums["crossing_count"]:
-        faults.append(f"{sums['crossing_count']:,} face(s) pass through another.")
+        apart = (
+            ": {:,} within one mesh, and {:,} between meshes".format(*kinds.values())
+            if kinds
+            else ""
+        )
+        faults.append(f"{sums['crossing_count']:,} face(s) pass through another{apart}.")
     if sums["doubled_area"]:
         faults.append(f"{100 * sums['doubled_area'] / sums['area']:.3g}% of the area is doubled.")
     if "crossing_faces" in figures:
         figures["crossing_faces"] = sums["crossing_count"]  # as a whole number
+    figures, notes = figures | kinds, []
+    if excused := sums.get("excused_area", 0) / sums["area"]:
+        figures["excused_area_share"] = excused
+        notes.append(
+            f"Overlap masks excuse {100 * excused:.3g}% of the area, which counts as sound."
+        )
     if "sound_area" in sums:  # no default metric, which would part new runs from stored ones
         figures = {"sound_area_share": sums["sound_area"] / sums["area"]} | figures
     verdict, reason = verdict_on(" ".join(faults), "", "No face crosses or is doubled.")
-    return [Finding("check", verdict, figures, reason, CHECK.limitations)]
+    return [Finding("check", verdict, figures, reason, (*notes, *CHECK.limitations))]
 
 
 def support_findings(run: Run) -> list[Finding]:

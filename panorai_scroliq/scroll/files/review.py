@@ -45,7 +45,12 @@ class Review:
     def of_check(cls, faces: xr.Dataset) -> "Review":
         """Take the faces of `surface_checks`."""
         gap, crossing = faces["gap_voxels"].values, faces["crossing"].values
-        faults: Faults = {"crossing": (crossing, 1), "doubled": (faces["doubled"].values, -gap)}
+        faults: Faults = {
+            "crossing": (faces["between_crossing"].values, 1),
+            "doubled": (faces["doubled"].values, -gap),
+            "self_crossing": (faces["self_crossing"].values, 1),
+            "excused": (faces["excused"].values, 1),
+        }
         channels = {"gap": (gap, np.fmin), "crossing": (crossing, np.fmax)}
         return cls(
             *_places(faces), faults, channels | {"stretch": (faces["stretch"].values, np.fmax)}

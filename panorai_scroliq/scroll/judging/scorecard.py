@@ -58,6 +58,8 @@ def with_scorecard(result: xr.Dataset, surface: Surface, pairs: Pairs | None) ->
             result[name] = ("target", values, {"long_name": _OF_PAIRS[name]})
     figures["area_voxels2"] = areas["area"]
     figures["sound_area_share"] = areas["sound_area"] / areas["area"] if areas["area"] else 0.0
+    if areas["excused_area"]:
+        figures["excused_area_share"] = areas["excused_area"] / areas["area"]
     return result.assign(
         {
             metric.name: ((), float(figures[metric.name]), {"long_name": metric.definition})

@@ -24,7 +24,7 @@ from ..checks.declaration import factors_by_axis
 from ..checks.results import checked_surface
 from ..checks.volumes import Volume, open_volume
 from ..pairs import NoPairsError, find_pairs
-from .marks import FAULTS, MISCOUNTED, faults_in, kinds_of, mark_targets
+from .marks import FAULTS, MISCOUNTED, fault_words, faults_in, kinds_of, mark_targets
 
 _MOST_PIXELS = 1600
 _MOST_NUMBERS = 16
@@ -192,7 +192,11 @@ def _draw_sheets(
     for name, faulty in ({} if checks is None else sheets.faults(checks)).items():
         if faulty.any():  # the rarer a fault is, the bolder
             bold = np.clip(0.05 * lengths.sum() / max(lengths[faulty].sum(), 1e-9), 1, 3)
-            entries.append(draw(faulty, FAULTS[name], min(bold * (0.2 + 1.5 * thickness), 3), name))
+            entries.append(
+                draw(
+                    faulty, FAULTS[name], min(bold * (0.2 + 1.5 * thickness), 3), fault_words(name)
+                )
+            )
     _write_numbers(ax, sheets, numbered, low, high)
     return entries
 

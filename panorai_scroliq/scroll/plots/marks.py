@@ -9,7 +9,13 @@ from matplotlib.axes import Axes
 from ...core.metrics import Bools, Floats
 from ...report.plots import style
 
-FAULTS = {"doubled": "#f5c233", "crossing": style.VERMILION, "unsupported": style.VERMILION}
+FAULTS = {
+    "excused": "#56b4e9",
+    "doubled": "#f5c233",
+    "crossing": style.VERMILION,
+    "self_crossing": "#6a1b9a",
+    "unsupported": style.VERMILION,
+}
 """The colour of each fault of a face or a vertex. A later one covers an earlier."""
 RIGHT, BEYOND, MISCOUNTED = "targets", "beyond the tolerance", "a winding or more off"
 UNDECIDED = "pair undecided"
@@ -26,7 +32,15 @@ def faults_in(checks: xr.Dataset) -> dict[str, Bools]:
     """Mark the faces or the vertices that have each fault."""
     if "supported" in checks:
         return {"unsupported": ~checks["supported"].values}
-    return {name: checks[name].values for name in FAULTS if name in checks}
+    found = {name: checks[name].values for name in FAULTS if name in checks}
+    if {"crossing", "self_crossing"} <= found.keys():
+        found["crossing"] = found["crossing"] & ~found["self_crossing"]
+    return found
+
+
+def fault_words(name: str) -> str:
+    """Say what a face with that fault is."""
+    return {"excused": "excused by a mask", "self_crossing": "self-crossing"}.get(name, name)
 
 
 def kinds_of(targets: xr.Dataset) -> dict[str, Bools]:

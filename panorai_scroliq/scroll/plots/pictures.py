@@ -26,7 +26,7 @@ from ..checks.volumes import address_digest
 from ..declaration import EXAMINED_CELLS
 from ..judging.scorecard import scorecard, scorecard_table
 from .cuts import Sheets, cut
-from .marks import BEYOND, UNDECIDED, faults_in, kinds_of
+from .marks import BEYOND, UNDECIDED, fault_words, faults_in, kinds_of
 from .rates import examined, rate_by
 from .unrolling import MOST_WITH_ROWS, unrolled, unrolled_height
 from .views import TargetViews
@@ -160,7 +160,10 @@ def _faults_unrolled(
 def _faulty_places(found: xr.Dataset) -> dict[str, Floats]:
     """Return where each fault is, the gravest first."""
     items, xyz = "faces" if "face" in found.dims else "vertices", found["xyz"].values
-    return {f"{items} are {name}": xyz[own] for name, own in reversed(faults_in(found).items())}
+    return {
+        f"{items} are {fault_words(name)}": xyz[own]
+        for name, own in reversed(faults_in(found).items())
+    }
 
 
 def _cuts(surface: Surface, places: Mapping[str, Floats], **marked: Any) -> Iterator[Panel]:

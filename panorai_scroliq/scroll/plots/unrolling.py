@@ -20,7 +20,7 @@ from ...report.runs import require_variables
 from ...runs.evaluator import evaluator_of
 from ..checks.declaration import CHECK, SUPPORT
 from ..checks.results import PLACES
-from .marks import FAULTS, faults_in, mark_targets
+from .marks import FAULTS, fault_words, faults_in, mark_targets
 
 _HEIGHT, _WIDTH = 600, 1000
 """The most pixels, so that each is seen on a screen."""
@@ -202,7 +202,7 @@ def _faults(strips: _Strips, found: xr.Dataset) -> tuple[Floats, list[style.Entr
         if "face_area" in found:
             of_area = np.average(faulty, weights=found["face_area"].values)
             words = f"{percent(of_area)} of the area" if of_area >= 0.001 else words
-        entries.append((Patch(color=FAULTS[name]), f"{name} ({words})"))
+        entries.append((Patch(color=FAULTS[name]), f"{fault_words(name)} ({words})"))
     if not has_surface.all():
         entries.append((Patch(facecolor="white", edgecolor=style.GREY), "no surface"))
     return image, entries

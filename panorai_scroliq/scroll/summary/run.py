@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, InputTypeError, some
-from ...core.metrics import Metric, metric_attrs
+from ...core.metrics import Metric, Scalar, metric_attrs
 from ...core.table import Columns
 from ...engine.blocks import BLOCK, computed, per_block
 from ...engine.marks import Mark
@@ -19,7 +19,7 @@ from ...runs.evaluator import Evaluator
 from ...runs.results import STATUS_DTYPE
 from ...runs.run import Duplicates, Rows, Run, Summary
 from ...runs.summary import is_figure
-from ..declaration import PAIR_METRICS
+from ..declaration import MAX_EXCUSED, PAIR_METRICS
 from ..spec.checks import check_unique
 from ..spec.columns import arrow_text
 from ..spec.digest import verify_lazily
@@ -93,6 +93,13 @@ class TargetRun(Run):
         if len(batches) > 1:
             raise InputError("Results on a spec are no batches. Give one, of the whole spec.")
         return batches[0]
+
+    @classmethod
+    def cover(cls, scalar: Scalar, rivals: Sequence[Self]) -> list[bool]:
+        """Give no rank for being sound to a fit of which overlap masks excuse much."""
+        is_sound = scalar.name == "sound_area_share"
+        excused = (run.data.get("excused_area_share", 0) if is_sound else 0 for run in rivals)
+        return [bool(share <= MAX_EXCUSED) for share in excused]
 
     def summarize(self, by: Any = None) -> Summary:
         """Reduce the rows out of core, and with exact medians.
