@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from ..core.metrics import Bools, Floats, Indices
 from .numbering import WindingLayout
-from .surface import GridMesh, Seam, SurfacePart
+from .surface import GridMesh, Padding, Seam, SurfacePart
 from .triangles import row_dots
 from .turning import Rim, coinciding_edges
 
@@ -52,6 +52,8 @@ class GridEnds:
     winding: Floats | None
     tips: Floats
     """Over (side, place or step, row, axis): where each row that has a quad ends, ragged or not."""
+    padding: Padding
+    """All the above count it, so that grids of one size match row by row. Cells do not."""
 
     @classmethod
     def of(
@@ -67,16 +69,20 @@ class GridEnds:
         edges = valid[1:] & valid[:-1]
         quads = edges[:, 1:] & edges[:, :-1]
         first, last = np.flatnonzero(quads.any(axis=0))[[0, -1]].tolist()
-        ends, columns = (first, last + 1), mesh.xyz.shape[1]
-        xyz = mesh.xyz[:, ends].swapaxes(0, 1)
-        steps = (xyz - mesh.xyz[:, [first + 1, last]].swapaxes(0, 1)).astype(np.float32)
-        winding = None if mesh.winding is None else mesh.winding[:, ends].T
+        top, bottom, left, right = mesh.padding
+        ends, columns = (left + first, left + last + 1), left + mesh.xyz.shape[1] + right
+
+        def in_all_rows(grid: Floats, *both: int) -> Floats:
+            return Padding(top, bottom).restore(grid[:, both]).swapaxes(0, 1)
+
+        xyz, winding = in_all_rows(mesh.xyz, first, last + 1), None
+        steps = (xyz - in_all_rows(mesh.xyz, first + 1, last)).astype(np.float32)
+        if mesh.winding is not None:
+            winding = in_all_rows(mesh.winding[..., None], first, last + 1)[..., 0]
         lengths = np.linalg.norm(steps, axis=-1)
         median = float(np.median(lengths[~np.isnan(lengths)]))
-        tips = _row_tips(mesh.xyz, quads)
-        return cls(
-            name, folder, layout, *declared, columns, ends, xyz, steps, median, winding, tips
-        )
+        rest = median, winding, _row_tips(mesh.xyz, quads), mesh.padding
+        return cls(*(name, folder, layout, *declared, columns, ends, xyz, steps, *rest))
 
     @property
     def rows(self) -> int:
@@ -95,7 +101,9 @@ class GridEnds:
 
     def cells(self, side: int, rows: Indices) -> Indices:
         """Return the quad at an end below each row, or above the last row."""
-        return np.minimum(rows, self.rows - 2) * self.columns + self.end_columns[side] - side
+        top, bottom, left, right = self.padding
+        rows = rows.clip(top, self.rows - bottom - 2) - top
+        return rows * (self.columns - left - right) + self.end_columns[side] - left - side
 
     def downward(self, side: int, rows: Indices) -> Floats:
         """Return the direction in which the rows follow each other."""

@@ -181,6 +181,8 @@ def _search(
             at, (cells, middles) = index[own].astype(int), joined.get(number, _Joined())
             if isinstance(mesh, GridMesh):
                 on_edge = _on_grid_edge(mesh, cells, found["row"][own], found["column"][own])
+                found["row"][own] += mesh.padding.top
+                found["column"][own] += mesh.padding.left
                 if mesh.winding is not None:
                     found["winding"][own] = interpolate(mesh.winding, at, weights[own])
             else:

@@ -14,7 +14,7 @@ from ..core.jit import kernel
 from ..core.metrics import Bools, Floats, Indices
 from .axis import frame_about
 from .centring import Sketch, find_direction
-from .surface import GridMesh, Numbering
+from .surface import GridMesh, Numbering, Padding
 from .triangles import dot, minus, vector_at
 from .turning import Turning, faces_outward
 
@@ -43,6 +43,8 @@ class StatedWindings:
     """Whether those values are declared to count alike in all meshes. VC3D's start at a seed."""
     whole: bool = False
     """Whether the spiral fitter wrote it, which makes each winding one turn, however wrinkled."""
+    padding: Padding = field(default_factory=Padding)
+    """What is cropped off the grid and the values. Ranges and layouts count the file's columns."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,10 +104,12 @@ class WindingLayout:
             inward = seen_inward
         if stated.number is not None and abs(total) <= MAX_TURN:  # one winding, or a part of one
             first, last = np.flatnonzero(~np.isnan(xyz[..., 0]).all(axis=0))[[0, -1]].tolist()
-            used = last + 1 - first
+            used, (*_, left, right) = last + 1 - first, stated.padding
             # Empty columns are padding if, filled in, they would make more than one winding.
-            padded = goes_round and abs(total) * xyz.shape[1] > MAX_TURN * used
-            return layout(numbering, inward, stated.number, span=(first, used) if padded else None)
+            padded = goes_round and abs(total) * (left + xyz.shape[1] + right) > MAX_TURN * used
+            return layout(
+                numbering, inward, stated.number, span=(left + first, used) if padded else None
+            )
         values = np.where(
             np.isnan(xyz[..., 0]), np.nan, np.nan if stated.values is None else stated.values
         )
@@ -129,13 +133,12 @@ class WindingLayout:
         if stated.values is not None and self.number is None and not stated.ranges:
             values = np.where(np.isnan(xyz[..., 0]), np.nan, stated.values)
             return np.nanmin(values) + np.nanmax(values) - values if self.countdown else values
-        positions = np.full(xyz.shape[:2], np.nan)
-        ranges = stated.ranges or [ColumnRange(0, xyz.shape[1], self.number or 0)]
+        *_, left, right = stated.padding
+        positions = np.full(left + xyz.shape[1] + right, np.nan)
+        ranges = stated.ranges or [ColumnRange(0, len(positions), self.number or 0)]
         for start, stop, number in ranges:
-            positions[:, start:stop] = self.position_at(
-                np.arange(stop - start), stop - start, number
-            )
-        return positions
+            positions[start:stop] = self.position_at(np.arange(stop - start), stop - start, number)
+        return np.tile(positions[left : len(positions) - right], (len(xyz), 1))
 
     def position_at(self, column: Floats | Indices, columns: int, number: int) -> Floats:
         """Return a winding's number, plus the share of its columns passed outward."""

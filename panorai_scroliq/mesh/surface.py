@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,11 +13,38 @@ from ..core.errors import InputError
 from ..core.metrics import Bools, Floats, Indices
 from .axis import ScrollAxis
 from .boxes import enclose, morton_codes
-from .triangles import LEAF_TRIANGLES, TILE_LEAVES, Leaves, grid_leaves, leaf_boxes
+from .triangles import LEAF_TRIANGLES, TILE_LEAVES, TILE_QUADS, Leaves, grid_leaves, leaf_boxes
 
 MAX_COORDINATE = 1e12
 HOW_READ = ("level", "validity", "strict", "axis", "umbilicus", "shared_windings")
 """The keys of `Surface.reading` that a run keeps, so that its meshes can be read again."""
+
+
+class Padding(NamedTuple):
+    """The rows and columns of a file's grid that were cropped off, since they have no vertex."""
+
+    top: int = 0
+    bottom: int = 0
+    left: int = 0
+    right: int = 0
+
+    @classmethod
+    def around(cls, valid: Bools) -> Self:
+        """Find it, if it is most of a grid. An empty rim stays, and tiles keep their places."""
+        ends = []
+        for used in valid.any(axis=1), valid.any(axis=0):
+            before, after = (max(int(one.argmax()) - 1, 0) for one in (used, np.flip(used)))
+            ends += [before - before % TILE_QUADS, after]
+        found = cls(*ends)
+        return found if 2 * found.crop(valid).size < valid.size else cls()
+
+    def crop(self, grid: Any) -> Any:
+        """Cut it off an array over (row, column, ...)."""
+        return grid[self.top : len(grid) - self.bottom, self.left : grid.shape[1] - self.right]
+
+    def restore(self, xyz: Floats) -> Floats:
+        """Put it back round vertices over (row, column, axis)."""
+        return np.pad(xyz, (self[:2], self[2:], (0, 0)), constant_values=np.nan)
 
 
 def require_voxels(xyz: Floats, name: str, limit: float = MAX_COORDINATE) -> None:
@@ -44,6 +71,8 @@ class GridMesh:
     """Each vertex's position in the spiral, if the files state one. It grows outward."""
     in_mask: Bools | None = field(default=None, kw_only=True)
     """The vertices at which ``overlap_mask.tif`` says that overlap is intended."""
+    padding: Padding = field(default=Padding(), kw_only=True)
+    """Vertices and cells are numbered without it. Rows and columns that users see count it."""
 
     @property
     def vertices(self) -> Floats:

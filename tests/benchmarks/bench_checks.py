@@ -1,8 +1,12 @@
 """Surfaces without annotations, and mesh against mesh."""
 
+import json
+import shutil
+
 import igl
 import igl.copyleft.cgal
 import numpy as np
+import tifffile
 import zarr
 
 import panorai_scroliq as ps
@@ -99,6 +103,44 @@ def bench_support(scratch):
     work = f"scroll support of 630,000 vertices, against reading their {len(corners):,} chunks"
     yield time_ratio(work, ours.seconds, only.seconds, at_most=2)
     yield Row("scroll support", ours.peak_mb, " MB peak RSS", "", at_most=2000)
+
+
+READ_GRIDS = """
+import hashlib, io, pathlib, tifffile
+for folder in pathlib.Path({!r}).iterdir():
+    files = [path.read_bytes() for path in folder.glob("*.tif")]
+    planes = [(hashlib.sha256(one), tifffile.imread(io.BytesIO(one))) for one in files]
+    del files, planes
+"""
+TIMED = "import time; start = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
+
+
+def bench_padding(scratch):
+    spiral = Wavy(windings=2, rows=400, columns=500, core_radius=300, height=2000, gap=20)
+    spiral.write_fit(cropped := scratch / "cropped")
+    for path in shutil.copytree(cropped, padded := scratch / "padded").glob("*/?.tif"):
+        plane = np.pad(tifffile.imread(path), [(900, 1000), (1100, 1300)], constant_values=-1)
+        tifffile.imwrite(path, plane, compression="zlib")
+    points = Wavy(windings=6, core_radius=300, height=2000, gap=20).collections()
+    (scratch / "points.json").write_text(json.dumps(points))
+    split = f"--inputs {scratch}/points.json --out {scratch}/split --share 0.5 --tolerance 2"
+    in_new_process(COMMAND.format(f"scroll targets {split} --volume-root scan --level 0"))
+    volume = zarr.create_array(scratch / "v", shape=(9000,) * 3, chunks=(64,) * 3, dtype="u1")
+    volume[0, 0, 0] = 255
+    reads = [in_new_process(TIMED.format(READ_GRIDS.format(str(f)))) for f in (padded, cropped)]
+    for verb, flags in {
+        "check": "",
+        "support": f"--volume {scratch}/v --threshold 128 --tolerance 2",
+        "score": f"--spec {scratch}/split/spec.json --volume-root scan",
+    }.items():
+        lines = (f"scroll {verb} --level 0 {flags} --surface {f}" for f in (padded, cropped))
+        # The second run of each is timed, without the imports.
+        ours, base = (in_new_process(f"{c}\n{TIMED.format(c)}") for c in map(COMMAND.format, lines))
+        seconds = [float(one.output.split()[-1]) for one in (ours, base, *reads)]
+        work = f"scroll {verb} of grids that are 97% padding, less reading them, against cropped"
+        yield time_ratio(work, seconds[0] - seconds[2], seconds[1] - seconds[3], at_most=1.5)
+        peak = (ours.peak_mb - reads[0].peak_mb + reads[1].peak_mb) / base.peak_mb
+        yield Row(work, peak, "x the memory", "", at_most=1.5)
 
 
 def bench_mesh_against_mesh(scratch):

@@ -40,6 +40,10 @@ class Shape:
     @classmethod
     def of(cls, parts: Sequence[Mesh], name: str, observed: Any = None, scale: float = 1) -> Self:
         """Join meshes. A grid's vertices are numbered row by row, valid or not."""
+        parts = [
+            GridMesh(m.padding.restore(m.xyz)) if isinstance(m, GridMesh) and any(m.padding) else m
+            for m in parts
+        ]
         points = [mesh.vertices for mesh in parts]
         fans = [faces_in(m.cut()[0]) if isinstance(m, GridMesh) else m.faces for m in parts]
         (vertices, faces), unfolded = concatenate_meshes(points, fans), None

@@ -50,6 +50,8 @@ from .stamps import LEVEL_KEY, MAX_LEVEL, Stamp, common_stamp, level_of
 from .tifxyz import OVERLAP_MASK, Tifxyz, Validity, decode_tifxyz
 
 SURVEY_TASKS = 64
+KEPT_VERTICES = 2**22
+"""Grids that are mostly padding cost far more to read than to keep. So many vertices are kept."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,15 +68,16 @@ class MeshLoader:
     strict: bool = True
     """If not, as for some stored runs: polygons are cut as fans, only a mask of 0 drops, and no
     overlap mask is read."""
+    kept: tuple[Mesh, Tifxyz] | None = field(default=None, compare=False, kw_only=True)
 
     def __call__(self) -> Mesh:
         """Read it, with its stated windings."""
-        mesh, grid, _ = self.read()
+        mesh, grid = self.kept or self.read(crop=True)[:2]
         if isinstance(mesh, GridMesh) and grid and self.layout:
             return replace(mesh, winding=self.layout.positions(grid.xyz, grid.stated))
         return mesh
 
-    def read(self) -> tuple[Mesh, Tifxyz | None, str]:
+    def read(self, crop: bool = False) -> tuple[Mesh, Tifxyz | None, str]:
         """Return the mesh, what else its folder holds, and the digest of its files."""
         contents, location = self.files.read(), self.files.name
         if not self.strict:
@@ -87,12 +90,16 @@ class MeshLoader:
             if self.strict and mesh.unfolded is not None:
                 mesh = replace(mesh, faces=mesh.unfolded)
             return replace(mesh, vertices=self._to_base_voxels(mesh.vertices, {})), None, sha256
-        grid = decode_tifxyz(contents, location, self.validity, self.strict)
+        grid = decode_tifxyz(contents, location, self.validity, self.strict, crop)
         xyz = self._to_base_voxels(grid.xyz, grid.stamp)
         stated = replace(grid.stated, number=self.files.winding)
         if len(stated.ranges) == 1:
             stated = replace(stated, number=stated.ranges[0].number, ranges=())
-        return GridMesh(xyz, in_mask=grid.in_mask), replace(grid, xyz=xyz, stated=stated), sha256
+        return (
+            GridMesh(xyz, in_mask=grid.in_mask, padding=stated.padding),
+            replace(grid, xyz=xyz, stated=stated),
+            sha256,
+        )
 
     def _to_base_voxels(self, xyz: Floats, stamp: Stamp) -> Floats:
         name = self.files.name
@@ -123,21 +130,23 @@ class _Survey:
 
 
 def _survey(
-    loader: MeshLoader, with_rim: bool, cells: int, shared: bool, direction: Floats | None
+    loader: MeshLoader, with_rim: bool, meshes: int, shared: bool, direction: Floats | None
 ) -> _Survey:
     """Read a mesh for the first time. Its rim is needed only to join it to other OBJ or PLY."""
     with noting_source(loader.files.location):
-        mesh, grid, sha256 = loader.read()
+        mesh, grid, sha256 = loader.read(crop=True)
     loader, outline, ends = replace(loader, sha256=sha256), Outline.of(mesh), None
-    sketch = Sketch.of(mesh, cells) if outline.triangles else None
+    sketch = Sketch.of(mesh, SKETCH_CELLS // meshes) if outline.triangles else None
     if isinstance(mesh, TriangleMesh):
         rim, is_concave = Rim.of(mesh) if with_rim else None, mesh.unfolded is not None
         return _Survey(loader, outline, sketch, rim=rim, depends_on_strict=is_concave)
     assert grid
+    if any(mesh.padding) and outline.vertices * meshes <= KEPT_VERTICES:
+        loader = replace(loader, kept=(mesh, grid))
     if sketch:
         stated = replace(grid.stated, shared=shared)
         layout = WindingLayout.of(grid.xyz, sketch, stated, grid.inward, direction)
-        placed = GridMesh(grid.xyz, layout.positions(grid.xyz, grid.stated))
+        placed = replace(mesh, winding=layout.positions(grid.xyz, grid.stated))
         name, folder = loader.files.name, posixpath.dirname(loader.files.location)
         ends = GridEnds.of(placed, name, folder, layout, (grid.inward, grid.rows_reversed))
     is_faint = grid.faint is not None or grid.in_mask is not None
@@ -247,7 +256,7 @@ def _read(
     survey = partial(
         _survey_all,
         with_rim=sum(bool(files.single) for files in meshes) > 1,
-        cells=SKETCH_CELLS // max(len(meshes), 1),
+        meshes=len(meshes),
         shared=bool(how["shared_windings"]),
     )
     stated = "z" if how.get("umbilicus") else how["axis"]

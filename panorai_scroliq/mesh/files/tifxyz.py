@@ -19,6 +19,7 @@ from ...core.errors import InputError
 from ...core.options import integer, sequence
 from ...io.pictures.formats.tiff import is_whole
 from ..numbering import ColumnRange, StatedWindings
+from ..surface import Padding
 from .stamps import Stamp, read_stamp
 
 Validity = Literal["tifxyz", "vc3d", "spiral"]
@@ -49,7 +50,11 @@ class Tifxyz:
 
 
 def decode_tifxyz(
-    files: Mapping[str, bytes], folder: str, validity: Validity, strict: bool = True
+    files: Mapping[str, bytes],
+    folder: str,
+    validity: Validity,
+    strict: bool = True,
+    crop: bool = False,
 ) -> Tifxyz:
     """Decode the files of a folder, given by name. Unless ``strict``, faint vertices are kept."""
     if absent := [name for name in REQUIRED_FILES if name not in files]:
@@ -89,15 +94,19 @@ def decode_tifxyz(
     if strict:
         valid["tifxyz"] &= ~faint
 
+    ranges = _read_column_ranges(meta, name, x.shape[1])
+    padding = Padding.around(valid[validity] | faint) if crop else Padding()
+    x, y, z, faint = *map(padding.crop, (x, y, z)), padding.crop(faint).copy()
+    winding, in_mask = (a if a is None else padding.crop(a).copy() for a in (winding, in_mask))
     with np.errstate(invalid="ignore"):  # a signalling NaN is one more invalid vertex
         xyz = np.stack([x, y, z], axis=-1, dtype=np.float64)
         if winding is not None:
             winding = np.where(np.isfinite(winding), winding, np.float64("nan"))
             if (winding[winding < 0] == -1).all():  # the mark of a hole, as in x, y and z
                 winding[winding < 0] = np.nan
-    xyz[~valid[validity]] = np.nan
+    xyz[~padding.crop(valid[validity])] = np.nan
     whole = str(meta.get("source")).startswith("fit_spiral")
-    stated = StatedWindings(None, _read_column_ranges(meta, name, x.shape[1]), winding, whole=whole)
+    stated = StatedWindings(None, ranges, winding, whole=whole, padding=padding)
     orientation, stamp = _read_orientation(meta, name), read_stamp(meta, name)
     has_faint = validity == "tifxyz" and faint.any()
     return Tifxyz(

@@ -131,10 +131,10 @@ def surface_digest(
 
 def in_grid(mesh: Mesh, number: int, vertices: Any) -> dict[str, Any]:
     """Return the mesh, the row and the column of some vertices."""
-    none = np.full(len(vertices), -1)
-    row, column = (
-        np.divmod(vertices, mesh.xyz.shape[1]) if isinstance(mesh, GridMesh) else (none, none)
-    )
+    row = column = np.full(len(vertices), -1)
+    if isinstance(mesh, GridMesh):
+        row, column = np.divmod(vertices, mesh.xyz.shape[1])
+        row, column = row + mesh.padding.top, column + mesh.padding.left
     return {"mesh": np.full(len(row), number), "row": row, "column": column}
 
 

@@ -185,9 +185,10 @@ def _patch_targets(patch: SurfacePart) -> Columns:
     column[1::2] = column[1::2, ::-1]
     on_surface = np.isin(row * mesh.xyz.shape[1] + column, mesh.cut()[0])
     row, column = row[on_surface], column[on_surface]
+    xyz, row, column = mesh.xyz[row, column], row + mesh.padding.top, column + mesh.padding.left
     return {
         "id": f"{patch.name}/" + row.astype(TEXT) + "/" + column.astype(TEXT),
-        "xyz": mesh.xyz[row, column],
+        "xyz": xyz,
         "collection": np.full(len(row), patch.name, TEXT),
         "order": np.arange(len(row)),
         "wind_a": np.full(len(row), np.nan),
