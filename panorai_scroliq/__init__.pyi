@@ -31,6 +31,7 @@ from .scroll.control import displaced_control as displaced_control
 from .scroll.files.points import read_points as read_points
 from .scroll.files.specs import read_predictions as read_predictions
 from .scroll.files.specs import read_spec as read_spec
+from .scroll.judging.commands import write_folds as write_folds
 from .scroll.judging.verdict import judge_fit as judge_fit
 from .scroll.residuals import point_residuals as point_residuals
 from .scroll.separation import separation as separation

@@ -22,7 +22,7 @@ from ..runs.compare.matching import MatchedRuns
 from ..runs.compare.parts import parts_of, stack_parts
 from ..runs.compare.repeats import as_rows, require_pooled, row_names
 from ..runs.labels import scored_labels, with_portable_attrs
-from ..runs.run import Duplicates, Runs, as_run, averaged
+from ..runs.run import Duplicates, Runs, as_run, averaged, pool_folds
 from ..runs.stacks import named_runs
 from .archive import Archive, listings, open_to_compare
 from .stored_runs import open_runs
@@ -122,7 +122,8 @@ def compare(
     ----------
     runs
         A mapping of names to results, a list of an archive's runs, or one result with a dimension
-        ``model`` or ``run``. Runs that differ in protocol or reference are refused.
+        ``model`` or ``run``. Runs that differ in protocol or reference are refused. A model's
+        runs on the folds of `write_folds` are pooled, and may be given as a list under its name.
     baseline
         The run or the model that the others are measured from, if not the first.
     how
@@ -179,7 +180,7 @@ def compare(
         baseline=baseline,
         metrics=metrics,
     )
-    named, tags = averaged(named_runs(runs, KNOWN, duplicates), how), tag_names(over)
+    named, tags = _to_compare(runs, how, duplicates), tag_names(over)
     names = {name: name for name in named}
     if tags:
         names = row_names(named, {name: run.model or name for name, run in named.items()}, tags)
@@ -248,9 +249,9 @@ def sensitivity(
         raise InputError("This is one result. Give a mapping of each protocol's name to its runs.")
     if isinstance(runs, Mapping):
         titles = distinct_names("The protocols", map(str, runs)) if runs else ()
-        groups = [averaged(named_runs(own, KNOWN), how) for own in runs.values()]
+        groups = [_to_compare(own, how) for own in runs.values()]
     else:
-        grouped = group_runs(averaged(named_runs(runs, KNOWN), how), common=common)
+        grouped = group_runs(_to_compare(runs, how), common=common)
         titles, groups = tuple(grouped), list(grouped.values())
     if len(groups) < 2:
         raise InputError("There are fewer than two protocols. For one, use ps.compare.")
@@ -326,7 +327,7 @@ def table(
     drawn_by = [] if group is None else words([text("group", group)])
     tags, by = tag_names(over), None if by is None else text("by", by)
     if type(runs) is dict and runs and all(type(own) is dict for own in runs.values()):
-        groups = {str(title): averaged(named_runs(own, KNOWN), how) for title, own in runs.items()}
+        groups = {str(title): _to_compare(own, how) for title, own in runs.items()}
         named = (item for own in groups.values() for item in own.items())
         models = {name: (run.model if run.tags else None) or name for name, run in named}
         groups = as_table(groups, models, tags, by)
@@ -344,4 +345,8 @@ def given_runs(runs: Any, how: Averaging | None) -> Runs:
         runs = open_runs([str(runs)]).runs
     elif isinstance(runs, list | tuple) and runs and isinstance(runs[0], str | os.PathLike):
         runs = open_runs(list(map(str, runs))).runs
-    return averaged(named_runs(runs, KNOWN), how)
+    return _to_compare(runs, how)
+
+
+def _to_compare(runs: Any, how: Averaging | None, duplicates: Duplicates = "refuse") -> Runs:
+    return pool_folds(averaged(named_runs(runs, KNOWN, duplicates), how))

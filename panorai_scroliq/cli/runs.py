@@ -173,12 +173,12 @@ def compare(
     from ..runs.compare.bootstrap import Bootstrap
     from ..runs.compare.groups import Comparisons, group_runs, require_rivals
     from ..runs.compare.matching import require_comparable
-    from ..runs.run import averaged
+    from ..runs.run import averaged, pool_folds
 
     bootstrap, common = Bootstrap(confidence, resamples, seed), comparing.common
     with cluster.running("Comparing"):
         opened = open_runs(runs)
-        named = averaged(opened.runs, comparing.how)
+        named = pool_folds(averaged(opened.runs, comparing.how))
         if len(named) < 2:
             raise InputError(f"There is only the run {some(named)}. Give at least two.")
         groups = group_runs(named, common=common, over=over or (), by=by)
@@ -243,10 +243,11 @@ def table(
     from ..api.stored_runs import open_runs
     from ..report.tables.paper import PaperTable
     from ..runs.compare.groups import group_runs
-    from ..runs.run import averaged
+    from ..runs.run import averaged, pool_folds
 
     with cluster.running("Comparing"):
-        groups = group_runs(averaged(open_runs(runs).runs, how), over=over or (), by=by)
+        named = pool_folds(averaged(open_runs(runs).runs, how))
+        groups = group_runs(named, over=over or (), by=by)
         found = PaperTable.of(groups, metrics, group or (), decimals, quoted, sort)
     document = found.to_dict()
     if output.format == "json":

@@ -10,7 +10,7 @@ from ..core.errors import InputError
 from ..core.table import Table
 from ..io.paths.files import require_new, write_new
 from ..report.tables.formats import as_csv
-from ..scroll.declaration import MIN_DISTANCE, SURFACE, SurfaceOptions
+from ..scroll.declaration import MIN_DISTANCE, SURFACE, Z_MARGIN, SurfaceOptions
 from . import judge
 from .fit import Allow, FitFlags, Validity, show
 from .flags import option_flags, with_flags
@@ -186,9 +186,10 @@ def targets(
     out: str,
     hold_out: Labels = None,
     share: float | None = None,
+    folds: int | None = None,
     seed: int = 0,
     z_range: tuple[float, float] | None = None,
-    z_margin: float = 20.0,
+    z_margin: float = Z_MARGIN,
     min_distance: float = MIN_DISTANCE,
     max_distance: float | None = None,
     min_within_tolerance_rate: float | None = None,
@@ -219,6 +220,8 @@ def targets(
         The collections, patches or fibres to hold out, by name or as file/collection.
     share
         Or the share to hold out of the collections and patches that reach into the range of z.
+    folds
+        Or write this many splits, as fold-1/ and so on, in which each of those is held out once.
     seed
         The seed of that draw.
     z_range
@@ -244,6 +247,7 @@ def targets(
     choice = HoldOut(
         names=hold_out or (),
         share=share,
+        folds=folds,
         seed=seed,
         z_range=z_range,
         z_margin=z_margin,

@@ -13,11 +13,11 @@ from ..core.options import text
 from ..core.table import as_html, element, escape
 from ..io.paths.files import Location, StorageOptions, require_new, write_new
 from ..runs.compare.groups import Comparisons, group_runs
-from ..runs.run import Runs, row_labels
+from ..runs.run import Runs, pool_folds, row_labels
 from ..runs.sources import with_spelling
 from .inputs import WithInputs
 from .plots.style import Panel, grid_html
-from .section import Passage, Section
+from .section import Passage, Section, by_fold
 from .tables.comparisons import sensitivity_table
 from .tables.paper import html_table
 from .views import load_for_views, views_of
@@ -65,6 +65,7 @@ def write_page(
             )
     digests = len(runs) > 1 or bool(inputs)
     runs = {name: load_for_views(run, digests=digests) for name, run in runs.items()}
+    runs = pool_folds(runs) if len(runs) > 1 else runs  # the page of one fit is about its fold
     groups = group_runs(runs, common=common)
     if (baseline is not None or group) and all(len(own) == 1 for own in groups.values()):
         raise InputError(
@@ -85,8 +86,8 @@ def write_page(
             protocol,
             own,
             {
-                model: WithInputs(run, inputs[run.name], images)
-                for model, run in own.items()
+                name: WithInputs(run, inputs[run.name], images)
+                for name, run in by_fold(own).items()
                 if run.name in inputs and views_of(run).pictured
             },
             found.comparisons.get(protocol),

@@ -107,7 +107,7 @@ class Section:
         views = views_of(self._first)
         yield "Figures", "".join(self._figures(among))
         if self.shown:
-            unseen = [name for name in self.runs if name not in self.shown]
+            unseen = [name for name in by_fold(self.runs) if name not in self.shown]
             lacking = f"The inputs of {some(unseen, 20)} were not given."
             note = element("p", lacking, "note") if unseen else ""
             pictures = "".join(views.pictures(self.shown, self.worst_by))
@@ -123,9 +123,11 @@ class Section:
                 grid_html(views.places(run)),
                 *map(as_html, views.where_to_look(run, WORST, self.worst_by)),
             ]
-            if (provenance := provenance_table(run, views.facts(run))).rows:
-                heading = element("summary", "Where this run came from")
-                found.append(f"<details>{heading}{as_html(provenance)}</details>")
+            for one in run.folds or [run]:
+                if (provenance := provenance_table(one, views.facts(one))).rows:
+                    what = f"fold {one.fold}" if run.folds else "this run"
+                    heading = element("summary", f"Where {what} came from")
+                    found.append(f"<details>{heading}{as_html(provenance)}</details>")
             yield f"Where to look in {name}" if name else "Where to look", "".join(found)
         method = definitions_table(self._first), protocol_table(stated_protocol(self._first))
         yield "How it was measured", "".join(map(as_html, method))
@@ -152,6 +154,15 @@ class Section:
         yield from (element("p", line, "caution") for line in warnings if line not in said)
         for table in comparison_tables(self.comparison):
             yield as_html(replace(table, notes=[n for n in table.notes if n not in warnings]))
+
+
+def by_fold(runs: Runs) -> Runs:
+    """Take pooled runs apart again, since each fold has its own fit."""
+    return {
+        f"{name}, fold {one.fold}" if run.folds else name: one
+        for name, run in runs.items()
+        for one in run.folds or [run]
+    }
 
 
 _OF_THE_RECORD = (

@@ -70,7 +70,9 @@ class Views:
 
     def doubts(self, run: Run) -> Iterator[str]:
         """Say what in a run's own evidence speaks against taking its figures as they stand."""
-        if not run.summary.complete:
+        if run.missing_folds:
+            yield f"Incomplete: it lacks {run.missing_folds}."
+        elif not run.summary.complete:
             yield f"Incomplete: {completeness(run.summary)}"
         elif not run.complete:
             yield f"Incomplete: its coverage is {percent(float(run.summary.data['coverage']))}."

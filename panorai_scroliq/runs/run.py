@@ -128,6 +128,8 @@ class Run(Figures, ABC):
     """Its record, if it comes straight from an archive."""
     repeats: tuple["Run", ...] = ()
     """Further runs of its model, such as other seeds, with which it shares a row of a table."""
+    folds: tuple["Run", ...] = ()
+    """The runs whose rows it pools, if it was joined from folds."""
 
     label: ClassVar[str]
     """The variable that names a row."""
@@ -191,6 +193,19 @@ class Run(Figures, ABC):
         return checked_tags(self.data.attrs.get("tags", {}))
 
     @property
+    def fold(self) -> int:
+        """The number of the one fold that it was scored on, or 0."""
+        return self.data.attrs.get("fold", 0) if "fold_family" in self.data.attrs else 0
+
+    @property
+    def missing_folds(self) -> str:
+        """Those that a pooled run lacks, as in ``folds 2, 3 of 5``, or nothing."""
+        count = self.data.attrs["folds"] if self.folds else 0
+        missing = sorted({*range(1, count + 1)} - {run.fold for run in self.folds})
+        numbers = ", ".join(map(str, missing))
+        return f"fold{'s' if missing[1:] else ''} {numbers} of {count}" if missing else ""
+
+    @property
     def dataset_name(self) -> str:
         """Its title, or its public dataset and the split if it has all of that. Or nothing."""
         if title := self.data.attrs.get("title"):
@@ -235,7 +250,7 @@ class Run(Figures, ABC):
     @cached_property
     def complete(self) -> bool:
         """Whether it may be ranked. What a run leaves out must never win it a place."""
-        return self.summary.complete
+        return self.summary.complete and not self.missing_folds
 
     @classmethod
     def cover(cls, scalar: Scalar, rivals: Sequence[Self]) -> list[bool]:
@@ -277,6 +292,11 @@ class Run(Figures, ABC):
     @abstractmethod
     def join(cls, batches: Sequence[Self], duplicates: Duplicates) -> Self:
         """Join the results of a training loop's batches."""
+
+    @classmethod
+    def pool_folds(cls, runs: "Runs") -> "Runs":
+        """Join each model's runs on the folds of one family, where its reference can have any."""
+        return runs
 
     @abstractmethod
     def summarize(self, by: Any = None) -> Summary:
@@ -330,6 +350,12 @@ Runs = dict[str, Run]
 def averaged(runs: Runs, how: str | None) -> Runs:
     """Put runs under another averaging, if one is given."""
     return {name: run.averaged(how) for name, run in runs.items()}
+
+
+def pool_folds(runs: Runs) -> Runs:
+    """Make one run of each model's folds. Their references differ, so this precedes grouping."""
+    on_fold = next((run for run in runs.values() if run.fold), None)
+    return on_fold.pool_folds(runs) if on_fold else runs
 
 
 def checked_tags(given: Any) -> Tags:

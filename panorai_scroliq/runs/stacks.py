@@ -49,15 +49,16 @@ def named_runs(given: Any, among: Collection[Evaluator], duplicates: Duplicates 
 def _of_model(
     name: str, given: Any, among: Collection[Evaluator], duplicates: Duplicates
 ) -> list[tuple[str, Run]]:
-    """Take a model's result, or a list: of its batches or, where their tags differ, of its runs."""
+    """Take a model's result, or a list: of its batches or, if tags or folds differ, of its runs."""
     runs = (
         [as_run(own, among, duplicates) for own in given] if isinstance(given, list | tuple) else []
     )
-    if not (tags := differing_tags(runs)):
+    if not (tags := differing_tags(runs)) and not any(run.fold for run in runs[1:]):
         return [
             (name, runs[0].join(runs, duplicates) if runs else as_run(given, among, duplicates))
         ]
-    names = [f"{name} {tag_text(run, tags)}".strip() for run in runs]
+    parts = ([name, tag_text(run, tags), f"fold {run.fold}" if run.fold else ""] for run in runs)
+    names = [" ".join(filter(None, own)) for own in parts]
     return [
         (n, replace(run, name=n, algorithm_id=name)) for n, run in zip(names, runs, strict=True)
     ]

@@ -27,6 +27,8 @@ UNDECIDED_PAIR = "its ends lie on unconnected, unnumbered surfaces, or the fit f
 EVIDENCE = ("residuals", "control", "separation", "sheets", "layers", "windings", "extent")
 MIN_DISTANCE = 2.0
 """A target that is nearer than this to the fit's inputs, in voxels, is not held out."""
+Z_MARGIN = 20.0
+"""The spiral fitter's step, by which its meshes may end short of their range of z."""
 MIN_FILLED = 0.5
 """A fit that fills less of the targets' span is no fit of that part of the scroll."""
 MIN_DROP = 0.1

@@ -296,3 +296,62 @@ def test_a_row_typed_otherwise_does_not_go_to_the_fitter(targets, typed):
     targets("--hold-out", "inner é", typed, inputs=["a.csv"], out="both")
     targets("--hold-out", "inner é", "--fit-id", f"a/{typed}", inputs=["a.csv"], out="two")
     assert (ids("both"), ids("two")) == (["p0", "p1", "p2"], ["p0", "p1"])
+
+
+def test_each_collection_is_held_out_in_one_fold_and_fitted_in_the_others(targets, tmp_path):
+    ran = targets("--folds", 3)
+    folders = ps.write_folds(
+        "marks.json", "again", 3, volume_root=ROOT, tolerance_voxels=3.0, level=0
+    )
+    held, every = [], {f"marks/{c}" for c in range(10)}
+    for fold in (1, 2, 3):
+        spec = ps.read_spec(f"split/fold-{fold}/spec.json")
+        rest = ps.read_points(f"split/fold-{fold}/fit_inputs/marks.json", level=0)
+        held += (own := set(spec.collection.values))
+        assert set(rest.collection.values) == set(spec.fit_ids) == every - own
+        assert (spec.fold, spec.folds, len(own)) == (fold, 3, 4 if fold == 1 else 3)
+        assert spec.fold_family == ran.json["split"]["fold_family"]
+        assert spec.spec_sha256 == ran.json["split"][f"fold_{fold}_spec_sha256"]
+        assert spec.spec_sha256 == hash_of(folders[fold - 1] / "spec.json")
+    assert sorted(held) == sorted(every)
+    other = targets("--folds", 3, "--seed", 1, out="other")
+    assert other.json["split"]["fold_family"] != spec.fold_family
+
+
+def test_folds_drop_the_targets_beside_another_folds_collection(targets, tmp_path):
+    (tmp_path / "near.csv").write_text("id,x,y,z,collection\np,0,1,0,c\nq,0,90,0,c")
+    ran = targets("--folds", 11, inputs=["marks.json", "near.csv"])
+    every = [name for fold in range(1, 12) for name in ids(f"split/fold-{fold}")]
+    assert (len(every), ran.json["split"]["dropped_too_near"]) == (40, 2)
+    assert not {"marks/0/0", "p"} & set(every)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--folds", 11], "--folds 11 is more than the 10 collection(s)"),
+        (["--folds", 10, "--fit-id", "marks/3"], "more than the 9 collection(s)"),
+        (["--folds", 2, "--z-range", 500, 900], "0 collection(s) that can be held out within"),
+        (["--folds", 1], "--folds"),
+        (["--folds", 2, "--share", 0.5], "give either"),
+        (["--folds", 10, "--min-distance", 101], "No target is left in a fold"),
+    ],
+)
+def test_folds_that_cannot_be_made_are_refused(targets, tmp_path, flags, cause):
+    ran = targets(*flags)
+    assert ran.code == 2
+    assert cause in " ".join(ran.err.split())
+    assert list(tmp_path.iterdir()) == [tmp_path / "marks.json"]
+
+
+def test_no_fold_is_left_if_the_last_cannot_be_written(targets, tmp_path, monkeypatch):
+    write = Path.write_bytes
+
+    def until_the_disk_is_full(path, content):
+        if len(list(tmp_path.glob(".*/fold-*"))) == 2:
+            raise OSError("No space left on device")
+        return write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", until_the_disk_is_full)
+    assert targets("--folds", 3).code == 2
+    assert list(tmp_path.iterdir()) == [tmp_path / "marks.json"]

@@ -46,7 +46,9 @@ def shortfalls(compared: Comparison) -> dict[str, str]:
     found, metrics = {}, compared.data["metric"].values.tolist()
     for name in compared.names:
         of_run = partial(compared.item, run=name)
-        if (done := of_run("evaluated")) < (due := of_run("expected")):
+        if "missing_folds" in compared.data and (folds := of_run("missing_folds")):
+            found[name] = f"which lacks {folds}"
+        elif (done := of_run("evaluated")) < (due := of_run("expected")):
             found[name] = f"{done:,} of {due:,}"
         elif not of_run("complete"):
             found[name] = f"coverage {percent(of_run('coverage'))}"

@@ -107,6 +107,11 @@ def _headings(figures: Figures, lacks_samples: bool = False) -> dict[str, str]:
 
 def method(evaluator: Evaluator, figures: xr.Dataset, *, sentence: bool = False) -> str:
     """Say whether a summary or a comparison is a mean or pooled, and how pixels were weighted."""
+    if sentence and "folds" in figures.attrs:
+        return (
+            f"Rates are pooled over the folds that a run has, of {figures.attrs['folds']} (family "
+            f"{figures.attrs['fold_family'][:8]}). Figures of a whole fit are their means."
+        )
     if not evaluator.per_sample:
         # The sentence stands under tables that mix the rates of targets and of their pairs.
         return (

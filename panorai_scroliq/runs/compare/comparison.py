@@ -285,6 +285,12 @@ def rank(matched: MatchedRuns, scalars: Sequence[Scalar]) -> Comparison:
         ]
         variables["incomplete_runs"] = "run", lacking, "which of those left something out"
         variables["repeats"] = "run", list(map(len, members.values())), "runs behind the value"
+    if all(run.folds for run in runs):
+        attrs |= {name: first.data.attrs[name] for name in ("folds", "fold_family")}
+    if any(run.folds for run in runs):
+        lacks = ([matched.runs[name].missing_folds for name in own] for own in members.values())
+        absent = [" and ".join(dict.fromkeys(filter(None, own))) for own in lacks]
+        variables["missing_folds"] = "run", absent, "the folds that it has no run on"
     if first.dataset_name:
         attrs["dataset"] = first.dataset_name
     if verdicts[0]:

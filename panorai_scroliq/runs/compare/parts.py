@@ -48,7 +48,7 @@ def stack_parts(compared: Mapping[Any, xr.Dataset], run: Run, by: str) -> xr.Dat
 
 def _groups(runs: Runs, by: str, common: bool) -> dict[Any, Runs]:
     """Cut all runs as one is labelled, since a label such as a winding may be each fit's own."""
-    leader = next((name for name, run in runs.items() if by in run.data), next(iter(runs)))
+    leader = max(runs, key=lambda name: (by in runs[name].data, not runs[name].missing_folds))
     codes, labels = pd.factorize(runs[leader].labels_by(by), sort=True, use_na_sentinel=False)
     if len(labels) > MAX_PARTS:
         raise InputError(

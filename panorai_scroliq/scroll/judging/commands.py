@@ -10,10 +10,13 @@ import xarray as xr
 from ...core.canonical import freeze, parse_json, thaw
 from ...core.errors import InputError, some
 from ...core.findings import Finding
-from ...core.options import number
+from ...core.options import number, sequence
 from ...io.paths.files import (
+    Location,
+    as_locations,
     display_path,
     is_url,
+    new_file,
     read_text,
     require_new,
     require_size,
@@ -22,19 +25,21 @@ from ...io.paths.files import (
 )
 from ...mesh.files.tifxyz import Validity
 from ...mesh.surface import Surface
+from ..declaration import MIN_DISTANCE, Z_MARGIN
 from ..files.fit_inputs import REST_FOLDER, SPEC_FILE, FitInputs
 from ..files.specs import write_points
-from ..spec.freezing import freeze_spec, make_predictions
+from ..spec.freezing import as_folds, freeze_spec, make_predictions
 from ..splitting.collections import HoldOut, split_inputs
 from ..surfaces import surface_residuals
 
 MAX_CONFIG_BYTES = 1_000_000
+FOLD_FOLDER = "fold-{}"
 
 
 def freeze_split(
-    inputs: Sequence[str],
+    inputs: Sequence[Location],
     choice: HoldOut,
-    out: str,
+    out: Location,
     *,
     volume_root: str,
     level: int | None,
@@ -49,28 +54,41 @@ def freeze_split(
         raise InputError("`scroll targets` copies the fit's inputs on this machine. Give paths.")
     require_new(folder := Path(out).expanduser())
     given = FitInputs.read(inputs, volume_root, level, validity)
-    split = split_inputs(given, choice)
-    columns = dict(split.targets)
-    spec = freeze_spec(
-        columns.pop("id"),
-        **columns,
-        volume_root=volume_root,
-        tolerance_voxels=tolerance,
-        fit_ids=split.fit_ids,
-        correspondence="nearest_surface",
-        absolute_collections=given.points and given.points.attrs.get("absolute_collections"),
-        stamp=given.stamp,
-        **terms,
-    )
-    sha256, passed_on, left = given.write_split(spec, split.held_out, folder, keep_tree)
-    figures = {
-        "held_out_collections": len(split.held_out),
-        "fit_collections": len(split.fit_ids),
-        "targets": spec.sizes["target"],
-        "dropped_outside_z_range": split.outside_z_range,
-        "dropped_too_near": split.too_near,
-        "spec_sha256": sha256,
+    splits = split_inputs(given, choice)
+    specs = [
+        freeze_spec(
+            split.targets["id"],
+            **{name: column for name, column in split.targets.items() if name != "id"},
+            volume_root=volume_root,
+            tolerance_voxels=tolerance,
+            fit_ids=split.fit_ids,
+            correspondence="nearest_surface",
+            absolute_collections=given.points and given.points.attrs.get("absolute_collections"),
+            stamp=given.stamp,
+            **terms,
+        )
+        for split in splits
+    ]
+    figures: dict[str, Any] = {
+        "held_out_collections": sum(len(split.held_out) for split in splits),
+        **(
+            {"folds": choice.folds} if choice.folds else {"fit_collections": len(splits[0].fit_ids)}
+        ),
+        "targets": sum(spec.sizes["target"] for spec in specs),
+        "dropped_outside_z_range": sum(split.outside_z_range for split in splits),
+        "dropped_too_near": sum(split.too_near for split in splits),
     }
+    if choice.folds:
+        with new_file(folder) as draft:
+            for fold, (spec, split) in enumerate(zip(as_folds(specs), splits, strict=True), 1):
+                place = draft / FOLD_FOLDER.format(fold)
+                sha256, passed_on, left = given.write_split(spec, split.held_out, place, keep_tree)
+                figures[f"fold_{fold}_targets"] = spec.sizes["target"]
+                figures[f"fold_{fold}_spec_sha256"] = sha256
+        figures["fold_family"], folder = spec.attrs["fold_family"], folder / FOLD_FOLDER.format("N")
+    else:
+        sha256, passed_on, left = given.write_split(specs[0], splits[0].held_out, folder, keep_tree)
+        figures["spec_sha256"] = sha256
     unread = {
         "Passed on unread: {}. Check that none holds what is held out.": passed_on,
         "Left behind: {}. With --keep-tree, they are passed on.": left,
@@ -82,6 +100,79 @@ def freeze_split(
     ]
     last = f"Commit the hash of {folder / SPEC_FILE} now, and fit on {folder / REST_FOLDER} alone."
     return Finding("split", None, figures, notes=[*notes, last])
+
+
+def write_folds(
+    inputs: Location | Sequence[Location],
+    out: Location,
+    folds: int,
+    *,
+    volume_root: str,
+    tolerance_voxels: float,
+    level: int | None = None,
+    seed: int = 0,
+    z_range: tuple[float, float] | None = None,
+    z_margin: float = Z_MARGIN,
+    min_distance: float = MIN_DISTANCE,
+    fit_ids: Sequence[str] = (),
+    keep_tree: bool = False,
+    validity: Validity = "tifxyz",
+    **terms: float | None,
+) -> list[Path]:
+    r"""Write splits in which each collection is held out once, as ``scroll targets --folds`` does.
+
+    `table` and `compare` pool the runs that one model has on them.
+
+    Parameters
+    ----------
+    inputs
+        The fitter's dataset folder, or point collections, fibres, CSV points and tifxyz patches.
+    out
+        A new folder. It gets all the folds or, after an error, is not made.
+    folds
+        How many, from 2 to the number of collections.
+    volume_root, tolerance_voxels
+        As in `freeze_spec`.
+    level, seed, z_range, z_margin, min_distance, fit_ids, keep_tree, validity
+        As the command's flags. Lengths are in base voxels.
+    **terms
+        The ``max_distance`` and the least rates of `freeze_spec`.
+
+    Returns
+    -------
+    list of pathlib.Path
+        The folder of each fold, with ``spec.json`` and ``fit_inputs/``.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("points.csv").write_text("id,x,y,z\na,0,0,9\nb,0,50,9\nc,50,0,9")
+    >>> folders = ps.write_folds(
+    ...     "points.csv", "folds", 2, volume_root="scan.zarr", tolerance_voxels=2, level=0
+    ... )
+    >>> [ps.read_spec(folder / "spec.json").sizes["target"] for folder in folders]
+    [2, 1]
+    """
+    choice = HoldOut(
+        folds=folds,
+        seed=seed,
+        z_range=z_range,
+        z_margin=z_margin,
+        min_distance=min_distance,
+        fit_ids=sequence("fit_ids", fit_ids),
+    )
+    freeze_split(
+        as_locations(inputs),
+        choice,
+        out,
+        volume_root=volume_root,
+        level=level,
+        validity=validity,
+        keep_tree=keep_tree,
+        tolerance=tolerance_voxels,
+        **terms,
+    )
+    return [Path(out).expanduser() / FOLD_FOLDER.format(n + 1) for n in range(folds)]
 
 
 def export_predictions(

@@ -93,7 +93,7 @@ def rate_by(
 
 
 def _band_sums(edges: Floats, block: Columns, index: int) -> Floats:
-    known = ~np.isnan(block["place"])
+    known = ~np.isnan(block["place"] + block["control_within_tolerance"])  # a missing fold has none
     bands = np.searchsorted(edges[1:-1], block["place"][known], "right")
     summed = known, block["within_tolerance"], block["control_within_tolerance"]
     return np.array([np.bincount(bands, own[known], len(edges) - 1) for own in summed], float)

@@ -268,7 +268,7 @@ def _histograms(edges: Floats, block: Columns, index: int) -> Floats:
     for line, name in enumerate(("error_voxels", "control_error_voxels")):
         if name in block:
             lines[line] = np.bincount(_residual_bins(edges, block[name]), minlength=len(edges) + 1)
-    lines[2, 0] = np.sum(block.get("control_within_tolerance", 0))
+    lines[2, 0] = np.nansum(block.get("control_within_tolerance", 0))
     return lines
 
 

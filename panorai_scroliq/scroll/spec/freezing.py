@@ -1,12 +1,13 @@
 """Freezing held-out targets, and binding a fitter's points to them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import xarray as xr
 
+from ...core.canonical import json_sha256
 from ...core.errors import InputError, some
 from ...core.options import hex_digest, sequence
 from ...core.table import Columns
@@ -122,6 +123,16 @@ def freeze_spec(
     optional = {"collection": collection, "order": order, "wind_a": wind_a}
     given = {"id": ids, "xyz": xyz} | {k: v for k, v in optional.items() if v is not None}
     return seal(_copy_arrays(as_columns(given, SPEC)), header, SPEC)
+
+
+def as_folds(specs: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """Freeze specs again, each with its number and with a hash of them all."""
+    family = json_sha256([spec.attrs["spec_sha256"] for spec in specs])
+    shared = {"folds": len(specs), "fold_family": family}
+    return [
+        seal(columns_of(spec, SPEC), spec.attrs | shared | {"fold": fold}, SPEC)
+        for fold, spec in enumerate(specs, 1)
+    ]
 
 
 def _status_from_reasons(block: Columns, index: int) -> Columns:

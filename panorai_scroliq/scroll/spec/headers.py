@@ -13,7 +13,8 @@ SCHEMA_VERSION = 1
 COORDINATE_SYSTEM = "base_voxel_xyz"
 CORRESPONDENCES = ("point", "nearest_surface")
 LEAST_RATES = ("min_within_tolerance_rate", "min_exact_pair_rate")
-
+FOLD = ("fold", "folds", "fold_family")
+"""A spec's number from 1, how many there are, and the hash that they share."""
 
 Attrs = Mapping[Any, Any]
 
@@ -54,6 +55,8 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "absolute_collections": _ids,
     **dict.fromkeys(LEAST_RATES, lambda name, value: number(name, value, 0, 1)),
     **dict.fromkeys(SCAN_KEYS, _text),
+    **dict.fromkeys(FOLD[:2], lambda name, value: integer(name, value, 1)),
+    "fold_family": hex_digest,
     "spec_sha256": hex_digest,
     "checkpoint_sha256": hex_digest,
     "checkpoint_kind": _text,
@@ -86,7 +89,12 @@ class Schema:
                 + ("Are the spec and the predictions swapped?" if swapped else "Add it.")
             )
         optional = [name for name in self.optional_fields if given.get(name) is not None]
-        return {name: _CHECKS[name](name, given[name]) for name in (*self.fields, *optional)}
+        if "fold_family" not in optional:  # another writer's "fold" is one of its further keys
+            optional = [name for name in optional if name not in FOLD]
+        header = {name: _CHECKS[name](name, given[name]) for name in (*self.fields, *optional)}
+        if "fold_family" in header and not 0 < header.get("fold", 0) <= header.get("folds", 0):
+            raise InputError("A spec with a fold_family needs folds, and a fold from 1 to that.")
+        return header
 
     def check_size(self, size: int) -> None:
         """Refuse a spec without targets. Predictions may be empty."""
@@ -105,6 +113,7 @@ SPEC = Schema(
         *("correspondence", "max_distance", "absolute_collections"),
         *LEAST_RATES,
         *SCAN_KEYS,
+        *FOLD,
     ),
     columns=("id", "xyz"),
     optional_columns=("collection", "order", "wind_a"),

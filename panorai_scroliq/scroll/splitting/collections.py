@@ -1,7 +1,7 @@
 """Choosing held-out targets: whole collections, within a range of z, apart from the rest."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,7 @@ class HoldOut:
 
     names: Sequence[str] = ()
     share: float | None = None
+    folds: int | None = None
     seed: int = 0
     z_range: tuple[float, float] | None = None
     z_margin: float = 0.0
@@ -34,8 +35,10 @@ class HoldOut:
     """Inputs of the fit that are no annotations, such as tracks."""
 
     def __post_init__(self) -> None:
-        if bool(self.names) == (self.share is not None):
-            raise InputError("Say what to hold out: give either --hold-out or --share.")
+        if bool(self.names) + (self.share is not None) + (self.folds is not None) != 1:
+            raise InputError("Say what to hold out: give either --hold-out or --share or --folds.")
+        if self.folds is not None:
+            integer("--folds", self.folds, 2)
         if self.share is not None:
             number("--share", self.share, 0, 1, above=True)
         number("--z-margin", self.z_margin, 0)
@@ -55,12 +58,25 @@ class HoldOut:
         start, stop = self.z_range or (-np.inf, np.inf)
         return (high >= start + self.z_margin) & (low < stop - self.z_margin)
 
-    def draw(self, collections: Collection[str]) -> set[str]:
-        """Rank by a hash of seed and ID, which no order of files or library version changes."""
+    def draw(self, collections: Collection[str]) -> list[set[str]]:
+        """Return what each split holds out.
+
+        It ranks by a hash of seed and ID, which no order of files or library version changes.
+        """
         ranked = sorted(
             collections, key=lambda c: hashlib.sha256(f"{self.seed}/{c}".encode()).digest()
         )
-        return set(ranked[: max(round((self.share or 0) * len(ranked)), 1)])
+        if self.folds is None:
+            return [set(ranked[: max(round((self.share or 0) * len(ranked)), 1)])]
+        ranked = [name for name in ranked if name not in self.fit_ids]
+        if self.folds > len(ranked):
+            where = " within --z-range less --z-margin" if self.z_range else ""
+            raise InputError(
+                f"--folds {self.folds} is more than the {len(ranked):,} collection(s) that can be "
+                f"held out{where}, and each fold needs one. Ask for fewer, or give more "
+                "collections."
+            )
+        return [set(ranked[fold :: self.folds]) for fold in range(self.folds)]
 
 
 @dataclass(frozen=True)
@@ -75,8 +91,8 @@ class Split:
     too_near: int
 
 
-def split_inputs(given: FitInputs, choice: HoldOut) -> Split:
-    """Hold out whole collections. A patch is one collection, and so is a point that has none."""
+def split_inputs(given: FitInputs, choice: HoldOut) -> list[Split]:
+    """Hold out whole collections, once or for each fold. A patch is one, and so is a lone point."""
     points, parts = given.points, given.patches.meshes if given.patches else []
     meshes = {part.name: part for part in parts}
     table = {name: points[name].values for name in _TARGET_FIELDS} if points else _no_points()
@@ -88,14 +104,26 @@ def split_inputs(given: FitInputs, choice: HoldOut) -> Split:
     if choice.names:
         aliases = points["collection_name"].values.tolist() if points else []
         labels |= {(alias, group) for alias, group in zip(aliases, groups, strict=True) if alias}
-        held_out = _find_collections(choice.names, labels, everything, given)
+        drawn = [_find_collections(choice.names, labels, everything, given)]
     else:
         z = table["xyz"][:, 2]
         reaching = {groups[row] for row in np.flatnonzero(choice.covers(z, z))}
         reaching |= {p.name for p in parts if choice.covers(*p.outline.tiles[:, [2, 5]].T).any()}
-        held_out = choice.draw(reaching.difference(given.unfit_for_targets, given.fibres.values()))
-    _require_one_spelling([*sorted(held_out), *choice.names], labels, {*held_out, *choice.fit_ids})
-    fit_ids = [name for name in everything if name not in held_out]
+        drawn = choice.draw(reaching.difference(given.unfit_for_targets, given.fibres.values()))
+    for held in drawn:
+        _require_one_spelling([*sorted(held), *choice.names], labels, {*held, *choice.fit_ids})
+    return [_split(table, groups, meshes, held_out, choice) for held_out in drawn]
+
+
+def _split(
+    table: Columns,
+    groups: list[str],
+    meshes: Mapping[str, SurfacePart],
+    held_out: set[str],
+    choice: HoldOut,
+) -> Split:
+    """Part the points, each of which is in one of ``groups``, and the patches."""
+    fit_ids = [name for name in (*groups, *sorted(meshes)) if name not in held_out]
     if leaked := held_out.intersection(choice.fit_ids):
         raise InputError(f"--fit-id {some(sorted(leaked))} is held out. Choose another name.")
     if not (fit_ids := list(dict.fromkeys([*fit_ids, *choice.fit_ids]))):
@@ -112,17 +140,20 @@ def split_inputs(given: FitInputs, choice: HoldOut) -> Split:
     candidates = {name: np.concatenate([own[name] for own in tables]) for name in _TARGET_FIELDS}
     in_range = choice.covers(candidates["xyz"][:, 2], candidates["xyz"][:, 2])
     targets = _select_rows(candidates, in_range)
-    rest = point_parts(table["xyz"][~held]) + [p for p in parts if p.name not in held_out]
+    rest = point_parts(table["xyz"][~held]) + [p for n, p in meshes.items() if n not in held_out]
     if choice.min_distance and in_range.any() and rest:
         targets = _select_rows(
             targets, distances(rest, targets["xyz"]).compute() >= choice.min_distance
         )
     outside, too_near = int((~in_range).sum()), int(in_range.sum()) - len(targets["id"])
     if not len(targets["id"]):
+        where, others = (
+            (" in a fold", "ask for fewer folds") if choice.folds else ("", "hold out others")
+        )
         raise InputError(
-            f"No target is left: {len(held_out):,} collections are held out, {outside:,} of their "
-            f"points lie outside --z-range less --z-margin, and {too_near:,} are nearer than "
-            "--min-distance to the rest. Widen the range, lower the distance or hold out others."
+            f"No target is left{where}: {len(held_out):,} collections are held out, {outside:,} of "
+            f"their points lie outside --z-range less --z-margin, and {too_near:,} are nearer than "
+            f"--min-distance to the rest. Widen the range, lower the distance or {others}."
         )
     return Split(targets, held_out, fit_ids, outside, too_near)
 

@@ -17,13 +17,14 @@ from ...engine.marks import Mark
 from ...runs.compare.matching import USE_COMMON, IncomparableError
 from ...runs.evaluator import Evaluator
 from ...runs.results import STATUS_DTYPE
-from ...runs.run import Duplicates, Rows, Run, Summary
+from ...runs.run import Duplicates, Rows, Run, Runs, Summary
 from ...runs.summary import is_figure
 from ..declaration import MAX_EXCUSED, PAIR_METRICS
 from ..spec.checks import check_unique
 from ..spec.columns import arrow_text
 from ..spec.digest import verify_lazily
 from ..spec.headers import SPEC
+from .folds import pool_folds
 from .reductions import BY, reduce_rows
 
 ROWS_IN_MEMORY = 2**21
@@ -97,9 +98,18 @@ class TargetRun(Run):
     @classmethod
     def cover(cls, scalar: Scalar, rivals: Sequence[Self]) -> list[bool]:
         """Give no rank for being sound to a fit of which overlap masks excuse much."""
-        is_sound = scalar.name == "sound_area_share"
-        excused = (run.data.get("excused_area_share", 0) if is_sound else 0 for run in rivals)
-        return [bool(share <= MAX_EXCUSED) for share in excused]
+        return [
+            scalar.name != "sound_area_share"
+            or all(
+                fit.data.get("excused_area_share", 0) <= MAX_EXCUSED for fit in run.folds or [run]
+            )
+            for run in rivals
+        ]
+
+    @classmethod
+    def pool_folds(cls, runs: Runs) -> Runs:
+        """See `Run.pool_folds`."""
+        return pool_folds(runs)
 
     def summarize(self, by: Any = None) -> Summary:
         """Reduce the rows out of core, and with exact medians.
