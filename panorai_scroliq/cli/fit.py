@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from ..core.findings import Finding, findings_table
+from ..core.table import Table
 from .shared import PATHS, Names, Output, tell
 
 if TYPE_CHECKING:
@@ -70,17 +71,25 @@ class MeshFlags(FitFlags):
 
 
 def show(
-    finding: Finding, output: Output, allow: Sequence[str] | None = None, signature: str = ""
+    finding: Finding,
+    output: Output,
+    allow: Sequence[str] | None = None,
+    signature: str = "",
+    before: Sequence[Table] = (),
+    **more: Any,
 ) -> int:
-    """Print one finding with the signature of its run, if any, and return the exit code."""
+    """Print one finding with the signature of its run, if any, and return the exit code.
+
+    The tables ``before`` it are left out of CSV, and JSON has ``more`` in their place.
+    """
     from ..scroll.judging.verdict import named_evidence
 
     allowed = named_evidence("--allow", allow or ())
     table = findings_table([finding], flat=output.format == "csv")
-    document: dict[str, Any] = {finding.name: finding.to_dict()}
+    document: dict[str, Any] = {finding.name: finding.to_dict(), **more}
     if signature:
         table, document["signature"] = replace(table, signatures={"": signature}), signature
-    output.show([table], document)
+    output.show([table] if output.format == "csv" else [*before, table], document)
     if not_shown := finding.verdict == "undecided" and finding.name not in allowed:
         tell(f"NOT SHOWN: {finding.name}. To accept that, give --allow {finding.name}.")
     return int(finding.passed is False or not_shown)

@@ -199,7 +199,7 @@ def _judge_alone(
     from ..report.tables.scores import kept_note
     from ..runs.citing.signatures import signed
     from ..runs.flow import Entry, score_and_keep
-    from ..scroll.checks.results import SurfaceRun
+    from ..scroll.checks.results import SurfaceRun, mesh_tables, meshes_of
     from ..scroll.files.review import Review, review_folder
 
     def with_details(*sides: Any, **options: Any) -> "xr.Dataset":
@@ -219,7 +219,8 @@ def _judge_alone(
         if folder:
             review_of = Review.of_check if evaluator is CHECK else Review.of_support
             review_of(cast(SurfaceRun, run).to_dataset()).write(folder, sides[0])
-    code = show(run.findings[0], output, signature=signed(run))
+    each: dict[str, Any] = {"meshes": meshes_of(run)} if evaluator is CHECK else {}
+    code = show(run.findings[0], output, None, signed(run), mesh_tables(run, 10), **each)
     if report is not None:
         named = runs_for_report([run], archiving.model or "fit")
         with cluster.running("Reporting"):
@@ -232,7 +233,7 @@ check = with_flags(
     _judge_alone, option_flags(CHECK, without=["metrics"]), evaluator=CHECK, volume=None
 )
 check.__doc__ = """
-Measure area, crossings, gaps and stretch. Exits 1 if a face crosses or is doubled.
+Measure area, crossings, gaps and flattening. Exits 1 if a face crosses or is doubled.
 
 Example: `panorai-scroliq scroll check --surface fit --level 0 --report fit.html`
 """

@@ -98,6 +98,10 @@ class Metric:
     """The labels along that axis. Records and comparisons hold a number for each."""
     default: bool = True
     """Whether it is computed when ``metrics`` names none."""
+    unasked: bool = False
+    """Whether every new result has it, though its protocol does not. A stored run may lack it."""
+    superseded_by: str | None = None
+    """The metric beside which it is not shown. Protocols and records still hold it."""
     coverage: bool = False
     """Whether it says how much was scored, and not how well."""
     worst: float | None = field(default=None, compare=False)
@@ -258,6 +262,12 @@ class Scalar:
                 "Pass it with its labels as they were scored."
             )
         return labels.index(self.label)
+
+
+def worth_showing(scalars: Sequence[Scalar]) -> list[Scalar]:
+    """Leave out the figures that another of them supersedes."""
+    names = {scalar.metric.name for scalar in scalars}
+    return [scalar for scalar in scalars if scalar.metric.superseded_by not in names]
 
 
 def scalars_of(metrics: Sequence[Metric]) -> list[Scalar]:

@@ -45,7 +45,9 @@ class Spiral:
         for winding in range(self.windings):
             turns = winding + np.arange(self.columns)[None] / self.columns
             grid = self.xyz(turns, z, misfit(turns, z) if misfit else 0.0)
-            meta = {"grid_orientation": {"z_direction_is_top_to_bottom": True}} if inward else {}
+            around = 2 * np.pi * (self.core_radius + self.gap * (winding + 0.5))
+            meta: dict[str, Any] = {"scale": [self.columns / around, (self.rows - 1) / self.height]}
+            meta |= {"grid_orientation": {"z_direction_is_top_to_bottom": True}} if inward else {}
             write_tifxyz(folder / f"w{winding:03d}", grid[:, :: -1 if inward else 1], **meta)
 
     def collections(self, count: int = 60, noise: float = 0.3, seed: int = 0) -> dict[str, Any]:

@@ -73,6 +73,8 @@ class GridMesh:
     """The vertices at which ``overlap_mask.tif`` says that overlap is intended."""
     padding: Padding = field(default=Padding(), kw_only=True)
     """Vertices and cells are numbered without it. Rows and columns that users see count it."""
+    steps: tuple[float, float] = (np.nan, np.nan)
+    """The base voxels from column to column and from row to row on the flat sheet, if stated."""
 
     @property
     def vertices(self) -> Floats:
@@ -97,6 +99,10 @@ class TriangleMesh:
     unfolded: Indices | None = None
     """Faces that keep within the file's polygons, where ``faces`` are their fans, which digests
     hold and which reach beyond a concave one. For a grid, the faces that its mask keeps in full."""
+    uv: Floats | None = None
+    """Texture coordinates over (face, corner, axis), or NaN, if they were asked for."""
+    steps: tuple[float, float] = (1.0, 1.0)
+    """The base voxels in a voxel of the file, which is taken for the unit of ``uv``."""
 
     @classmethod
     def of_points(cls, xyz: Floats) -> Self:
@@ -104,7 +110,8 @@ class TriangleMesh:
         return cls(xyz, np.broadcast_to(np.arange(len(xyz))[:, None], (len(xyz), 3)))
 
     @cached_property
-    def _order(self) -> Indices:
+    def order(self) -> Indices:
+        """The faces, as they lie in the leaves."""
         centres = sum(self.vertices[corner] for corner in self.faces.T)
         return np.argsort(morton_codes(np.asarray(centres)), kind="stable")
 
@@ -113,12 +120,12 @@ class TriangleMesh:
         count = -(-len(self.faces) // LEAF_TRIANGLES)
         leaves = np.full((count, LEAF_TRIANGLES, 3), -1, np.int32)
         if count:
-            leaves.reshape(-1, 3)[: len(self.faces)] = self.faces[self._order]
+            leaves.reshape(-1, 3)[: len(self.faces)] = self.faces[self.order]
         return leaves, np.arange(0, count, TILE_LEAVES)
 
     def cells(self, leaves: Leaves, triangles: Indices) -> Indices:
         """Return the face of triangles in `cut`'s leaves."""
-        return self._order[triangles]
+        return self.order[triangles]
 
 
 Mesh = GridMesh | TriangleMesh

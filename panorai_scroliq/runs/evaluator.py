@@ -232,10 +232,9 @@ class Evaluator:
 
     def figures(self, options: Options) -> list[Metric]:
         """List what a run may have: the scorecard, and then the rest of its metrics."""
-        if not self.scorecard:
-            return self.metrics(options)
-        own = {metric.name: metric for metric in self.metrics(options)}
-        unasked = self.declared(options).keys() - own.keys()
+        own, declared = {m.name: m for m in self.metrics(options)}, self.declared(options)
+        own = {name: m for name, m in declared.items() if name in own or m.unasked}
+        unasked = declared.keys() - own.keys()
         return list(({m.name: m for m in self.scorecard if m.name not in unasked} | own).values())
 
     def most_telling_first(self, scalars: Iterable[Scalar]) -> list[Scalar]:

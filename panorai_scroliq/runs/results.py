@@ -155,7 +155,8 @@ class ResultSchema:
                 "Rename it, or the pattern's group that made it."
             )
         attrs = {"evaluator": self.evaluator.name, **self.options.to_dict()}
-        attrs["metrics"] = [metric.name for metric in self.metrics]
+        asked = self.options.metrics or ()
+        attrs["metrics"] = [m.name for m in self.metrics if not m.unasked or m.name in asked]
         if self.units:
             attrs["units"] = self.units
         settings = {SCORED_AS: ((), settings_hash(self.evaluator, attrs))}

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import InputError, some
 from ..core.findings import Finding
-from ..core.metrics import COUNTS, Averaging, Metric, Scalar, Statistic, scalars_of
+from ..core.metrics import COUNTS, Averaging, Metric, Scalar, Statistic, scalars_of, worth_showing
 from ..core.notices import NOTICE, notices_of
 from ..core.options import Options, choice
 from ..core.protocol import EvaluationProtocol
@@ -54,7 +54,7 @@ class Figures:
     @cached_property
     def scalars(self) -> list[Scalar]:
         """Those metrics as single numbers, as far as the data has what they are made from."""
-        return [scalar for scalar in scalars_of(self.metrics) if scalar.is_in(self.data)]
+        return worth_showing([s for s in scalars_of(self.metrics) if s.is_in(self.data)])
 
     @property
     def statistics(self) -> list[Statistic]:
@@ -102,7 +102,7 @@ class Summary(Figures):
     @cached_property
     def scalars(self) -> list[Scalar]:
         """The metrics that it has, as single numbers."""
-        return [scalar for scalar in scalars_of(self.metrics) if scalar.metric.name in self.data]
+        return worth_showing([s for s in scalars_of(self.metrics) if s.metric.name in self.data])
 
     @property
     def complete(self) -> bool:

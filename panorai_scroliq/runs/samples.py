@@ -36,7 +36,8 @@ class SampleRun(Run):
     def restore(self) -> Self:
         """See `Run.restore`."""
         run = self.with_data(add_derived_statistics(self.data, self.evaluator))
-        return run if self.data.variables["status"].chunks else run._blank_unmeasured()
+        is_lazy = self.data.variables["status"].chunks is not None  # which is () for one sample
+        return run if is_lazy else run._blank_unmeasured()
 
     def _blank_unmeasured(self) -> Self:
         """Blank the metrics that were not measured, though ``fillna`` may have given them one."""

@@ -231,9 +231,9 @@ def test_the_demos_slip_is_found_and_sent_back(command, tmp_path, level):
     ran = command("scroll", "check", *flags, "--archive", tmp_path / "runs", "--json")
     assert (ran.code, sorted((tmp_path / "fit").rglob("*"))) == (1, before)
     table, points = reviewed(tmp_path / "out", level)
-    assert set(points.collection_name.values) == {"crossing", "doubled"}
+    assert set(points.collection_name.values) == {"crossing", "doubled", "distorted"}
     assert (table.fault == "crossing").sum() == ran.json["check"]["crossing_faces"]
-    assert table.z.min() > 380
+    assert table[table.fault != "distorted"].z.min() > 380
     assert read(tmp_path / "out" / "meshes").names == sorted(set(table.mesh))
     worst = table[table.fault == "doubled"].iloc[0]
     gaps = tifffile.imread(tmp_path / "out" / "meshes" / worst.mesh / "gap.tif")

@@ -16,8 +16,12 @@ _CONTINUED = re.compile(rb"\\[ \t]*\r?\n")
 _COMMENT = re.compile(rb"#[^\r\n]*")
 
 
-def decode_obj(content: bytes, name: str) -> TriangleMesh:
+def decode_obj(
+    content: bytes, name: str, textured: bool = False, fans: bool = False
+) -> TriangleMesh:
     """Return the vertices, and the triangles as vertex numbers from 0.
+
+    If ``textured``, add the texture coordinates of the unfolded faces, or else of the ``fans``.
 
     trimesh is not used here, since it gives wrong faces without a word: it counts negative indices
     from the end of the file instead of from their line, and it takes the index 0 for a vertex.
@@ -27,6 +31,7 @@ def decode_obj(content: bytes, name: str) -> TriangleMesh:
         raise InputError(f"{name} has zero bytes, as a half-written file does. Copy it again.")
     content = content.lower().replace(b"_", b"?")  # Python would read 1_0 as 10
     coordinates, corners, lengths = array("d"), array("q"), array("q")
+    flat, flat_corners, textured = array("d"), array("q"), textured and b"vt" in content
     for number, line in enumerate(_CONTINUED.sub(b" ", content).splitlines(), 1):
         fields = line.split()
         try:
@@ -36,18 +41,31 @@ def decode_obj(content: bytes, name: str) -> TriangleMesh:
                 polygon = [int(corner.partition(b"/")[0]) for corner in fields[1:]]
                 corners.extend(_triangulate(polygon, len(coordinates) // 3))
                 lengths.append(len(polygon))
+                if textured:
+                    polygon = [int((c + b"/").split(b"/", 2)[1] or 0) for c in fields[1:]]
+                    flat_corners.extend(_triangulate(polygon, len(flat) // 2))
+            elif textured and fields and fields[0] == b"vt":
+                flat.extend((float(fields[1]), float(fields[2]) if len(fields) > 2 else 0))
         except (ValueError, IndexError, OverflowError):
             shown = line[:80].decode(errors="replace")
             raise InputError(
                 f"{name}, line {number} is {shown!r}. A vertex needs three numbers with decimal "
-                "points, and a face three or more vertices. Mend the line."
+                "points, a texture coordinate two, and a face three or more vertices. Mend the "
+                "line."
             ) from None
     faces = np.frombuffer(corners, np.int64).reshape(-1, 3) - 1
     vertices = np.frombuffer(coordinates).reshape(-1, 3)
     validate_mesh(vertices, faces, name, 1)
     polygons = len(faces) > len(lengths)
     unfolded = unfold_if_concave(vertices, np.array(lengths), faces) if polygons else None
-    return TriangleMesh(vertices, faces, unfolded)
+    if flat[2:] == flat[:-2]:  # none, or the same placeholder throughout
+        return TriangleMesh(vertices, faces, unfolded)
+    uv, used = np.r_[[np.nan] * 2, flat].reshape(-1, 2), np.frombuffer(flat_corners, np.int64)
+    uv = np.where(np.isfinite(uv), uv, np.nan)[np.where((used > 0) & (used < len(uv)), used, 0)]
+    if unfolded is not None and not fans:
+        each = np.arange(faces.size).reshape(-1, 3)
+        uv = uv[_unfold(vertices[faces.ravel()], np.array(lengths), each)]
+    return TriangleMesh(vertices, faces, unfolded, uv.reshape(-1, 3, 2))
 
 
 def validate_mesh(vertices: Floats, faces: Indices, name: str, first: int) -> None:

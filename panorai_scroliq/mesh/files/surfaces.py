@@ -69,6 +69,8 @@ class MeshLoader:
     """If not, as for some stored runs: polygons are cut as fans, only a mask of 0 drops, and no
     overlap mask is read."""
     kept: tuple[Mesh, Tifxyz] | None = field(default=None, compare=False, kw_only=True)
+    textured: bool = False
+    """Whether to read an OBJ's texture coordinates too."""
 
     def __call__(self) -> Mesh:
         """Read it, with its stated windings."""
@@ -86,25 +88,24 @@ class MeshLoader:
         if self.sha256 not in (None, sha256):
             raise InputError(f"{location} has changed since it was read. Read the surface again.")
         if kind := self.files.single:
-            mesh = (decode_obj if kind == OBJ else decode_ply)(contents[kind], location)
+            obj = partial(decode_obj, textured=self.textured, fans=not self.strict)
+            mesh = (obj if kind == OBJ else decode_ply)(contents[kind], location)
             if self.strict and mesh.unfolded is not None:
                 mesh = replace(mesh, faces=mesh.unfolded)
-            return replace(mesh, vertices=self._to_base_voxels(mesh.vertices, {})), None, sha256
+            xyz = to_base_voxels(mesh.vertices, level := self._level({}), location)
+            return replace(mesh, vertices=xyz, steps=(2.0**level, 2.0**level)), None, sha256
         grid = decode_tifxyz(contents, location, self.validity, self.strict, crop)
-        xyz = self._to_base_voxels(grid.xyz, grid.stamp)
+        xyz = to_base_voxels(grid.xyz, level := self._level(grid.stamp), location)
+        steps = grid.steps[0] * 2**level, grid.steps[1] * 2**level
         stated = replace(grid.stated, number=self.files.winding)
         if len(stated.ranges) == 1:
             stated = replace(stated, number=stated.ranges[0].number, ranges=())
-        return (
-            GridMesh(xyz, in_mask=grid.in_mask, padding=stated.padding),
-            replace(grid, xyz=xyz, stated=stated),
-            sha256,
-        )
+        placed = GridMesh(xyz, None, steps, in_mask=grid.in_mask, padding=stated.padding)
+        return placed, replace(grid, xyz=xyz, stated=stated), sha256
 
-    def _to_base_voxels(self, xyz: Floats, stamp: Stamp) -> Floats:
+    def _level(self, stamp: Stamp) -> int:
         name = self.files.name
-        level = level_of(stamp, self.level, name) if self.needs_level else stamp.get(LEVEL_KEY, 0)
-        return to_base_voxels(xyz, level, name)
+        return level_of(stamp, self.level, name) if self.needs_level else stamp.get(LEVEL_KEY, 0)
 
 
 @dataclass(frozen=True, slots=True)

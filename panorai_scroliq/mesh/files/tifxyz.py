@@ -1,7 +1,7 @@
 """tifxyz: a folder with one grid of vertices in ``x.tif``, ``y.tif`` and ``z.tif``.
 
-The ``scale``, ``bbox`` and ``uuid`` of its ``meta.json`` are unreliable or mean something else, and
-are never read.
+The ``bbox`` and ``uuid`` of its ``meta.json`` are unreliable, and are never read. Its ``scale``
+moves no vertex: it says how large the flat sheet is.
 """
 
 import io
@@ -15,8 +15,8 @@ import tifffile
 from numpy.typing import NDArray
 
 from ...core.canonical import parse_json
-from ...core.errors import InputError
-from ...core.options import integer, sequence
+from ...core.errors import InputError, InputTypeError
+from ...core.options import integer, number, sequence
 from ...io.pictures.formats.tiff import is_whole
 from ..numbering import ColumnRange, StatedWindings
 from ..surface import Padding
@@ -47,6 +47,8 @@ class Tifxyz:
     """Under that rule, the vertices that only a mask of 1 to 254 invalidates, if there are any."""
     in_mask: NDArray[np.bool_] | None = field(kw_only=True)
     """Where its overlap mask is above 0, as the tracer reads it."""
+    steps: tuple[float, float]
+    """1 / ``scale``: the file's voxels from column to column and from row to row, or NaN."""
 
 
 def decode_tifxyz(
@@ -108,16 +110,21 @@ def decode_tifxyz(
     whole = str(meta.get("source")).startswith("fit_spiral")
     stated = StatedWindings(None, ranges, winding, whole=whole, padding=padding)
     orientation, stamp = _read_orientation(meta, name), read_stamp(meta, name)
-    has_faint = validity == "tifxyz" and faint.any()
+    if_faint = faint if validity == "tifxyz" and faint.any() else None
     return Tifxyz(
-        xyz,
-        *orientation,
-        stated,
-        stamp,
-        dropped_by_z,
-        faint if has_faint else None,
-        in_mask=in_mask,
+        xyz, *orientation, stated, stamp, dropped_by_z, if_faint, _read_steps(meta), in_mask=in_mask
     )
+
+
+def _read_steps(meta: dict[str, Any]) -> tuple[float, float]:
+    """Only the isometry needs the scale, so a mesh without one is still read."""
+    scale = meta.get("scale")
+    try:
+        both = sequence("scale", scale if isinstance(scale, list) else [scale] * 2, 2)
+        across, down = (1 / number("scale", one, 1e-12, 1e12) for one in both)
+    except (InputError, InputTypeError):
+        return np.nan, np.nan
+    return across, down
 
 
 def _read_column_ranges(meta: dict[str, Any], name: str, columns: int) -> list[ColumnRange]:
@@ -128,11 +135,11 @@ def _read_column_ranges(meta: dict[str, Any], name: str, columns: int) -> list[C
     numbers = sequence(f"{name}: {numbers_key}", meta[numbers_key])
     spans = sequence(f"{name}: {spans_key}", meta[spans_key], len(numbers))
     ranges, where = [], f"{name}: a range in {spans_key}"
-    for span, number in zip(spans, numbers, strict=True):
+    for span, winding in zip(spans, numbers, strict=True):
         start, stop = sequence(where, span, 2)
         stop = integer(where, stop, integer(where, start, 0) + 1, columns)
-        number = integer(f"{name}: {numbers_key}", number, -(10**6), 10**6)
-        ranges.append(ColumnRange(start, stop, number))
+        winding = integer(f"{name}: {numbers_key}", winding, -(10**6), 10**6)
+        ranges.append(ColumnRange(start, stop, winding))
     if any(left.stop > right.start for left, right in pairwise(sorted(ranges))):
         raise InputError(f"{name} has {spans_key} that overlap. Export the mesh again.")
     return sorted(ranges)

@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from ...core.errors import InputError, some
-from ...core.metrics import COUNTS, Bools, Floats, Scalar, metric_attrs, scalars_of
+from ...core.metrics import COUNTS, Bools, Floats, Scalar, metric_attrs, scalars_of, worth_showing
 from ...core.notices import notices_attr
 from ...core.options import SampleOptions, choice, distinct_names
 from ...core.protocol import EvaluationProtocol
@@ -204,7 +204,7 @@ def chosen_scalars(matched: MatchedRuns, metrics: Sequence[str] | None) -> list[
         if (any if one.metric in scorecard else all)(one.is_in(run.data) for run in runs)
     ]
     if metrics is None:
-        return scalars
+        return worth_showing(scalars)
     asked = list(distinct_names("metrics", metrics))
     known = dict.fromkeys(scalar.metric.name for scalar in scalars)
     if unknown := set(asked) - {*known, *(scalar.name for scalar in scalars)}:

@@ -1,15 +1,16 @@
 """The evaluators that need no annotations: a surface's own checks, and its support in a volume."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ... import scroll
-from ...core.metrics import Better, Metric, Share, Statistic, coverage, quotient, ratio
-from ...core.options import Options, digits, integer, number, sequence
+from ...core.metrics import Better, Metric, Share, Statistic, Sums, coverage, quotient, ratio
+from ...core.options import OF_VERDICTS, Options, digits, integer, number, sequence
 from ...runs.evaluator import Evaluator, Inputs
 from .. import checks
 from ..declaration import CONTROL_DRAWS, MAX_DRAWS
@@ -23,6 +24,8 @@ CROSSINGS = {
     "overlap_crossing": "a face, where an overlap mask holds one of the two",
 }
 """The kinds of crossing, in the search's order, by what a face passes through."""
+MAX_DISTORTION = 0.05
+"""How far from 1 the singular values of an isometric face may be."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,12 +40,19 @@ class CheckOptions(Options):
     """How far to look for another layer, in voxels."""
     voxel_um: float | None = None
     """The size of a base-resolution voxel in microns, if the meshes have no stamp."""
+    min_isometric: float | None = field(default=None, metadata=OF_VERDICTS | {"may_differ": True})
+    """Fail unless this share of the area, from 0 to 1, is flattened with lengths within 5%."""
+    texture_size: Sequence[float] | None = None
+    """The flat sheet's width and height in base voxels, for an OBJ whose texture coordinates run
+    from 0 to 1."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("min_gap", number, 0)
         self._check("max_gap", number, self.min_gap, MAX_REACH)
         self._check("voxel_um", number, 0, 1e6, above=True)
+        self._check("min_isometric", number, 0, 1)
+        self._check("texture_size", _width_and_height)
 
     def steps(self, unit: str) -> Iterator[str]:
         """See `Options.steps`."""
@@ -50,6 +60,14 @@ class CheckOptions(Options):
         yield f"count a face as doubled if one is nearer than {digits(self.min_gap)} voxels"
         if self.voxel_um:
             yield f"take a voxel to be {digits(self.voxel_um)} µm wide"
+        if self.texture_size:
+            yield f"take a texture to span {digits(self.texture_size, ' × ')} voxels"
+        if self.min_isometric is not None:
+            yield f"require a share of {digits(self.min_isometric)} of the area to be isometric"
+
+
+def _width_and_height(name: str, given: Any) -> tuple[float, ...]:
+    return tuple(number(name, side, 1, 1e12) for side in sequence(name, given, 2))
 
 
 def factors_by_axis(name: str, given: Any) -> tuple[float, ...]:
@@ -121,6 +139,43 @@ def _total(name: str, definition: str, better: Better, statistic: str, **more: A
 
 _AREA = Statistic("area", "valid area, in square voxels")
 _STRETCH = "percentile of a grid edge's length over the median of its direction"
+
+
+def _of_all(part: str, lacking: str) -> Callable[[Sums], Any]:
+    """Divide by the area, unless some was not measured: leaving a scale out must win nothing."""
+    return lambda sums: ratio(sums[part], sums["area"] * (sums[lacking] == 0))
+
+
+_of_flattening = partial(Metric, default=False, unasked=True, share=_BESIDE_RIVALS)
+ISOMETRY_METRICS = (
+    _of_flattening(
+        "isometric_area_share",
+        "share of the area whose two singular values, from flat to 3D, are within 5% of 1",
+        "",
+        "higher",
+        _of_all("isometric_area", "unscaled_area"),
+        heading="isometric area",
+    ),
+    _of_flattening(
+        "scale_ratio", "median of the root of their product", "", None, heading="scale ratio"
+    ),
+    _of_flattening(
+        "angle_error_deg",
+        "mean by area of how far the flat sheet's axes are from a right angle in 3D",
+        "degrees",
+        "lower",
+        _of_all("angle_error", "unmapped_area"),
+        heading="angle error",
+    ),
+    _of_flattening(
+        "folded_area_share",
+        "share of the area that faces against a neighbour",
+        "",
+        "lower",
+        _of_all("folded_area", "unmapped_area"),
+        heading="folded area",
+    ),
+)
 CHECK_METRICS = (
     _total("area_voxels2", "valid area", "higher", "area", heading="area (voxels²)"),
     Metric(
@@ -162,8 +217,9 @@ CHECK_METRICS = (
         "sound_area",
         default=False,
     ),
-    Metric("stretch_p05", f"5th {_STRETCH}", "", None),
-    Metric("stretch_p95", f"95th {_STRETCH}", "", None),
+    *ISOMETRY_METRICS,
+    Metric("stretch_p05", f"5th {_STRETCH}", "", None, superseded_by="isometric_area_share"),
+    Metric("stretch_p95", f"95th {_STRETCH}", "", None, superseded_by="isometric_area_share"),
     replace(
         coverage("share of the area that no overlap mask excuses", "area", "area"),
         formula=lambda sums: ratio(sums["area"] - sums.get("excused_area", 0), sums["area"], 0.0),
@@ -185,11 +241,16 @@ CHECK = Evaluator(
             Statistic(f"{k}_count", f"triangles through {v}", counts=True)
             for k, v in CROSSINGS.items()
         ),
+        Statistic("isometric_area", "area that is flattened with lengths within 5%"),
+        Statistic("unscaled_area", "area whose flat size is not known"),
+        Statistic("angle_error", "sum of area × angle error"),
+        Statistic("folded_area", "area that faces against a neighbour"),
+        Statistic("unmapped_area", "area with neither a grid nor texture coordinates"),
     ),
     function=lambda: checks.surface_checks,
     inputs=Inputs(sides=("prediction",), digests=lambda: checks.surface_digest),
     command="scroll check",
-    subject="a surface's crossings, gaps and stretch",
+    subject="a surface's crossings, gaps and flattening",
     run=lambda: checks.SurfaceRun,
     headline="doubled_area_share",
     limitations=("A surface that neither crosses nor doubles itself may still follow no sheet.",),

@@ -23,6 +23,7 @@ from ...mesh.nearest import Pack, load_near, packs_of
 from ...mesh.surface import GridMesh, Mesh, Surface, SurfacePart, concatenate_meshes
 from ...mesh.triangles import Leaves
 from .declaration import CHECK, CROSSINGS, CheckOptions
+from .isometry import Flattening, by_mesh, measure_flattening, pooled, textured
 from .results import OF_FACES, checked_surface, in_grid, surface_result
 
 Overlaps = Mapping[str, Sequence[tuple[int, Indices]]]
@@ -41,11 +42,12 @@ class _Search(NamedTuple):
 
 @takes(CheckOptions)
 def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
-    r"""Measure a surface's area, and where it crosses, doubles or stretches itself.
+    r"""Measure a surface's area, and where it crosses, doubles or is badly flattened.
 
     A face crosses if it passes through one with which it shares no vertex. Its gap is the distance
-    from its centre along its normal to the nearest other layer, on either side. A grid edge's
-    stretch is ``length / median length of its direction in that mesh``. Bridges are no faces.
+    from its centre along its normal to the nearest other layer, on either side. It is isometric
+    if both singular values of the map from the flat sheet (the grid at the step ``1 / scale``, or
+    texture coordinates) are within 5% of 1. Bridges are no faces.
     Two ends that overlap are one layer. Two faces of which one is in an ``overlap_mask.tif``
     neither cross nor double each other, and a face that only this saves is ``excused``.
 
@@ -55,14 +57,17 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
         From `read_surface`.
     **options
         ``min_gap`` (2), under which a face is doubled, and ``max_gap`` (100), in voxels;
-        ``voxel_um``, for ``area_cm2`` where the meshes have no stamp; and ``metrics``.
+        ``voxel_um``, for ``area_cm2`` where the meshes have no stamp; ``min_isometric``, a share
+        under which the verdict fails; ``texture_size``, in voxels; and ``metrics``.
 
     Returns
     -------
     xarray.Dataset
         Lazy. The figures by area, and over ``face``: ``face_area``, ``crossing``, ``gap_voxels``,
         ``self_crossing``, ``between_crossing``, ``overlap_crossing``, ``doubled``, ``excused``,
-        ``stretch``, ``xyz``, ``mesh``, ``row`` and ``column``.
+        ``stretch``, ``distorted``, ``face_scale``, ``face_angle_error_deg``,
+        ``folded``, ``xyz``, ``mesh``, ``row`` and ``column``. Over ``mesh_name``:
+        ``mesh_isometric_area_share``, and so on for the flattening's other figures.
 
     Examples
     --------
@@ -79,15 +84,18 @@ def surface_checks(surface: Surface, **options: Any) -> xr.Dataset:
             f"The meshes are stamped with voxels of {stamped:g} µm. Leave voxel_um out."
         )
     numbers = {name: number for number, name in enumerate(surface.names)}
-    packs = packs_of(surface.parts)
+    packs = packs_of(textured(surface, chosen))
     shared = dask.delayed(
         _Search(packs, _overlaps_by_mesh(surface), numbers, chosen), traverse=False
     )
     sizes = [sum(p.outline.triangles for p in pack.parts if p.beside is None) for pack in packs]
     blocks = [(size, dask.delayed(_check_pack)(i, shared)) for i, size in enumerate(sizes) if size]
     parts = [dask.delayed(_reduce_pack)(block) for _, block in blocks]
-    figures = dask.delayed(_combine_packs)(parts, chosen.voxel_um or stamped or 0)
-    return surface_result(CHECK, chosen, surface, figures, blocks, OF_FACES)
+    flat = dask.delayed(sum)([block["flattenings"] for _, block in blocks], [])
+    figures = dask.delayed(_combine_packs)(parts, flat, chosen.voxel_um or stamped or 0)
+    return surface_result(
+        CHECK, chosen, surface, figures, blocks, OF_FACES, **by_mesh(flat, surface.names)
+    )
 
 
 def soundness(surface: Surface) -> Delayed:
@@ -201,33 +209,34 @@ def _layers(
     return Layers.of(vertices, leaves, ends, owners, in_mask)
 
 
-def _check_pack(own: int, search: _Search) -> Columns:
+def _check_pack(own: int, search: _Search) -> dict[str, Any]:
     meshes, found = _search_pack(own, search)
-    described = [_describe_faces(mesh, cut, search.numbers[p.name]) for p, mesh, cut in meshes]
+    described = [_describe_faces(*mesh, search) for mesh in meshes]
+    flattenings = [one.pop("flattening") for one in described]
     block = {name: np.concatenate([one[name] for one in described]) for name in described[0]}
     block |= found
     kinds = OF_FACES | {"edges": ("f4", "")}
-    return {name: values.astype(kinds[name][0], copy=False) for name, values in block.items()}
+    block = {name: values.astype(kinds[name][0], copy=False) for name, values in block.items()}
+    return block | {"flattenings": flattenings}
 
 
-def _describe_faces(mesh: Mesh, leaves: Leaves, number: int) -> dict[str, Any]:
-    faces = faces_in(leaves)
+def _describe_faces(
+    part: SurfacePart, mesh: Mesh, leaves: Leaves, search: _Search
+) -> dict[str, Any]:
+    faces, number = faces_in(leaves), search.numbers[part.name]
     found: dict[str, Any] = {"face_area": face_areas(mesh.vertices, faces), "edges": np.empty(0)}
     found["xyz"] = sum(mesh.vertices[corner] for corner in faces.T) / np.float64(3)
+    found |= measure_flattening(part.name, mesh, faces, found["face_area"], search.options)
     if not isinstance(mesh, GridMesh):
-        return found | in_grid(mesh, number, faces[:, 0]) | {"stretch": np.full(len(faces), np.nan)}
+        return found | in_grid(mesh, number, faces[:, 0])
     # A quad's first triangle has its top and left edges, and the second its bottom and right.
     columns = mesh.xyz.shape[1]
     quads, second = faces[:, 0] - columns, faces[:, 2] > faces[:, 0]
-    stretches, edges = [], []
+    edges = []
     for starts, step in (quads + second * columns, 1), (quads + second, columns):
         lengths = np.linalg.norm(mesh.vertices[step:] - mesh.vertices[:-step], axis=1)
         each_once = lengths[np.bincount(starts, minlength=len(lengths)) > 0]
-        median = np.median(each_once) or np.nan
-        stretches.append(lengths[starts] / median)
-        edges.append(each_once / median)
-    further = abs(stretches[0] - 1) > abs(stretches[1] - 1)
-    found["stretch"] = np.where(further, stretches[0], stretches[1])
+        edges.append(each_once / (np.median(each_once) or np.nan))
     found["edges"] = np.concatenate(edges)
     return found | in_grid(mesh, number, quads)
 
@@ -242,10 +251,12 @@ def _reduce_pack(block: Columns) -> tuple[Sums, tuple[Floats, Floats], Floats]:
 
 
 def _combine_packs(
-    packs: Sequence[tuple[Sums, tuple[Floats, Floats], Floats]], voxel_um: float
+    packs: Sequence[tuple[Sums, tuple[Floats, Floats], Floats]],
+    flat: Sequence[Flattening],
+    voxel_um: float,
 ) -> Sums:
     sums, gaps, edges = zip(*packs, strict=True)
-    figures = {name: sum(own[name] for own in sums) for name in sums[0]}
+    figures = pooled(flat) | {name: sum(own[name] for own in sums) for name in sums[0]}
     stretch = np.concatenate([own[~np.isnan(own)] for own in edges])
     low, high = (
         np.percentile(stretch, [5, 95], overwrite_input=True) if len(stretch) else [np.nan] * 2

@@ -1,10 +1,12 @@
 """The result of a whole surface: its figures, its faces or vertices, and its verdict."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import getitem
-from typing import Any, Self
+from typing import Any, ClassVar, Self, cast
 
 import dask
 import dask.array as da
@@ -14,18 +16,19 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from ...core.arrays import AXES
-from ...core.errors import InputError, InputTypeError
+from ...core.errors import InputError, InputTypeError, some
 from ...core.findings import Finding, verdict_on
-from ...core.metrics import Scalar, Sums
+from ...core.metrics import Metric, Scalar, Sums
 from ...core.options import Options
 from ...core.pairing import Pairing
+from ...core.table import Table
 from ...mesh.surface import HOW_READ, GridMesh, Mesh, Surface
 from ...runs.evaluator import Evaluator, Inputs
 from ...runs.results import Outcome, ResultSchema
 from ...runs.run import Rows, Run, as_result
 from ...runs.samples import SampleRun
 from ..declaration import MAX_EXCUSED, MIN_DROP
-from .declaration import CHECK, CROSSINGS, SUPPORT
+from .declaration import CHECK, CROSSINGS, ISOMETRY_METRICS, SUPPORT, CheckOptions
 
 Details = Mapping[str, tuple[str, str]]
 """The dtype and the meaning of each variable of the faces or vertices."""
@@ -42,7 +45,11 @@ OF_FACES = {
     "excused": ("?", "whether only an overlap mask keeps it from crossing or being doubled"),
     "gap_voxels": ("f8", "distance along the normal to another layer, or NaN beyond max_gap"),
     "doubled": ("?", "whether that is under min_gap"),
-    "stretch": ("f4", "of its two grid edges, the stretch that is further from 1"),
+    "stretch": ("f4", "of its two singular values, from flat to 3D, the one further from 1"),
+    "distorted": ("?", "whether that is known, and over 5% from 1"),
+    "face_scale": ("f4", "the root of their product"),
+    "face_angle_error_deg": ("f4", "how far the flat sheet's axes are from a right angle on it"),
+    "folded": ("?", "whether its normal is over 90° from that of a face beside it"),
     **PLACES,
 }
 OF_VERTICES = {
@@ -58,6 +65,8 @@ CHUNKS_READ = "volume_chunks"
 PLACEMENT = "placement"
 """Its key for where the voxels lie, unless they are 2 ** level wide and start at 0."""
 ADDRESS = "volume_address_sha256"
+BY_MESH = "isometry_by_mesh"
+"""The variable that holds, as JSON, the flattening of each mesh."""
 _OF_DETAILS = {"face", "vertex", "axis", "mesh_name"}
 
 
@@ -69,6 +78,13 @@ class SurfaceRun(SampleRun):
     """Its faces or vertices, which only plots and reviews read. No archive keeps them."""
 
     identifying, incidental = (CHUNKS_READ,), (ADDRESS,)
+    native: ClassVar[Any] = (*SampleRun.native, BY_MESH)
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """Leave out those that came after a stored run."""
+        figures = self.evaluator.figures(self.options)
+        return [metric for metric in figures if not metric.unasked or metric.name in self.data]
 
     @classmethod
     def of(cls, result: xr.Dataset, evaluator: Evaluator) -> Self:
@@ -88,7 +104,8 @@ class SurfaceRun(SampleRun):
     def assigned(self) -> list[str]:
         """Also name those that a user has added to the details."""
         details = map(str, self.details or ())
-        return super().assigned + [n for n in details if n not in {*OF_FACES, *OF_VERTICES}]
+        known = {*OF_FACES, *OF_VERTICES, *(f"mesh_{metric.name}" for metric in ISOMETRY_METRICS)}
+        return super().assigned + [name for name in details if name not in known]
 
     @classmethod
     def cover(cls, scalar: Scalar, rivals: Sequence[Self]) -> list[bool]:
@@ -148,7 +165,7 @@ def surface_result(
     **further: xr.Variable,
 ) -> xr.Dataset:
     """Label lazy figures, and blocks of the faces' or vertices' details with their lengths."""
-    layout = ResultSchema(evaluator, options, evaluator.metrics(options), evaluator.statistics)
+    layout = ResultSchema(evaluator, options, evaluator.figures(options), evaluator.statistics)
     outcome = da.from_delayed(dask.delayed(_outcome)(figures), (), meta=np.empty((), object))
     result, variables = layout.from_outcomes(outcome, Pairing({}, {}, {})), {}
     for name, (dtype, long_name) in details.items():
@@ -175,7 +192,7 @@ def _outcome(figures: Sums) -> Any:
 
 def _figures(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the metrics of the one surface, and the statistics that decide its verdict."""
-    names = [m.name for m in run.metrics], [s.name for s in run.evaluator.statistics]
+    names = [one.name for one in run.scalars], [s.name for s in run.evaluator.statistics]
     found = run.select([*names[0], *names[1]]).data.compute()
     # A stored run lacks those that came after it.
     metrics, sums = ({name: found[name].item() for name in own if name in found} for own in names)
@@ -207,8 +224,39 @@ def check_findings(run: Run) -> list[Finding]:
         )
     if "sound_area" in sums:  # no default metric, which would part new runs from stored ones
         figures = {"sound_area_share": sums["sound_area"] / sums["area"]} | figures
+    least = cast(CheckOptions, run.options).min_isometric
+    if least and (share := sums["isometric_area"] / sums["area"]) < least - 1e-12:
+        faults.append(f"{100 * share:.4g}% of the area is isometric, under {100 * least:g}%.")
     verdict, reason = verdict_on(" ".join(faults), "", "No face crosses or is doubled.")
-    return [Finding("check", verdict, figures, reason, (*notes, *CHECK.limitations))]
+    return [
+        Finding(
+            "check", verdict, figures, reason, [*notes, *_not_measured(run), *CHECK.limitations]
+        )
+    ]
+
+
+def meshes_of(run: Run) -> dict[str, dict[str, Any]]:
+    """Return the flattening of each mesh, if the run has it."""
+    text = run.data[BY_MESH].values.item() if BY_MESH in run.data else None
+    return json.loads(text) if isinstance(text, str) and text else {}
+
+
+def _not_measured(run: Run) -> list[str]:
+    names = defaultdict(list)
+    for name, row in meshes_of(run).items():
+        names[row["not_measured"]].append(name)
+    return [f"No isometry for {some(own, 3)}: {why}." for why, own in names.items() if why]
+
+
+def mesh_tables(run: Run, count: int) -> list[Table]:
+    """List the least isometric meshes, if there are several, and some have a flattening."""
+    meshes, names = meshes_of(run), [metric.name for metric in ISOMETRY_METRICS]
+    rows: list[list[Any]] = [[mesh, *(row[name] for name in names)] for mesh, row in meshes.items()]
+    if len(rows) < 2 or all(row[-1] is None for row in rows):
+        return []
+    rows.sort(key=lambda row: (row[1] is None, row[1] or 0, -(row[3] or 0)))
+    more = [f"`scroll check --json` lists all {len(rows):,} meshes."] * (len(rows) > count)
+    return [Table(["mesh", *names], rows[:count], "Flattening, the worst mesh first", more)]
 
 
 def support_findings(run: Run) -> list[Finding]:

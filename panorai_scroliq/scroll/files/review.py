@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +52,20 @@ class Review:
             "excused": (faces["excused"].values, 1),
         }
         channels = {"gap": (gap, np.fmin), "crossing": (crossing, np.fmax)}
-        return cls(
-            *_places(faces), faults, channels | {"stretch": (faces["stretch"].values, np.fmax)}
-        )
+        return cls(*_places(faces), faults, channels)._with_flattening(faces)
+
+    def _with_flattening(self, faces: xr.Dataset) -> "Review":
+        """A third of a good wrap is distorted, so only the worst face of each cube is a fault."""
+        stretch, folded = faces["stretch"].values, faces["folded"].values
+        distortion, rows = abs(stretch - 1), np.flatnonzero(faces["distorted"].values)
+        cubes = [self.mesh[rows], *(self.xyz[rows] // CLUSTER_VOXELS).T]
+        worst = np.zeros(len(stretch), bool)
+        worst[pd.Series(distortion[rows], rows).groupby(cubes, sort=False).idxmax()] = True
+        images = {"stretch": stretch, "distortion": distortion, "folded": folded}
+        images["angle_error"] = faces["face_angle_error_deg"].values
+        faults: Faults = {**self.faults, "folded": (folded, 1), "distorted": (worst, distortion)}
+        channels = {name: (values, np.fmax) for name, values in images.items()}
+        return replace(self, faults=faults, channels={**self.channels, **channels})
 
     @classmethod
     def of_support(cls, vertices: xr.Dataset) -> "Review":

@@ -17,6 +17,12 @@ FAULTS = {
     "unsupported": style.VERMILION,
 }
 """The colour of each fault of a face or a vertex. A later one covers an earlier."""
+DISTORTIONS = {
+    "no scale": style.PURPLE,
+    "shorter in 3D": style.BLUE,
+    "longer in 3D": style.VERMILION,
+    "folded": style.BLACK,
+}
 RIGHT, BEYOND, MISCOUNTED = "targets", "beyond the tolerance", "a winding or more off"
 UNDECIDED = "pair undecided"
 _LOOKS: dict[str, dict[str, Any]] = {
@@ -41,6 +47,13 @@ def faults_in(checks: xr.Dataset) -> dict[str, Bools]:
 def fault_words(name: str) -> str:
     """Say what a face with that fault is."""
     return {"excused": "excused by a mask", "self_crossing": "self-crossing"}.get(name, name)
+
+
+def distortions_in(checks: xr.Dataset) -> dict[str, Bools]:
+    """Mark the faces that have each of `DISTORTIONS`."""
+    stretch, off, folded = (checks[name].values for name in ("stretch", "distorted", "folded"))
+    kinds = np.isnan(stretch), off & (stretch < 1), off & (stretch > 1), folded
+    return dict(zip(DISTORTIONS, kinds, strict=True))
 
 
 def kinds_of(targets: xr.Dataset) -> dict[str, Bools]:

@@ -21,7 +21,7 @@ from ...runs.digests import side_digests
 from ...runs.run import Run, Runs
 from ..checks.declaration import CheckOptions
 from ..checks.faces import surface_checks
-from ..checks.results import SurfaceRun, checked_surface
+from ..checks.results import SurfaceRun, checked_surface, mesh_tables
 from ..checks.volumes import address_digest
 from ..declaration import EXAMINED_CELLS
 from ..judging.scorecard import scorecard, scorecard_table
@@ -123,8 +123,8 @@ class WholeSurfaceViews(_Pictures):
         return iter(())
 
     def worst(self, run: Run, count: int, by: str | None) -> list[Table]:
-        """Leave out the list of the one sample."""
-        return []
+        """List the meshes, in place of the one sample."""
+        return mesh_tables(run, count)
 
     def panels(self, one: WithInputs) -> Iterator[Panel]:
         """Measure the faces or the vertices again, unless the result still has them."""
@@ -140,6 +140,10 @@ class WholeSurfaceViews(_Pictures):
             yield from _faults_unrolled("Where the surface crosses or doubles itself.", found)
             draw, meshes = drawing(unrolled, found, "gap_voxels"), found.sizes["mesh_name"]
             yield Panel("The gap to the next layer.", draw, unrolled_height(meshes), 11)
+            caption = "Where lengths are over 5% from the flat sheet's. Paler means fewer faces."
+            yield Panel(
+                caption, drawing(unrolled, found, "flattening"), unrolled_height(meshes), 11
+            )
         else:
             yield from _faults_unrolled("Where the volume does not support the surface.", found)
         places = _faulty_places(found) | {"of the surface lies": found["xyz"].values}

@@ -20,7 +20,7 @@ from ...report.runs import require_variables
 from ...runs.evaluator import evaluator_of
 from ..checks.declaration import CHECK, SUPPORT
 from ..checks.results import PLACES
-from .marks import FAULTS, fault_words, faults_in, mark_targets
+from .marks import DISTORTIONS, FAULTS, distortions_in, fault_words, faults_in, mark_targets
 
 _HEIGHT, _WIDTH = 600, 1000
 """The most pixels, so that each is seen on a screen."""
@@ -31,6 +31,7 @@ _SOUND = "#dde2e7"
 _FAINTEST = 0.15
 """The opacity of a pixel in which few faces have a fault."""
 _MOST_NAMES = 26
+_OF_FLATTENING = ["stretch", "distorted", "folded", "face_area"]
 
 
 def unrolled(
@@ -53,6 +54,7 @@ def unrolled(
         From `surface_checks` or `volume_support`, of tifxyz meshes.
     figure
         Any variable over ``face`` or ``vertex``, such as ``gap_voxels``, in place of the faults.
+        Or "flattening": where the sheet is folded, or over 5% longer or shorter than when flat.
     targets
         From `surface_residuals` or `judge_fit`. Each is marked at its nearest point.
     overlaid
@@ -80,7 +82,8 @@ def unrolled(
     if targets is not None:
         require_variables(targets, "mesh", "row", "column")
     of_faults = [name for name in (*FAULTS, "supported", "face_area") if name in names]
-    shown = of_faults if figure is None else [choice("figure", figure, names)]
+    views = {None: of_faults} | ({"flattening": _OF_FLATTENING} if "folded" in names else {})
+    shown = views.get(figure) or [choice("figure", figure, [*names, *filter(None, views)])]
     found = result[[*shown, "mesh", "row", "column"]].compute()
     strips = _Strips.of(
         found, result.get_index("mesh_name"), choice("overlaid", overlaid, (False, True))
@@ -89,7 +92,7 @@ def unrolled(
     ax = style.axes(ax, (10, unrolled_height(1 if overlaid else len(strips.names))))
     placed: Any = {"aspect": "auto", "interpolation": "nearest", "extent": strips.extent}
     entries: list[style.Entry] = []
-    if figure is None:
+    if figure in views:
         image, entries = _faults(strips, found)
         ax.imshow(image, **placed)
     else:
@@ -189,20 +192,23 @@ def _faults(strips: _Strips, found: xr.Dataset) -> tuple[Floats, list[style.Entr
     has_surface = ~np.isnan(strips.means(np.zeros(len(strips.cells))))
     image = np.where(has_surface[..., None], to_rgba(_SOUND), 0.0)
     sound = "supported" if "supported" in found else "sound"
+    faults, colors = faults_in(found), FAULTS
+    if "stretch" in found:
+        sound, faults, colors = "isometric", distortions_in(found), DISTORTIONS
     entries: list[style.Entry] = [(Patch(color=_SOUND), sound)]
-    for name, faulty in faults_in(found).items():
+    for name, faulty in faults.items():
         if not faulty.any():
             continue
         share = np.nan_to_num(strips.means(faulty))
         opacity = np.where(share > 0, _FAINTEST + (1 - _FAINTEST) * share**0.5, 0)
         if (share > 0).mean() < 0.002:  # so few pixels would be overlooked
             opacity = ndimage.maximum_filter(share > 0, np.array(share.shape) // 300 * 2 + 1)
-        image[..., :3] += opacity[..., None] * (to_rgb(FAULTS[name]) - image[..., :3])
+        image[..., :3] += opacity[..., None] * (to_rgb(colors[name]) - image[..., :3])
         words = f"{faulty.sum():,} {'faces' if 'face' in found.dims else 'vertices'}"
         if "face_area" in found:
             of_area = np.average(faulty, weights=found["face_area"].values)
             words = f"{percent(of_area)} of the area" if of_area >= 0.001 else words
-        entries.append((Patch(color=FAULTS[name]), f"{fault_words(name)} ({words})"))
+        entries.append((Patch(color=colors[name]), f"{fault_words(name)} ({words})"))
     if not has_surface.all():
         entries.append((Patch(facecolor="white", edgecolor=style.GREY), "no surface"))
     return image, entries
