@@ -1,5 +1,6 @@
 """``scroll score``, ``scroll check`` and ``scroll support``, which make runs of a fit."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from cyclopts import Parameter
 
 from ..core.canonical import canonical_json
-from ..core.errors import InputError
+from ..core.errors import InputError, some
 from ..core.findings import Finding, findings_table
 from ..core.options import choice
-from ..io.paths.files import file_name, require_new
+from ..io.paths.files import file_name, require_new, require_size, write_new
 from ..runs.evaluator import Evaluator
 from ..scroll.checks.declaration import CHECK, SUPPORT
 from ..scroll.declaration import SURFACE, SurfaceOptions
@@ -180,6 +181,80 @@ def _score(
     return int(not verdict.passed)
 
 
+def _bundle(
+    *,
+    out: Annotated[str, Parameter(help="A new folder for the bundle.")],
+    spec: str,
+    fit: FitFlags,
+    inputs: Paths = None,
+    config: str | None = None,
+    report: str | None = None,
+    archiving: ArchiveFlags = ArchiveFlags(),
+    cluster: Cluster = Cluster(),
+    **flags: Any,
+) -> int:
+    """Score a fit, and gather what a stranger needs to check it with verify.
+
+    It exits 0 once the bundle is written, whatever the verdicts.
+
+    Example: `panorai-scroliq scroll bundle --spec split/spec.json --surface fit --volume-root
+    scan.zarr --level 0 --inputs split/fit_inputs --inputs-level 0 --out bundle`
+    """
+    from ..report.page import write_page as write_quietly
+    from ..runs.archive.writing import write_runs
+    from ..scroll.files.anonymous import names_a_machine
+    from ..scroll.files.bundles import REPORT, RUNS, UMBILICUS
+    from ..scroll.judging.bundling import bundled_surface, kept_run, manifest_of, new_bundle
+    from ..scroll.judging.commands import MAX_CONFIG_BYTES
+
+    for other in filter(None, (report, archiving.archive, flags.get("review"))):
+        if Path(other).expanduser().resolve().is_relative_to(Path(out).expanduser().resolve()):
+            raise InputError(f"{other} lies in the bundle, which takes nothing else. Move it out.")
+    if report is not None:
+        require_new(report)
+    also = archiving.destination() if archiving.archive else None
+    with new_bundle(out) as copies:
+        folder, spec = copies.folder, copies.spec(spec)
+        surface, inputs = copies.surface(fit.surface), copies.inputs(inputs or ())
+        if config:
+            require_size(config, MAX_CONFIG_BYTES)
+            config = copies.file(config, f"config/{file_name(config)}")
+        umbilicus = fit.umbilicus and str(folder / copies.file(fit.umbilicus, UMBILICUS))
+        _score(  # the copies, so that the run is of just what the bundle holds
+            spec=str(folder / spec),
+            fit=replace(fit, surface=[str(folder / at) for at in surface], umbilicus=umbilicus),
+            inputs=[str(folder / place) for place in inputs],
+            config=config and str(folder / config),
+            archiving=replace(archiving, archive=str(folder / RUNS)),
+            cluster=cluster,
+            **flags,
+        )
+        with cluster.running("Reporting"):
+            reading = {name: value for name, value in vars(fit).items() if name != "surface"}
+            reading |= {"umbilicus": bool(umbilicus), "inputs_level": flags.get("inputs_level")}
+            run = kept_run(folder).load()
+            manifest = manifest_of(
+                run, config=config or None, surface=surface, inputs=inputs, reading=reading
+            )
+            named = runs_for_report([run], archiving.model or "fit")
+            sides = dict.fromkeys(named, (bundled_surface(folder, manifest),))
+            write_quietly(named, folder / REPORT, sides)
+            manifest.write(folder)
+            if also and run.record:
+                declared = {**also.record_fields, "algorithm_config": run.record.algorithm_config}
+                unkept = replace(run, name="", record=None, data=run.data.copy())
+                del unkept.data.attrs["run"], unkept.data.attrs["record"]
+                write_runs([(unkept, replace(also, record_fields=declared))])
+            if report is not None:
+                write_new(report, (folder / REPORT).read_bytes())
+    if copies.changed:
+        tell(f"Took this machine's paths and names out of {some(sorted(copies.changed))}.")
+    if names_a_machine(fit.volume_root):
+        tell(f"warning: The spec is frozen, so the bundle names {fit.volume_root}, as it does.")
+    tell(f"Wrote {out}. Anyone can check it with: panorai-scroliq verify {out}")
+    return 0
+
+
 def _judge_alone(
     *,
     evaluator: Evaluator,
@@ -229,6 +304,13 @@ def _judge_alone(
 
 
 score = with_flags(_score, option_flags(SURFACE, without=("metrics", "sheets")))
+bundle = with_flags(_bundle)
+_OUT = inspect.signature(_bundle).parameters["out"]
+bundle.__signature__ = inspect.Signature([_OUT, *inspect.signature(score).parameters.values()])  # type: ignore[attr-defined]
+bundle.__annotations__ = {"out": _OUT.annotation, **score.__annotations__}
+bundle.__doc__ = "\n    Parameters".join(
+    [_bundle.__doc__ or "", (_score.__doc__ or "").rpartition("Parameters")[2]]
+)
 check = with_flags(
     _judge_alone, option_flags(CHECK, without=["metrics"]), evaluator=CHECK, volume=None
 )

@@ -36,7 +36,7 @@ COMMANDS: dict[str, tuple[Callable[[], Any], str]] = {
         "Turn files into a store, or a result into CSV or JSON.",
     ),
     "runs": (lambda: cli.runs.runs, "List the runs of an archive."),
-    "verify": (lambda: cli.runs.verify, "Read every chunk of an archive or a store."),
+    "verify": (lambda: cli.runs.verify, "Check an archive, a store or a scroll's bundle."),
 }
 
 

@@ -80,7 +80,8 @@ def runs(
 def verify(path: str, /, *, cluster: Cluster = Cluster(), output: Output = Output()) -> int:
     """Read every chunk of an archive, a run or a store. Damage is named, and exits 2.
 
-    A run that has all its chunks and is not listed exits 1.
+    A run that has all its chunks and is not listed exits 1. A bundle of a scroll fit is scored
+    again, and exits 1 unless every hash and figure holds.
 
     Example: `panorai-scroliq verify results.zarr`
 
@@ -90,12 +91,39 @@ def verify(path: str, /, *, cluster: Cluster = Cluster(), output: Output = Outpu
         A folder or a URL. A spec or predictions must also still match their digest.
     """
     from ..api.stored_runs import verify_all
+    from ..scroll.files.bundles import is_bundle
 
+    if is_bundle(path):
+        return _verify_bundle(path, cluster, output)
     with cluster.running("Verifying"):
         found = verify_all(path)
     states = {display_path(name): state for state, names in found.items() for name in names}
     output.show([Table(["name", "state"], list(states.items()))], found)
     return int(bool(found["unlisted"]))
+
+
+def _verify_bundle(path: str, cluster: Cluster, output: Output) -> int:
+    from ..core.findings import verdict_table
+    from ..scroll.judging.bundling import verify_bundle
+    from ..scroll.judging.scorecard import scorecard_table
+    from ..scroll.judging.verdict import FitVerdict
+
+    with cluster.running("Verifying"):
+        changes, run = verify_bundle(path)
+        verdict = FitVerdict.of(run, (), ()) if run and not changes else None
+        document = {"verified": not changes, "changes": changes}
+        if verdict is None or run is None:
+            output.show([Table(["name", "state"], list(changes.items()))], document)
+            tell(f"NOT VERIFIED: {some(changes)}. Ask for the bundle as its author wrote it.")
+            return 1
+        tables = [
+            scorecard_table(verdict.scorecard),
+            verdict_table(verdict, "", verdict.conclusion),
+        ]
+        document |= {"spec_sha256": run.digests[1], **verdict.to_dict()}
+    output.show(tables[: 1 if output.format == "csv" else 2], document)
+    tell(f"Verified: every hash and figure holds. The spec's hash is {run.digests[1]}.")
+    return 0
 
 
 Over = Annotated[

@@ -314,6 +314,7 @@ app = App(
 _COMMANDS: dict[str, Callable[..., int]] = {
     "targets": targets,
     "score": judge.score,
+    "bundle": judge.bundle,
     "separation": separation,
     "control": with_flags(control, _CONTROL),
     "sheets": sheets,

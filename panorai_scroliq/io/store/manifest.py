@@ -124,6 +124,8 @@ class Store:
     @cached_property
     def arrays(self) -> dict[str, StoredArray]:
         """The variables by name."""
+        for name in self.manifest["arrays"]:  # or a stranger's store could lead out of its folder
+            _check_name(name)
         return {
             name: StoredArray(self.folder, self.manifest["id"], name, **entry)
             for name, entry in self.manifest["arrays"].items()

@@ -19,6 +19,8 @@ from ...io.paths.files import (
 )
 from .finding import FIT_FOLDER, MeshFiles
 
+SATISFIED_FILE = "satisfied_fitted.json"
+
 
 def read_umbilicus(path: Location, storage_options: StorageOptions = None) -> Floats:
     """Return the control points in XYZ, by rising z."""
@@ -38,11 +40,8 @@ def read_umbilicus(path: Location, storage_options: StorageOptions = None) -> Fl
     return points
 
 
-def read_satisfied_share(meshes: Sequence[MeshFiles]) -> float | None:
-    """Return the share of its input points that the fitter calls satisfied, if it says so.
-
-    It writes ``satisfied_fitted.json`` beside ``meshes/fitted[_tag]/``.
-    """
+def satisfied_path(meshes: Sequence[MeshFiles]) -> str | None:
+    """Return where the fitter writes ``satisfied_fitted.json``: beside ``meshes/fitted[_tag]/``."""
     paths = (split_url(mesh.location)[0] for mesh in meshes)
     folders = {
         posixpath.dirname(p.rstrip("/") if is_url(p) else posixpath.normpath(p)) for p in paths
@@ -51,8 +50,13 @@ def read_satisfied_share(meshes: Sequence[MeshFiles]) -> float | None:
     if folders or not FIT_FOLDER.fullmatch(folder) or posixpath.basename(parent) != "meshes":
         return None
     fit = posixpath.dirname(parent) + "".join(split_url(meshes[0].location)[1:])
-    path, options = join_path(fit, "satisfied_fitted.json"), meshes[0].storage_options
-    if not exists(path, options):
+    return join_path(fit, SATISFIED_FILE)
+
+
+def read_satisfied_share(meshes: Sequence[MeshFiles]) -> float | None:
+    """Return the share of its input points that the fitter calls satisfied, if it says so."""
+    path, options = satisfied_path(meshes), meshes[0].storage_options
+    if path is None or not exists(path, options):
         return None
     try:
         counts = [

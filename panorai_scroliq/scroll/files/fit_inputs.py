@@ -60,7 +60,7 @@ class FitInputs:
         point_files: list[Location] = []
         mesh_paths: list[Location] = []
         for path in as_locations(paths):
-            files, meshes = ([path], []) if is_point_file(path) else _sort_folder(path)
+            files, meshes = sort_input(path)
             point_files += files
             mesh_paths += meshes
         read = list(map(read_point_file, point_files))
@@ -217,8 +217,10 @@ def _walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
                 yield from _walk(entry, above | {real})
 
 
-def _sort_folder(path: Location) -> tuple[list[Location], list[Location]]:
-    """Return the files of points in a folder, and the folder unless they are all it holds."""
+def sort_input(path: Location) -> tuple[list[Location], list[Location]]:
+    """Return the files of points at a path, and the path unless they are all it holds."""
+    if is_point_file(path):
+        return [path], []
     folder = Path(path).expanduser()
     if is_url(path) or not folder.is_dir():
         return [], [path]
