@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -68,6 +69,7 @@ def _score(
     review: ReviewFolder = None,
     report: ReportPage = None,
     archiving: ArchiveFlags = ArchiveFlags(),
+    also: Sequence[ArchiveFlags],
     revision: Annotated[str | None, _RUN] = None,
     config: Annotated[str | None, _RUN] = None,
     checkpoint: Annotated[Path | None, _RUN] = None,
@@ -125,7 +127,7 @@ def _score(
         terms = terms.checked(targets)
         terms.pins.require_digest(targets.attrs["spec_sha256"])
         declared = {"revision": revision, "config": settings, "level": surface.reading["level"]}
-        destination = archiving.destination(algorithm_config=declared)
+        destinations = [one.destination(algorithm_config=declared) for one in (*also, archiving)]
         identity = checkpoint_identity(checkpoint, surface.reading["files_sha256"])
         given: Sequence[Any] = ()
         if inputs:
@@ -134,7 +136,8 @@ def _score(
 
         is_frozen = bool(terms.protocol and terms.protocol.is_named)
 
-        def judge(*_: Any, **__: Any) -> "xr.Dataset":
+        @cache
+        def judge() -> "xr.Dataset":
             options = cast(SurfaceOptions, terms.options)
             result = gather_evidence(
                 surface, targets, options, *given, rate_any_pairs=not is_frozen
@@ -142,7 +145,9 @@ def _score(
             fitter = canonical_json({"name": archiving.model, **declared})
             return result.assign_attrs(identity, fitter=fitter)
 
-        [[run]] = score_and_keep([Entry([terms], [surface, targets], destination)], function=judge)
+        for destination in destinations:
+            entry = Entry([terms], [surface, targets], destination)
+            [[run]] = score_and_keep([entry], function=lambda *_, **__: judge())
         verdict = FitVerdict.of(run, *rules)
         document, breakdowns = verdict.to_dict(), {name: rates_by(run, name) for name in places}
         if folder:
@@ -195,13 +200,12 @@ def _bundle(
 ) -> int:
     """Score a fit, and gather what a stranger needs to check it with verify.
 
-    It exits 0 once the bundle is written, whatever the verdicts.
+    It exits 0 once the bundle is written, whatever the verdicts, unless --require is given.
 
     Example: `panorai-scroliq scroll bundle --spec split/spec.json --surface fit --volume-root
     scan.zarr --level 0 --inputs split/fit_inputs --inputs-level 0 --out bundle`
     """
     from ..report.page import write_page as write_quietly
-    from ..runs.archive.writing import write_runs
     from ..scroll.files.anonymous import names_a_machine
     from ..scroll.files.bundles import REPORT, RUNS, UMBILICUS
     from ..scroll.judging.bundling import bundled_surface, kept_run, manifest_of, new_bundle
@@ -212,7 +216,6 @@ def _bundle(
             raise InputError(f"{other} lies in the bundle, which takes nothing else. Move it out.")
     if report is not None:
         require_new(report)
-    also = archiving.destination() if archiving.archive else None
     with new_bundle(out) as copies:
         folder, spec = copies.folder, copies.spec(spec)
         surface, inputs = copies.surface(fit.surface), copies.inputs(inputs or ())
@@ -220,12 +223,13 @@ def _bundle(
             require_size(config, MAX_CONFIG_BYTES)
             config = copies.file(config, f"config/{file_name(config)}")
         umbilicus = fit.umbilicus and str(folder / copies.file(fit.umbilicus, UMBILICUS))
-        _score(  # the copies, so that the run is of just what the bundle holds
+        code = _score(  # the copies, so that the run is of just what the bundle holds
             spec=str(folder / spec),
             fit=replace(fit, surface=[str(folder / at) for at in surface], umbilicus=umbilicus),
             inputs=[str(folder / place) for place in inputs],
             config=config and str(folder / config),
             archiving=replace(archiving, archive=str(folder / RUNS)),
+            also=[archiving] if archiving.archive else [],
             cluster=cluster,
             **flags,
         )
@@ -240,11 +244,6 @@ def _bundle(
             sides = dict.fromkeys(named, (bundled_surface(folder, manifest),))
             write_quietly(named, folder / REPORT, sides)
             manifest.write(folder)
-            if also and run.record:
-                declared = {**also.record_fields, "algorithm_config": run.record.algorithm_config}
-                unkept = replace(run, name="", record=None, data=run.data.copy())
-                del unkept.data.attrs["run"], unkept.data.attrs["record"]
-                write_runs([(unkept, replace(also, record_fields=declared))])
             if report is not None:
                 write_new(report, (folder / REPORT).read_bytes())
     if copies.changed:
@@ -252,7 +251,7 @@ def _bundle(
     if names_a_machine(fit.volume_root):
         tell(f"warning: The spec is frozen, so the bundle names {fit.volume_root}, as it does.")
     tell(f"Wrote {out}. Anyone can check it with: panorai-scroliq verify {out}")
-    return 0
+    return code if flags.get("require") else 0
 
 
 def _judge_alone(
@@ -303,7 +302,7 @@ def _judge_alone(
     return code
 
 
-score = with_flags(_score, option_flags(SURFACE, without=("metrics", "sheets")))
+score = with_flags(_score, option_flags(SURFACE, without=("metrics", "sheets")), also=())
 bundle = with_flags(_bundle)
 _OUT = inspect.signature(_bundle).parameters["out"]
 bundle.__signature__ = inspect.Signature([_OUT, *inspect.signature(score).parameters.values()])  # type: ignore[attr-defined]

@@ -22,6 +22,11 @@ SPIRAL = Spiral(windings=3, rows=3, columns=24, bottom=290, height=30)
 SCAN = ("--volume-root", "scan", "--level", "0")
 
 
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture
 def bundle(tmp_path):
     """One of format version 1 as it was written, less the report's pictures."""
@@ -122,6 +127,7 @@ def test_each_missing_altered_added_or_linked_file_is_named(bundle, command):
     assert "bundle.json is missing" in command("verify", bundle).err
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("change", "named"),
     [
@@ -193,10 +199,10 @@ def test_a_refusal_names_the_authors_file_and_leaves_nothing(command):
 )
 def test_a_bundle_has_the_figures_of_score_and_nothing_of_the_machine(surface, command):
     flags = (*write_fit(), "--surface", *surface, "--min-drop", "0.3", "--json")
-    scored = command("scroll", "score", *flags, "--archive", "runs.zarr")
+    scored = command("scroll", "score", *flags)
     made = command("scroll", "bundle", *flags, "--archive", "runs.zarr", "--out", "new")
-    assert (scored.code, made.code) == (1, 0)
-    assert len(command("runs", "runs.zarr", "--json").json["runs"]) == 1
+    assert (scored.code, made.code) == (1, 0), made.err
+    assert Path("runs.zarr", made.json["run"]["name"]).is_dir()
     for name, content in contents("new").items():
         for private in ("ada/", "gpu-7", str(Path.cwd()), ".partial", f"/{getpass.getuser()}/"):
             assert private.encode() not in name.encode() + content
