@@ -13,6 +13,8 @@ import tifffile
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
+from panorai_scroliq.io.store.folder import Folder
+from panorai_scroliq.io.store.manifest import Store
 from panorai_scroliq.scroll.files.anonymous import anonymous
 
 from ..cases import write_scroll_spec
@@ -158,6 +160,19 @@ def test_no_path_leads_out_of_a_bundle(key, path, bundle, command):
     done = command("verify", bundle)
     assert done.code == 2
     assert "not among the bundle's files" in done.err
+
+
+def test_no_array_of_the_run_leads_out_of_a_bundle(bundle, command):
+    [manifest] = bundle.glob("runs.zarr/*/_manifest")
+    store = Store.find(Folder.at(manifest.parent))
+    shutil.copytree(manifest.parent / "xyz", bundle.parent / "xyz")
+    shutil.rmtree(manifest)
+    store.manifest["arrays"]["../../../xyz"] = store.manifest["arrays"].pop("xyz")
+    store.claim()
+    rehash(bundle)
+    done = command("verify", bundle)
+    assert done.code == 2
+    assert "cannot be named '../../../xyz'" in done.err
 
 
 def test_a_later_version_asks_for_an_upgrade(bundle, command):

@@ -46,7 +46,7 @@ exits 0 only if every hash and figure holds. It runs nothing from here, and writ
 
 - spec.json or spec.zarr: the held-out targets
 - fit/: the meshes
-- inputs/: the points and patches that the fit was given, if the author named them
+- inputs/: the points and patches that the fit was given, if named; no tracks or volumes
 - config/: the fitter's settings, if the author named them
 - runs.zarr, report.html: the run, and a page of it
 - bundle.json: the hashes, the figures, the fitter's revision and the checkpoint's hash

@@ -15,6 +15,7 @@ import xarray as xr
 
 from ... import __version__
 from ...core.errors import InputError, ScroliqError, StoreError
+from ...core.notices import warn_of
 from ...core.options import flag
 from ...io.paths.files import display_path, is_url, new_file
 from ...io.store.folder import Folder
@@ -129,6 +130,8 @@ def _score_again(folder: Path, manifest: Manifest) -> tuple[Changes, Run]:
     # Never as another program's store, whose codecs may unpickle.
     store = Store.find(Folder.at(folder / SPEC_STORE))
     spec = store.dataset(store.attrs()) if store else read_version_1(folder / SPEC_FILE, SPEC)
+    if store and (content := spec.attrs["content_sha256"]) != spec.attrs["spec_sha256"]:
+        warn_of([f"{SPEC_STORE} only quotes its hash, from a JSON file. Its own is {content}."])
     terms, how = Terms.of_protocol(kept.protocol, [SURFACE]), manifest.reading
     terms.pins.require_digest(spec.attrs["spec_sha256"])
     given: tuple[Any, ...] = ()
