@@ -205,21 +205,29 @@ def mark_crossings(own: Layers, their: Layers, itself: bool, crossing: NDArray[n
             other = order[found[at]]
             if itself and other < leaf:
                 continue
-            box = their_boxes[other]
             plain = WITHIN if owners[leaf] == their_owners[other] else BETWEEN
-            slots = _in_box(small, leaf, (box[0], box[1], box[2]), (box[3], box[4], box[5]))
+            slots = 255
+            # In a tangle, most pairs can tell nothing new.
+            if (crossing[other, plain] == 255 or not itself) and not their_masked[other]:
+                slots = (255 - int(crossing[leaf, plain])) | int(masked[leaf])
+                if not slots:
+                    continue
+            far = their_boxes[other, 3], their_boxes[other, 4], their_boxes[other, 5]
+            slots &= _in_box(small, leaf, vector_at(their_boxes, other), far)
             while slots:
                 slot, slots = trailing_zeros(slots), slots & (slots - 1)
                 low = small[leaf, 0, slot], small[leaf, 1, slot], small[leaf, 2, slot]
                 high = small[leaf, 3, slot], small[leaf, 4, slot], small[leaf, 5, slot]
                 near = _in_box(their_small, other, low, high)
                 excused = 255 if masked[leaf] >> slot & 1 else int(their_masked[other])
-                if crossing[leaf, plain] >> slot & 1:  # in a tangle, most pairs tell nothing new
+                if crossing[leaf, plain] >> slot & 1:
                     near &= excused | (255 - int(crossing[other, plain]) if itself else 0)
                 if not near:
                     continue
                 a = _triangle(vertices, leaves, leaf, slot)
                 of_a = cross(minus(a[1], a[0]), minus(a[2], a[0]))
+                if not _cuts(their_boxes, other, a[0], of_a):
+                    continue
                 while near:
                     its, near = trailing_zeros(near), near & (near - 1)
                     b = _triangle(their_vertices, their_leaves, other, its)

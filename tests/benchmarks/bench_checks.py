@@ -112,7 +112,7 @@ for folder in pathlib.Path({!r}).iterdir():
     planes = [(hashlib.sha256(one), tifffile.imread(io.BytesIO(one))) for one in files]
     del files, planes
 """
-TIMED = "import time; start = time.perf_counter()\n{}\nprint(time.perf_counter() - start)"
+TIMED = "import time; start = time.process_time()\n{}\nprint(time.process_time() - start)"
 
 
 def bench_padding(scratch):
@@ -134,7 +134,7 @@ def bench_padding(scratch):
         "score": f"--spec {scratch}/split/spec.json --volume-root scan",
     }.items():
         lines = (f"scroll {verb} --level 0 {flags} --surface {f}" for f in (padded, cropped))
-        # The second run of each is timed, without the imports.
+        # The second run of each is timed, in CPU seconds and without the imports.
         ours, base = (in_new_process(f"{c}\n{TIMED.format(c)}") for c in map(COMMAND.format, lines))
         seconds = [float(one.output.split()[-1]) for one in (ours, base, *reads)]
         work = f"scroll {verb} of grids that are 97% padding, less reading them, against cropped"

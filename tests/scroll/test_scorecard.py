@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 
 import panorai_scroliq as ps
 from panorai_scroliq.cli.main import main
@@ -226,3 +227,21 @@ def test_separation_sees_inputs_that_are_named_as_windings(command, spec, tmp_pa
         )
         assert ran.json["separation"]["smallest_separation_voxels"] < 0.1
         shutil.rmtree(tmp_path / name)
+
+
+@pytest.mark.thorough
+def test_overlap_masks_are_shown_and_win_no_rank(command, spec, tmp_path):
+    for fit in "exact", "masked":
+        SPIRAL.write(tmp_path / fit, "exact")
+    copy = shutil.copytree(min((tmp_path / "masked").iterdir()), tmp_path / "masked/copy")
+    tifffile.imwrite(copy / "overlap_mask.tif", np.ones_like(tifffile.imread(copy / "x.tif"), "u1"))
+    for fit in "exact", "masked":
+        flags = "--fitter", fit, "--archive", tmp_path / "runs", "--json"
+        card = score(command, spec, tmp_path / fit, *flags).json["scorecard"]
+    assert card["sound_area_share"]["value"] == pytest.approx(1)
+    assert card["excused_area_share"]["value"] > 0.05
+    cells = command("table", tmp_path / "runs", "--json").json["cells"]
+    assert [c["model"] for c in cells if c["rank"] and c["metric"] == "sound_area_share"] == [
+        "exact"
+    ]
+    assert "excused_area_share" in {c["metric"] for c in cells}
