@@ -320,7 +320,7 @@ Example: `panorai-scroliq scroll check --surface fit --level 0 --report fit.html
 """
 support = with_flags(_judge_alone, option_flags(SUPPORT, without=["metrics"]), evaluator=SUPPORT)
 support.__doc__ = """
-Measure how much of a surface lies on a volume's sheets. Exits 1 if chance does as well.
+Measure a surface against a volume's sheets. Exits 1 if it misses some, or chance does as well.
 
 Example: `panorai-scroliq scroll support --surface fit --level 0 --volume sheets.zarr
 --threshold 128 --tolerance 2`

@@ -100,7 +100,9 @@ def bench_support(scratch):
     only = in_new_process(
         READ_CHUNKS.format(volume=str(path), corners=str(scratch / "corners.npy"))
     )
-    work = f"scroll support of 630,000 vertices, against reading their {len(corners):,} chunks"
+    work = (
+        f"Support and explained_share of 630,000 vertices, against reading {len(corners):,} chunks"
+    )
     yield time_ratio(work, ours.seconds, only.seconds, at_most=2)
     yield Row("scroll support", ours.peak_mb, " MB peak RSS", "", at_most=2000)
 

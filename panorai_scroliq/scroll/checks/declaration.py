@@ -95,7 +95,9 @@ class SupportOptions(Options):
     control_draws: int = CONTROL_DRAWS
     """How many displacements, of up to four tolerances, the control averages."""
     control_seed: int = 0
-    """Their seed."""
+    """Their seed, and that of the voxels that are drawn."""
+    explained_samples: int = field(default=50_000, metadata={"before": 0, "may_differ": True})
+    """How many voxels to draw between the surface's layers, for explained_share. 0 skips it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,6 +107,7 @@ class SupportOptions(Options):
         self._check("volume_scale", factors_by_axis)
         self._check("control_draws", integer, 1, MAX_DRAWS)
         self._check("control_seed", integer, 0, 2**53)
+        self._check("explained_samples", integer, 0, 2_000_000)
         if self.metrics is not None:  # a share is never shown without its control
             self._set(metrics=tuple(dict.fromkeys([*self.metrics, "control_share"])))
 
@@ -120,6 +123,11 @@ class SupportOptions(Options):
             f"estimate chance from {self.control_draws} random displacements "
             f"(seed {self.control_seed})"
         )
+        if self.explained_samples:
+            yield (
+                f"draw about {self.explained_samples:,} voxels between the surface's layers, and "
+                "count those above the threshold as explained if they are within the tolerance"
+            )
 
 
 _BESIDE_RIVALS = Share("area", None, slack=0.05)
@@ -271,15 +279,81 @@ SUPPORT_METRICS = (
     ),
     coverage("share of the area that lies inside the volume", "inside_area", "area"),
 )
+
+
+def interval_of(part: str, sums: Sums) -> tuple[Any, Any]:
+    """Return Wilson's 95% interval of a share of the enclosed sheet. A full count has no width."""
+    share, k = ratio(sums[part], sums["enclosed_sheet"]), ratio(1.96**2, sums["sheet_samples"], 0.0)
+    half = np.sqrt(k * share * (1 - share) + k * k / 4)
+    return (share + k / 2 - half) / (1 + k), (share + k / 2 + half) / (1 + k)
+
+
+def _of_sheet(name: str, definition: str, better: Better, part: str, **more: Any) -> Metric:
+    # Cutting a fit back shrinks its span, which only a rival's shows.
+    share = Share("enclosed_sheet", None, slack=0.1) if better else None
+    return Metric(
+        name, definition, "", better, quotient(part, "enclosed_sheet"), share=share, **more
+    )
+
+
+_EXPLAINED = (
+    _of_sheet(
+        "explained_share",
+        "share of the voxels above the threshold between its layers that are within the tolerance",
+        "higher",
+        "explained_sheet",
+        companions=("explained_control", "enclosed_voxels"),
+        heading="explained share",
+    ),
+    *(
+        Metric(
+            f"explained_{end}",
+            f"the {end} end of its 95% interval from sampling",
+            "",
+            None,
+            partial(lambda i, sums: interval_of("explained_sheet", sums)[i], i),
+            heading=f"explained, {end}",
+        )
+        for i, end in enumerate(("low", "high"))
+    ),
+    _of_sheet(
+        "explained_control",
+        "the same for displaced voxels: what chance gets",
+        None,
+        "control_sheet",
+        heading="explained by chance",
+    ),
+    _of_sheet(
+        "missed_share",
+        "share of those voxels whose sheet does not reach to within the tolerance",
+        "lower",
+        "missed_sheet",
+        heading="missed share",
+    ),
+    _total(
+        "enclosed_voxels",
+        "how many such voxels there are, at the volume's level",
+        None,
+        "enclosed_sheet",
+        heading="enclosed sheet (voxels)",
+        is_count=True,
+    ),
+)
+EXPLAINED_METRICS = tuple(replace(m, default=False, unasked=True) for m in _EXPLAINED)
 SUPPORT = Evaluator(
     "support",
     SupportOptions,
-    lambda _: SUPPORT_METRICS,
+    lambda options: SUPPORT_METRICS + (EXPLAINED_METRICS if options.explained_samples else ()),
     (
         _AREA,
         Statistic("inside_area", "area inside the volume"),
         Statistic("supported_area", "area that is supported"),
         Statistic("control_area", "the same when displaced, as the mean of the draws"),
+        Statistic("enclosed_sheet", "voxels above the threshold between the surface's layers"),
+        Statistic("explained_sheet", "those within the tolerance of the surface"),
+        Statistic("control_sheet", "the same when displaced, as the mean of the draws"),
+        Statistic("missed_sheet", "those whose sheet does not reach to within the tolerance"),
+        Statistic("sheet_samples", "how many of them were drawn, or 0 if all count", counts=True),
     ),
     function=lambda: checks.volume_support,
     inputs=Inputs(

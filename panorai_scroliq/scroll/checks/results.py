@@ -28,7 +28,7 @@ from ...runs.results import Outcome, ResultSchema
 from ...runs.run import Rows, Run, as_result
 from ...runs.samples import SampleRun
 from ..declaration import MAX_EXCUSED, MIN_DROP
-from .declaration import CHECK, CROSSINGS, ISOMETRY_METRICS, SUPPORT, CheckOptions
+from .declaration import CHECK, CROSSINGS, ISOMETRY_METRICS, SUPPORT, CheckOptions, interval_of
 
 Details = Mapping[str, tuple[str, str]]
 """The dtype and the meaning of each variable of the faces or vertices."""
@@ -67,6 +67,7 @@ PLACEMENT = "placement"
 ADDRESS = "volume_address_sha256"
 BY_MESH = "isometry_by_mesh"
 """The variable that holds, as JSON, the flattening of each mesh."""
+MAX_MISSED, MIN_ENCLOSED = 0.1, 100
 _OF_DETAILS = {"face", "vertex", "axis", "mesh_name"}
 
 
@@ -260,10 +261,35 @@ def mesh_tables(run: Run, count: int) -> list[Table]:
 
 
 def support_findings(run: Run) -> list[Finding]:
-    """Judge the support: it must exceed what chance gets."""
+    """Judge the support: it must exceed what chance gets, and no sheets may be left out."""
     figures, sums = _figures(run)
     drop = (sums["supported_area"] - sums["control_area"]) / sums["area"]
     failed = f"The share less the control's is {drop:.3f}: the volume does not tell it from chance."
     passed = f"The share exceeds the control's by at least {MIN_DROP:g}."
-    verdict, reason = verdict_on(failed if drop < MIN_DROP else "", "", passed)
+    asked = "explained_share" in figures
+    missed, undecided, explained = _on_missed_sheets(sums) if asked else ("", "", "")
+    failed = f"{failed} {missed}".strip() if drop < MIN_DROP else missed
+    verdict, reason = verdict_on(failed, undecided, f"{passed} {explained}".strip())
+    if asked:
+        figures["enclosed_voxels"] = round(figures["enclosed_voxels"])
     return [Finding("support", verdict, figures, reason, SUPPORT.limitations)]
+
+
+def _on_missed_sheets(sums: Sums) -> tuple[str, str, str]:
+    """Say why the enclosed sheet fails a surface, or cannot decide, or else what it shows."""
+    if (whole := sums["enclosed_sheet"]) < MIN_ENCLOSED:
+        return "", "", "Its layers enclose next to no sheet, so missed sheets were not judged."
+    explained, control, missed = (
+        sums[f"{name}_sheet"] / whole for name in ("explained", "control", "missed")
+    )
+    said = (
+        f"It explains {explained:.0%} of the sheet between its layers (by chance {control:.0%}), "
+        f"and {missed:.0%} belongs to sheets that it does not touch"
+    )
+    low, high = interval_of("missed_sheet", sums)
+    if low > MAX_MISSED:
+        return f"The surface leaves out sheets, or strays from them. {said}.", "", ""
+    if high > MAX_MISSED:
+        way_out = "Raise explained_samples (--explained-samples)."
+        return "", f"{said}: too few voxels to tell if that is over {MAX_MISSED:.0%}. {way_out}", ""
+    return "", "", f"{said}."

@@ -7,6 +7,7 @@ them gives, and no chunk needs its neighbours.
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import dask
@@ -26,6 +27,7 @@ from ...mesh.surface import Surface, SurfacePart
 from ..declaration import CONTROL_TOLERANCES
 from .declaration import SUPPORT, SupportOptions
 from .results import CHUNKS_READ, OF_VERTICES, PLACEMENT, in_grid, surface_result
+from .span import Span
 
 TASKS = 64
 
@@ -39,6 +41,9 @@ class _Plan:
     """In the volume's voxels, as z, y, x: starts, directions, each draw's shift, and the steps."""
     chunks: Indices
     members: Sequence[Indices]
+    probes: Indices
+    """The single voxels that the span asks for."""
+    probes_in: Sequence[Indices]
 
 
 def support_of(surface: Surface, volume: Any, options: SupportOptions) -> xr.Dataset:
@@ -46,14 +51,16 @@ def support_of(surface: Surface, volume: Any, options: SupportOptions) -> xr.Dat
     _require_overlap(surface, volume, options.volume_level)
     shared = dask.delayed((volume, options), traverse=False)
     meshes = [dask.delayed(part, traverse=False) for part in surface.meshes]
+    parts = dask.delayed(surface.parts, traverse=False)
+    span = dask.delayed(Span.of)(parts, shared) if options.explained_samples else None
     plan = dask.delayed(_plan)(
-        [dask.delayed(_vertices)(m, i) for i, m in enumerate(meshes)], shared
+        [dask.delayed(_vertices)(m, i) for i, m in enumerate(meshes)], span, shared
     )
-    tasks = [dask.delayed(_sample, nout=3)(plan, task, shared) for task in range(TASKS)]
-    found, checksums, absent = zip(*tasks, strict=True)
+    tasks = [dask.delayed(_sample, nout=4)(plan, task, shared) for task in range(TASKS)]
+    found, marked, checksums, absent = zip(*tasks, strict=True)
     block = dask.delayed(_gather)(plan, found, absent, shared)
     count = sum(part.outline.corners for part in surface.meshes)
-    figures = dask.delayed(_figures)(block)
+    figures = dask.delayed(_figures)(block, span, marked, shared)
     read = da.from_delayed(dask.delayed(_as_json)(checksums, shared), (), meta=np.empty((), object))
     further = {CHUNKS_READ: xr.Variable((), read, {"long_name": "CRC32C of each chunk read"})}
     return surface_result(
@@ -98,7 +105,9 @@ def _vertices(part: SurfacePart, number: int) -> Columns:
     return places | {"xyz": found.xyz, "vertex_area": found.areas, "normal": found.normals}
 
 
-def _plan(meshes: Sequence[Columns], shared: tuple[Any, SupportOptions]) -> _Plan:
+def _plan(
+    meshes: Sequence[Columns], span: Span | None, shared: tuple[Any, SupportOptions]
+) -> _Plan:
     volume, options = shared
     columns = {name: np.concatenate([mesh[name] for mesh in meshes]) for name in meshes[0]}
     shape, size, scale = np.array(volume.shape), np.array(volume.chunks), min(volume.scale)
@@ -113,10 +122,17 @@ def _plan(meshes: Sequence[Columns], shared: tuple[Any, SupportOptions]) -> _Pla
     steps = np.arange(-int(2 * reach), int(2 * reach) + 1) / 2
     lines = np.ascontiguousarray(starts), normals, shifts, steps
     chunks, vertices = _reached(lines, shape, size)
-    order = np.argsort(chunks, kind="stable")
-    chunks, firsts = np.unique(chunks[order], return_index=True)
-    corners = np.stack(np.unravel_index(chunks, -(-shape // size)), axis=1) * size
-    return _Plan(columns, lines, corners, np.split(vertices[order], firsts[1:]))
+    probes = span.probes.reshape(-1, 3) if span else np.empty((0, 3), np.int64)
+    probed = np.ravel_multi_index(tuple((probes // size).T), grid := -(-shape // size))
+    needed = np.union1d(chunks, probed)
+
+    def by_chunk(items: Indices, own: Indices) -> list[Indices]:
+        order = np.argsort(own, kind="stable")
+        return np.split(items[order], np.searchsorted(own[order], needed[1:]))
+
+    corners = np.stack(np.unravel_index(needed, grid), axis=1) * size
+    probes_in = by_chunk(np.arange(len(probes)), probed)
+    return _Plan(columns, lines, corners, by_chunk(vertices, chunks), probes, probes_in)
 
 
 @kernel
@@ -149,10 +165,10 @@ def _above(threshold: float) -> float:
 
 def _sample(
     plan: _Plan, task: int, shared: tuple[Any, SupportOptions]
-) -> tuple[list[Any], dict[str, int], bool]:
-    """Sample one task's share of the chunks. Add their checksums, and whether none may exist."""
+) -> tuple[list[Any], list[Indices], dict[str, int], bool]:
+    """Sample some chunks. Add the probes on sheet, the checksums, and whether none may exist."""
     volume, options = shared
-    found, checksums, absent = [], {}, True
+    found, marked, checksums, absent = [], [], {}, True
     for i in np.array_split(np.arange(len(plan.chunks)), TASKS)[task]:
         corner = plan.chunks[i]
         values = volume[tuple(map(slice, corner.tolist(), (corner + volume.chunks).tolist()))]
@@ -165,7 +181,9 @@ def _sample(
             where = corner, np.array(volume.shape), plan.members[i]
             values, limit = np.ascontiguousarray(values), _above(options.threshold)
             found.append((plan.members[i], *_in_chunk(values, *where, plan.lines, limit)))
-    return found, checksums, absent
+            own = plan.probes_in[i]
+            marked.append(own[values[*(plan.probes[own] - corner).T].astype(float) > limit])
+    return found, marked, checksums, absent
 
 
 @kernel
@@ -228,7 +246,17 @@ def _gather(
     return {**plan.columns, "supported": supported[:, 0], "control": supported[:, 1:].mean(axis=1)}
 
 
-def _figures(block: Columns) -> Sums:
+def _figures(
+    block: Columns,
+    span: Span | None,
+    tasks: Sequence[list[Indices]],
+    shared: tuple[Any, SupportOptions],
+) -> Sums:
     areas = block["vertex_area"]
     parts = {f"{name}_area": areas @ block[name] for name in ("inside", "supported", "control")}
+    if span:
+        marked = np.zeros(span.probes.size // 3, bool)
+        for own in chain(*tasks):
+            marked[own] = True
+        parts |= span.figures(marked, shared[1])
     return parts | {"area": areas @ np.ones(len(areas))}

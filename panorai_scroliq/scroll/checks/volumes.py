@@ -83,6 +83,10 @@ class Volume:
         """Turn base voxels as x, y, z into its own as z, y, x."""
         return (xyz[..., ::-1] - self.origin) / self.scale
 
+    def positions(self, indices: Any) -> Floats:
+        """Undo `indices`."""
+        return np.ascontiguousarray((indices * np.array(self.scale) + self.origin)[..., ::-1])
+
     def may_be_absent(self, values: Any) -> bool:
         """Tell whether values that were read are those of chunks that do not exist."""
         if not isinstance(self.array, zarr.Array):
@@ -289,6 +293,10 @@ def volume_support(
     all the area, inside the volume or not. ``control_share`` is the same after each vertex has
     moved along its normal by up to four tolerances.
 
+    ``explained_share`` looks the other way: of the voxels above ``threshold`` between the
+    surface's layers, it is the share within ``tolerance`` of the surface. ``missed_share`` leaves
+    out the rest of a thick sheet that the surface follows. Both are NaN for a single layer.
+
     Parameters
     ----------
     surface
@@ -301,12 +309,13 @@ def volume_support(
     **options
         ``threshold`` and ``tolerance`` (in base voxels) are required. ``volume_level`` chooses a
         pyramid's level or declares an array's, and ``volume_scale`` declares how many base voxels
-        a voxel of the first level spans. Also ``control_draws`` and ``control_seed``.
+        a voxel of the first level spans. Also ``control_draws``, ``control_seed`` and
+        ``explained_samples``.
 
     Returns
     -------
     xarray.Dataset
-        Lazy. The two shares and ``coverage``, the share inside the volume; and over ``vertex``:
+        Lazy. The shares and ``coverage``, the share inside the volume; and over ``vertex``:
         ``supported``, ``control``, ``inside``, ``vertex_area``, ``xyz``, ``mesh``, ``row``,
         ``column``.
 
