@@ -50,7 +50,9 @@ def patch(z):
     return flat(z, np.linspace(4.5, 54.5, 11), np.linspace(4.5, 54.5, 11))
 
 
-@pytest.mark.parametrize(("step", "share", "code"), [(1, 1, 0), (2, 0.5, 1)])
+@pytest.mark.parametrize(
+    ("step", "share", "code"), [pytest.param(1, 1, 0, marks=pytest.mark.thorough), (2, 0.5, 1)]
+)
 def test_a_fit_without_every_second_winding_is_told_so(tmp_path, command, step, share, code):
     _, volume = scroll(tmp_path / "fit", range(0, 8, step))
     zarr.create_array(tmp_path / "v", data=volume, chunks=(40, 64, 64))
@@ -80,6 +82,7 @@ def test_a_thick_sheet_is_not_missed(tmp_path):
 
 def test_one_layer_encloses_nothing(tmp_path):
     found = ps.volume_support(fit_of(tmp_path, {0: patch(20)}), planes([20, 30]), **OPTIONS)
+    found = found.compute()
     assert (np.isnan(found.explained_share), found.enclosed_voxels) == (True, 0)
 
 

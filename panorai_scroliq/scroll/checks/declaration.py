@@ -18,6 +18,7 @@ from ..declaration import CONTROL_DRAWS, MAX_DRAWS
 MAX_REACH = 1000
 """How far from a surface, in voxels, a gap or a sample may be looked for."""
 MIN_VOLUME_SCALE = 1 / 16
+MIN_ENCLOSED = 100
 CROSSINGS = {
     "self_crossing": "a face of the same mesh",
     "between_crossing": "a face of another mesh",
@@ -281,9 +282,14 @@ SUPPORT_METRICS = (
 )
 
 
+def share_of(part: str, sums: Sums) -> Any:
+    """Return a share of the enclosed sheet. It is undefined for a sliver, as at one wrap's seam."""
+    return ratio(sums[part], sums["enclosed_sheet"] * (sums["enclosed_sheet"] >= MIN_ENCLOSED))
+
+
 def interval_of(part: str, sums: Sums) -> tuple[Any, Any]:
     """Return Wilson's 95% interval of a share of the enclosed sheet. A full count has no width."""
-    share, k = ratio(sums[part], sums["enclosed_sheet"]), ratio(1.96**2, sums["sheet_samples"], 0.0)
+    share, k = share_of(part, sums), ratio(1.96**2, sums["sheet_samples"], 0.0)
     half = np.sqrt(k * share * (1 - share) + k * k / 4)
     return (share + k / 2 - half) / (1 + k), (share + k / 2 + half) / (1 + k)
 
@@ -291,9 +297,7 @@ def interval_of(part: str, sums: Sums) -> tuple[Any, Any]:
 def _of_sheet(name: str, definition: str, better: Better, part: str, **more: Any) -> Metric:
     # Cutting a fit back shrinks its span, which only a rival's shows.
     share = Share("enclosed_sheet", None, slack=0.1) if better else None
-    return Metric(
-        name, definition, "", better, quotient(part, "enclosed_sheet"), share=share, **more
-    )
+    return Metric(name, definition, "", better, partial(share_of, part), share=share, **more)
 
 
 _EXPLAINED = (

@@ -67,7 +67,7 @@ PLACEMENT = "placement"
 ADDRESS = "volume_address_sha256"
 BY_MESH = "isometry_by_mesh"
 """The variable that holds, as JSON, the flattening of each mesh."""
-MAX_MISSED, MIN_ENCLOSED = 0.1, 100
+MAX_MISSED = 0.1
 _OF_DETAILS = {"face", "vertex", "axis", "mesh_name"}
 
 
@@ -266,30 +266,25 @@ def support_findings(run: Run) -> list[Finding]:
     drop = (sums["supported_area"] - sums["control_area"]) / sums["area"]
     failed = f"The share less the control's is {drop:.3f}: the volume does not tell it from chance."
     passed = f"The share exceeds the control's by at least {MIN_DROP:g}."
-    asked = "explained_share" in figures
-    missed, undecided, explained = _on_missed_sheets(sums) if asked else ("", "", "")
-    failed = f"{failed} {missed}".strip() if drop < MIN_DROP else missed
-    verdict, reason = verdict_on(failed, undecided, f"{passed} {explained}".strip())
-    if asked:
+    missed = undecided = ""
+    notes = list(SUPPORT.limitations)
+    if "explained_share" in figures:
         figures["enclosed_voxels"] = round(figures["enclosed_voxels"])
-    return [Finding("support", verdict, figures, reason, SUPPORT.limitations)]
-
-
-def _on_missed_sheets(sums: Sums) -> tuple[str, str, str]:
-    """Say why the enclosed sheet fails a surface, or cannot decide, or else what it shows."""
-    if (whole := sums["enclosed_sheet"]) < MIN_ENCLOSED:
-        return "", "", "Its layers enclose next to no sheet, so missed sheets were not judged."
-    explained, control, missed = (
-        sums[f"{name}_sheet"] / whole for name in ("explained", "control", "missed")
-    )
-    said = (
-        f"It explains {explained:.0%} of the sheet between its layers (by chance {control:.0%}), "
-        f"and {missed:.0%} belongs to sheets that it does not touch"
-    )
-    low, high = interval_of("missed_sheet", sums)
-    if low > MAX_MISSED:
-        return f"The surface leaves out sheets, or strays from them. {said}.", "", ""
-    if high > MAX_MISSED:
-        way_out = "Raise explained_samples (--explained-samples)."
-        return "", f"{said}: too few voxels to tell if that is over {MAX_MISSED:.0%}. {way_out}", ""
-    return "", "", f"{said}."
+        said = (
+            "It explains {explained_share:.0%} of the sheet between its layers (by chance "
+            "{explained_control:.0%}), and {missed_share:.0%} lies in sheets that it does not touch"
+        ).format(**figures)
+        low, high = interval_of("missed_sheet", sums)
+        if np.isnan(low):
+            notes.insert(
+                0, "Its layers enclose next to no sheet, so missed sheets were not judged."
+            )
+        elif low > MAX_MISSED:
+            missed = f"The surface leaves out sheets, or strays from them. {said}."
+        elif high > MAX_MISSED:
+            undecided = f"{said}, which may be over {MAX_MISSED:.0%}. Raise --explained-samples."
+        else:
+            notes.insert(0, f"{said}. Nothing beyond its outer layers and edges was examined.")
+    failed = f"{failed} {missed}".strip() if drop < MIN_DROP else missed
+    verdict, reason = verdict_on(failed, undecided, passed)
+    return [Finding("support", verdict, figures, reason, notes)]
