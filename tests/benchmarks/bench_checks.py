@@ -2,6 +2,9 @@
 
 import json
 import shutil
+from collections import defaultdict
+from functools import partial
+from unittest import mock
 
 import igl
 import igl.copyleft.cgal
@@ -12,6 +15,7 @@ import zarr
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
 from panorai_scroliq.mesh.comparison.evaluate import Shape
+from panorai_scroliq.scroll.checks.isometry import Flattening
 
 from .harness import Row, best_times, in_new_process, time_ratio
 
@@ -60,6 +64,34 @@ def bench_crossings(scratch):
         f"All checks of a million triangles, {len(theirs):,} of which cross, against libigl's CGAL"
     )
     yield time_ratio(work, *times, at_most=1)
+
+
+def bench_isometry(scratch):
+    def unmeasured(name, mesh, triangles, areas, options):
+        none = np.zeros(len(triangles), "f4")
+        names = "stretch", "distorted", "face_scale", "face_angle_error_deg", "folded"
+        sums = defaultdict(float, area=1)
+        return dict.fromkeys(names, none) | {"flattening": Flattening(name, sums, none[:1], "")}
+
+    def check(path):
+        ps.surface_checks(ps.read_surface(path, **SCAN)).drop_dims("face").compute()
+
+    def without(path):
+        stubs = {"measure_flattening": unmeasured, "textured": lambda surface, _: surface.parts}
+        with mock.patch.multiple("panorai_scroliq.scroll.checks.faces", **stubs):
+            check(path)
+
+    vertices, faces = arrays(fit(scratch / "one", 1))
+    with (scratch / "one.obj").open("w") as file:
+        np.savetxt(file, vertices, "v %g %g %g")
+        np.savetxt(file, np.argwhere(np.ones((101, 1000))) * [20, 9.5], "vt %g %g")
+        np.savetxt(file, 1 + faces.repeat(2, axis=1), "f %d/%d %d/%d %d/%d")
+    paths = {"a million triangles": fit(scratch / "fit", 5), "an OBJ": scratch / "one.obj"}
+    for what, path in paths.items():
+        times = best_times(partial(check, path), partial(without, path), repeat=2)
+        yield time_ratio(
+            f"The checks of {what}, against those without isometry", *times, at_most=1.2
+        )
 
 
 def bench_check_at_scale(scratch):
