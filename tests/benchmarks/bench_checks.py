@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections import defaultdict
 from functools import partial
 from unittest import mock
 
@@ -15,6 +14,7 @@ import zarr
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
 from panorai_scroliq.mesh.comparison.evaluate import Shape
+from panorai_scroliq.scroll.checks.declaration import CHECK
 from panorai_scroliq.scroll.checks.isometry import Flattening
 
 from .harness import Row, best_times, in_new_process, time_ratio
@@ -70,7 +70,8 @@ def bench_isometry(scratch):
     def unmeasured(name, mesh, triangles, areas, options):
         none = np.zeros(len(triangles), "f4")
         names = "stretch", "distorted", "face_scale", "face_angle_error_deg", "folded"
-        sums = defaultdict(float, area=1)
+        names += "texture_row", "texture_column"
+        sums = dict.fromkeys([s.name for s in CHECK.statistics], 1.0)
         return dict.fromkeys(names, none) | {"flattening": Flattening(name, sums, none[:1], "")}
 
     def check(path):

@@ -103,6 +103,8 @@ def test_texture_coordinates_without_a_unit_decide_only_angles_and_folds(tmp_pat
     triangles = grid_triangles(SHEET)
     path = obj(tmp_path / "a.obj", triangles, triangles[..., :2] / [60, 40])
     assert figures(read(path)) == near(np.nan, np.nan, 0, 0)
+    image = ps.plot.unrolled(ps.surface_checks(read(path)), "face_area").images[0].get_array()
+    assert image.tolist() == [[50] * 6] * 4
     line = "scroll", "check", "--surface", path, "--level", 0, "--json"
     assert "--texture-size" in command(*line).json["check"]["notes"][0]
     assert command(*line, "--texture-size", 60, 40).json["check"]["isometric_area_share"] == 1
@@ -112,6 +114,8 @@ def test_a_concave_polygon_keeps_its_texture_and_a_bare_face_has_none(tmp_path):
     corners = [(20, 0), (20, 10), (10, 10), (10, 20), (0, 20), (0, 0)]
     text = "".join(f"v {x} {y} 5\nvt {y} {x}\n" for x, y in corners) + "f 1/1 2/2 3/3 4/4 5/5 6/6\n"
     (path := tmp_path / "a.obj").write_text(text)
+    assert figures(read(path)) == near(1, 1, 0, 0)
+    path.write_bytes(text.replace("f 1/1 ", " F\t1/+1/1  ").replace("\n", " # 3/4\r\n").encode())
     assert figures(read(path)) == near(1, 1, 0, 0)
     path.write_text(text + "v 0 0 90\nf 1//1 6//1 7//1\n")
     assert np.isnan(figures(read(path))).all()

@@ -5,6 +5,7 @@ import re
 from array import array
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...core.errors import InputError
 from ...core.jit import kernel
@@ -31,7 +32,8 @@ def decode_obj(
         raise InputError(f"{name} has zero bytes, as a half-written file does. Copy it again.")
     content = content.lower().replace(b"_", b"?")  # Python would read 1_0 as 10
     coordinates, corners, lengths = array("d"), array("q"), array("q")
-    flat, flat_corners, textured = array("d"), array("q"), textured and b"vt" in content
+    flat, face_lines, flat_so_far = array("d"), bytearray(), array("q")
+    textured = textured and b"vt" in content
     for number, line in enumerate(_CONTINUED.sub(b" ", content).splitlines(), 1):
         fields = line.split()
         try:
@@ -42,8 +44,8 @@ def decode_obj(
                 corners.extend(_triangulate(polygon, len(coordinates) // 3))
                 lengths.append(len(polygon))
                 if textured:
-                    polygon = [int((c + b"/").split(b"/", 2)[1] or 0) for c in fields[1:]]
-                    flat_corners.extend(_triangulate(polygon, len(flat) // 2))
+                    face_lines += line + b" \n"
+                    flat_so_far.append(len(flat) // 2)
             elif textured and fields and fields[0] == b"vt":
                 flat.extend((float(fields[1]), float(fields[2]) if len(fields) > 2 else 0))
         except (ValueError, IndexError, OverflowError):
@@ -60,12 +62,39 @@ def decode_obj(
     unfolded = unfold_if_concave(vertices, np.array(lengths), faces) if polygons else None
     if flat[2:] == flat[:-2]:  # none, or the same placeholder throughout
         return TriangleMesh(vertices, faces, unfolded)
-    uv, used = np.r_[[np.nan] * 2, flat].reshape(-1, 2), np.frombuffer(flat_corners, np.int64)
+    uv = np.r_[[np.nan] * 2, flat].reshape(-1, 2)
+    used = _texture_numbers(np.frombuffer(face_lines, np.uint8), np.array(flat_so_far), len(faces))
     uv = np.where(np.isfinite(uv), uv, np.nan)[np.where((used > 0) & (used < len(uv)), used, 0)]
     if unfolded is not None and not fans:
         each = np.arange(faces.size).reshape(-1, 3)
-        uv = uv[_unfold(vertices[faces.ravel()], np.array(lengths), each)]
-    return TriangleMesh(vertices, faces, unfolded, uv.reshape(-1, 3, 2))
+        uv = uv.reshape(-1, 2)[_unfold(vertices[faces.ravel()], np.array(lengths), each)]
+    return TriangleMesh(vertices, faces, unfolded, uv)
+
+
+@kernel
+def _texture_numbers(lines: NDArray[np.uint8], so_far: Indices, triangles: int) -> Indices:
+    """Read the t of each corner v/t/n of the faces' fans, or 0. Python takes ten times as long."""
+    fans, face, line = np.zeros((triangles, 3), np.int64), 0, 0
+    word = first = last = value = slashes = 0
+    sign, in_word = 1, False
+    for byte in lines:
+        if byte > ord(" "):
+            slashes, in_word = slashes + (byte == ord("/")), True
+            if slashes == 1 and byte == ord("-"):
+                sign = -1
+            elif slashes == 1 and byte not in (ord("/"), ord("+")):
+                is_digit = ord("0") <= byte <= ord("9")
+                value = min(10 * value + byte - ord("0"), 2**50) if is_digit else 2**50
+        elif in_word:
+            value = value if sign > 0 else so_far[line] + 1 - value
+            if word > 2:
+                fans[face, 0], fans[face, 1], fans[face, 2] = first, last, value
+                face += 1
+            first, last = value if word == 1 else first, value
+            word, value, slashes, sign, in_word = word + 1, 0, 0, 1, False
+        elif byte == ord("\n"):
+            word, line = 0, line + 1
+    return fans
 
 
 def validate_mesh(vertices: Floats, faces: Indices, name: str, first: int) -> None:

@@ -90,7 +90,17 @@ def measure_flattening(
     flattening = Flattening.of(name, found | {"face_area": areas}, cause)
     if flattening.cause and options.min_isometric is not None:
         raise InputError(f"{name} cannot be held to min_isometric: {flattening.cause}.")
-    return found | {"flattening": flattening}
+    cells = np.broadcast_to(np.int32(-1), (2, len(faces))) if columns else _texture_cells(corners)
+    return found | {"flattening": flattening, "texture_column": cells[0], "texture_row": cells[1]}
+
+
+def _texture_cells(corners: Floats) -> Floats:
+    """Place the faces in a grid so coarse that few of its cells stay empty, for the plots."""
+    a, b, c = corners.transpose(1, 2, 0)
+    centres, sizes = (a + b + c) / 3, (abs(a - b) + abs(b - c) + abs(c - a)) / 2
+    size = np.nansum(sizes, axis=1) / max(np.isfinite(sizes[0]).sum(), 1)
+    cells = (centres.T - np.fmin.reduce(centres, axis=1)) / np.where(size, size, 1)
+    return np.nan_to_num(cells.T + 1e-6, nan=-1).clip(max=2**30)
 
 
 def _is_normalised(corners: Floats, vertices: Floats, voxel: float) -> bool:

@@ -50,6 +50,8 @@ OF_FACES = {
     "face_scale": ("f4", "the root of their product"),
     "face_angle_error_deg": ("f4", "how far the flat sheet's axes are from a right angle on it"),
     "folded": ("?", "whether its normal is over 90° from that of a face beside it"),
+    "texture_row": ("i4", "for an OBJ, its cell along v, in a grid as fine as its faces, or -1"),
+    "texture_column": ("i4", "the same along u"),
     **PLACES,
 }
 OF_VERTICES = {

@@ -51,7 +51,8 @@ def unrolled(
     Parameters
     ----------
     result
-        From `surface_checks` or `volume_support`, of tifxyz meshes.
+        From `surface_checks` or `volume_support`, of tifxyz meshes. The checks of an OBJ are
+        laid out by its texture coordinates, in cells as large as its faces.
     figure
         Any variable over ``face`` or ``vertex``, such as ``gap_voxels``, in place of the faults.
         Or "flattening": where the sheet is folded, or over 5% longer or shorter than when flat.
@@ -73,7 +74,7 @@ def unrolled(
     """
     evaluator_of(result, [CHECK, SUPPORT])
     detailed = (name for name, v in result.data_vars.items() if v.dims in [("face",), ("vertex",)])
-    names = [str(name) for name in detailed if name not in PLACES]
+    names = [str(name) for name in detailed if name not in PLACES and "texture" not in name]
     if not names:
         raise InputError(
             "This result has no faces or vertices, and an archived run keeps none. Give what "
@@ -84,7 +85,12 @@ def unrolled(
     of_faults = [name for name in (*FAULTS, "supported", "face_area") if name in names]
     views = {None: of_faults} | ({"flattening": _OF_FLATTENING} if "folded" in names else {})
     shown = views.get(figure) or [choice("figure", figure, [*names, *filter(None, views)])]
-    found = result[[*shown, "mesh", "row", "column"]].compute()
+    found = result[[*shown, "mesh", "row", "column"]]
+    if "texture_row" in result and targets is None:  # which have no place in a texture
+        found = found.assign(
+            {n: np.maximum(found[n], result[f"texture_{n}"]) for n in ("row", "column")}
+        )
+    found = found.compute()
     strips = _Strips.of(
         found, result.get_index("mesh_name"), choice("overlaid", overlaid, (False, True))
     )
