@@ -89,7 +89,7 @@ def bench_isometry(scratch):
         np.savetxt(file, 1 + faces.repeat(2, axis=1), "f %d/%d %d/%d %d/%d")
     paths = {"a million triangles": fit(scratch / "fit", 5), "an OBJ": scratch / "one.obj"}
     for what, path in paths.items():
-        times = best_times(partial(check, path), partial(without, path), repeat=2)
+        times = best_times(partial(check, path), partial(without, path), repeat=3)
         yield time_ratio(
             f"The checks of {what}, against those without isometry", *times, at_most=1.2
         )
