@@ -74,7 +74,7 @@ def unrolled(
     """
     evaluator_of(result, [CHECK, SUPPORT])
     detailed = (name for name, v in result.data_vars.items() if v.dims in [("face",), ("vertex",)])
-    names = [str(name) for name in detailed if name not in PLACES and "texture" not in name]
+    names = [str(name) for name in detailed if name not in PLACES and "texture" not in str(name)]
     if not names:
         raise InputError(
             "This result has no faces or vertices, and an archived run keeps none. Give what "
