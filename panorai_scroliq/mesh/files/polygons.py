@@ -32,7 +32,7 @@ def decode_obj(
         raise InputError(f"{name} has zero bytes, as a half-written file does. Copy it again.")
     content = content.lower().replace(b"_", b"?")  # Python would read 1_0 as 10
     coordinates, corners, lengths = array("d"), array("q"), array("q")
-    flat, face_lines, flat_so_far = array("d"), bytearray(), array("q")
+    flat, face_lines, flat_so_far = array("d"), list[bytes](), array("q")
     textured = textured and b"vt" in content
     for number, line in enumerate(_CONTINUED.sub(b" ", content).splitlines(), 1):
         fields = line.split()
@@ -44,8 +44,8 @@ def decode_obj(
                 corners.extend(_triangulate(polygon, len(coordinates) // 3))
                 lengths.append(len(polygon))
                 if textured:
-                    face_lines += line + b" \n"
-                    flat_so_far.append(len(flat) // 2)
+                    face_lines.append(line)
+                    flat_so_far.append(len(flat))
             elif textured and fields and fields[0] == b"vt":
                 flat.extend((float(fields[1]), float(fields[2]) if len(fields) > 2 else 0))
         except (ValueError, IndexError, OverflowError):
@@ -63,7 +63,8 @@ def decode_obj(
     if flat[2:] == flat[:-2]:  # none, or the same placeholder throughout
         return TriangleMesh(vertices, faces, unfolded)
     uv = np.r_[[np.nan] * 2, flat].reshape(-1, 2)
-    used = _texture_numbers(np.frombuffer(face_lines, np.uint8), np.array(flat_so_far), len(faces))
+    text = np.frombuffer(b" \n".join([*face_lines, b""]), np.uint8)
+    used = _texture_numbers(text, np.array(flat_so_far) // 2, len(faces))
     uv = np.where(np.isfinite(uv), uv, np.nan)[np.where((used > 0) & (used < len(uv)), used, 0)]
     if unfolded is not None and not fans:
         each = np.arange(faces.size).reshape(-1, 3)

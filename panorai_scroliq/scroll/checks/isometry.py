@@ -96,7 +96,7 @@ def measure_flattening(
 
 def _texture_cells(corners: Floats) -> Floats:
     """Place the faces in a grid so coarse that few of its cells stay empty, for the plots."""
-    a, b, c = corners.transpose(1, 2, 0)
+    a, b, c = np.ascontiguousarray(corners.transpose(1, 2, 0))
     centres, sizes = (a + b + c) / 3, (abs(a - b) + abs(b - c) + abs(c - a)) / 2
     size = np.nansum(sizes, axis=1) / max(np.isfinite(sizes[0]).sum(), 1)
     cells = (centres.T - np.fmin.reduce(centres, axis=1)) / np.where(size, size, 1)
