@@ -68,6 +68,8 @@ ANOTHER_VALUE = {
     "min_gap": 1,
     "max_gap": 50,
     "voxel_um": 8,
+    "min_isometric": 0.5,
+    "texture_size": (60, 40),
     "threshold": 7,
     "tolerance": 7,
     "volume_level": 1,
