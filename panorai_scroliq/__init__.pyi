@@ -10,6 +10,7 @@ from .api.planes import as_scored as as_scored
 from .api.protocols import evaluate as evaluate
 from .api.protocols import freeze_protocol as freeze_protocol
 from .api.protocols import make_record as make_record
+from .api.protocols import paper_protocol as paper_protocol
 from .api.readers import read_dataset as read_dataset
 from .api.readers import read_panoramas as read_panoramas
 from .api.scorer import Scorer as Scorer
@@ -64,7 +65,6 @@ from .sphere.poses.evaluate import pose_auc as pose_auc
 from .sphere.poses.evaluate import pose_metrics as pose_metrics
 from .sphere.poses.files import read_poses as read_poses
 from .sphere.ranges.evaluate import range_metrics as range_metrics
-from .sphere.ranges.papers.protocols import paper_protocol as paper_protocol
 from .sphere.regions.evaluate import region_metrics as region_metrics
 
 __version__: str

@@ -9,7 +9,6 @@ from panorai_scroliq.core.table import Table
 from panorai_scroliq.registry import EVALUATORS
 from panorai_scroliq.report.tables.formats import as_markdown
 from panorai_scroliq.sphere.datasets.presets import datasets
-from panorai_scroliq.sphere.ranges.papers.presets import papers
 
 DOCS = Path(__file__).parents[1] / "docs"
 # Options under which every kind of metric is declared.
@@ -91,21 +90,16 @@ def arguments(item):
     return f"({', '.join(needed + ['...'] * (len(needed) < len(parameters)))})"
 
 
-def paper_sections(_):
-    lines = []
-    for paper in papers().values():
-        columns = ", ".join(f"`{own}` is `{name}`" for name, own in paper.columns.items())
-        lines += [
-            f"### {paper.name}",
-            "",
-            f"[{paper.repository}, {paper.file}]({paper.source})",
-            "",
-        ]
-        usual = "Weight all pixels equally.", "Take the mean of the images' figures."
-        steps = [step for step in paper.steps() if step not in usual]
-        lines += [*(f"{number}. {step}" for number, step in enumerate(steps, 1)), ""]
-        lines += [line for text in (f"Its {columns}.", *paper.notes) for line in (text, "")]
-    return "\n".join(lines)
+def paper_table(evaluator):
+    """A preset that shares a caution with an earlier one does not repeat it."""
+    rows, first_with = [], {}
+    for paper in EVALUATORS[evaluator].presets().values():
+        first = first_with.setdefault(paper.caution, paper.name)
+        caution = f"As `{first}`." if paper.caution and first != paper.name else paper.caution
+        outline = paper.checked_options().outline()
+        rows.append([f"[`{paper.name}`]({paper.source})", *outline.values(), caution])
+    lines = [["preset", *outline, "caution"], ["---"] * len(rows[0]), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def dataset_sections(_):
@@ -124,7 +118,7 @@ def dataset_sections(_):
 PAGES = {
     "metrics.md": metric_table,
     "api.md": name_table,
-    "papers.md": paper_sections,
+    "papers.md": paper_table,
     "datasets.md": dataset_sections,
 }
 

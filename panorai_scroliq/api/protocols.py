@@ -10,6 +10,7 @@ from ..core.options import choice
 from ..core.protocol import EvaluationProtocol
 from ..core.record import EvaluationRecord
 from ..registry import KNOWN, evaluator_named
+from ..runs.citing.presets import preset_named
 from ..runs.digests import set_digest
 from ..runs.flow import hash_inputs, score_lazily
 from ..runs.pins import OtherContentError
@@ -17,7 +18,7 @@ from ..runs.records import RECORD_FIELDS, backend_of, record_of
 from ..runs.results import OnError
 from ..runs.run import Duplicates, as_run, row_labels
 from ..runs.sources import with_spelling
-from ..runs.terms import Terms, freeze
+from ..runs.terms import Terms, freeze, freeze_preset
 
 
 def freeze_protocol(
@@ -75,6 +76,33 @@ def freeze_protocol(
         how=how,
         **options,
     )
+
+
+def paper_protocol(name: str, **changes: Any) -> EvaluationProtocol:
+    """Return the protocol that computes what a paper's script does. Ranges are in metres.
+
+    It holds the script's mask, steps, metrics and averaging. ``panorai-scroliq papers`` lists them.
+
+    Parameters
+    ----------
+    name
+        The preset, such as ``"unifuse"``. A paper with scripts for several evaluators has a
+        name for each, such as ``"panovggt-pose"``.
+    **changes
+        Options of its evaluator, or ``how``, in place of the script's own. The protocol is then
+        named ``NAME-changed``. The other keywords of `freeze_protocol`, such as ``reference``,
+        change no figure and keep the name.
+
+    Examples
+    --------
+    HoHoNet clamps both sides to 10 m:
+
+    >>> protocol = ps.paper_protocol("hohonet")
+    >>> result = ps.evaluate(protocol, ps.erp([[9.0, 12.0]]), ps.erp([[10.0, 30.0]]))
+    >>> float(ps.summarize(result).mae), ps.paper_protocol("hohonet", max_range=8).protocol_id
+    (0.5, 'hohonet-changed')
+    """
+    return freeze_preset(preset_named(name, KNOWN), **changes)
 
 
 def evaluate(

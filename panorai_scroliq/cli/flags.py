@@ -196,7 +196,8 @@ def evaluator_command(
     function: Callable[..., int], evaluator: Evaluator, sides: Sequence[str], *idle: str
 ) -> Callable[..., int]:
     """Make one evaluator's ``score`` or ``freeze``, without the flags that do not apply to it."""
-    absent = {"paper", "dataset", *SIDES} - {*evaluator.flags, *evaluator.inputs.sides} | {*idle}
+    absent = {"dataset", *SIDES} - {*evaluator.flags, *evaluator.inputs.sides} | {*idle}
+    absent |= set() if evaluator.papers else {"paper"}
     if not evaluator.per_sample or evaluator.command:  # a whole surface is a single sample
         absent |= {"samples", "how", "ignore_case"}
     absent &= inspect.signature(function).parameters.keys()

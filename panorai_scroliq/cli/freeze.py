@@ -10,6 +10,7 @@ from ..core.errors import InputError
 from ..io.paths.files import display_path, require_new, write_new
 from ..io.paths.readings import as_path
 from ..registry import EVALUATORS
+from ..runs.citing.presets import preset_named
 from ..runs.evaluator import Evaluator
 from .flags import evaluator_command, options_of, reading_of, selection_flags, source_of
 from .shared import Cluster, tell
@@ -61,8 +62,7 @@ def _freeze(
     paper
         Start from this preset, which the other options change.
     """
-    from ..runs.terms import freeze
-    from ..sphere.ranges.papers.protocols import paper_protocol
+    from ..runs.terms import freeze, freeze_preset
 
     require_new(out)
     flags |= {"dataset": dataset, "samples": samples}
@@ -73,7 +73,8 @@ def _freeze(
     choices: dict[str, Any] = {"protocol_id": protocol_id, "version": version, "split": split}
     choices |= options_of(evaluator, flags) | {"reference_reading": reading or None}
     choices |= {"how": how} if how else {}
-    make = partial(paper_protocol, paper) if paper else partial(freeze, evaluator)
+    preset = preset_named(paper, [evaluator]) if paper else None
+    make = partial(freeze_preset, preset) if preset else partial(freeze, evaluator)
     protocol = make(**choices)  # so that a wrong option is refused before the reference is read
     if reference is not None:
         with cluster.running("Reading the reference"):

@@ -27,7 +27,7 @@ COMMANDS: dict[str, tuple[Callable[[], Any], str]] = {
     "report": (lambda: cli.runs.report, "Write one HTML page of runs."),
     "papers": (
         lambda: cli.presets.papers,
-        "List the depth scripts that score range --paper follows.",
+        "List the papers' scripts that score --paper follows.",
     ),
     "datasets": (lambda: cli.presets.datasets, "List the datasets that score --dataset knows."),
     "freeze": (lambda: cli.freeze.app, "Write a protocol, before any held-out result is opened."),

@@ -4,15 +4,15 @@ import dataclasses
 from typing import Any
 
 from ..core.table import Table
+from ..registry import KNOWN
+from ..runs.citing.presets import Preset, presets_named
 from ..sphere.datasets.presets import dataset_named
 from ..sphere.datasets.presets import datasets as public_datasets
-from ..sphere.ranges.papers.presets import Paper, paper_named
-from ..sphere.ranges.papers.presets import papers as presets
 from .shared import Output
 
 
 def papers(name: str | None = None, /, *, output: Output = Output()) -> int:
-    """List the papers' depth scripts that score range --paper takes, or show one's steps.
+    """List the papers' scripts that score --paper takes, or show one's steps.
 
     Example: `panorai-scroliq papers unifuse`
 
@@ -22,27 +22,32 @@ def papers(name: str | None = None, /, *, output: Output = Output()) -> int:
         A preset, for its steps, source and notes.
     """
     if name is None:
-        rows = [
-            [p.name, p.mask, p.options.get("align", "none"), p.options["how"]]
-            for p in presets().values()
-        ]
-        table = Table(["preset", "mask (m)", "alignment", "averaging"], rows)
-        output.show([table], [_document(paper) for paper in presets().values()])
+        groups = [list(one.presets().values()) for one in KNOWN if one.papers]
+        output.show([*map(_list, groups)], [_document(one) for own in groups for one in own])
         return 0
-    paper = paper_named(name)
-    steps = list(enumerate(paper.steps(), 1))
-    notes = [*paper.notes, f"Source: {paper.source}"]
-    tables = [
-        Table(["step", "what is done"], steps, paper.name),
-        Table(["metric", "the script's name"], list(paper.columns.items()), notes=notes),
-    ]
-    output.show(tables, _document(paper))
+    found, tables = presets_named(name, KNOWN), []
+    for paper in found:
+        notes = [*paper.notes, f"Source: {paper.source}"]
+        tables += [
+            Table(["step", "what is done"], list(enumerate(paper.steps(), 1)), paper.name),
+            Table(["metric", "the script's name"], list(paper.columns.items()), notes=notes),
+        ]
+    output.show(tables, [*map(_document, found)] if found[1:] else _document(found[0]))
     return 0
 
 
-def _document(paper: Paper) -> dict[str, Any]:
+def _list(presets: list[Preset]) -> Table:
+    rows = [
+        {"preset": p.name, **p.checked_options().outline(), "averaging": p.how} for p in presets
+    ]
+    title = f"score {presets[0].evaluator.name}"
+    return Table(list(rows[0]), [list(row.values()) for row in rows], title)
+
+
+def _document(paper: Preset) -> dict[str, Any]:
     return {
         "name": paper.name,
+        "evaluator": paper.evaluator.name,
         "steps": list(paper.steps()),
         "columns": {own: metric for metric, own in paper.columns.items()},
         "source": {"repo": paper.repository, "commit": paper.commit, "file": paper.file},

@@ -12,6 +12,7 @@ from ..core.errors import InputError, some
 from ..core.table import Table, printable, wrapped
 from ..io.paths.files import display_path, require_new
 from ..registry import EVALUATORS
+from ..runs.citing.presets import preset_named
 from ..runs.evaluator import SIDES, Evaluator, Fault
 from .flags import evaluator_command, option_flags, options_of, protocol_terms, source_of
 from .shared import (
@@ -122,7 +123,7 @@ def _score(
     from ..report.tables.scores import fault_lines
     from ..runs.flow import Entry, open_inputs, score_and_keep
     from ..runs.models import model_names
-    from ..sphere.ranges.papers.protocols import applicable, by_solid_angle
+    from ..runs.terms import applicable, by_solid_angle
 
     flags |= {"dataset": dataset, "split": split, "samples": samples, "ignore_case": ignore_case}
     options = option_flags(evaluator).given(flags) if protocol else options_of(evaluator, flags)
@@ -211,9 +212,7 @@ def _terms(
     how: str | None,
 ) -> "list[Terms]":
     """Return the terms of ``--paper`` and then of ``--protocol``, or else those of the options."""
-    from ..runs.terms import Terms
-    from ..sphere.ranges.papers.presets import papers
-    from ..sphere.ranges.papers.protocols import paper_protocol
+    from ..runs.terms import Terms, freeze_preset
 
     stored = protocol_terms(evaluator, protocols, options)
     for path, terms in zip(protocols, stored, strict=True):
@@ -221,9 +220,12 @@ def _terms(
             raise InputError(
                 f"{display_path(path)} holds the averaging {terms.how!r}. Leave --how out."
             )
-    names = [name for word in presets for name in (papers() if word.lower() == "all" else [word])]
+    every = evaluator.presets()
+    names = [name for word in presets for name in (every if word.lower() == "all" else [word])]
     changes = {**options, "how": how} if how else options
-    published = dict.fromkeys(paper_protocol(name, **changes) for name in names)
+    published = dict.fromkeys(
+        freeze_preset(preset_named(name, [evaluator]), **changes) for name in names
+    )
     chosen = [*(Terms.of_protocol(protocol, [evaluator]) for protocol in published), *stored]
     return chosen or [Terms.of_options(evaluator, options)]
 
@@ -256,8 +258,8 @@ def _titled(run: "Run", tables: Sequence[Table]) -> list[Table]:
 
 def _tables(model: _Scored, by: Sequence[str], per_sample: bool, in_terminal: bool) -> list[Table]:
     """Return each run's tables, but one summary for several presets."""
+    from ..report.tables.presets import SOLID_ANGLE, paper_table
     from ..report.tables.scores import score_tables
-    from ..sphere.ranges.papers.table import SOLID_ANGLE, paper_table
 
     runs, plain, rows = model.runs, model.plain, dict["Run", str]()
     for run in (*plain, *(run for run in runs if run.preset)):

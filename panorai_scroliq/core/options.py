@@ -123,6 +123,14 @@ class Options(Choices):
         """Say what figures under these options do not show."""
         return ()
 
+    def unmet_need(self, prediction_units: str | None) -> str:
+        """Return why a prediction in these units cannot be scored so, or "" if it can."""
+        return ""
+
+    def outline(self) -> dict[str, str]:
+        """Return the main choices in a few words each, for a list of presets."""
+        return {}
+
     def steps(self, unit: str) -> Iterator[str]:
         """Say in order what is done, each in words that follow "we". ``unit`` follows a length."""
         yield from ()

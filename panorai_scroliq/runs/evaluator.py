@@ -10,13 +10,14 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ..core.attrs import plain_attrs
 from ..core.errors import InputError, some
 from ..core.findings import Finding
 from ..core.metrics import BIN_EDGES, COUNTS, Averaging, Metric, Scalar, Statistic
 from ..core.options import Choices, Options, Reading, SampleOptions
+from .citing.presets import Preset, read_presets
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -95,38 +96,6 @@ class Inputs:
         return (prediction, reference)[: len(self.sides)]
 
 
-class Preset(Protocol):
-    """A published script that some options reproduce."""
-
-    @property
-    def name(self) -> str:
-        """What ``--paper`` calls it."""
-
-    @property
-    def title(self) -> str:
-        """What a sentence calls it."""
-
-    @property
-    def units(self) -> str:
-        """The units of its lengths, if it has any."""
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        """Its options and averaging, as `freeze_protocol` takes them."""
-
-    @property
-    def columns(self) -> Mapping[str, str]:
-        """The script's own name for each of our metrics."""
-
-    @property
-    def caution(self) -> str:
-        """What must be said wherever its figures are shown, if anything."""
-
-    @property
-    def notes(self) -> list[str]:
-        """The caution, and anything else worth knowing."""
-
-
 @dataclass(frozen=True)
 class Evaluator:
     """One kind of evaluation. `registry.EVALUATORS` lists them."""
@@ -147,7 +116,7 @@ class Evaluator:
     example: str = ""
     """Flags for the example there, with all that are required."""
     flags: tuple[str, ...] = ()
-    """Which of ``paper`` and ``dataset`` its commands take."""
+    """``dataset``, if its commands take that."""
     item: str = "sample"
     """The dimension of its results: what they have one row for."""
     run: Lazy["type[Run]"] | None = None
@@ -161,10 +130,8 @@ class Evaluator:
     run has them if it was judged whole."""
     axes: Callable[[Any], Mapping[str, Sequence[Any]]] = field(default=lambda _: {})
     """The labels of the axes that its variables add, under the given options."""
-    preset: Callable[[Any], Preset | None] = field(default=lambda _: None)
-    """The published script that the given options follow, if any."""
-    presets: Lazy[Mapping[str, Preset]] = field(default=dict)
-    """All such scripts, by the names with which their signatures begin."""
+    papers: str | None = None
+    """The package whose ``papers.toml`` has its presets. Its options then have a ``script``."""
     tallies: Mapping[str, str] = field(default_factory=dict, hash=False)
     """The attrs in which a result may count something of its inputs, with their captions."""
     limitations: Sequence[str] = ()
@@ -178,6 +145,15 @@ class Evaluator:
     def per_sample(self) -> bool:
         """Whether its results have a row for each sample, so that they can be averaged."""
         return self.item == "sample"
+
+    def presets(self) -> Mapping[str, Preset]:
+        """Return the published scripts that it can follow, by name."""
+        return read_presets(self, self.papers) if self.papers else {}
+
+    def preset(self, options: Options) -> Preset | None:
+        """Return the published script that some options follow, if any."""
+        script = getattr(options, "script", None)
+        return self.presets().get(script.paper) if script else None
 
     def score(self, *sides: Any, on_error: str, **options: Any) -> "xr.Dataset":
         """Call the evaluator's public function."""

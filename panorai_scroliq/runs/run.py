@@ -26,7 +26,8 @@ from ..core.options import Options, choice
 from ..core.protocol import EvaluationProtocol
 from ..core.record import EvaluationRecord
 from ..core.table import Aside
-from .evaluator import Evaluator, Preset, evaluator_of
+from .citing.presets import Preset
+from .evaluator import Evaluator, evaluator_of
 from .labels import stamp, unstamp
 from .protocols import protocol_in
 

@@ -1,17 +1,19 @@
 """The terms of a scoring, which a protocol freezes: evaluator, options, averaging and pins."""
 
-from collections.abc import Collection, Mapping
+import warnings
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, get_args
 
 from ..core.canonical import thaw
 from ..core.document import INTERFACE
-from ..core.errors import InputError, InputTypeError, some
+from ..core.errors import InputError, InputTypeError, InputWarning, some
 from ..core.metrics import Averaging
 from ..core.options import Options, choice, sequence, text
 from ..core.protocol import AD_HOC, EvaluationProtocol
+from .citing.presets import Preset
 from .citing.signatures import Signature
-from .evaluator import Evaluator, Preset
+from .evaluator import Evaluator
 from .pins import PINS, Pins
 from .protocols import EMPTY_VALUES, protocol_for
 
@@ -52,7 +54,7 @@ class Terms:
             text("The signature", signature), among, sequence("metrics", metrics)
         )
         if said.preset:
-            protocol = freeze_preset(said.evaluator, said.preset, **said.keywords)
+            protocol = freeze_preset(replace(said.preset, extended=()), **said.keywords)
         else:
             protocol = freeze(said.evaluator, protocol_id=AD_HOC, **said.keywords)
         return replace(cls.of_protocol(protocol, among, metrics=metrics), hashes=said.hashes)
@@ -142,14 +144,44 @@ def freeze(
     return protocol
 
 
-def freeze_preset(evaluator: Evaluator, preset: Preset, **changes: Any) -> EvaluationProtocol:
+def freeze_preset(preset: Preset, **changes: Any) -> EvaluationProtocol:
     """Freeze a preset, which keeps its name only while its figures stay the script's."""
+    evaluator = preset.evaluator
+    for name in changes.keys() & preset.extended:
+        changes[name] = [
+            *dict.fromkeys([*preset.options.get(name, ()), *sequence(name, changes[name])])
+        ]
     own = freeze(evaluator, protocol_id=preset.name, **preset.keywords)
     protocol = freeze(evaluator, **{"protocol_id": preset.name, **preset.keywords, **changes})
     unpinned = {key: value for key, value in protocol.parameters.items() if key not in PINS}
     if unpinned == dict(own.parameters) or protocol.protocol_id.lower() != preset.name:
         return protocol
     return _edited(protocol, protocol_id=f"{preset.name}-changed")
+
+
+def applicable(all_terms: Sequence[Terms], prediction_units: str | None) -> list[Terms]:
+    """Under ``--paper all``, leave out the presets whose scripts cannot take such a prediction."""
+    unfit = [t for t in all_terms if t.preset and t.options.unmet_need(prediction_units)]
+    if unfit:
+        names = ", ".join(terms.protocol.protocol_id for terms in unfit if terms.protocol)
+        cause = f"The prediction is in the units {prediction_units!r}, which {names} cannot take."
+        if len(all_terms) < len(unfit[0].evaluator.presets()):
+            raise InputError(f"{cause} With --paper all, the presets that can are scored.")
+        warnings.warn(f"{cause} They are left out.", InputWarning, stacklevel=2)
+    return [terms for terms in all_terms if terms not in unfit]
+
+
+def by_solid_angle(
+    all_terms: Sequence[Terms], changes: Mapping[str, Any], prediction_units: str | None
+) -> list[Terms]:
+    """Return the terms of the row that stands above several presets, unless the units need one."""
+    presets = [terms.preset for terms in all_terms if terms.preset]
+    if len(presets) < 2 or not presets[0].leading:
+        return []
+    asked = {name for terms in all_terms for name in terms.options.metrics or ()}
+    usual = {"metrics": [name for name in presets[0].leading if name in asked]}
+    terms = Terms.of_options(presets[0].evaluator, {**usual, **changes, "weighting": "solid_angle"})
+    return [] if terms.options.unmet_need(prediction_units) else [terms]
 
 
 def _edited(protocol: EvaluationProtocol, **changes: Any) -> EvaluationProtocol:

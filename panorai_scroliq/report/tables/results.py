@@ -10,8 +10,9 @@ from ...core.errors import InputError, some
 from ...core.metrics import BIN_DIM, BIN_EDGES, COUNTS, Scalar, bins_in
 from ...core.notices import NOTICE, notices_of
 from ...core.table import Aside, Heading, Table
+from ...runs.citing.presets import Preset
 from ...runs.citing.signatures import signed
-from ...runs.evaluator import Evaluator, Preset
+from ...runs.evaluator import Evaluator
 from ...runs.run import Figures, Run, Summary
 
 Row = dict[str, Any]

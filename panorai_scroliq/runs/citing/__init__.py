@@ -1,1 +1,1 @@
-"""How a paper states a protocol: by its signature, and in a sentence."""
+"""How a paper states a protocol: as a preset, by its signature, and in a sentence."""

@@ -13,9 +13,10 @@ from ...core.errors import InputError, ScroliqError, some
 from ...core.metrics import Averaging
 from ...core.options import choice
 from ...core.protocol import EvaluationProtocol
-from ..evaluator import Evaluator, Preset
+from ..evaluator import Evaluator
 from ..protocols import protocol_for, protocol_in
 from ..run import Figures
+from .presets import Preset
 from .syntax import HASH_DIGITS, joined, parted, samples_hash, short_hash, value_of, versioned
 
 _READING, _OWN = "reference_", "own_metrics"

@@ -2,6 +2,4 @@ from .doubts import doubt as doubt
 from .evaluate import range_metrics as range_metrics
 from .evaluate import set_up as set_up
 from .files import Range as Range
-from .papers.presets import paper_of as paper_of
-from .papers.presets import published as published
 from .plots import RangeViews as RangeViews

@@ -188,6 +188,14 @@ class RangeOptions(PanoramaOptions):
             return f"The script of {self.script.paper} clamps in metres before it aligns."
         return ""
 
+    def outline(self) -> dict[str, str]:
+        """See `Options.outline`."""
+        low, high = self.min_range or 0, self.max_range
+        below = "<" if self.script and self.script.open_caps == "both" else "≤"
+        mask = f"r > {low:g}" if high is None else f"{low:g} < r {below} {high:g}"
+        band = "" if self.max_abs_lat is None else f", within ±{self.max_abs_lat:.3g}°"
+        return {"mask (m)": mask + band, "alignment": self.align or "none"}
+
     def own_steps(self, unit: str) -> Iterator[str]:
         """See `Options.steps`."""
         return range_steps(self, unit)
@@ -414,10 +422,9 @@ EVALUATOR = Evaluator(
         reading_fields=("encoding", "scale", "units", "confidence", "dataset", *READING_FIELDS),
     ),
     headline="abs_rel",
-    flags=("paper", "dataset"),
+    flags=("dataset",),
     axes=_axes,
-    preset=lambda options: ranges.paper_of(options),
-    presets=lambda: ranges.published(),
+    papers=f"{__package__}.papers",
     limitations=(COMPARABLE_ONLY,),
     views=lambda: ranges.RangeViews,
 )

@@ -13,8 +13,7 @@ import xarray as xr
 
 import panorai_scroliq as ps
 from panorai_scroliq.core.errors import InputError, ScroliqError
-from panorai_scroliq.registry import EVALUATORS
-from panorai_scroliq.sphere.ranges.papers.presets import papers
+from panorai_scroliq.registry import EVALUATORS, KNOWN
 from tests.cases import CASES
 
 from_signature = ps.EvaluationProtocol.from_signature
@@ -102,13 +101,16 @@ def test_the_sentence_leaves_out_no_option_that_changes_a_figure(name):
             assert before.describe() != after.describe(), (option, one, other)
 
 
-@pytest.mark.parametrize("name", papers())
+PRESETS = {name: preset for one in KNOWN for name, preset in one.presets().items()}
+
+
+@pytest.mark.parametrize("name", PRESETS)
 def test_a_presets_signature_is_its_name(name):
     protocol, changed = ps.paper_protocol(name), ps.paper_protocol(name, max_range=7)
     assert (protocol.signature, changed.signature) == (name, f"{name}|max_range:7")
     assert (from_signature(name.upper()), from_signature(changed.signature)) == (protocol, changed)
     said = protocol.describe().lower()
-    assert all(step[:-1].lower() in said for step in list(papers()[name].steps())[:-1])
+    assert all(step[:-1].lower() in said for step in list(PRESETS[name].steps())[:-1])
     for rule in protocol.parameters["script"].keys() - {"paper"}:
         script = {key: value for key, value in protocol.parameters["script"].items() if key != rule}
         other = ps.paper_protocol(name, script=script)

@@ -10,7 +10,7 @@ import pytest
 from distributed import Client
 
 import panorai_scroliq as ps
-from panorai_scroliq.sphere.ranges.papers.presets import papers
+from panorai_scroliq.sphere.ranges.declaration import EVALUATOR as RANGE
 
 from .test_as_scored import CASES, LAYOUTS, mean, ranges, sides
 
@@ -98,7 +98,7 @@ def test_a_pixel_metric_pools_and_splits_as_a_built_in_one(by, chunks):
 @pytest.mark.thorough
 def test_under_every_preset():
     both = sides(ranges)
-    for name in papers():
+    for name in RANGE.presets():
         result = ps.evaluate(ps.paper_protocol(name, metrics=["mae", gap]), *both)
         np.testing.assert_allclose(result.gap, result.mae, err_msg=name)
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 import panorai_scroliq as ps
 from conftest import VECTORS
-from panorai_scroliq.sphere.ranges.papers.presets import papers
+from panorai_scroliq.sphere.ranges.declaration import EVALUATOR as RANGE
 
 EXPECTED = json.loads((VECTORS / "papers.json").read_text())
 each_preset = pytest.mark.parametrize("name", EXPECTED)
@@ -28,12 +28,12 @@ def sides(p, r, disparity=False, valid=None):
 
 def columns(name, prediction, reference, **changes):
     summary = ps.summarize(ps.evaluate(ps.paper_protocol(name, **changes), prediction, reference))
-    return {own: float(summary[metric]) for metric, own in papers()[name].columns.items()}
+    return {own: float(summary[metric]) for metric, own in RANGE.presets()[name].columns.items()}
 
 
 def assert_columns(found, name, which):
     assert found.keys() == EXPECTED[name][which].keys()
-    for metric, own in papers()[name].columns.items():
+    for metric, own in RANGE.presets()[name].columns.items():
         ties = which == "structured3d" and metric.startswith("delta")  # of whole millimetres
         wanted = pytest.approx(EXPECTED[name][which][own], rel=0 if ties else 1e-6, abs=ties * 1e-4)
         assert found[own] == wanted, (name, own)
@@ -52,7 +52,7 @@ def real_pairs(real_data):
 def test_the_presets_are_those_of_the_vectors_with_their_sources():
     assert {name: entry["source"] for name, entry in EXPECTED.items()} == {
         name: {"repo": paper.repository, "commit": paper.commit, "file": paper.file}
-        for name, paper in papers().items()
+        for name, paper in RANGE.presets().items()
     }
 
 
@@ -115,7 +115,7 @@ def test_one_table_leads_with_the_solid_angle(command, hard_files):
     assert rows["solid angle"][2] == f"{mae:.4f}"
     assert rows["dap"] == ["0.3157", "0.9193", "0.6433"]
     notes = " ".join(" ".join(lines[25:]).split())
-    assert all(paper.caution in notes for paper in papers().values())
+    assert all(paper.caution in notes for paper in RANGE.presets().values())
     assert "dap: mae=rms, delta1=a1" in notes
     assert "slicenet also has mse 8.8199" in notes
 
@@ -145,7 +145,9 @@ def test_an_unknown_preset_is_refused_with_the_nearest_names(typed, meant, comma
 
 
 def test_papers_lists_the_presets_and_shows_one(command):
-    assert [entry["name"] for entry in command("papers", "--json").json] == list(EXPECTED)
+    listed = command("papers", "--json").json
+    assert [entry["name"] for entry in listed if entry["evaluator"] == "range"] == list(EXPECTED)
+    assert len({entry["name"] for entry in listed}) == len(listed)  # signatures begin with them
     shown = command("papers", "DA2").out
     assert "above 0.001 and below 5 m" in shown
     assert EXPECTED["da2"]["source"]["commit"] in shown
@@ -210,7 +212,7 @@ def test_what_the_scripts_make_of_predictions_that_are_not_positive():
 
 def test_bands_change_no_figure_or_are_refused():
     both = sides(*hard())
-    for name, paper in papers().items():
+    for name, paper in RANGE.presets().items():
         if {"fill", "log_floor"} & set(paper.script) or paper.script.get("negative") == "left_out":
             with pytest.raises(ps.InputError, match="bands do not add up"):
                 ps.paper_protocol(name, lat_bins=3)
@@ -259,7 +261,7 @@ def test_a_relative_prediction_is_refused_unless_its_scale_is_idle(name):
     try:
         unscaled = figures(1)
     except ps.InputError:
-        assert name == "unifuse-median" or "align" not in papers()[name].options
+        assert name == "unifuse-median" or "align" not in RANGE.presets()[name].options
     else:
         assert figures(64) == pytest.approx(unscaled, rel=1e-5)
 

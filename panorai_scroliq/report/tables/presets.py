@@ -4,16 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from operator import attrgetter
 
-from ....core.table import Aside, Heading, Table, cell_text
-from ....runs.citing.signatures import signed
-from ....runs.citing.syntax import versioned
-from ....runs.evaluator import Preset
-from ....runs.run import Summary
-from .presets import COLUMNS
+from ...core.table import Aside, Heading, Table, cell_text
+from ...runs.citing.presets import Preset
+from ...runs.citing.signatures import signed
+from ...runs.citing.syntax import versioned
+from ...runs.run import Summary
 
 SOLID_ANGLE = "solid angle"
 """The name of the row that no script changed."""
 _WHOLE = 1 - 1e-9
+_MOST_COLUMNS = 9
+"""Further figures get a note."""
 
 
 def paper_table(summaries: Mapping[str, Summary]) -> Table:
@@ -22,8 +23,9 @@ def paper_table(summaries: Mapping[str, Summary]) -> Table:
     figures = {name: _figures(summary) for name, summary in summaries.items()}
     used = Counter(metric for name, own in figures.items() if papers[name] for metric in own)
     del used["log_coverage"]
-    columns = [metric for metric in COLUMNS if metric in used]
-    columns += [metric for metric in used if metric not in COLUMNS][: len(COLUMNS) - len(columns)]
+    usual = next(filter(None, papers.values()))
+    columns = [metric for metric in usual.leading if metric in used]
+    columns += [metric for metric in used if metric not in columns][: _MOST_COLUMNS - len(columns)]
     lacking = {
         "coverage": any(one.data["coverage"] < _WHOLE for one in summaries.values()),
         "evaluated": not all(one.complete for one in summaries.values()),
@@ -36,15 +38,18 @@ def paper_table(summaries: Mapping[str, Summary]) -> Table:
     ]
 
     first = next(iter(summaries.values()))
-    title = f"range of {first.counts['expected']:,} samples, as each paper's script scores it"
+    subject = f"{first.evaluator.name} of {first.counts['expected']:,} samples"
+    title = f"{subject}, as each paper's script scores it"
     signatures = {n: signed(one) for n, one in summaries.items() if signed(one) != versioned(n)}
-    notes = [_method(summaries)]
+    notes = [usual.method + _exceptions(summaries)] if usual.method else []
     if len(signatures) < len(summaries):
         notes.append(versioned("A preset's name is its signature") + ".")
     if any(papers[name] for name in signatures):
         notes.append(Aside("The notes are of the scripts as published, without the changes."))
     if lacking["evaluated"]:
-        notes.append("Errors are of the evaluated samples. In the deltas, the others count as 0.")
+        notes.append(
+            "Errors are of the evaluated samples. In scores, the others count as the worst."
+        )
     for name, own in figures.items():
         if others := [f"{m} {cell_text(v)}" for m, v in own.items() if m not in columns]:
             notes.append(f"{name} also has {', '.join(others)}.")
@@ -69,17 +74,14 @@ def _figures(summary: Summary) -> dict[str, float]:
     return {name: v for name, v in figures.items() if name != "log_coverage" or v < _WHOLE}
 
 
-def _method(summaries: Mapping[str, Summary]) -> str:
+def _exceptions(summaries: Mapping[str, Summary]) -> str:
     def having(attr: str, value: str, label: str) -> str:
-        names = [name for name, s in summaries.items() if s.data.attrs[attr] == value]
+        names = [name for name, s in summaries.items() if s.data.attrs.get(attr) == value]
         names = ["the first row" if name == SOLID_ANGLE else name for name in names]
         return f" {label}: {', '.join(names)}." if names else ""
 
-    return (
-        "In metres. Each figure is the mean over the samples, with all pixels weighted alike."
-        + having("weighting", "solid_angle", "By solid angle instead")
-        + having("how", "pooled", "Pooled instead")
-    )
+    weighted = having("weighting", "solid_angle", "By solid angle instead")
+    return weighted + having("how", "pooled", "Pooled instead")
 
 
 def _names(paper: Preset) -> str:
