@@ -140,6 +140,7 @@ VALUES = {
     "control_distance": 30,
     "control_draws": 2,
     "control_seed": 5,
+    "explained_samples": 999,
     "texture_size": (60, 40),
     "sheets": True,
     "encoding": "structured3d",

@@ -54,6 +54,7 @@ ANOTHER_VALUE = {
     "control_distance": 3,
     "control_draws": 2,
     "control_seed": 1,
+    "explained_samples": 999,
     "sheets": True,
     "range_bins": [2],
     "luma": True,
@@ -85,7 +86,7 @@ def edited(protocol, **parameters):
 def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
     options, plain = EVALUATORS[evaluator].options, frozen(evaluator)
     names = options.offered()
-    assert set(plain.parameters) - {"rules", "area_points"} == {
+    assert set(plain.parameters) - {"rules", "area_points", "explained_samples"} == {
         *options.written_names(),
         "empty_set_values",
     }
