@@ -1,6 +1,13 @@
 """Labelled poses, and the relative poses of pairs of them."""
 
+import math
+import os
+import posixpath
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import combinations
 from typing import Any, get_args
 
 import numpy as np
@@ -28,6 +35,9 @@ ROW_COUNT = "unlabelled_rows"
 """The attr of poses that are labelled by their place in a file: how many that file has."""
 REPEATED_TIMES = "repeated_times"
 """The attr that counts the poses that were left out, since an earlier one had their time."""
+RECONSTRUCTION = "reconstruction"
+"""The coordinate of poses that lie in several world frames."""
+ALL, MAX_PAIRS = "all", 500_000
 
 
 def poses(
@@ -138,6 +148,15 @@ def require_equal_rows(prediction: xr.Dataset, reference: xr.Dataset) -> None:
         )
 
 
+def require_one_world(poses: xr.Dataset, side: str) -> None:
+    """Refuse to compare the poses of several reconstructions as they are."""
+    if RECONSTRUCTION in poses.coords and (count := len(np.unique(poses[RECONSTRUCTION]))) > 1:
+        raise InputError(
+            f"The {side} holds {count} reconstructions, each in a world frame of its own. Compare "
+            "relative poses (--pairs all, or ps.relative_poses), which exist within each."
+        )
+
+
 def _row_count(poses: xr.Dataset) -> int | None:
     """Return the number of rows in a file without labels, unless the poses were labelled since."""
     rows = poses.attrs.get(ROW_COUNT)
@@ -161,6 +180,56 @@ def convention_of(dataset: xr.Dataset, side: str = "input") -> Convention | None
 def pair_label(first: Any, second: Any) -> str:
     """Name a pair of samples."""
     return f"{first}{PAIR_SIGN}{second}"
+
+
+def natural_key(label: Any) -> list[Decimal | str]:
+    """Return a key that sorts times, and names with numbers, by their value."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", str(label))
+    return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def named_like(poses: xr.Dataset, wanted: Any) -> xr.Dataset:
+    """Add or drop a folder that only one side puts before all its names, such as ``train/``."""
+    own = poses.indexes.get("sample", ())
+    if not (len(own) and len(wanted)) or "/" not in f"{own[0]}{wanted[0]}" or own[0] in wanted:
+        return poses
+    ends = [[str(label).split(PAIR_SIGN) for label in side] for side in (own, wanted)]
+    ours, theirs = ({end for label in side for end in label} for side in ends)
+    starts = (os.path.commonprefix([*side]) for side in (ours, theirs))  # noqa: RUF071
+    old, new = (start[: start.rfind("/") + 1] for start in starts)
+    is_nested = f"/{old}".endswith(f"/{new}") or f"/{new}".endswith(f"/{old}")
+    renamed = {end: new + end.removeprefix(old) for end in ours}
+    if ours & theirs or not is_nested or theirs.isdisjoint(renamed.values()):
+        return poses
+    return poses.assign_coords(sample=[PAIR_SIGN.join(renamed[x] for x in one) for one in ends[0]])
+
+
+def pairs_in_folders(frames: Iterable[Any], step: int | None = None) -> list[tuple[Any, Any]]:
+    """Pair each frame with the Nth next of its folder, which is a sequence, or with all later."""
+    folders = defaultdict(list)
+    for frame in frames:
+        folders[posixpath.dirname(str(frame))].append(frame)
+    if step:
+        return [pair for own in folders.values() for pair in zip(own, own[step:], strict=False)]
+    count = sum(math.comb(len(own), 2) for own in folders.values())
+    if not count:
+        raise InputError(
+            "No two poses share a folder. List the pairs, or label them 'scene/frame'."
+        )
+    if count > MAX_PAIRS:
+        raise InputError(
+            f"All pairs of these poses are {count:,}, and the limit is {MAX_PAIRS:,}, as of 1,000 "
+            "frames in one folder. Choose fewer frames (--samples), or pair by --pairs-step."
+        )
+    return [pair for own in folders.values() for pair in combinations(own, 2)]
+
+
+def with_sequences(poses: xr.Dataset) -> xr.Dataset:
+    """Give each pose or pair the coordinate ``sequence``: its folder, unless it has one."""
+    if "sequence" in poses.coords:
+        return poses
+    firsts = (str(label).partition(PAIR_SIGN)[0] for label in poses["sample"].values.tolist())
+    return poses.assign_coords(sequence=("sample", [x.rpartition("/")[0] or "." for x in firsts]))
 
 
 def validate_pairs(pairs: Any) -> list[tuple[Any, ...]]:
@@ -187,7 +256,8 @@ def relative_poses(
     poses
         A dataset from `poses` or `read_poses` that declares its convention.
     pairs
-        The (first, second) labels of each pair. The pair's own label is "first -> second".
+        The (first, second) labels of each pair. The pair's own label is "first -> second". Or
+        "all", for every two labels of a folder, in the order of their names and numbers.
     missing_ok
         Whether a pair with a label that ``poses`` lacks is invalid, and no error. Use it for a
         prediction, in which that pair is then missing.
@@ -207,9 +277,18 @@ def relative_poses(
     array([-2.,  0.,  0.])
     """
     poses = vector_side(INPUTS, poses, "input")
+    if is_all := asks_for_all(pairs):
+        labels = poses.get_index("sample") if "sample" in poses.dims else []
+        pairs = pairs_in_folders(sorted(labels, key=natural_key))
     listed = validate_pairs(pairs)
     positions = _pair_positions(poses, listed, missing_ok)
-    return relative_at(poses, positions, [pair_label(*pair) for pair in listed])
+    relative = relative_at(poses, positions, [pair_label(*pair) for pair in listed])
+    return with_sequences(relative) if is_all else relative
+
+
+def asks_for_all(pairs: Any) -> bool:
+    """Tell the word "all" from a list of pairs, and from a path."""
+    return isinstance(pairs, str) and pairs.lower() == ALL
 
 
 def relative_at(poses: xr.Dataset, positions: Indices, labels: Any) -> xr.Dataset:
@@ -241,6 +320,12 @@ def relative_at(poses: xr.Dataset, positions: Indices, labels: Any) -> xr.Datase
         dask_gufunc_kwargs={"allow_rechunk": True},
     )
     valid = first["valid"] & second["valid"] & xr.Variable("sample", (positions >= 0).all(1))
+    if RECONSTRUCTION in poses.coords:
+        ends = (
+            poses.variables[RECONSTRUCTION].isel(sample=i, missing_dims="ignore")
+            for i in positions.T
+        )
+        valid = valid & (next(ends) == next(ends))
     variables = {"rotation": rotation, "valid": valid}
     if "translation" in poses:
         variables["translation"] = translation

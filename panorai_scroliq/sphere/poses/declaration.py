@@ -40,7 +40,9 @@ VARIABLES: Variables = {
     "fault": (),
 }
 
-PoseFormat = Literal["tum", "colmap", "csv", "npz", "kitti", "euroc", "matrix"]
+PoseFormat = Literal[
+    "tum", "colmap", "csv", "npz", "kitti", "euroc", "matrix", "nerfstudio", "opensfm"
+]
 
 
 QuaternionOrder = Literal["wxyz", "xyzw"]
@@ -217,7 +219,8 @@ class PoseSelection(Choices):
     """Which frames or pairs of frames count."""
 
     pairs: str | None = None
-    """A file with two labels on each line: compare their relative poses."""
+    """A file with two labels on each line, or all for every two poses of a folder: compare their
+    relative poses."""
     pairs_step: int | None = None
     """Or compare the relative pose of each frame and the Nth next."""
     time_tolerance: float | None = None

@@ -26,6 +26,7 @@ from .dataset import (
     convention_of,
     holds_pairs,
     require_equal_rows,
+    require_one_world,
 )
 from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, PoseOptions
 from .mixups import MixupCheck
@@ -93,6 +94,9 @@ def pose_metrics(
     schema = _result_schema(options)
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
+    if not (options.pairs_step or holds_pairs(truth)):
+        require_one_world(predicted, "prediction")
+        require_one_world(truth, "reference")
     conventions = convention_of(predicted, "prediction"), convention_of(truth, "reference")
     if options.pairs_step and all(conventions):  # relative poses all have one
         conventions = "world_to_camera", "world_to_camera"

@@ -3,10 +3,8 @@
 import dataclasses
 import os
 import posixpath
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
+from contextlib import suppress
 
 import numpy as np
 import xarray as xr
@@ -43,15 +41,21 @@ from ..vectors.files import (
     raise_or_keep_faults,
     read_validity,
 )
-from . import text_formats
+from . import reconstructions, text_formats
 from .dataset import (
+    RECONSTRUCTION,
     REPEATED_TIMES,
     ROW_COUNT,
+    asks_for_all,
     declare,
+    named_like,
+    natural_key,
     pair_label,
+    pairs_in_folders,
     poses,
     relative_poses,
     validate_pairs,
+    with_sequences,
 )
 from .declaration import CameraAxes, Convention, PoseFormat, PoseReading, QuaternionOrder
 from .text_formats import PAIR_COLUMNS
@@ -75,8 +79,19 @@ _CONVENTION_OF_FORMAT: dict[PoseFormat, Convention] = {
     "tum": "camera_to_world",
     "kitti": "camera_to_world",
     "euroc": "camera_to_world",
+    "nerfstudio": "camera_to_world",
     "colmap": "world_to_camera",
+    "opensfm": "world_to_camera",
 }
+_IN_PROJECT = (
+    "transforms.json",
+    "reconstruction.json",
+    *(
+        f"{folder}/images.{suffix}"
+        for folder in ("sparse", "0", "1", "sparse/0", "sparse/1")
+        for suffix in ("bin", "txt")
+    ),
+)
 _TEXT_READERS = {
     "tum": text_formats.tum_columns,
     "colmap": text_formats.colmap_columns,
@@ -108,7 +123,7 @@ def read_poses(
     on_error: OnError = "raise",
     storage_options: StorageOptions = None,
 ) -> xr.Dataset:
-    """Read the poses of a TUM, EuRoC, KITTI, COLMAP, CSV or npz file, or 4x4 matrices.
+    """Read poses: COLMAP, nerfstudio, OpenSfM, TUM, EuRoC, KITTI, CSV, npz or 4x4 matrices.
 
     A label is a timestamp in its shortest spelling, a name without a picture's extension or, for
     matrices that have neither, their position from 0.
@@ -116,12 +131,13 @@ def read_poses(
     Parameters
     ----------
     source
-        A path or an fsspec URL, or a folder: a COLMAP text model, or files ``*.pose.txt``. CSV and
+        A path or an fsspec URL, or a folder: a model or a project, or files ``*.pose.txt``. CSV and
         npz have the columns ``sample``; ``qw, qx, qy, qz`` or ``r00`` to ``r22``; and perhaps
         ``tx, ty, tz`` and ``valid``. An npz file may hold whole arrays ``rotation``,
         ``quaternion`` and ``translation``, or ``poses`` of the shape (N, 4, 4).
     format
-        "tum", "euroc", "kitti", "colmap", "matrix", "csv" or "npz", where the file does not tell.
+        "tum", "euroc", "kitti", "colmap", "nerfstudio", "opensfm", "matrix", "csv" or "npz",
+        where the file does not tell.
     convention
         "camera_to_world" or "world_to_camera", for CSV, npz and matrices. The rest have their own.
     quaternion_order
@@ -130,7 +146,8 @@ def read_poses(
         "opencv", "opengl" or "opengl_world", as in `poses`.
     pairs
         Pairs of labels, or a file with one pair on each line: give their `relative_poses`. From a
-        file that has the columns ``first`` and ``second``, and so holds pairs, select these.
+        file that has the columns ``first`` and ``second``, and so holds pairs, select these. "all"
+        pairs every two poses of a folder, or every two of ``samples`` in their order.
     pairs_step
         Or pair each pose, or each of ``samples``, with the Nth next.
     samples
@@ -166,16 +183,24 @@ def read_poses(
         table, reading = _read_table(source, declared, storage_options)
         label_columns = _label_columns(table)
         label_of = time_of if timed else label_function(next(iter(label_columns), None))
+        if reading.format == "nerfstudio" and not timed:
+            label_of = reconstructions.image_label
         written, labels = _labels(table, label_columns, label_of)
-        dataset = declare(_poses_of(table, labels), reading.convention, axes)
+        dataset = declare(_poses_of(table, labels), reading.convention, reading.axes)
+        if reading.format == "opensfm" and (parts := table.numbers(RECONSTRUCTION)).any():
+            dataset.coords[RECONSTRUCTION] = "sample", parts[:, 0].astype(int)
         dataset.attrs |= {} if label_columns else {ROW_COUNT: len(labels)}
         dataset = _drop_repeated_times(dataset, table, label_columns)
     names, holds_pairs = dict(zip(written, labels, strict=True)), len(label_columns) == 2
-    if isinstance(pairs, str | os.PathLike):
+    if is_all := asks_for_all(pairs):
+        pairs = None
+    elif isinstance(pairs, str | os.PathLike):
         pairs = text_formats.read_pairs(pairs, storage_options)
     if pairs is not None:
         pairs = [(label_of(str(a)), label_of(str(b))) for a, b in validate_pairs(pairs)]
-    if timed:
+    if missing_ok and (pairs or isinstance(samples, list | tuple)):
+        dataset = named_like(dataset, [pair_label(*pair) for pair in pairs or ()] or samples)
+    if timed and not (is_all and samples is None):
         if pairs is not None:
             frames = list(dict.fromkeys(end for pair in pairs for end in pair))
         elif samples is not None:
@@ -198,33 +223,22 @@ def read_poses(
             storage_options=storage_options,
         )
 
-    if pairs_step is not None:
+    if pairs_step is not None or (is_all and not holds_pairs):
         order = select(dataset)
-        if samples is None and (reading.format == "matrix" or label_columns == ["timestamp"]):
+        is_ordered = reading.format in ("csv", "npz") and label_columns != ["timestamp"]
+        if samples is None and (is_all or not is_ordered):
             order.sort(key=natural_key)
-        pairs, samples = _pairs_by_step(order, integer("pairs_step", pairs_step, 1)), None
+        step = None if is_all else integer("pairs_step", pairs_step, 1)
+        pairs, samples = pairs_in_folders(order, step), None
         if holds_pairs or not pairs:
             raise InputError(f"{shown} has no frames {pairs_step} apart. Lower or drop pairs_step.")
     if pairs is not None:
         dataset, names = _select_pairs(dataset, pairs, holds_pairs, shown, missing_ok), {}
     if samples is not None:
         dataset = dataset.sel(sample=select(dataset))
+    dataset = with_sequences(dataset) if is_all else dataset
     with noting_source(source):
         return raise_or_keep_faults(dataset, on_error).assign_attrs(reading=reading.to_dict())
-
-
-def natural_key(label: str) -> list[Decimal | str]:
-    """Return a key that sorts times, and names with numbers, by their value."""
-    parts = re.split(r"(\d+(?:\.\d+)?)", label)
-    return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
-
-
-def _pairs_by_step(frames: Sequence[str], step: int) -> list[tuple[str, str]]:
-    """Pair frames within each folder, since two sequences do not follow each other."""
-    folders = defaultdict(list)
-    for frame in frames:
-        folders[posixpath.dirname(frame)].append(frame)
-    return [pair for own in folders.values() for pair in zip(own, own[step:], strict=False)]
 
 
 def _select_pairs(
@@ -253,7 +267,9 @@ def _read_table(
     models = (join_path(source, name) for name in ("images.txt", "images.bin"))
     model = next((path for path in models if exists(path, options)), None)
     if model is None and (is_folder(source, options) or file_name(source).endswith(_POSE_FILE)):
-        return _read_matrix_files(source, reading, options)
+        model = None if reading.format == "matrix" else _in_project(source, options)
+        if model is None:
+            return _read_matrix_files(source, reading, options)
     table, kind = _read_file(model or source, reading, options)
     arrays = table.array_names if isinstance(table, NpzTable) else []
     needs_order = "quaternion" in arrays or "quaternions" in arrays
@@ -267,7 +283,23 @@ def _read_table(
             f"{table.source} has no array 'quaternion' for quaternion_order. Leave that out."
         )
     convention = reading.convention or _CONVENTION_OF_FORMAT.get(kind)
-    return table, dataclasses.replace(reading, format=kind, convention=convention)
+    axes = reading.axes or ("opengl" if kind == "nerfstudio" else None)
+    return table, dataclasses.replace(reading, format=kind, convention=convention, axes=axes)
+
+
+def _in_project(folder: Location, options: StorageOptions) -> Location | None:
+    """Find the one file of poses that a tool keeps in its project's folder."""
+    found = [name for name in _IN_PROJECT if exists(join_path(folder, name), options)]
+    with suppress(InputError):  # which says that there is no such file
+        if found and list_files(
+            join_path(folder, f"*{_POSE_FILE}"), (".txt",), storage_options=options
+        ):
+            return None
+    if len({posixpath.splitext(name)[0] for name in found}) > 1:
+        raise InputError(
+            f"{display_path(folder)} holds several reconstructions: {some(found)}. Name one."
+        )
+    return join_path(folder, found[-1]) if found else None
 
 
 def _read_file(
@@ -275,12 +307,11 @@ def _read_file(
 ) -> tuple[InputTable, PoseFormat]:
     """Return one file's table, and its format."""
     suffix = suffix_of(source)
-    if suffix == ".bin":
-        raise InputError(
-            f"{display_path(source)} is binary. Export it with: colmap model_converter "
-            "--output_type TXT"
-        )
     kind = reading.format or _FORMAT_OF_SUFFIX.get(suffix)
+    if suffix == ".bin":
+        return reconstructions.colmap_cameras(source, options), "colmap"
+    if kind in ("nerfstudio", "opensfm") or (suffix == ".json" and not kind):
+        return reconstructions.json_cameras(source, kind, options)
     if kind == "npz" or (kind == "matrix" and suffix == ".npz"):
         quaternion = [f"q{letter}" for letter in reading.quaternion_order or "xyzw"]
         bundles = {**_BUNDLES, "quaternion": quaternion, "quaternions": quaternion}
@@ -306,8 +337,9 @@ def _read_matrix_files(
     }
     if reading.format not in (None, "matrix") or not (named or reading.format):
         raise InputError(
-            f"{display_path(source)} has no images.txt of COLMAP. Name a file or, if each text "
-            f"file holds one 4x4 matrix, give format='matrix'. That is assumed for *{_POSE_FILE}."
+            f"{display_path(source)} holds no model of COLMAP, nerfstudio or OpenSfM. Name a file "
+            "or, if each text file holds one 4x4 matrix, give format='matrix'. That is assumed "
+            f"for *{_POSE_FILE}."
         )
     convention = reading.convention or ("camera_to_world" if named else None)
     table = text_formats.matrix_files(source, named or files, options)

@@ -13,9 +13,20 @@ from ...io.store.folder import is_store
 from ...runs.sources import Reference, Source
 from ..vectors.dataset import vector_side
 from ..vectors.files import VectorSource
-from .dataset import PAIR_SIGN, convention_of, declare, holds_pairs, require_equal_rows
+from .dataset import (
+    ALL,
+    PAIR_SIGN,
+    asks_for_all,
+    convention_of,
+    declare,
+    holds_pairs,
+    named_like,
+    natural_key,
+    relative_poses,
+    require_equal_rows,
+)
 from .declaration import INPUTS, PoseOptions
-from .files import natural_key, read_poses
+from .files import read_poses
 from .times import at_reference_times
 
 
@@ -26,6 +37,10 @@ class PoseSource(VectorSource):
     options: PoseOptions = field(default_factory=PoseOptions)
 
     way_out = "If the labels are times, pair the nearest (--time-tolerance). Or rename them"
+
+    @property
+    def _has_pairs_file(self) -> bool:
+        return "pairs" in self.selection and not asks_for_all(self.selection["pairs"])
 
     def under(self, options: Any) -> Self:
         """Pair times as the options say. Those of 0.1.0 leave that to the flags."""
@@ -52,9 +67,11 @@ class PoseSource(VectorSource):
         reading, tolerance = {**pinned, **self.reading}, self.selection.get("time_tolerance")
         if is_store(self.path):
             return super().as_reference(samples, pinned)
-        if isinstance(samples, list | tuple) and "pairs" not in self.selection:
+        if isinstance(samples, list | tuple) and not self._has_pairs_file:
             if "pairs_step" in self.selection:
                 raise InputError("The protocol pins its frames or pairs. Leave --pairs-step out.")
+            if "pairs" in self.selection and PAIR_SIGN not in samples[0]:
+                raise InputError("The protocol pins frames, and no pairs. Leave --pairs out.")
             return self._read_labels(samples, reading)
         if tolerance is None or samples or "pairs" in self.selection or beside is None:
             return super().as_reference(samples, pinned)
@@ -70,8 +87,9 @@ class PoseSource(VectorSource):
             whole = replace(self, selection={})._open(self.reading, None, reference)
             return at_reference_times(whole, reference.dataset, self.options)
         pinned_pairs = reference.is_subset and holds_pairs(reference.dataset)
+        selection = self.selection.keys() - ({"pairs"} if self._has_pairs_file else set())
         try:
-            if is_store(self.path) or not (pinned_pairs or self.selection.keys() - {"pairs"}):
+            if is_store(self.path) or not (pinned_pairs or selection):
                 return super().as_prediction(reference)
             return self._read_labels(
                 reference.labels, self.reading, missing_ok=True, on_error="record"
@@ -89,21 +107,25 @@ class PoseSource(VectorSource):
         dataset = super().open_files(reading, samples, against)
         if against is not None:
             require_equal_rows(dataset, against.dataset)
+            return named_like(dataset, against.labels)
+        if dataset.attrs["reading"]["format"] == "opensfm" and not self._has_pairs_file:
+            return dataset.isel(sample=dataset["valid"].values)  # no pair of two reconstructions
         return dataset
 
     def apply_reading(self, store: xr.Dataset) -> xr.Dataset:
         """Let flags declare the convention and the axes of a store too."""
         others = dict(self.reading)
         convention, axes = others.pop("convention", None), others.pop("axes", None)
-        store = vector_side(
-            INPUTS, Source.apply_reading(replace(self, reading=others), store), "store"
-        )
+        is_all = asks_for_all(self.selection.get("pairs"))
+        rest = replace(self, reading=others, selection={} if is_all else self.selection)
+        store = vector_side(INPUTS, Source.apply_reading(rest, store), "store")
         if convention and (own := convention_of(store)) not in (None, convention):
             raise InputError(
                 f"The poses of {display_path(self.path)} are {own}. Leave convention out; to "
                 "invert poses, score them with compare_as."
             )
-        return declare(store, convention, axes)
+        store = declare(store, convention, axes)
+        return relative_poses(store, ALL) if is_all and not holds_pairs(store) else store
 
     def _read_labels(
         self, labels: Sequence[str], reading: Mapping[str, Any], **lenient: Any

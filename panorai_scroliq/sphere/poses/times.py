@@ -12,7 +12,7 @@ from ...core.errors import InputError, some
 from ...core.metrics import Bools, Floats, Indices
 from ..vectors.dataset import vector_side
 from ..vectors.files import picture_label, time_label
-from .dataset import holds_pairs, relative_at
+from .dataset import holds_pairs, named_like, relative_at
 from .declaration import INPUTS, PoseOptions
 
 GAP_STEPS = 10
@@ -73,7 +73,10 @@ def at_times(
 def at_reference_times(prediction: Any, reference: Any, options: PoseOptions) -> Any:
     """Label each predicted pose as the reference pose of its time, and drop any without one."""
     if options.time_tolerance is None:
-        return prediction
+        labelled = all(hasattr(side, "indexes") for side in (prediction, reference))
+        return (
+            named_like(prediction, reference.indexes.get("sample", ())) if labelled else prediction
+        )
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
     if options.listed_frames and holds_pairs(truth):  # which were paired as they were read

@@ -84,7 +84,7 @@ def test_every_format_gives_the_same_poses(write, name, content, options, conven
 
 def test_a_colmap_folder_and_names_with_spaces(tmp_path):
     (tmp_path / "images.bin").touch()
-    with pytest.raises(ps.InputError, match="model_converter"):
+    with pytest.raises(ps.InputError, match="is cut off"):
         ps.read_poses(tmp_path)
     (tmp_path / "images.txt").write_text(COLMAP.replace("1.5.jpg", "day 1/a b c.jpg"))
     assert ps.read_poses(tmp_path).sample.values.tolist() == ["day 1/a b c", "2"]
