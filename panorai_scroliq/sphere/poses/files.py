@@ -265,7 +265,7 @@ def _read_table(
     """Read a file or a folder as a table, and complete the reading from its format."""
     source = zip_as_folder(source, options)
     models = (join_path(source, name) for name in ("images.txt", "images.bin"))
-    model = next((path for path in models if exists(path, options)), None)
+    model: Location | None = next((path for path in models if exists(path, options)), None)
     if model is None and (is_folder(source, options) or file_name(source).endswith(_POSE_FILE)):
         model = None if reading.format == "matrix" else _in_project(source, options)
         if model is None:
