@@ -55,7 +55,7 @@ def link_pages(app, page, source):
     """Point links to those pages, which the repository does not have."""
 
     def linked(table):
-        return re.sub(r"(?m)^\| (`(\w+).*?`)", rf"| [\1](api/{table[1]}.\2.rst)", table[0])
+        return re.sub(r"(?m)^- (`(\w+).*?`)", rf"- [\1](api/{table[1]}.\2.rst)", table[0])
 
     source[0] = source[0].replace("](../notebooks/", "](notebooks/")
     if page == "api":

@@ -50,35 +50,29 @@ SOURCES = {
 
 def source_of(evaluator, metric):
     own = SOURCES.get(evaluator, {})
-    return next((source for names, source in own.items() if re.fullmatch(names, metric)), "ours")
+    return next((source for names, source in own.items() if re.fullmatch(names, metric)), "")
 
 
 def metric_table(name):
-    evaluator = EVALUATORS[name]
-    rows = [
-        [
-            metric.name + " *" * (not metric.default),
-            metric.definition,
-            metric.unit_in("input") or "-",
-            metric.better or "-",
-            "undefined" if metric.empty is None else f"{metric.empty:g}",
-            "yes" if metric.formula or metric.reduces else "no",
-            source_of(name, metric.name),
-        ]
-        for metric in evaluator.declare(evaluator.options(**OPTIONS.get(name, {})))
-    ]
-    return as_markdown(
-        Table(["Metric", "Formula", "Unit", "Better", "Empty set", "Pools", "Source"], rows)
-    )
+    evaluator, rows = EVALUATORS[name], []
+    for metric in evaluator.declare(evaluator.options(**OPTIONS.get(name, {}))):
+        arrow = {"higher": " ↑", "lower": " ↓", None: ""}[metric.better]
+        unit = metric.unit_in("input") and f" ({metric.unit_in('input')})"
+        remarks = [] if metric.empty is None else [f"empty: {metric.empty:g}"]
+        remarks += [] if metric.formula or metric.reduces else ["unpooled"]
+        title = metric.name + "*" * (not metric.default) + arrow + unit
+        rows.append([title, "; ".join([metric.definition, *remarks]), source_of(name, metric.name)])
+    columns = ["Metric", "Formula", "Source"][: 3 if name in SOURCES else 2]
+    return as_markdown(Table(columns, [row[: len(columns)] for row in rows]))
 
 
 def name_table(module_name):
     module = ps if module_name == "ps" else getattr(ps, module_name)
-    lines = ["| Name | What it does |", "|---|---|"]
+    lines = []
     for name in sorted(module.__all__, key=str.lower):
         if not inspect.ismodule(item := getattr(module, name)):
             summary = inspect.getdoc(item).split("\n\n")[0].replace("``", "`").replace("\n", " ")
-            lines.append(f"| `{name}{arguments(item)}` | {summary.replace('|', '&#124;')} |")
+            lines.append(f"- `{name}{arguments(item)}`: {summary}")
     return "\n".join(lines) + "\n"
 
 
