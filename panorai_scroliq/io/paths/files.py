@@ -114,7 +114,8 @@ def remote_errors(location: Location) -> Iterator[None]:
         name = display_path(os.fspath(location))
         if isinstance(error, FileNotFoundError):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name) from None
-        raise OSError(f"{name} cannot be reached: {describe_error(error)}") from None
+        cause = describe_error(error).removeprefix(f"{name} cannot be reached: ")
+        raise OSError(f"{name} cannot be reached: {cause}") from None
 
 
 def filesystem(

@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 from fsspec.implementations.http import HTTPFileSystem
@@ -43,6 +44,13 @@ class RetryingHTTP(HTTPFileSystem):
         super().__init__(
             client_kwargs={"middlewares": [_retry], **(client_kwargs or {})}, **options
         )
+
+    def encode_url(self, url: str) -> Any:
+        """Send a query as it was given, since a signature may cover its very spelling."""
+        path, mark, query = url.partition("#")[0].partition("?")
+        query = quote(query, safe="%!$&'()*+,/:;=?@")
+        encoded = super().encode_url(path)
+        return type(encoded)(f"{encoded}{mark}{query}", encoded=True)
 
     def _raise_not_found_for_status(self, response: Any, url: str) -> None:
         if response.status == 403:

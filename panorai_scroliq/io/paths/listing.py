@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from unicodedata import normalize
+from urllib.parse import unquote
 from zipfile import BadZipFile
 
 from ...core.canonical import no_pointer
@@ -281,12 +282,17 @@ def _existing_part(
                 details = system.info(head + query)
         except (FileNotFoundError, NotADirectoryError):
             if not re.search(r"[*?[]", head):
+                unlisted = ", or is a folder that its server does not list" * (
+                    "http" in system.protocol
+                )
                 raise InputError(
-                    f"{display_path(source)} does not exist. Check the path."
+                    f"{display_path(source)} does not exist{unlisted}. Check the path."
                 ) from None
             head = posixpath.dirname(head)
             continue
         glob = path[len(head) :].lstrip("/")
+        if details.get("mimetype") == "text/html":  # a web server's listing
+            details = {"type": "directory"}
         if glob and details["type"] != "directory":
             raise InputError(
                 f"{display_path(source)} does not exist: {display_path(head)} is a file. "
@@ -325,4 +331,4 @@ def _walk_remote(
     for path, details in system.find(folder, maxdepth=depth, detail=True).items():
         name = path.removeprefix(folder).lstrip("/")
         if "/." not in f"/{name}":
-            yield name, details
+            yield unquote(name) if "http" in system.protocol else name, details

@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
+from typing import Any
 from unicodedata import normalize
 
+from ...core.canonical import parse_json
 from ...core.errors import InputError, UnmatchedError, some
 from ...core.options import distinct_names, sequence
 from ...core.pairing import case_hint, spelled_as
@@ -24,6 +26,7 @@ _HEADING = (
     r'(_?(path|name|id))?"?'
 )
 _HEADER = re.compile(rf"{_HEADING}(?P<more>[\s,;]+{_HEADING}([\s,;].*)?)?[\s,;]*", re.IGNORECASE)
+_ID_KEY = re.compile(r"(.*[\W_])?(id|(file)?name|label|sample|scene|house|area|room|frame)", re.I)
 _MAX_LINE = 10_000
 _MAX_TITLE_LINES = 100
 
@@ -119,15 +122,19 @@ def require_found(
 
 
 def _read_split(
-    location: Location, options: StorageOptions, known: Container[str] = ()
+    location: Location, options: StorageOptions, known: Mapping[str, str]
 ) -> list[tuple[int, str]]:
     """Return a split file's numbered lines, without empty ones, comments, a title and a header.
 
     A line that is a ``known`` name is kept, whatever it looks like.
     """
     text, shown = read_text(location, options), display_path(location)
+    if suffix_of(location) == ".json":
+        return list(enumerate(_json_as_lines(text, shown), 1))
     if suffix_of(location) in (".yaml", ".yml"):
         text = _yaml_as_lines(text, shown)
+    elif stated := re.match(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', text, re.IGNORECASE):  # for Excel
+        text = text[stated.end() :].replace(stated[1], stated[1] if stated[1] in ",;" else "\t")
     lines: list[tuple[int, str]] = []
     for number, raw in enumerate(text.splitlines(), 1):
         line = normalize("NFC", raw.strip())
@@ -148,12 +155,53 @@ def _read_split(
     return lines
 
 
-def _is_header(line: str, above: Sequence[str], known: Container[str]) -> bool:
-    """Recognise a header. One of several columns may have a title above it, which is no sample."""
+def _is_header(line: str, above: Sequence[str], known: Mapping[str, str]) -> bool:
+    """Recognise a header. It may have a title above it, which is no sample."""
     match = _HEADER.fullmatch(line)
     if not match or not above:
         return bool(match)
-    return bool(match["more"]) and not any(_is_path(x) or _unquote(x) in known for x in above)
+    # A title has words, or stands above several columns. A slash among words is a date's.
+    is_title = (
+        not _EXTENSION.search(_unquote(x))
+        if " " in _unquote(x)
+        else match["more"] and not _is_path(x)
+        for x in above
+    )
+    return all(is_title) and not any(_labels_in(x, known, 1) for x in above)
+
+
+def _json_as_lines(text: str, source: str) -> list[str]:
+    """Turn a list of labels, of rows or of records into lines. It may be a mapping's only value."""
+    entries = parse_json(text, source)
+    if isinstance(entries, dict) and len(entries) == 1:
+        (entries,) = entries.values()
+    if not isinstance(entries, list) or not entries:
+        found = f", but has the keys {some(entries)}" if isinstance(entries, dict) else ""
+        raise InputError(f"The split {source} is no list of samples{found}. Save one such list.")
+    lines = [normalize("NFC", "\t".join(_json_cells(entry))) for entry in entries]
+    for number, line in enumerate(lines, 1):
+        if not 0 < len(line) <= _MAX_LINE:
+            raise InputError(
+                f"Entry {number} of {source} names no sample. Give a label, a path, or a record "
+                f"with paths or with keys such as name and scan_id, in {_MAX_LINE:,} characters."
+            )
+    return lines
+
+
+def _json_cells(entry: Any) -> list[str]:
+    """Return an entry's cells. A record gives its files or, without any, its IDs as one path."""
+    if not isinstance(entry, dict):
+        return [
+            str(x) for x in (entry if isinstance(entry, list) else [entry]) if type(x) in (str, int)
+        ]
+    values = [
+        x for own in entry.values() for x in (own.values() if isinstance(own, dict) else [own])
+    ]
+    files = [x for x in values if isinstance(x, str) and _EXTENSION.search(x)]
+    ids = _json_cells(
+        [x for key, x in entry.items() if _ID_KEY.fullmatch(key) or _HEADER.fullmatch(key)]
+    )
+    return files or ["/".join(ids)]
 
 
 def _yaml_as_lines(text: str, source: str) -> str:
@@ -180,7 +228,7 @@ def split_entries(samples: Samples, options: StorageOptions) -> list[list[str]]:
     """Return the cells of each entry of a list or a split file, where no labels are known yet."""
     if not isinstance(samples, str | os.PathLike):
         return [[str(entry)] for entry in sequence("samples", samples)]
-    return [_cells(line) for _, line in _read_split(samples, options)]
+    return [_cells(line) for _, line in _read_split(samples, options, {})]
 
 
 def _cells(line: str) -> list[str]:
@@ -200,17 +248,18 @@ def _match_split(
     """Return each line of a split file with its label, or with None if there is no such sample."""
     asked: dict[str, str | None] = {}
     first_seen: dict[str, int] = {}
+    one, two = ("Entry", "Entries") if suffix_of(location) == ".json" else ("Line", "Lines")
     for number, line in _read_split(location, options, known):
         found = _labels_in(line, known, column)
         if len(found) > 1:
             raise InputError(
-                f"Line {number} of {display_path(location)} names several samples: {some(found)}. "
+                f"{one} {number} of {display_path(location)} names several samples: {some(found)}. "
                 'Give one on each line, or the two columns "rgb depth".'
             )
         label = asked[line] = found[0] if found else None
         if (first := first_seen.setdefault(label or line, number)) != number:
             raise InputError(
-                f"Lines {first} and {number} of {display_path(location)} both name "
+                f"{two} {first} and {number} of {display_path(location)} both name "
                 f"{label or line!r}. Give each sample once."
             )
     return asked
@@ -253,4 +302,4 @@ def _label_of(path: str, known: Mapping[str, str]) -> str | None:
         end = "/".join(parts[start:])
         if label := known.get(end) or known.get(_EXTENSION.sub("", end)):
             return label
-    return None
+    return known.get("_".join(parts))  # as a pattern joins its groups

@@ -1,6 +1,6 @@
 """Decoding the bytes of a file in any of the formats."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
 
@@ -28,20 +28,22 @@ def needs_whole_file(beginning: bytes) -> bool:
     )
 
 
-def describe(content: bytes, key: str | None) -> Header:
-    """Read and check a header."""
+def describe(content: bytes, key: str | None, layers: Sequence[str] = ()) -> Header:
+    """Read and check a header. Without a key, an EXR file gives the first of ``layers``."""
     with format_of(content) as module:
         if key is not None and module not in _WITH_KEYS:
             raise SampleError(
                 f"is a {module.NAME} file, which has no parts to name. Leave key out."
             )
-        return module.describe(content, key)
+        return (
+            exr.describe(content, key, layers) if module is exr else module.describe(content, key)
+        )
 
 
-def decode(content: bytes, key: str | None) -> Picture:
+def decode(content: bytes, key: str | None, layers: Sequence[str] = ()) -> Picture:
     """Read the pixels of a file whose header has been checked."""
     with format_of(content) as module:
-        return module.decode(content, key)
+        return exr.decode(content, key, layers) if module is exr else module.decode(content, key)
 
 
 @contextmanager

@@ -32,6 +32,8 @@ class Header:
     dtype: np.dtype[Any]
     palette: bytes = field(default=b"", compare=False, repr=False)
     """The red, green and blue of each index, if the pixels are indices."""
+    log_steps: tuple[float, float] | None = field(default=None, compare=False, repr=False)
+    """What 1 and 65534 stand for, if the pixels are MoGe's logarithmic steps."""
 
     def __post_init__(self) -> None:
         size = f"{self.width}x{self.height}"
@@ -68,6 +70,8 @@ class Picture:
     alpha: NDArray[Any] | None = None
     palette: NDArray[np.uint8] | None = None
     """256 colours, if the pixels are indices."""
+    log_steps: tuple[float, float] | None = None
+    """See `Header.log_steps`."""
 
     @classmethod
     def of(cls, array: NDArray[Any], *, has_alpha: bool = False) -> "Picture":
@@ -92,7 +96,8 @@ class Picture:
     def header(self) -> Header:
         """The header that describes these pixels."""
         height, width, channels = self.pixels.shape
-        return Header(height, width, channels if self.palette is None else 3, self.pixels.dtype)
+        channels = channels if self.palette is None else 3
+        return Header(height, width, channels, self.pixels.dtype, log_steps=self.log_steps)
 
 
 def _three_axes(shape: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:

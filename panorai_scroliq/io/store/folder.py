@@ -15,9 +15,11 @@ from ..paths.files import (
     StorageOptions,
     describe_error,
     display_path,
+    file_size,
     filesystem,
     is_url,
     join_path,
+    split_url,
     write_new,
     zip_as_folder,
 )
@@ -173,4 +175,11 @@ class Folder:
 def is_store(path: Location, storage_options: StorageOptions = None) -> bool:
     """Tell whether a path or URL is a zarr store: ours, finished or not, or another program's."""
     keys = [METADATA, MANIFEST, ".zgroup", ".zarray"]
-    return any(file is not None for file in Folder.at(path, storage_options).read_all(keys))
+    folder = Folder.at(path, storage_options)
+    try:
+        return any(file is not None for file in folder.read_all(keys))
+    except StoreError:
+        # A URL that is signed for one file refuses all that would lie below it.
+        if split_url(folder.location)[1] and file_size(folder.location, storage_options):
+            return False
+        raise

@@ -66,6 +66,11 @@ def zarr_store(folder: Folder) -> LocalStore | FsspecStore:
 
 def _lists(folder: Folder) -> bool:
     """Tell whether a store's arrays can be listed. Plain HTTP and some buckets list nothing."""
+    if folder.location.startswith(("http://", "https://")):
+        with suppress(StoreError):  # for a folder, a server has any error or a page of its own
+            inside = (folder / name for name in folder.names())
+            return any(one.read(METADATA) or one.read(".zarray") for one in inside)
+        return False
     system, path = filesystem(folder.location, folder.storage_options)
     with suppress(PermissionError, FileNotFoundError):
         return bool(system.ls(path, detail=False))

@@ -13,6 +13,7 @@ class Image(Meaning):
     """Grey or colour channels. Integers stay as they are unless there is a scale."""
 
     has_channels = True
+    layers = ("RGB", "combined", "image", "rgba", "color", "Y")
     split_column = 0
 
     def validate_header(self, header: Header) -> Header:

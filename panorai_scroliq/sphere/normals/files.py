@@ -54,6 +54,7 @@ class Normals(Meaning):
 
     has_channels = True
     rolls = False
+    layers = ("normal", "normals", "N", "XYZ", "RGB")
 
     def validate_header(self, header: Header) -> Header:
         """Refuse numbers whose encoding is not declared, or is another."""

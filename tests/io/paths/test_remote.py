@@ -5,7 +5,8 @@ import pickle
 import shutil
 import threading
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -18,6 +19,7 @@ import panorai_scroliq as ps
 from panorai_scroliq.io.paths import files, http
 from panorai_scroliq.io.paths import s3 as s3_module
 from panorai_scroliq.io.paths.listing import list_files
+from panorai_scroliq.io.store.folder import is_store
 from panorai_scroliq.scroll.checks.volumes import open_volume
 
 
@@ -27,6 +29,7 @@ class Plain(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, urlsplit(self.path).path
         server.asked[path] += 1
+        server.last = self.path
         server.signed |= "Authorization" in self.headers
         file = server.folder / path.lstrip("/")
         status = server.fault(path) or (200 if file.is_file() else server.absent)
@@ -132,6 +135,42 @@ def test_stores_are_read_from_a_server_that_lists_nothing(server, tmp_path, abse
     dataset.to_zarr(tmp_path / "theirs", zarr_format=2, consolidated=True)
     for name in "ours", "theirs":
         assert ps.open_store(f"{server.url}/{name}").v.values.tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("answer", [400, 401, 500, "a page"])
+def test_a_consolidated_store_needs_no_answer_for_its_folder(server, tmp_path, answer):
+    class Folders(Plain):
+        def do_GET(self):
+            if not (tmp_path / self.path.lstrip("/")).is_dir():
+                return super().do_GET()
+            self.path = "/page"
+            return super().do_GET() if answer == "a page" else self.send_error(answer)
+
+        do_HEAD = do_GET
+
+    (tmp_path / "page").write_text('<a href="about.html">About</a>')
+    server.RequestHandlerClass = Folders
+    depth = xr.Dataset({"depth": (("lat", "lon"), np.full((2, 4), 3.0))})
+    depth.to_zarr(tmp_path / "d.zarr", zarr_format=2, consolidated=True)
+    assert ps.read_panoramas(f"{server.url}/d.zarr").value.mean() == 3
+
+
+def test_a_url_that_is_signed_for_one_file_is_read(server, tmp_path):
+    np.save(tmp_path / "a.npy", np.full((2, 4), 3.0))
+    signed = "/a.npy?sig=a%2Fb%3D&until=12%3A00"
+    server.fault = lambda path: 403 * (path != "/a.npy")
+    assert not is_store(server.url + signed)
+    assert ps.read_panoramas(server.url + signed).value.mean() == 3
+    assert server.last == signed
+
+
+def test_a_folder_that_a_web_server_lists_is_read(server, tmp_path):
+    (tmp_path / "set" / "sub").mkdir(parents=True)
+    np.save(tmp_path / "set" / "sub" / "a b.npy", np.full((2, 4), 3.0))
+    with pytest.raises(ps.InputError, match="a folder that its server does not list"):
+        ps.read_panoramas(f"{server.url}/set")
+    server.RequestHandlerClass = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    assert ps.read_panoramas(f"{server.url}/set").value.sel(sample="sub/a b").mean() == 3
 
 
 def test_a_bucket_that_may_not_be_listed_is_read(server, tmp_path):

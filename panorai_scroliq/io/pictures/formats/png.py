@@ -25,9 +25,25 @@ def describe(content: bytes, key: str | None) -> Header:
     width, height, depth, color, _ = _IHDR.unpack_from(content)
     palette = PngImageFile(io.BytesIO(content)).palette if color == _PALETTE else None
     dtype = np.dtype("u2" if depth == 16 else "u1")
-    return Header(
-        height, width, _CHANNELS[color], dtype, bytes(palette.palette) if palette else b""
-    )
+    colors = bytes(palette.palette) if palette else b""
+    steps = _log_steps(content) if (color, depth) == (_GREY, 16) else None
+    return Header(height, width, _CHANNELS[color], dtype, colors, steps)
+
+
+def _log_steps(content: bytes) -> tuple[float, float] | None:
+    """Read ``near`` and ``far`` from the text, as MoGe writes them, and apply its ``unit``."""
+    if b"Xtnear\0" not in content[: content.find(b"IDAT")]:
+        return None
+    text = PngImageFile(io.BytesIO(content)).info
+    if "far" not in text:
+        return None
+    near, far = (float(text[end]) * float(text.get("unit", 1)) for end in ("near", "far"))
+    if not 0 < near < far < np.inf:
+        raise SampleError(
+            f"has near={near:g} and far={far:g} in its text, which bound no logarithmic steps. "
+            "Export it again, or without that text."
+        )
+    return near, far
 
 
 def decode(content: bytes, key: str | None) -> Picture:
@@ -35,8 +51,11 @@ def decode(content: bytes, key: str | None) -> Picture:
     width, height, depth, color, interlaced = _IHDR.unpack_from(content)
     if content.rfind(b"\0\0\0\0IEND") < 0:
         raise SampleError("is cut off: the end of the PNG is missing. Copy or export it again.")
-    if (color, depth, interlaced) == (_GREY, 16, False):
-        return Picture(png16.decode(content, height, width)[..., None])
+    if (color, depth) == (_GREY, 16):
+        grey = (
+            imagecodecs.png_decode(content) if interlaced else png16.decode(content, height, width)
+        )
+        return Picture(np.atleast_3d(grey)[..., :1], log_steps=_log_steps(content))
     if color == _PALETTE:  # which libpng would turn into colours
         PngImageFile(io.BytesIO(content)).verify()
         image = PngImageFile(io.BytesIO(content))

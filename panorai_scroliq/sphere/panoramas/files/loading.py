@@ -79,13 +79,13 @@ def common_header(
 
 def read_header(file: File, meaning: Meaning, storage_options: StorageOptions) -> Header:
     """Read the header of a file, from its first bytes if they are enough."""
-    content = file.read(storage_options, HEADER_BYTES)
+    content, key = file.read(storage_options, HEADER_BYTES), meaning.reading.key
     if len(content) == HEADER_BYTES:
         if not decoding.needs_whole_file(content):
             with suppress(SampleError):  # metadata may put the size further in
-                return decoding.describe(content, meaning.reading.key)
+                return decoding.describe(content, key, meaning.layers)
         content = file.read(storage_options)
-    return decoding.describe(content, meaning.reading.key)
+    return decoding.describe(content, key, meaning.layers)
 
 
 @contextmanager
@@ -134,8 +134,8 @@ class PictureLoader:
         """Read, check and decode one file."""
         content, key = file.read(self.storage_options), self.meaning.reading.key
         with name_in_errors(file), np.errstate(invalid="ignore"):
-            self._validate_header(decoding.describe(content, key))
-            picture = decoding.decode(content, key)
+            self._validate_header(decoding.describe(content, key, self.meaning.layers))
+            picture = decoding.decode(content, key, self.meaning.layers)
             self._validate_header(picture.header)
             stored = self.meaning.extract(picture)
         return (

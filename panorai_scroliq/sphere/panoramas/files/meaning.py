@@ -8,7 +8,7 @@ dtype. `Meaning.values` and `Meaning.validity` then widen that, a band of rows a
 import math
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,21 @@ class Meaning:
     """Which column names its files, in a split file whose lines are like "rgb.png depth.png"."""
     rolls: ClassVar[bool] = True
     """Whether shifting its columns gives the view of a turned camera. For vectors it does not."""
+    layers: ClassVar[tuple[str, ...]] = ()
+    """What its layer is called in an EXR file that has several, in the order of preference."""
+
+    @property
+    def reads_channels(self) -> bool:
+        """Whether one sample is stored with an axis of channels."""
+        return self.has_channels
+
+    def are_channels(self, planes: Array) -> bool:
+        """Tell whether a few planes of one array are one sample's channels, and not samples."""
+        return all(np.array_equal(planes[0], other, equal_nan=True) for other in planes[1:])
+
+    def with_holes_of(self, header: Header) -> Self:
+        """Add the invalid values that files with this validated header declare themselves."""
+        return self
 
     def validate_header(self, header: Header) -> Header:
         """Validate a header, and return the shape and the dtype that all files must share."""

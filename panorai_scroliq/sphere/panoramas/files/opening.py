@@ -170,7 +170,7 @@ def _open_one_size(files: Mapping[str, File], meaning: Meaning, selection: Selec
     """Open files that must all have one size, with any masks and confidences beside them."""
     listed, reading, options = list(files.values()), meaning.reading, selection.storage_options
     common = common_header(listed, meaning, options, selection.shape)
-    value, valid = PictureLoader(meaning, common, options).arrays(listed)
+    value, valid = PictureLoader(meaning.with_holes_of(common), common, options).arrays(listed)
     planes = {}
     paths: dict[str, str] = {}
     for name, kind in ("mask", BinaryMask), ("confidence", Confidence):

@@ -26,6 +26,7 @@ from ...geometry.grid import validate_lat_range
 
 LABEL_LIMIT = 2**31 - 1
 REDUCE_ZERO = "reduce_zero"
+POINTS = "points"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Encoding:
     """How a dataset stores its values."""
 
     stored: Literal["uint8", "uint16", "float"]
-    scale: float
+    scale: float | None
+    """None if it leaves the scale and the units to be declared."""
     invalid: float | None
     """The stored value that means "no data"."""
     invalid_from: float | None = None
@@ -45,6 +47,7 @@ ENCODINGS = {
     "matterport3d": Encoding("uint16", 1 / 4000, invalid=0),
     "structured3d": Encoding("uint16", 1 / 1000, invalid=0),
     "3d60": Encoding("float", 1.0, invalid=0, invalid_from=1e6),
+    POINTS: Encoding("float", None, invalid=None),
 }
 
 _STEPS = {
@@ -75,7 +78,7 @@ class PanoramaReading(ReadingWithPaths):
     encoded_units: ClassVar[str | None] = "m"
 
     encoding: str | None = None
-    """How a dataset stores range: stanford2d3d, matterport3d, structured3d or 3d60."""
+    """How range is stored: stanford2d3d, matterport3d, structured3d, 3d60, or points (x, y, z)."""
     scale: float | None = None
     """The factor from stored numbers to values, such as 0.001 from millimetres to metres."""
     invalid: Sequence[float] | None = None
@@ -91,7 +94,7 @@ class PanoramaReading(ReadingWithPaths):
     colors: Any = None
     """For labels stored as colours: a JSON file such as {"#804080": 0, "70,70,70": 1}."""
     key: str | None = None
-    """The array of an npz, HDF5 or MATLAB file, or the channel of an EXR file, among several."""
+    """The array of an npz, HDF5 or MATLAB file, or the layer or channel of an EXR file."""
     mask: str | None = None
     """Which pixels are valid: another key of the same files, or files that pair by label."""
     confidence: str | None = None
@@ -119,7 +122,7 @@ class PanoramaReading(ReadingWithPaths):
         self._check("confidence", _key_or_path)
         self._check("labels", _labels)
         self._check("dataset", lambda _, given: dataset_named(given).name)
-        if self.encoding is not None:
+        if self.encoding not in (None, POINTS):
             if self.scale is not None or self.units not in (None, "m"):
                 raise InputError(
                     f"The encoding {self.encoding} fixes the scale, and gives metres ('m'). "
@@ -168,7 +171,7 @@ class PanoramaReading(ReadingWithPaths):
     @property
     def factor(self) -> float | None:
         """The scale, whether it was given or comes from the encoding."""
-        return self.encodings[self.encoding].scale if self.encoding else self.scale
+        return self.scale or (self.encodings[self.encoding].scale if self.encoding else None)
 
     @property
     def invalid_values(self) -> tuple[float, ...]:

@@ -41,6 +41,7 @@ from .reading import PanoramaReading
 
 MAX_STACK_BYTES = 8_000_000_000
 """The limit for a stack that must be read whole. A local npy file is read sample by sample."""
+_NETCDF = ".nc", ".nc4"
 _LAZILY: dict[str, Any] = {"dask": "parallelized", "dask_gufunc_kwargs": {"allow_rechunk": True}}
 
 
@@ -49,9 +50,10 @@ def open_stacked(
 ) -> xr.Dataset | None:
     """Open a store, a netCDF file or a stack as it is stored. Return None for anything else."""
     suffix = suffix_of(source)
-    if suffix == ".zip" or not file_size(source, options):
+    # By its size alone, a server's page for a folder would pass for a file.
+    if suffix not in (*decoding.SUFFIXES, *_NETCDF) or not file_size(source, options):
         return open_dataset(source, options) if is_store(source, options) else None
-    if suffix in (".nc", ".nc4"):
+    if suffix in _NETCDF:
         return _open_netcdf(source, options)
     if suffix not in (".npy", ".npz", *hdf5.SUFFIXES) or meaning.reading.pattern:
         return None
@@ -64,7 +66,7 @@ def open_stacked(
         with name_in_errors(file), decoding.format_of(content) as module:
             shape, dtype = module.shape_of(content, key) if hasattr(module, "array") else ((), None)
             axes = [n for n in shape if n != 1]
-            if len(axes) < (4 if meaning.has_channels else 3):
+            if len(axes) < (4 if meaning.reads_channels else 3):
                 return None
             if not mapped and math.prod(shape) * np.dtype(dtype).itemsize > MAX_STACK_BYTES:
                 raise SampleError(f"holds over {MAX_STACK_BYTES:,} bytes. Save it as npy or zarr.")
@@ -73,7 +75,7 @@ def open_stacked(
             return da.from_array(array, chunks, name=False, meta=np.empty(0, dtype)).squeeze()
 
     value = stack(reading.key)
-    if value is None or not _is_stack(value, samples):
+    if value is None or not _is_stack(value, meaning, samples):
         return None
     arrays = {reading.key or "value": value}
     for key in filter(None, (reading.mask, reading.confidence)):
@@ -91,7 +93,7 @@ def open_stacked(
     )
 
 
-def _is_stack(array: da.Array, samples: Samples | None) -> bool:
+def _is_stack(array: da.Array, meaning: Meaning, samples: Samples | None) -> bool:
     """Return whether an array holds several samples, and not the channels of one."""
     if array.ndim > 3 or array.shape[-1] <= MAX_CHANNELS:
         return array.ndim == 4
@@ -99,8 +101,7 @@ def _is_stack(array: da.Array, samples: Samples | None) -> bool:
         return True
     if samples is not None and len(split_entries(samples, None)) == len(array):
         return True
-    first, *others = array[:3].compute()
-    return not all(np.array_equal(first, other, equal_nan=True) for other in others)
+    return not meaning.are_channels(array[:3].compute())
 
 
 class _MappedFile:
@@ -135,6 +136,9 @@ def _open_netcdf(source: Location, options: StorageOptions) -> xr.Dataset:
 def _rename_axes(store: xr.Dataset, key: str) -> xr.Dataset:
     """Take the last two axes for rows and columns, and a third for the samples."""
     store = store.rename({d: d[:3] for d in ("latitude", "longitude") if d in store.dims})
+    last = store[key].dims[3:]
+    if store[key].shape[3:] == (3,) and "channel" not in store.dims and last != ("lon",):
+        store = store.rename({last[0]: "channel"})
     dims = [dim for dim in store[key].dims if dim != "channel"]
     if not {"lat", "lon"} <= set(dims) and len(dims) in (2, 3):
         store = store.drop_vars(dims[-2:], errors="ignore").rename(
@@ -161,16 +165,17 @@ def read_stored(
     if "lat_north" in store.variables:
         store = with_doubt(store, doubt_of_grid(store))
     stored = store[key]
+    channel = ["channel"] if "channel" in stored.dims else []
     try:
-        meaning.validate_header(Header(1, 1, 1, stored.dtype))
+        channels = min(stored.sizes["channel"], MAX_CHANNELS) if channel else 1
+        meaning.validate_header(Header(1, 1, channels, stored.dtype))
     except SampleError as fault:
         raise InputError(f"{name} {fault}") from None
-    channel = ["channel"] if "channel" in stored.dims else []
     kept = channel if meaning.has_channels else []
     value = xr.apply_ufunc(
-        partial(_values, meaning, name, len(kept)),
+        partial(_values, meaning, name, len(channel)),
         stored,
-        input_core_dims=[kept],
+        input_core_dims=[channel],
         output_core_dims=[kept],
         output_dtypes=[meaning.values(np.empty(0, stored.dtype)).dtype],
         **_LAZILY,
@@ -221,7 +226,8 @@ def _values(meaning: Meaning, name: str, channel_axes: int, block: Array) -> Arr
     picture = Picture(block.reshape(-1, 1, block.shape[-1] if channel_axes else 1))
     try:
         with np.errstate(invalid="ignore", over="ignore"):
-            return meaning.values(meaning.extract(picture)).reshape(block.shape)
+            values = meaning.values(meaning.extract(picture))
+        return values.reshape(block.shape[: block.ndim - (channel_axes > meaning.has_channels)])
     except SampleError as fault:
         raise InputError(f"{name} {fault}") from None
 
