@@ -90,8 +90,8 @@ def test_a_pfm_pixel_may_begin_with_white_space(tmp_path):
 
 @pytest.mark.parametrize("write", [npz, exr])
 def test_key_chooses_among_several_arrays(tmp_path, write):
-    content = write(depth=FLOAT, confidence=FLOAT + 1)
-    np.testing.assert_array_equal(read(tmp_path, "a.npz", content, key="depth"), FLOAT)
+    content = write(far=FLOAT, confidence=FLOAT + 1)
+    np.testing.assert_array_equal(read(tmp_path, "a.npz", content, key="far"), FLOAT)
     for key in (None, "range"):
         with pytest.raises(SampleError, match=r"'confidence'.* with key"):
             read(tmp_path, "a.npz", content, key=key)

@@ -96,7 +96,7 @@ def test_float32_files_do_not_round_their_neighbours(tmp_path):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (ONES.astype("u2"), {}, "stanford2d3d, matterport3d, structured3d, 3d60"),
+        (ONES.astype("u2"), {}, "stanford2d3d, matterport3d, structured3d"),
         (ONES, {"encoding": "structured3d"}, "holds float32, but the encoding"),
         (BYTES, {"encoding": "structured3d"}, "holds uint8, but the encoding"),
         (ONES.astype("u2"), {"encoding": "3d60"}, "stored as float"),
