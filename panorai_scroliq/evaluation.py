@@ -2,6 +2,12 @@
 
 from .core.protocol import EvaluationProtocol
 from .core.record import EvaluationRecord
+from .mesh.comparison.single import (
+    SurfaceReconstructionEvaluation,
+    SurfaceReconstructionEvaluationReport,
+    aggregate_surface_reconstruction,
+    evaluate_surface_reconstruction,
+)
 from .sphere.features.single import FeatureEvaluation, evaluate_features
 from .sphere.geometry.grid import solid_angle_weights
 from .sphere.poses.single import PoseEvaluation, evaluate_pose
@@ -15,9 +21,13 @@ __all__ = [
     "EvaluationRecord",
     "FeatureEvaluation",
     "PoseEvaluation",
+    "SurfaceReconstructionEvaluation",
+    "SurfaceReconstructionEvaluationReport",
+    "aggregate_surface_reconstruction",
     "evaluate_binary_regions",
     "evaluate_features",
     "evaluate_pose",
     "evaluate_radial_range",
+    "evaluate_surface_reconstruction",
     "solid_angle_weights",
 ]

@@ -13,9 +13,14 @@ class AmbiguousError(InputError):
     """A file needs a declaration. That is no fault of a model, so it never fails just a sample."""
 
 
+def is_as_declared() -> bool:
+    """Tell whether files are being read `as_declared`."""
+    return _as_declared.get()
+
+
 def refuse_ambiguous(message: str) -> None:
     """Raise, unless files are being read `as_declared`."""
-    if not _as_declared.get():
+    if not is_as_declared():
         raise AmbiguousError(message)
 
 

@@ -43,7 +43,9 @@ class MeshOptions(SampleOptions):
     def steps(self, unit: str) -> Iterator[str]:
         """See `Options.steps`."""
         points = f"about {self.area_points:,} points of each mesh"
-        weights = "by area" if self.weighting == "area" else "equally"
+        weights = (
+            "by area, or all points of a cloud equally" if self.weighting == "area" else "equally"
+        )
         yield f"measure distances at {points if self.area_points else 'the vertices'}"
         yield f"weight them {weights}"
         yield f"match points within {digits(self.threshold)}{unit}"
@@ -139,7 +141,7 @@ EVALUATOR = Evaluator(
     lambda _: METRICS,
     STATISTICS,
     function=lambda: mesh.mesh_metrics,
-    subject="meshes against reference meshes",
+    subject="meshes or point clouds against references",
     example="--threshold 0.05",
     inputs=Inputs(
         source=lambda: mesh.MeshSource,

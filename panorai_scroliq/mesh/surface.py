@@ -92,7 +92,7 @@ class GridMesh:
 
 @dataclass(frozen=True)
 class TriangleMesh:
-    """Vertices, and three vertex numbers for each triangle."""
+    """Vertices, and three vertex numbers for each triangle. Without any, it is a point cloud."""
 
     vertices: Floats
     faces: Indices
@@ -103,6 +103,13 @@ class TriangleMesh:
     """Texture coordinates over (face, corner, axis), or NaN, if they were asked for."""
     steps: tuple[float, float] = (1.0, 1.0)
     """The base voxels in a voxel of the file, which is taken for the unit of ``uv``."""
+    normals: Floats | None = field(default=None, kw_only=True)
+    """Those that the file of a point cloud states, of any length."""
+
+    @classmethod
+    def cloud(cls, xyz: Floats, normals: Floats | None = None) -> Self:
+        """Take points without faces."""
+        return cls(xyz, np.empty((0, 3), np.int64), normals=normals)
 
     @classmethod
     def of_points(cls, xyz: Floats) -> Self:

@@ -10,6 +10,7 @@ import igl.copyleft.cgal
 import numpy as np
 import tifffile
 import zarr
+from scipy.spatial import cKDTree
 
 import panorai_scroliq as ps
 from panorai_scroliq.demo.spiral import Spiral
@@ -196,3 +197,21 @@ def bench_mesh_against_mesh(scratch):
     np.testing.assert_allclose(ours().chamfer, np.sqrt(libigl()).mean())
     times = best_times(ours, libigl, repeat=2, warm=False)
     yield time_ratio("Meshes of a million triangles from files, against libigl", *times, at_most=1)
+
+
+def bench_cloud_against_cloud(scratch):
+    """Two noisy scans of the walls of a room."""
+    rng = np.random.default_rng(0)
+    rays = rng.normal(size=(2, 1_000_000, 3))
+    a, b = rays / abs(rays).max(2, keepdims=True) * [4, 3, 1.5] + rng.normal(0, 0.01, rays.shape)
+
+    def ours():
+        return ps.mesh_metrics(a, b, threshold=0.02).compute().chamfer.item()
+
+    def scipy():
+        pairs = (a, b), (b, a)
+        return np.mean([cKDTree(other).query(one, workers=2)[0] for one, other in pairs])
+
+    np.testing.assert_allclose(ours(), scipy())
+    times = best_times(ours, scipy, repeat=2, warm=False)
+    yield time_ratio("A million points against a million, against cKDTree", *times, at_most=1)

@@ -15,7 +15,7 @@ KINDS = {
     "range": (".npy", npy(np.full((2, 4), 2.0)), "", ".gif"),
     "feature": (".csv", b"lon,lat\n10,20\n", "--threshold-deg 1", ".txt"),
     "layout": (".txt", ROOM, "--shape 512 1024", ".npy"),
-    "mesh": (".obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3", "--threshold 1", ".glb"),
+    "mesh": (".obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3", "--threshold 1", ".fbx"),
 }
 NFC, NFD = (normalize(form, "café") for form in ("NFC", "NFD"))
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"

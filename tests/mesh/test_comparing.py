@@ -235,24 +235,24 @@ def test_meshes_of_other_types_do_not_drop_out_of_a_reference(command, tmp_path,
     monkeypatch.chdir(tmp_path)
     write_tifxyz(tmp_path / "r" / "grid", SQUARE[[[0, 1], [3, 2]]] + 5)
     (tmp_path / "p").mkdir()
-    for name in "p/a.ply", "p/b.glb", "r/a.ply", "r/a.glb", "r/grid/export.stl":
+    for name in "p/a.ply", "p/a.stl", "r/a.ply", "r/a.glb", "r/grid/export.stl":
         trimesh.Trimesh(SQUARE, FACES).export(name)
     line = ["score", "mesh", "--prediction", "p", "--threshold", 1, "--json", "--reference"]
     assert command(*line, "r").json["summary"]["expected"] == 2  # copies are no samples
 
-    for name in "b.glb", "b.json", "c.STL", "d.ply.gz":
+    for name in "b.fbx", "b.json", "c.LAS", "d.ply.gz":
         (tmp_path / "r" / name).write_text("{}")
     refused = command(*line, "r")
-    assert (refused.code, "'b.glb', 'c.STL', 'd.ply.gz', of a type" in refused.err) == (2, True)
+    assert (refused.code, "'b.fbx', 'c.LAS', 'd.ply.gz', of a type" in refused.err) == (2, True)
     (tmp_path / "split.txt").write_text("a\n")
     for way_out in ["r/**/*.ply"], ["r", "--samples", "split.txt"]:
         assert command(*line, *way_out).json["summary"]["expected"] == 1
     assert ps.read_meshes("r", samples=["a"]).sizes["sample"] == 1
 
     (tmp_path / "r" / "e").mkdir()
-    for name in "floor.ply", "walls.glb":
-        trimesh.Trimesh(SQUARE, FACES).export(f"r/e/{name}")
-    with pytest.raises(ps.InputError, match=r"holds 'e/walls\.glb', of a type"):
+    for name in "floor.ply", "walls.fbx":
+        (tmp_path / "r" / "e" / name).touch()
+    with pytest.raises(ps.InputError, match=r"holds 'e/walls\.fbx', of a type"):
         ps.read_meshes("r", samples=["e"])
 
 

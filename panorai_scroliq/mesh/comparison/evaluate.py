@@ -51,10 +51,18 @@ class Shape:
         if any(one is not None for one in own):
             faces_of = [fan if one is None else one for fan, one in zip(fans, own, strict=True)]
             unfolded = concatenate_meshes(points, faces_of)[1]
-        if not len(faces):
+        clouds = [m for m in parts if isinstance(m, TriangleMesh) and _is_cloud(m)]
+        if clouds and len(clouds) < len(parts):
             raise SampleError(
-                f"{name} has no valid face. It may be a point cloud, or all masked. Give a surface."
+                f"{name} has both faces and a point cloud, such as cameras beside a scan. Keep "
+                "one of them in the sample."
             )
+        if not len(vertices if clouds else faces):
+            raise SampleError(f"{name} has no valid face or point. It may be all masked. Check it.")
+        normals = None
+        if any(one.normals is not None for one in clouds):
+            stated = [0 * one.vertices if one.normals is None else one.normals for one in clouds]
+            normals = np.nan_to_num(np.concatenate(stated), posinf=0, neginf=0)
         if observed is not None:
             observed = np.ravel(on_host(observed))
             if observed.dtype != bool or len(observed) != len(vertices):
@@ -62,7 +70,12 @@ class Shape:
                     f"The mask of {name} is {len(observed):,} of {observed.dtype}. Give a boolean "
                     f"for each of its {len(vertices):,} vertices."
                 )
-        return cls(name, TriangleMesh(vertices * scale, faces, unfolded), observed)
+        return cls(name, TriangleMesh(vertices * scale, faces, unfolded, normals=normals), observed)
+
+
+def _is_cloud(mesh: TriangleMesh) -> bool:
+    """Tell points from a grid that is all masked, whose ``unfolded`` says that it is none."""
+    return not len(mesh.faces) and mesh.unfolded is None
 
 
 def meshes_dataset(
@@ -84,11 +97,16 @@ def _load_or_error(load: Callable[[], Shape]) -> Shape | SampleError:
         return SampleError(str(error))
 
 
-def _shape_from_arrays(label: Any, data: Any) -> Shape:
+def shape_from_arrays(label: Any, data: Any) -> Shape:
+    """Check one sample of what `meshes` takes."""
     name = f"The mesh {label!r}"
     if isinstance(data, Surface):
         return Shape.of([part.load() for part in data.meshes], name)
-    vertices, faces = np.asarray(on_host(data[0]), np.float64), np.asarray(on_host(data[1]))
+    data = data if isinstance(data, tuple) else (data, None)
+    vertices = np.asarray(on_host(data[0]), np.float64)
+    faces = np.asarray(() if data[1] is None else on_host(data[1]))
+    if data[1] is not None and not faces.size:
+        raise SampleError(f"{name} has no valid face. For a point cloud, give the points alone.")
     faces = faces if faces.size else np.empty((0, 3), int)
     if vertices.shape[1:] != (3,) or faces.shape[1:] != (3,) or faces.dtype.kind not in "iu":
         raise SampleError(f"{name} has {vertices.shape} and {faces.shape}. Give (n, 3) of each.")
@@ -105,7 +123,8 @@ def meshes(data: Any, *, units: str | None = None) -> xr.Dataset:
     ----------
     data
         ``(vertices, faces)``, for a reference perhaps with a mask of observed vertices as a third;
-        or what `read_surface` returned; or a mapping of labels to such.
+        an (n, 3) array of points, or ``(points, None, mask)``; what `read_surface` returned; or a
+        mapping of labels to such.
     units
         Those of the coordinates, such as "m". A surface is in voxels.
 
@@ -125,13 +144,15 @@ def meshes(data: Any, *, units: str | None = None) -> xr.Dataset:
 def _label_meshes(data: Any, side: str, units: str | None = None) -> xr.Dataset:
     samples = data if isinstance(data, Mapping) else {side: data}
     for one in samples.values():
-        if not (isinstance(one, Surface) or (isinstance(one, tuple) and len(one) in (2, 3))):
+        is_points = len(getattr(one, "shape", ())) == 2
+        is_mesh = isinstance(one, tuple) and len(one) in (2, 3)
+        if not (is_points or is_mesh or isinstance(one, Surface)):
             raise InputTypeError(
                 f"The {side} is {one!r:.60}. Give what ps.read_meshes or ps.read_surface returned, "
-                "or (vertices, faces)."
+                "(vertices, faces), or an (n, 3) array of points."
             )
     voxels = all(isinstance(one, Surface) for one in samples.values())
-    dataset = meshes_dataset(_shape_from_arrays, samples, units or ("voxels" if voxels else None))
+    dataset = meshes_dataset(shape_from_arrays, samples, units or ("voxels" if voxels else None))
     return dataset if samples is data else dataset.assign_coords(sample=["mesh"])
 
 
@@ -160,7 +181,7 @@ def mesh_metrics(
         With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
     **options
         ``threshold`` is required. Means are over the area, however it is cut into triangles or,
-        with ``weighting="vertex"``, over the vertices.
+        with ``weighting="vertex"``, over the vertices. The points of a cloud count alike.
 
     Returns
     -------
@@ -253,7 +274,13 @@ def _require_like_size(
 
     A small patch of a large surface differs in size alone, and a stray face in its coordinates.
     """
-    factors = (predicted.area / truth.area) ** 0.5, predicted.reach / truth.reach
+    if predicted.area and truth.area:
+        size = (predicted.area / truth.area) ** 0.5
+    elif predicted.span and truth.span:
+        size = predicted.span / truth.span
+    else:  # a single point
+        return
+    factors = size, predicted.reach / truth.reach
     if min(factors) >= OTHER_UNITS or max(factors) <= 1 / OTHER_UNITS:
         flags = " and ".join(f"--{side}-units" for side in undeclared)
         raise InputError(
@@ -278,6 +305,8 @@ def _score_sample(
         return Outcome(sums, "failed", str(predicted))
     if predicted.masked:
         raise InputError("A mask narrows the reference alone. Give the prediction none.")
+    if type(predicted.tree) is not type(truth.tree):  # counts and areas would not pool
+        out = out.weighing(back.weight)
     sums |= {"predicted_weight": out.weight, "compared_weight": back.weight}
     sums |= {"accuracy_sum": out.total, "completeness_sum": back.total}
     sums |= {"precise_weight": out.near_weight, "recalled_weight": back.near_weight}
@@ -304,5 +333,6 @@ def _hash_sample(units: str | None, tolerate: bool, shape: Shape | SampleError) 
     header = header_bytes(
         {"units": units, "vertices": len(mesh.vertices), "faces": len(mesh.faces)}
     )
-    numbers = np.nan_to_num(mesh.vertices).astype("<f8"), mesh.faces.astype("<i8")
+    numbers = [np.nan_to_num(mesh.vertices).astype("<f8"), mesh.faces.astype("<i8")]
+    numbers += [] if mesh.normals is None else [mesh.normals.astype("<f8")]
     return hashlib.sha256(header + b"".join(n.tobytes() for n in numbers) + observed).hexdigest()

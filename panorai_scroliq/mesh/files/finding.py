@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 from ...core.errors import InputError, some
 from ...core.options import repeated
+from ...io.ambiguity import is_as_declared
 from ...io.paths.files import (
     Location,
     StorageOptions,
     display_path,
     file_name,
+    file_size,
     read_bytes,
     require_size,
     split_url,
@@ -22,9 +24,14 @@ from . import tifxyz
 
 OBJ, PLY = "obj", "ply"
 MESH_SUFFIXES = (f".{OBJ}", f".{PLY}")
+_FURTHER = (".glb", ".gltf", ".stl", ".off", ".pcd", ".xyz")
+_IF_ALONE = (".npy", ".mlp")
+"""Beside meshes, these are their masks and their viewer's projects."""
+ALIGNMENT = "scan_alignment.mlp"
+"""ETH3D's project, which places the scans of its folder."""
 _UNREAD = (
-    *(".glb", ".gltf", ".stl", ".off", ".fbx", ".dae", ".3ds", ".3mf", ".usd", ".usdz", ".vtk"),
-    *(".vtp", ".wrl", ".x3d", ".drc", ".pcd", ".xyz", ".las", ".laz", ".e57", ".obj.gz", ".ply.gz"),
+    *(*_FURTHER, ".fbx", ".dae", ".3ds", ".3mf", ".usd", ".usdz", ".vtk", ".vtp", ".wrl", ".x3d"),
+    *(".drc", ".las", ".laz", ".e57", ".obj.gz", ".ply.gz"),
 )
 OF_OTHER_TYPES = "are of a type that is not read"
 MAX_MESH_BYTES = 2_000_000_000
@@ -46,7 +53,7 @@ class MeshFiles:
     @property
     def single(self) -> str | None:
         """The type of a mesh that is one file."""
-        return next((kind for kind in (OBJ, PLY) if kind in self.files), None)
+        return next((kind for kind in self.files if "." not in kind), None)
 
     @property
     def winding(self) -> int | None:
@@ -65,21 +72,37 @@ class MeshFiles:
             require_size(self.files[self.single], MAX_MESH_BYTES, self.storage_options)
         return {name: read_bytes(at, self.storage_options) for name, at in self.files.items()}
 
+    def read_beside(self, name: str) -> bytes:
+        """Read a file that this one names, which must lie in its folder or below."""
+        if name.startswith("/") or ".." in name.split("/") or re.search(r"[:?\\\0]", name):
+            raise InputError(
+                f"{self.name} names {name!r:.80}, which is not in its folder. Put that file "
+                "beside it, and name it without a folder."
+            )
+        path, query, outer = split_url(self.location)
+        location = path.removesuffix(path.rpartition("/")[2]) + name + query + outer
+        if not file_size(location, self.storage_options):
+            raise InputError(f"{self.name} needs {name!r:.80}. Copy that file beside it.")
+        require_size(location, MAX_MESH_BYTES, self.storage_options)
+        return read_bytes(location, self.storage_options)
+
 
 def find_meshes(
     sources: Sequence[Location],
     storage_options: StorageOptions = None,
     as_fit: bool = True,
     as_inputs: bool = False,
+    any_type: bool = False,
 ) -> tuple[list[MeshFiles], dict[str, list[str]]]:
     """Return the meshes to read, windings first and in order, and those left out, by the reason.
 
     ``as_inputs`` takes all but autosaves, since a fitter does, whatever they are called.
+    ``any_type`` takes more than a scroll's tifxyz, OBJ and PLY.
     """
     meshes: list[MeshFiles] = []
     skipped: dict[str, list[str]] = defaultdict(list)
     for source in sources:
-        found, unread = _list_meshes(source, len(sources) > 1, storage_options)
+        found, unread = _list_meshes(source, len(sources) > 1, any_type, storage_options)
         if unread:
             skipped[OF_OTHER_TYPES] += unread
         if autosaves := [mesh.name for mesh in found if _AUTOSAVE.fullmatch(mesh.name)]:
@@ -106,7 +129,7 @@ def find_meshes(
 
 
 def _list_meshes(
-    source: Location, qualify: bool, storage_options: StorageOptions
+    source: Location, qualify: bool, any_type: bool, storage_options: StorageOptions
 ) -> tuple[list[MeshFiles], list[str]]:
     """List every mesh below a path, and the paths of those whose type is not read.
 
@@ -119,7 +142,7 @@ def _list_meshes(
     # With the extension, since a texture may share a mesh's stem.
     listed = list_files(
         source,
-        (".tif", ".json", ".gz", *MESH_SUFFIXES, *_UNREAD),
+        (".tif", ".json", ".gz", *MESH_SUFFIXES, *_UNREAD, *(_IF_ALONE if any_type else ())),
         with_extension=True,
         storage_options=storage_options,
     )
@@ -133,19 +156,24 @@ def _list_meshes(
         for folder, files in folders.items()
         if files.keys() & {"x.tif", "y.tif", "z.tif"}
     }
-    singles = {
-        path: (file.location, {path[-3:].lower(): file})
-        for path, file in listed.items()
-        if path.lower().endswith(MESH_SUFFIXES) and posixpath.dirname(path) not in grids
-    }
+    loose = [path for path in listed if "" not in grids and posixpath.dirname(path) not in grids]
+    chosen = _of_type(loose, MESH_SUFFIXES)
+    if any_type and not (is_as_declared() and (chosen or grids)):  # 0.1.0 passed over the others
+        aligned = {posixpath.dirname(p): p for p in loose if posixpath.basename(p) == ALIGNMENT}
+        loose = [path for path in loose if posixpath.dirname(path) not in aligned]
+        chosen = _of_type(loose, MESH_SUFFIXES)
+        stems = {*grids, *(listed[path].name for path in chosen)}  # whose copies are no samples
+        chosen += [path for path in _of_type(loose, _FURTHER) if listed[path].name not in stems]
+        chosen = [*chosen, *aligned.values()] or ([] if grids else _of_type(loose, _IF_ALONE))
+    singles = {p: (listed[p].location, {p.rpartition(".")[2].lower(): listed[p]}) for p in chosen}
     found = {"": grids[""]} if "" in grids else grids | singles
     if not found:
+        types = "GLB, glTF, STL, OFF, PCD, XYZ, npy, " if any_type else ""
         raise InputError(
-            f"{display_path(source)} holds no tifxyz folder, OBJ or PLY. Check the path, or "
+            f"{display_path(source)} holds no tifxyz folder, {types}OBJ or PLY. Check the path, or "
             "convert it."
         )
-    others = (path for path in listed if path.lower().endswith(_UNREAD) and "" not in grids)
-    unread = [path for path in others if posixpath.dirname(path) not in grids]
+    unread = [path for path in _of_type(loose, _UNREAD) if path not in singles]
     meshes = []
     for path, (location, files) in found.items():
         top = file_name(split_url(location)[0].removesuffix(path) or location)
@@ -153,6 +181,10 @@ def _list_meshes(
         name = f"{top}/{path}" if path and within else path or top
         meshes.append(MeshFiles(name, location, files, storage_options))
     return meshes, unread
+
+
+def _of_type(paths: Sequence[str], suffixes: tuple[str, ...]) -> list[str]:
+    return [path for path in paths if path.lower().endswith(suffixes)]
 
 
 def _find_fit_folder(meshes: Sequence[MeshFiles], source: Location) -> str | None:

@@ -3,6 +3,8 @@
 import codecs
 import re
 from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +59,10 @@ def decode_obj(
             ) from None
     faces = np.frombuffer(corners, np.int64).reshape(-1, 3) - 1
     vertices = np.frombuffer(coordinates).reshape(-1, 3)
+    if not len(faces):  # which come last, so that a cut file would pass for a point cloud
+        raise InputError(
+            f"{name} has no face. Export it again, as UTF-8. Save a point cloud as PLY or XYZ."
+        )
     validate_mesh(vertices, faces, name, 1)
     polygons = len(faces) > len(lengths)
     unfolded = unfold_if_concave(vertices, np.array(lengths), faces) if polygons else None
@@ -98,11 +104,25 @@ def _texture_numbers(lines: NDArray[np.uint8], so_far: Indices, triangles: int) 
     return fans
 
 
+@contextmanager
+def decoding(name: str, form: str) -> Iterator[None]:
+    """Name the file in a ``ValueError``, whose words say what is wrong with it."""
+    try:
+        with np.errstate(invalid="ignore", over="ignore"):  # what is not finite is refused later
+            yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(
+            f"{name} cannot be read as {form}: {error!s:.200}. Copy or export it again."
+        ) from None
+
+
 def validate_mesh(vertices: Floats, faces: Indices, name: str, first: int) -> None:
-    """Refuse what is no surface. The file counts its vertices from ``first``."""
-    if not len(faces):
-        raise InputError(f"{name} has no face. Export it as a mesh, and any text in UTF-8.")
-    if faces.min() < 0 or faces.max() >= len(vertices):
+    """Refuse what is no surface or point cloud. The file counts its vertices from ``first``."""
+    if not len(vertices) and not len(faces):
+        raise InputError(f"{name} has no face and no point. Export it again.")
+    if faces.min(initial=0) < 0 or faces.max(initial=0) >= len(vertices):
         raise InputError(
             f"{name} has a face with a vertex outside its {len(vertices):,}, which count from "
             f"{first}. Export the mesh again."

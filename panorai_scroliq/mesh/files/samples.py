@@ -3,7 +3,7 @@
 import io
 import posixpath
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -22,10 +22,24 @@ from ...runs.sources import Reference, Source
 from ..comparison.evaluate import Shape, meshes_dataset
 from ..declaration import MeshReading
 from ..measures import faces_in
-from ..surface import GridMesh, Mesh, TriangleMesh
-from .finding import MAX_MESH_BYTES, OF_OTHER_TYPES, MeshFiles, find_meshes
+from ..surface import GridMesh, Mesh, TriangleMesh, require_voxels
+from . import lists, scenes
+from .finding import ALIGNMENT, MAX_MESH_BYTES, OF_OTHER_TYPES, MeshFiles, find_meshes
+from .ply import decode_ply
+from .polygons import decode_obj
 from .stamps import SOURCE_KEY, SPACE_KEY, Stamp, read_stamp
 from .surfaces import MeshLoader
+
+_SCENES = {"glb": scenes.decode_gltf, "gltf": scenes.decode_gltf, "mlp": scenes.decode_project}
+_DECODERS: Mapping[str, Callable[[bytes, str], TriangleMesh]] = {
+    "obj": decode_obj,
+    "ply": decode_ply,
+    "stl": lists.decode_stl,
+    "off": lists.decode_off,
+    "pcd": lists.decode_pcd,
+    "xyz": lists.decode_xyz,
+    "npy": lists.decode_npy,
+}
 
 
 def read_meshes(
@@ -39,13 +53,14 @@ def read_meshes(
     missing_ok: bool = False,
     storage_options: StorageOptions = None,
 ) -> xr.Dataset:
-    r"""Read OBJ, PLY and tifxyz meshes lazily, for `mesh_metrics`.
+    r"""Read meshes and point clouds lazily, for `mesh_metrics`.
 
     Parameters
     ----------
     source
         One mesh, or a folder in which each mesh, and each folder of meshes, is a sample. A label is
-        its name without the extension.
+        its name without the extension. Meshes are tifxyz, OBJ, PLY, GLB, glTF, STL or OFF, and
+        point clouds PLY, PCD, XYZ or npy.
     units, scale
         The coordinates are ``stored * scale``, in ``units``. A stamped level is applied first.
     whole
@@ -71,7 +86,7 @@ def read_meshes(
     reading = MeshReading(
         units=units, scale=scale, whole=whole, mask=as_path(str(mask)) if mask else None
     )
-    found, skipped = find_meshes([source], storage_options, as_fit=bool(whole))
+    found, skipped = find_meshes([source], storage_options, as_fit=bool(whole), any_type=True)
     grouped = _group_by_label(found, source, bool(whole))
     labels = sorted(grouped)
     if samples is not None:
@@ -122,10 +137,24 @@ def _read_stamp(files: MeshFiles) -> Stamp:
 def _load(scale: float, label: str, source: tuple[Sequence[MeshFiles], File | None]) -> Shape:
     files, mask = source
     observed = mask and read_array(io.BytesIO(mask.read(files[0].storage_options)), MAX_MESH_BYTES)
-    return Shape.of(list(map(_read_mesh, files)), files[0].name, observed, scale)
+    parts = [part for one in files for part in _read_parts(one)]
+    return Shape.of(parts, files[0].name, observed, scale)
 
 
-def _read_mesh(files: MeshFiles) -> Mesh:
+def _read_parts(files: MeshFiles) -> Sequence[Mesh]:
+    if not (kind := files.single):
+        return [_read_grid(files)]
+    content, name = files.read()[kind], files.name
+    if kind not in _SCENES:
+        parts = [_DECODERS[kind](content, name)]
+    elif not (parts := _SCENES[kind](content, name, files.read_beside)):
+        raise InputError(f"The scene of {name} has no face and no point. Export it again.")
+    for part in parts:
+        require_voxels(part.vertices, name)
+    return parts
+
+
+def _read_grid(files: MeshFiles) -> Mesh:
     """Read the faces that digests hold, and beside them those that the strict rules score."""
     mesh, grid, _ = MeshLoader(files, None, "tifxyz", needs_level=False, strict=False).read()
     if not grid or grid.faint is None:
@@ -148,4 +177,5 @@ class MeshSource(Source):
 
     def _is_file(self) -> bool:
         system, path = filesystem(self.path)
-        return bool(self.reading.get("whole")) or any(map(system.isfile, (path, f"{path}/x.tif")))
+        marks = path, f"{path}/x.tif", f"{path}/{ALIGNMENT}"
+        return bool(self.reading.get("whole")) or any(map(system.isfile, marks))

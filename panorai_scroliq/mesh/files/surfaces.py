@@ -90,6 +90,8 @@ class MeshLoader:
         if kind := self.files.single:
             obj = partial(decode_obj, textured=self.textured, fans=not self.strict)
             mesh = (obj if kind == OBJ else decode_ply)(contents[kind], location)
+            if not len(mesh.faces):
+                raise InputError(f"{location} has no face. Export it as a mesh.")
             if self.strict and mesh.unfolded is not None:
                 mesh = replace(mesh, faces=mesh.unfolded)
             xyz = to_base_voxels(mesh.vertices, level := self._level({}), location)

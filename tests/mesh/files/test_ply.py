@@ -46,13 +46,15 @@ def test_every_form_gives_one_square(tmp_path, form, faces):
     [
         ply([*QUAD, [1, 4, 2]]),
         ply([[1, 4, 2], *QUAD]),
+        ply([*QUAD, [1, 4, 2]], "binary_little_endian"),
+        ply([[1, 4, 2], *QUAD], "binary_big_endian"),
         ply([[0, 1, 4, 2, 3], [0, 1, 2]]),
         ply([*TRIANGLES, [1.0, 4.0, 2.0]]).replace(b"\n", b" \n\n").replace(b"5 ", b"5\t"),
         b"\xef\xbb\xbf" + ply([*TRIANGLES, [1, 4, 2]]).replace(b"\n", b"\r\n") + b"\r\n",
     ],
-    ids=range(5),
+    ids=range(7),
 )
-def test_text_with_any_polygons_and_line_ends(tmp_path, content):
+def test_any_polygons_and_line_ends(tmp_path, content):
     (tmp_path / "mesh.ply").write_bytes(content)
     assert errors(read(tmp_path), [[1, 8, 8], [12, 1, 9]]) == pytest.approx([3, 4])
 
@@ -83,8 +85,8 @@ FAULTS = [
     (BINARY[:-26], "cut short"),
     (BINARY.replace(b"vertex 5", b"vertex " + b"9" * 18), "cut short"),
     (BINARY + BINARY[-13:], "13 bytes more"),
-    (ply([*QUAD, [1, 4, 2]], "binary_little_endian"), "differ in length"),
-    (ply([[0, 1, 2], *QUAD, [0, 1]], "binary_little_endian"), "face 1 .*another length"),
+    (ply([*QUAD, [1, 4, 2]], "binary_little_endian")[:-1], "cut short"),
+    (ply([[0, 1, 2], *QUAD, [0, 1]], "binary_little_endian"), "face 2 .*under three"),
 ]
 
 
