@@ -17,6 +17,7 @@ from ..registry import KNOWN, panorama_evaluator
 from ..report.inputs import PICTURED, WithInputs, select
 from ..report.runs import sample_scalar
 from ..report.views import views_of
+from ..runs.results import OnError
 from ..runs.run import as_run, row_labels, with_rows
 from ..runs.sources import with_spelling
 from ..runs.stacks import RUN_DIMS
@@ -25,6 +26,7 @@ from ..sphere.panoramas.planes import set_up, settled
 from ..sphere.panoramas.plots import maps
 from ..sphere.panoramas.plots.gallery import Gallery, PanoramaViews
 from ..sphere.panoramas.plots.printing import DPI, Layout, printed
+from ..sphere.panoramas.scenes import whole_scenes
 from ..sphere.panoramas.scoring import score
 from .planes import terms_for
 from .readers import read_panoramas
@@ -116,7 +118,10 @@ def gallery(
             )
         with naming_model(prediction):
             sides = prediction.isel(sample=own), truth
-            run = as_run(score(*set_up(evaluator, *sides, chosen), "raise"), KNOWN)
+            if scene := chosen.joined_by:  # whose other samples may fail
+                sides = tuple(whole_scenes(prediction, reference, scene, labels))
+            on_error: OnError = "record" if scene else "raise"
+            run = as_run(score(*set_up(evaluator, *sides, chosen), on_error), KNOWN)
             run.require_one_model()
             shown[model] = WithInputs(run := run.load(), sides, images)
     if lacking := [n for n in labels if all(one.status(n) != "ok" for one in shown.values())]:

@@ -79,6 +79,11 @@ class Scorer:
                 f"The {terms.evaluator.name} evaluator scores a whole fit, and no batches. Score "
                 "each checkpoint with ps.evaluate, and draw them with ps.plot.progress."
             )
+        if name := terms.options.joined_by:
+            raise InputError(
+                f"These options score each {name} as a whole, which a batch may not hold. Score "
+                f"each {name}, or all, with ps.evaluate, or leave align_by out."
+            )
         if terms.hashes:
             raise InputError(
                 "The signature pins samples or a reference, which no single batch shows. Pass "

@@ -106,6 +106,11 @@ class Options(Choices):
     def __post_init__(self) -> None:
         self._check("metrics", _metric_names)
 
+    @property
+    def joined_by(self) -> str | None:
+        """The coordinate, if any, whose samples bear on each other's figures."""
+        return None
+
     def added(self) -> tuple[list[Metric], list[Statistic]]:
         """Return the user's own metrics, and their statistics."""
         return [], []

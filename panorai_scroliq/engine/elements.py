@@ -4,6 +4,7 @@ Where the objects are tiles of panoramas, the last two axes are the tiles' rows 
 """
 
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
@@ -156,6 +157,42 @@ def _as_lists(axes: int, block: NDArray[Any]) -> NDArray[Any]:
     for index in np.ndindex(block.shape[:-axes]):
         lists[index + (0,) * axes] = block[index].ravel().tolist()
     return lists
+
+
+def reduce_groups(pool: Callable[[list[Any]], Any], parts: da.Array, groups: Any) -> da.Array:
+    """Give each element ``pool(the elements of its group)``.
+
+    ``groups`` has the shape of ``parts``. ``pool`` takes a few at a time, also of its own results.
+    """
+    name, tasks, waiting = f"group-{uuid.uuid4().hex}", list[Task](), defaultdict(list)
+
+    def add(function: Callable[..., Any], *inputs: Any) -> TaskRef:
+        tasks.append(Task((f"pool-{name}", len(tasks)), function, *inputs))
+        return TaskRef(tasks[-1].key)
+
+    cuts = da.core.slices_from_chunks(parts.chunks)
+    blocks = {at: groups[cut] for at, cut in zip(np.ndindex(parts.numblocks), cuts, strict=True)}
+    for at, own in blocks.items():
+        for group in np.unique(own):
+            waiting[group].append(add(_pool_some, pool, TaskRef((parts.name, *at)), own == group))
+    pooled = {}
+    for group, level in waiting.items():
+        while len(level) > 1:
+            fours = (level[start : start + 4] for start in range(0, len(level), 4))
+            level = [add(_call_with_list, pool, *four) for four in fours]
+        pooled[group] = level[0]
+    for at, own in blocks.items():
+        found, places = np.unique(own, return_inverse=True)
+        tasks.append(Task((name, *at), _take, places.reshape(own.shape), *map(pooled.get, found)))
+    return from_tasks(name, tasks, [parts], parts.chunks)
+
+
+def _pool_some(pool: Callable[[list[Any]], Any], block: NDArray[Any], which: NDArray[Any]) -> Any:
+    return pool(block[which].tolist())
+
+
+def _take(places: NDArray[Any], *values: Any) -> NDArray[Any]:
+    return np.fromiter(values, object)[places]
 
 
 def map_windows(array: da.Array, steps: Sequence[tuple[Callable[..., Any], range]]) -> da.Array:

@@ -66,7 +66,9 @@ class WithInputs:
             own = {metric.name for metric in run.options.added()[0]}  # whose code is not at hand
             built_in = [metric.name for metric in run.metrics if metric.name not in own]
             options = run.options.keywords() | ({"metrics": built_in} if own else {})
-            again = run.evaluator.score(*self.of(labels), on_error="record", **options)
+            sides = self.sides if run.options.joined_by else self.of(labels)
+            again = run.evaluator.score(*sides, on_error="record", **options)
+            again = select(again, labels, f"The reference of {self.subject}")
             self._require("prediction or reference", labels, same_figures(run, again.compute()))
             return
         for side in reversed(SIDES):

@@ -136,6 +136,18 @@ def bench_whole_command(scratch, count=2000):
     yield time_ratio(f"`--paper all` on {count // 10} pairs, against the script", *all_papers, 3)
 
 
+def bench_one_alignment_of_a_sequence(scratch, count=400):
+    short, long = scratch / "short", scratch / "long"
+    write_pairs(short, count // 10)
+    write_pairs(long, count)
+    for align in ("median", "affine"):
+        flags = "--align", align, "--align-by", "folder"
+        _, few, many = (command(folder, *flags) for folder in (short, short, long))
+        work = f"Peak RSS of `align_by` ({align}) on {count} frames, against a tenth of them"
+        detail = f"{many.peak_mb:.0f} MB against {few.peak_mb:.0f} MB, in {many.seconds:.3g} s"
+        yield Row(work, many.peak_mb / few.peak_mb, "x", detail, at_most=1.3)
+
+
 def bench_tiny_samples(scratch, count=20_000):
     few, many = scratch / "few", scratch / "many"
     write_pairs(few, count // 10, height=8)

@@ -160,7 +160,10 @@ class _RunWriter:
     def resumable(self) -> tuple[Batches, Checkpoints | None]:
         """Return the run's batches, and where they are saved as they are done."""
         batches, archive = Batches(self.run.data), self.destination.archive
-        return batches, Checkpoints.of(archive, self.checkpoint_name, self.identity, batches)
+        # A batch's own digests do not tell whether the rest of its scenes have changed.
+        inputs = identity_of_inputs(self.run) if self.run.options.joined_by else {}
+        identity = self.identity | inputs
+        return batches, Checkpoints.of(archive, self.checkpoint_name, identity, batches)
 
     def write(self) -> Run:
         """Write what the run still lacks, list it, and return it as it is kept.

@@ -96,6 +96,7 @@ def require_comparable(runs: Runs, common: bool = False) -> tuple[SharedRows | N
     ``common`` leaves out.
     """
     _require_same_terms(runs, common)
+    _require_same_scenes(runs)
     first = next(iter(runs.values()))
     if all(run.has_rows_of(first, common) for run in runs.values()):
         return None, 0
@@ -103,6 +104,23 @@ def require_comparable(runs: Runs, common: bool = False) -> tuple[SharedRows | N
         name: run.with_data(with_rows(run.data, run.evaluator.item)) for name, run in runs.items()
     }
     return _shared_rows(runs, common)
+
+
+def _require_same_scenes(runs: Runs) -> None:
+    """Refuse runs that scored other samples together."""
+    name = next(iter(runs.values())).options.joined_by
+    scenes = [
+        run.data[name].to_series().rename(str)
+        for run in runs.values()
+        if name in run.data.coords and run.data[name].dims == ("sample",)
+    ]
+    if len(scenes) > 1 and all(own.index.is_unique for own in scenes):
+        pairs = pd.concat(scenes, axis=1, join="inner", ignore_index=True)
+        if pairs.ne(pairs[0], axis=0).any(axis=None):
+            raise IncomparableError(
+                f"The runs {some(runs)} have different references: their samples differ in {name}. "
+                "Score them against one reference."
+            )
 
 
 def _terms(run: Run, common: bool) -> dict[str, Any]:

@@ -275,7 +275,8 @@ def group_to_draw(runs: Runs, asked: Sequence[str]) -> str | None:
         name = next((name for name in asked if name in (*columns, item, "sample")), ",".join(asked))
         return None if name in (item, "sample") else name
     names = {name.lower(): name for name in columns}
-    usual = (names[name] for name in USUAL_GROUPS if name in names)
+    joined_by = (first.options.joined_by or "").lower()
+    usual = (names[name] for name in (*USUAL_GROUPS, joined_by) if name in names)
     return next((name for name in usual if len(_distinct(columns[name].data)) > 1), None)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,6 +48,10 @@ class Measure(Generic[OptionsType]):
             return replace(tile, prediction=tile.prediction.copy(), reference=tile.reference.copy())
         prediction, reference = map(scaled, (tile.prediction, tile.reference), tile.factors)
         return replace(tile, prediction=prediction, reference=reference, factors=(1.0, 1.0))
+
+    def as_in(self, row: Any) -> Self:
+        """Return a measure that scores one sample alone as it was scored in a result's row."""
+        return self
 
     def bin_masks(self, tile: Tile, fit: Any = None) -> list[Any]:
         """Return the pixels of each bin, if statistics are kept by bins that are not bands."""

@@ -11,7 +11,7 @@ If an input is lazy, so is the result, and no pixel is read here.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any, cast
 
@@ -53,6 +53,7 @@ from .declaration import FOR_METRICS, STAND_IN, Doubt, PanoramaOptions, Panorama
 from .glimpses import Glimpse
 from .measure import Measure
 from .own.plan import OwnPlan
+from .scenes import scene_numbers, with_scenes
 from .sides import PIXEL_DIMS, Side
 from .split import SplitSamples
 from .tiles import Step, StepResult, Tile, WholeSample, sample_error
@@ -67,6 +68,8 @@ def validate_sides(
     inputs = cast(Panoramas, evaluator.inputs)
     predicted = Side.from_input(prediction, "prediction", inputs)
     truth = Side.from_input(reference, "reference", inputs)
+    if options.joined_by:
+        truth = replace(truth, dataset=with_scenes(truth.dataset, options.joined_by))
     if options.strict:
         _require_latitudes(predicted, truth, options)
     if options.resize_reference and options.resize_reference != truth.grid.shape:
@@ -201,7 +204,9 @@ def run_plan(
     predicted = prediction.arrays(pairing, channels, further)
     truth = reference.arrays(pairing, channels, of_reference)
     arrays = *predicted.values(), *truth.values()
-    lazy = bool(then) or any(isinstance(array, da.Array) for array in arrays)
+    joined_by = measure.options.joined_by
+    in_memory = not any(isinstance(array, da.Array) for array in arrays)
+    lazy = bool(then or joined_by) or not in_memory
 
     resize = prediction.grid.shape != measure.grid.shape
     if resize:  # the prediction stays whole, and each tile resamples its share of it
@@ -212,7 +217,7 @@ def run_plan(
     to_tile, to_glimpse, to_outcome, run = sample_steps(
         measure, prediction, reference, on_error, lazy
     )
-    if lazy and not then and all(len(sizes) == 1 for sizes in tiling):
+    if lazy and not (then or joined_by) and all(len(sizes) == 1 for sizes in tiling):
         factors: Any = None, None
         if measure.scales and not resize:
             stored = as_stored(predicted["value"]), as_stored(truth["value"])
@@ -228,7 +233,8 @@ def run_plan(
     if not lazy:
         return drop_tile_axes(elementwise_with(run, pieces, places))
     tiles = elementwise_with(to_tile, pieces, places)
-    sample: Any = SplitSamples.from_tiles(tiles, tiling[0])
+    scenes = scene_numbers(reference.dataset, joined_by, pairing) if joined_by else None
+    sample: Any = SplitSamples.from_tiles(tiles, tiling[0], scenes)
     sample, scored, fit = measure.stages(sample) if then else (sample, measure.score(sample), ())
     found = [scored]
     if to_glimpse:
@@ -236,7 +242,7 @@ def run_plan(
         found.append(elementwise(Glimpse.joined, glimpses, name="merge"))
     outcomes = elementwise_with(to_outcome, found, places[..., :1, :1])
     if not then:
-        return drop_tile_axes(outcomes)
+        return drop_tile_axes(outcomes.compute(scheduler="synchronous") if in_memory else outcomes)
     return sample.then(then, elementwise(StepResult, outcomes), *fit).tiles(), tiling
 
 

@@ -1,6 +1,7 @@
 """The steps of `tiles.Sample` as a dask graph, for panoramas that are split over chunks."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -8,26 +9,38 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ...engine.elements import collect, collect_in_order, elementwise, map_windows
+from ...engine.elements import (
+    collect,
+    collect_in_order,
+    elementwise,
+    elementwise_with,
+    map_windows,
+    reduce_groups,
+)
 from ...engine.internals import reread
-from .tiles import RowWindow, Step, run_step, transform_tile
+from .tiles import RowWindow, Step, StepResult, run_step, transform_tile
 
 
+@dataclass(frozen=True)
 class SplitSamples:
     """All samples of a dataset, as a dask array of tiles over (..., row, column).
 
-    ``read(after)`` returns the tiles, which are not read before ``after`` has been computed.
-    ``heights`` are the numbers of rows of the bands of tiles.
+    ``_read(after)`` returns the tiles, which are not read before ``after`` has been computed.
+    ``_heights`` are the numbers of rows of the bands of tiles, and ``_scenes`` numbers each
+    sample's scene, if it has one.
     """
 
-    def __init__(self, read: Callable[[da.Array | None], da.Array], heights: Sequence[int]) -> None:
-        self._read, self._heights = read, heights
+    _read: Callable[[da.Array | None], da.Array]
+    _heights: Sequence[int]
+    _scenes: Any
 
     @classmethod
-    def from_tiles(cls, tiles: da.Array, heights: Sequence[int]) -> "SplitSamples":
+    def from_tiles(
+        cls, tiles: da.Array, heights: Sequence[int], scenes: Any = None
+    ) -> "SplitSamples":
         """Read the tiles again for each pass, so that they do not all wait in memory."""
         unread = [tiles]
-        return cls(lambda after: unread.pop() if unread else reread(tiles, after), heights)
+        return cls(lambda after: unread.pop() if unread else reread(tiles, after), heights, scenes)
 
     def tiles(self) -> da.Array:
         """Return the tiles themselves."""
@@ -40,12 +53,24 @@ class SplitSamples:
             tiles = self._read(next(iter(given), None) if after is None else after)
             return elementwise(partial(transform_tile, change), tiles, *given, name="change")
 
-        return SplitSamples(read, self._heights)
+        return replace(self, _read=read)
 
     def gather(self, each: Step, merge: Step, *given: da.Array) -> da.Array:
         """See `tiles.Sample.gather`."""
         parts = elementwise(partial(run_step, each), self._read(next(iter(given), None)), *given)
         return elementwise(partial(run_step, merge), collect(parts, 2), *given, name="merge")
+
+    def gather_scenes(self, each: Step, pool: Step, merge: Step, *given: da.Array) -> da.Array:
+        """Do as `gather`, with the tiles of all samples in a sample's scene that have no fault.
+
+        ``pool`` makes one part of any number, so that ``merge`` gets just one.
+        """
+        parts = elementwise(partial(run_step, each), self._read(next(iter(given), None)), *given)
+        scenes = self._scenes[..., None, None]
+        numbers = np.arange(scenes.size).reshape(scenes.shape)
+        own = elementwise_with(partial(_pool_tiles, pool), [collect(parts, 2)], numbers)
+        pooled = reduce_groups(partial(_pool_samples, pool), own, scenes)
+        return elementwise_with(partial(_merge_scene, merge), [pooled, *given], numbers)
 
     def windows(
         self, prepare: Step, join: Step, stages: Sequence[tuple[Step, int]], merge: Step
@@ -67,6 +92,25 @@ class SplitSamples:
     def combine(self, merge: Step, *given: da.Array) -> da.Array:
         """See `tiles.Sample.combine`."""
         return elementwise(partial(run_step, merge), *given, name="merge")
+
+
+_Pooled = tuple[Any, dict[int, str]]
+"""The part of some samples, and the faults of those that were left out, by their numbers."""
+
+
+def _pool_tiles(pool: Step, tiles: list[StepResult], number: int) -> _Pooled:
+    fault = next((tile.fault for tile in tiles if tile.fault), "")
+    return (pool([]), {number: fault}) if fault else (pool([tile.value for tile in tiles]), {})
+
+
+def _pool_samples(pool: Step, samples: list[_Pooled]) -> _Pooled:
+    parts, faults = zip(*samples, strict=True)
+    return pool(parts), {number: fault for own in faults for number, fault in own.items()}
+
+
+def _merge_scene(merge: Step, scene: _Pooled, *rest: Any) -> StepResult:
+    (part, faults), (*given, number) = scene, rest
+    return run_step(merge, [StepResult(part, faults.get(number, ""))], *given)
 
 
 def _in_window(each: Step, tops: Sequence[int], reach: slice, rows: slice, bands: Any) -> Any:

@@ -1,16 +1,18 @@
-"""Fitting each prediction's scale and shift to its reference, also over several tiles."""
+"""Fitting each prediction's scale and shift to its reference, also over tiles and scenes."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...engine.buffers import empty
-from ..panoramas.quantiles import SLACK, merge_equal_values
-from ..panoramas.tiles import Sample, StepResult, Tile
+from ..panoramas.quantiles import SLACK, first_reaching, merge_equal_values
+from ..panoramas.split import SplitSamples
+from ..panoramas.tiles import Sample, Step, StepResult, Tile
 from . import kernels
 from .kernels import Bounds
 
@@ -28,7 +30,7 @@ class _Search(NamedTuple):
 
     bins: NDArray[Any]
     """The first and the last bin that can hold it."""
-    goals: list[int]
+    goals: list[Any]
     """For each middle value, the cumulative weight within those bins at which it lies."""
 
 
@@ -47,6 +49,10 @@ class LeastSquares:
     def fit(self, sample: Sample) -> Any:
         """Return (scale, shift), or NaN if no pixel is comparable."""
         return sample.gather(self._row_moments, self._solve)
+
+    def fit_scenes(self, samples: SplitSamples, checked: Step) -> Any:
+        """Do as `fit` for each scene. ``checked(step, tile)`` finds the samples to leave out."""
+        return samples.gather_scenes(partial(checked, self._row_moments), _pool_rows, self._solve)
 
     def _row_moments(self, tile: Tile) -> tuple[NDArray[np.float64], bool]:
         """Return a tile's weighted moments by row, and whether it has a comparable pixel."""
@@ -78,6 +84,15 @@ class LeastSquares:
             return scale, mean_y - scale * mean_x
 
 
+def _pool_rows(parts: Sequence[Any]) -> tuple[NDArray[np.float64], bool]:
+    """Combine moments into those of a single row."""
+    weight, x, y, xx, xy = np.concatenate([np.zeros((5, 1)), *(sums for sums, _ in parts)], axis=1)
+    with np.errstate(all="ignore"):
+        mean_x, mean_y = weight @ np.c_[x, y] / (weight.sum() or 1)
+        xx, xy = xx + weight * (x - mean_x) ** 2, xy + weight * (x - mean_x) * (y - mean_y)
+        return np.c_[[weight.sum(), mean_x, mean_y, xx.sum(), xy.sum()]], any(c for _, c in parts)
+
+
 @dataclass(frozen=True)
 class MedianRatio:
     """The ratio of the exact weighted medians, in two passes that keep no tile.
@@ -106,6 +121,43 @@ class MedianRatio:
         searches = sample.gather(self._histograms, self._find_median_bins)
         return sample.gather(self._values_in_bins, self._divide_medians, searches)
 
+    def fit_scenes(self, samples: SplitSamples, checked: Step) -> Any:
+        """See `LeastSquares.fit_scenes`.
+
+        A bin's values grow with the scene. So a further pass finds the median as float32, of which
+        a bin holds at most 2^16, and the last keeps only the values that round to that.
+        """
+        gather = samples.gather_scenes
+        bins = gather(partial(checked, self._histograms), _pool_weights, self._narrow)
+        rounded = gather(self._rounded_values, _pool_weights, self._narrow, bins)
+        return gather(self._exact_values, _pool_weights, self._divide_middles, rounded)
+
+    def _narrow(self, parts: list[Any], levels: Sequence[list[_Search]] = ()) -> list[Any]:
+        """Add, to the searches of earlier passes, where each side's median lies in this one."""
+        searches = []
+        for number, (keys, weights) in enumerate(side for side in parts[0] if len(side[0])):
+            goals = levels[-1][number].goals if levels else self._shares * weights.sum()
+            found = [first_reaching(weights, goal) for goal in goals]
+            before = weights[: found[0]].sum()
+            searches.append(_Search(keys[found][[0, -1]], [goal - before for goal in goals]))
+        return [*levels, searches]
+
+    def _rounded_values(self, tile: Tile, levels: list[list[_Search]]) -> list[_Weighted]:
+        return [(_rounded(v), weights) for v, weights in self._values_in_bins(tile, levels[0])]
+
+    def _exact_values(self, tile: Tile, levels: list[list[_Search]]) -> list[_Weighted]:
+        sides = zip(self._values_in_bins(tile, levels[0]), levels[1], strict=True)
+        return [(v[kept := np.isin(_rounded(v), own.bins)], w[kept]) for (v, w), own in sides]
+
+    def _divide_middles(self, parts: list[Any], levels: list[list[_Search]]) -> Any:
+        middles = [own.bins.mean() for own in self._narrow(parts, levels)[-1]]
+        return self._divide(*middles) if middles else _NO_FIT
+
+    @property
+    def _shares(self) -> Any:
+        """The share of the weight at which each middle value lies."""
+        return 0.5 + SLACK * np.array([-1, 1] if self.midpoint else [-1])
+
     def _histograms(self, tile: Tile) -> list[_Weighted]:
         """Return the bins that are not empty, of the prediction and of the reference."""
         found = empty((2, kernels.BINS + 1), np.int64)
@@ -120,8 +172,7 @@ class MedianRatio:
             bins, weights = side[0] if len(side) == 1 else merge_equal_values(*_concatenate(side))
             if len(bins):
                 cumulative = np.cumsum(weights)
-                shares = (0.5 - SLACK, 0.5 + SLACK) if self.midpoint else (0.5 - SLACK,)
-                goals = [math.ceil(share * int(cumulative[-1])) for share in shares]
+                goals = [math.ceil(share * int(cumulative[-1])) for share in self._shares]
                 found = np.searchsorted(cumulative, goals)[[0, -1]]
                 before = int(weights[: found[0]].sum())
                 searches.append(_Search(bins[found], [goal - before for goal in goals]))
@@ -148,11 +199,24 @@ class MedianRatio:
             values, weights = _concatenate(side)
             middles = [kernels.select(values, weights, goal) for goal in search.goals]
             medians.append(sum(middles) / len(middles))
-        predicted, true = medians
+        return self._divide(*medians)
+
+    def _divide(self, predicted: float, true: float) -> Any:
         if predicted <= 0 or predicted == math.inf:
             cause = f"has the median {predicted:g}"
             return _AS_IT_IS if self.lenient else _no_solution("median", cause)
         return true / predicted, 0.0
+
+
+def _pool_weights(parts: Sequence[list[_Weighted]]) -> list[_Weighted]:
+    """Add up each side's weights by value, as floats, since whole numbers would overflow."""
+    sides = map(_concatenate, zip(*filter(None, parts), strict=True))
+    return [merge_equal_values(keys, w.astype(float)) for keys, w in sides]
+
+
+def _rounded(values: NDArray[Any]) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
 
 
 def _concatenate(tiles: Sequence[_Weighted]) -> _Weighted:

@@ -28,6 +28,7 @@ from ...core.options import (
     metric_thresholds,
     number,
     sequence,
+    text,
 )
 from ...runs.evaluator import Evaluator
 from .. import ranges
@@ -66,6 +67,8 @@ class RangeOptions(PanoramaOptions):
     """A reference above this is invalid."""
     align: Literal["median", "scale", "affine", "inverse_affine"] | None = None
     """Fit each prediction to its reference first."""
+    align_by: str | None = None
+    """Fit once to all samples that share this coordinate, such as scene, or their folder."""
     clip: tuple[float, float] | None = None
     """Clamp the prediction between a low and a high bound."""
     clip_reference: tuple[float, float] | None = None
@@ -88,6 +91,12 @@ class RangeOptions(PanoramaOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         choice("align", self.align, (None, "median", "scale", "affine", "inverse_affine"))
+        self._check("align_by", text)
+        if self.align_by and not self.align:
+            raise InputError(
+                "align_by (--align-by) says which samples share an alignment, and there is none. "
+                "Give align too, as in --align median."
+            )
         self._check("min_range", number, 0)
         self._check("max_range", number, self.min_range or 0)
         self._check("clip", _bounds)
@@ -153,12 +162,19 @@ class RangeOptions(PanoramaOptions):
             )
         if script.median_after_fit and self.align != "inverse_affine":
             raise InputError(f"The script of {script.paper} has its own align. Leave it out.")
+        if script.median_after_fit and self.align_by:
+            raise InputError(f"The script of {script.paper} fits each image. Leave align_by out.")
         if script.by_maxima and (self.align or self.clip or self.clip_reference):
             raise InputError(
                 f"The script of {script.paper} rescales both sides itself. Leave align, clip and "
                 "clip_reference out."
             )
         return script
+
+    @property
+    def joined_by(self) -> str | None:
+        """See `Options.joined_by`."""
+        return self.align_by
 
     def computes(self, prefix: str) -> bool:
         """Tell whether such a metric is named, since none of shape is computed unasked."""
@@ -202,7 +218,9 @@ class RangeOptions(PanoramaOptions):
 
     def limitations(self) -> Iterator[str]:
         """Add what an alignment hides."""
-        if self.align:
+        if self.align_by:
+            yield f"Each {self.align_by} was aligned as a whole, so its own scale was not tested."
+        elif self.align:
             yield "Each prediction was aligned to its reference, so its own scale was not tested."
         yield from super().limitations()
 

@@ -76,7 +76,8 @@ def range_metrics(
         Applied in this order, and all off by default:
 
         - ``min_range``, ``max_range``: a reference outside them is invalid.
-        - ``align``: ``"median"``, ``"scale"``, ``"affine"`` or ``"inverse_affine"``, per sample.
+        - ``align``: ``"median"``, ``"scale"``, ``"affine"`` or ``"inverse_affine"``, per sample,
+          or for all that share the reference's coordinate ``align_by``, such as ``"scene"``.
         - ``clip``, ``clip_reference``: ``(low, high)`` bounds to clamp each side to.
         - ``metrics``: those to compute, also ``sq_rel``, ``mse``, ``rmse_log``, ``rmse_log10``,
           ``log10`` and ``silog``. ``delta_thresholds`` adds metrics such as ``delta_1.05``.

@@ -3,9 +3,9 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,6 +42,8 @@ class RangeMeasure(Measure[RangeOptions]):
     prediction_units: str | None = None
     reference_dtype: str | None = None
     """If it is given, a reference that was rounded to just beyond a cap counts as on the cap."""
+    known_fit: ScaleShift | None = None
+    """The alignment, if it was fitted before."""
 
     evaluator = EVALUATOR
 
@@ -108,12 +110,19 @@ class RangeMeasure(Measure[RangeOptions]):
 
     def stages(self, sample: Sample) -> tuple[Sample, Any, Sequence[Any]]:
         """Fit any alignment, sum the errors, and then add the statistics of any shape metric."""
-        sample, fit = self.preparation.fit(sample)
+        sample, fit = self.preparation.fit(sample, bool(self.options.align_by), self.known_fit)
         sums = self.sum_errors(sample, fit)
         if self._shape_measure is None:
             return sample, sums, fit
         shape_sums = self._shape_measure.plan(sample.then(self._prepare_for_shape, sums, *fit))
         return sample, sample.combine(operator.or_, sums, shape_sums), fit
+
+    def as_in(self, row: Any) -> Self:
+        """Take the fit of the sample's scene."""
+        if not self.options.align_by:
+            return self
+        fit = row["align_scale"].item(), row["align_shift"].item()
+        return replace(self, options=replace(self.options, align_by=None), known_fit=fit)
 
     def as_scored(self, tile: Tile, fit: ScaleShift | None = None) -> Tile:
         """Apply the caps, the alignment and the clipping."""

@@ -14,13 +14,15 @@ from ...core.metrics import Scalar, Statistic, Sums
 from ...core.options import choice, takes
 from ...core.protocol import EvaluationProtocol
 from ...core.table import percent
+from ...report.inputs import select
 from ...report.plots import style
-from ...runs.run import Run
+from ...runs.run import Run, row_labels
 from ..panoramas.dataset import PanoramaData
 from ..panoramas.plots import maps
 from ..panoramas.plots.cells import CELLS, Beside, Cells, Painted
 from ..panoramas.plots.gallery import Look, PanoramaViews
 from ..panoramas.plots.maps import STATES, Projection
+from ..panoramas.scenes import whole_scenes
 from ..panoramas.scoring import measure_samples
 from ..panoramas.tiles import Sample, StepResult, Tile, intersect
 from .confidence import confidence_fault, pixel_table
@@ -110,6 +112,12 @@ def error_map(
         choice("relative", relative, (False, True)),
     )
     measure, predicted, truth = maps.set_up_map(EVALUATOR, sides, protocol, options)
+    if (scene := measure.options.align_by) and sample is not None:
+        labels = row_labels(truth.dataset)
+        whole = whole_scenes(prediction, reference, scene, labels)
+        fits = measure_samples(*maps.set_up_map(EVALUATOR, whole, protocol, options), "record")
+        if (row := select(fits, labels, "The reference"))["status"].size == 1:
+            measure = measure.as_in(row.compute())
     cells = Cells(measure.options, truth.grid, measure, partial(_painted, relative))
     layers = (result := maps.measured_alone(cells, predicted, truth))[CELLS.name].values
     unit = "" if relative or not truth.units else style.short(truth.units)

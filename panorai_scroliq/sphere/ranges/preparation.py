@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...engine.buffers import empty
-from ..panoramas.tiles import Sample, Tile
+from ..panoramas.tiles import Sample, Step, StepResult, Tile
 from .alignment import LeastSquares, MedianRatio
 from .declaration import RangeOptions
 from .kernels import Bounds, adjusted_planes
@@ -77,13 +77,26 @@ class Preparation:
             for start, stop in zip([low, *starts], [*stops, high], strict=True)
         ]
 
-    def fit(self, sample: Sample) -> tuple[Sample, list[Any]]:
-        """Fit the alignment, and return the sample to score with the fit.
+    def fit(
+        self, sample: Any, by_scene: bool, known: ScaleShift | None
+    ) -> tuple[Sample, list[Any]]:
+        """Fit the alignment, unless it is known, and return the sample to score with the fit.
 
         The fit is in a list, which is empty without an alignment, to be passed on as ``*fit``.
         """
         sample = sample.then(_invert_prediction) if self.inverts else sample
+        if known:
+            return sample, [sample.gather(lambda _: None, lambda _: known)]
+        if self.alignment and by_scene:
+            return sample, [self.alignment.fit_scenes(sample, self._unless_faulty)]
         return sample, [self.alignment.fit(sample)] if self.alignment else []
+
+    def _unless_faulty(self, step: Step, tile: Tile) -> StepResult:
+        """Run a step on a tile, and report now what would fail the sample when it is scored."""
+        sides = (tile.prediction, self.lowest), (tile.reference, 0)
+        is_plain = all(float(side.min()) >= low and side.max() < np.inf for side, low in sides)
+        fault = "" if is_plain else self.find_fault(tile)
+        return StepResult(None if fault else step(tile), fault)
 
     def kernel_arguments(
         self, tile: Tile, fit: ScaleShift | None = None

@@ -44,6 +44,8 @@ def range_steps(options: "RangeOptions", unit: str) -> Iterator[str]:
     if script.median_after_fit or options.align == "median":
         medians = "medians" if script.midpoint_median else "lower medians"
         yield f"scale each prediction by the ratio of the {medians}"
+    if options.align_by:
+        yield f"use one such fit for all samples of each {options.align_by}"
     if script.ceiling:
         yield f"lower the prediction to at most {digits(script.ceiling)}{rescaled}"
     if script.reference_floor:

@@ -73,4 +73,6 @@ def _stand_in(terms: Terms, labels: Sequence[str], grid: Mapping[str, Any]) -> x
     attrs = {PINNED: True, STAND_IN: constant, "reading": terms.pins.reference_reading or {}}
     attrs |= {"units": grid["units"]} if grid["units"] else {}
     coords = grid_coords(Grid(*shape[:2], *grid["edges"]))
+    if scene := terms.options.joined_by:  # which bears on no fault
+        coords = {**coords, scene: ("sample", list(labels))}
     return xr.Dataset({"value": (dims, value)}, coords, attrs).assign_coords(sample=list(labels))

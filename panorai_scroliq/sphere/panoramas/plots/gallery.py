@@ -133,8 +133,11 @@ def _row(shown: Mapping[str, WithInputs], label: str, look: Look, width: int) ->
         options = maps.whole_sphere(one.run.options, ["coverage"])  # a picture shows no metric
         prediction, reference = one.of([label])
         reference = reference.assign_attrs({PINNED: True})  # the run has settled it
+        if name := options.joined_by:  # which one sample's label may not tell
+            reference = reference.assign_coords({name: one.row(label)[name].variable})
         measure, *sides = set_up(one.run.evaluator, prediction, reference, options)
-        cells = Cells(options, measure.grid, measure, look.paint, 1 if look.values else 3)
+        measure = measure.as_in(one.row(label))
+        cells = Cells(measure.options, measure.grid, measure, look.paint, 1 if look.values else 3)
         layers = _reduced(maps.measured_alone(cells, *sides)[CELLS.name].values, width)
         predicted, true = np.split(layers[ERROR + 1 :], 2)
         counted = layers[MISSING] + layers[COMPARABLE]

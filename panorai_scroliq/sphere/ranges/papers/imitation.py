@@ -40,14 +40,16 @@ class ScriptPreparation(Preparation):
     first_fit: LeastSquares | None
     """A fit in inverse range that comes before the alignment by medians."""
 
-    def fit(self, sample: Sample) -> tuple[Sample, list[Any]]:
+    def fit(
+        self, sample: Any, by_scene: bool, known: ScaleShift | None
+    ) -> tuple[Sample, list[Any]]:
         """Take the script's steps, and then the ordinary ones."""
         sample = sample.then(self._apply_mask)
         if self.script.reference_peak:
             sample = sample.then(self._rescale_reference, sample.gather(_reference_peak, _largest))
         if self.first_fit:
             sample = sample.then(self._apply_first_fit, self.first_fit.fit(sample))
-        return super().fit(sample)
+        return super().fit(sample, by_scene, known)
 
     def _apply_mask(self, tile: Tile) -> StepResult:
         # The steps that follow could hide a value that is no number.
