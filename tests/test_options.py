@@ -107,6 +107,7 @@ VALUES = {
     "min_range": 3.3,
     "max_range": 3.6,
     "align": "median",
+    "align_by": "folder",
     "clip": (3.2, 3.7),
     "clip_reference": (3.2, 3.7),
     "delta_thresholds": [1.02],

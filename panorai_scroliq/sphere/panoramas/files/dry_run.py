@@ -74,5 +74,5 @@ def _stand_in(terms: Terms, labels: Sequence[str], grid: Mapping[str, Any]) -> x
     attrs |= {"units": grid["units"]} if grid["units"] else {}
     coords = grid_coords(Grid(*shape[:2], *grid["edges"]))
     if scene := terms.options.joined_by:  # which bears on no fault
-        coords = {**coords, scene: ("sample", list(labels))}
+        coords = coords.assign({scene: ("sample", list(labels))})
     return xr.Dataset({"value": (dims, value)}, coords, attrs).assign_coords(sample=list(labels))
