@@ -44,7 +44,7 @@ SOURCES = {
     "surface": _RESIDUALS,
     "mesh": {**_CLOUDS, "precision|recall|fscore": "Tanks and Temples"},
     "normal": {"(?!coverage).*": "Fouhey"},
-    "layout": {"iou_.*": "HorizonNet"},
+    "layout": {"iou_.*|rmse|delta1": "HorizonNet"},
 }
 
 
@@ -97,14 +97,16 @@ def paper_table(evaluator):
 
 
 def dataset_sections(_):
-    lines = []
+    lines, first = [], {}
     for one in datasets().values():
         wholes = {n: f"{r.get('least', 0):,} {r['group']}s" for n, r in one.splits.items()}
         wholes |= {name: f"{size:,} samples" for name, size in one.sizes.items()}
         splits = ", ".join(f"`{name}` ({whole})" for name, whole in wholes.items())
         splits = splits or f"none. {one.lists[:-1]}"
         lines += [f"### {one.name}", "", f"{one.note} Source: {one.source}.", ""]
-        lines += [f"Label: `{one.label}`. Grouped by `{one.groups[0]}`. Splits: {splits}.", ""]
+        own = f"Label: `{one.label}`. Grouped by `{one.groups[0]}`. Splits: {splits}."
+        lines += [f"Labels, groups and splits: {first[own]}'s." if own in first else own, ""]
+        first.setdefault(own, one.name)
         lines += [*(f"- `{kind}`: `{own.example}`" for kind, own in one.kinds.items()), ""]
     return "\n".join(lines)
 

@@ -24,6 +24,7 @@ class DatasetKind:
     void_if_black: bool = False
     errata: Sequence[str] = ()
     refusal: str = ""
+    geometry: str = ""
     first_reading: Mapping[str, Any] | None = None
 
 

@@ -30,6 +30,8 @@ class Tree:
     kind: DatasetKind
     root: Location
     files: Mapping[str, File]
+    filtered: Collection[str] = ()
+    """The labels that the dataset's filters leave out of every selection."""
 
     @classmethod
     def at(
@@ -178,7 +180,12 @@ class Tree:
                     f"of that it has {shortfall}. Complete the download. To score what is there "
                     "under another title, list it in samples (--samples), or leave the split out."
                 )
-            whole = not shortfall and len(files) == len(whole_split)
+            whole = not shortfall and whole_split.keys() <= {*files, *self.filtered}
+        if not (files := {label: f for label, f in files.items() if label not in self.filtered}):
+            raise InputError(
+                f"No sample of {display_path(self.root)} that was asked for passes the filters of "
+                f"{self.dataset.name}. Choose others. {self.dataset.note}"
+            )
         # A list that comes alone is taken at its word.
         errata = set(self.kind.errata if strict and (split or samples is None) else ())
         kept = {

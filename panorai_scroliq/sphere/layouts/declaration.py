@@ -1,7 +1,7 @@
 """The options, statistics and metrics of room layouts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ...core.metrics import (
@@ -35,6 +35,7 @@ from ..vectors.declaration import Variables, Vectors
 VARIABLES: Variables = {"lonlat": ("corner", "height", "angle"), "valid": ("corner",), "fault": ()}
 MAX_CORNERS = 1024
 MAX_SIDE = 2**14
+CAMERA_HEIGHT_M = 1.6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,11 +45,11 @@ class LayoutOptions(SampleOptions):
     always_written = ("shape", "threshold_deg", "weighting")
 
     shape: tuple[int, int] = (512, 1024)
-    """The height and width on which pixel_error is counted. The files' too, if not known."""
+    """The height and width on which layouts are drawn. The files' too, if not known."""
     threshold_deg: float = 3.5
     """Corners match within this angle. It is ten pixels of 1024, at the equator."""
     weighting: Literal["solid_angle", "pixel"] = "solid_angle"
-    """Weigh pixels by their area on the sphere, or all alike, as most papers do."""
+    """For pixel_error, weigh pixels by their area on the sphere, or all alike as papers do."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -56,11 +57,18 @@ class LayoutOptions(SampleOptions):
         self._check("threshold_deg", number, 0, 180)
         choice("weighting", self.weighting, ("solid_angle", "pixel"))
 
+    @property
+    def with_ranges(self) -> bool:
+        """Whether a metric is asked for that needs each room's range."""
+        return not {"rmse", "delta1"}.isdisjoint(self.metrics or ())
+
     def steps(self, unit: str) -> Iterator[str]:
         """See `Options.steps`."""
         yield f"match corners within {digits(self.threshold_deg)}°"
         yield f"draw the layouts on {self.shape[1]} × {self.shape[0]} pixels"
         yield WEIGHTINGS[self.weighting]
+        if self.with_ranges:
+            yield f"for RMSE and δ₁, count pixels alike, from {CAMERA_HEIGHT_M} m above the floor"
         yield from super().steps(unit)
 
 
@@ -71,7 +79,7 @@ class LayoutReading(Reading):
     always_written = ("shape", "pattern", "dataset")
 
     shape: tuple[int, int] | None = None
-    """The height and width of the panoramas, which the files do not store."""
+    """The height and width of the panoramas, for files that hold pixels."""
     pattern: str | None = None
     """A regular expression that selects files by their path. Its groups make the label."""
     dataset: str | None = None
@@ -96,6 +104,10 @@ STATISTICS = (
     Statistic("iou_2d_sum", "sum of their 2D IoU"),
     Statistic("iou_3d_sum", "sum of their 3D IoU"),
     Statistic("pixel_error_sum", "sum of their pixel errors"),
+)
+RANGE_STATISTICS = (
+    Statistic("rmse_sum", "sum of their ranges' RMSE"),
+    Statistic("delta1_sum", "sum of their ranges' δ₁"),
 )
 
 
@@ -131,6 +143,18 @@ METRICS = headed(
         ),
         score("corner_f1", "2 matched / (predicted + reference corners)", _f1, adds()),
         _of_rooms("pixel_error", "share that differs in ceiling, wall or floor", "lower", 1.0),
+        Metric(
+            "rmse",
+            f"√ mean (p - r)² of the empty rooms' ranges, by pixel, from {CAMERA_HEIGHT_M} m high",
+            "m",
+            "lower",
+            quotient("rmse_sum", "room_count"),
+            default=False,
+        ),
+        replace(
+            _of_rooms("delta1", "share of those pixels with max(p/r, r/p) < 1.25", "higher", 0.0),
+            default=False,
+        ),
         coverage(
             "share of the reference corners in an evaluated room",
             "compared_count",
@@ -140,6 +164,8 @@ METRICS = headed(
     iou_2d="2D IoU",
     iou_3d="3D IoU",
     corner_f1="corner F1",
+    rmse="RMSE",
+    delta1="δ₁",
 )
 INPUTS = Vectors(
     variables=VARIABLES,
@@ -152,7 +178,7 @@ EVALUATOR = Evaluator(
     "layout",
     LayoutOptions,
     lambda _: METRICS,
-    STATISTICS,
+    STATISTICS + RANGE_STATISTICS,
     function=lambda: layouts.layout_metrics,
     subject="room layouts",
     example="--shape 512 1024",

@@ -9,7 +9,7 @@ from ...core.errors import SampleError
 from ...core.options import choice, takes
 from ...runs.results import OnError, Outcome, ResultSchema
 from ..vectors.dataset import Index, ItemBlock, score_blocks, score_items, vector_side
-from .declaration import EVALUATOR, INPUTS, STATISTICS, VARIABLES, LayoutOptions
+from .declaration import EVALUATOR, INPUTS, RANGE_STATISTICS, STATISTICS, VARIABLES, LayoutOptions
 from .room import Room, compare
 
 
@@ -32,12 +32,12 @@ def layout_metrics(
         With ``"record"``, a faulty prediction fails its sample, and the rest is scored.
     **options
         ``threshold_deg`` (3.5) for ``corner_f1``, and ``weighting`` and ``shape`` for
-        ``pixel_error``.
+        ``pixel_error``. ``metrics`` may name that script's ``rmse`` and ``delta1``.
 
     Returns
     -------
     xarray.Dataset
-        As `range_metrics` gives it. ``summarize(by="corners")`` groups by the reference's count.
+        As `range_metrics` gives it. ``summarize(by="corner_group")`` gives that script's groups.
 
     Examples
     --------
@@ -48,8 +48,10 @@ def layout_metrics(
     """
     chosen = LayoutOptions.from_dict(options)
     choice("on_error", on_error, get_args(OnError))
-    schema = ResultSchema(EVALUATOR, chosen, EVALUATOR.metrics(chosen), STATISTICS)
-    predicted = vector_side(INPUTS, prediction, "prediction").drop_vars("corners", errors="ignore")
+    statistics = STATISTICS + (RANGE_STATISTICS if chosen.with_ranges else ())
+    schema = ResultSchema(EVALUATOR, chosen, EVALUATOR.metrics(chosen), statistics)
+    predicted = vector_side(INPUTS, prediction, "prediction")
+    predicted = predicted.drop_vars(["corners", "corner_group"], errors="ignore")
     truth = vector_side(INPUTS, reference, "reference")
     score = partial(score_items, partial(_score_sample, chosen, on_error), schema)
     return score_blocks(score, predicted, truth, VARIABLES, schema)

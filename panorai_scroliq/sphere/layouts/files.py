@@ -1,7 +1,8 @@
-"""Files of a room's corners: HorizonNet's text and JSON, which Structured3D shares."""
+"""Folders and datasets of layouts, read into labelled corners."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,30 +11,23 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.metrics import Floats
 from ...io.ambiguity import AmbiguousError
-from ...io.paths.files import (
-    Location,
-    StorageOptions,
-    display_path,
-    noting_source,
-    read_json,
-    require_size,
-    suffix_of,
-)
+from ...io.paths.files import Location, StorageOptions, noting_source
 from ...io.paths.listing import ARRAY_SUFFIXES, File, list_files, with_groups
 from ...io.paths.splits import Samples, select_files
 from ...io.store.folder import is_store
-from ...io.tables.table import TextTable
-from ...io.tables.text import numeric_rows, read_lines
 from ...runs.results import OnError
 from ...runs.sources import Reference, Source
 from ..datasets.presets import dataset_named
 from ..datasets.trees import Tree
 from ..vectors.files import raise_or_keep_faults
-from .declaration import MAX_CORNERS, LayoutReading
+from .declaration import LayoutReading
+from .formats import read_corners
+from .zind import read_homes
 
 SUFFIXES = (".txt", ".json")
 _UNREAD = (".csv", ".tsv", ".xlsx", ".xml", *ARRAY_SUFFIXES)
-MAX_BYTES = 1_000_000
+_ENDING = re.compile("_(pred|res|label)$")
+"""What LGT-Net, DuLa-Net and MatterportLayout add to a panorama's name."""
 
 
 def read_layouts(
@@ -52,14 +46,15 @@ def read_layouts(
 
     A text file has ``column row`` on each line: a ceiling corner, then the floor corner below it,
     and so on along the walls. Whole numbers are pixel centres. HorizonNet's JSON has the same as
-    ``uv = [column / W, row / H]``, with no half pixel.
+    ``uv = [column / W, row / H]``, with no half pixel. JSON with ``layoutPoints``, from LGT-Net,
+    DuLa-Net or MatterportLayout, has lengths: X is right and -Z ahead.
 
     Parameters
     ----------
     source
         A path or an fsspec URL.
     shape
-        The panoramas' (H, W), which the files do not store.
+        The panoramas' (H, W), which files of pixels or ``uv`` need and do not store.
     dataset, split
         As in `read_dataset`. The dataset gives the shape.
     pattern, samples, missing_ok, on_error, storage_options
@@ -88,12 +83,16 @@ def _read(
     missing_ok: bool,
     on_error: OnError,
     options: StorageOptions = None,
-    reference_tree: Tree | None = None,
+    relabel: Callable[[dict[str, File]], dict[str, File]] = dict,
     strict: bool = True,
 ) -> xr.Dataset:
-    shape, coords = reading.shape, dict[str, Any]()
+    shape, coords, known = reading.shape, dict[str, Any](), dict[str, Floats]()
     if reading.dataset:
-        tree = _tree(reading.dataset, source, options)
+        public = dataset_named(reading.dataset)
+        if public.kind("layout").geometry:
+            tree, known = read_homes(public, source, split, options)
+        else:
+            tree = Tree.at(public, "layout", source, SUFFIXES, options)
         files, coords = tree.select(samples, split, missing_ok, strict, options)
         shape = shape or tree.kind.reading["shape"]
         if reading.pattern:
@@ -109,17 +108,15 @@ def _read(
             all_count=samples is None and not missing_ok,
             storage_options=options,
         )
-        files = reference_tree.relabel(files, source) if reference_tree else files
-        files = select_files(samples, files, source, missing_ok=missing_ok, storage_options=options)
-    if shape is None:
-        raise InputError(
-            f"{display_path(source)} does not store its panoramas' size. Give shape (--shape H W, "
-            "or beside a protocol --reference-shape H W)."
+        for name in [name for name in files if name.endswith("_pred")]:
+            files.pop(name.removesuffix("pred") + "vp", None)  # LGT-Net's vanishing points
+        files = select_files(
+            samples, relabel(files), source, missing_ok=missing_ok, storage_options=options
         )
     rooms, faults = [], np.full(len(files), "", object)
-    for i, file in enumerate(files.values()):
+    for i, (label, file) in enumerate(files.items()):
         try:
-            rooms.append(_read_corners(file, shape, options))
+            rooms.append(known[label] if known else read_corners(file, shape, options))
         except AmbiguousError:
             raise
         except InputError as error:
@@ -129,55 +126,32 @@ def _read(
     valid = np.arange(max(counts.max(), 1)) < counts[:, None]
     lonlat = np.full((*valid.shape, 2, 2), np.nan)
     lonlat[valid] = np.concatenate(rooms)
+    groups = ["odd" if n % 2 else "10+" if n >= 10 else str(n) for n in counts]
+    coords |= {"corners": ("sample", counts), "corner_group": ("sample", groups)}
     found = xr.Dataset(
         {
             "lonlat": (("sample", "corner", "height", "angle"), lonlat),
             "valid": (("sample", "corner"), valid),
             "fault": ("sample", faults),
         },
-        {"sample": list(files), "corners": ("sample", counts), **coords},
-        {"reading": reading.to_dict() | {"shape": list(shape)}},
+        {"sample": list(files), **coords},
+        {"reading": reading.to_dict() | {"shape": shape and list(shape)}},
     )
     with noting_source(source):
         return raise_or_keep_faults(with_groups(found, list(files.values())), on_error)
 
 
-def _tree(dataset: str, root: Location, options: StorageOptions = None) -> Tree:
-    return Tree.at(dataset_named(dataset), "layout", root, SUFFIXES, options)
-
-
-def _read_corners(file: File, shape: tuple[int, int], options: StorageOptions) -> Floats:
-    """Return degrees over (corner, ceiling and floor, longitude and latitude)."""
-    require_size(file, MAX_BYTES, options)
-    size = np.array(shape[::-1])
-    if suffix_of(file) == ".json":
-        document = read_json(file, options)
-        try:
-            pixels = np.array(document["uv"], float).reshape(len(document["uv"]), 2) * size
-        except (LookupError, TypeError, ValueError, OverflowError):
-            raise InputError(
-                f'{file} has no "uv" of pairs, as HorizonNet writes. Save it so.'
-            ) from None
-    else:
-        lines, names = read_lines(file, options), ("column", "row")
-        table = TextTable.from_rows(file, names, *numeric_rows(file, lines))
-        if any(";" in line for line in lines):
-            table = replace(table, separator=";")
-        pixels = table.coordinates(*names, largest=size.max())
-    if len(pixels) > 2 and np.array_equal(pixels[:2], pixels[-2:]):  # a ring that is closed
-        pixels = pixels[:-2]
-    if len(pixels) % 2 or not 6 <= len(pixels) <= 2 * MAX_CORNERS:
-        raise InputError(
-            f"{file} has {len(pixels):,} points. Give a ceiling and a floor corner for each of "
-            f"3 to {MAX_CORNERS:,} walls."
-        )
-    if not np.isfinite(pixels).all():
-        raise InputError(f"{file} has a corner that is no finite number. Mend or export it again.")
-    if not ((pixels >= -1) & (pixels <= size)).all():
-        raise InputError(f"{file} has a corner outside {shape}. Check shape, which is (H, W).")
-    if (abs((np.diff(pixels[:, 0])[::2] / size[0] + 0.5) % 1 - 0.5) > 0.02).any():
-        raise InputError(f"{file} has a ceiling and a floor corner in other columns. Pair them.")
-    return ((pixels + 0.5) / size * [360, -180] + [-180, 90]).reshape(-1, 2, 2)
+def _without_endings(labels: list[str], files: dict[str, File]) -> dict[str, File]:
+    """Label ``hall_pred`` as the reference's ``hall`` or ``hall_label``, unless that is unclear."""
+    free = set(labels) - set(files)
+    stems = {_ENDING.sub("", label): label for label in free}
+    found = {stems.get(_ENDING.sub("", n), n): files[n] for n in files.keys() - labels}
+    found |= {name: files[name] for name in files.keys() & labels}
+    return (
+        dict(sorted(found.items()))
+        if (len(found), len(stems)) == (len(files), len(free))
+        else files
+    )
 
 
 class LayoutSource(Source):
@@ -196,5 +170,12 @@ class LayoutSource(Source):
         theirs = against.dataset.attrs.get("reading", {})
         own = LayoutReading.from_dict({"shape": theirs.get("shape"), **reading})
         named, root = theirs.get("dataset"), against.source.path
-        tree = _tree(named, root, options) if named and not is_store(root, options) else None
-        return _read(self.path, own, None, samples, True, "record", options, tree)
+        relabel = partial(_without_endings, against.labels)
+        if named and not is_store(root, options):
+            public = dataset_named(named)
+            if public.kind("layout").geometry:  # a model may have run on what the filters drop
+                tree, samples = Tree.of_labels(public, "layout", against.labels), against.labels
+            else:
+                tree = Tree.at(public, "layout", root, SUFFIXES, options)
+            relabel = partial(tree.relabel, source=self.path)
+        return _read(self.path, own, None, samples, True, "record", options, relabel)

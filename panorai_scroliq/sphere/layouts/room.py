@@ -1,5 +1,6 @@
 """One room as a prism about the camera, and its figures against another."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from ...core.errors import SampleError
 from ...core.metrics import Floats, Indices
 from ..geometry.bearings import lonlat_to_bearings
 from ..geometry.grid import TIE_DEG, Grid, row_solid_angles
-from .declaration import LayoutOptions
+from .declaration import CAMERA_HEIGHT_M, LayoutOptions
 
 
 def floor_of(lonlat: Floats) -> Floats:
@@ -55,23 +56,43 @@ class Room:
             np.hypot(*plan.T) * np.tan(lat[:, 0]),
         )
 
+    def _slopes(self, grid: Grid) -> Floats:
+        """Return tan(lat) of each wall's top, and -tan(lat) of its foot, over (2, column, wall).
+
+        It is NaN in the columns that do not meet the wall.
+        """
+        lon, following = np.radians(grid.lon()), np.arange(1 - len(self.plan), 1)
+        (x, z), (x2, z2) = self.plan.T, self.plan[following].T
+        span = x * z2 - z * x2
+        span[abs(span) < 1e-12] = np.nan  # a wall that is seen edge on
+        # A column's direction is a times one end of the wall, plus b times the other.
+        a, b = np.stack([np.sin(lon), np.cos(lon)], 1) @ (np.array([[z2, -x2], [-z, x]]) / span)
+        a[np.minimum(a, b) < -1e-9] = np.nan
+        return np.array([a * self.ceiling + b * self.ceiling[following], a + b])
+
     def boundaries(self, grid: Grid) -> Indices:
         """Return each column's first row of wall and of floor, or the horizon if it has no wall."""
-        lon = np.radians(grid.lon())[:, None]
-        (x, z), (dx, dz) = self.plan.T, (np.roll(self.plan, -1, axis=0) - self.plan).T
-        with np.errstate(divide="ignore", invalid="ignore"):
-            facing = np.sin(lon) * dz - np.cos(lon) * dx
-            distance, along = (
-                (x * dz - z * dx) / facing,
-                (x * np.cos(lon) - z * np.sin(lon)) / facing,
-            )
-            distance[~((distance > 0) & (abs(along - 0.5) <= 0.5 + 1e-9))] = np.inf
-        wall = distance.argmin(axis=1)
-        seen = np.arange(grid.width), wall
-        share = np.nan_to_num(along[seen]).clip(0, 1)
-        height = (1 - share) * self.ceiling[wall] + share * np.roll(self.ceiling, -1)[wall]
-        lat = np.degrees(np.arctan2([height, -np.ones(grid.width)], distance[seen]))
+        slopes = self._slopes(grid)
+        slopes[np.isnan(slopes)] = 0
+        nearest = slopes[:, np.arange(grid.width), slopes[1].argmax(axis=1)]
+        lat = np.degrees(np.arctan(nearest)) * [[1], [-1]]
         return np.rint((90 - lat) / grid.lat_step - 0.5).clip(0, grid.height).astype(int)
+
+    def ranges(self, grid: Grid) -> Iterator[Floats]:
+        """Yield the range of the empty room, in bands of rows.
+
+        As in HorizonNet, a column's wall reaches from the highest top to the lowest foot, and
+        where a camera outside the room sees no wall, those angles are interpolated.
+        """
+        angles = np.arctan(np.fmax.reduce(self._slopes(grid), axis=-1))
+        columns, seen = np.arange(grid.width), ~np.isnan(angles[1])
+        if not seen.any():
+            raise SampleError("A room lies between two columns of pixels. Check its corners.")
+        filled = [np.interp(columns, columns[seen], a[seen], period=grid.width) for a in angles]
+        top, foot = np.tan(filled).clip(1e-9)
+        for lat in np.array_split(np.radians(grid.lat())[:, None], -(-grid.height // 32)):
+            level = np.maximum(-np.sin(lat), np.sin(lat) * (foot / top))
+            yield 1 / np.maximum(np.cos(lat) * foot, level)
 
 
 def compare(prediction: Room, reference: Room, options: LayoutOptions) -> dict[str, Any]:
@@ -96,7 +117,18 @@ def compare(prediction: Room, reference: Room, options: LayoutOptions) -> dict[s
         own, both = np.arange(count), angles.sum(axis=-1)
         pairings = (both[(own[:, None] + way * own) % count, own].sum(axis=1) for way in (1, -1))
         sums |= {"paired_count": 2 * count, "paired_sum_deg": min(map(np.min, pairings))}
-    return sums
+    return sums | (_range_errors(prediction, reference, options) if options.with_ranges else {})
+
+
+def _range_errors(prediction: Room, reference: Room, options: LayoutOptions) -> dict[str, float]:
+    grid, squares, near = Grid(*options.shape), 0.0, 0
+    for bands in zip(prediction.ranges(grid), reference.ranges(grid), strict=True):
+        # HorizonNet's float32 decides the pixels that lie on the threshold.
+        p, r = ((CAMERA_HEIGHT_M * band).astype(np.float32) for band in bands)
+        squares += np.square(p - r).sum(dtype=float)
+        near += int(np.count_nonzero(np.maximum(p / r, r / p) < 1.25))
+    pixels = grid.height * grid.width
+    return {"rmse_sum": np.sqrt(squares / pixels), "delta1_sum": near / pixels}
 
 
 def _pixel_error(prediction: Room, reference: Room, options: LayoutOptions) -> float:

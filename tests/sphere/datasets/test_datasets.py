@@ -96,8 +96,8 @@ TREES = {
 }
 
 
-def test_every_dataset_has_a_tree():
-    assert set(TREES) == set(datasets())
+def test_every_dataset_of_ranges_has_a_tree():
+    assert set(TREES) == {name for name, one in datasets().items() if "range" in one.kinds}
 
 
 def score(command, prediction, reference, name, *flags, kind="range"):
