@@ -17,7 +17,9 @@ _WAY_OUT = (
 
 def doubt(glimpse: Glimpse, _: Sums, given: Scoring) -> str:
     """Say what is ambiguous about a sample, or return ""."""
-    span, reference = given.options.data_range, glimpse.reference
+    span, factor = given.options.data_range, given.options.factor
+    prediction = glimpse.prediction * factor(given.prediction)
+    reference = glimpse.reference * factor(given.reference)
     if not reference.size:
         return ""
     low, high = float(reference.min()), float(reference.max())
@@ -29,7 +31,7 @@ def doubt(glimpse: Glimpse, _: Sums, given: Scoring) -> str:
         )
     if given.prediction.units or given.prediction.reading.get("scale"):
         return ""
-    p, r = (side[:, glimpse.comparable].astype(float) for side in (glimpse.prediction, reference))
+    p, r = (side[:, glimpse.comparable].astype(float) for side in (prediction, reference))
     if bounds := _other_bounds(p, r, span, given.prediction):
         return (
             f"The prediction looks as if it ran {bounds}, unlike its reference, and data_range is "

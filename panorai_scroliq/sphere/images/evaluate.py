@@ -1,37 +1,22 @@
 """Image metrics of labelled panoramas."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from ...core.errors import InputError
-from ...core.metrics import Statistic, Sums
 from ...core.options import takes
 from ...runs.results import OnError
 from ..panoramas.dataset import PanoramaData
-from ..panoramas.measure import Measure
 from ..panoramas.scoring import SetUp, require_same_units, score, validate_sides
 from ..panoramas.sides import Side
-from ..panoramas.tiles import (
-    RowWindow,
-    Sample,
-    StepResult,
-    Tile,
-    as_floats,
-    read_only,
-    side_by_side,
-)
 from .declaration import (
-    ERROR_STATISTICS,
     EVALUATOR,
-    PLAIN_STATISTICS,
-    SSIM_STATISTICS,
     ImageOptions,
 )
-from .kernels import RADIUS, error_sums, luma, plain_ssim_sums, ssim_sums
+from .imitation import ScriptMeasure
+from .measure import ImageMeasure
 
 
 @takes(ImageOptions)
@@ -55,8 +40,8 @@ def image_metrics(
         Datasets or bare DataArrays, with or without a ``channel`` dimension.
     on_error, **options
         ``data_range`` is required: the span of possible values, such as 255. With ``luma``,
-        RGB is compared in BT.601's Y. The metric ``ssim`` is scikit-image's, on request. See
-        `range_metrics` for the rest.
+        RGB is compared in BT.601's Y. ``crop_border`` leaves out so many pixels at each edge. The
+        metric ``ssim`` is scikit-image's, on request. See `range_metrics` for the rest.
 
     Returns
     -------
@@ -77,7 +62,12 @@ def image_metrics(
 def set_up(prediction: Any, reference: Any, options: ImageOptions) -> SetUp:
     """See `Panoramas.set_up`."""
     predicted, truth = image_sides(prediction, reference, options)
-    return ImageMeasure(options, truth.grid), predicted, truth
+    if 2 * options.crop_border >= min(truth.grid.shape):
+        raise InputError(f"crop_border leaves nothing of {truth.grid}. Give a smaller one.")
+    if not options.script:
+        return ImageMeasure(options, truth.grid), predicted, truth
+    factors = options.factor(predicted.declared), options.factor(truth.declared)
+    return ScriptMeasure(options, truth.grid, factors), predicted, truth
 
 
 def image_sides(prediction: Any, reference: Any, options: ImageOptions) -> tuple[Side, Side]:
@@ -114,58 +104,3 @@ def _match_channels(prediction: Side, reference: Side) -> Side:
             "Give both the same, with .sel(channel=...) or .isel(channel=...)."
         )
     return replace(prediction, dataset=prediction.dataset.sel(channel=truth))
-
-
-class ImageMeasure(Measure[ImageOptions]):
-    """Image quality."""
-
-    evaluator = EVALUATOR
-
-    @property
-    def _with_ws_ssim(self) -> bool:
-        return "ws_ssim" in (self.options.metrics or ["ws_ssim"])
-
-    def statistics(self) -> Sequence[Statistic]:
-        """List the statistics that the options need."""
-        return (*self._weighted_statistics, *(PLAIN_STATISTICS if self._with_plain_ssim else ()))
-
-    @property
-    def _with_plain_ssim(self) -> bool:
-        return "ssim" in (self.options.metrics or ())
-
-    @property
-    def _weighted_statistics(self) -> Sequence[Statistic]:
-        return (*ERROR_STATISTICS, *(SSIM_STATISTICS if self._with_ws_ssim else ()))
-
-    def plan(self, sample: Sample) -> Any:
-        """Score bands of rows, each with a halo of half a window."""
-        halo = RADIUS if self._with_ws_ssim or self._with_plain_ssim else 0
-        return sample.windows(_finite_planes, side_by_side, [(self._sums, halo)], self.merge)
-
-    def as_scored(self, tile: Tile, fit: Any = None) -> Tile:
-        """Reduce both sides to their luma, if that is compared."""
-        if self.options.luma:
-            sides = map(as_floats, (tile.prediction, tile.reference))
-            predicted, true = (luma(side, self.options.data_range) for side in sides)
-            tile = replace(tile, prediction=predicted, reference=true)
-        return super().as_scored(tile)
-
-    def _sums(self, window: RowWindow) -> Sums:
-        span, given = self.options.data_range, tuple(map(as_floats, window.planes[:2]))
-        predicted, true = (luma(side, span) if self.options.luma else side for side in given)
-        supported, comparable = map(read_only, window.planes[2:])
-        sums = error_sums(predicted, true, supported, comparable)
-        if self._with_ws_ssim:
-            similarity = ssim_sums(predicted, true, comparable, self.grid.wraps, span)
-            sums = np.vstack([sums, similarity])
-        own = window.scored_rows
-        per_row = self.weighted(window.rows, self._weighted_statistics, sums[:, own])
-        if self._with_plain_ssim:
-            lines = plain_ssim_sums(predicted, true, comparable, span)[:, own]
-            per_row |= {s.name: line for s, line in zip(PLAIN_STATISTICS, lines, strict=True)}
-        return self.total(window.rows, per_row)
-
-
-def _finite_planes(tile: Tile) -> StepResult:
-    """Return both images and the two masks, with the fault of a value that is not finite."""
-    return StepResult((tile.prediction, tile.reference, *tile.masks()), tile.require_finite())

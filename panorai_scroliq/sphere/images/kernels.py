@@ -10,6 +10,7 @@ from ...core.jit import summing_kernel
 from ...core.metrics import Bools, Floats
 
 Pixels = NDArray[np.floating]
+Constants = tuple[float, float, float]
 RADIUS = 5
 _SIZE = 2 * RADIUS + 1
 _GAUSSIAN = np.exp(-(np.arange(-RADIUS, RADIUS + 1) ** 2) / (2 * 1.5**2))
@@ -80,10 +81,16 @@ def _blur_down(
         _pad(line, wraps)
 
 
-@summing_kernel
-def _similarity(lines: tuple[Floats, ...], whole: Bools, data_range: float) -> float:
-    """Blur along the row, and sum the SSIM of its whole windows."""
+def ssim_constants(data_range: float, unbiased: float = 1, window_sum: float = 1) -> Constants:
+    """Return SSIM's C1 and C2, adjusted for a factor on the variances, and the window's sum."""
     c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
+    return c1 / window_sum**2, c2 / (unbiased * window_sum), float(window_sum)
+
+
+@summing_kernel
+def _similarity(lines: tuple[Floats, ...], whole: Bools, constants: Constants) -> float:
+    """Blur along the row, and sum the SSIM of its whole windows."""
+    c1, c2, gain = constants
     total = 0.0
     for column in range(len(whole)):
         p = r = squares = product = 0.0
@@ -93,15 +100,15 @@ def _similarity(lines: tuple[Floats, ...], whole: Bools, data_range: float) -> f
             squares += _GAUSSIAN[tap] * lines[2][column + tap]
             product += _GAUSSIAN[tap] * lines[3][column + tap]
         means = p * p + r * r
-        ssim = (2 * p * r + c1) * (2 * (product - p * r) + c2)
-        ssim /= (means + c1) * (squares - means + c2)
+        ssim = (2 * p * r + c1) * (2 * (product - gain * p * r) + c2)
+        ssim /= (means + c1) * (squares - gain * means + c2)
         total += ssim if whole[column] else 0.0
     return total
 
 
 @summing_kernel
 def ssim_sums(
-    prediction: Pixels, reference: Pixels, comparable: Bools, wraps: bool, data_range: float
+    prediction: Pixels, reference: Pixels, comparable: Bools, wraps: bool, constants: Constants
 ) -> Floats:
     """Return the lines of ``SSIM_STATISTICS``. The first and the last rows have no window."""
     channels, height, width = reference.shape
@@ -115,7 +122,7 @@ def ssim_sums(
         rows = slice(row - RADIUS, row + RADIUS + 1)
         for channel in range(channels):
             _blur_down(prediction[channel][rows], reference[channel][rows], wraps, lines)
-            sums[1, row] += _similarity(lines, whole, data_range) / channels
+            sums[1, row] += _similarity(lines, whole, constants) / channels
     return sums
 
 
