@@ -86,11 +86,12 @@ def arguments(item):
 
 def paper_table(evaluator):
     """A preset that shares a caution with an earlier one does not repeat it."""
-    rows, first_with = [], {}
-    for paper in EVALUATORS[evaluator].presets().values():
+    rows, first_with, presets = [], {}, EVALUATORS[evaluator].presets().values()
+    for paper in presets:
         first = first_with.setdefault(paper.caution, paper.name)
         caution = f"As `{first}`." if paper.caution and first != paper.name else paper.caution
         outline = paper.checked_options().outline()
+        outline |= {"averaging": paper.how} if len({p.how for p in presets}) > 1 else {}
         rows.append([f"[`{paper.name}`]({paper.source})", *outline.values(), caution])
     lines = [["preset", *outline, "caution"], ["---"] * len(rows[0]), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)

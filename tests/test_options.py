@@ -113,6 +113,7 @@ VALUES = {
     "delta_thresholds": [1.02],
     "range_bins": [3.4],
     "luma": True,
+    "crop_border": 1,
     "edge_ratio": 1.2,
     "edge_tolerance_deg": 20,
     "fscore_thresholds": [0.2],

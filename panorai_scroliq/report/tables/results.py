@@ -152,6 +152,7 @@ def summary_table(summary: Summary, *, wide: bool = False, lacks_samples: bool =
         _headings(summary, lacks_samples or not summary.complete),
     )
     title = f"{summary.evaluator.name}: {method(summary.evaluator, summary.data)}"
+    title += f" in {preset.weighted}" if (preset := summary.preset) and preset.weighted else ""
     title, counts = Heading.of(title, title[0].upper() + title[1:]), completeness(summary)
     notes = [Aside(counts) if summary.complete else counts, *summary.cautions]
     table = partial(Table, title=title, notes=notes, signatures={"": signed(summary)})

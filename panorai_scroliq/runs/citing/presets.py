@@ -44,6 +44,8 @@ class Preset:
     """Shown with the steps."""
     units: str = ""
     """The units of its lengths, if it has any."""
+    weighted: str = ""
+    """The figures on which ``weighting`` bears, if not all."""
     averaging: Mapping[str, str] = field(default_factory=dict)
     """The last step in words, for each value of ``how``."""
     extended: Sequence[str] = ()

@@ -55,13 +55,12 @@ class Script(Choices):
 
     def steps(self) -> Iterator[str]:
         """See `Options.steps`."""
-        if self.clamp:
-            yield f"clamp both sides to that range{' for PSNR alone' * (self.clamp == 'psnr')}"
         if self.by_channel:
             yield "average each PSNR over the channels in dB"
         edges = "padded with zeros" if self.zero_padding else "inside the image"
         variances = " with sample variances" * self.sample_variance
-        yield f"take SSIM in 11 × 11 Gaussian windows {edges}{variances}"
+        rounded = " float32" * (self.window_sum != 1)
+        yield f"take SSIM in 11 × 11{rounded} Gaussian windows {edges}{variances}"
         if self.stretched_weights:
             yield "take the rows of each map for a whole sphere"
         yield "leave all but the WS- metrics unweighted"
@@ -106,6 +105,8 @@ class ImageOptions(PanoramaOptions):
             yield f"leave out a border of {self.crop_border} pixels"
         if self.script:
             yield "scale 8-bit and 16-bit images to the data range"
+            if clamp := self.script.clamp:
+                yield f"clamp both sides to it{' for PSNR alone' * (clamp == 'psnr')}"
         what = "the luma (BT.601)" if self.luma else "all channels"
         yield f"compare {what} with a data range of {digits(self.data_range)}"
         yield from self.script.steps() if self.script else ()

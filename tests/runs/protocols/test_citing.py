@@ -106,8 +106,8 @@ PRESETS = {name: preset for one in KNOWN for name, preset in one.presets().items
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_presets_signature_is_its_name(name):
-    protocol, changed = ps.paper_protocol(name), ps.paper_protocol(name, max_range=7)
-    assert (protocol.signature, changed.signature) == (name, f"{name}|max_range:7")
+    protocol, changed = ps.paper_protocol(name), ps.paper_protocol(name, min_coverage=0.5)
+    assert (protocol.signature, changed.signature) == (name, f"{name}|min_coverage:0.5")
     assert (from_signature(name.upper()), from_signature(changed.signature)) == (protocol, changed)
     said = protocol.describe().lower()
     assert all(step[:-1].lower() in said for step in list(PRESETS[name].steps())[:-1])

@@ -58,6 +58,7 @@ ANOTHER_VALUE = {
     "sheets": True,
     "range_bins": [2],
     "luma": True,
+    "crop_border": 1,
     "min_coverage": 0.5,
     "min_drop": 0.9,
     "min_distance": 7,
