@@ -122,7 +122,7 @@ def test_pictures_of_one_frame_have_the_scenes_fit(frames, tmp_path):
     assert drawn[0]
     np.testing.assert_array_equal(*drawn)
     result = ps.range_metrics(*sides, on_error="record", **MEDIAN)
-    ps.report.write_report(result, tmp_path / "page.html", inputs=sides)
+    ps.plot.write_report(result, tmp_path / "page.html", inputs=sides)
     assert "one such fit for all samples of each scene" in (tmp_path / "page.html").read_text()
 
 
