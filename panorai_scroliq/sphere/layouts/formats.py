@@ -68,7 +68,7 @@ def _of_layout_points(file: File, document: Any) -> Floats:
     points = [point["xyz"] for point in document["layoutPoints"]["points"]]
     plan = np.array(points, float).reshape(len(points), 3)[:, ::2] * [1, -1]
     if walls := document.get("layoutWalls", {}).get("walls"):
-        order = [wall["pointsIdx"][0] for wall in walls]
+        order = [int(wall["pointsIdx"][0]) for wall in walls]
         if sorted(order) != list(range(len(plan))):
             raise InputError(f"{file} does not start one wall at each point. Mend layoutWalls.")
         plan = plan[order]
