@@ -178,8 +178,8 @@ class SampleRun(Run):
         is_mean = rivals[0].how == "mean" or metric.always_mean
         if is_mean and not (metric.of_set or metric.dims) and metric.better and not slack:
             # A sample whose figure is undefined drops out of the mean, as a missing one would.
-            defined = ~np.isnan(stacked(metric.name))
-            asked = defined.any(axis=0) & (stacked("status") == "ok")
+            defined, ok = ~np.isnan(stacked(metric.name)), stacked("status") == "ok"
+            asked = (defined & ok).any(axis=0) & ok
             covered = np.minimum(covered, ratio((defined & asked).sum(1), asked.sum(1), 1.0))
         return [
             bool(own >= 1 - slack - _AREA_ROUNDING) or run._admits(own)

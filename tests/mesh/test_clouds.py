@@ -14,6 +14,7 @@ from .test_comparing import FACES, SQUARE, figures_of
 def test_two_clouds_against_brute_force(rng, tmp_path):
     own, true = rng.normal(size=(300, 6)), rng.normal(size=(400, 6))
     own[:20, 3:] = true[:50, 3:] = 0  # these have no normal
+    own[-9:], true[-9:] = own[-10], true[-10]
     seen = rng.random(400) < 0.7
     for name, rows in {"own.ply": own, "true.ply": true}.items():
         (tmp_path / name).write_bytes(cloud_ply(rows))
@@ -76,3 +77,10 @@ def test_other_units_and_what_is_no_cloud():
     for faulty in np.empty((0, 3)), np.ones((4, 2)), SQUARE * np.nan, (SQUARE, []):
         found = ps.mesh_metrics(faulty, SQUARE, threshold=1, on_error="record")
         assert found.status.values.item() == "failed"
+
+
+def test_a_rival_that_lacks_a_sample_does_not_make_normals_due():
+    both = {"a": SQUARE, "b": SQUARE}
+    sides = {"whole": both, "part": {"a": SQUARE}}
+    runs = {name: ps.mesh_metrics(own, both, threshold=1).compute() for name, own in sides.items()}
+    assert ps.compare(runs).covered.sel(run="whole").all()

@@ -115,7 +115,10 @@ def _index_cloud(name: str, cloud: TriangleMesh, observed: Bools | None) -> Inde
     if cloud.normals is not None:
         normals = cloud.normals.take(order, 0)
         normals /= np.sqrt(row_dots(normals, normals))[:, None] + 1e-300
-    tree = PointTree(KDTree(points, 24, balanced_tree=False), normals)
+    # Copies of a point, such as a depth map's zeros, would be one leaf, and be searched one by one.
+    new = np.r_[True, (points[1:] != points[:-1]).any(axis=1)]
+    kept = slice(None) if new.all() else new
+    tree = PointTree(KDTree(points[kept], 24, balanced_tree=False), normals[kept])
     if observed is not None:
         points, normals = points[observed[order]], normals[observed[order]]
     box, masked = np.r_[tree.points.mins, tree.points.maxes], observed is not None

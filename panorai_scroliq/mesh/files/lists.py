@@ -75,7 +75,7 @@ def decode_pcd(content: bytes, name: str) -> TriangleMesh:
     """Return the points of a file of PCL or Open3D, and any normals."""
     with decoding(name, "PCD"):
         if not (end := re.search(rb"(?m)^DATA[ \t]+(ascii|binary)[ \t]*\r?\n", content)):
-            raise ValueError("its DATA is neither 'ascii' nor 'binary', as it is uncompressed")
+            raise InputError(f"{name} has no DATA ascii or binary. Save it as uncompressed PCD.")
         lines = _text(content[: end.start()]).decode().splitlines()
         header = {words[0]: words[1:] for words in map(str.split, lines) if words}
         try:
