@@ -166,15 +166,18 @@ class SampleRun(Run):
             return [True] * len(rivals)
 
         def totals(name: str) -> Floats:
-            return np.array([np.nansum(run.data.variables[name].values) for run in rivals], float)
+            own = (run.data.variables.get(name) for run in rivals)
+            return np.array(
+                [np.nan if one is None else np.nansum(one.values) for one in own], float
+            )
 
         def stacked(name: str) -> NDArray[Any]:
             return np.stack([run.data.variables[name].values for run in rivals])
 
-        if share and all(share.part in run.data for run in rivals):
+        if share and any(share.part in run.data for run in rivals):
             parts = totals(share.part)
-            wholes = totals(share.whole) if share.whole else parts.max()
-            covered, slack = ratio(parts, wholes, 1.0), share.slack
+            wholes = totals(share.whole) if share.whole else np.nanmax(parts)
+            covered, slack = np.nan_to_num(ratio(parts, wholes, 1.0), nan=1.0), share.slack
         is_mean = rivals[0].how == "mean" or metric.always_mean
         if is_mean and not (metric.of_set or metric.dims) and metric.better and not slack:
             # A sample whose figure is undefined drops out of the mean, as a missing one would.

@@ -144,7 +144,8 @@ def test_an_overlap_mask_fails_nothing_and_wins_no_rank(command, tmp_path):
         write_tifxyz(tmp_path / fit / "a", grid)
         write_tifxyz(tmp_path / fit / "b", grid + (lift + (grid[..., :1] - 33) / 9) * [0, 0, 1])
     check = ("scroll", "check", "--level", 0, "--json", "--surface")
-    assert command(*check, tmp_path / "masked").code == 1
+    ran = command(*check, tmp_path / "masked")
+    assert (ran.code, "Intended overlap is not among" in ran.out) == (1, True)
     mask = tmp_path / "masked" / "b" / "overlap_mask.tif"
     tifffile.imwrite(mask, np.full((3, 3), 255, "u1"))
     assert "overlap_mask.tif has the size (3, 3)" in command(*check, tmp_path / "masked").err
@@ -155,8 +156,10 @@ def test_an_overlap_mask_fails_nothing_and_wins_no_rank(command, tmp_path):
     assert ran.json["check"]["overlap_crossing_faces"] == 36
     assert ran.json["check"]["excused_area_share"] > 0.5
     cells = command("table", tmp_path / "runs", "--json").json["cells"]
-    ranked = {c["model"] for c in cells if c["rank"] and c["metric"] == "doubled_area_share"}
+    ranked = {c["model"] for c in cells if c["rank"] and c["metric"] == "sound_area_share"}
     assert ranked == {"apart"}
+    ran = command("table", tmp_path / "runs", "--metrics", "overlap_crossing_faces", "--json")
+    assert sorted(c["value"] for c in ran.json["cells"] if "crossing" in c["metric"]) == [0, 36]
 
 
 def test_crossings_are_those_of_libigl(tmp_path, rng):

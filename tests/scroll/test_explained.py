@@ -126,3 +126,18 @@ def test_a_placed_pyramid_gives_the_same_share(tmp_path):
     found = ps.volume_support(surface, group, **OPTIONS | {"explained_samples": 10**6}).compute()
     assert (found.explained_share, found.missed_share) == (0.5, 0.5)
     assert found.enclosed_voxels == 12 * 12 * 25
+
+
+def test_a_rival_that_skips_the_span_hides_nothing_of_the_others(tmp_path):
+    fits = {"skips": (2, 0), "whole": (3, 8000), "cut": (2, 8000)}
+    runs = {
+        name: ps.volume_support(
+            fit_of(tmp_path / name, {n: patch(10.25 + 10 * n) for n in range(layers)}),
+            planes([10, 20, 30]),
+            **OPTIONS | {"explained_samples": samples},
+        )
+        for name, (layers, samples) in fits.items()
+    }
+    explained = ps.compare(runs, baseline="whole").sel(metric="explained_share")
+    assert explained.value.values == pytest.approx([np.nan, 1, 1], nan_ok=True)
+    assert explained.place.dropna("run").run.values.tolist() == ["whole"]

@@ -162,3 +162,13 @@ def test_a_real_wrap_and_its_coarser_copy(real_data, tmp_path):
     assert figures(wrap)[0] == pytest.approx(0.65, abs=0.01)
     xyz = np.dstack([tifffile.imread(real_data / f"scroll/pherc0343p/w22/{a}.tif") for a in "xyz"])
     assert figures(written(tmp_path / "a", xyz[:, ::2], scale=[0.2, 0.2]))[0] < 0.001
+
+
+def test_a_rival_without_a_scale_takes_no_figure_from_the_others(tmp_path):
+    scales = {"good": SCALE, "bare": None, "squashed": [0.05, 0.1]}
+    runs = {
+        name: ps.surface_checks(written(tmp_path / name, SHEET, scale=scale))
+        for name, scale in scales.items()
+    }
+    difference = ps.compare(runs).difference.sel(metric="isometric_area_share")
+    assert difference.values.tolist() == near(0, np.nan, -1)

@@ -123,7 +123,8 @@ def with_differences(
     covered = ranked.data["covered"].all("metric").to_series()
     runs = matched.runs.values()
     has_all = [run.summary.complete and all(s.is_in(run.data) for s in scalars) for run in runs]
-    covered &= matched.merged(has_all, np.all)
+    undefined = np.isnan(ranked.data["value"].values)
+    covered &= matched.merged(has_all, np.all) & (undefined == undefined.all(axis=0)).all(axis=1)
     others = [name for name in names if name != baseline]
     whole = [name for name in others if covered[name]]
     parties = [[name] for name in others if name not in whole]
@@ -196,12 +197,14 @@ def _find_baseline(given: str, runs: Runs) -> str:
 
 
 def chosen_scalars(matched: MatchedRuns, metrics: Sequence[str] | None) -> list[Scalar]:
-    """List the figures that every run has, or some run's scorecard, or those that are asked for."""
+    """List the figures that every run has, or that a run may lack, or those that are asked for."""
     runs, scorecard = matched.runs.values(), matched.first.evaluator.scorecard
     scalars = [
         one
         for one in scalars_of(matched.first.metrics)
-        if (any if one.metric in scorecard else all)(one.is_in(run.data) for run in runs)
+        if (any if one.metric in scorecard or one.metric.unasked else all)(
+            one.is_in(run.data) for run in runs
+        )
     ]
     if metrics is None:
         return worth_showing(scalars)

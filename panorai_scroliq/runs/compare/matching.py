@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -40,10 +41,10 @@ class MatchedRuns:
     members: dict[str, list[str]]
     """The names that were given, each with those of its run and of that run's repeats."""
 
-    @property
+    @cached_property
     def first(self) -> Run:
-        """A run that stands for what all have in common."""
-        return next(iter(self.runs.values()))
+        """A run that stands for what all have in common: the first with the most figures."""
+        return max(self.runs.values(), key=lambda run: len(run.metrics))
 
     @classmethod
     def of(cls, runs: Runs, *, common: bool = False, group: str | None = None) -> Self:

@@ -186,6 +186,14 @@ ISOMETRY_METRICS = (
     ),
 )
 CHECK_METRICS = (
+    _share(
+        "sound_area_share",
+        "share that neither crosses nor doubles",
+        "higher",
+        "sound_area",
+        default=False,
+        unasked=True,
+    ),
     _total("area_voxels2", "valid area", "higher", "area", heading="area (voxels²)"),
     Metric(
         "area_cm2",
@@ -201,16 +209,18 @@ CHECK_METRICS = (
         "lower",
         "crossing_count",
         share=_BESIDE_RIVALS,
+        is_count=True,
     ),
     _share("crossing_area_share", "their share of the area", "lower", "crossing_area"),
     *(
         _total(
             f"{kind}_faces",
             f"triangles that pass through {what}",
-            None if kind == "overlap_crossing" else "lower",
+            None,  # cutting a mesh in two would turn one kind into another
             f"{kind}_count",
-            share=_BESIDE_RIVALS,
             default=False,
+            unasked=True,
+            is_count=True,
             heading=f"{kind.replace('_', '-')} faces",
         )
         for kind, what in CROSSINGS.items()
@@ -218,13 +228,6 @@ CHECK_METRICS = (
     Metric("median_gap_voxels", "median by area of the gaps that there are", "voxels", None),
     _share(
         "doubled_area_share", "share of the area with a gap under min_gap", "lower", "doubled_area"
-    ),
-    _share(
-        "sound_area_share",
-        "share that neither crosses nor doubles",
-        "higher",
-        "sound_area",
-        default=False,
     ),
     *ISOMETRY_METRICS,
     Metric("stretch_p05", f"5th {_STRETCH}", "", None, superseded_by="isometric_area_share"),

@@ -1,4 +1,4 @@
-"""Each face of a surface check_against all the others, one pack of meshes at a time."""
+"""Each face of a surface checked against all the others, one pack of meshes at a time."""
 
 import math
 from collections import defaultdict

@@ -121,7 +121,11 @@ class Pyramid:
 
 
 def _ratio(fine: int, coarse: int, chunk: int, stated: float) -> float | None:
-    """Return the factor between two lengths of an axis, which may be rounded either way."""
+    """Return the factor between two lengths of an axis, which may be rounded either way.
+
+    Some stores state stale scales. Then it is the one whole factor, or else the one power of 2,
+    that fits, unless the level is only padded to whole chunks.
+    """
     if abs(fine / stated - coarse) < 1:
         return stated
     whole = range(fine // (coarse + 1) + 1, -(-fine // (coarse - 1)) if coarse > 1 else 2 * fine)

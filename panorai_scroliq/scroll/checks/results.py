@@ -199,34 +199,29 @@ def _figures(run: Run) -> tuple[dict[str, Any], dict[str, Any]]:
     found = run.select([*names[0], *names[1]]).data.compute()
     # A stored run lacks those that came after it.
     metrics, sums = ({name: found[name].item() for name in own if name in found} for own in names)
-    return metrics, sums
+    counts = {m.name: round(metrics[m.name]) for m in run.metrics if m.is_count}
+    return metrics | counts, sums
 
 
 def check_findings(run: Run) -> list[Finding]:
     """Judge a surface's own checks: no face may cross or be doubled."""
-    (figures, sums), faults = _figures(run), []
-    kinds = {
-        f"{kind}_faces": sums[f"{kind}_count"] for kind in CROSSINGS if f"{kind}_count" in sums
-    }
+    (figures, sums), faults, notes = _figures(run), [], []
     if sums["crossing_count"]:
-        apart = (
-            ": {:,} within one mesh, and {:,} between meshes".format(*kinds.values())
-            if kinds
-            else ""
-        )
+        own, others = sums.get("self_crossing_count"), sums.get("between_crossing_count")
+        apart = "" if own is None else f": {own:,} within one mesh, and {others:,} between meshes"
         faults.append(f"{sums['crossing_count']:,} face(s) pass through another{apart}.")
     if sums["doubled_area"]:
         faults.append(f"{100 * sums['doubled_area'] / sums['area']:.3g}% of the area is doubled.")
-    if "crossing_faces" in figures:
-        figures["crossing_faces"] = sums["crossing_count"]  # as a whole number
-    figures, notes = figures | kinds, []
+    if sums.get("between_crossing_count"):
+        notes.append(
+            "Intended overlap is not among those: neither masked faces, nor ends that were joined "
+            "as one sheet. --review lists each by mesh, row and column."
+        )
     if excused := sums.get("excused_area", 0) / sums["area"]:
         figures["excused_area_share"] = excused
         notes.append(
             f"Overlap masks excuse {100 * excused:.3g}% of the area, which counts as sound."
         )
-    if "sound_area" in sums:  # no default metric, which would part new runs from stored ones
-        figures = {"sound_area_share": sums["sound_area"] / sums["area"]} | figures
     least = cast(CheckOptions, run.options).min_isometric
     if least and (share := sums["isometric_area"] / sums["area"]) < least - 1e-12:
         faults.append(f"{100 * share:.4g}% of the area is isometric, under {100 * least:g}%.")
@@ -271,7 +266,6 @@ def support_findings(run: Run) -> list[Finding]:
     missed = undecided = ""
     notes = list(SUPPORT.limitations)
     if "explained_share" in figures:
-        figures["enclosed_voxels"] = round(figures["enclosed_voxels"])
         said = (
             "It explains {explained_share:.0%} of the sheet between its layers (by chance "
             "{explained_control:.0%}), and {missed_share:.0%} lies in sheets that it does not touch"

@@ -1,7 +1,8 @@
 """The span that a surface encloses, and how much of the sheet in it the surface explains.
 
 A voxel is enclosed if the line through it, along the normal of its nearest triangle, meets a layer
-on each side. That needs no axis and no numbers, and a hole in an inner layer stays in the span.
+on each side, within 60 degrees of square on. That needs no axis and no numbers, and a hole in an
+inner layer stays in the span. Meshes that are farther apart than they are wide enclose nothing.
 The voxels are drawn before any is read, so the volume's chunks have no say.
 """
 
