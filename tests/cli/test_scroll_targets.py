@@ -355,3 +355,11 @@ def test_no_fold_is_left_if_the_last_cannot_be_written(targets, tmp_path, monkey
     monkeypatch.setattr(Path, "write_bytes", until_the_disk_is_full)
     assert targets("--folds", 3).code == 2
     assert list(tmp_path.iterdir()) == [tmp_path / "marks.json"]
+
+
+@pytest.mark.parametrize("below", ["spec.json", "fold-1/spec.json"])
+def test_a_split_s_folder_is_told_from_its_spec(tmp_path, below):
+    (tmp_path / below).parent.mkdir(exist_ok=True)
+    (tmp_path / below).touch()
+    with pytest.raises(ps.InputError, match=f"no spec. Name one, such as .*{below}"):
+        ps.read_spec(tmp_path)

@@ -24,9 +24,9 @@ from ...io.store.datasets import write_dataset
 from ...mesh.files.finding import find_meshes
 from ...mesh.files.fitter import SATISFIED_FILE, read_satisfied_share, satisfied_path
 from .anonymous import anonymous
-from .fit_inputs import SPEC_FILE, sort_input
+from .fit_inputs import sort_input
 from .points import FIBRE_FOLDER
-from .specs import read_nearest_surface_spec
+from .specs import SPEC_FILE, read_nearest_surface_spec
 from .version_1 import is_json
 
 MANIFEST, RUNS, REPORT, SPEC_STORE = "bundle.json", "runs.zarr", "report.html", "spec.zarr"

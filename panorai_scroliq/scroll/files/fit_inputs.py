@@ -27,9 +27,8 @@ from .points import (
     points_if_any,
     read_point_file,
 )
-from .specs import write_points
+from .specs import SPEC_FILE, write_points
 
-SPEC_FILE = "spec.json"
 REST_FOLDER = "fit_inputs"
 PATCH_FOLDER = "patches"
 # The spiral fitter's dataset folder:

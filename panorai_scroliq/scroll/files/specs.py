@@ -1,5 +1,6 @@
 """Specs and predictions as Datasets, from version 1 JSON or from stores."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,8 @@ from ..spec.columns import columns_of
 from ..spec.digest import seal, verify_lazily
 from ..spec.headers import PREDICTIONS, SPEC, Schema, schema_of
 from .version_1 import PointsFile, is_json, prefix_errors, read_document, write_document
+
+SPEC_FILE = "spec.json"
 
 
 def read_version_1(
@@ -65,6 +68,9 @@ def read_spec(path: Location, *, storage_options: StorageOptions = None) -> xr.D
     >>> ps.read_spec("spec.json").xyz.values
     array([[10., 20., 30.]])
     """
+    for below in SPEC_FILE, f"fold-1/{SPEC_FILE}":
+        if os.path.isfile(inside := f"{path}/{below}"):  # noqa: PTH113
+            raise InputError(f"{path} is a folder, and no spec. Name one, such as {inside}.")
     return _read(path, SPEC, storage_options)
 
 

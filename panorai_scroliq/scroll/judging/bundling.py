@@ -38,8 +38,8 @@ from ..files.bundles import (
     Manifest,
     hash_files,
 )
-from ..files.fit_inputs import SPEC_FILE, FitInputs
-from ..files.specs import read_version_1
+from ..files.fit_inputs import FitInputs
+from ..files.specs import SPEC_FILE, read_version_1
 from ..spec.headers import SPEC
 from .commands import read_config
 from .scorecard import scorecard

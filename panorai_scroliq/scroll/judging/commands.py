@@ -26,8 +26,8 @@ from ...io.paths.files import (
 from ...mesh.files.tifxyz import Validity
 from ...mesh.surface import Surface
 from ..declaration import MIN_DISTANCE, Z_MARGIN
-from ..files.fit_inputs import REST_FOLDER, SPEC_FILE, FitInputs
-from ..files.specs import write_points
+from ..files.fit_inputs import REST_FOLDER, FitInputs
+from ..files.specs import SPEC_FILE, write_points
 from ..spec.freezing import as_folds, freeze_spec, make_predictions
 from ..splitting.collections import HoldOut, split_inputs
 from ..surfaces import surface_residuals
