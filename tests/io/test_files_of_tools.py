@@ -146,7 +146,7 @@ def select(folder, name, text):
     [
         '"h_?"',
         '["rgb/?.jpg", "depth/h_?.png"]',
-        '{"scan_id": "h", "viewpoint_id": "?", "split": "test"}',
+        '{"viewpoint_id": "?", "scan_id": "h", "split": "test"}',
         '{"scene": "h", "panorama": {"img": "?.jpg", "depth": "x/h_?.png"}}',
     ],
 )

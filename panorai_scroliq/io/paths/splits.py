@@ -27,6 +27,7 @@ _HEADING = (
 )
 _HEADER = re.compile(rf"{_HEADING}(?P<more>[\s,;]+{_HEADING}([\s,;].*)?)?[\s,;]*", re.IGNORECASE)
 _ID_KEY = re.compile(r"(.*[\W_])?(id|(file)?name|label|sample|scene|house|area|room|frame)", re.I)
+_FOLDER_KEYS = "area", "house", "scene", "scan", "room"
 _MAX_LINE = 10_000
 _MAX_TITLE_LINES = 100
 
@@ -198,10 +199,9 @@ def _json_cells(entry: Any) -> list[str]:
         x for own in entry.values() for x in (own.values() if isinstance(own, dict) else [own])
     ]
     files = [x for x in values if isinstance(x, str) and _EXTENSION.search(x)]
-    ids = _json_cells(
-        [x for key, x in entry.items() if _ID_KEY.fullmatch(key) or _HEADER.fullmatch(key)]
-    )
-    return files or ["/".join(ids)]
+    keys = [key for key in entry if _ID_KEY.fullmatch(key) or _HEADER.fullmatch(key)]
+    keys.sort(key=lambda key: [not key.lower().startswith(folder) for folder in _FOLDER_KEYS])
+    return files or ["/".join(_json_cells([entry[key] for key in keys]))]
 
 
 def _yaml_as_lines(text: str, source: str) -> str:
