@@ -28,7 +28,7 @@ def is_archive(folder: Folder) -> bool:
 
 def archive_exists(folder: Folder) -> bool:
     """Tell an archive from a free place, and refuse anything else."""
-    return entries_of(folder) is not None
+    return is_archive(folder) or entries_of(folder) is not None
 
 
 def entries_of(folder: Folder) -> list[str] | None:
@@ -36,6 +36,11 @@ def entries_of(folder: Folder) -> list[str] | None:
     # Listed first: another writer creates the root before its run.
     names = [name for name in folder.names() if not name.startswith(".")]
     if is_archive(folder):
+        if METADATA not in names and METADATA not in folder.names():
+            raise StoreError(
+                f"{folder} is an archive that its server does not list. Copy it to a disk, or "
+                "open one run by its name."
+            )
         return [name for name in names if name not in (METADATA, AMENDMENTS)]
     if names:
         raise StoreError(

@@ -155,6 +155,15 @@ def test_a_consolidated_store_needs_no_answer_for_its_folder(server, tmp_path, a
     assert ps.read_panoramas(f"{server.url}/d.zarr").value.mean() == 3
 
 
+def test_an_archive_that_is_not_listed_is_not_called_empty(server, tmp_path):
+    side = ps.erp(np.ones((2, 4)))
+    ps.Archive(tmp_path / "a").add(ps.range_metrics(side, side), name="first")
+    archive = ps.Archive(f"{server.url}/a")
+    with pytest.raises(ps.StoreError, match="does not list"):
+        archive.runs()
+    assert archive.open("first").mae == 0
+
+
 def test_a_url_that_is_signed_for_one_file_is_read(server, tmp_path):
     np.save(tmp_path / "a.npy", np.full((2, 4), 3.0))
     signed = "/a.npy?sig=a%2Fb%3D&until=12%3A00"
