@@ -149,6 +149,7 @@ def evaluate(
     choice("on_error", on_error, get_args(OnError))
     reference = with_spelling(reference, terms.pins.samples)
     sides = terms.evaluator.inputs.arguments(prediction, reference)
+    sides = terms.evaluator.inputs.regroup()(sides, terms.options)
     digests = hash_inputs(terms, sides, on_error)
     if digests and terms.pins.reference_digest:
         terms.pins.require_labels(row_labels(digests[-1]), "reference")

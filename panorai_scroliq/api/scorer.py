@@ -140,7 +140,8 @@ class Scorer:
         if hasattr(reference, "dims") and hasattr(prediction, "dims"):
             if any(one is not None for one in (samples, valid, support, *of_prediction.values())):
                 raise InputError("Datasets hold their own labels and masks. Give none beside them.")
-            return self._score_datasets(prediction, reference)
+            both = inputs.regroup()([prediction, reference], self._terms.options)
+            return self._score_datasets(*both)
         if not isinstance(inputs, Panoramas) or hasattr(reference, "dims"):
             raise InputTypeError(
                 f"The prediction is a {type(prediction).__name__}, and the reference a "

@@ -114,6 +114,8 @@ class Metric:
     """Whether it exists for a set of samples alone: it is in summaries, and always pooled."""
     always_mean: bool = False
     """Whether a set's figure is the mean of its samples' under any averaging."""
+    weighted: bool = False
+    """Whether its samples' statistics hold their weights, so that its mean is its pooled form."""
     reduces: tuple[Literal["mean", "median", "max", "whole"], str] | None = None
     """For geometry: the reduction and the per-target variable that give it, skipping NaN. A
     ``whole`` variable is one exact number for the whole prediction."""

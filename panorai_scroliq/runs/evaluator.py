@@ -76,6 +76,8 @@ class Inputs:
     """The options that a command's flags set by selecting, so that a protocol holds them."""
     relabel: Lazy[Callable[[Any, Any, Any], Any]] | None = None
     """``relabel(prediction, reference, options)`` pairs samples whose labels need not be equal."""
+    regroup: Lazy[Callable[[Any, Any], Any]] = field(default=lambda: lambda sides, _: sides)
+    """``regroup(sides, options)`` makes the samples, where those are not the inputs' own."""
     sample_per_file: bool = True
     """Whether two single files are one sample, whatever their names."""
     digests: Lazy[Digests] | None = None

@@ -61,6 +61,7 @@ class Pins:
     def with_reference(self, reference: Any, options: Options) -> Self:
         """Read a reference and pin it. It must agree with what is pinned already."""
         self.evaluator.inputs.arguments(None, reference)
+        (reference,) = self.evaluator.inputs.regroup()([reference], options)
         reading = self._reading_of(reference)
         if reading is not None:
             self._require_reading(reading)
@@ -88,6 +89,8 @@ class Pins:
             return run_class(self.evaluator).pins_of(self.evaluator, reference, options)
 
         pins = self
+        if reference is not None:
+            (reference,) = self.evaluator.inputs.regroup()([reference], options)
         if "samples" in hashes:
             if samples is None and reference is None:
                 raise refusal("samples", "none were given")

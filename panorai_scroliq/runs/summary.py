@@ -203,7 +203,7 @@ def _figures(
         count = (~np.isnan(each[metric.name])).sum(0)
         if metric.of_set and metric.formula:
             figure = metric.formula(pooled)
-        elif how == "mean" or metric.always_mean:
+        elif (how == "mean" and not metric.weighted) or metric.always_mean:
             figure = ratio(np.nansum(each[metric.name], 0), count)
         elif metric.formula:
             evaluated = ok[(..., *[None] * len(metric.dims))].any(0)

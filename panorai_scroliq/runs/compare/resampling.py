@@ -114,7 +114,7 @@ class PairedResampling:
             else:
                 kind = self._pooled_errors if metric.skips_missing else self._pooled_scores
                 is_pooled = metric.of_set or (how == "pooled" and not metric.always_mean)
-                kind = kind if is_pooled else self._means
+                kind = kind if is_pooled or metric.weighted else self._means
             kinds.setdefault(kind, []).append(scalar)
         found = {
             scalar.name: replace(paired, values=self._named.merged(paired.values, np.mean))

@@ -20,6 +20,7 @@ from ...core.options import (
     integer,
     number,
     sequence,
+    text,
 )
 from ...runs.evaluator import Evaluator
 from .. import poses
@@ -62,6 +63,42 @@ def check_thresholds(thresholds_deg: Any) -> tuple[float, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PoseScript(Choices):
+    """One script's own rules, in the order in which they act."""
+
+    always_written = ("paper",)
+    _noun = "rule of a script"
+
+    paper: str
+    """The name of the preset."""
+    all_pairs: bool = False
+    """Compare the relative pose of every two frames of a folder."""
+    min_baseline: float | None = None
+    """Leave out a pose whose reference has no longer a translation than this."""
+    histogram: bool = False
+    """The AUC is the mean of a cumulative histogram in whole degrees."""
+    by_sequence: bool = False
+    """Figures are means of the sequences'. One that ``min_baseline`` empties counts as 0."""
+
+    def __post_init__(self) -> None:
+        self._check("paper", text)
+        self._check("min_baseline", number, 0)
+        for name in ("all_pairs", "histogram", "by_sequence"):
+            self._check(name, flag)
+        if self.by_sequence and not (self.all_pairs and self.histogram):
+            raise InputError("by_sequence needs all_pairs and histogram. Give them too.")
+
+    def steps(self) -> Iterator[str]:
+        """See `Options.steps`."""
+        if self.min_baseline is not None:
+            yield f"leave out the pairs whose true baseline is {digits(self.min_baseline)} or less"
+        if self.histogram:
+            yield "take the AUC as the mean of a cumulative histogram in whole degrees"
+        if self.by_sequence:
+            yield "weigh the pairs so that each figure is the mean of the sequences' figures"
+
+
+@dataclass(frozen=True, kw_only=True)
 class PoseOptions(SampleOptions):
     """How poses are compared."""
 
@@ -79,6 +116,8 @@ class PoseOptions(SampleOptions):
     """With time_tolerance: compare the relative pose of each predicted frame and the Nth next."""
     listed_frames: bool = field(default=False, metadata=HIDDEN)
     """Whether the reference was read at listed frames or pairs, each of which needs a pose."""
+    script: PoseScript | None = field(default=None, metadata=HIDDEN)
+    """The rules of a paper's script."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,10 +127,41 @@ class PoseOptions(SampleOptions):
         self._check("time_tolerance", number, 0)
         self._check("pairs_step", integer, 1)
         self._check("listed_frames", flag)
+        if self.script is not None:
+            self._follow(self.script)
         if self.pairs_step and not self.by_span:
             raise InputError(
                 "pairs_step is an option beside time_tolerance alone. Give it to ps.read_poses."
             )
+
+    def _follow(self, given: Any) -> None:
+        script = given if isinstance(given, PoseScript) else PoseScript.from_dict(given)
+        if script.histogram and any(threshold % 1 for threshold in self.thresholds_deg):
+            raise InputError(f"{script.paper} counts whole degrees. Give such thresholds_deg.")
+        if script.all_pairs and self.pairs_step:
+            raise InputError(f"{script.paper} takes all pairs. Leave pairs_step out.")
+        if self.metrics:
+            areas = (_auc_metric(0, threshold).name for threshold in self.thresholds_deg)
+            self._set(metrics=tuple(dict.fromkeys([*self.metrics, *areas])))
+        timed = script.all_pairs and self.time_tolerance is not None
+        self._set(script=script, listed_frames=self.listed_frames or timed)
+
+    @property
+    def all_pairs(self) -> bool:
+        """Whether the samples are all pairs of the reference's frames."""
+        return bool(self.script and self.script.all_pairs)
+
+    @property
+    def by_sequence(self) -> bool:
+        """Whether sequences weigh alike, and not their poses."""
+        return bool(self.script and self.script.by_sequence)
+
+    def outline(self) -> dict[str, str]:
+        """See `Options.outline`."""
+        return {
+            "pairs": "all of a sequence" if self.all_pairs else "as given",
+            "AUC": "histogram" if self.script and self.script.histogram else "trapezoids",
+        }
 
     @property
     def by_span(self) -> bool:
@@ -112,9 +182,13 @@ class PoseOptions(SampleOptions):
         if self.pairs_step:
             yield f"take the relative poses of frames {self.pairs_step} apart"
         form = f"as {self.compare_as.replace('_', '-')}" if self.compare_as else "as stored"
-        yield f"take the poses {form}"
+        if self.all_pairs:
+            yield "take the relative poses of every two frames of a sequence"
+        if self.compare_as or not self.all_pairs:
+            yield f"take the poses {form}"
         sign = "up to their sign" if self.translation_sign_invariant else "with their sign"
         yield f"compare the directions of translation {sign}"
+        yield from self.script.steps() if self.script else ()
         yield from super().steps(unit)
 
 
@@ -156,6 +230,10 @@ AUC_STATISTICS = (
     Statistic(
         "below_max_deg", "largest pose error below the threshold, or 0", ("threshold",), merge="max"
     ),
+)
+MEDIAN_STATISTICS = (
+    Statistic("rotation_median_deg", "its sequence's median rotation error, times its weight"),
+    Statistic("direction_median_deg", "its sequence's median direction error, times its weight"),
 )
 SPAN_STATISTICS = (
     Statistic("reference_seconds", "time that the reference pose stands for", of_reference=True),
@@ -209,8 +287,22 @@ _SPANNED = "share of the reference's time that the prediction spans, less its ga
 SPAN = replace(coverage(_SPANNED, "spanned_seconds", "reference_seconds"), formula=_span)
 
 
+def _median(mean: Metric, total: Statistic, count: str) -> Metric:
+    return replace(
+        mean,
+        name=f"median_{mean.name}",
+        definition=f"a sequence's median {mean.definition}",
+        formula=quotient(total.name, count),
+    )
+
+
 def _declare(options: PoseOptions) -> list[Metric]:
-    metrics = [SPAN, *METRICS[1:]] if options.by_span else METRICS
+    metrics: Sequence[Metric] = [SPAN, *METRICS[1:]] if options.by_span else METRICS
+    if options.by_sequence:
+        medians = map(
+            _median, METRICS[1:3], MEDIAN_STATISTICS, ("compared_count", "direction_count")
+        )
+        metrics = [replace(metric, weighted=True) for metric in (*metrics, *medians)]
     return [*metrics, *(_auc_metric(*item) for item in enumerate(options.thresholds_deg))]
 
 
@@ -246,18 +338,24 @@ INPUTS = Vectors(
     selection=PoseSelection,
     selection_options=_options_of_flags,
     relabel=lambda: poses.at_reference_times,
+    regroup=lambda: poses.as_pairs,
     sample_per_file=False,
 )
 EVALUATOR = Evaluator(
     "pose",
     PoseOptions,
     _declare,
-    ROTATION_STATISTICS + TRANSLATION_STATISTICS + AUC_STATISTICS + SPAN_STATISTICS,
+    ROTATION_STATISTICS
+    + TRANSLATION_STATISTICS
+    + AUC_STATISTICS
+    + SPAN_STATISTICS
+    + MEDIAN_STATISTICS,
     function=lambda: poses.pose_metrics,
     subject="camera poses",
     example="--thresholds-deg 5 10 20",
     inputs=INPUTS,
     headline="pose_error_deg",
+    papers=__package__,
     axes=lambda options: {"threshold": options.thresholds_deg},
     tallies={
         "prediction_repeated_times": "Predicted poses that repeat a time, and are left out",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ from .dataset import (
 )
 from .declaration import AUC_STATISTICS, EVALUATOR, INPUTS, PoseOptions
 from .mixups import MixupCheck
+from .sequences import SEQUENCE_VARIABLES, Sequences, as_pairs, in_whole_sequences
 from .times import SPAN_VARIABLES, at_reference_times, over_reference_time, stretches
 
 _SHARED = (
@@ -92,6 +93,7 @@ def pose_metrics(
     options = PoseOptions.from_dict(chosen)
     choice("on_error", on_error, get_args(OnError))
     schema = _result_schema(options)
+    prediction, reference = as_pairs([prediction, reference], options)
     predicted = vector_side(INPUTS, prediction, "prediction")
     truth = vector_side(INPUTS, reference, "reference")
     if not (options.pairs_step or holds_pairs(truth)):
@@ -104,6 +106,8 @@ def pose_metrics(
     wanted = declaration.TRANSLATION_STATISTICS[0].name in (s.name for s in schema.statistics)
     way_out = "choose the metric rotation_error_deg alone"
     predicted, truth = require_on_both_sides("translation", wanted, predicted, truth, way_out)
+    if options.script and "translation" not in truth:
+        raise InputError(f"{options.script.paper} compares translations. Give them on both sides.")
     attrs = {
         f"{name}_{REPEATED_TIMES}": side.attrs[REPEATED_TIMES]
         for name, side in zip(SIDES, (predicted, truth), strict=True)
@@ -128,10 +132,12 @@ def pose_metrics(
         truth = truth.assign_coords(stretch=stretches(np.asarray(times, float)))
     if check:
         predicted, truth = map(check.in_blocks, (predicted, truth))
+    if options.by_sequence:
+        predicted, truth = in_whole_sequences(predicted, truth)
+        attrs["weighting"] = "sequence"
     score = partial(_score, schema, options, invert, check, on_error)
-    result = score_blocks(
-        score, predicted, truth, {**declaration.VARIABLES, **SPAN_VARIABLES}, schema
-    )
+    variables = {**declaration.VARIABLES, **SPAN_VARIABLES, **SEQUENCE_VARIABLES}
+    result = score_blocks(score, predicted, truth, variables, schema)
     return as_result(result.assign_attrs(attrs), EVALUATOR) if attrs else result
 
 
@@ -152,6 +158,9 @@ def _result_schema(options: PoseOptions) -> ResultSchema:
     if options.by_span:
         statistics = [replace(s, counts=False) if s.name in _SHARED else s for s in statistics]
         statistics += declaration.SPAN_STATISTICS
+    if options.by_sequence:
+        statistics = [replace(s, counts=False) for s in statistics]
+        statistics += declaration.MEDIAN_STATISTICS
     return ResultSchema(EVALUATOR, options, metrics, statistics, coords)
 
 
@@ -223,8 +232,16 @@ def _score(
     if (faulty := truth.faulty(zero_allowed=True)).any():
         raise SampleError(truth.reason(faulty.argmax()))
     present = block.present.ravel() & predicted.valid
+    still, sequences = np.zeros(len(present), bool), None
+    if options.by_sequence:
+        sequences = Sequences(block.reference["sequence_number"], [*block.labels].index("sample"))
+    if options.script and (least := options.script.min_baseline) is not None:
+        moves = truth.valid & (np.linalg.norm(cast(Floats, truth.translation), axis=1) > least)
+        still = sequences.count(moves) == 0 if sequences else still
+        truth.valid = moves | (truth.valid & still)
     # A trajectory starts at the origin, and a camera may only turn: then no direction is due.
-    failed = present & truth.valid & predicted.faulty(truth.faults == kernels.ZERO_TRANSLATION)
+    undirected = still | (truth.faults == kernels.ZERO_TRANSLATION)
+    failed = present & truth.valid & predicted.faulty(undirected)
     if on_error == "raise" and failed.any():
         raise SampleError(predicted.reason(failed.argmax()))
     status = np.full(len(present), "ok", STATUS_DTYPE)
@@ -238,7 +255,11 @@ def _score(
         paired = compared.reshape(shape) & block.prediction.get("paired", True)
         ours, theirs = ((side.rotation, side.translation) for side in (predicted, truth))
         check(ours, theirs, paired, block)
-    measured = _measure(predicted, truth, compared, options)
+    measured = _measure(predicted, truth, compared & ~still, options)
+    if sequences:
+        for name in ("compared_count", "direction_count"):
+            measured[name] = measured[name] | (compared & still)
+        measured = sequences.weigh(measured)
     if options.by_span:
         share = block.prediction["share"].ravel()
         measured |= {name: measured[name] * share for name in _SHARED}
@@ -260,6 +281,8 @@ def _measure(
         direction = kernels.direction_errors(*vectors, options.translation_sign_invariant)
     directed = compared & ~np.isnan(direction)
     pose = np.where(compared, np.fmax(rotation, direction), np.nan)
+    is_binned = options.script and options.script.histogram
+    below = kernels.in_whole_degrees if is_binned else kernels.below_thresholds
     return {
         "reference_count": truth.valid,
         "compared_count": compared,
@@ -267,7 +290,7 @@ def _measure(
         "direction_count": directed,
         "direction_sum_deg": np.where(directed, direction, 0.0),
         "pose_sum_deg": np.where(compared, pose, 0.0),
-        **kernels.below_thresholds(pose, options.thresholds_deg),
+        **below(pose, options.thresholds_deg),
     }
 
 

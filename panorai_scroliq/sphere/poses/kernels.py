@@ -114,6 +114,14 @@ def below_thresholds(errors: Floats, thresholds: Sequence[float]) -> dict[str, A
     return {"below_count": below, "below_sum_deg": kept, "below_max_deg": kept}
 
 
+def in_whole_degrees(errors: Floats, thresholds: Sequence[float]) -> dict[str, Any]:
+    """Do as `below_thresholds` for a cumulative histogram, whose last bin holds its upper edge."""
+    limits, errors = np.array(thresholds), errors[..., None]
+    below = errors <= limits + TIE_DEG
+    bins = np.where(below, np.minimum(np.floor(errors + TIE_DEG), limits - 1), 0.0)
+    return {"below_count": below, "below_sum_deg": bins, "below_max_deg": np.zeros(bins.shape)}
+
+
 def invert_poses(rotation: Floats, translation: Floats | None) -> tuple[Floats, Floats | None]:
     """Return (Rᵀ, -Rᵀ t): the same poses in the other convention. ``translation`` may be None."""
     return rotation.mT, None if translation is None else -_rotate(rotation.mT, translation)

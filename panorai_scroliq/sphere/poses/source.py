@@ -24,6 +24,7 @@ from .dataset import (
     natural_key,
     relative_poses,
     require_equal_rows,
+    with_sequences,
 )
 from .declaration import INPUTS, PoseOptions
 from .files import read_poses
@@ -56,6 +57,13 @@ class PoseSource(VectorSource):
                     "freeze a protocol with it."
                 )
         selection = {name: value for name, value in self.selection.items() if name not in pinned}
+        if options.all_pairs:
+            if "pairs_step" in selection or self._has_pairs_file:
+                raise InputError(
+                    f"{options.script.paper} takes all pairs. Leave --pairs and --pairs-step out, "
+                    "and choose the frames with --samples."
+                )
+            selection["pairs"] = ALL
         if options.listed_frames and not is_store(self.path):
             selection["time_tolerance"] = options.time_tolerance
         return replace(self, selection=selection, options=options)
@@ -72,7 +80,8 @@ class PoseSource(VectorSource):
                 raise InputError("The protocol pins its frames or pairs. Leave --pairs-step out.")
             if "pairs" in self.selection and PAIR_SIGN not in samples[0]:
                 raise InputError("The protocol pins frames, and no pairs. Leave --pairs out.")
-            return self._read_labels(samples, reading)
+            pinned_ones = self._read_labels(samples, reading)
+            return with_sequences(pinned_ones) if "pairs" in self.selection else pinned_ones
         if tolerance is None or samples or "pairs" in self.selection or beside is None:
             return super().as_reference(samples, pinned)
         frames = read_poses(beside.path, on_error="record", **beside.reading)["sample"].values
