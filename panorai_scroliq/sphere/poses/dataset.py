@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from itertools import combinations
 from typing import Any, get_args
@@ -204,11 +204,13 @@ def named_like(poses: xr.Dataset, wanted: Any) -> xr.Dataset:
     return poses.assign_coords(sample=[PAIR_SIGN.join(renamed[x] for x in one) for one in ends[0]])
 
 
-def pairs_in_folders(frames: Iterable[Any], step: int | None = None) -> list[tuple[Any, Any]]:
+def pairs_in_folders(
+    frames: Iterable[Any], step: int | None = None, sequences: Mapping[Any, Any] | None = None
+) -> list[tuple[Any, Any]]:
     """Pair each frame with the Nth next of its folder, which is a sequence, or with all later."""
     folders = defaultdict(list)
     for frame in frames:
-        folders[posixpath.dirname(str(frame))].append(frame)
+        folders[sequences[frame] if sequences else posixpath.dirname(str(frame))].append(frame)
     if step:
         return [pair for own in folders.values() for pair in zip(own, own[step:], strict=False)]
     count = sum(math.comb(len(own), 2) for own in folders.values())
@@ -257,7 +259,8 @@ def relative_poses(
         A dataset from `poses` or `read_poses` that declares its convention.
     pairs
         The (first, second) labels of each pair. The pair's own label is "first -> second". Or
-        "all", for every two labels of a folder, in the order of their names and numbers.
+        "all", for every two labels of a folder, or of a coordinate ``sequence``, in the order of
+        their names and numbers.
     missing_ok
         Whether a pair with a label that ``poses`` lacks is invalid, and no error. Use it for a
         prediction, in which that pair is then missing.
@@ -277,13 +280,17 @@ def relative_poses(
     array([-2.,  0.,  0.])
     """
     poses = vector_side(INPUTS, poses, "input")
-    if is_all := asks_for_all(pairs):
-        labels = poses.get_index("sample") if "sample" in poses.dims else []
-        pairs = pairs_in_folders(sorted(labels, key=natural_key))
+    if is_all := asks_for_all(pairs) and "sample" in poses.dims:
+        sequences = with_sequences(poses)["sequence"].broadcast_like(poses["sample"]).to_series()
+        pairs = pairs_in_folders(
+            sorted(sequences.index, key=natural_key), None, dict(sequences.items())
+        )
     listed = validate_pairs(pairs)
     positions = _pair_positions(poses, listed, missing_ok)
     relative = relative_at(poses, positions, [pair_label(*pair) for pair in listed])
-    return with_sequences(relative) if is_all else relative
+    if is_all:
+        relative.coords["sequence"] = "sample", sequences.to_numpy()[positions[:, 0]]
+    return relative
 
 
 def asks_for_all(pairs: Any) -> bool:

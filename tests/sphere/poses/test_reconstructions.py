@@ -100,6 +100,8 @@ def test_all_pairs_are_of_one_folder_and_in_order():
     pairs = ps.relative_poses(poses, "all")
     assert list(pairs.sample.values) == ["a/1 -> a/2", "b/9 -> b/10", "b/9 -> b/11", "b/10 -> b/11"]
     assert list(pairs.sequence.values) == ["a", "b", "b", "b"]
+    declared = ps.relative_poses(poses.assign_coords(sequence=("sample", [*"xxyzzw"])), "all")
+    assert list(declared.sample.values) == ["a/1 -> b/11", "a/2 -> b/10"]
     listed = ps.read_poses("sfm", pairs="all", samples=NAMES).sample.values.tolist()
     assert listed == [f"{a} -> {b}" for a, b in combinations(NAMES, 2)]
     many = ps.poses([np.eye(3)] * 1001, convention="camera_to_world")
