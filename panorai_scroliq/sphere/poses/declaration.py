@@ -85,8 +85,6 @@ class PoseScript(Choices):
         self._check("min_baseline", number, 0)
         for name in ("all_pairs", "histogram", "by_sequence"):
             self._check(name, flag)
-        if self.by_sequence and not (self.all_pairs and self.histogram):
-            raise InputError("by_sequence needs all_pairs and histogram. Give them too.")
 
     def steps(self) -> Iterator[str]:
         """See `Options.steps`."""
@@ -143,7 +141,7 @@ class PoseOptions(SampleOptions):
         if self.metrics:
             areas = (_auc_metric(0, threshold).name for threshold in self.thresholds_deg)
             self._set(metrics=tuple(dict.fromkeys([*self.metrics, *areas])))
-        timed = script.all_pairs and self.time_tolerance is not None
+        timed = self.time_tolerance is not None
         self._set(script=script, listed_frames=self.listed_frames or timed)
 
     @property
@@ -298,7 +296,7 @@ def _median(mean: Metric, total: Statistic, count: str) -> Metric:
 
 def _declare(options: PoseOptions) -> list[Metric]:
     metrics: Sequence[Metric] = [SPAN, *METRICS[1:]] if options.by_span else METRICS
-    if options.by_sequence:
+    if options.script:
         medians = map(
             _median, METRICS[1:3], MEDIAN_STATISTICS, ("compared_count", "direction_count")
         )

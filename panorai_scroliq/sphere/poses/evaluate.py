@@ -132,9 +132,9 @@ def pose_metrics(
         truth = truth.assign_coords(stretch=stretches(np.asarray(times, float)))
     if check:
         predicted, truth = map(check.in_blocks, (predicted, truth))
-    if options.by_sequence:
+    if options.script:
         predicted, truth = in_whole_sequences(predicted, truth)
-        attrs["weighting"] = "sequence"
+        attrs |= {"weighting": "sequence"} if options.by_sequence else {}
     score = partial(_score, schema, options, invert, check, on_error)
     variables = {**declaration.VARIABLES, **SPAN_VARIABLES, **SEQUENCE_VARIABLES}
     result = score_blocks(score, predicted, truth, variables, schema)
@@ -158,7 +158,7 @@ def _result_schema(options: PoseOptions) -> ResultSchema:
     if options.by_span:
         statistics = [replace(s, counts=False) if s.name in _SHARED else s for s in statistics]
         statistics += declaration.SPAN_STATISTICS
-    if options.by_sequence:
+    if options.script:
         statistics = [replace(s, counts=False) for s in statistics]
         statistics += declaration.MEDIAN_STATISTICS
     return ResultSchema(EVALUATOR, options, metrics, statistics, coords)
@@ -233,11 +233,11 @@ def _score(
         raise SampleError(truth.reason(faulty.argmax()))
     present = block.present.ravel() & predicted.valid
     still, sequences = np.zeros(len(present), bool), None
-    if options.by_sequence:
+    if options.script:
         sequences = Sequences(block.reference["sequence_number"], [*block.labels].index("sample"))
     if options.script and (least := options.script.min_baseline) is not None:
         moves = truth.valid & (np.linalg.norm(cast(Floats, truth.translation), axis=1) > least)
-        still = sequences.count(moves) == 0 if sequences else still
+        still = sequences.count(moves) == 0 if sequences and options.by_sequence else still
         truth.valid = moves | (truth.valid & still)
     # A trajectory starts at the origin, and a camera may only turn: then no direction is due.
     undirected = still | (truth.faults == kernels.ZERO_TRANSLATION)
@@ -259,7 +259,8 @@ def _score(
     if sequences:
         for name in ("compared_count", "direction_count"):
             measured[name] = measured[name] | (compared & still)
-        measured = sequences.weigh(measured)
+        sequences.add_medians(measured)
+        measured = sequences.weigh(measured) if options.by_sequence else measured
     if options.by_span:
         share = block.prediction["share"].ravel()
         measured |= {name: measured[name] * share for name in _SHARED}

@@ -49,12 +49,21 @@ class Sequences:
         """Return, for each pose, how many of its sequence are among some."""
         return np.bincount(self._of, which)[self._of]
 
-    def weigh(self, measured: dict[str, Any]) -> dict[str, Any]:
-        """Add each sequence's medians to its poses, and share a weight of 1 among those."""
+    def add_medians(self, measured: dict[str, Any]) -> None:
+        """Give each pose the median errors of its sequence."""
         for median, (total, count) in zip(MEDIAN_STATISTICS, _MEDIANS_OF, strict=True):
             errors = pd.Series(measured[total]).where(measured[count]).groupby(self._of)
             lower = errors.quantile(0.5, interpolation="lower")  # as torch.median
             measured[median.name] = np.where(measured[count], lower[self._of], 0.0)
+
+    def weigh(self, measured: dict[str, Any]) -> dict[str, Any]:
+        """Share a weight of 1 among the poses of each sequence."""
+        # The last trapezoid of an AUC is each sequence's own, so it must add like the rest.
+        largest = pd.DataFrame(measured["below_max_deg"]).groupby(self._of).transform("max")
+        compared = measured["compared_count"]
+        halves = largest.to_numpy() / 2 * (compared / self.count(compared).clip(1))[:, None]
+        measured["below_sum_deg"] = measured["below_sum_deg"] - halves
+        measured["below_max_deg"] = np.zeros(halves.shape)
         weights = 1 / self.count(measured["reference_count"]).clip(1)
         return {name: (values.T * weights).T for name, values in measured.items()}
 

@@ -92,6 +92,13 @@ def test_a_scorer_takes_a_sequence_at_a_time():
     assert_allclose(figures(ps.summarize(scorer.result())), SCRIPT[0.03], atol=1e-6)
 
 
+def test_sequences_can_keep_their_trapezoids():
+    sides = [ps.relative_poses(poses(noise), "all") for noise in (0.03, 0)]
+    result = ps.pose_metrics(*sides, script={"paper": "own", "by_sequence": True})
+    each = ps.summarize(ps.pose_metrics(*sides), by="sequence")
+    assert ps.summarize(result).auc_10 == pytest.approx(float(each.auc_10.mean()))
+
+
 def test_the_pairs_of_a_lost_frame_are_misses():
     summary = ps.summarize(ps.evaluate(PROTOCOL, poses(0).drop_sel(sample="yard/3"), poses(0)))
     assert (summary.missing, summary.auc_5) == (2, pytest.approx((1 + 1 / 3 + 1 + 0) / 4))
