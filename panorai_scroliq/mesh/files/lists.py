@@ -3,7 +3,6 @@
 import codecs
 import io
 import re
-from itertools import chain
 from tokenize import TokenError
 
 import numpy as np
@@ -17,8 +16,6 @@ from .finding import MAX_MESH_BYTES
 from .ply import NORMAL, Element, decode_rows
 from .polygons import decoding, validate_mesh
 
-_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("colour", "<u2")])
-_LOOP = re.compile(rb"outer\s+loop" + rb"\s+vertex\s+(\S+)\s+(\S+)\s+(\S+)" * 3 + rb"\s+endloop")
 _OFF = re.compile(rb"\s*(?:ST)?C?(N?)C?OFF\s*(\d+)[ \t]+(\d+)(?:[ \t]+\d+)?[ \t]*[\r\n]", re.I)
 
 
@@ -31,10 +28,12 @@ def _text(content: bytes) -> bytes:
 
 def decode_stl(content: bytes, name: str) -> TriangleMesh:
     """Return the triangles. Equal corners are one vertex, numbered as they first appear."""
+    from trimesh.exchange.stl import load_stl
+
     with decoding(name, "STL"):
-        size = 84 + _FACET.itemsize * int.from_bytes(content[80:84], "little")
+        size = 84 + 50 * int.from_bytes(content[80:84], "little")
         if size == len(content):
-            corners = np.frombuffer(content, _FACET, offset=84)["corners"].astype(np.float64)
+            corners = load_stl(io.BytesIO(content)).get("vertices", ())
         elif re.match(rb"(?i)(\xef\xbb\xbf)?\s*solid", content) and b"\0" not in content:
             corners = _text_corners(content.lower())
         else:
@@ -42,7 +41,7 @@ def decode_stl(content: bytes, name: str) -> TriangleMesh:
                 f"it is no 'solid' in UTF-8, and has {len(content):,} bytes where a binary file "
                 f"with its header has {size:,}"
             )
-    table = pd.DataFrame(corners := corners.reshape(-1, 3))
+    table = pd.DataFrame(corners := np.asarray(corners, np.float64).reshape(-1, 3))
     numbers = table.groupby([0, 1, 2], sort=False, dropna=False).ngroup().to_numpy(np.int64)
     vertices = np.empty((numbers.max(initial=-1) + 1, 3))
     vertices[numbers] = corners
@@ -51,17 +50,27 @@ def decode_stl(content: bytes, name: str) -> TriangleMesh:
 
 
 def _text_corners(content: bytes) -> Floats:
+    from trimesh.exchange.stl import load_stl_ascii
+
     if b"endsolid" not in content.rpartition(b"endfacet")[2]:
         raise ValueError("it is cut short, before 'endsolid'")
-    content = re.sub(rb"solid[^\r\n]*", b"", content).replace(b"_", b"?")  # 1_0 is no number
-    loops = _LOOP.findall(content)
-    if 2 * len(loops) != content.count(b"facet") or 3 * len(loops) != content.count(b"vertex"):
-        raise ValueError("a facet is not a loop of three vertices")
-    return np.fromiter(map(float, chain.from_iterable(loops)), np.float64)
+    # As one solid without a name, which trimesh might search for keywords or fail to decode.
+    body = re.sub(rb"(?:solid|normal).*", b"", content.replace(b"\r", b"\n")).decode("latin-1")
+    try:
+        corners = load_stl_ascii(io.StringIO(f"solid\n{body}\nendsolid")).get("vertices", ())
+    except (ValueError, DeprecationWarning):  # the second from NumPy before 2.3
+        corners = ()
+    if not 2 * len(corners) == 2 * body.count("vertex") == 3 * body.count("facet"):
+        raise ValueError("a facet is not three vertices, each a line of three numbers")
+    return np.asarray(corners)
 
 
 def decode_off(content: bytes, name: str) -> TriangleMesh:
-    """Return the vertices and the triangles, or a point cloud. Colours are passed over."""
+    """Return the vertices and the triangles, or a point cloud. Colours are passed over.
+
+    trimesh is not used here, since it cuts a concave polygon, such as an L-shaped floor, into
+    triangles that reach outside it, and returns no polygons by which to notice that.
+    """
     with decoding(name, "OFF"):
         if not (header := _OFF.match(content := _text(content))):
             raise ValueError("it does not begin with 'OFF' and the numbers of vertices and faces")

@@ -1,20 +1,14 @@
-"""Scenes, whose parts are put in their places: glTF 2, GLB, and MeshLab's projects.
+"""Scenes, whose parts are put in their places: glTF 2, GLB, and MeshLab's projects."""
 
-trimesh is not used here, since it passes over fans, skins and morphs without a word, and gives
-zeros for compressed vertices.
-"""
-
-import base64
+import io
+import json
 import struct
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 from ...core.canonical import parse_json
 from ...core.errors import InputError, some
@@ -27,8 +21,9 @@ from .polygons import decoding, validate_mesh
 Beside = Callable[[str], bytes]
 """Reads a file that a scene names."""
 
-_COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-_POINTS, _TRIANGLES, _STRIP, _FAN = 0, 4, 5, 6
+_POINTS, _LINES, _TRIANGLES, _STRIP = 0, (1, 2, 3), 4, 5
+_MALFORMED = LookupError, TypeError, AttributeError, NameError, OverflowError, struct.error
+_PLACEMENT = ("children", "matrix", "translation", "rotation", "scale")
 _HARMLESS = ("_materials_", "_texture_", "_lights_", "KHR_mesh_quantization")
 """Parts of the names of extensions that need nothing of us."""
 
@@ -62,12 +57,24 @@ def decode_project(content: bytes, name: str, beside: Beside) -> list[TriangleMe
 
 
 def decode_gltf(content: bytes, name: str, beside: Beside) -> list[TriangleMesh]:
-    """Return the triangles and the points of the scene, in the order of its nodes."""
+    """Return the scene's triangles and points, by the numbers of their nodes and primitives."""
+    from trimesh.exchange.gltf import load_gltf
+
     with decoding(name, "glTF"):
         try:
             text, chunk = _split_glb(content) if content.startswith(b"glTF") else (content, b"")
-            return list(_scene(parse_json(text, name), chunk, name, beside))
-        except (LookupError, TypeError, AttributeError, OverflowError, struct.error) as error:
+            file: Any = parse_json(text, name)
+            _require_plain(file, name)
+            _keep_geometry(file)
+            buffers = {}  # all that trimesh can open
+            for buffer in file.get("buffers", ()):
+                if not (uri := buffer.setdefault("uri", "")).startswith("data:"):
+                    buffers[uri] = memoryview(beside(unquote(uri)) if uri else chunk)
+            scene = load_gltf(io.StringIO(json.dumps(file)), buffers, skip_materials=True)
+            return list(_parts(file, scene, name))
+        except AssertionError:
+            raise ValueError("its data reach beyond its buffer, which may be cut short") from None
+        except _MALFORMED as error:
             raise ValueError(f"a part of it is absent or malformed ({error})") from None
 
 
@@ -80,13 +87,8 @@ def _split_glb(content: bytes) -> tuple[bytes, bytes]:
     return content[20 : 20 + text_size], content[28 + text_size :]
 
 
-def _at(items: Any, index: int) -> Any:
-    if index < 0:
-        raise IndexError(index)
-    return items[index]
-
-
-def _scene(file: Any, chunk: bytes, name: str, beside: Beside) -> Iterator[TriangleMesh]:
+def _require_plain(file: Any, name: str) -> None:
+    """Refuse what trimesh would misread or pass over without a word."""
     if not file["asset"]["version"].startswith("2."):
         raise ValueError("it is not of version 2")
     required = file.get("extensionsRequired", ())
@@ -94,81 +96,69 @@ def _scene(file: Any, chunk: bytes, name: str, beside: Beside) -> Iterator[Trian
         raise InputError(f"{name} needs {some(needed)}. Export it uncompressed, as plain glTF.")
     if "scene" not in file and len(scenes := file.get("scenes", ())) != 1:
         raise ValueError(f"it has {len(scenes)} scenes, and chooses none")
-
-    @cache
-    def buffer(index: int) -> bytes:
-        if (uri := _at(file["buffers"], index).get("uri")) is None:
-            return chunk
-        if uri.startswith("data:"):
-            return base64.b64decode(uri.partition(",")[2], validate=True)
-        return beside(unquote(uri))
-
-    roots = _at(file["scenes"], file.get("scene", 0)).get("nodes", ())
-    pending, seen, size = [(root, np.eye(4)) for root in reversed(roots)], set(), 0
-    while pending:
-        index, matrix = pending.pop()
-        if index in seen:
-            raise ValueError(f"its node {index} has two parents")
-        seen.add(index)
-        node = _at(file["nodes"], index)
-        matrix = matrix @ _transform(node)
-        pending += [(child, matrix) for child in reversed(node.get("children", ()))]
-        if "mesh" not in node:
-            continue
-        mesh = _at(file["meshes"], node["mesh"])
+    meshes, accessors = (dict(enumerate(file.get(key, ()))) for key in ("meshes", "accessors"))
+    _require_room(12 * sum(abs(one["count"]) for one in accessors.values()), name)
+    placed = [*file["scenes"][file.get("scene", 0)].get("nodes", ())]
+    for node in file.get("nodes", ()):
+        placed += node.get("children", ())
+        mesh = meshes[node["mesh"]] if "mesh" in node else {}
         morphed = any(node.get("weights", mesh.get("weights", ())))
         if morphed or "skin" in node or "EXT_mesh_gpu_instancing" in node.get("extensions", ()):
             raise InputError(f"{name} has a skin, morph or instances. Apply them, or export PLY.")
-        for primitive in mesh["primitives"]:
-            if part := _primitive(file, buffer, primitive):
-                if (size := size + part.vertices.nbytes + part.faces.nbytes) > 2 * MAX_MESH_BYTES:
-                    raise InputError(f"The scene of {name} is too large to hold. Split it.")
-                yield _placed(part, matrix, name)
+        for one in mesh.get("primitives", ()):
+            if (mode := one.get("mode", _TRIANGLES)) in _LINES:
+                continue
+            if mode not in (_TRIANGLES, _STRIP) and (mode != _POINTS or "indices" in one):
+                raise InputError(f"{name} has fans or indexed points. Export triangles, or PLY.")
+            for index in one["attributes"]["POSITION"], one.get("indices"):
+                own = None if index is None else accessors[index]
+                if own and ("sparse" in own or "bufferView" not in own):
+                    raise ValueError(f"its accessor {index} is sparse or compressed")
+    if len(set(placed)) < len(placed):
+        raise ValueError("a node has two parents")
 
 
-def _transform(node: Mapping[str, Any]) -> Floats:
-    if "matrix" in node:
-        return np.array(node["matrix"], np.float64).reshape(4, 4).T
-    matrix, turn = np.eye(4), Rotation.from_quat(node.get("rotation", (0, 0, 0, 1)))
-    matrix[:3, :3] = turn.as_matrix() * np.reshape(node.get("scale", (1, 1, 1)), 3)
-    matrix[:3, 3] = np.reshape(node.get("translation", (0, 0, 0)), 3)
-    return matrix
+def _require_room(size: int, name: str) -> None:
+    if size > 2 * MAX_MESH_BYTES:
+        raise InputError(f"The scene of {name} is too large to hold. Split it.")
 
 
-def _primitive(file: Any, buffer: Callable[[int], bytes], primitive: Any) -> TriangleMesh | None:
-    """Read triangles or points. Lines are passed over."""
-    mode, attributes = primitive.get("mode", _TRIANGLES), primitive["attributes"]
-    if mode in (1, 2, 3):
-        return None
-    vertices = _accessor(file, buffer, attributes["POSITION"], "VEC3").astype(np.float64)
-    corners = np.arange(len(vertices))
-    if "indices" in primitive:
-        corners = _accessor(file, buffer, primitive["indices"], "SCALAR").ravel()
-        corners = corners.astype(np.int64, casting="safe")
-    if not len(corners):
-        return None
-    if mode == _POINTS:
-        if "NORMAL" not in attributes:
-            return TriangleMesh.cloud(vertices[corners])
-        normals = _accessor(file, buffer, attributes["NORMAL"], "VEC3").astype(np.float64)
-        return TriangleMesh.cloud(vertices[corners], normals[corners])
-    if mode == _TRIANGLES:
-        return TriangleMesh(vertices, corners.reshape(-1, 3))
-    steps = np.outer(np.arange(len(corners) - 2), {_STRIP: [1, 1, 1], _FAN: [0, 1, 1]}[mode])
-    return TriangleMesh(vertices, corners[steps + np.arange(3)])
+def _keep_geometry(file: Any) -> None:
+    """Drop names, cameras and lines, at which trimesh loses or misplaces what lies below."""
+    for mesh in file.setdefault("meshes", []):
+        kept = None, _POINTS, _TRIANGLES, _STRIP
+        mesh["primitives"] = [one for one in mesh["primitives"] if one.get("mode") in kept]
+        for one in mesh["primitives"]:
+            if "NORMAL" in one["attributes"]:  # of points, trimesh hands on the colours alone
+                one["attributes"]["COLOR_0"] = one["attributes"]["NORMAL"]
+            else:
+                one["attributes"].pop("COLOR_0", None)
+    for node in file.get("nodes", ()):
+        has_parts = "mesh" in node and file["meshes"][node["mesh"]]["primitives"]
+        for key in node.keys() - {*_PLACEMENT, *(["mesh"] if has_parts else [])}:
+            del node[key]
 
 
-def _accessor(file: Any, buffer: Callable[[int], bytes], index: int, kind: str) -> NDArray[Any]:
-    accessor = _at(file["accessors"], index)
-    if accessor["type"] != kind or "sparse" in accessor or "bufferView" not in accessor:
-        raise ValueError(f"its accessor {index} is sparse, compressed or no {kind}")
-    view = _at(file["bufferViews"], accessor["bufferView"])
-    dtype, width = np.dtype(_COMPONENTS[accessor["componentType"]]), 3 if kind == "VEC3" else 1
-    count, row = accessor["count"], width * dtype.itemsize
-    first, start = view.get("byteOffset", 0), accessor.get("byteOffset", 0)
-    data = memoryview(buffer(view["buffer"]))[first : first + view["byteLength"]]
-    stride = view.get("byteStride") or row
-    if min(first, start, stride - row) < 0 or start + (count - 1) * stride + row > len(data):
-        raise ValueError(f"its accessor {index} reaches beyond its buffer, which may be cut short")
-    values = np.ndarray((count, width), dtype, data, start, (stride, dtype.itemsize))
-    return np.maximum(values / np.iinfo(dtype).max, -1) if accessor.get("normalized") else values
+def _parts(file: Any, scene: Any, name: str) -> Iterator[TriangleMesh]:
+    """Place each part. A ``trimesh.Scene`` would round transforms that are nearly rigid."""
+    primitives = [one for mesh in file["meshes"] for one in mesh["primitives"]]
+    numbers = dict(zip(scene["geometry"], range(len(primitives)), strict=True))
+    matrices, found, size = {scene["base_frame"]: np.eye(4)}, [], 0
+    for edge in scene["graph"]:
+        parent, child = edge["frame_from"], edge["frame_to"]
+        matrices[child] = matrices[parent] @ edge["matrix"]
+        if key := edge.get("geometry"):  # a node's several parts are children with random names
+            found.append((int(child if child.isdecimal() else parent), numbers[key], key, child))
+            size += 8 * sum(np.size(scene["geometry"][key].get(k)) for k in ("vertices", "faces"))
+    _require_room(size, name)
+    for _, number, key, child in sorted(found):
+        part, position = scene["geometry"][key], primitives[number]["attributes"]["POSITION"]
+        vertices = part["vertices"].astype(np.float64)
+        if file["accessors"][position].get("normalized"):
+            vertices = np.maximum(vertices / np.iinfo(part["vertices"].dtype).max, -1)
+        if "faces" in part:
+            mesh = TriangleMesh(vertices, part["faces"].astype(np.int64, casting="safe"))
+        else:
+            mesh = TriangleMesh.cloud(vertices, part.get("vertex_colors"))
+        if len(part.get("faces", vertices)):
+            yield _placed(mesh, matrices[child], name)
