@@ -220,7 +220,7 @@ def _terms(
             raise InputError(
                 f"{display_path(path)} holds the averaging {terms.how!r}. Leave --how out."
             )
-    every = evaluator.presets()
+    every = [name for name, preset in evaluator.presets().items() if preset.in_all]
     names = [name for word in presets for name in (every if word.lower() == "all" else [word])]
     changes = {**options, "how": how} if how else options
     published = dict.fromkeys(

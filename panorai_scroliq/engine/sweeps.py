@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import getitem
 from threading import Lock
 from time import perf_counter
@@ -217,6 +218,25 @@ def _make_recipe(outputs: tuple[Key, ...], tasks: Mapping[Key, Task], shared: se
         else:
             own[waiting.pop()] = tasks[key]
     return _Recipe(outputs, tuple(own.values()), frozenset(needs) or _NOTHING)
+
+
+def fused(array: da.Array) -> da.Array:
+    """Return the same array with one task for what a block alone needs, so that copies are small."""
+    name, tasks = f"fused-{uuid.uuid4().hex}", {}
+    recipes, _ = _find_recipes([array], [np.arange(blocks) for blocks in array.numblocks])
+    for index, recipe in zip(np.ndindex(array.numblocks), filter(None, recipes), strict=True):
+        needs = list(recipe.shared)
+        run = partial(_run_recipe, recipe, needs)
+        tasks[name, *index] = Task((name, *index), run, *map(TaskRef, needs))
+    graph = HighLevelGraph.from_collections(name, tasks, [array]).cull(set(tasks))
+    return da.Array(graph, name, array.chunks, meta=meta(array.ndim, array.dtype))
+
+
+def _run_recipe(recipe: _Recipe, needs: Sequence[Key], *shared: Any) -> Any:
+    known = dict(zip(needs, shared, strict=True))
+    for task in recipe.tasks:
+        known[task.key] = task(known)
+    return known[recipe.outputs[0]]
 
 
 class _Sweeps(MaterializedLayer):

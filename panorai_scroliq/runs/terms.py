@@ -165,7 +165,7 @@ def applicable(all_terms: Sequence[Terms], prediction_units: str | None) -> list
     if unfit:
         names = ", ".join(terms.protocol.protocol_id for terms in unfit if terms.protocol)
         cause = f"The prediction is in the units {prediction_units!r}, which {names} cannot take."
-        if len(all_terms) < len(unfit[0].evaluator.presets()):
+        if len(all_terms) < sum(one.in_all for one in unfit[0].evaluator.presets().values()):
             raise InputError(f"{cause} With --paper all, the presets that can are scored.")
         warnings.warn(f"{cause} They are left out.", InputWarning, stacklevel=2)
     return [terms for terms in all_terms if terms not in unfit]

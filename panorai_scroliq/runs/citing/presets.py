@@ -42,6 +42,8 @@ class Preset:
     """Shown wherever the figures are: a column is not what its name says, or a rule flatters."""
     note: str = ""
     """Shown with the steps."""
+    in_all: bool = True
+    """Whether ``--paper all`` takes it. One that suits only its own dataset must be named."""
     units: str = ""
     """The units of its lengths, if it has any."""
     weighted: str = ""

@@ -33,7 +33,7 @@ from ...engine.elements import (
     fill_unreadable,
 )
 from ...engine.layers import as_stored
-from ...engine.sweeps import Operand, sweep
+from ...engine.sweeps import Operand, fused, sweep
 from ...runs.evaluator import Evaluator
 from ...runs.results import OnError, Outcome, ResultSchema
 from ...runs.run import as_result
@@ -233,6 +233,7 @@ def run_plan(
     if not lazy:
         return drop_tile_axes(elementwise_with(run, pieces, places))
     tiles = elementwise_with(to_tile, pieces, places)
+    tiles = fused(tiles) if joined_by else tiles  # since each pass copies their tasks
     scenes = scene_numbers(reference.dataset, joined_by, pairing) if joined_by else None
     sample: Any = SplitSamples.from_tiles(tiles, tiling[0], scenes)
     sample, scored, fit = measure.stages(sample) if then else (sample, measure.score(sample), ())

@@ -94,6 +94,42 @@ def _pool_rows(parts: Sequence[Any]) -> tuple[NDArray[np.float64], bool]:
 
 
 @dataclass(frozen=True)
+class ReweightedScale:
+    """Steps from the ratio of the means towards the scale of least absolute error, a pass each."""
+
+    steps: int
+    caps: Bounds
+    weights: NDArray[np.float64]
+
+    def fit(self, sample: Sample) -> Any:
+        """Return (scale, 0). A prediction that settles no scale stays as it is."""
+        fit = sample.gather(self._sums, _next_scale)
+        for _ in range(self.steps):
+            fit = sample.gather(self._sums, _next_scale, fit)
+        return sample.combine(_at_least_a_thousandth, fit)
+
+    def fit_scenes(self, samples: SplitSamples, checked: Step) -> Any:
+        """See `LeastSquares.fit_scenes`."""
+        fit = samples.gather_scenes(partial(checked, self._sums), sum, _next_scale)
+        for _ in range(self.steps):
+            fit = samples.gather_scenes(self._sums, sum, _next_scale, fit)
+        return samples.combine(_at_least_a_thousandth, fit)
+
+    def _sums(self, tile: Tile, scale: float = math.nan) -> NDArray[np.float64]:
+        sums = kernels.reweighted_sums(tile.kernel_arrays(), self.caps, scale)
+        return sums @ self.weights[tile.rows]
+
+
+def _next_scale(parts: list[Any], _: float = math.nan) -> float:
+    above, below = sum(parts, np.zeros(2)).tolist()
+    return above / below if 0 < below < math.inf else 1.0
+
+
+def _at_least_a_thousandth(scale: float) -> tuple[float, float]:
+    return max(scale, 1e-3), 0.0
+
+
+@dataclass(frozen=True)
 class MedianRatio:
     """The ratio of the exact weighted medians, in two passes that keep no tile.
 

@@ -160,7 +160,8 @@ class RangeOptions(PanoramaOptions):
                 f"The script of {script.paper} has means or scales of the whole image, which bins "
                 "do not add up to. Leave range_bins out, or take another preset."
             )
-        if script.median_after_fit and self.align != "inverse_affine":
+        own = "inverse_affine" if script.median_after_fit else script.reweighted_steps and "scale"
+        if own and self.align != own:
             raise InputError(f"The script of {script.paper} has its own align. Leave it out.")
         if script.median_after_fit and self.align_by:
             raise InputError(f"The script of {script.paper} fits each image. Leave align_by out.")
@@ -366,6 +367,24 @@ CONFIDENCE_METRICS = headed(
 )
 
 
+DISPARITY_STATISTICS = (
+    Statistic("disparity_error", "weighted sum of the disparity's absolute error"),
+    Statistic("squared_disparity_error", "weighted sum of its square"),
+    Statistic("relative_disparity_error", "weighted sum of it over the true disparity"),
+)
+_OF_DISPARITY = [quotient(one.name, "comparable_area") for one in DISPARITY_STATISTICS]
+DISPARITY_METRICS = headed(
+    (
+        _optional("disparity_mae", "mae of the disparity", "°", _OF_DISPARITY[0]),
+        _optional("disparity_rmse", "rmse of it", "°", lambda s: np.sqrt(_OF_DISPARITY[1](s))),
+        _optional("disparity_abs_rel", "abs_rel of it", "", _OF_DISPARITY[2]),
+    ),
+    disparity_mae="Disparity MAE",
+    disparity_rmse="Disparity RMSE",
+    disparity_abs_rel="Disparity AbsRel",
+)
+
+
 def _metrics_of_options(options: RangeOptions) -> list[Metric]:
     """Declare the metrics that exist only under an option."""
 
@@ -397,6 +416,7 @@ def _declare(options: RangeOptions) -> list[Metric]:
     metrics = [*CORE_METRICS, *LOG_METRICS, *CONFIDENCE_METRICS, *_metrics_of_options(options)]
     metrics += [*shape.EDGE_METRICS, *shape.SEAM_METRICS, *shape.NORMAL_METRICS]
     metrics += shape.cloud_metrics(options.fscore_thresholds)
+    metrics += DISPARITY_METRICS if options.script and options.script.stereo else ()
     return [_adapt_to_script(m, options.script) for m in metrics] if options.script else metrics
 
 
@@ -428,7 +448,15 @@ EVALUATOR = Evaluator(
     "range",
     RangeOptions,
     _declare,
-    (*CORE_STATISTICS, *PIXEL_COUNTS, *LOG_STATISTICS, DELTA_AREA, *EVIDENCE, *shape.STATISTICS),
+    (
+        *CORE_STATISTICS,
+        *PIXEL_COUNTS,
+        *LOG_STATISTICS,
+        DELTA_AREA,
+        *EVIDENCE,
+        *shape.STATISTICS,
+        *DISPARITY_STATISTICS,
+    ),
     function=lambda: ranges.range_metrics,
     subject="radial range, with its edges, normals and points",
     example="--reference-encoding structured3d --max-range 10",

@@ -263,6 +263,29 @@ def moments(planes: Planes, caps: Bounds | None, is_range: bool | None) -> tuple
     return sums, any_comparable
 
 
+@summing_kernel
+def reweighted_sums(planes: Planes, caps: Bounds | None, scale: float) -> Floats:
+    """Return each row's sums of w·r and w·p, with w = p / |scale·p - r|, or 1 for a scale of NaN.
+
+    A prediction that is negative, or not finite, counts as 0.
+    """
+    prefer_wide_vectors()
+    height, width = planes[1].shape
+    sums, first = np.empty((2, height)), math.isnan(scale)
+    for row in range(height):
+        predicted, true, support, true_ok, pred_ok = _rows(planes, row)
+        above, below = 0.0, 0.0
+        for column in range(width):
+            p, r = _value(predicted, column, planes[5]), _value(true, column, planes[6])
+            ok = support[column] & true_ok[column] & pred_ok[column] & _within(r, caps)
+            p = p if (p > 0) & (p < np.inf) else 0.0
+            weight = 1.0 if first else p / _clamp(abs(scale * p - r), 1e-8, np.inf)
+            above += weight * r if ok else 0.0
+            below += weight * p if ok else 0.0
+        sums[0, row], sums[1, row] = above, below
+    return sums
+
+
 @pixel_step
 def _bin(value: float) -> Any:
     """Return the first 16 bits of a value as float32, in a form that ascends with it."""

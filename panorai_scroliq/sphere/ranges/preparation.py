@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ...engine.buffers import empty
 from ..panoramas.tiles import Sample, Step, StepResult, Tile
-from .alignment import LeastSquares, MedianRatio
+from .alignment import LeastSquares, MedianRatio, ReweightedScale
 from .declaration import RangeOptions
 from .kernels import Bounds, adjusted_planes
 
@@ -36,7 +36,7 @@ class Preparation:
 
     caps: Bounds | None = None
     """A reference outside these is invalid."""
-    alignment: LeastSquares | MedianRatio | None = None
+    alignment: LeastSquares | MedianRatio | ReweightedScale | None = None
     clip: Bounds | None = None
     clip_reference: Bounds | None = None
     lowest: float = 0.0

@@ -37,7 +37,12 @@ def range_steps(options: "RangeOptions", unit: str) -> Iterator[str]:
         yield f"set the reference to {digits(far)}{unit} where the prediction exceeds that"
     if script.reference_peak:
         yield f"rescale each reference to a maximum of {digits(script.reference_peak)}"
-    if options.align in _FITS:
+    if script.reweighted_steps:
+        yield (
+            f"scale each prediction by {script.reweighted_steps} reweighted steps towards the "
+            "least absolute error, also over the references below the lower cap"
+        )
+    elif options.align in _FITS:
         yield _FITS[options.align]
     if script.median_after_fit:
         yield f"invert the fit to at most {digits(script.median_after_fit)}{unit} (0 if it is ≤ 0)"
@@ -48,12 +53,20 @@ def range_steps(options: "RangeOptions", unit: str) -> Iterator[str]:
         yield f"use one such fit for all samples of each {options.align_by}"
     if script.ceiling:
         yield f"lower the prediction to at most {digits(script.ceiling)}{rescaled}"
+    if script.prediction_floor:
+        yield f"raise the prediction to at least {digits(script.prediction_floor)}{rescaled}"
     if script.reference_floor:
         yield f"raise the reference to at least {digits(script.reference_floor)}{rescaled}"
     for side, bounds in ("prediction", options.clip), ("reference", options.clip_reference):
         if bounds:
             yield f"clamp the {side} to [{digits(bounds, ', ')}]{rescaled}"
     yield from _counting(script, rescaled)
+    if script.stereo:
+        baseline, top, bottom = map(digits, script.stereo)
+        yield (
+            f"derive disparities for a baseline of {baseline}{unit}, with polar angles from "
+            f"{top}° at the top to {bottom}°"
+        )
     if options.computes("edge_"):
         yield f"find edges where neighbours differ by a factor over {digits(options.edge_ratio)}"
         yield f"match them within {digits(options.edge_tolerance_deg)}°"

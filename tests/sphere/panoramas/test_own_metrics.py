@@ -98,7 +98,7 @@ def test_a_pixel_metric_pools_and_splits_as_a_built_in_one(by, chunks):
 @pytest.mark.thorough
 def test_under_every_preset():
     both = sides(ranges)
-    for name in RANGE.presets():
+    for name in (name for name, paper in RANGE.presets().items() if paper.in_all):
         result = ps.evaluate(ps.paper_protocol(name, metrics=["mae", gap]), *both)
         np.testing.assert_allclose(result.gap, result.mae, err_msg=name)
 

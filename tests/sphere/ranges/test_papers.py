@@ -11,6 +11,7 @@ from conftest import VECTORS
 from panorai_scroliq.sphere.ranges.declaration import EVALUATOR as RANGE
 
 EXPECTED = json.loads((VECTORS / "papers.json").read_text())
+IN_ALL = {name: paper for name, paper in RANGE.presets().items() if paper.in_all}
 each_preset = pytest.mark.parametrize("name", EXPECTED)
 
 
@@ -52,7 +53,7 @@ def real_pairs(real_data):
 def test_the_presets_are_those_of_the_vectors_with_their_sources():
     assert {name: entry["source"] for name, entry in EXPECTED.items()} == {
         name: {"repo": paper.repository, "commit": paper.commit, "file": paper.file}
-        for name, paper in RANGE.presets().items()
+        for name, paper in IN_ALL.items()
     }
 
 
@@ -107,15 +108,15 @@ def test_one_table_leads_with_the_solid_angle(command, hard_files):
     lines = ran.out.splitlines()
     assert (ran.code, ran.err) == (0, "")
     assert max(len(line) for line in lines if not line.startswith("Signature")) <= 105
-    rows = {line[:25].strip(): line[25:].split() for line in lines[3:25]}
+    rows = {line[:25].strip(): line[25:].split() for line in lines[3:26]}
     assert list(rows) == ["solid angle", *EXPECTED]
     p, r = hard()
     weights = ps.evaluation.solid_angle_weights(r.shape[1:]) * (r > 0)
     mae = ((np.abs(p - r) * weights).sum((1, 2)) / weights.sum((1, 2))).mean()
     assert rows["solid angle"][2] == f"{mae:.4f}"
     assert rows["dap"] == ["0.3157", "0.9193", "0.6433"]
-    notes = " ".join(" ".join(lines[25:]).split())
-    assert all(paper.caution in notes for paper in RANGE.presets().values())
+    notes = " ".join(" ".join(lines[26:]).split())
+    assert all(paper.caution in notes for paper in IN_ALL.values())
     assert "dap: mae=rms, delta1=a1" in notes
     assert "slicenet also has mse 8.8199" in notes
 
@@ -146,7 +147,8 @@ def test_an_unknown_preset_is_refused_with_the_nearest_names(typed, meant, comma
 
 def test_papers_lists_the_presets_and_shows_one(command):
     listed = command("papers", "--json").json
-    assert [entry["name"] for entry in listed if entry["evaluator"] == "range"] == list(EXPECTED)
+    names = [entry["name"] for entry in listed if entry["evaluator"] == "range"]
+    assert names == [*EXPECTED, "helvipad"]
     assert len({entry["name"] for entry in listed}) == len(listed)  # signatures begin with them
     shown = command("papers", "DA2").out
     assert "above 0.001 and below 5 m" in shown
@@ -212,12 +214,37 @@ def test_what_the_scripts_make_of_predictions_that_are_not_positive():
 
 def test_bands_change_no_figure_or_are_refused():
     both = sides(*hard())
-    for name, paper in RANGE.presets().items():
+    for name, paper in IN_ALL.items():
         if {"fill", "log_floor"} & set(paper.script) or paper.script.get("negative") == "left_out":
             with pytest.raises(ps.InputError, match="bands do not add up"):
                 ps.paper_protocol(name, lat_bins=3)
         else:
             assert_columns(columns(name, *both, lat_bins=3), name, "hard")
+
+
+@pytest.mark.parametrize("chunks", [None, {"lat": 300}])
+def test_helvipad_gives_its_scripts_errors_of_range_and_of_disparity(chunks):
+    rng = np.random.default_rng(28)
+    true = rng.uniform(0.2, 10, (2, 512, 1920))
+    disparities = np.radians([true * rng.uniform(0.7, 1.4, true.shape), true])
+    polar = np.arange(1535, 512, -2)[:, None] * np.pi / 1920
+    p, r = 0.191 * (np.sin(polar) / np.tan(disparities) + np.cos(polar))
+    both = sides(p, np.where(rng.random(true.shape) < 0.02, r, 0))
+    expected = {"mare": 0.1754199994, "mae": 0.6618068223, "rmse": 1.377194358}
+    expected |= {"disp_mae": 0.9061514477, "disp_rmse": 1.208938279, "disp_mare": 0.1780644424}
+    found = columns("helvipad", *(side.chunk(chunks) if chunks else side for side in both))
+    assert found == pytest.approx(expected, rel=1e-6)
+    with pytest.raises(ps.InputError, match="band of 96°"):
+        columns("helvipad", *sides(*hard()))
+
+
+def test_panovggt_fits_a_scene_as_it_fits_its_frames_in_one_picture():
+    p, r = hard()
+    prediction, reference = sides(p, r)
+    protocol = ps.paper_protocol("panovggt-range", align_by="folder")
+    stacked = sides(p.reshape(1, -1, 128), r.reshape(1, -1, 128))
+    expected = ps.evaluate(ps.paper_protocol("panovggt-range"), *stacked).align_scale.item()
+    np.testing.assert_allclose(ps.evaluate(protocol, prediction, reference).align_scale, expected)
 
 
 def test_a_preset_takes_metres():
@@ -232,7 +259,7 @@ def test_all_presets_and_the_digests_share_one_read(command, hard_files, tmp_pat
     monkeypatch.setattr(decoding, "decode", lambda *given: decoded.append(1) or decode(*given))
     ran = command(*hard_files, "--paper", "all", "--archive", tmp_path / "runs.zarr")
     assert (ran.code, len(decoded)) == (0, 8)
-    assert len(ps.Archive(tmp_path / "runs.zarr").runs()) == 21
+    assert len(ps.Archive(tmp_path / "runs.zarr").runs()) == 22
 
 
 def test_an_unguarded_logarithm_of_zero_is_infinite():

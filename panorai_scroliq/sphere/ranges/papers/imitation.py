@@ -8,10 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from ....core.metrics import Sums, ratio
+from ....core.errors import InputError
+from ....core.metrics import Statistic, Sums, ratio
 from ...panoramas.tiles import Sample, StepResult, Tile
-from ..alignment import LeastSquares, MedianRatio
-from ..declaration import LOG_METRICS
+from ..alignment import LeastSquares, MedianRatio, ReweightedScale
+from ..declaration import DISPARITY_STATISTICS, LOG_METRICS
 from ..kernels import TINY
 from ..measure import UNSCALED_REFERENCE, RangeMeasure
 from ..preparation import (
@@ -92,6 +93,18 @@ class ScriptMeasure(RangeMeasure):
     mean by its mask, as the scripts do.
     """
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.script.stereo:
+            span, (height, width) = self.script.stereo[1] - self.script.stereo[2], self.grid.shape
+            if abs(width * span / 360 - height) >= 1:
+                raise InputError(
+                    f"The script of {self.script.paper} takes a band of {span:g}°, as 1920 x "
+                    f"{1920 * span / 360:g} pixels are, and the reference is {width} x {height}. "
+                    "For its errors of range alone, give weighting='pixel' (--weighting pixel) "
+                    "without a preset."
+                )
+
     @property
     def script(self) -> Script:
         """The script's rules."""
@@ -106,11 +119,15 @@ class ScriptMeasure(RangeMeasure):
         caps, alignment = (math.nextafter(max(low, 0), math.inf), high), plain.alignment
         if isinstance(alignment, MedianRatio):
             alignment = replace(alignment, midpoint=script.midpoint_median)
+        clip = _narrow(plain.clip, script.prediction_floor, math.inf)
         steps: dict[str, Any] = {
-            "clip": _narrow(plain.clip, -math.inf, script.ceiling),
+            "clip": _narrow(clip, -math.inf, script.ceiling),
             "clip_reference": _narrow(plain.clip_reference, script.reference_floor, math.inf),
             "lowest": ANY_FINITE if script.negative or script.floor else plain.lowest,
         }
+        if script.reweighted_steps and isinstance(alignment, LeastSquares):
+            scale = ReweightedScale(script.reweighted_steps, (TINY, high), alignment.weights)
+            return Preparation(caps, scale, **steps)
         before_fit = script.floor, script.far_reference, script.reference_peak
         if not any(before_fit) and not script.median_after_fit:
             return Preparation(caps, alignment and replace(alignment, caps=caps), **steps)
@@ -129,6 +146,28 @@ class ScriptMeasure(RangeMeasure):
     @cached_property
     def _log_floor(self) -> float:
         return (self.script.log_floor or TINY) if self.options.asks_for(LOG_METRICS) else math.inf
+
+    def statistics(self) -> Sequence[Statistic]:
+        """Add those of any disparity."""
+        return (*super().statistics(), *(DISPARITY_STATISTICS if self.script.stereo else ()))
+
+    def _run_kernel(
+        self, tile: Tile, preparation: Preparation, fit: ScaleShift | None = None
+    ) -> StepResult:
+        """Add the errors of any disparity d, from range = baseline · (sin θ / tan d + cos θ)."""
+        result = super()._run_kernel(tile, preparation, fit)
+        if not self.script.stereo:
+            return result
+        (baseline, top, bottom), tile = self.script.stereo, preparation.apply(tile, fit)
+        rows, _ = kept = np.nonzero(tile.masks()[1])
+        polar = np.radians(top + (bottom - top) * (tile.top + rows + 0.5) / self.grid.height)
+        ranges = np.array([tile.prediction[kept], tile.reference[kept]])
+        with np.errstate(all="ignore"):  # the kernel has reported bad values
+            p, r = np.degrees(np.arctan2(np.sin(polar), ranges / baseline - np.cos(polar)))
+            errors = np.abs(p - r), (p - r) ** 2, np.abs(p - r) / r
+        by_row = np.array([np.bincount(rows, one, len(tile.reference)) for one in errors])
+        sums = self.total(tile.rows, self.weighted(tile.rows, DISPARITY_STATISTICS, by_row))
+        return StepResult({**result.value, **sums}, result.fault)
 
     def sum_errors(self, sample: Sample, fit: Sequence[Any]) -> Any:
         """Sum the errors, and give them the script's means."""
