@@ -30,7 +30,7 @@ from ..core.errors import SampleError
 from ..core.pairing import Pairing
 from .buffers import Buffers
 from .elements import batched, meta, task_name
-from .internals import catch_sample_errors, movable_tasks
+from .internals import catch_sample_errors, from_tasks, movable_tasks
 from .marks import Mark
 
 _ALL_PYTHON_SECONDS = 4e-4
@@ -221,15 +221,14 @@ def _make_recipe(outputs: tuple[Key, ...], tasks: Mapping[Key, Task], shared: se
 
 
 def fused(array: da.Array) -> da.Array:
-    """Return the same array with one task for what a block alone needs, so that copies are small."""
-    name, tasks = f"fused-{uuid.uuid4().hex}", {}
-    recipes, _ = _find_recipes([array], [np.arange(blocks) for blocks in array.numblocks])
+    """Return the same array with one task for all that a block alone needs."""
+    name, tasks = f"fused-{uuid.uuid4().hex}", []
+    recipes, shared = _find_recipes([array], [np.arange(blocks) for blocks in array.numblocks])
     for index, recipe in zip(np.ndindex(array.numblocks), filter(None, recipes), strict=True):
         needs = list(recipe.shared)
         run = partial(_run_recipe, recipe, needs)
-        tasks[name, *index] = Task((name, *index), run, *map(TaskRef, needs))
-    graph = HighLevelGraph.from_collections(name, tasks, [array]).cull(set(tasks))
-    return da.Array(graph, name, array.chunks, meta=meta(array.ndim, array.dtype))
+        tasks.append(Task((name, *index), run, *map(TaskRef, needs)))
+    return from_tasks(name, tasks, [array] if shared else [], array.chunks, array.dtype)
 
 
 def _run_recipe(recipe: _Recipe, needs: Sequence[Key], *shared: Any) -> Any:

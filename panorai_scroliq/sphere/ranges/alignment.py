@@ -98,7 +98,7 @@ class ReweightedScale:
     """Steps from the ratio of the means towards the scale of least absolute error, a pass each."""
 
     steps: int
-    caps: Bounds
+    caps: Bounds | None
     weights: NDArray[np.float64]
 
     def fit(self, sample: Sample) -> Any:
