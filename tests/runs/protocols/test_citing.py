@@ -111,7 +111,7 @@ def test_a_presets_signature_is_its_name(name):
     assert (from_signature(name.upper()), from_signature(changed.signature)) == (protocol, changed)
     said = protocol.describe().lower()
     assert all(step[:-1].lower() in said for step in list(PRESETS[name].steps())[:-1])
-    for rule in protocol.parameters["script"].keys() - {"paper"}:
+    for rule in protocol.parameters["script"].keys() - {"paper", "stereo"}:  # which metrics need
         script = {key: value for key, value in protocol.parameters["script"].items() if key != rule}
         other = ps.paper_protocol(name, script=script)
         assert from_signature(other.signature) == other
