@@ -283,3 +283,12 @@ def test_commands_take_a_signature_back(scene, command):
         first = json.loads(scene.run_command(command, "good").out)
         again = json.loads(scene.run_command(command, "good", protocol=first["signature"]).out)
         assert again == first
+
+
+def test_a_paper_with_two_scripts_is_not_guessed():
+    with pytest.raises(ps.InputError, match="'panovggt-range' or 'panovggt-pose'"):
+        ps.paper_protocol("panovggt")
+    assert [from_signature(f"panovggt-{e}").evaluator for e in ("range", "pose")] == [
+        "range",
+        "pose",
+    ]
