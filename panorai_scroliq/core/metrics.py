@@ -108,6 +108,8 @@ class Metric:
     """For a score that has a bound: the value at which a missing or failed sample counts."""
     missed: Missed | None = field(default=None, compare=False)
     """How such samples enter its pooled form. Without it, by their share of ``supported_area``."""
+    optional: bool = field(default=False, compare=False)
+    """Whether inputs may lack what it needs. If all evaluated do, no sample counts at its worst."""
     share: "Share | None" = None
     """What it is measured on, where a prediction can make that less than was asked of it."""
     of_set: bool = False

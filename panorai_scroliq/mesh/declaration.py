@@ -96,6 +96,11 @@ def _fscore(sums: Sums) -> Any:
     return ratio(2 * _precision(sums) * _recall(sums), _precision(sums) + _recall(sums), 0.0)
 
 
+def _missed_normals(sums: Sums, missed: Sums) -> Sums:
+    own = sums["normal_weight"]
+    return {"normal_weight": own + (own > 0) * missed["reference_weight"]}
+
+
 def _distance(name: str, definition: str, formula: Any = None) -> Metric:
     rests_on = None if formula else "compared_weight"
     return Metric(name, definition, "{units}", "lower", formula, rests_on=rests_on)
@@ -105,7 +110,7 @@ _OUT, _BACK = (
     "distance from the prediction to the reference",
     "distance from the reference to the prediction",
 )
-_MISSED = adds(predicted_weight="reference_weight", normal_weight="reference_weight")
+_MISSED = adds(predicted_weight="reference_weight")
 METRICS = headed(
     (
         _distance("accuracy_mean", f"mean {_OUT}", _accuracy),
@@ -122,7 +127,8 @@ METRICS = headed(
             "normal_consistency",
             "mean |cosine| of the prediction's normal and the nearest reference face's",
             quotient("normal_sum", "normal_weight"),
-            _MISSED,
+            _missed_normals,
+            optional=True,
         ),
         coverage(
             "share of the reference that has a prediction", "compared_weight", "reference_weight"

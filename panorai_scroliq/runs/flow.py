@@ -221,4 +221,4 @@ def _compute(runs: Sequence[Run]) -> list[Run]:
     if "sample" not in runs[0].data.dims:
         return [run.load() for run in runs]
     computed = compute_together([run.data for run in runs])
-    return [run.with_data(data) for run, data in zip(runs, computed, strict=True)]
+    return [run.with_data(data).restore() for run, data in zip(runs, computed, strict=True)]

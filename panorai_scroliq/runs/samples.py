@@ -65,6 +65,8 @@ class SampleRun(Run):
             undefined = np.where(evaluated & (not metric.coverage), np.nan, metric.blank)
             given = data.variables[metric.name]
             values = np.where(measured, values_over(data, metric.name, dims), undefined)
+            if metric.optional and evaluated.any() and np.isnan(values[evaluated]).all():
+                values[...] = np.nan
             as_given = given.dims == dims and given.dtype == values.dtype and given.chunks is None
             if not (as_given and np.array_equal(given.values, values, equal_nan=True)):
                 blanked[metric.name] = xr.Variable(dims, values, given.attrs)

@@ -208,6 +208,7 @@ def _figures(
         elif metric.formula:
             evaluated = ok[(..., *[None] * len(metric.dims))].any(0)
             figure = np.where(evaluated, pooled_figure(metric, pooled, missed), metric.blank)
+            figure = np.where(count > 0, figure, np.nan) if metric.optional else figure
         else:
             figure, count = np.full(count.shape, np.nan), np.zeros_like(count)
         figures[metric.name], rests_on[f"{metric.name}_samples"] = figure, count

@@ -1,12 +1,16 @@
 """A point cloud on either side, against brute force and closed forms."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 import panorai_scroliq as ps
+from panorai_scroliq.cli.main import main
 from panorai_scroliq.mesh import sample_digests
 
+from ..io.picture_files import put
 from .files.test_formats import cloud_ply
 from .test_comparing import FACES, SQUARE, figures_of
 
@@ -84,3 +88,19 @@ def test_a_rival_that_lacks_a_sample_does_not_make_normals_due():
     sides = {"whole": both, "part": {"a": SQUARE}}
     runs = {name: ps.mesh_metrics(own, both, threshold=1).compute() for name, own in sides.items()}
     assert ps.compare(runs).covered.sel(run="whole").all()
+
+
+@pytest.mark.parametrize("how", ["mean", "pooled"])
+def test_a_missing_sample_scores_0_for_normals_only_where_others_have_some(how):
+    reference = dict.fromkeys("ab", (SQUARE, FACES))
+    for own, expected in (SQUARE, np.nan), ((SQUARE, FACES), 0.5):
+        found = ps.summarize(ps.mesh_metrics({"a": own}, reference, threshold=1), how)
+        assert found.normal_consistency.item() == pytest.approx(expected, nan_ok=True)
+        assert found.recall.item() == pytest.approx(0.5)
+
+
+def test_the_command_leaves_normals_undefined_in_an_incomplete_run(tmp_path, capsys):
+    put(tmp_path, dict.fromkeys(["own/a.ply", "true/a.ply", "true/b.ply"], cloud_ply(SQUARE)))
+    sides = ["--prediction", str(tmp_path / "own"), "--reference", str(tmp_path / "true")]
+    assert main(["score", "mesh", *sides, "--threshold", "1"]) == 1
+    assert re.search("normal_consistency ↑ +n/a", capsys.readouterr().out)

@@ -55,12 +55,13 @@ def _text_corners(content: bytes) -> Floats:
     if b"endsolid" not in content.rpartition(b"endfacet")[2]:
         raise ValueError("it is cut short, before 'endsolid'")
     # As one solid without a name, which trimesh might search for keywords or fail to decode.
-    body = re.sub(rb"(?:solid|normal).*", b"", content.replace(b"\r", b"\n")).decode("latin-1")
+    body = re.sub(rb"solid.*", b"", content.replace(b"\r", b"\n"))
+    text = re.sub(rb"normal.*", b"", body).decode("latin-1")
     try:
-        corners = load_stl_ascii(io.StringIO(f"solid\n{body}\nendsolid")).get("vertices", ())
+        corners = load_stl_ascii(io.StringIO(f"solid\n{text}\nendsolid")).get("vertices", ())
     except (ValueError, DeprecationWarning):  # the second from NumPy before 2.3
         corners = ()
-    if not 2 * len(corners) == 2 * body.count("vertex") == 3 * body.count("facet"):
+    if not 2 * len(corners) == 2 * text.count("vertex") == 3 * text.count("facet"):
         raise ValueError("a facet is not three vertices, each a line of three numbers")
     return np.asarray(corners)
 

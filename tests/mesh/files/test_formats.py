@@ -184,6 +184,7 @@ def test_every_form_gives_one_rectangle(tmp_path, name, content, faces):
 
 
 FAULTS = [
+    ("a.glb", glb().replace(b"glTF\2", b"glTF\1"), "version 2"),
     ("a.glb", glb()[:-1], "its header declares"),
     ("a.gltf", gltf(extensionsRequired=["KHR_draco_mesh_compression"]), "needs 'KHR_draco"),
     ("a.gltf", gltf(accessor={"sparse": {}}), "sparse"),
