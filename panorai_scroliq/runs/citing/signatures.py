@@ -64,7 +64,10 @@ def signature_of(protocol: EvaluationProtocol, evaluator: Evaluator | None) -> s
             parts[field.name] = next(filter(same, counts), value if value[1:] else [*value, ""])
     if names := parts.pop("metrics", None):
         hashed = {name: f"{name}@{short_hash(stored)}" for name, stored in functions.items()}
-        parts["metrics"] = [hashed.get(name, name) for name in names]
+        usual = _usual_metrics(evaluator)
+        adds = not preset and len(usual) > 1 and set(usual) < set(names)
+        written = [hashed.get(name, name) for name in names if not (adds and name in usual)]
+        parts["metrics"] = [f"+{written[0]}", *written[1:]] if adds else written
     if held.get("how") != base.get("how"):
         parts["how"] = held.get("how")
     reading = {n: v for n, v in thaw(held.get("reference_reading", {})).items() if v is not None}
@@ -77,6 +80,15 @@ def signature_of(protocol: EvaluationProtocol, evaluator: Evaluator | None) -> s
     }
     parts |= {name: pin for name, pin in pins.items() if pin}
     return joined(preset.name if preset else evaluator.name, parts)
+
+
+def _usual_metrics(evaluator: Evaluator) -> list[str]:
+    """List the metrics to which ``metrics:+NAME`` adds. There are none if an option is required."""
+    try:
+        metrics = evaluator.metrics(evaluator.options.from_dict({}))
+    except ScroliqError:
+        return []
+    return [metric.name for metric in metrics if metric.name != "coverage"]
 
 
 def _parameters(evaluator: Evaluator, base: Keywords, changes: Keywords) -> Mapping[str, Any]:
@@ -151,7 +163,9 @@ class Signature:
                     raise InputError(f"{name} comes twice. Keep one.")
                 given[name], written[name] = value_of(text, *kinds[name]), part
                 if name == "metrics" and isinstance(given[name], list):
-                    given[name] = [_metric(one, metrics) for one in given[name]]
+                    usual = _usual_metrics(evaluator) if text.startswith("+") else []
+                    named = (_metric(one.removeprefix("+"), metrics) for one in given[name])
+                    given[name] = [*usual, *named]
             except InputError as error:
                 raise InputError(f"The signature's part {part!r:.80} is wrong. {error}") from None
         hashes: dict[str, str] = {

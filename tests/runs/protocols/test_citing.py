@@ -19,6 +19,8 @@ from tests.cases import CASES
 from_signature = ps.EvaluationProtocol.from_signature
 VERSION = f" (panorai-scroliq {ps.__version__})"
 
+USUAL = ["mae", "rmse", "abs_rel", "delta1", "delta2", "delta3", "relative_coverage"]
+
 
 def drawn(kind, rng):
     """Draw a value of an annotation. Many are out of their option's bounds, and are drawn again."""
@@ -127,6 +129,8 @@ def test_a_presets_signature_is_its_name(name):
             {"align": "median", "max_range": 10, "weighting": "pixel", "how": "mean"},
             "range|weighting:pixel|max_range:10|align:median|how:mean",
         ),
+        ("region", {"metrics": ["iou", "dice"]}, "region|metrics:iou,dice"),
+        ("range", {"metrics": [*USUAL, "silog", "mse"]}, "range|metrics:+mse,silog"),
         ("range", {"metrics": ["silog"], "lat_bins": 6}, "range|lat_bins:6|metrics:silog"),
         ("class", {"classes": 13, "ignore": 255}, "class|classes:13|ignore:255"),
         ("class", {"classes": [13]}, "class|classes:13,"),
