@@ -4,9 +4,11 @@ xarray's own alignment is not used: it joins on the intersection, and by positio
 no index, so a sample could drop out or meet the wrong partner unseen.
 """
 
+import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 from unicodedata import normalize
@@ -254,6 +256,21 @@ def spelled_as(labels: Iterable[Any], wanted: Iterable[Any]) -> list[Any]:
     free = {normalize("NFC", label): label for label in wanted - accented}
     others = {label: free.pop(normalize("NFC", label), label) for label in accented - wanted}
     return [others.get(label, label) for label in labels]
+
+
+def natural_key(label: Any) -> list[Decimal | str]:
+    """Return a key that sorts times, and names with numbers, by their value."""
+    parts = re.split(r"(\d+(?:\.\d+)?)", str(label))
+    return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def number_groups(values: Any) -> tuple[NDArray[np.intp], Any]:
+    """Return each value's group, and the groups' labels in order, with "4" before "10+"."""
+    codes, labels = pd.factorize(values, sort=True, use_na_sentinel=False)
+    if pd.api.types.infer_dtype(labels) != "string":
+        return codes, labels
+    order = np.array(sorted(range(len(labels)), key=lambda i: natural_key(labels[i])))
+    return np.argsort(order)[codes], labels[order]
 
 
 def case_hint(given: Iterable[Any], wanted: Iterable[Any]) -> str:

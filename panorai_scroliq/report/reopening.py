@@ -54,6 +54,8 @@ def find_inputs(
         return ()
 
     pictured = {name: run for name, run in runs.items() if views_of(run).pictured}
+    if not pictured and (predictions or references):
+        raise InputError("No picture of these runs needs their inputs. Leave the paths out.")
     found = {name: search(run, predictions) for name, run in pictured.items()}
     for run in pictured.values():  # a run that lacks samples may have taken another's path
         search(run, [path for path in predictions if path not in used])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ..core.errors import InputError, some
@@ -23,6 +22,7 @@ from ..core.metrics import (
 )
 from ..core.notices import NOTICE, notices_attr, notices_of
 from ..core.options import repeated, sequence
+from ..core.pairing import number_groups
 from .labels import values_over
 from .run import Run, with_rows
 
@@ -165,7 +165,7 @@ def _reduce(
             }
         return _figures(metrics, how, status[rows], of_rows, pool(statistics, parts), missed)
 
-    factors = [pd.factorize(result[name].to_series(), sort=True) for name in groups]
+    factors = [number_groups(result[name].to_series()) for name in groups]
     found = _of_groups(figures, factors) if groups else figures(slice(None))
     own_dims = {m.name + suffix: m.dims for m in metrics for suffix in ("", "_samples")}
     variables = {n: ((*groups, *others, *own_dims.get(n, ())), v) for n, v in found.items()}

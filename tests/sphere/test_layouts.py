@@ -198,6 +198,17 @@ def test_horizonnets_groups(tmp_path):
         write(tmp_path, {f"{count:02}.json": layout_points(np.c_[np.sin(angles), np.cos(angles)])})
     groups = ps.read_layouts(tmp_path).corner_group.values.tolist()
     assert groups == ["odd", "4", "6", "8", "10+", "odd", "10+"]
+    result = ps.layout_metrics(ps.read_layouts(tmp_path), ps.read_layouts(tmp_path))
+    summary = ps.summarize(result, by="corner_group")
+    assert [*summary.expected.to_series().items()] == [
+        ("4", 1),
+        ("6", 1),
+        ("8", 1),
+        ("10+", 2),
+        ("odd", 2),
+    ]
+    parts = ps.compare({"a": result, "b": result}, by="corner_group")
+    assert parts.corner_group.values.tolist() == summary.corner_group.values.tolist()
 
 
 def test_matterportlayout_against_the_tools_own_names(command, tmp_path, monkeypatch):

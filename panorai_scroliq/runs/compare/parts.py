@@ -11,6 +11,7 @@ from ...core.canonical import canonical_json
 from ...core.errors import InputError
 from ...core.findings import VERDICTS
 from ...core.metrics import BIN_DIM, BIN_EDGES, RANGE_BIN_DIM
+from ...core.pairing import number_groups
 from ...core.table import json_ready
 from ..run import Run, Runs
 from ..summary import require_groups
@@ -49,7 +50,7 @@ def stack_parts(compared: Mapping[Any, xr.Dataset], run: Run, by: str) -> xr.Dat
 def _groups(runs: Runs, by: str, common: bool) -> dict[Any, Runs]:
     """Cut all runs as one is labelled, since a label such as a winding may be each fit's own."""
     leader = max(runs, key=lambda name: (by in runs[name].data, not runs[name].missing_folds))
-    codes, labels = pd.factorize(runs[leader].labels_by(by), sort=True, use_na_sentinel=False)
+    codes, labels = number_groups(runs[leader].labels_by(by))
     if len(labels) > MAX_PARTS:
         raise InputError(
             f"{by} has {len(labels):,} values, and a breakdown takes {MAX_PARTS}. "

@@ -3,10 +3,8 @@
 import math
 import os
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
 from itertools import combinations
 from typing import Any, get_args
 
@@ -17,7 +15,7 @@ from ...core.arrays import AXES
 from ...core.errors import InputError, UnmatchedError, some
 from ...core.metrics import Indices
 from ...core.options import choice, repeated, sequence
-from ...core.pairing import DECLARED, declared_coords, read_declared, spelled_as
+from ...core.pairing import DECLARED, declared_coords, natural_key, read_declared, spelled_as
 from ...io.ambiguity import refuse_ambiguous
 from ..geometry.arrays import real_array, rotation_array
 from ..vectors.dataset import vector_dataset, vector_side
@@ -180,12 +178,6 @@ def convention_of(dataset: xr.Dataset, side: str = "input") -> Convention | None
 def pair_label(first: Any, second: Any) -> str:
     """Name a pair of samples."""
     return f"{first}{PAIR_SIGN}{second}"
-
-
-def natural_key(label: Any) -> list[Decimal | str]:
-    """Return a key that sorts times, and names with numbers, by their value."""
-    parts = re.split(r"(\d+(?:\.\d+)?)", str(label))
-    return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
 
 
 def named_like(poses: xr.Dataset, wanted: Any) -> xr.Dataset:

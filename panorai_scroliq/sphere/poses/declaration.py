@@ -114,6 +114,8 @@ class PoseOptions(SampleOptions):
     """With time_tolerance: compare the relative pose of each predicted frame and the Nth next."""
     listed_frames: bool = field(default=False, metadata=HIDDEN)
     """Whether the reference was read at listed frames or pairs, each of which needs a pose."""
+    all_pairs: bool = field(default=False, metadata=HIDDEN)
+    """Compare the relative pose of every two frames of a folder, as ``--pairs all`` does."""
     script: PoseScript | None = field(default=None, metadata=HIDDEN)
     """The rules of a paper's script."""
 
@@ -125,8 +127,13 @@ class PoseOptions(SampleOptions):
         self._check("time_tolerance", number, 0)
         self._check("pairs_step", integer, 1)
         self._check("listed_frames", flag)
+        self._check("all_pairs", flag)
         if self.script is not None:
             self._follow(self.script)
+        if self.takes_all_pairs and self.pairs_step:
+            raise InputError("All pairs are asked for. Leave pairs_step out.")
+        if (self.script or self.all_pairs) and self.time_tolerance is not None:
+            self._set(listed_frames=True)
         if self.pairs_step and not self.by_span:
             raise InputError(
                 "pairs_step is an option beside time_tolerance alone. Give it to ps.read_poses."
@@ -136,18 +143,15 @@ class PoseOptions(SampleOptions):
         script = given if isinstance(given, PoseScript) else PoseScript.from_dict(given)
         if script.histogram and any(threshold % 1 for threshold in self.thresholds_deg):
             raise InputError(f"{script.paper} counts whole degrees. Give such thresholds_deg.")
-        if script.all_pairs and self.pairs_step:
-            raise InputError(f"{script.paper} takes all pairs. Leave pairs_step out.")
         if self.metrics:
             areas = (_auc_metric(0, threshold).name for threshold in self.thresholds_deg)
             self._set(metrics=tuple(dict.fromkeys([*self.metrics, *areas])))
-        timed = self.time_tolerance is not None
-        self._set(script=script, listed_frames=self.listed_frames or timed)
+        self._set(script=script, all_pairs=self.all_pairs and not script.all_pairs)
 
     @property
-    def all_pairs(self) -> bool:
+    def takes_all_pairs(self) -> bool:
         """Whether the samples are all pairs of the reference's frames."""
-        return bool(self.script and self.script.all_pairs)
+        return self.all_pairs or bool(self.script and self.script.all_pairs)
 
     @property
     def by_sequence(self) -> bool:
@@ -157,7 +161,7 @@ class PoseOptions(SampleOptions):
     def outline(self) -> dict[str, str]:
         """See `Options.outline`."""
         return {
-            "pairs": "all of a sequence" if self.all_pairs else "as given",
+            "pairs": "all of a sequence" if self.takes_all_pairs else "as given",
             "AUC": "histogram" if self.script and self.script.histogram else "trapezoids",
         }
 
@@ -180,9 +184,9 @@ class PoseOptions(SampleOptions):
         if self.pairs_step:
             yield f"take the relative poses of frames {self.pairs_step} apart"
         form = f"as {self.compare_as.replace('_', '-')}" if self.compare_as else "as stored"
-        if self.all_pairs:
+        if self.takes_all_pairs:
             yield "take the relative poses of every two frames of a sequence"
-        if self.compare_as or not self.all_pairs:
+        if self.compare_as or not self.takes_all_pairs:
             yield f"take the poses {form}"
         sign = "up to their sign" if self.translation_sign_invariant else "with their sign"
         yield f"compare the directions of translation {sign}"
@@ -319,10 +323,11 @@ class PoseSelection(Choices):
 
 def _options_of_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     """Return what a protocol holds of the flags that select. It pins other pairs by their names."""
+    held = {"all_pairs": True} if str(flags.get("pairs")).lower() == "all" else {}
     if (tolerance := flags.get("time_tolerance")) is None:
-        return {}
+        return held
     if flags.get("samples") or flags.get("pairs"):
-        return {"time_tolerance": tolerance, "listed_frames": True}
+        return {**held, "time_tolerance": tolerance, "listed_frames": True}
     return {"time_tolerance": tolerance, "pairs_step": flags.get("pairs_step")}
 
 

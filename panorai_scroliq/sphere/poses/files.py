@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from ...core.errors import InputError, some
 from ...core.metrics import Floats
 from ...core.options import distinct_names, integer, number
+from ...core.pairing import natural_key
 from ...io.paths.files import (
     Location,
     StorageOptions,
@@ -49,7 +50,6 @@ from .dataset import (
     asks_for_all,
     declare,
     named_like,
-    natural_key,
     pair_label,
     pairs_in_folders,
     poses,
@@ -331,15 +331,17 @@ def _read_matrix_files(
     source: Location, reading: PoseReading, options: StorageOptions
 ) -> tuple[InputTable, PoseReading]:
     """Read a matrix from each file. 7-Scenes and those that copy it map camera to world."""
-    files = list_files(source, (".txt",), storage_options=options)
+    suffixes = (".txt",) if reading.format == "matrix" else (".txt", ".json", ".bin")
+    files = list_files(source, suffixes, with_extension=True, storage_options=options)
+    files = {name[:-4]: f for name, f in files.items() if name.lower().endswith(".txt")}
     named = {
         label.removesuffix(".pose"): f for label, f in files.items() if label.endswith(".pose")
     }
     if reading.format not in (None, "matrix") or not (named or reading.format):
         raise InputError(
-            f"{display_path(source)} holds no model of COLMAP, nerfstudio or OpenSfM. Name a file "
-            "or, if each text file holds one 4x4 matrix, give format='matrix'. That is assumed "
-            f"for *{_POSE_FILE}."
+            f"{display_path(source)} holds no model of COLMAP, nerfstudio or OpenSfM under its "
+            "usual name. Name a file or, if each text file holds one 4x4 matrix, give "
+            f"format='matrix'. That is assumed for *{_POSE_FILE}."
         )
     convention = reading.convention or ("camera_to_world" if named else None)
     table = text_formats.matrix_files(source, named or files, options)

@@ -18,7 +18,9 @@ SEQUENCE_VARIABLES = {"sequence_number": ()}
 
 def as_pairs(sides: Sequence[Any], options: PoseOptions) -> Sequence[Any]:
     """Give any prediction, and the reference, all pairs of its frames if the options ask so."""
-    if not options.all_pairs or holds_pairs(truth := vector_side(INPUTS, sides[-1], "reference")):
+    if not options.takes_all_pairs:
+        return sides
+    if holds_pairs(truth := vector_side(INPUTS, sides[-1], "reference")):
         return sides
     pairs = relative_poses(truth, ALL)
     ends = [label.split(PAIR_SIGN) for label in pairs["sample"].values.tolist()]

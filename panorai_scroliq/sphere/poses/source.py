@@ -7,6 +7,7 @@ from typing import Any, Self
 import xarray as xr
 
 from ...core.errors import InputError, UnmatchedError
+from ...core.pairing import natural_key
 from ...io.paths.files import display_path
 from ...io.paths.splits import Samples
 from ...io.store.folder import is_store
@@ -21,7 +22,6 @@ from .dataset import (
     declare,
     holds_pairs,
     named_like,
-    natural_key,
     relative_poses,
     require_equal_rows,
     with_sequences,
@@ -57,11 +57,11 @@ class PoseSource(VectorSource):
                     "freeze a protocol with it."
                 )
         selection = {name: value for name, value in self.selection.items() if name not in pinned}
-        if options.all_pairs:
+        if options.takes_all_pairs:
             if "pairs_step" in selection or self._has_pairs_file:
                 raise InputError(
-                    f"{options.script.paper} takes all pairs. Leave --pairs and --pairs-step out, "
-                    "and choose the frames with --samples."
+                    "All pairs are asked for. Leave out --pairs-step and any file of pairs, and "
+                    "choose the frames with --samples."
                 )
             selection["pairs"] = ALL
         if options.listed_frames and not is_store(self.path):

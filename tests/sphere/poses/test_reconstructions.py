@@ -115,6 +115,26 @@ def test_the_command_pairs_the_frames_of_the_reference(score):
     assert found["summary"]["auc_5"] == pytest.approx(0.5)
 
 
+def test_the_signature_of_all_pairs_gives_them_again(score):
+    found = score("nerf", "colmap", "--pairs", "all")
+    assert found["signature"].startswith("pose|all_pairs:true")
+    assert score("nerf", "colmap", "--protocol", found["signature"])["summary"] == found["summary"]
+    under_a_preset = score("nerf", "colmap", "--pairs", "all", "--paper", "panovggt")
+    assert under_a_preset["signature"].split()[0] == "panovggt-pose"
+
+
+def test_a_report_of_poses_takes_no_inputs(command, score):
+    score("nerf", "colmap", "--pairs", "all", "--archive", "runs.zarr")
+    ran = command("report", "runs.zarr", "--prediction", "nerf", "--reference", "colmap")
+    assert (ran.code, "Leave the paths out" in ran.err) == (2, True)
+
+
+def test_a_project_with_other_names_asks_for_the_file():
+    save("lego/transforms_val.json", nerfstudio())
+    with pytest.raises(ps.InputError, match="under its usual name"):
+        ps.read_poses("lego")
+
+
 def test_two_reconstructions_are_two_worlds(score):
     split = save("split.json", [opensfm([0, 1, 2]), opensfm([3, 0])])
     with pytest.raises(ps.InputError, match=r"prediction holds 2 reconstructions.*--pairs all"):
