@@ -150,7 +150,10 @@ def comparison_tables(compared: Comparison) -> list[Table]:
     rows += [[n, *map(shown, comparison[n].values.tolist()), ""] for n in attrs.get("evidence", ())]
     title = protocol.evaluator + f", protocol {protocol.protocol_id}" * protocol.is_named
     title += f", on {attrs['dataset']}" if "dataset" in attrs else ""
-    notes = [method(compared.evaluator, comparison, sentence=True), *cautions(compared)]
+    notes = [
+        method(compared.evaluator, comparison, compared.preset, sentence=True),
+        *cautions(compared),
+    ]
     if "over" in attrs:
         notes.insert(1, spread_note([compared]))
     table = partial(Table, signatures={"": signed(compared)})

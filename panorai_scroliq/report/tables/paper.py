@@ -120,7 +120,7 @@ class PaperTable:
     def _notes(self, legend: str = "The best is bold, and the second underlined.") -> Iterator[str]:
         cells = [cell for own in self._groups.values() for cell in own.cells.values()]
         methods = {
-            title: method(own.ranked.evaluator, own.ranked.data, sentence=True)
+            title: method(own.ranked.evaluator, own.ranked.data, own.ranked.preset, sentence=True)
             for title, own in self._groups.items()
         }
         alike = len(set(methods.values())) == 1

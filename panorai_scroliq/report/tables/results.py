@@ -106,7 +106,13 @@ def _headings(figures: Figures, lacks_samples: bool = False) -> dict[str, str]:
     return headings
 
 
-def method(evaluator: Evaluator, figures: xr.Dataset, *, sentence: bool = False) -> str:
+def method(
+    evaluator: Evaluator,
+    figures: xr.Dataset,
+    preset: Preset | None = None,
+    *,
+    sentence: bool = False,
+) -> str:
     """Say whether a summary or a comparison is a mean or pooled, and how pixels were weighted."""
     if sentence and "folds" in figures.attrs:
         return (
@@ -123,6 +129,7 @@ def method(evaluator: Evaluator, figures: xr.Dataset, *, sentence: bool = False)
     words = _AVERAGED[figures.attrs["how"]][sentence]
     if weighting := figures.attrs.get("weighting"):
         words += f", weighted by {weighting.replace('_', ' ')}"
+        words += f" in {preset.weighted}" if preset and preset.weighted else ""
     return f"{words}." if sentence else words
 
 
@@ -151,8 +158,7 @@ def summary_table(summary: Summary, *, wide: bool = False, lacks_samples: bool =
         summary_rows(summary),
         _headings(summary, lacks_samples or not summary.complete),
     )
-    title = f"{summary.evaluator.name}: {method(summary.evaluator, summary.data)}"
-    title += f" in {preset.weighted}" if (preset := summary.preset) and preset.weighted else ""
+    title = f"{summary.evaluator.name}: {method(summary.evaluator, summary.data, summary.preset)}"
     title, counts = Heading.of(title, title[0].upper() + title[1:]), completeness(summary)
     notes = [Aside(counts) if summary.complete else counts, *summary.cautions]
     table = partial(Table, title=title, notes=notes, signatures={"": signed(summary)})

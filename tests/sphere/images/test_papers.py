@@ -85,3 +85,9 @@ def test_a_crop_without_a_preset_is_a_mask():
 def test_a_preset_of_another_evaluator_is_refused(command):
     ran = command("score", "image", "--paper", "unifuse", "--prediction", "p", "--reference", "r")
     assert (ran.code, "no image preset 'unifuse'" in ran.err) == (2, True)
+
+
+def test_a_caption_says_which_metrics_are_weighted():
+    r = np.random.default_rng(0).integers(0, 255, (3, 16, 32), np.uint8)
+    table = ps.table({"net": ps.evaluate("odgs", erp(r // 2), erp(r))})
+    assert "weighted by solid angle in the WS- metrics" in table.to_latex()
