@@ -314,7 +314,9 @@ def table(
     >>> truth = ps.erp(np.ones((12, 2, 4)), samples=range(12), units="m")
     >>> runs = {name: ps.range_metrics(truth.value * k, truth) for name, k in [("a", 3), ("b", 2)]}
     >>> print(ps.table({"rooms": runs}, metrics=["mae"], decimals=2).to_markdown())
-    | model | rooms: mae (m) ↓ |
+    **rooms**
+    <BLANKLINE>
+    | Model | MAE (m) ↓ |
     | --- | ---: |
     | a | <u>2.00</u> |
     | b | **1.00** |
@@ -322,6 +324,8 @@ def table(
     Means over the samples, weighted by solid angle.
     <BLANKLINE>
     The best is bold, and the second underlined.
+    <BLANKLINE>
+    Signature: `range (panorai-scroliq ...)`
     <BLANKLINE>
     """
     drawn_by = [] if group is None else words([text("group", group)])

@@ -87,6 +87,7 @@ def overview(
     Worst samples, by mae
     sample  mae (m) ↓  coverage ↑
     hall       0.5000      1.0000
+    Signature: range|metrics:mae (panorai-scroliq ...)
     """
     count = integer("worst", worst, 0, MAX_WORST)
     if isinstance(result, xr.Dataset) and "status" not in result:

@@ -16,7 +16,6 @@ from ...core.options import number
 from ..surface import TriangleMesh
 from ..triangles import locate, row_dots
 from .distances import FaceTree
-from .evaluate import shape_from_arrays
 
 _FIELDS = ("vertices_xyz", "faces", "normals_xyz", "units", "frame")
 
@@ -67,6 +66,8 @@ class SurfaceReconstructionEvaluationReport:
 
 
 def _checked(side: str, given: Any) -> TriangleMesh:
+    from .evaluate import shape_from_arrays  # here, since it loads xarray and dask
+
     if not all(hasattr(given, name) for name in _FIELDS):
         raise InputTypeError(
             f"The {side} is {given!r:.60}. Give an object with {', '.join(_FIELDS)}."

@@ -38,6 +38,7 @@ ANOTHER_VALUE = {
     "min_range": 0.1,
     "max_range": 10,
     "align": "median",
+    "align_by": "scene",
     "clip": (0.1, 10),
     "clip_reference": (0.1, 10),
     "delta_thresholds": [1.05],
@@ -94,6 +95,7 @@ def test_every_option_is_written_out_and_changes_the_fingerprint(evaluator):
     values = ANOTHER_VALUE | ({"weighting": "vertex"} if evaluator == "mesh" else {})
     shape = {"metrics": ["edge_f1", "fscore"]}  # without which these options are refused
     needs = dict.fromkeys(["edge_ratio", "edge_tolerance_deg", "fscore_thresholds"], shape)
+    needs["align_by"] = {"align": "median"}
     needs["pairs_step"] = {"time_tolerance": 0.01}
     changed = [frozen(evaluator, **{name: values[name]}, **needs.get(name, {})) for name in names]
     changed += [frozen(evaluator, version=2), frozen(evaluator, split="test")]
