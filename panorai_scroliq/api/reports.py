@@ -79,6 +79,7 @@ def overview(
     coverage ↑                   0.5000        2
     mae (m) ↓, of the evaluated  0.5000        1
     1 of 2 samples evaluated, 1 missing, 0 failed.
+    Signature: range|metrics:mae (panorai-scroliq ...)
     <BLANKLINE>
     Not evaluated
     sample  status   reason
@@ -87,7 +88,6 @@ def overview(
     Worst samples, by mae
     sample  mae (m) ↓  coverage ↑
     hall       0.5000      1.0000
-    Signature: range|metrics:mae (panorai-scroliq ...)
     """
     count = integer("worst", worst, 0, MAX_WORST)
     if isinstance(result, xr.Dataset) and "status" not in result:

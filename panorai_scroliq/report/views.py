@@ -146,6 +146,7 @@ def worst_samples(run: Run, count: int, by: str | None) -> Table:
     kept.sort(key=lambda i: i > 0 and table.columns[i].split()[0] != scalar.name)
     return replace(
         table,
+        signatures={},  # the summary above it has one
         columns=[table.columns[i] for i in kept],
         rows=[[row[i] for i in kept] for row in table.rows],
         title=f"Worst samples, by {scalar.name}",

@@ -125,7 +125,7 @@ def test_the_worst_samples_by_any_metric():
     result = ps.range_metrics(truth.value + xr.DataArray([1, 2], dims="sample"), truth)
     for by, worst in (None, "near"), ("rmse", "far"):
         assert (
-            repr(ps.plot.overview(result, worst=1, worst_by=by)).splitlines()[-2].startswith(worst)
+            repr(ps.plot.overview(result, worst=1, worst_by=by)).splitlines()[-1].startswith(worst)
         )
 
 

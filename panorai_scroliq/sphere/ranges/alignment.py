@@ -4,17 +4,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...engine.buffers import empty
 from ..panoramas.quantiles import SLACK, first_reaching, merge_equal_values
-from ..panoramas.split import SplitSamples
 from ..panoramas.tiles import Sample, Step, StepResult, Tile
 from . import kernels
 from .kernels import Bounds
+
+if TYPE_CHECKING:
+    from ..panoramas.split import SplitSamples
 
 CONSTANT = 1e-12
 """A prediction whose variance is at most this share of its squared mean is constant."""
@@ -50,7 +52,7 @@ class LeastSquares:
         """Return (scale, shift), or NaN if no pixel is comparable."""
         return sample.gather(self._row_moments, self._solve)
 
-    def fit_scenes(self, samples: SplitSamples, checked: Step) -> Any:
+    def fit_scenes(self, samples: "SplitSamples", checked: Step) -> Any:
         """Do as `fit` for each scene. ``checked(step, tile)`` finds the samples to leave out."""
         return samples.gather_scenes(partial(checked, self._row_moments), _pool_rows, self._solve)
 
@@ -108,7 +110,7 @@ class ReweightedScale:
             fit = sample.gather(self._sums, _next_scale, fit)
         return sample.combine(_at_least_a_thousandth, fit)
 
-    def fit_scenes(self, samples: SplitSamples, checked: Step) -> Any:
+    def fit_scenes(self, samples: "SplitSamples", checked: Step) -> Any:
         """See `LeastSquares.fit_scenes`."""
         fit = samples.gather_scenes(partial(checked, self._sums), sum, _next_scale)
         for _ in range(self.steps):
@@ -157,7 +159,7 @@ class MedianRatio:
         searches = sample.gather(self._histograms, self._find_median_bins)
         return sample.gather(self._values_in_bins, self._divide_medians, searches)
 
-    def fit_scenes(self, samples: SplitSamples, checked: Step) -> Any:
+    def fit_scenes(self, samples: "SplitSamples", checked: Step) -> Any:
         """See `LeastSquares.fit_scenes`.
 
         A bin's values grow with the scene. So a further pass finds the median as float32, of which
