@@ -40,6 +40,8 @@ async def _retry(request: Any, send: Any) -> Any:
 class RetryingHTTP(HTTPFileSystem):
     """fsspec's file system, for which only a 404 means that there is no such file."""
 
+    protocol = ("http", "https")  # which older releases of fsspec leave out
+
     def __init__(self, client_kwargs: Any = None, **options: Any) -> None:
         super().__init__(
             client_kwargs={"middlewares": [_retry], **(client_kwargs or {})}, **options
